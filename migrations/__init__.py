@@ -1,0 +1,1 @@
+"""Numbered SQL files. One that has been released is never edited."""

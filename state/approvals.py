@@ -1,0 +1,82 @@
+"""An approval: one question that a paused thread puts to people."""
+
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from interlock.state.caller import Caller
+from interlock.state.policy import Action, ApprovalPolicy
+
+Kind = Literal["action", "review", "outcome", "input"]
+Status = Literal["asking", "pending", "approved", "rejected", "responded", "expired", "withdrawn"]
+
+
+class Vote(BaseModel):
+    decided_by: str
+    type: Literal["approve", "reject", "edit", "respond"]
+    message: str | None
+    args: dict[str, Any] | None
+    round: int
+    created_at: datetime
+
+
+class Approval(BaseModel):
+    id: UUID
+    org: str
+    thread_id: UUID
+    owner: str
+    task_id: UUID
+    kind: Kind
+    status: Status
+    agent: str
+    requested_by: str
+    requester_roles: tuple[str, ...]
+    action: Action
+    digest: str | None
+    args_schema: dict[str, Any] | None
+    preview: Any
+    """A template of what the action will do, filled from its arguments when it is shown."""
+    policy: ApprovalPolicy | None
+    """None: the thread's owner or an admin decides."""
+    escalated: bool
+    round: int
+    message: str | None
+    interrupt_id: str | None
+    expires_at: datetime | None
+    overdue: bool
+    created_at: datetime
+    settled_at: datetime | None
+    votes: list[Vote]
+
+    @property
+    def requester(self) -> Caller:
+        return Caller(self.requested_by, self.org, self.requester_roles)
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in {"asking", "pending"}
+
+    @property
+    def allowed_decisions(self) -> list[str]:
+        edits = ["edit"] if self.kind in {"action", "review"} else []
+        return ["approve", *edits, "reject", "respond"]
+
+    def decidable_by(self, caller: Caller) -> bool:
+        if caller.org != self.org:
+            return False
+        if self.policy is None:
+            return caller.id == self.owner or caller.is_admin
+        return self.policy.admits(caller, requested_by=self.requested_by, escalated=self.escalated)
+
+    def visible_to(self, caller: Caller) -> bool:
+        involved = caller.is_admin or caller.id in {self.owner, self.requested_by}
+        return self.status != "asking" and (
+            self.decidable_by(caller) or (caller.org == self.org and involved)
+        )
+
+    def vote_of(self, user: str) -> Vote | None:
+        """Their latest vote on the arguments as they now stand."""
+        mine = (v for v in reversed(self.votes) if (v.decided_by, v.round) == (user, self.round))
+        return next(mine, None)

@@ -1,0 +1,168 @@
+"""Group commit: what all of a process's runs write goes out as one statement at a time.
+
+Every row is fenced on its run's attempt, so a worker that has lost a run writes nothing.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import psycopg
+
+from interlock.state.db.pool import Database
+from interlock.state.db.signals import CHANNEL, Signals
+from interlock.state.errors import FencedError
+
+_MAX_ENTRIES = 500
+_LINGER_SECONDS = 0.004
+
+
+class Fence(NamedTuple):
+    run_id: UUID
+    attempt: int
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A kind of row, and the statement that takes a batch of them from `{rows}`."""
+
+    name: str
+    columns: dict[str, str]
+    statement: str
+    key: int = 0
+    """For an upsert, how many leading columns identify a row; only the last one is sent."""
+
+
+Rows = Sequence[tuple[Table, Sequence[tuple[Any, ...]]]]
+
+
+@dataclass
+class _Entry:
+    fence: Fence
+    rows: Rows
+    parcel: Any
+    done: asyncio.Future[None] = field(default_factory=asyncio.Future)
+
+
+def _source(table: Table) -> str:
+    columns = {"fence": "int4", **table.columns}
+    arrays = ", ".join(f"%({table.name}_{name})b::{kind}[]" for name, kind in columns.items())
+    return f"unnest({arrays}) AS new ({', '.join(columns)})"
+
+
+def _arrays(table: Table, rows: Sequence[tuple[Any, ...]]) -> dict[str, list[Any]]:
+    names = ("fence", *table.columns)
+    return {f"{table.name}_{name}": [row[i] for row in rows] for i, name in enumerate(names)}
+
+
+@cache
+def _statement(tables: tuple[Table, ...]) -> str:
+    writes = "".join(
+        f", write_{table.name} AS ("
+        + table.statement.format(rows=f"{_source(table)} JOIN live USING (fence)")
+        + ")"
+        for table in tables
+    )
+    return f"""
+        WITH live AS MATERIALIZED (
+            SELECT held.fence::int, held.run_id, held.announce, run.thread_id, run.task_id
+            FROM unnest(%(runs)b::uuid[], %(attempts)b::int4[], %(announce)b::bool[])
+                WITH ORDINALITY AS held (run_id, attempt, announce, fence),
+            LATERAL (
+                SELECT thread_id, task_id FROM runs
+                WHERE id = held.run_id AND attempt = held.attempt AND status || '' = 'running'
+                FOR SHARE
+            ) run
+        ){writes}
+        SELECT fence,
+            CASE WHEN announce THEN pg_notify('{CHANNEL}', %(origin)s || ' ' || run_id) END IS NULL
+        FROM live"""
+
+
+class Journal:
+    def __init__(self, db: Database, signals: Signals) -> None:
+        self._db = db.patient()
+        self._signals = signals
+        self._entries: list[_Entry] = []
+        self._due = asyncio.Event()
+        self._linger: asyncio.TimerHandle | None = None
+
+    def write(
+        self, fence: Fence, rows: Rows, *, parcel: Any = None, urgent: bool = True
+    ) -> asyncio.Future[None]:
+        """Queue rows to commit together, after all that was queued before them.
+
+        Followers of the run get `parcel` once it is committed. Rows that are not urgent wait
+        a moment for others to share their commit.
+        """
+        entry = _Entry(fence, rows, parcel)
+        self._entries.append(entry)
+        if urgent:
+            self._due.set()
+        elif self._linger is None:
+            self._linger = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._due.set)
+        return entry.done
+
+    async def run(self) -> None:
+        while True:
+            await self._due.wait()
+            self._due.clear()
+            if self._linger:
+                self._linger.cancel()
+                self._linger = None
+            entries, self._entries = self._entries, []
+            for start in range(0, len(entries), _MAX_ENTRIES):
+                await self._commit(entries[start : start + _MAX_ENTRIES])
+
+    async def _commit(self, entries: list[_Entry]) -> None:
+        try:
+            live = await self._send(entries)
+        except (psycopg.Error, ValueError, TypeError) as error:
+            if len(entries) == 1:
+                return _settle(entries[0], error)
+            # One bad row must not fail the other runs in its batch.
+            await self._commit(entries[: len(entries) // 2])
+            return await self._commit(entries[len(entries) // 2 :])
+        for entry in entries:
+            if entry.fence not in live:
+                _settle(entry, FencedError(f"Run {entry.fence.run_id} is no longer this worker's."))
+                continue
+            if entry.parcel is not None:
+                self._signals.publish(entry.fence.run_id, entry.parcel)
+            _settle(entry, None)
+        return None
+
+    async def _send(self, entries: list[_Entry]) -> set[Fence]:
+        numbers: dict[Fence, int] = {}
+        tables: dict[Table, dict[Any, tuple[Any, ...]]] = {}
+        for entry in entries:
+            number = numbers.setdefault(entry.fence, len(numbers) + 1)
+            for table, rows in entry.rows:
+                for row in rows:
+                    batch = tables.setdefault(table, {})
+                    batch[(number, *row[: table.key]) if table.key else len(batch)] = (number, *row)
+        fences = list(numbers)
+        announced = {entry.fence for entry in entries if entry.parcel is not None}
+        params: dict[str, Any] = {
+            "origin": self._signals.origin,
+            "runs": [fence.run_id for fence in fences],
+            "attempts": [fence.attempt for fence in fences],
+            "announce": [fence in announced for fence in fences],
+        }
+        for table, batch in tables.items():
+            params |= _arrays(table, list(batch.values()))
+        statement = _statement(tuple(sorted(tables, key=lambda table: table.name)))
+        return {fences[row["fence"] - 1] for row in await self._db.all(statement, **params)}
+
+
+def _settle(entry: _Entry, error: Exception | None) -> None:
+    if entry.done.done():
+        return
+    if error is None:
+        entry.done.set_result(None)
+    else:
+        entry.done.set_exception(error)
+        entry.done.exception()  # nobody awaits a row that is written in passing

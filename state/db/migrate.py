@@ -1,0 +1,96 @@
+"""Brings a database up to date: the queue's tables, ours, and LangGraph's."""
+
+import asyncio
+import importlib.util
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import psycopg
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.store.postgres.aio import AsyncPostgresStore
+from langgraph.store.postgres.base import PostgresIndexConfig
+
+from interlock import migrations
+from interlock.state.db.pool import Connection, connect
+from interlock.state.errors import SetupError
+
+_LOCK = 0x696E7465726C6F63
+_OLDEST_POSTGRES = 15
+_QUEUE = "procrastinate/"
+
+
+async def migrate(url: str, index: PostgresIndexConfig | None = None) -> list[str]:
+    """Apply what is missing and return its names. Any number of processes may call at once."""
+    try:
+        async with _alone(url) as conn:
+            await conn.execute(
+                "CREATE TABLE IF NOT EXISTS interlock_migrations "
+                "(name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
+            )
+            cursor = await conn.execute("SELECT name FROM interlock_migrations")
+            applied = await _apply_files(conn, {row["name"] async for row in cursor})
+            await AsyncPostgresSaver(conn).setup()
+            await AsyncPostgresStore(conn, index=index).setup()
+            return applied
+    except psycopg.Error as error:
+        raise SetupError(f"Cannot migrate the database: {error}") from None
+
+
+@asynccontextmanager
+async def _alone(url: str) -> AsyncIterator[Connection]:
+    async with await _reach(url) as conn:
+        if conn.info.server_version < _OLDEST_POSTGRES * 10_000:
+            raise SetupError(f"Interlock needs Postgres {_OLDEST_POSTGRES} or later.")
+        # Polled: a session that waits for the lock deadlocks with CREATE INDEX CONCURRENTLY.
+        while True:
+            cursor = await conn.execute("SELECT WHERE pg_try_advisory_lock(%s)", [_LOCK])
+            if cursor.rowcount:
+                break
+            await asyncio.sleep(0.05)
+        yield conn
+
+
+async def _reach(url: str) -> Connection:
+    for waited in range(240, -1, -1):
+        try:
+            return await connect(url)
+        except psycopg.OperationalError as error:
+            cause = " ".join(str(error).split())
+            if "the database system is" not in cause or not waited:  # starting up, recovering
+                break
+            await asyncio.sleep(0.25)
+    raise SetupError(
+        f"Cannot reach the database: {cause}\n"
+        "Check INTERLOCK_DATABASE_URL, or unset it to use the embedded Postgres."
+    )
+
+
+def _queue_sql() -> Path:
+    spec = importlib.util.find_spec("procrastinate")
+    if spec is None or spec.origin is None:
+        raise SetupError("The package procrastinate is not installed.")
+    return Path(spec.origin).parent / "sql"
+
+
+async def _apply_files(conn: Connection, done: set[str]) -> list[str]:
+    queue = {_QUEUE + path.name: path for path in sorted(_queue_sql().glob("migrations/*.sql"))}
+    ours = {path.name: path for path in sorted(Path(migrations.__file__).parent.glob("*.sql"))}
+    if unknown := sorted(done - queue.keys() - ours.keys()):
+        raise SetupError(
+            f"A newer Interlock has migrated this database ({unknown[-1]}). Upgrade this one."
+        )
+    if not done:
+        # A new database takes the queue's finished schema in place of its history.
+        await _apply(conn, _queue_sql() / "schema.sql", list(queue))
+        done = set(queue)
+    missing = {name: path for name, path in (queue | ours).items() if name not in done}
+    for name, path in missing.items():
+        await _apply(conn, path, [name])
+    return list(missing)
+
+
+async def _apply(conn: Connection, path: Path, names: list[str]) -> None:
+    async with conn.transaction():
+        await conn.execute(await asyncio.to_thread(path.read_bytes))
+        await conn.execute("INSERT INTO interlock_migrations SELECT unnest(%s::text[])", [names])

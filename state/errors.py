@@ -1,0 +1,81 @@
+"""What can go wrong, in terms that know nothing of HTTP."""
+
+from pydantic import ValidationError
+
+
+class InterlockError(Exception):
+    """A fault whose message says what was wrong and what to do next."""
+
+
+class SetupError(InterlockError):
+    """The process cannot start: a bad setting, a missing database, a port in use."""
+
+
+# Mistakes in a request
+
+
+class InvalidError(InterlockError):
+    """The input is wrong. `faults` pairs each field with its cause."""
+
+    def __init__(self, field: str, cause: str, *more: tuple[str, str]) -> None:
+        self.faults = [(field, cause), *more]
+        super().__init__("; ".join(f"{at}: {why}" if at else why for at, why in self.faults))
+
+    @classmethod
+    def of(cls, error: ValidationError) -> "InvalidError":
+        first, *more = (
+            (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, "))
+            for fault in error.errors()
+        )
+        return cls(*first, *more)
+
+
+class UnauthenticatedError(InterlockError):
+    """The request has no valid token."""
+
+
+class ForbiddenError(InterlockError):
+    """The caller may see the thing, but not do this to it."""
+
+
+class NotFoundError(InterlockError):
+    """The thing does not exist, or the caller may not see it."""
+
+
+class ConflictError(InterlockError):
+    """The thing is no longer in a state that allows this."""
+
+
+class StaleError(InterlockError):
+    """The caller's edit rests on a version that is no longer current."""
+
+
+class UnavailableError(InterlockError):
+    """The database is out of reach or the server is stopping. Trying again is safe."""
+
+
+# Failures of a run
+
+
+class ModelError(InterlockError):
+    """A model could not be loaded or reached, or gave no usable answer."""
+
+
+class ActionError(InterlockError):
+    """An outward call failed."""
+
+
+class NotSentError(ActionError):
+    """An outward call failed before anything left this machine."""
+
+
+class OutcomeUnknownError(ActionError):
+    """An outward call was sent and no answer came back."""
+
+
+class CheckpointError(InterlockError):
+    """A saved thread no longer fits the code that should continue it."""
+
+
+class FencedError(InterlockError):
+    """Another worker has taken over the run, or its thread is gone."""

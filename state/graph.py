@@ -1,0 +1,65 @@
+"""The typed state of agents' graphs."""
+
+from typing import Annotated, Any, cast
+
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    HumanMessage,
+    ToolMessage,
+    convert_to_messages,
+)
+from langgraph.graph.message import add_messages
+from typing_extensions import TypedDict
+
+from interlock.state.policy import Action
+
+WINDOW = 40
+
+
+def recent_messages(saved: list[AnyMessage], new: Any) -> list[AnyMessage]:
+    """`add_messages` with a bound: every checkpoint holds the whole list again."""
+    messages = cast("list[AnyMessage]", add_messages(cast("Any", saved), new))[-WINDOW:]
+    while messages and isinstance(messages[0], ToolMessage):
+        del messages[0]  # providers refuse a result whose call is gone
+    return messages
+
+
+class AgentState(TypedDict, total=False):
+    """What every agent takes and returns. Its answer is the last message."""
+
+    messages: Annotated[list[AnyMessage], recent_messages]
+
+
+class ActionState(AgentState, total=False):
+    """An agent that prepares an action and then performs it."""
+
+    action: Action | None
+
+
+class SupervisorState(AgentState, total=False):
+    sticky_agents: list[str]
+    """The members that the conversation sticks to, one per level of the team."""
+    preferred_agent: str | None
+    """A member that the client asks for in this turn, or "" to select afresh."""
+
+
+class SupervisorTurn(SupervisorState, total=False):
+    """What a supervisor keeps between its own steps, and shows to nobody."""
+
+    declined: list[str]
+    """The id of a message, then the members that have handed it back."""
+    draft: AIMessage | None
+    """A member's answer, on its way to be reworked."""
+
+
+def messages_of(state: Any) -> list[AnyMessage]:
+    """Users' graphs keep their state in a dict, a dataclass or a model."""
+    found = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", None)
+    return cast("list[AnyMessage]", convert_to_messages(found or []))
+
+
+def last_request(state: Any) -> str:
+    """The text of the latest message from the user."""
+    messages = reversed(messages_of(state))
+    return next((str(each.text) for each in messages if isinstance(each, HumanMessage)), "")

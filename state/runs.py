@@ -1,0 +1,94 @@
+"""What a run is made of."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, Self
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from interlock.state.caller import Caller
+from interlock.state.db.journal import Fence
+from interlock.state.db.pool import Row
+
+RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
+Strategy = Literal["reject", "interrupt", "rollback", "enqueue"]
+CancelAction = Literal["interrupt", "rollback"]
+
+
+class Target(BaseModel, frozen=True):
+    """The graph that a run executes."""
+
+    name: str
+    assistant_id: UUID
+    agents: tuple[int, ...] = ()
+    """The pinned versions of a stored agent and its whole team. Empty for a graph in code."""
+    graphs: tuple[str, ...] = ()
+    """The graphs in code that a worker must have."""
+
+
+class RunRequest(BaseModel, frozen=True):
+    """What to do with it. With neither input nor command, the thread continues."""
+
+    input: Any = None
+    command: dict[str, Any] | None = None
+    """`update`, `goto`, and `resume` as a map from interrupt id to answer."""
+    checkpoint: dict[str, Any] | None = None
+    config: dict[str, Any] = {}
+    context: Any = None
+    metadata: dict[str, Any] = {}
+    interrupt_before: Literal["*"] | list[str] | None = None
+    interrupt_after: Literal["*"] | list[str] | None = None
+    stream_mode: list[str] = []
+    subgraphs: bool = False
+    durability: Literal["sync", "async", "exit"] = "sync"
+    strategy: Strategy = "enqueue"
+    webhook: str | None = None
+    mode: str | None = None
+    """The mode of a task. It makes the run log the events that a task's stream needs."""
+
+
+class Event(NamedTuple):
+    seq: int
+    name: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: UUID
+    thread_id: UUID
+    task_id: UUID
+    caller: Caller
+    """Whom the run acts as. After an approval that is still the user who asked."""
+    submitted_by: str
+    target: Target
+    request: RunRequest
+    status: RunStatus
+    job_id: int | None
+    attempt: int
+    takeovers: int
+    command_applied: bool
+    cancel_action: CancelAction | None
+    cancel_reason: str | None
+    paused: bool
+    output: Any
+    error: dict[str, str] | None
+    created_at: datetime
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        fields = {name: row[name] for name in cls.__slots__}
+        fields["caller"] = Caller.of(row["caller"])
+        fields["target"] = Target.model_validate(row["target"])
+        fields["request"] = RunRequest.model_validate(row["request"])
+        return cls(**fields)
+
+    @property
+    def fence(self) -> Fence:
+        return Fence(self.id, self.attempt)
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in {"pending", "running"}

@@ -1,0 +1,35 @@
+"""JSON Schemas that builders write, and the values that are held to them."""
+
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+
+def check_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    try:
+        validator_for(schema, Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(f"is not a JSON Schema: {error.message}") from None
+    if schema.get("type", "object") != "object":
+        raise ValueError("must describe an object")
+    return schema
+
+
+def misfit(value: Any, schema: dict[str, Any]) -> str | None:
+    """Say how the value breaks the schema, if it does."""
+    # An empty registry keeps a `$ref` from fetching a URL.
+    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    try:
+        error = best_match(validator.iter_errors(value))
+    except Unresolvable as unresolvable:
+        return f"the schema refers to {unresolvable.ref}, which is not inside it"
+    except RecursionError:
+        return "the schema refers to itself without end"
+    if error is None:
+        return None
+    at = ".".join(map(str, error.absolute_path))
+    return f"{at}: {error.message}" if at else str(error.message)

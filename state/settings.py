@@ -1,0 +1,58 @@
+"""Settings, read once from `INTERLOCK_*` environment variables."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from interlock.state.errors import InvalidError, SetupError
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="INTERLOCK_", env_ignore_empty=True)
+
+    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("interlock"))
+    cache_dir: Path = Field(default_factory=lambda: platformdirs.user_cache_path("interlock"))
+    database_url: SecretStr | None = None
+    database_direct_url: SecretStr | None = None
+    database_connections: int = Field(default=10, ge=2)
+    secret_key: SecretStr | None = None
+    model: str | None = None
+    embeddings: str | None = None
+    allow_hosts: Annotated[list[str], NoDecode] = []
+    public_url: str | None = None
+    concurrency: int = Field(default=1000, ge=1)
+    takeover_seconds: float = Field(default=5, ge=1)
+    drain_seconds: float = Field(default=25, ge=0)
+
+    @field_validator("allow_hosts", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("data_dir", "cache_dir")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().absolute()
+
+    @field_validator("model", "embeddings")
+    @classmethod
+    def _has_provider(cls, name: str | None) -> str | None:
+        if name not in {None, "none"} and not all(str(name).partition(":")):
+            raise ValueError("write it as provider:name, such as openai:gpt-4o-mini")
+        return name
+
+    @property
+    def embedded(self) -> bool:
+        return self.database_url is None
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = InvalidError.of(error).faults
+        causes = (f"INTERLOCK_{field.upper()}: {cause}" for field, cause in faults)
+        raise SetupError("; ".join(causes)) from None

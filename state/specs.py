@@ -1,0 +1,210 @@
+"""Agent specs: the body of `PUT /api/agents/{slug}` and the YAML file format."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from interlock.state.errors import InvalidError
+from interlock.state.plain import Input, Strict
+from interlock.state.policy import ApprovalPolicy
+from interlock.state.schemas import check_schema
+from interlock.state.templates import check_expression, check_template
+
+READ_ONLY = ("slug", "org", "version", "updated_by", "updated_at")
+TEMPLATE_NAMES = ("message", "args", "user")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_OWN_HEADERS = frozenset({"host", "content-length", "transfer-encoding", "connection"})
+
+
+def _slug(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_-]{1,64}", text):
+        raise ValueError("must be 1 to 64 lower-case letters, digits, '-' or '_'")
+    return text
+
+
+def check_slug(text: str, field: str = "slug") -> str:
+    try:
+        return _slug(text)
+    except ValueError as error:
+        raise InvalidError(field, str(error)) from None
+
+
+def _model_name(name: str) -> str:
+    if not all(name.partition(":")):
+        raise ValueError("write it as provider:name, such as openai:gpt-4o-mini")
+    return name
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _OWN_HEADERS:
+            raise ValueError(f"{name!r} cannot be set as a header")
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError(f"the value of {name} must be printable ASCII on one line")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+Slug = Annotated[str, AfterValidator(_slug)]
+ModelName = Annotated[str, AfterValidator(_model_name)]
+Headers = Annotated[dict[str, str], AfterValidator(_headers)]
+
+
+class Skill(Strict):
+    name: str
+    description: str = ""
+    examples: list[str] = Field(default=[], max_length=200)
+
+
+class ModelSpec(Strict):
+    name: ModelName | None = None
+    fallbacks: list[ModelName] = []
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    max_tokens: int | None = Field(default=None, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+
+class HttpCall(Strict):
+    connection: Slug
+    method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] = "GET"
+    path: str = ""
+    query: dict[str, Any] = {}
+    headers: Headers = {}
+    parameters: Annotated[dict[str, Any], AfterValidator(check_schema)] | None = None
+    body: Any = None
+    response: str | None = None
+    idempotent: bool | None = None
+    timeout_seconds: float = Field(default=30, gt=0, le=3600)
+    retries: int = Field(default=2, ge=0, le=10)
+    max_response_bytes: int = Field(default=1_000_000, ge=1, le=50_000_000)
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _upper(cls, method: Any) -> Any:
+        return method.upper() if isinstance(method, str) else method
+
+    @field_validator("path")
+    @classmethod
+    def _below_the_connection(cls, path: str) -> str:
+        if path and not path.startswith("/"):
+            raise ValueError("must start with '/'; the host comes from the connection")
+        if ".." in re.split(r"[/\\?;]", re.sub("%2e", ".", path, flags=re.IGNORECASE)):
+            raise ValueError("must not hold '..'")
+        return path
+
+    @field_validator("path", "query", "headers", "body")
+    @classmethod
+    def _template(cls, template: Any) -> Any:
+        check_template(template, TEMPLATE_NAMES)
+        return template
+
+    @field_validator("response")
+    @classmethod
+    def _expression(cls, response: str | None) -> str | None:
+        if response is not None:
+            check_expression(response)
+        return response
+
+    @property
+    def repeatable(self) -> bool:
+        if self.idempotent is None:
+            return self.method in {"GET", "HEAD", "PUT", "DELETE"}
+        return self.idempotent
+
+
+class _Agent(Input):
+    name: str | None = Field(default=None, max_length=200)
+    description: str = ""
+    reports_to: Slug | None = None
+    team: list[Slug] = []
+    rework: str | None = None
+    routing: Literal["auto", "semantic", "model"] = "auto"
+    strategy: Literal["delegate"] = "delegate"
+    skills: list[Skill] = Field(default=[], max_length=200)
+    model: ModelSpec | None = None
+    instructions: str = ""
+    approval: ApprovalPolicy | None = None
+
+
+class ContextAgent(_Agent):
+    """Answers from its instructions and knowledge."""
+
+    type: Literal["context"]
+    knowledge: str = ""
+
+
+class ApiAgent(_Agent):
+    """Makes one HTTP call."""
+
+    type: Literal["api"]
+    http: HttpCall
+
+
+class Orchestrator(_Agent):
+    """Hands each message to a member of its team."""
+
+    type: Literal["orchestrator"]
+    knowledge: str = ""
+
+    @model_validator(mode="after")
+    def _acts_through_its_team(self) -> Self:
+        if self.approval:
+            raise InvalidError("approval", "an orchestrator does not act; set it on the members")
+        return self
+
+
+class GraphAgent(_Agent):
+    """Stands for a graph in code."""
+
+    type: Literal["graph"]
+    graph: str
+
+    @model_validator(mode="after")
+    def _gates_itself(self) -> Self:
+        if self.approval:
+            raise InvalidError("approval", "wrap the graph's own action in `gated` instead")
+        return self
+
+
+AgentSpec = ContextAgent | ApiAgent | Orchestrator | GraphAgent
+_TYPES: dict[str, type[AgentSpec]] = {
+    "context": ContextAgent,
+    "api": ApiAgent,
+    "orchestrator": Orchestrator,
+    "graph": GraphAgent,
+}
+
+
+def parse_spec(data: Any) -> AgentSpec:
+    if not isinstance(data, dict):
+        raise InvalidError("", "An agent's spec is a mapping with at least a `type`.")
+    kind = data.get("type")
+    if not isinstance(kind, str) or kind not in _TYPES:
+        problem = "is missing" if kind is None else f"{kind!r} is not a type of agent"
+        raise InvalidError("type", f"{problem}; use one of {', '.join(_TYPES)}")
+    # An empty key in YAML is null, and means the default.
+    return _TYPES[kind].parse({key: value for key, value in data.items() if value is not None})
+
+
+def parse_agent(slug: str, data: Any) -> AgentSpec:
+    """A spec as a client sends it, which may be what `GET` returned."""
+    check_slug(slug)
+    if isinstance(data, dict):
+        if data.get("slug", slug) != slug:
+            raise InvalidError("slug", f"must be {slug!r} here, or left out")
+        data = {key: value for key, value in data.items() if key not in READ_ONLY}
+        if data.get("name") == slug:
+            del data["name"]
+    return parse_spec(data)
+
+
+def dump_spec(spec: AgentSpec) -> dict[str, Any]:
+    """The spec without its defaults, as it is stored and exported."""
+    data = {"type": spec.type, **spec.model_dump(mode="json", exclude_defaults=True)}
+    if list(data.get("model", ())) == ["name"]:
+        data["model"] = data["model"]["name"]
+    return data

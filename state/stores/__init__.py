@@ -1,0 +1,1 @@
+"""One module per stored noun, each with its own SQL."""

@@ -1,0 +1,296 @@
+"""Approvals and the votes on them."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from psycopg.types.json import Json, Jsonb
+
+from interlock.state.approvals import Approval, Kind, Status
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Row, Sql, Transaction
+from interlock.state.errors import FencedError, NotFoundError
+from interlock.state.policy import Action, ApprovalPolicy, Decision, digest
+from interlock.state.runs import Run
+from interlock.state.stores import audit, queue
+from interlock.state.stores.threads import Interrupts
+
+_SELECT = """SELECT a.*, t.owner, coalesce(a.expires_at < clock_timestamp(), false) AS overdue,
+    (SELECT coalesce(json_agg(d ORDER BY d.id), '[]') FROM decisions d WHERE approval_id = a.id)
+        AS votes
+    FROM approvals a JOIN threads t ON t.id = a.thread_id"""
+_LIVE_RUN = """SELECT FROM runs
+    WHERE id = %(run_id)s AND attempt = %(attempt)s AND status = 'running' FOR SHARE"""
+
+
+def unknown(approval_id: UUID) -> NotFoundError:
+    return NotFoundError(f"There is no approval {approval_id}.")
+
+
+async def _select(sql: Sql, rest: str, **params: Any) -> list[Approval]:
+    return [Approval(**row) for row in await sql.all(f"{_SELECT} WHERE {rest}", **params)]
+
+
+async def find(sql: Sql, approval_id: UUID) -> Approval | None:
+    return next(iter(await _select(sql, "a.id = %(id)s", id=approval_id)), None)
+
+
+async def get(sql: Sql, approval_id: UUID) -> Approval:
+    if approval := await find(sql, approval_id):
+        return approval
+    raise unknown(approval_id)
+
+
+async def pending(sql: Sql, thread_id: UUID) -> list[Approval]:
+    rest = "thread_id = %(id)s AND a.status = 'pending' ORDER BY a.created_at"
+    return await _select(sql, rest, id=thread_id)
+
+
+async def recent(sql: Sql, thread_id: UUID) -> list[Approval]:
+    rest = "thread_id = %(id)s AND a.status <> 'asking' ORDER BY a.created_at DESC LIMIT 20"
+    return await _select(sql, rest, id=thread_id)
+
+
+async def inbox(
+    sql: Sql, caller: Caller, *, status: str | None, before: UUID | None, limit: int
+) -> list[Approval]:
+    """Those that the caller may decide or has requested, newest first."""
+    return await _select(
+        sql,
+        f"""a.org = %(org)s AND {"a.status = %(status)s" if status else "a.status <> 'asking'"}
+            AND (%(before)s::uuid IS NULL
+                OR a.created_at < (SELECT created_at FROM approvals WHERE id = %(before)s))
+            AND (requested_by = %(user)s
+                OR policy IS NULL AND (t.owner = %(user)s OR %(admin)s)
+                OR policy -> 'users' ? %(user)s OR policy -> 'roles' ?| %(roles)s::text[]
+                OR escalated AND (policy #> '{{escalate_to,users}}' ? %(user)s
+                    OR policy #> '{{escalate_to,roles}}' ?| %(roles)s::text[]))
+        ORDER BY a.created_at DESC LIMIT %(limit)s""",
+        org=caller.org,
+        user=caller.id,
+        roles=list(caller.roles),
+        admin=caller.is_admin,
+        status=status,
+        before=before,
+        limit=limit,
+    )
+
+
+async def ask(
+    sql: Sql,
+    run: Run,
+    approval_id: UUID,
+    *,
+    kind: Kind,
+    agent: str,
+    action: Action,
+    policy: ApprovalPolicy | None,
+    args_schema: dict[str, Any] | None,
+    preview: Any,
+) -> Approval:
+    """Record a question once, however often its node is replayed."""
+    await sql.all(
+        f"""INSERT INTO approvals (id, org, thread_id, task_id, kind, status, agent, requested_by,
+            requester_roles, action, digest, args_schema, preview, policy)
+        SELECT %(id)s, %(org)s, %(thread_id)s, %(task_id)s, %(kind)s, 'asking', %(agent)s, %(user)s,
+            %(roles)s, %(action)s, %(digest)s, %(args_schema)s, %(preview)s, %(policy)s
+        FROM ({_LIVE_RUN}) live ON CONFLICT DO NOTHING""",
+        id=approval_id,
+        run_id=run.id,
+        attempt=run.attempt,
+        org=run.caller.org,
+        user=run.caller.id,
+        roles=list(run.caller.roles),
+        thread_id=run.thread_id,
+        task_id=run.task_id,
+        kind=kind,
+        agent=agent,
+        action=Json(action),
+        digest=digest(action, policy),
+        args_schema=Json(args_schema),
+        preview=Json(preview),
+        policy=policy and Jsonb(policy),
+    )
+    if approval := await find(sql, approval_id):
+        return approval
+    raise FencedError(f"Run {run.id} is no longer this worker's.")
+
+
+async def use(sql: Sql, run: Run, action: Action, policy: ApprovalPolicy, step: str) -> bool:
+    """Spend an approval of exactly this action. Only the step that spent it can find it again."""
+    row = await sql.one(
+        f"""UPDATE approvals SET used_by = %(step)s
+        WHERE id = (
+            SELECT id FROM approvals
+            WHERE thread_id = %(thread_id)s AND task_id = %(task_id)s AND requested_by = %(user)s
+                AND kind = 'action' AND status = 'approved' AND digest = %(digest)s
+                AND (used_by IS NULL OR used_by = %(step)s)
+            ORDER BY used_by IS NULL LIMIT 1 FOR UPDATE
+        ) AND EXISTS ({_LIVE_RUN})
+        RETURNING 1""",
+        step=step,
+        run_id=run.id,
+        attempt=run.attempt,
+        thread_id=run.thread_id,
+        task_id=run.task_id,
+        user=run.caller.id,
+        digest=digest(action, policy),
+    )
+    return row is not None
+
+
+async def match_interrupts(
+    tx: Transaction, thread_id: UUID, waiting: Interrupts, caller: Caller, task_id: UUID, agent: str
+) -> None:
+    """Make the thread's pending approvals those of the interrupts that it now waits on."""
+    interrupts = [each for task in waiting.values() for each in task]
+    rows = await tx.all(
+        """SELECT a.id, a.status, kind, interrupt_id, r.status IN ('pending', 'running') AS resuming
+        FROM approvals a LEFT JOIN runs r ON r.id = a.resume_run_id
+        WHERE a.thread_id = %(id)s AND (a.status IN ('asking', 'pending')
+            OR a.id::text = ANY(%(named)s) OR interrupt_id = ANY(%(ids)s))""",
+        id=thread_id,
+        named=[str(_approval_named_by(each)) for each in interrupts],
+        ids=[each["id"] for each in interrupts],
+    )
+    gates = {str(row["id"]): row for row in rows if row["kind"] != "input"}
+    answerable = {
+        row["interrupt_id"]: row for row in rows if row["status"] == "pending" or row["resuming"]
+    }
+    known = [
+        (each, gates.get(str(_approval_named_by(each))) or answerable.get(each["id"]))
+        for each in interrupts
+    ]
+    kept = {row["id"] for _, row in known if row}
+    gone = [row["id"] for row in rows if row["id"] not in kept]
+    if gone:
+        await _withdraw(tx, "id = ANY(%(ids)s)", None, "The thread moved on.", ids=gone)
+    for interrupt, row in known:
+        if row is None:
+            await _add_input(tx, thread_id, interrupt, caller, task_id, agent)
+        elif row["status"] in {"asking", "pending"}:
+            await _publish(tx, row, interrupt["id"])
+
+
+def _approval_named_by(interrupt: dict[str, Any]) -> Any:
+    value = interrupt["value"]
+    return value.get("approval_id") if isinstance(value, dict) else None
+
+
+async def _add_input(
+    tx: Transaction, thread_id: UUID, interrupt: Row, caller: Caller, task_id: UUID, agent: str
+) -> None:
+    await tx.all(
+        """INSERT INTO approvals (id, org, thread_id, task_id, kind, status, agent, requested_by,
+            requester_roles, action, interrupt_id)
+        VALUES (gen_random_uuid(), %(org)s, %(thread_id)s, %(task_id)s, 'input', 'pending',
+            %(agent)s, %(user)s, %(roles)s, %(action)s, %(interrupt_id)s)""",
+        org=caller.org,
+        user=caller.id,
+        roles=list(caller.roles),
+        thread_id=thread_id,
+        task_id=task_id,
+        agent=agent,
+        action=Json({"name": "interrupt", "args": {"value": interrupt["value"]}}),
+        interrupt_id=interrupt["id"],
+    )
+
+
+async def _publish(tx: Transaction, row: Row, interrupt_id: str) -> None:
+    [published] = await tx.all(
+        """UPDATE approvals SET status = 'pending', interrupt_id = %(interrupt_id)s,
+            expires_at = coalesce(
+                expires_at, now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second'
+            )
+        WHERE id = %(id)s RETURNING org, requested_by, agent, expires_at""",
+        id=row["id"],
+        interrupt_id=interrupt_id,
+    )
+    if row["status"] == "asking":
+        who = published["org"], published["requested_by"]
+        await audit.record(tx, *who, "approval.requested", row["id"], agent=published["agent"])
+        await _set_deadline(tx, row["id"], published["expires_at"])
+
+
+async def _set_deadline(tx: Transaction, approval_id: UUID, at: datetime | None) -> None:
+    if at:
+        await queue.set_timer(tx, "deadline", at, id=approval_id)
+
+
+async def escalate(tx: Transaction, approval: Approval) -> None:
+    """Open it to more people, for as long again."""
+    [row] = await tx.all(
+        """UPDATE approvals SET escalated = true,
+            expires_at = now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second'
+        WHERE id = %(id)s RETURNING expires_at""",
+        id=approval.id,
+    )
+    await _set_deadline(tx, approval.id, row["expires_at"])
+
+
+async def add_vote(tx: Transaction, approval: Approval, by: str, decision: Decision) -> None:
+    if decision.type == "edit":
+        action: Action = {**approval.action, "args": decision.args or {}}
+        await tx.all(
+            """UPDATE approvals SET action = %(action)s, digest = %(digest)s, round = round + 1
+            WHERE id = %(id)s""",
+            id=approval.id,
+            action=Json(action),
+            digest=digest(action, approval.policy),
+        )
+    await tx.all(
+        """INSERT INTO decisions (approval_id, round, decided_by, type, message, args)
+        SELECT id, round, %(by)s, %(type)s, %(message)s, %(args)s
+        FROM approvals WHERE id = %(id)s""",
+        id=approval.id,
+        by=by,
+        type=decision.type,
+        message=decision.message,
+        args=Json(decision.args),
+    )
+
+
+async def settle(
+    tx: Transaction, approval: Approval, status: Status, message: str | None, resume_run: UUID
+) -> None:
+    await tx.all(
+        """UPDATE approvals SET status = %(status)s, message = %(message)s,
+            resume_run_id = %(resume_run)s, settled_at = now()
+        WHERE id = %(id)s""",
+        id=approval.id,
+        status=status,
+        message=message,
+        resume_run=resume_run,
+    )
+
+
+async def withdraw_thread(tx: Transaction, thread_id: UUID, by: str | None, reason: str) -> None:
+    await _withdraw(tx, "thread_id = %(id)s", by, reason, id=thread_id)
+
+
+async def withdraw_task(tx: Transaction, run: Run, by: str | None, reason: str) -> None:
+    where = "thread_id = %(thread_id)s AND task_id = %(task_id)s"
+    await _withdraw(
+        tx, where, by, reason, unused=True, thread_id=run.thread_id, task_id=run.task_id
+    )
+
+
+async def _withdraw(
+    tx: Transaction, where: str, by: str | None, reason: str, unused: bool = False, **params: Any
+) -> None:
+    """With `unused`, also those that were approved and whose action has not begun."""
+    await tx.all(
+        f"""WITH withdrawn AS (
+            UPDATE approvals SET status = 'withdrawn', message = %(reason)s, settled_at = now()
+            WHERE {where} AND (status IN ('asking', 'pending')
+                OR %(unused)s AND status = 'approved' AND kind = 'action' AND used_by IS NULL)
+            RETURNING org, id
+        )
+        INSERT INTO audit (org, actor, action, subject, detail)
+        SELECT org, %(by)s, 'approval.withdrawn', id, jsonb_build_object('reason', %(reason)s::text)
+        FROM withdrawn""",
+        by=by,
+        reason=reason,
+        unused=unused,
+        **params,
+    )

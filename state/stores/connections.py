@@ -1,0 +1,128 @@
+"""Connections: where outward calls go, with their credentials encrypted at rest."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+from urllib.parse import urlsplit
+
+import orjson
+from pydantic import BaseModel, field_validator
+
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.errors import NotFoundError
+from interlock.state.plain import Input
+from interlock.state.secrets import Vault
+from interlock.state.specs import Headers
+from interlock.state.stores import audit
+
+Kind = Literal["http", "model"]
+
+
+def check_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in {"http", "https"} or not parts.hostname or parts.port == 0:
+        raise ValueError("must be an http:// or https:// URL")
+    if not url.isprintable() or " " in url:
+        raise ValueError("must hold no spaces or control characters")
+    return url
+
+
+class ConnectionSpec(Input):
+    kind: Kind
+    url: str
+    headers: Headers = {}
+
+    @field_validator("url")
+    @classmethod
+    def _holds_no_secret(cls, url: str) -> str:
+        if "@" in urlsplit(check_url(url)).netloc:
+            raise ValueError("must hold no user or password; put them in `headers`")
+        return url
+
+
+class ConnectionSummary(BaseModel):
+    """A connection as the API shows it: header values never leave the server."""
+
+    name: str
+    kind: Kind
+    url: str
+    header_names: list[str]
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class Connection:
+    name: str
+    url: str
+    headers: dict[str, str] = field(repr=False)
+    trusted: bool
+    """The server declared it, so the outbound guard lets it reach a private address."""
+
+
+def _place(org: str, name: str) -> str:
+    return f"the connection {org}/{name}"
+
+
+def _unknown(name: str) -> NotFoundError:
+    return NotFoundError(
+        f"There is no connection {name!r}. An admin adds it with PUT /api/connections/{name}."
+    )
+
+
+async def save(
+    tx: Transaction, vault: Vault, org: str, name: str, spec: ConnectionSpec, *, by: str | None
+) -> None:
+    """With `by=None` the server declares it, and leaves alone one that a user has saved."""
+    await tx.all(
+        """INSERT INTO connections AS saved (org, name, kind, url, header_names, sealed, updated_by)
+        VALUES (%(org)s, %(name)s, %(kind)s, %(url)s, %(header_names)s, %(sealed)s, %(by)s)
+        ON CONFLICT (org, name) DO UPDATE SET kind = excluded.kind, url = excluded.url,
+            header_names = excluded.header_names, sealed = excluded.sealed,
+            updated_by = excluded.updated_by, updated_at = now()
+        WHERE excluded.updated_by IS NOT NULL OR saved.updated_by IS NULL""",
+        org=org,
+        name=name,
+        kind=spec.kind,
+        url=spec.url,
+        header_names=list(spec.headers),
+        sealed=vault.seal(orjson.dumps({"headers": spec.headers}), _place(org, name)),
+        by=by,
+    )
+    if by:
+        await audit.record(tx, org, by, "connection.saved", name, url=spec.url)
+
+
+async def delete(tx: Transaction, org: str, name: str, *, by: str) -> None:
+    query = "DELETE FROM connections WHERE org = %(org)s AND name = %(name)s RETURNING 1"
+    if not await tx.one(query, org=org, name=name):
+        raise _unknown(name)
+    await audit.record(tx, org, by, "connection.deleted", name)
+
+
+async def summary(sql: Sql, org: str, name: str) -> ConnectionSummary:
+    query = "SELECT * FROM connections WHERE org = %(org)s AND name = %(name)s"
+    if row := await sql.one(query, org=org, name=name):
+        return ConnectionSummary(**row)
+    raise _unknown(name)
+
+
+async def summaries(sql: Sql, org: str, *, after: str, limit: int) -> list[ConnectionSummary]:
+    rows = await sql.all(
+        """SELECT * FROM connections WHERE org = %(org)s AND name > %(after)s
+        ORDER BY name LIMIT %(limit)s""",
+        org=org,
+        after=after,
+        limit=limit,
+    )
+    return [ConnectionSummary(**row) for row in rows]
+
+
+async def unseal(sql: Sql, vault: Vault, org: str, name: str, kind: Kind) -> Connection:
+    query = "SELECT * FROM connections WHERE org = %(org)s AND name = %(name)s"
+    row = await sql.one(query, org=org, name=name)
+    if row is None:
+        raise _unknown(name)
+    if row["kind"] != kind:
+        raise NotFoundError(f"The connection {name!r} is of kind {row['kind']}, not {kind}.")
+    secrets = orjson.loads(vault.open(row["sealed"], _place(org, name)))
+    return Connection(name, row["url"], secrets["headers"], trusted=row["updated_by"] is None)

@@ -1,0 +1,41 @@
+"""The ledger of outward calls. A call is recorded before it is made, and again after."""
+
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from psycopg.types.json import Json
+
+from interlock.state.db.journal import Table
+from interlock.state.db.pool import Sql
+
+# `tries` counts the times that the call may have left this machine.
+STARTED = Table(
+    "effects",
+    {"key": "uuid", "name": "text", "tries": "int4"},
+    """INSERT INTO effects (key, thread_id, task_id, name, tries)
+    SELECT key, thread_id, task_id, name, tries FROM {rows}
+    ON CONFLICT (key) DO UPDATE SET tries = excluded.tries""",
+    key=1,
+)
+
+
+@dataclass(frozen=True)
+class Effect:
+    tries: int = 0
+    done: bool = False
+    result: Any = None
+
+
+async def get(sql: Sql, key: UUID) -> Effect:
+    row = await sql.one("SELECT tries, done, result FROM effects WHERE key = %(key)s", key=key)
+    return Effect(**row) if row else Effect()
+
+
+async def finish(sql: Sql, key: UUID, result: Any) -> None:
+    await sql.all(
+        """UPDATE effects SET done = true, result = %(result)s, finished_at = now()
+        WHERE key = %(key)s AND NOT done""",
+        key=key,
+        result=Json(result),
+    )

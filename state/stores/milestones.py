@@ -1,0 +1,9 @@
+"""Things that happen once per database."""
+
+from interlock.state.db.pool import Sql
+
+
+async def reach(sql: Sql, name: str) -> bool:
+    """True for the first caller only."""
+    query = "INSERT INTO milestones (name) VALUES (%(name)s) ON CONFLICT DO NOTHING RETURNING 1"
+    return await sql.one(query, name=name) is not None

@@ -1,0 +1,153 @@
+"""The job queue: procrastinate's tables and SQL functions, under our own worker loop.
+
+Calling the functions directly lets a job start and end in the same statement as its run, so
+that the two can never disagree. A run's job is locked on its thread; a timer's has no lock.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from psycopg.types.json import Jsonb
+
+from interlock.state.db.pool import Sql
+from interlock.state.db.signals import CHANNEL, JOBS
+from interlock.state.runs import Run, Target
+
+DEFAULT = "default"
+
+# Evaluates to the id of a new job for the run `%(id)s`.
+DEFER_RUN = """(procrastinate_defer_jobs_v1(ARRAY[ROW(
+    %(queue)s, 'run', 0, %(thread_id)s::text, NULL, jsonb_build_object('id', %(id)s::uuid), NULL
+)::procrastinate_job_to_defer_v1]))[1]"""
+
+HEARTBEAT = "UPDATE procrastinate_workers SET last_heartbeat = now() WHERE id = %s"
+REGISTER = "SELECT worker_id FROM procrastinate_register_worker_v1()"
+UNREGISTER = "SELECT procrastinate_unregister_worker_v1(%s)"
+PRUNE = "SELECT worker_id FROM procrastinate_prune_stalled_workers_v1(%s)"
+
+
+@dataclass(frozen=True)
+class Timer:
+    job_id: int
+    attempts: int
+    kind: str
+    args: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Claim:
+    run: Run
+    last_seq: int
+    thread_status: str
+
+
+def for_graph(name: str) -> str:
+    """Only workers that have a graph take its runs. The name must fit a NOTIFY channel's."""
+    return "graph:" + hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def for_target(target: Target) -> str:
+    return for_graph(target.graphs[0]) if target.graphs else DEFAULT
+
+
+async def set_timer(
+    sql: Sql, kind: str, at: datetime | None, queue: str = DEFAULT, /, **args: Any
+) -> int:
+    [row] = await sql.all(
+        """SELECT (procrastinate_defer_jobs_v1(ARRAY[ROW(
+            %(queue)s, %(kind)s, 0, NULL, NULL, %(args)s, %(at)s
+        )::procrastinate_job_to_defer_v1]))[1] AS id""",
+        queue=queue,
+        kind=kind,
+        args=Jsonb(args),
+        at=at,
+    )
+    return int(row["id"])
+
+
+async def claim(sql: Sql, worker: int, queues: Sequence[str], most: int) -> list[Claim | Timer]:
+    rows = await sql.all(
+        """WITH RECURSIVE job AS (
+            SELECT 1 AS n, first.id, first.task_name, first.args, first.attempts
+            FROM procrastinate_fetch_job_v2(%(queues)s::varchar[], %(worker)s::bigint) first
+        UNION ALL
+            SELECT job.n + 1, next.id, next.task_name, next.args, next.attempts
+            FROM (SELECT * FROM job WHERE id IS NOT NULL AND n < %(most)s OFFSET 0) job,
+                procrastinate_fetch_job_v2(%(queues)s::varchar[], %(worker)s::bigint + 0 * n) next
+        ), run AS (
+            UPDATE runs SET status = 'running', attempt = attempt + 1, updated_at = now()
+            WHERE status || '' = 'pending'
+                AND id = ANY(ARRAY(SELECT (args ->> 'id')::uuid FROM job WHERE task_name = 'run'))
+            RETURNING *
+        )
+        SELECT job.id AS job, job.task_name, job.args, job.attempts, run.*,
+            (SELECT coalesce(max(seq), 0) FROM events WHERE run_id = run.id) AS last_seq,
+            (SELECT status FROM threads WHERE id = run.thread_id) AS thread_status
+        FROM job LEFT JOIN run ON run.job_id = job.id WHERE job.id IS NOT NULL""",
+        queues=list(queues),
+        worker=worker,
+        most=most,
+    )
+    return [
+        Claim(Run.of(row), row["last_seq"], row["thread_status"])
+        if row["id"]
+        else Timer(row["job"], row["attempts"], row["task_name"], row["args"])
+        for row in rows
+    ]
+
+
+async def finish_timer(sql: Sql, timer: Timer) -> bool:
+    """False if another worker has taken it over."""
+    row = await sql.one(
+        """DELETE FROM procrastinate_jobs
+        WHERE id = %(id)s AND attempts = %(attempts)s AND status = 'doing' RETURNING 1""",
+        id=timer.job_id,
+        attempts=timer.attempts,
+    )
+    return row is not None
+
+
+async def retry_timer(sql: Sql, timer: Timer, seconds: float) -> None:
+    await sql.all(
+        """SELECT procrastinate_retry_job_v2(
+            id, now() + %(seconds)s * interval '1 second', NULL, NULL, NULL
+        ) IS NULL
+        FROM procrastinate_jobs
+        WHERE id = %(id)s AND attempts = %(attempts)s AND status = 'doing'""",
+        id=timer.job_id,
+        attempts=timer.attempts,
+        seconds=seconds,
+    )
+
+
+async def requeue_orphans(sql: Sql, worker: int, held: Sequence[int]) -> None:
+    """Put back the jobs of workers that are gone, and any of ours that we no longer hold."""
+    await sql.all(
+        """WITH orphan AS (
+            SELECT id, args, task_name, worker_id FROM procrastinate_jobs
+            WHERE status = 'doing'
+                AND (worker_id IS NULL OR worker_id = %(worker)s AND id <> ALL(%(held)s::bigint[]))
+            FOR UPDATE SKIP LOCKED
+        ), run AS (
+            UPDATE runs SET status = 'pending', updated_at = now(),
+                takeovers = takeovers + (orphan.worker_id IS NULL)::int
+            FROM orphan WHERE task_name = 'run' AND runs.id = (args ->> 'id')::uuid
+                AND runs.status = 'running'
+        )
+        SELECT procrastinate_retry_job_v2(id, NULL, NULL, NULL, NULL) IS NULL,
+            pg_notify(%(channel)s, %(wake)s) IS NULL
+        FROM orphan""",
+        worker=worker,
+        held=list(held),
+        channel=CHANNEL,
+        wake=f"* {JOBS}",
+    )
+
+
+async def withdraw(sql: Sql, job_id: int) -> bool:
+    """Remove a job, unless a worker has it."""
+    query = "DELETE FROM procrastinate_jobs WHERE id = %(id)s AND status = 'todo' RETURNING 1"
+    return await sql.one(query, id=job_id) is not None

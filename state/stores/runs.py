@@ -1,0 +1,251 @@
+"""Runs, from submitted to ended."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from psycopg.types.json import Json, Jsonb
+
+from interlock.state.caller import Caller
+from interlock.state.db.journal import Fence
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
+from interlock.state.errors import NotFoundError
+from interlock.state.runs import CancelAction, Event, Run, RunRequest, RunStatus, Target
+from interlock.state.stores import queue
+from interlock.state.stores.threads import Interrupts, ThreadStatus
+
+# A stateless run's thread outlives it for a moment, so that its client can reconnect.
+_STATELESS_GRACE = "5 minutes"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run leaves itself and its thread. None for `values` leaves the thread's as they are."""
+
+    status: RunStatus
+    thread_status: ThreadStatus
+    values: Any = None
+    interrupts: Interrupts = field(default_factory=dict)
+    error: dict[str, str] | None = None
+
+    @property
+    def paused(self) -> bool:
+        return self.status == "success" and self.thread_status == "interrupted"
+
+    @property
+    def output(self) -> Any:
+        pending = [each for task in self.interrupts.values() for each in task]
+        if self.paused and pending:
+            values = self.values if isinstance(self.values, dict) else {}
+            return {**values, "__interrupt__": pending}
+        return self.values
+
+
+def unknown(run_id: UUID) -> NotFoundError:
+    return NotFoundError(f"There is no run {run_id}.")
+
+
+async def insert(
+    tx: Transaction,
+    run_id: UUID,
+    thread_id: UUID,
+    *,
+    task_id: UUID,
+    caller: Caller,
+    submitted_by: str,
+    target: Target,
+    request: RunRequest,
+    delayed: bool = False,
+) -> Run:
+    """Write the run and its job together. The caller holds the thread's lock."""
+    [row] = await tx.all(
+        f"""WITH thread AS (
+            UPDATE threads SET target = %(target)s, task_id = %(task_id)s, updated_at = now(),
+                metadata = metadata || jsonb_build_object(
+                    'graph_id', %(name)s::text, 'assistant_id', %(assistant)s::uuid
+                )
+            WHERE id = %(thread_id)s
+        )
+        INSERT INTO runs (id, thread_id, task_id, caller, submitted_by, target, request, job_id)
+        VALUES (%(id)s, %(thread_id)s, %(task_id)s, %(caller)s, %(submitted_by)s, %(target)s,
+            %(request)s, {"NULL" if delayed else queue.DEFER_RUN})
+        RETURNING *, pg_notify('{CHANNEL}', '* ' || thread_id) IS NULL""",
+        id=run_id,
+        thread_id=thread_id,
+        task_id=task_id,
+        caller=Jsonb(caller),
+        submitted_by=submitted_by,
+        target=Jsonb(target),
+        name=target.name,
+        assistant=target.assistant_id,
+        request=Json(request.model_dump(exclude_defaults=True)),
+        queue=queue.for_target(target),
+    )
+    return Run.of(row)
+
+
+async def enqueue(tx: Transaction, run: Run) -> None:
+    """Give a delayed run its job. The caller holds the thread's lock."""
+    await tx.all(
+        f"""UPDATE runs SET job_id = {queue.DEFER_RUN}
+        WHERE id = %(id)s AND status = 'pending' AND job_id IS NULL""",
+        id=run.id,
+        thread_id=run.thread_id,
+        queue=queue.for_target(run.target),
+    )
+    await notify(tx, run.thread_id)
+
+
+async def _select(sql: Sql, rest: str, **params: Any) -> list[Run]:
+    return [Run.of(row) for row in await sql.all(f"SELECT * FROM runs WHERE {rest}", **params)]
+
+
+async def find(sql: Sql, run_id: UUID) -> Run | None:
+    return next(iter(await _select(sql, "id = %(id)s", id=run_id)), None)
+
+
+async def latest_of_task(sql: Sql, task_id: UUID) -> Run | None:
+    runs = await _select(sql, "task_id = %(id)s ORDER BY created_at DESC LIMIT 1", id=task_id)
+    return next(iter(runs), None)
+
+
+async def of_task(sql: Sql, task_id: UUID) -> list[Run]:
+    return await _select(sql, "task_id = %(id)s ORDER BY created_at", id=task_id)
+
+
+async def of_thread(
+    sql: Sql, thread_id: UUID, *, status: str | None = None, limit: int, offset: int = 0
+) -> list[Run]:
+    """Newest first."""
+    return await _select(
+        sql,
+        """thread_id = %(id)s AND (%(status)s::text IS NULL OR status = %(status)s)
+        ORDER BY created_at DESC LIMIT %(limit)s OFFSET %(offset)s""",
+        id=thread_id,
+        status=status,
+        limit=limit,
+        offset=offset,
+    )
+
+
+async def active(sql: Sql, thread_id: UUID) -> list[Run]:
+    rest = "thread_id = %(id)s AND status IN ('pending', 'running') ORDER BY created_at"
+    return await _select(sql, rest, id=thread_id)
+
+
+async def to_stop(sql: Sql, held: Sequence[Fence]) -> set[Fence]:
+    """Those of a worker's runs that were cancelled, deleted or taken over."""
+    rows = await sql.all(
+        """SELECT * FROM unnest(%(ids)s::uuid[], %(attempts)s::int[]) held (id, attempt)
+        WHERE NOT coalesce((
+            SELECT status = 'running' AND attempt = held.attempt AND cancel_action IS NULL
+            FROM runs WHERE id = held.id
+        ), false)""",
+        ids=[fence.run_id for fence in held],
+        attempts=[fence.attempt for fence in held],
+    )
+    return {Fence(row["id"], row["attempt"]) for row in rows}
+
+
+async def next_on_thread(sql: Sql, thread_id: UUID, after_job: int) -> Run | None:
+    """The run that executes after that job, in the order in which the thread's runs do."""
+    rest = "thread_id = %(id)s AND job_id > %(job)s ORDER BY job_id LIMIT 1"
+    return next(iter(await _select(sql, rest, id=thread_id, job=after_job)), None)
+
+
+async def active_for(sql: Sql, caller: Caller, statuses: Sequence[str]) -> list[Run]:
+    return await _select(
+        sql,
+        """status IN ('pending', 'running') AND status = ANY(%(statuses)s) AND EXISTS (
+            SELECT FROM threads WHERE id = thread_id
+                AND org = %(org)s AND (owner = %(user)s OR %(admin)s)
+        )""",
+        statuses=list(statuses),
+        org=caller.org,
+        user=caller.id,
+        admin=caller.is_admin,
+    )
+
+
+async def cancel(tx: Transaction, run: Run, action: CancelAction, reason: str) -> None:
+    """End a run that waits; ask its worker to end one that has begun."""
+    waits = run.attempt == 0 and (run.job_id is None or await queue.withdraw(tx, run.job_id))
+    await tx.all(
+        """UPDATE runs SET cancel_action = %(action)s, cancel_reason = %(reason)s,
+            status = CASE WHEN %(waits)s THEN 'interrupted' ELSE status END, updated_at = now()
+        WHERE id = %(id)s AND status IN ('pending', 'running')""",
+        id=run.id,
+        action=action,
+        reason=reason,
+        waits=waits,
+    )
+    await notify(tx, *((run.id, JOBS) if waits else (CANCELS,)))
+
+
+async def finish(
+    sql: Sql, run: Run, outcome: Outcome, events: Sequence[Event], *, origin: str = "*"
+) -> bool:
+    """End the run, its job and its log together.
+
+    False if the run is no longer this attempt's, or has a cancel that `run` does not know of.
+    """
+    row = await sql.one(
+        f"""WITH locked AS (
+            SELECT id FROM threads WHERE id = %(thread_id)s FOR NO KEY UPDATE
+        ), run AS (
+            UPDATE runs SET status = %(status)s, paused = %(paused)s, output = %(output)s,
+                error = %(error)s, updated_at = now()
+            FROM locked WHERE runs.id = %(id)s AND attempt = %(attempt)s
+                AND status || '' = 'running' AND cancel_action IS NOT DISTINCT FROM %(cancel)s
+            RETURNING runs.id, thread_id, job_id
+        ), thread AS (
+            UPDATE threads SET status = %(thread_status)s, interrupts = %(interrupts)s,
+                state_values = coalesce(%(values)s, state_values),
+                updated_at = now(), state_updated_at = now(),
+                expires_at = now() + CASE WHEN stateless THEN interval '{_STATELESS_GRACE}'
+                    ELSE ttl_minutes * interval '1 minute' END
+            FROM run WHERE threads.id = run.thread_id
+        ), log AS (
+            INSERT INTO events (run_id, seq, name, data)
+            SELECT run.id, new.*
+            FROM run, unnest(%(seqs)b::int4[], %(names)b::text[], %(data)b::bytea[]) new
+        )
+        SELECT procrastinate_finish_job_v1(job_id, 'succeeded', true) IS NULL,
+            pg_notify('{CHANNEL}', %(origin)s || ' ' || id) IS NULL,
+            (SELECT pg_notify('{CHANNEL}', '* {JOBS}') IS NULL FROM runs
+            WHERE thread_id = run.thread_id AND status = 'pending' LIMIT 1)
+        FROM run""",
+        id=run.id,
+        thread_id=run.thread_id,
+        attempt=run.attempt,
+        cancel=run.cancel_action,
+        status=outcome.status,
+        paused=outcome.paused,
+        output=Json(outcome.output),
+        values=None if outcome.values is None else Jsonb(outcome.values),
+        error=outcome.error and Jsonb(outcome.error),
+        thread_status=outcome.thread_status,
+        interrupts=Jsonb(outcome.interrupts),
+        seqs=[event.seq for event in events],
+        names=[event.name for event in events],
+        data=[event.data for event in events],
+        origin=origin,
+    )
+    return row is not None
+
+
+async def delete(sql: Sql, run_id: UUID) -> None:
+    await sql.all("DELETE FROM runs WHERE id = %(id)s", id=run_id)
+
+
+async def current_job(sql: Sql, thread_id: UUID) -> int:
+    """The job of the thread's first unfinished run, or else a number past all its jobs."""
+    [row] = await sql.all(
+        """SELECT coalesce(
+            min(job_id) FILTER (WHERE status IN ('pending', 'running')), max(job_id) + 1, 0
+        ) AS job FROM runs WHERE thread_id = %(id)s""",
+        id=thread_id,
+    )
+    return int(row["job"])
