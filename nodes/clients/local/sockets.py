@@ -4,6 +4,7 @@ import os
 import socket
 import stat
 from contextlib import suppress
+from pathlib import Path
 
 # Without the flag, Python applies any default timeout to the socket, which its owner would feel.
 _UNTOUCHED = socket.SOCK_STREAM | getattr(socket, "SOCK_NONBLOCK", 0)
@@ -23,6 +24,6 @@ def hang_up(host: str, port: int) -> None:
 
 def _descriptors() -> list[int]:
     try:
-        return [int(name) for name in os.listdir("/dev/fd")]
+        return [int(name) for name in (path.name for path in Path("/dev/fd").iterdir())]
     except OSError:
         return []

@@ -1,0 +1,169 @@
+"""The interrupt node, and the gated action behind it.
+
+A gate before an action can be jumped, by `goto` or by a state edit. So the action itself spends
+a stored decision, made for exactly its arguments, and asks for one if there is none.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from langchain_core.messages import AIMessage
+
+from interlock.nodes.ask import ask, instead, settled
+from interlock.nodes.effect import SkippedError, once
+from interlock.nodes.model import prompt
+from interlock.nodes.scope import Node, current_scope
+from interlock.state.approvals import Approval
+from interlock.state.errors import ConflictError, InvalidError
+from interlock.state.plain import as_text, plain
+from interlock.state.policy import Action, ApprovalPolicy, digest
+from interlock.state.schemas import misfit
+from interlock.state.specs import ModelSpec
+from interlock.state.stores import approvals
+
+Perform = Callable[[Action, UUID], Awaitable[Any]]
+"""Does an action. The second argument is its idempotency key."""
+
+_DRAFT_SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+
+
+@dataclass(frozen=True)
+class Gate:
+    policy: ApprovalPolicy | None
+    agent: str | None = None
+    args_schema: dict[str, Any] | None = None
+    preview: Any = None
+
+    def holds(self, action: Action) -> bool:
+        return self.policy is not None and self.policy.holds(action["args"])
+
+    async def ask(self, action: Action) -> Approval:
+        return await ask(
+            current_scope().step_key(digest(action, self.policy)),
+            "action",
+            action,
+            self.policy,
+            agent=self.agent,
+            args_schema=self.args_schema,
+            preview=self.preview,
+        )
+
+    async def release(self, action: Action, call: str = "") -> Action | Approval:
+        """The action as it may be done, or the approval that refused it.
+
+        `call` tells apart the calls that one step makes.
+        """
+        if self.policy is None or not self.holds(action):
+            return action
+        scope = current_scope()
+        step = str(scope.step_key(call))
+        if await approvals.use(scope.db, scope.run, action, self.policy, step):
+            return action
+        approval = await self.ask(action)
+        if approval.status != "approved":
+            return approval
+        if not await approvals.use(scope.db, scope.run, approval.action, self.policy, step):
+            raise ConflictError(f"The approval {approval.id} is not this step's to use.")
+        return approval.action
+
+
+def _prepared(state: Any, gate: Gate) -> Action | None:
+    action = plain(state.get("action") if isinstance(state, dict) else state.action)
+    if not action:
+        return None
+    shaped = isinstance(action, dict) and isinstance(action.get("name"), str)
+    if not (shaped and isinstance(action.get("args"), dict)):
+        raise InvalidError("action", 'must be {"name": ..., "args": {...}}')
+    if gate.args_schema and (problem := misfit(action["args"], gate.args_schema)):
+        raise InvalidError("action.args", problem)
+    prepared: Action = {"name": action["name"], "args": action["args"]}
+    if isinstance(action.get("context"), dict):
+        prepared["context"] = action["context"]
+    return prepared
+
+
+def asking(gate: Gate) -> Node:
+    async def approve(state: Any) -> dict[str, Any]:
+        action = _prepared(state, gate)
+        if action is None or not gate.holds(action):
+            return {}
+        approval = await gate.ask(action)
+        if approval.status == "approved":
+            return {"action": approval.action}
+        return {"action": None, "messages": [instead(approval)]}
+
+    return approve
+
+
+def performing(gate: Gate, perform: Perform, *, idempotent: bool) -> Node:
+    async def act(state: Any) -> dict[str, Any]:
+        prepared = _prepared(state, gate)
+        if prepared is None:
+            return {}
+        action = await gate.release(prepared)
+        if isinstance(action, Approval):
+            return {"action": None, "messages": [instead(action)]}
+        key = current_scope().step_key("effect", digest(action, None))
+        try:
+            result = await once(
+                key,
+                action,
+                lambda: perform(action, key),
+                idempotent=idempotent,
+                policy=gate.policy,
+                agent=gate.agent,
+            )
+        except SkippedError as skipped:
+            return {"action": None, "messages": [instead(skipped.approval)]}
+        return {"action": None, "result": result, "messages": [AIMessage(as_text(result))]}
+
+    return act
+
+
+def reviewed_answer(
+    instructions: str, model: ModelSpec | None, policy: ApprovalPolicy, agent: str
+) -> Node:
+    """Drafts an answer and holds it. The draft lives in the approval, and nowhere else."""
+
+    async def review(state: Any) -> dict[str, Any]:
+        scope = current_scope()
+        key = scope.step_key("review")
+        if approval := await approvals.find(scope.db, key):
+            approval = settled(approval)
+        else:
+            draft = await scope.chat(agent, model).answer(prompt(instructions, state), private=True)
+            action: Action = {"name": agent, "args": {"text": str(draft.text)}}
+            if not policy.holds(action["args"]):
+                return {"messages": [draft]}
+            approval = await ask(
+                key, "review", action, policy, agent=agent, args_schema=_DRAFT_SCHEMA
+            )
+        if approval.status == "approved":
+            return {"messages": [AIMessage(approval.action["args"]["text"])]}
+        return {"messages": [instead(approval)]}
+
+    return review
+
+
+def ask_approval(policy: ApprovalPolicy | None) -> Node:
+    """A node that pauses until the policy is met for the state's `action`.
+
+    It leaves the action as approved, edits included. Otherwise it clears the action and appends
+    the reason to `messages`.
+    """
+    return asking(Gate(policy))
+
+
+def gated(
+    policy: ApprovalPolicy | None,
+    action: Callable[[dict[str, Any]], Awaitable[Any]],
+    *,
+    idempotent: bool = False,
+) -> Node:
+    """A node that awaits `action(args)` for the state's `action`, once, and only if approved.
+
+    What it returns goes to `result`, and as text to `messages`, if the state has those keys.
+    """
+    return performing(Gate(policy), lambda it, _: action(it["args"]), idempotent=idempotent)

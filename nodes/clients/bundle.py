@@ -1,0 +1,32 @@
+"""The clients that a process builds once and hands to every run."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from interlock.nodes.clients.embeddings import Embedder
+from interlock.nodes.clients.models import Models
+from interlock.nodes.clients.outbound import Outbound
+from interlock.nodes.clients.providers import Providers
+from interlock.state.db.pool import Database
+from interlock.state.secrets import Vault
+from interlock.state.settings import Settings
+
+
+@dataclass(frozen=True)
+class Clients:
+    vault: Vault
+    outbound: Outbound
+    models: Models
+    embedder: Embedder
+
+
+@asynccontextmanager
+async def open_clients(settings: Settings, db: Database, vault: Vault) -> AsyncIterator[Clients]:
+    outbound = Outbound(settings)
+    providers = Providers(settings, db, vault, outbound)
+    try:
+        yield Clients(vault, outbound, Models(providers), Embedder(providers))
+    finally:
+        providers.close()
+        await outbound.close()

@@ -1,0 +1,133 @@
+"""The outbound guard: an HTTP client that reaches private addresses only where allowed."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
+
+import httpcore2
+import httpx2
+
+from interlock.state.errors import NotSentError
+from interlock.state.settings import Settings
+
+LOOPBACK = ("127.0.0.0/8", "::1")
+_NAT64 = ip_network("64:ff9b::/96")
+# Clouds' metadata services outside the link-local ranges.
+_METADATA = frozenset(map(ip_address, ("fd00:ec2::254", "100.100.100.200", "168.63.129.16")))
+
+
+def _unwrapped(text: str) -> IPv4Address | IPv6Address:
+    """An IPv4 address is judged as itself, in whichever IPv6 form it comes."""
+    address = ip_address(text)
+    if isinstance(address, IPv4Address):
+        return address
+    if address in _NAT64:
+        return IPv4Address(int(address) & 0xFFFFFFFF)
+    return address.ipv4_mapped or address.sixtofour or address
+
+
+def refusal(host: str, port: int, resolved: str, allowed: Sequence[str]) -> str | None:
+    """Say why the guard refuses this address of this host, if it does."""
+    address = _unwrapped(resolved)
+    if address.is_link_local or address in _METADATA:
+        return f"{host} is a link-local or metadata address, which is never allowed"
+    if address.is_unspecified or address.is_multicast:
+        return f"{host} is not the address of a server"
+    if address.is_global:
+        return None
+    for entry in allowed:
+        try:
+            if address in ip_network(entry, strict=False):
+                return None
+        except ValueError:
+            if any(fnmatchcase(name.lower(), entry.lower()) for name in (host, f"{host}:{port}")):
+                return None
+    return f"{host} is a private address; add it to INTERLOCK_ALLOW_HOSTS to allow it"
+
+
+class _GuardedNetwork(httpcore2.AnyIOBackend):
+    """Connects to the very address that it checked, so a name cannot change between the two."""
+
+    def __init__(self, allowed: Sequence[str]) -> None:
+        self._allowed = allowed
+
+    async def connect_tcp(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = None,  # noqa: ASYNC109
+        local_address: str | None = None,
+        socket_options: Iterable[Any] | None = None,
+    ) -> httpcore2.AsyncNetworkStream:
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(
+                host, port, type=socket.SOCK_STREAM
+            )
+        except (OSError, UnicodeError) as error:
+            raise httpcore2.ConnectError(f"cannot resolve {host}") from error
+        addresses = (str(info[4][0]) for info in found)
+        verdicts = {each: refusal(host, port, each, self._allowed) for each in addresses}
+        permitted = [address for address, refused in verdicts.items() if not refused]
+        if not permitted:
+            raise NotSentError(f"{next(iter(verdicts.values()))}.")
+        options = (timeout, local_address, socket_options)
+        for address in permitted[:-1]:
+            with contextlib.suppress(httpcore2.ConnectError, httpcore2.ConnectTimeout):
+                return await super().connect_tcp(address, port, *options)
+        return await super().connect_tcp(permitted[-1], port, *options)
+
+
+class _GuardedTransport(httpx2.AsyncHTTPTransport):
+    def __init__(self, allowed: Sequence[str]) -> None:
+        # Idle connections close early: one that the far side has just closed would turn a
+        # call that was never received into one whose outcome is unknown.
+        self._pool = httpcore2.AsyncConnectionPool(
+            ssl_context=httpx2.create_ssl_context(),
+            max_connections=None,
+            max_keepalive_connections=32,
+            keepalive_expiry=1,
+            network_backend=_GuardedNetwork(allowed),
+        )
+
+
+class Outbound:
+    def __init__(self, settings: Settings) -> None:
+        self._allowed = [*settings.allow_hosts, *(LOOPBACK if settings.embedded else ())]
+
+    def client(self, *, trusted: bool = False) -> httpx2.AsyncClient:
+        return self._trusted if trusted else self._guarded
+
+    @cached_property
+    def _guarded(self) -> httpx2.AsyncClient:
+        return _client(self._allowed)
+
+    @cached_property
+    def _trusted(self) -> httpx2.AsyncClient:
+        return _client(["*"])
+
+    async def close(self) -> None:
+        for name in vars(self).keys() & {"_guarded", "_trusted"}:
+            await getattr(self, name).aclose()
+
+
+def _client(allowed: Sequence[str]) -> httpx2.AsyncClient:
+    # Every user's calls share the client, so it must not keep one's cookies for the next.
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+    return httpx2.AsyncClient(
+        transport=_GuardedTransport(allowed), cookies=no_cookies, trust_env=False
+    )
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    """Services like to quote the credentials that they were sent."""
+    for secret in secrets:
+        for part in (secret, secret.rpartition(" ")[2]):  # "Bearer x" may come back as "x"
+            if len(part) >= 8:
+                text = text.replace(part, "[secret]")
+    return text

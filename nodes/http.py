@@ -1,0 +1,123 @@
+"""The steps of an API agent: prepare one request, and send it."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+from uuid import UUID
+
+import httpx2
+
+from interlock.nodes.approve import Perform
+from interlock.nodes.clients.http import send
+from interlock.nodes.model import prompt
+from interlock.nodes.scope import Node, current_scope
+from interlock.state.errors import InterlockError, NotSentError
+from interlock.state.graph import last_request
+from interlock.state.plain import as_text, dumps
+from interlock.state.policy import Action
+from interlock.state.specs import ApiAgent, HttpCall
+from interlock.state.stores import connections
+from interlock.state.templates import evaluate, render, render_text, template_values
+
+MESSAGE_SCHEMA = {
+    "type": "object",
+    "properties": {"message": {"type": "string"}},
+    "required": ["message"],
+}
+_HEADER_SAFE = "".join(map(chr, range(0x20, 0x7F)))
+
+
+def preview(call: HttpCall) -> dict[str, Any]:
+    shown = {"connection", "method", "path", "query", "headers", "body"}
+    return {key: value for key, value in call.model_dump(include=shown).items() if value}
+
+
+def prepare_request(agent: str, spec: ApiAgent) -> Node:
+    """Fills the arguments. Without `parameters` the one argument is the message itself."""
+    schema = spec.http.parameters
+    instructions = (
+        f"{spec.instructions or spec.description}\n\nReply with only the JSON arguments for the "
+        f"user's latest request, in this schema: {json.dumps(schema)}"
+    ).strip()
+
+    async def prepare(state: Any) -> dict[str, Any]:
+        scope, message = current_scope(), last_request(state)
+        # Nobody should be asked to approve a call that has nowhere to go.
+        await connections.summary(scope.db, scope.run.caller.org, spec.http.connection)
+        if schema is None:
+            return {"action": {"name": agent, "args": {"message": message}}}
+        chat = scope.chat(agent, spec.model)
+        args = await chat.structured(prompt(instructions, state), "arguments", schema)
+        return {"action": {"name": agent, "args": args, "context": {"message": message}}}
+
+    return prepare
+
+
+def send_request(call: HttpCall) -> Perform:
+    async def perform(action: Action, key: UUID) -> Any:
+        scope = current_scope()
+        caller, clients = scope.run.caller, scope.clients
+        try:
+            connection = await connections.unseal(
+                scope.db, clients.vault, caller.org, call.connection, "http"
+            )
+            client = clients.outbound.client(trusted=connection.trusted)
+            request = _request(client, call, connection, template_values(action, caller), key)
+        except (InterlockError, httpx2.InvalidURL) as error:
+            raise NotSentError(str(error)) from None
+        return _result(await send(client, request, connection, call), call.response)
+
+    return perform
+
+
+def _request(
+    client: httpx2.AsyncClient,
+    call: HttpCall,
+    connection: connections.Connection,
+    values: Mapping[str, Any],
+    key: UUID,
+) -> httpx2.Request:
+    headers = httpx2.Headers({"Idempotency-Key": str(key)})
+    if call.body is not None:
+        headers["Content-Type"] = "application/json"
+    for name, template in call.headers.items():
+        headers[name] = render_text(template, values, lambda v: quote(v, _HEADER_SAFE)).strip()
+    headers.update(connection.headers)
+    return client.build_request(
+        call.method,
+        request_url(connection.url, call, values),
+        headers=headers,
+        content=None if call.body is None else dumps(render(call.body, values)),
+        timeout=httpx2.Timeout(call.timeout_seconds, connect=min(call.timeout_seconds, 10)),
+    )
+
+
+def request_url(base: str, call: HttpCall, values: Mapping[str, Any]) -> httpx2.URL:
+    """Values fill their own path segment or query parameter, and reach no further."""
+    path, _, query = render_text(call.path, values, lambda v: quote(v, safe="")).partition("?")
+    shape = render_text(call.path, values, lambda _: "x").partition("?")[0]
+    for filled, segment in zip(path.split("/"), shape.split("/"), strict=True):
+        if filled != segment and re.fullmatch(r"(\.|%2[eE]){0,2}", filled):
+            raise NotSentError(f"{filled!r} cannot be a segment of the path {call.path}.")
+    url = httpx2.URL(base)
+    prefix = url.raw_path.decode().partition("?")[0]
+    url = url.copy_with(path=prefix.rstrip("/") + path if path else prefix)
+    extra = [
+        (name, as_text(item))
+        for name, value in render(call.query, values).items()
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    ]
+    params = [*url.params.multi_items(), *httpx2.QueryParams(query).multi_items(), *extra]
+    return url.copy_with(params=tuple(params)) if params else url
+
+
+def _result(body: str, response: str | None) -> Any:
+    """The call has happened, so a reply that `response` does not fit is shown whole."""
+    try:
+        picked = evaluate(response, json.loads(body)) if response else None
+    except (ValueError, RecursionError, InterlockError):
+        picked = None
+    return (body or "Done.") if picked is None else picked

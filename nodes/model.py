@@ -1,0 +1,36 @@
+"""Nodes that call the chat model."""
+
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+
+from interlock.nodes.scope import Node, current_scope
+from interlock.state.graph import messages_of
+from interlock.state.specs import ModelSpec
+
+
+def prompt(instructions: str, state: Any) -> list[BaseMessage]:
+    """The instructions, then what was said. Other agents' tool calls are no part of that."""
+    said: list[BaseMessage] = [
+        AIMessage(message.text) if isinstance(message, AIMessage) else message
+        for message in messages_of(state)
+        if isinstance(message, HumanMessage | SystemMessage)
+        or (isinstance(message, AIMessage) and message.text)
+    ]
+    return [SystemMessage(instructions), *said] if instructions else said
+
+
+def answer(instructions: str, model: ModelSpec | None, agent: str | None) -> Node:
+    async def call(state: Any) -> dict[str, Any]:
+        chat = current_scope().chat(agent, model)
+        return {"messages": [await chat.answer(prompt(instructions, state))]}
+
+    return call
+
+
+def call_model(instructions: str = "", *, model: str | None = None) -> Node:
+    """A node that streams the model's answer to `messages` and appends it there.
+
+    `model` is a `provider:name`; the default is the server's.
+    """
+    return answer(instructions, ModelSpec.parse({"name": model}), None)

@@ -1,0 +1,172 @@
+"""Selecting an agent for a message: the cheapest way that is sure enough."""
+
+import re
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from interlock.nodes.clients.embeddings import Embedder, Vectors, unit
+from interlock.nodes.clients.models import Chat
+from interlock.nodes.model import prompt
+from interlock.nodes.scope import current_scope
+from interlock.state.errors import ModelError
+from interlock.state.graph import last_request
+from interlock.state.specs import ModelSpec, Skill
+
+Routing = Literal["auto", "semantic", "model"]
+
+# Cosine similarities, set for all-MiniLM-L6-v2.
+FLOOR = 0.32
+CONFIDENT = 0.45
+MARGIN = 0.10
+_SHORTLIST = 8
+_SHORTLIST_BY_WORDS = 25
+_RECENT_MESSAGES = 6
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    description: str = ""
+    skills: Sequence[Skill] = ()
+
+    def topics(self) -> list[list[str]]:
+        """Groups of texts that each describe one thing it does."""
+        topics = [
+            [*skill.examples, f"{skill.name.replace('_', ' ')}. {skill.description}".strip(". ")]
+            for skill in self.skills
+        ]
+        return [*topics, [self.description]] if self.description else topics or [[self.name]]
+
+    def summary(self) -> str:
+        skills = "; ".join(f"{s.name} {s.description}".strip() for s in self.skills)
+        return f"- {self.name}: {self.description}" + (f" (skills: {skills})" if skills else "")
+
+
+@dataclass(frozen=True)
+class Selection:
+    agent: str | None
+    method: Literal["requested", "sticky", "only", "semantic", "model", "none", "hop_limit"]
+    candidates: list[dict[str, Any]] = field(default_factory=list)
+    reason: str | None = None
+
+
+class Router:
+    def __init__(self, candidates: Sequence[Candidate], routing: Routing, guidance: str) -> None:
+        self.candidates = {candidate.name: candidate for candidate in candidates}
+        self._routing = routing
+        self._guidance = guidance
+        self._owners = [c.name for c in candidates for _ in c.topics()]
+        self._centroids: dict[int, Vectors] = {}
+
+    async def select(
+        self, state: Any, chat: Chat, embedder: Embedder, without: Collection[str] = ()
+    ) -> Selection:
+        names = [name for name in self.candidates if name not in without]
+        if not names:
+            return Selection(None, "none")
+        if len(self.candidates) == 1:
+            return Selection(names[0], "only", [{"agent": names[0], "score": None}])
+        message = last_request(state)
+        wanted = self._routing != "model" or len(names) > _SHORTLIST_BY_WORDS
+        if not (wanted and message.strip() and await embedder.available(chat.org)):
+            if self._routing == "semantic" and message.strip():
+                raise ModelError(
+                    "routing: semantic needs an embedding model: INTERLOCK_EMBEDDINGS."
+                )
+            if self._routing == "semantic":
+                return Selection(None, "semantic")
+            ranked = self._by_words(message, names)
+            return await self._ask(state, chat, [{"agent": n, "score": None} for n in ranked])
+        scores = await self._by_meaning(message, chat.org, embedder)
+        ranked = sorted(names, key=scores.__getitem__, reverse=True)[:_SHORTLIST]
+        shortlist = [{"agent": name, "score": round(scores[name], 3)} for name in ranked]
+        best, second = (*(scores[name] for name in ranked), 0.0)[:2]
+        sure = best >= CONFIDENT and best - second >= MARGIN
+        # The built-in model chooses worse than embeddings that are unsure.
+        if self._routing == "semantic" or (self._routing == "auto" and (sure or chat.is_built_in)):
+            return Selection(ranked[0] if best >= FLOOR else None, "semantic", shortlist)
+        return await self._ask(state, chat, shortlist)
+
+    async def _by_meaning(self, message: str, org: str, embedder: Embedder) -> dict[str, float]:
+        """Each candidate's best topic, by the centroid of that topic's texts."""
+        model = id(await embedder.model(org))
+        if model not in self._centroids:
+            topics = [topic for each in self.candidates.values() for topic in each.topics()]
+            vectors = await embedder.embed(org, [t for topic in topics for t in topic], keep=True)
+            starts = np.cumsum([0, *map(len, topics[:-1])])
+            self._centroids[model] = unit(np.add.reduceat(vectors, starts))
+        [query] = await embedder.embed(org, [message])
+        scores: dict[str, float] = {}
+        for name, score in zip(
+            self._owners, (self._centroids[model] @ query).tolist(), strict=True
+        ):
+            scores[name] = max(score, scores.get(name, -1))
+        return scores
+
+    def _by_words(self, message: str, names: list[str]) -> list[str]:
+        def words(text: str) -> set[str]:
+            return set(re.findall(r"[^\W_]{3,}", text.casefold()))
+
+        def overlap(name: str) -> int:
+            texts = (text for topic in self.candidates[name].topics() for text in topic)
+            return len(asked & words(" ".join([name, *texts])))
+
+        asked = words(message)
+        return sorted(names, key=overlap, reverse=True)[:_SHORTLIST_BY_WORDS]
+
+    async def _ask(self, state: Any, chat: Chat, shortlist: list[dict[str, Any]]) -> Selection:
+        names = [entry["agent"] for entry in shortlist]
+        nobody = "(none)" if "none" in names else "none"
+        instructions = "\n".join(
+            [
+                self._guidance,
+                "Choose the agent that should handle the user's latest message.",
+                *(self.candidates[name].summary() for name in names),
+                f'Reply with only {{"agent": "<name>"}}, or {{"agent": "{nobody}"}} if none fits.',
+            ]
+        ).strip()
+        schema = {
+            "type": "object",
+            "properties": {"agent": {"type": "string", "enum": [*names, nobody]}},
+            "required": ["agent"],
+            "additionalProperties": False,
+        }
+        system, *said = prompt(instructions, state)
+        choice = await chat.structured([system, *said[-_RECENT_MESSAGES:]], "route", schema)
+        return Selection(None if choice["agent"] == nobody else choice["agent"], "model", shortlist)
+
+
+def log_selection(agent: str | None, selection: Selection) -> None:
+    scope = current_scope()
+    scope.emit("route", {"from": agent or scope.run.target.name, **vars(selection)})
+
+
+def route(
+    options: dict[str, str | Sequence[str]],
+    *,
+    default: str,
+    routing: Routing = "auto",
+    model: str | None = None,
+) -> Callable[[Any], Awaitable[str]]:
+    """A conditional edge to the option that fits the latest message, or else to `default`.
+
+    `options` maps each node's name to its description, or to examples of what it handles.
+    """
+    candidates = [
+        Candidate(name, about)
+        if isinstance(about, str)
+        else Candidate(name, skills=[Skill(name=name, examples=list(about))])
+        for name, about in options.items()
+    ]
+    router, spec = Router(candidates, routing, ""), ModelSpec.parse({"name": model})
+
+    async def choose(state: Any) -> str:
+        scope = current_scope()
+        selection = await router.select(state, scope.chat(None, spec), scope.clients.embedder)
+        log_selection(None, selection)
+        return selection.agent or default
+
+    return choose

@@ -1,0 +1,67 @@
+"""What the worker hands to the nodes of a run."""
+
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import astuple, dataclass
+from typing import Any, Protocol
+
+from langgraph.config import get_config
+
+from interlock.nodes.clients.bundle import Clients
+from interlock.nodes.clients.models import Chat, ModelCall
+from interlock.state.caller import Caller
+from interlock.state.db.journal import Journal
+from interlock.state.db.pool import Database
+from interlock.state.errors import InterlockError
+from interlock.state.runs import Run
+from interlock.state.specs import ModelSpec
+from interlock.state.stores import model_calls
+
+# LangGraph saves no key that starts with "__", and the server strips such keys from requests.
+SCOPE_KEY = "__interlock"
+
+
+class Node(Protocol):
+    def __call__(self, state: Any) -> Awaitable[Any]: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Scope:
+    run: Run
+    db: Database
+    journal: Journal
+    clients: Clients
+    emit: Callable[[str, Any], None]
+    """Adds an event to the run's log."""
+
+    def chat(self, agent: str | None, spec: ModelSpec | None) -> Chat:
+        def record(call: ModelCall) -> None:
+            row = (uuid.uuid4(), agent or self.run.target.name, *astuple(call))
+            self.journal.write(self.run.fence, [(model_calls.TABLE, [row])], urgent=False)
+
+        def notice(text: str) -> None:
+            self.emit(
+                "step", {"agent": agent or self.run.target.name, "node": "model", "notice": text}
+            )
+
+        return Chat(self.clients.models, self.run.caller.org, spec or ModelSpec(), record, notice)
+
+    def step_key(self, *parts: object) -> uuid.UUID:
+        """An id that is the same whenever this step is replayed, and on no other step."""
+        step = get_config()["configurable"]["checkpoint_ns"]
+        return uuid.uuid5(self.run.thread_id, "\n".join(map(str, (step, *parts))))
+
+
+def current_scope() -> Scope:
+    scope = get_config().get("configurable", {}).get(SCOPE_KEY)
+    if not isinstance(scope, Scope):
+        raise InterlockError(
+            "This node needs the Interlock server. Serve the graph with `interlock serve "
+            "--config langgraph.json`, or test it with the `interlock_server` pytest fixture."
+        )
+    return scope
+
+
+def current_caller() -> Caller:
+    """The user whom this run acts for. After an approval that is still the one who asked."""
+    return current_scope().run.caller
