@@ -1,0 +1,176 @@
+"""Compiles agents on first use, cached by the versions that a run has pinned."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph_sdk.runtime import AccessContext
+
+from interlock.graphs.api import api_agent
+from interlock.graphs.context import context_agent
+from interlock.graphs.loader import CodeGraph, Compiled
+from interlock.graphs.team import Leader, Member, team_graph
+from interlock.nodes.routing import Candidate, Router
+from interlock.state.caller import GLOBAL
+from interlock.state.db.pool import Database
+from interlock.state.errors import NotFoundError
+from interlock.state.runs import Target
+from interlock.state.specs import ApiAgent, ContextAgent, GraphAgent, Orchestrator, Skill
+from interlock.state.stores import agents
+from interlock.state.stores.agents import Agent
+
+COMPILER_KEY = "__interlock_compiler"
+_CACHED_TEAMS = 512
+
+
+@dataclass
+class Team:
+    """An agent and everyone below it, at pinned versions."""
+
+    leader: Agent
+    members: list["Team"]
+    graph: Compiled | None = None
+    router: Router | None = None
+
+
+class Compiler:
+    def __init__(self, db: Database, code: Mapping[str, CodeGraph]) -> None:
+        self._db = db
+        self.code = code
+        self._teams: OrderedDict[tuple[int, ...], tuple[Team, Target]] = OrderedDict()
+
+    def code_graph(self, name: str) -> CodeGraph:
+        if name not in self.code:
+            raise NotFoundError(f"There is no graph {name!r} in this server's --config.")
+        return self.code[name]
+
+    async def target(self, org: str, name: str, *, only_global: bool = False) -> Target:
+        """Pin what a name means to this organisation now."""
+        pins = await agents.pin_team(self._db, org, name, only_global=only_global)
+        if pins:
+            team, target = await self._team(pins)
+            if team.leader.org != GLOBAL or name not in self.code:
+                for graph in target.graphs:
+                    self.code_graph(graph)
+                return target
+        if name not in self.code:
+            raise agents.unknown(name)
+        return self.code[name].target
+
+    async def team(self, target: Target) -> Team:
+        return (await self._team(target.agents))[0]
+
+    async def _team(self, pins: tuple[int, ...]) -> tuple[Team, Target]:
+        if pins not in self._teams:
+            crew = await agents.by_ids(self._db, pins)
+            leader = next(agent for agent in crew if agent.id == pins[0])
+            graphs = {agent.spec.graph for agent in crew if isinstance(agent.spec, GraphAgent)}
+            target = Target(
+                name=leader.slug,
+                assistant_id=agents.assistant_id(leader.org, leader.slug),
+                agents=pins,
+                graphs=tuple(sorted(graphs)),
+            )
+            self._teams[pins] = _assemble(leader, crew), target
+            if len(self._teams) > _CACHED_TEAMS:
+                self._teams.popitem(last=False)
+        self._teams.move_to_end(pins)
+        return self._teams[pins]
+
+    async def compiled(self, target: Target) -> Compiled:
+        team = await self.team(target)
+        return team.graph or await asyncio.to_thread(self._compile, team)
+
+    @asynccontextmanager
+    async def open(
+        self, target: Target, config: RunnableConfig, access: AccessContext, context: Any = None
+    ) -> AsyncIterator[Compiled]:
+        name = target.name
+        if target.agents:
+            team = await self.team(target)
+            if team.members or not isinstance(team.leader.spec, GraphAgent):
+                yield await self.compiled(target)
+                return
+            name = team.leader.spec.graph
+        async with self.code_graph(name).open(config, access, context) as graph:
+            yield graph
+
+    def _compile(self, team: Team) -> Compiled:
+        if team.graph is None:
+            agent = team.leader
+            graph = self._own_graph(agent)
+            if team.members or isinstance(agent.spec, Orchestrator):
+                leader = Leader(
+                    agent.slug, router_of(team), graph, agent.spec.model, agent.spec.rework
+                )
+                members = [
+                    Member(each.leader.slug, self._compile(each), display_name=each.leader.name)
+                    for each in team.members
+                ]
+                graph = team_graph(leader, members).compile(name=agent.slug)
+            team.graph = graph
+        return team.graph
+
+    def _own_graph(self, agent: Agent) -> Compiled:
+        match agent.spec:
+            case ContextAgent() | Orchestrator():
+                return context_agent(agent.slug, agent.spec).compile(name=agent.slug)
+            case ApiAgent():
+                return api_agent(agent.slug, agent.spec).compile(name=agent.slug)
+            case GraphAgent():
+                return self.code_graph(agent.spec.graph).as_member()
+
+
+def router_of(team: Team) -> Router:
+    if team.router is None:
+        spec = team.leader.spec
+        # A leader that has work of its own competes with its members for each message.
+        crew = [each.leader for each in team.members]
+        if not isinstance(spec, Orchestrator) and all(a.slug != team.leader.slug for a in crew):
+            crew.append(team.leader)
+        below = {each.leader.slug: each for each in team.members}
+        candidates = [
+            Candidate(agent.slug, agent.spec.description, _skills(below.get(agent.slug), agent))
+            for agent in crew
+        ]
+        guidance = spec.instructions if isinstance(spec, Orchestrator) else ""
+        team.router = Router(candidates, spec.routing, guidance)
+    return team.router
+
+
+def _skills(team: Team | None, agent: Agent) -> list[Skill]:
+    """Whatever someone below an agent can do, the agent can have done."""
+    skills, seen, waiting = list(agent.spec.skills), set(), list(team.members if team else ())
+    while waiting:
+        member = waiting.pop()
+        if member.leader.id not in seen:
+            seen.add(member.leader.id)
+            spec = member.leader.spec
+            skills += spec.skills or [Skill(name=member.leader.slug, description=spec.description)]
+            waiting += member.members
+    return skills
+
+
+def _assemble(root: Agent, crew: list[Agent]) -> Team:
+    by_name = {(agent.org, agent.slug): agent for agent in crew}
+    reports: dict[tuple[str, str | None], list[Agent]] = {}
+    for agent in crew:
+        reports.setdefault((agent.org, agent.spec.reports_to), []).append(agent)
+    teams: dict[int, Team] = {}
+
+    def team_of(leader: Agent) -> Team:
+        if leader.id not in teams:
+            listed = (
+                by_name.get((leader.org, slug)) or by_name.get((GLOBAL, slug))
+                for slug in leader.spec.team
+            )
+            found = [*reports.get((leader.org, leader.slug), ()), *filter(None, listed)]
+            members = {member.slug: member for member in found}
+            teams[leader.id] = Team(leader, [team_of(members[slug]) for slug in sorted(members)])
+        return teams[leader.id]
+
+    return team_of(root)

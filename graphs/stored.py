@@ -1,0 +1,35 @@
+"""A stored agent as a step of a graph in code."""
+
+from typing import Any
+
+from langgraph.config import get_config
+
+from interlock.graphs.compile import COMPILER_KEY, Compiler
+from interlock.graphs.team import reply_of
+from interlock.nodes.effect import once
+from interlock.nodes.scope import Node, current_scope
+from interlock.state.graph import messages_of
+from interlock.state.runs import Target
+from interlock.state.specs import check_slug
+
+
+def stored_agent(slug: str) -> Node:
+    """A node that runs the caller's agent as a subgraph, and appends its answer to `messages`."""
+    check_slug(slug)
+
+    async def run(state: Any) -> dict[str, Any]:
+        scope = current_scope()
+        compiler: Compiler = get_config()["configurable"][COMPILER_KEY]
+        # Pinned in the ledger: in state, a client could edit it to a version without the gate.
+        pinned = await once(
+            scope.step_key("pin", slug),
+            {"name": f"pin {slug}", "args": {}},
+            lambda: compiler.target(scope.run.caller.org, slug),
+            idempotent=True,
+        )
+        messages = messages_of(state)
+        target = Target.model_validate(pinned)
+        async with compiler.open(target, get_config(), "threads.create_run") as graph:
+            return {"messages": [reply_of(await graph.ainvoke({"messages": messages}), messages)]}
+
+    return run

@@ -1,0 +1,195 @@
+"""The supervisor graph: route, let one member answer, and rework its answer if asked.
+
+route -> agent.<member> -> [rework] -> end
+route -> self -> end                        when nobody fits
+agent.<member> -> route                     when the member hands the message back
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, convert_to_messages
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.constants import END, TAG_HIDDEN, TAG_NOSTREAM
+from langgraph.graph import StateGraph
+from langgraph.types import Command
+
+from interlock.graphs.context import context_agent
+from interlock.nodes.routing import Candidate, Router, Routing, Selection, log_selection
+from interlock.nodes.scope import Node, current_scope
+from interlock.state.graph import SupervisorState, SupervisorTurn, last_request
+from interlock.state.plain import as_text, plain
+from interlock.state.specs import ModelSpec, Orchestrator, Skill, check_slug
+
+MAX_HOPS = 3
+MEMBER_PREFIX = "agent."
+
+Graph = Runnable[Any, Any]
+Supervisor = StateGraph[SupervisorTurn, None, SupervisorState, SupervisorState]
+
+
+@dataclass(frozen=True)
+class Member:
+    """A graph on a team. It takes `messages`, and its answer is the last one that it returns."""
+
+    name: str
+    graph: Graph
+    description: str = ""
+    examples: Sequence[str] = ()
+    display_name: str | None = None
+
+
+@dataclass(frozen=True)
+class Leader:
+    name: str | None
+    router: Router
+    own: Graph
+    model: ModelSpec | None
+    rework: str | None
+
+
+def team_graph(leader: Leader, members: Sequence[Member]) -> Supervisor:
+    graph = StateGraph(SupervisorTurn, input_schema=SupervisorState, output_schema=SupervisorState)
+    nodes = {member.name: MEMBER_PREFIX + member.name for member in members}
+    after = "rework" if leader.rework else END
+    graph.add_node("route", _route(leader, nodes), destinations=(*nodes.values(), "self"))
+    for member in members:
+        step = _delegate(member, member.graph, after)
+        graph.add_node(nodes[member.name], step, destinations=(after, "route"))
+    graph.add_node("self", _answer_itself(leader.own), destinations=(END,))
+    if leader.rework:
+        graph.add_node("rework", _rework(leader, leader.rework), destinations=(END,))
+    return graph.set_entry_point("route")
+
+
+async def _select(leader: Leader, state: SupervisorTurn, declined: list[str]) -> Selection:
+    if len(declined) >= MAX_HOPS:
+        reason = f"{', '.join(declined)} each handed the message back; the limit is {MAX_HOPS} hops"
+        return Selection(None, "hop_limit", reason=reason)
+    preferred, sticky = state.get("preferred_agent"), state.get("sticky_agents") or [""]
+    if preferred in leader.router.candidates:
+        return Selection(preferred, "requested")
+    if preferred != "" and sticky[0] in leader.router.candidates:
+        return Selection(sticky[0], "sticky")
+    scope = current_scope()
+    chat = scope.chat(leader.name, leader.model)
+    return await leader.router.select(state, chat, scope.clients.embedder, declined)
+
+
+def _route(leader: Leader, nodes: dict[str, str]) -> Node:
+    async def route(state: SupervisorTurn) -> Command[str]:
+        turn, *declined = state.get("declined") or [""]
+        selection = await _select(leader, state, declined if turn == _turn(state) else [])
+        log_selection(leader.name, selection)
+        if selection.agent not in nodes:
+            return Command(goto="self", update={"sticky_agents": [], "preferred_agent": None})
+        sticky = state.get("sticky_agents", [])
+        if sticky[:1] != [selection.agent] or state.get("preferred_agent") == "":
+            sticky = [selection.agent]
+        update = {"sticky_agents": sticky, "preferred_agent": None}
+        return Command(goto=nodes[selection.agent], update=update)
+
+    return route
+
+
+def _turn(state: SupervisorTurn) -> str:
+    """Marks `declined`, so that what a failed turn left there does not bind the next."""
+    messages = state.get("messages")
+    return str(messages[-1].id) if messages else ""
+
+
+def _delegate(member: Member, graph: Graph, after: str) -> Node:
+    # `graph` is a variable of its own because LangGraph finds subgraphs in a node's closure.
+    leads = "sticky_agents" in getattr(graph, "channels", ())
+    # An answer that will be reworked is not the answer, so it is not streamed.
+    config: RunnableConfig = {} if after == END else {"tags": [TAG_NOSTREAM, TAG_HIDDEN]}
+
+    async def delegate(state: SupervisorTurn) -> Command[str]:
+        brief: dict[str, Any] = {"messages": state.get("messages", [])}
+        if leads:
+            brief["sticky_agents"] = state.get("sticky_agents", [])[1:]
+        result = await graph.ainvoke(brief, config)
+        if isinstance(result, dict) and result.get("hand_back"):
+            declined = state.get("declined") or []
+            declined = declined if declined[:1] == [_turn(state)] else [_turn(state)]
+            return Command(
+                goto="route", update={"declined": [*declined, member.name], "sticky_agents": []}
+            )
+        reply = reply_of(result, brief["messages"])
+        credit = {
+            "resolvedBy": member.name,
+            "resolvedByDisplayName": member.display_name or member.name,
+        }
+        # A member that delegated in turn has already named the one that did the work.
+        reply = reply.model_copy(update={"response_metadata": credit | reply.response_metadata})
+        below = result.get("sticky_agents", []) if leads else []
+        update: dict[str, Any] = {"sticky_agents": [member.name, *below]}
+        if after == END or reply.response_metadata.get("rejected"):
+            return Command(goto=END, update=update | {"messages": [reply]})
+        return Command(goto=after, update=update | {"draft": reply})
+
+    return delegate
+
+
+def _answer_itself(graph: Graph) -> Node:
+    async def answer(state: SupervisorTurn) -> Command[str]:
+        messages = state.get("messages", [])
+        result = await graph.ainvoke({"messages": messages})
+        return Command(update={"messages": [reply_of(result, messages)]})
+
+    return answer
+
+
+def _rework(leader: Leader, instructions: str) -> Node:
+    async def rework(state: SupervisorTurn) -> Command[str]:
+        draft = state.get("draft") or AIMessage("")
+        task = f"The user asked:\n{last_request(state)}\n\nThe answer to rework:\n{draft.text}"
+        chat = current_scope().chat(leader.name, leader.model)
+        reply = await chat.answer([SystemMessage(instructions), HumanMessage(task)])
+        reply.response_metadata |= {
+            key: value for key, value in draft.response_metadata.items() if "resolvedBy" in key
+        }
+        return Command(update={"messages": [reply], "draft": None})
+
+    return rework
+
+
+def reply_of(result: Any, given: Sequence[Any]) -> AIMessage:
+    """A graph's answer: its last new message, or else the rest of its output as JSON."""
+    if not isinstance(result, dict):
+        return AIMessage(as_text(result))
+    messages = convert_to_messages(result.get("messages") or [])
+    if messages and isinstance(last := messages[-1], AIMessage):
+        if last.id is None or all(last.id != message.id for message in given):
+            return AIMessage(last.content, id=last.id, response_metadata=last.response_metadata)
+    rest = plain({key: value for key, value in result.items() if key != "messages"})
+    return AIMessage(as_text(rest) if rest else "")
+
+
+def supervisor(
+    members: Sequence[Member],
+    *,
+    instructions: str = "",
+    model: str | None = None,
+    routing: Routing = "auto",
+    rework: str | None = None,
+) -> Supervisor:
+    """A graph that hands each message to the member that fits, and answers itself if none does.
+
+    A member whose output has a true `hand_back` passes the message on to another.
+    """
+    spec = Orchestrator.parse(
+        {"type": "orchestrator", "instructions": instructions, "model": model, "routing": routing}
+    )
+    candidates = [
+        Candidate(
+            check_slug(member.name, "name"),
+            member.description,
+            [Skill(name=member.name, examples=list(member.examples))] if member.examples else [],
+        )
+        for member in members
+    ]
+    own = context_agent("supervisor", spec).compile()
+    router = Router(candidates, routing, instructions)
+    return team_graph(Leader(None, router, own, spec.model, rework), members)
