@@ -1,0 +1,1 @@
+"""Processes: they take requests and execute runs."""

@@ -1,0 +1,53 @@
+"""The inbox of approvals, and votes on them."""
+
+from typing import Literal
+from uuid import UUID
+
+from litestar import Router, get, post
+from litestar.params import FromPath, FromQuery
+
+from interlock.server.runs.decide import decide
+from interlock.server.runs.views import ApprovalView, approval_view
+from interlock.server.web import Limit, Page, TheCaller, TheCore, page
+from interlock.state.policy import Decision
+from interlock.state.stores import approvals
+
+Shown = Literal["pending", "approved", "rejected", "responded", "expired", "withdrawn"]
+
+
+@get("/")
+async def list_approvals(
+    caller: TheCaller,
+    core: TheCore,
+    status: FromQuery[Shown | None] = None,
+    after: FromQuery[UUID | None] = None,
+    limit: Limit = 100,
+) -> Page[ApprovalView]:
+    """Those that the caller may decide or has requested, newest first."""
+    found = await approvals.inbox(core.db, caller, status=status, before=after, limit=limit + 1)
+    return page([approval_view(each, caller) for each in found], limit, lambda each: each.id)
+
+
+@get("/{approval_id:uuid}")
+async def get_approval(
+    approval_id: FromPath[UUID], caller: TheCaller, core: TheCore
+) -> ApprovalView:
+    approval = await approvals.get(core.db, approval_id)
+    if not approval.visible_to(caller):
+        raise approvals.unknown(approval_id)
+    return approval_view(approval, caller)
+
+
+@post("/{approval_id:uuid}/decisions", status_code=200)
+async def add_decision(
+    approval_id: FromPath[UUID], data: Decision, caller: TheCaller, core: TheCore
+) -> ApprovalView:
+    """Record one vote. The run goes on by itself once the policy is met."""
+    return approval_view(await decide(core, caller, approval_id, data), caller)
+
+
+router = Router(
+    "/api/approvals",
+    route_handlers=[list_approvals, get_approval, add_decision],
+    tags=["approvals"],
+)

@@ -1,0 +1,53 @@
+"""Connections. Admins write them; builders see which there are."""
+
+from litestar import Router, delete, get, put
+from litestar.params import FromPath, FromQuery
+
+from interlock.server.web import Limit, Page, TheCaller, TheCore, page
+from interlock.state.specs import check_slug
+from interlock.state.stores import connections
+from interlock.state.stores.connections import ConnectionSpec, ConnectionSummary
+
+
+@get("/")
+async def list_connections(
+    caller: TheCaller, core: TheCore, after: FromQuery[str] = "", limit: Limit = 100
+) -> Page[ConnectionSummary]:
+    caller.require_builder("see connections")
+    found = await connections.summaries(core.db, caller.org, after=after, limit=limit + 1)
+    return page(found, limit, lambda connection: connection.name)
+
+
+@get("/{name:str}")
+async def get_connection(
+    name: FromPath[str], caller: TheCaller, core: TheCore
+) -> ConnectionSummary:
+    caller.require_builder("see connections")
+    return await connections.summary(core.db, caller.org, name)
+
+
+@put("/{name:str}")
+async def put_connection(
+    name: FromPath[str], data: ConnectionSpec, caller: TheCaller, core: TheCore
+) -> ConnectionSummary:
+    """Header values are encrypted at rest and never returned."""
+    caller.require_admin("change connections")
+    check_slug(name, "name")
+    vault = core.clients.vault
+    await core.db.transact(
+        lambda tx: connections.save(tx, vault, caller.org, name, data, by=caller.id)
+    )
+    return await connections.summary(core.db, caller.org, name)
+
+
+@delete("/{name:str}")
+async def delete_connection(name: FromPath[str], caller: TheCaller, core: TheCore) -> None:
+    caller.require_admin("change connections")
+    await core.db.transact(lambda tx: connections.delete(tx, caller.org, name, by=caller.id))
+
+
+router = Router(
+    "/api/connections",
+    route_handlers=[list_connections, get_connection, put_connection, delete_connection],
+    tags=["connections"],
+)

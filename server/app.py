@@ -1,0 +1,80 @@
+"""The Litestar application."""
+
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from litestar import Litestar, get
+from litestar.config.cors import CORSConfig
+from litestar.di import Provide
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
+from litestar.types import Scope
+
+from interlock.server.api import agents, approvals, connections, history
+from interlock.server.auth.middleware import PUBLIC, authenticate
+from interlock.server.core import Core
+from interlock.server.doors import langgraph, tasks
+from interlock.server.problems import problem
+from interlock.server.runs.follow import check_open
+from interlock.server.web import TheCore
+from interlock.state.caller import Caller
+
+MAX_BODY_BYTES = 10_000_000
+# A browser's client needs these to name its run, to reconnect and to page.
+_EXPOSED = ["Content-Location", "Location", "ETag", "X-Pagination-Next"]
+
+
+@get("/ok", opt=PUBLIC, security=[{}])
+async def ok(core: TheCore) -> dict[str, bool]:
+    """Answers 200 while this server can take runs."""
+    check_open(core)
+    await core.db.ping()
+    return {"ok": True}
+
+
+def _cors(core: Core) -> CORSConfig | None:
+    cors = core.project.config.http.cors
+    if cors is None:
+        return None
+    options: dict[str, Any] = cors.model_dump()
+    options["expose_headers"] += _EXPOSED
+    return CORSConfig(**options)
+
+
+def create_app(core: Core) -> Litestar:
+    async def the_core() -> Core:
+        return core
+
+    async def the_caller(scope: Scope) -> Caller:
+        caller: Caller = scope["user"]
+        return caller
+
+    bearer = SecurityScheme(type="http", scheme="bearer", bearer_format="JWT")
+    return Litestar(
+        route_handlers=[
+            ok,
+            agents.router,
+            approvals.router,
+            connections.router,
+            history.router,
+            tasks.router,
+            langgraph.router,
+        ],
+        dependencies={"core": Provide(the_core), "caller": Provide(the_caller)},
+        middleware=[partial(authenticate, tokens=core.tokens)],
+        exception_handlers={Exception: problem},
+        request_max_body_size=MAX_BODY_BYTES,
+        cors_config=_cors(core),
+        logging_config=None,
+        openapi_config=OpenAPIConfig(
+            title="Interlock",
+            version=version("interlock"),
+            path="/docs",
+            render_plugins=[JsonRenderPlugin()],
+            use_handler_docstrings=True,
+            components=Components(security_schemes={"token": bearer}),
+            security=[{"token": []}],
+        ),
+    )

@@ -1,0 +1,1 @@
+"""Tokens, and the check of one on every route."""

@@ -1,0 +1,53 @@
+"""JWTs signed with the installation's secret key."""
+
+import time
+from typing import Any
+
+import jwt
+
+from interlock.state.caller import Caller
+from interlock.state.errors import InvalidError, UnauthenticatedError
+from interlock.state.plain import UNSTORABLE
+
+AUDIENCE = "interlock"
+DEFAULT_SECONDS = 30 * 24 * 3600
+_ALGORITHM = "HS256"
+_MAX_NAME = 200
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str) and 0 < len(value) <= _MAX_NAME and not UNSTORABLE.search(value)
+
+
+class Tokens:
+    def __init__(self, key: str) -> None:
+        self._key = key
+
+    def issue(self, caller: Caller, seconds: int = DEFAULT_SECONDS) -> str:
+        if not all(map(_is_name, (caller.id, caller.org, *caller.roles))):
+            raise InvalidError("", f"A user, organisation or role has 1 to {_MAX_NAME} characters.")
+        claims = {"sub": caller.id, "org": caller.org, "roles": list(caller.roles), "aud": AUDIENCE}
+        return jwt.encode(claims | {"exp": int(time.time()) + seconds}, self._key, _ALGORITHM)
+
+    def verify(self, token: str) -> Caller:
+        try:
+            claims = jwt.decode(
+                token,
+                self._key,
+                algorithms=[_ALGORITHM],
+                options={"require": ["exp", "sub", "org"], "verify_aud": False},
+            )
+        except (jwt.InvalidTokenError, UnicodeError) as error:
+            raise _refused(str(error)) from None
+        audience, roles = claims.get("aud", AUDIENCE), claims.get("roles", [])
+        if AUDIENCE not in (audience if isinstance(audience, list) else [audience]):
+            raise _refused("it is meant for another audience")
+        if not (
+            isinstance(roles, list) and all(map(_is_name, (claims["sub"], claims["org"], *roles)))
+        ):
+            raise _refused("sub and org must be names, and roles a list of names")
+        return Caller(claims["sub"], claims["org"], tuple(roles))
+
+
+def _refused(cause: str) -> UnauthenticatedError:
+    return UnauthenticatedError(f"The token is not valid: {cause}. `interlock token` prints one.")

@@ -1,0 +1,40 @@
+"""The `interlock` command. Each subcommand imports what it needs, so the light ones start fast."""
+
+import logging
+import os
+from typing import Any
+
+import click
+
+from interlock.server.cli import agents, approvals, chat, processes
+from interlock.server.cli.identity import token
+from interlock.state.errors import InterlockError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InterlockError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        processes.serve,
+        processes.worker,
+        processes.migrate,
+        token,
+        chat.chat,
+        agents.agents,
+        approvals.approvals,
+    ],
+)
+@click.version_option(package_name="interlock")
+def main() -> None:
+    """A runtime for AI agents that people can trust with real actions."""
+    # Read when LangGraph is imported: checkpoints then build only the classes of a graph's state.
+    os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("psycopg.pool").setLevel(logging.ERROR)

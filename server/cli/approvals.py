@@ -1,0 +1,90 @@
+"""`interlock approvals`"""
+
+import json
+from typing import Any
+
+import click
+
+from interlock.server.cli.client import Api, printable, segment, with_api
+
+_id = click.argument("approval_id", metavar="ID")
+_message = click.option("--message", "-m", help="A note for the record and the requester.")
+
+
+def describe(approval: dict[str, Any]) -> str:
+    def shown(value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    unknown = " It may already have happened." if approval["kind"] == "outcome" else ""
+    lines = [
+        f"{approval['id']}  {approval['status']}",
+        f"  {approval['requested_by']} asked {approval['agent']}.{unknown}",
+        f"  arguments: {shown(approval['action']['args'])}",
+        *([f"  request:   {shown(approval['preview'])}"] if approval["preview"] else []),
+        *(f"  {vote['decided_by']}: {vote['type']}" for vote in approval["decisions"]),
+    ]
+    return printable("\n".join(lines))
+
+
+def parse_arguments(text: str) -> dict[str, Any]:
+    try:
+        args = json.loads(text)
+    except ValueError as error:
+        raise click.BadParameter(f"the arguments are not JSON: {error}") from None
+    if not isinstance(args, dict):
+        raise click.BadParameter("the arguments must be a JSON object")
+    return args
+
+
+def send_decision(api: Api, approval_id: str, **decision: Any) -> Any:
+    return api.call("POST", f"/api/approvals/{segment(approval_id)}/decisions", json=decision)
+
+
+@click.group()
+def approvals() -> None:
+    """List and decide approvals."""
+
+
+@approvals.command("list")
+@click.option("--status", default="pending", show_default=True)
+@with_api()
+def list_approvals(api: Api, status: str) -> None:
+    """List those that you may decide or have requested."""
+    found = [describe(approval) for approval in api.items("/api/approvals", status=status)]
+    click.echo("\n".join(found) or f"No approval is {status}.")
+
+
+@approvals.command()
+@_id
+@_message
+@with_api()
+def approve(api: Api, approval_id: str, message: str | None) -> None:
+    """Vote to let the action happen."""
+    click.echo(describe(send_decision(api, approval_id, type="approve", message=message)))
+
+
+@approvals.command()
+@_id
+@_message
+@with_api()
+def reject(api: Api, approval_id: str, message: str | None) -> None:
+    """Refuse the action."""
+    click.echo(describe(send_decision(api, approval_id, type="reject", message=message)))
+
+
+@approvals.command()
+@_id
+@click.argument("args", type=parse_arguments)
+@with_api()
+def edit(api: Api, approval_id: str, args: dict[str, Any]) -> None:
+    """Approve the action with other ARGS, given as JSON."""
+    click.echo(describe(send_decision(api, approval_id, type="edit", args=args)))
+
+
+@approvals.command()
+@_id
+@click.argument("message")
+@with_api()
+def respond(api: Api, approval_id: str, message: str) -> None:
+    """Answer with MESSAGE in place of the action."""
+    click.echo(describe(send_decision(api, approval_id, type="respond", message=message)))

@@ -1,0 +1,137 @@
+"""`interlock serve`, `worker` and `migrate`."""
+
+import contextlib
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+import click
+import uvloop
+
+from interlock.server.cli.sockets import announced, listen, url_of
+from interlock.state.caller import Caller
+from interlock.state.settings import load_settings
+
+_config = click.option(
+    "--config", type=click.Path(path_type=Path), help="A langgraph.json whose graphs to serve."
+)
+
+
+def _exit_on_sigterm() -> None:
+    """Until the event loop takes the signal over, so that the embedded Postgres still stops."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", default=8123, type=click.IntRange(0, 65535), show_default=True)
+@_config
+@click.option("--agents", type=click.Path(path_type=Path), help="Agent files to import into demo.")
+@click.option("--no-worker", is_flag=True, help="Leave the runs to `interlock worker`.")
+@click.option("--reload", is_flag=True, help="Restart when a graph or an agent file changes.")
+def serve(
+    host: str, port: int, config: Path | None, agents: Path | None, no_worker: bool, reload: bool
+) -> None:
+    """Migrate the database and serve the API, with a worker in the same process."""
+    _exit_on_sigterm()
+    if reload:
+        return _reloading([config.parent if config else None, agents])
+    listener = listen(host, port)
+    url = url_of(listener)
+
+    from interlock.graphs.project import load_project
+    from interlock.server import starter
+    from interlock.server.core import open_core, postgres
+    from interlock.server.process import serving, until_signalled
+    from interlock.server.registry import save_agents
+    from interlock.state.agent_files import read_agents
+    from interlock.state.specs import dump_spec
+
+    project = load_project(config)
+    settings = load_settings()
+    specs = {slug: dump_spec(spec) for slug, spec in read_agents(agents).items()} if agents else {}
+
+    async def run() -> None:
+        async with open_core(settings, project, address) as core:
+            await starter.install_starter_team(core)
+            await starter.connect_noticeboard(core, settings.public_url or url)
+            await save_agents(core, starter.ORG, specs, by="interlock")
+            async with serving(core, listener, worker=not no_worker):
+                # A shared database means a deployment, whose logs must hold no admin token.
+                you = Caller("you", starter.ORG, ("admin",))
+                token = core.tokens.issue(you) if settings.embedded else None
+                with announced(settings, url):
+                    _greet(url, token, core.clients.models.default)
+                    await until_signalled()
+
+    with postgres(settings) as address:
+        return uvloop.run(run())
+
+
+def _greet(url: str, token: str | None, model: str) -> None:
+    from interlock.nodes.clients.providers import BUILT_IN_MODEL, SMALL_MODEL_NOTICE
+
+    token = token or "$(interlock token --user you --role admin)"
+    click.echo(
+        f"Interlock is serving at {url}\n\n"
+        f"  export TOKEN={token}\n"
+        f'  curl {url}/agent-to-agent/demo/concierge/tasks -H "Authorization: Bearer $TOKEN" '
+        """-H 'Content-Type: application/json' -d '{"message": "What is Interlock?"}'\n\n"""
+        "Or talk in a terminal: interlock chat concierge\n"
+        f"{SMALL_MODEL_NOTICE if model == BUILT_IN_MODEL else f'The default model is {model}.'}"
+    )
+
+
+def _reloading(paths: list[Path | None]) -> None:
+    import watchfiles
+
+    from interlock.state.db.embedded import embedded_postgres
+
+    watched = [path for path in paths if path]
+    if not watched:
+        raise click.UsageError("--reload needs --config or --agents, whose files it watches.")
+    arguments = [argument for argument in sys.argv[1:] if argument != "--reload"]
+    command = shlex.join([sys.executable, "-P", "-m", "interlock.server", *arguments])
+    sources = watchfiles.PythonFilter(extra_extensions=(".json", ".yaml", ".yml", ".md", ".env"))
+    settings = load_settings()
+    with contextlib.ExitStack() as stack:
+        if settings.embedded:  # held here, so that it stays up between restarts
+            stack.enter_context(embedded_postgres(settings.data_dir))
+        watchfiles.run_process(
+            *watched, target=command, target_type="command", watch_filter=sources
+        )
+
+
+@click.command()
+@_config
+def worker(config: Path | None) -> None:
+    """Only execute runs. Start any number, on any machine."""
+    _exit_on_sigterm()
+
+    from interlock.graphs.project import load_project
+    from interlock.server.core import open_core, postgres
+    from interlock.server.process import until_signalled
+    from interlock.server.runs.worker import working
+
+    project = load_project(config)
+    settings = load_settings()
+
+    async def run() -> None:
+        async with open_core(settings, project, address) as core, working(core):
+            click.echo("Interlock is working on runs.")
+            await until_signalled()
+
+    with postgres(settings) as address:
+        uvloop.run(run())
+
+
+@click.command()
+def migrate() -> None:
+    """Bring the database's schema up to date."""
+    from interlock.server.core import postgres
+    from interlock.state.db import migrate as schema
+
+    with postgres(load_settings()) as address:
+        applied = uvloop.run(schema.migrate(address.direct_url))
+    click.echo("".join(f"Applied {name}\n" for name in applied) + "The schema is up to date.")

@@ -1,0 +1,111 @@
+"""What a process builds once at start-up and hands down."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import Any, cast
+
+from langgraph.store.base import TTLConfig
+from langgraph.store.postgres.aio import AsyncPostgresStore
+from langgraph.store.postgres.base import PostgresIndexConfig
+
+from interlock.graphs.compile import Compiler
+from interlock.graphs.loader import load_object
+from interlock.graphs.project import Project
+from interlock.nodes.clients.bundle import Clients, open_clients
+from interlock.server.auth.tokens import Tokens
+from interlock.state.caller import GLOBAL, Caller
+from interlock.state.db.checkpointer import Checkpointer
+from interlock.state.db.embedded import embedded_postgres
+from interlock.state.db.migrate import migrate
+from interlock.state.db.pool import Address, Database, open_database
+from interlock.state.db.signals import Signals
+from interlock.state.secrets import Vault, secret_key
+from interlock.state.settings import Settings
+from interlock.state.stores.items import UserStore
+from interlock.state.stores.threads import Ttl
+
+
+@dataclass(frozen=True)
+class Core:
+    settings: Settings
+    project: Project
+    db: Database
+    signals: Signals
+    tokens: Tokens
+    clients: Clients
+    compiler: Compiler
+    checkpointer: Checkpointer
+    store: AsyncPostgresStore
+
+    def store_of(self, caller: Caller, db: Database | None = None) -> UserStore:
+        return UserStore(self.store, db or self.db, caller)
+
+    @property
+    def default_ttl(self) -> Ttl | None:
+        ttl = self.project.config.checkpointer.ttl
+        return Ttl(ttl.default_ttl, ttl.strategy) if ttl.default_ttl else None
+
+
+@contextmanager
+def postgres(settings: Settings) -> Iterator[Address]:
+    secret_key(settings)  # a missing key is the quicker error to give
+    if settings.database_url is None:
+        with embedded_postgres(settings.data_dir) as url:
+            yield Address(url, url)
+    else:
+        direct = settings.database_direct_url or settings.database_url
+        yield Address(settings.database_url.get_secret_value(), direct.get_secret_value())
+
+
+@asynccontextmanager
+async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    task = asyncio.create_task(work)
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+
+
+@asynccontextmanager
+async def open_core(settings: Settings, project: Project, address: Address) -> AsyncIterator[Core]:
+    key, signals = secret_key(settings), Signals()
+    await migrate(address.direct_url, _store_index(project, None))
+    async with (
+        open_database(address, settings.database_connections) as db,
+        open_clients(settings, db, Vault(key)) as clients,
+        background(signals.listen(address.direct_url)),
+    ):
+        ttl = project.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
+        store = AsyncPostgresStore(
+            db.pool, index=_store_index(project, clients), ttl=cast("TTLConfig", ttl)
+        )
+        compiler = Compiler(db, project.graphs)
+        checkpointer = Checkpointer(db, project.allowed_classes)
+        yield Core(
+            settings, project, db, signals, Tokens(key), clients, compiler, checkpointer, store
+        )
+
+
+def _store_index(project: Project, clients: Clients | None) -> PostgresIndexConfig | None:
+    """`embed` is a function or an embeddings object in a file, or else a `provider:name`."""
+    index = project.config.store.index
+    if index is None:
+        return None
+
+    async def embed(texts: list[str]) -> list[list[float]]:
+        assert clients is not None  # noqa: S101 (a migration embeds nothing)
+        return await (await clients.embedder.model(GLOBAL, index.embed)).aembed_documents(texts)
+
+    in_file = index.embed.rpartition(":")[0].endswith(".py")
+    # Each search covers one user's items. An approximate index would rank everyone's and then
+    # filter, and so miss theirs.
+    config = {
+        "dims": index.dims,
+        "fields": index.fields,
+        "embed": load_object(index.embed, project.root) if in_file else embed,
+        "ann_index_config": {"kind": "flat"},
+    }
+    return cast("PostgresIndexConfig", config)

@@ -1,0 +1,26 @@
+"""The wire protocol of LangGraph's Agent Server."""
+
+from importlib.metadata import version
+from typing import Any
+
+from litestar import Router, get
+
+from interlock.server.doors.langgraph import assistants, crons, runs, state, store, streams, threads
+
+
+@get("/info")
+async def info() -> dict[str, Any]:
+    return {
+        "version": version("interlock"),
+        "langgraph_py_version": version("langgraph"),
+        "flags": {"assistants": True, "crons": True, "langsmith": False, "strict_resume": True},
+        "host": {"kind": "self-hosted"},
+    }
+
+
+_MODULES = (assistants, crons, runs, state, store, streams, threads)
+router = Router(
+    "/",
+    route_handlers=[info, *(handler for module in _MODULES for handler in module.handlers)],
+    tags=["langgraph"],
+)

@@ -1,0 +1,160 @@
+"""/runs/crons"""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+from uuid import UUID, uuid4
+
+from litestar import Response, delete, patch, post
+from litestar.params import FromPath
+from pydantic import field_validator
+
+from interlock.server.core import Core
+from interlock.server.doors.langgraph.bodies import Body, Paged, RunOptions, selected
+from interlock.server.runs.assistants import find_assistant, target_of
+from interlock.server.runs.crons import schedule
+from interlock.server.web import TheCaller, TheCore, json_response
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import NotFoundError
+from interlock.state.runs import RunRequest
+from interlock.state.stores import crons, queue, threads
+from interlock.state.stores.crons import Cron, Filter, SortKey
+
+_OWN_FIELDS = {"schedule", "timezone", "end_time", "enabled", "on_run_completed"}
+
+
+def _view(cron: Cron) -> dict[str, Any]:
+    request = cron.request.model_dump(exclude_defaults=True)
+    renamed = {"subgraphs": "stream_subgraphs", "strategy": "multitask_strategy"}
+    payload = {renamed.get(name, name): value for name, value in request.items()}
+    return cron.model_dump(exclude={"id", "org", "owner", "roles", "request", "job_id"}) | {
+        "cron_id": cron.id,
+        "user_id": cron.owner,
+        "payload": payload | {"assistant_id": cron.assistant_id},
+        "now": datetime.now(UTC),
+    }
+
+
+class Changes(RunOptions):
+    schedule: str | None = None
+    timezone: str | None = None
+    end_time: datetime | None = None
+    enabled: bool = True
+    on_run_completed: Literal["delete", "keep"] = "delete"
+
+    @field_validator("end_time")
+    @classmethod
+    def _in_utc_unless_said(cls, at: datetime | None) -> datetime | None:
+        return at and at.replace(tzinfo=at.tzinfo or UTC)
+
+
+class NewCron(Changes):
+    assistant_id: str
+    schedule: str
+
+
+@post(["/runs/crons", "/threads/{thread_id:uuid}/runs/crons"], status_code=200)
+async def create(
+    data: NewCron, caller: TheCaller, core: TheCore, thread_id: FromPath[UUID | None] = None
+) -> Response[Any]:
+    if thread_id:
+        await threads.get(core.db, caller, thread_id)
+    assistant, now = await find_assistant(core, caller, data.assistant_id), datetime.now(UTC)
+    queue_name = queue.for_target(await target_of(core, caller, assistant))
+    cron = Cron(
+        id=uuid4(),
+        org=caller.org,
+        owner=caller.id,
+        roles=list(caller.roles),
+        assistant_id=assistant.assistant_id,
+        thread_id=thread_id,
+        request=RunRequest.model_validate(
+            {"stream_mode": data.stream_mode} | data.request_fields()
+        ),
+        metadata=data.metadata,
+        created_at=now,
+        updated_at=now,
+        on_run_completed=None if thread_id else data.on_run_completed,
+        **data.model_dump(include=_OWN_FIELDS - {"on_run_completed"}),
+    )
+    return json_response(_view(await core.db.transact(lambda tx: schedule(tx, cron, queue_name))))
+
+
+async def _lock(tx: Transaction, caller: Caller, cron_id: UUID) -> Cron:
+    cron = await crons.lock(tx, cron_id)
+    if not (cron and cron.org == caller.org and (cron.owner == caller.id or caller.is_admin)):
+        raise NotFoundError(f"There is no cron {cron_id}.")
+    return cron
+
+
+@patch("/runs/crons/{cron_id:uuid}")
+async def update(
+    cron_id: FromPath[UUID], data: Changes, caller: TheCaller, core: TheCore
+) -> Response[Any]:
+    async def change(tx: Transaction) -> Cron:
+        cron = await _lock(tx, caller, cron_id)
+        assistant = await find_assistant(core, caller, str(cron.assistant_id))
+        changes = data.model_dump(include=_OWN_FIELDS & data.model_fields_set) | {
+            "request": cron.request.model_copy(update=data.request_fields()),
+            "metadata": cron.metadata | data.metadata,
+            "updated_at": datetime.now(UTC),
+        }
+        # Whoever changes what it runs answers for it: nobody runs their input as another user.
+        if data.request_fields() or cron.owner == caller.id:
+            changes |= {"owner": caller.id, "roles": list(caller.roles)}
+        queue_name = queue.for_target(await target_of(core, caller, assistant))
+        return await schedule(tx, cron.model_copy(update=changes), queue_name)
+
+    return json_response(_view(await core.db.transact(change)))
+
+
+@delete("/runs/crons/{cron_id:uuid}")
+async def remove(cron_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> None:
+    async def unschedule(tx: Transaction) -> None:
+        if job_id := (await _lock(tx, caller, cron_id)).job_id:
+            await queue.withdraw(tx, job_id)
+        await crons.delete(tx, cron_id)
+
+    await core.db.transact(unschedule)
+
+
+class Query(Body):
+    assistant_id: str | None = None
+    thread_id: UUID | None = None
+    enabled: bool | None = None
+    metadata: dict[str, Any] | None = None
+
+    async def filter(self, core: Core, caller: Caller) -> Filter:
+        assistant_id = None
+        if self.assistant_id:
+            try:
+                assistant_id = UUID(self.assistant_id)
+            except ValueError:
+                assistant_id = (await find_assistant(core, caller, self.assistant_id)).assistant_id
+        return Filter(assistant_id, self.thread_id, self.enabled, self.metadata)
+
+
+class Search(Query, Paged):
+    sort_by: SortKey = "created_at"
+
+
+@post("/runs/crons/search", status_code=200)
+async def search(data: Search, caller: TheCaller, core: TheCore) -> Response[Any]:
+    found = await crons.search(
+        core.db,
+        caller,
+        await data.filter(core, caller),
+        by=data.sort_by,
+        descending=data.sort_order == "desc",
+        limit=data.limit,
+        offset=data.offset,
+    )
+    return json_response([selected(_view(cron), data.select) for cron in found])
+
+
+@post("/runs/crons/count", status_code=200)
+async def count(data: Query, caller: TheCaller, core: TheCore) -> int:
+    return await crons.count(core.db, caller, await data.filter(core, caller))
+
+
+handlers = [create, update, remove, search, count]

@@ -1,0 +1,51 @@
+"""From a run's body to a submitted run."""
+
+from uuid import UUID, uuid4
+
+from interlock.server.core import Core
+from interlock.server.doors.langgraph.bodies import RunBody
+from interlock.server.runs.assistants import resolve
+from interlock.server.runs.submit import Submission, submit
+from interlock.state.caller import Caller
+from interlock.state.errors import NotFoundError
+from interlock.state.runs import Run
+from interlock.state.stores import threads
+
+
+async def submission_of(
+    core: Core, caller: Caller, thread_id: UUID | None, body: RunBody, *, streamed: bool
+) -> Submission:
+    thread_id = thread_id or body.thread_id
+    request, answer = body.request(streamed=streamed), body.command and body.command.resume
+    try:
+        target, request = await resolve(core, caller, body.assistant_id, request)
+    except NotFoundError:
+        # A paused task outlives the deletion of its agent.
+        thread = await threads.find(core.db, thread_id) if thread_id and answer else None
+        if not (thread and thread.target and thread.target.agents):
+            raise
+        target = thread.target
+    return Submission(
+        target,
+        request,
+        thread_id or uuid4(),
+        create_thread=thread_id is None or body.if_not_exists == "create",
+        stateless=thread_id is None and body.on_completion == "delete",
+        delay_seconds=body.after_seconds,
+        answer=answer,
+    )
+
+
+async def start(
+    core: Core, caller: Caller, thread_id: UUID | None, body: RunBody, *, streamed: bool
+) -> Run:
+    return await submit(
+        core, caller, await submission_of(core, caller, thread_id, body, streamed=streamed)
+    )
+
+
+def locations(run: Run, reconnect_at: str | None = None) -> dict[str, str]:
+    path = f"/threads/{run.thread_id}/runs/{run.id}"
+    return {"Content-Location": path} | (
+        {"Location": f"{path}/{reconnect_at}"} if reconnect_at else {}
+    )

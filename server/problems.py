@@ -1,0 +1,72 @@
+"""The one place where an error becomes an HTTP status, as RFC 9457 problem details."""
+
+import logging
+from http import HTTPStatus
+from typing import Any
+
+import psycopg
+from langgraph.store.base import InvalidNamespaceError
+from litestar import Request, Response
+from litestar.exceptions import HTTPException, SerializationException, ValidationException
+
+from interlock.state import errors
+from interlock.state.plain import dumps
+
+log = logging.getLogger(__name__)
+
+_STATUSES: dict[type[Exception], int] = {
+    errors.UnauthenticatedError: 401,
+    errors.ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.CheckpointError: 409,
+    errors.StaleError: 412,
+    errors.InvalidError: 422,
+    errors.ModelError: 502,
+    errors.UnavailableError: 503,
+}
+
+
+def _translated(error: Exception) -> Exception:
+    """Say in our terms what a library found wrong with the input."""
+    match error:
+        case ValidationException(extra=[*faults]) if faults:
+            first, *more = (
+                (str(fault.get("key") or ""), str(fault["message"]).removeprefix("Value error, "))
+                for fault in faults
+            )
+            return errors.InvalidError(*first, *more)
+        case ValidationException() | SerializationException() | HTTPException(status_code=400):
+            return errors.InvalidError("", getattr(error, "detail", str(error)))
+        case RecursionError():
+            return errors.InvalidError("", "The input is nested too deeply.")
+        case psycopg.DataError() | psycopg.errors.ProgramLimitExceeded() | InvalidNamespaceError():
+            return errors.InvalidError("", str(error).partition("\n")[0])
+    return error
+
+
+def status_of(error: Exception) -> int:
+    if isinstance(error, HTTPException):
+        return error.status_code
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+
+
+def problem(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+    error = _translated(error)
+    status = status_of(error)
+    detail = error.detail if isinstance(error, HTTPException) else str(error)
+    if status == 500 and not isinstance(error, errors.InterlockError):
+        log.error("%s failed", request.url.path, exc_info=error)
+        detail = "The server failed. Its log has the cause."
+    body = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+    }
+    if isinstance(error, errors.InvalidError):
+        body["errors"] = [{"field": field, "cause": cause} for field, cause in error.faults]
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
+    return Response(
+        dumps(body), status_code=status, headers=headers, media_type="application/problem+json"
+    )

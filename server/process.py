@@ -1,0 +1,68 @@
+"""The life of a process that serves HTTP, executes runs, or both."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Iterator
+
+import uvicorn
+
+from interlock.server.app import create_app
+from interlock.server.core import Core
+from interlock.server.runs.worker import working
+from interlock.state.errors import SetupError
+
+_CLOSING_SECONDS = 5
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # `until_signalled` has them, so that runs drain before streams close
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A stream that ends early is how a stopping server sends its clients elsewhere."""
+    return "without completing response" not in record.getMessage()
+
+
+@contextlib.asynccontextmanager
+async def serving(core: Core, listener: socket.socket, *, worker: bool) -> AsyncIterator[None]:
+    logging.getLogger("uvicorn.error").addFilter(_is_news)
+    config = uvicorn.Config(
+        create_app(core),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=_CLOSING_SECONDS,
+    )
+    server = _Server(config)
+    task = asyncio.create_task(server.serve([listener]))
+    try:
+        async with working(core) if worker else contextlib.nullcontext():
+            while not server.started:
+                if task.done():
+                    raise SetupError(f"The server did not start: {task.exception()}")
+                await asyncio.sleep(0.01)
+            yield
+    finally:
+        core.signals.close()
+        server.should_exit = True
+        await task
+
+
+async def until_signalled() -> None:
+    """Return on SIGTERM or Ctrl-C. A second one ends the process at once, which loses nothing."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    names = (signal.SIGINT, signal.SIGTERM)
+    for name in names:
+        loop.add_signal_handler(name, stop.set)
+    await stop.wait()
+    print("Stopping once the steps in flight have ended.", file=sys.stderr)
+    for name in names:
+        loop.remove_signal_handler(name)
+        signal.signal(name, signal.SIG_DFL)

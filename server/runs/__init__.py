@@ -1,0 +1,1 @@
+"""The one run path: submit, queue, execute, log, follow."""

@@ -1,0 +1,74 @@
+"""Cancelling runs and tasks."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from uuid import UUID
+
+from interlock.server.core import Core
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.runs import CancelAction, Run
+from interlock.state.stores import approvals, checkpoints, runs, threads
+
+
+async def cancel_run(core: Core, caller: Caller, run: Run, action: CancelAction) -> bool:
+    """Stop a run, or withdraw the requests that it paused on. False if there was neither."""
+
+    async def cancel(tx: Transaction) -> bool:
+        await threads.lock(tx, run.thread_id)
+        current = await runs.find(tx, run.id)
+        if current is None:
+            return False
+        waits = any(a.task_id == run.task_id for a in await approvals.pending(tx, run.thread_id))
+        if current.ended and not (current.paused and waits):
+            return False
+        await _cancel(tx, caller, run, [] if current.ended else [current], action)
+        return True
+
+    return await core.db.transact(cancel)
+
+
+@asynccontextmanager
+async def cancelling_if_left(
+    core: Core, caller: Caller, run: Run, *, enabled: bool
+) -> AsyncIterator[None]:
+    """Cancel the run if its client disconnects inside the block."""
+    try:
+        yield
+    except (asyncio.CancelledError, GeneratorExit):
+        current = await runs.find(core.db, run.id) if enabled else None
+        if current and not current.ended:
+            await cancel_run(core, caller, run, "interrupt")
+        raise
+
+
+async def cancel_task(core: Core, caller: Caller, run: Run) -> None:
+    async def cancel(tx: Transaction) -> None:
+        await threads.lock(tx, run.thread_id)
+        active = [
+            each for each in await runs.active(tx, run.thread_id) if each.task_id == run.task_id
+        ]
+        await _cancel(tx, caller, run, active, "interrupt")
+
+    await core.db.transact(cancel)
+
+
+async def _cancel(
+    tx: Transaction, caller: Caller, run: Run, active: list[Run], action: CancelAction
+) -> None:
+    reason = f"Cancelled by {caller.id}."
+    for each in active:
+        await runs.cancel(tx, each, action, reason)
+    await approvals.withdraw_task(tx, run, caller.id, reason)
+    await threads.settle_status(tx, run.thread_id)
+
+
+async def delete_thread(tx: Transaction, thread_id: UUID) -> None:
+    """Nothing of it remains but the audit trail."""
+    if await threads.lock(tx, thread_id):
+        for run in await runs.active(tx, thread_id):
+            await runs.cancel(tx, run, "interrupt", "The thread was deleted.")
+        # The runs go first: that fences their workers, whose last writes then go too.
+        await threads.delete(tx, thread_id)
+        await checkpoints.delete(tx, thread_id)

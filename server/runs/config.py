@@ -1,0 +1,74 @@
+"""The config that a graph runs or is read under."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+from uuid import UUID
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.runtime import Runtime
+from langgraph.store.base import BaseStore
+
+from interlock.graphs.loader import RUNTIME_KEY
+from interlock.state.caller import Caller
+from interlock.state.db.checkpointer import CHECKPOINTER_KEY
+from interlock.state.runs import Target
+
+CHECKPOINT_KEYS = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
+_RESERVED = frozenset(
+    {"thread_id", "run_id", "task_id", "assistant_id", "graph_id", *CHECKPOINT_KEYS}
+)
+
+
+def unreserved(values: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What a client may set: no key that the server or LangGraph relies on."""
+    return {
+        key: value
+        for key, value in (values or {}).items()
+        if key not in _RESERVED and not key.startswith(("__", "langgraph_"))
+    }
+
+
+@dataclass(frozen=True)
+class AuthUser(Mapping[str, Any]):
+    """The caller, in the form that graphs written for LangGraph's server expect."""
+
+    identity: str
+    display_name: str
+    org: str
+    permissions: tuple[str, ...]
+    is_authenticated: bool = True
+
+    def __getitem__(self, key: str) -> Any:
+        return vars(self)[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
+
+    def __len__(self) -> int:
+        return len(vars(self))
+
+
+def graph_config(
+    caller: Caller,
+    target: Target,
+    thread_id: UUID | None,
+    checkpointer: BaseCheckpointSaver[str],
+    store: BaseStore,
+    given: Mapping[str, Any] | None = None,
+) -> RunnableConfig:
+    given = given or {}
+    names = {"assistant_id": str(target.assistant_id), "graph_id": target.name}
+    if thread_id:
+        names["thread_id"] = str(thread_id)
+    configurable = {
+        **unreserved(given.get("configurable")),
+        **names,
+        "langgraph_auth_user": AuthUser(caller.id, caller.id, caller.org, caller.roles),
+        "langgraph_auth_user_id": caller.id,
+        CHECKPOINTER_KEY: checkpointer,
+        RUNTIME_KEY: Runtime(store=store),
+    }
+    metadata = unreserved(given.get("metadata")) | names
+    return cast("RunnableConfig", {**given, "configurable": configurable, "metadata": metadata})

@@ -1,0 +1,64 @@
+"""A cron has one timer at a time. Firing submits the run and sets the next, in one commit."""
+
+import logging
+from datetime import UTC, datetime
+from uuid import UUID, uuid4
+from zoneinfo import ZoneInfo
+
+from croniter import CroniterError, croniter
+
+from interlock.server.core import Core
+from interlock.server.runs.assistants import resolve
+from interlock.server.runs.submit import Submission, submit_within
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.stores import crons, queue
+from interlock.state.stores.crons import Cron
+
+log = logging.getLogger(__name__)
+
+
+def _next_time(cron: Cron) -> datetime | None:
+    try:
+        zone = ZoneInfo(cron.timezone) if cron.timezone else UTC
+    except (KeyError, ValueError, OSError):
+        raise InvalidError("timezone", "must be an IANA name, such as Europe/Paris") from None
+    try:
+        at: datetime = croniter(cron.schedule, datetime.now(zone)).get_next(datetime)
+    except (CroniterError, ValueError) as error:
+        raise InvalidError("schedule", f"is not a cron expression: {error}") from None
+    return at if cron.enabled and (cron.end_time is None or at <= cron.end_time) else None
+
+
+async def schedule(tx: Transaction, cron: Cron, queue_name: str) -> Cron:
+    """Save it, with a timer for its next time from now. Times that were missed are skipped."""
+    at = _next_time(cron)
+    if cron.job_id:
+        await queue.withdraw(tx, cron.job_id)
+    job_id = at and await queue.set_timer(tx, "cron", at, queue_name, id=cron.id)
+    cron = cron.model_copy(update={"next_run_date": at, "job_id": job_id})
+    await crons.save(tx, cron)
+    return cron
+
+
+async def fire_cron(core: Core, tx: Transaction, cron_id: UUID, job_id: int) -> None:
+    cron = await crons.lock(tx, cron_id)
+    if cron is None or cron.job_id != job_id:
+        return
+    queue_name = queue.DEFAULT
+    try:
+        metadata = cron.metadata | {"cron_id": str(cron.id)}
+        request = cron.request.model_copy(update={"metadata": metadata})
+        target, request = await resolve(core, cron.caller, str(cron.assistant_id), request)
+        queue_name = queue.for_target(target)
+        submission = Submission(
+            target,
+            request,
+            cron.thread_id or uuid4(),
+            create_thread=cron.thread_id is None,
+            stateless=cron.on_run_completed == "delete",
+        )
+        await submit_within(core, tx, cron.caller, submission)
+    except (NotFoundError, ConflictError) as error:
+        log.warning("The cron %s skips a run: %s", cron.id, error)
+    await schedule(tx, cron, queue_name)

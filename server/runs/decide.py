@@ -1,0 +1,187 @@
+"""The one place where a policy is enforced. Every door's vote comes through `vote`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID, uuid4
+
+from interlock.server.core import Core
+from interlock.state.approvals import Approval, Status
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import (
+    ConflictError,
+    ForbiddenError,
+    InterlockError,
+    InvalidError,
+)
+from interlock.state.plain import as_text
+from interlock.state.policy import Decision
+from interlock.state.runs import Run, RunRequest, Target
+from interlock.state.schemas import misfit
+from interlock.state.stores import approvals, audit, runs, threads
+from interlock.state.stores.threads import Thread
+
+_SETTLES: dict[str, Status] = {"reject": "rejected", "respond": "responded"}
+
+
+@dataclass
+class RefusedError(Exception):
+    """Carries a refusal out of its transaction, which rolls back, to where it is audited."""
+
+    approval: Approval
+    error: InterlockError
+
+
+@asynccontextmanager
+async def auditing_refusals(core: Core, caller: Caller) -> AsyncIterator[None]:
+    try:
+        yield
+    except RefusedError as refused:
+        subject, reason = refused.approval.id, str(refused.error)
+        await audit.record(
+            core.db, caller.org, caller.id, "approval.refused", subject, reason=reason
+        )
+        raise refused.error from None
+
+
+async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decision) -> Approval:
+    """Record one vote. The run goes on by itself once the policy is met."""
+    found = await approvals.get(core.db, approval_id)
+    if found.org != caller.org:
+        raise approvals.unknown(approval_id)
+
+    async def cast(tx: Transaction) -> Approval:
+        thread = await threads.lock(tx, found.thread_id)
+        approval, run_id = await approvals.get(tx, approval_id), uuid4()
+        if thread and await vote(tx, caller, approval, decision, run_id):
+            answer = {approval.interrupt_id or "": resume_value(approval, decision)}
+            await resume_task(core, tx, thread, approval, answer, run_id, by=caller.id)
+        return await approvals.get(tx, approval_id)
+
+    async with auditing_refusals(core, caller):
+        return await core.db.transact(cast)
+
+
+async def vote(
+    tx: Transaction, caller: Caller, approval: Approval, decision: Decision, resume_run: UUID
+) -> bool:
+    """True if this vote settles the approval. The caller holds the thread's lock."""
+    if not approval.visible_to(caller):
+        raise RefusedError(approval, approvals.unknown(approval.id))
+    if not approval.decidable_by(caller):
+        raise RefusedError(approval, ForbiddenError(_who_decides(approval, caller)))
+    earlier = approval.vote_of(caller.id)
+    if earlier and (earlier.type, earlier.args) == (decision.type, decision.args):
+        if decision.type != "respond" or earlier.message == decision.message:
+            return False
+    if conflict := _conflict(approval, decision):
+        raise RefusedError(approval, ConflictError(conflict))
+    _check(approval, decision)
+    await approvals.add_vote(tx, approval, caller.id, decision)
+    # A draft is for those who may decide, and the audit trail has other readers.
+    args = None if approval.kind == "review" else decision.args
+    detail = {"type": decision.type, "message": decision.message, "args": args}
+    await audit.record(tx, caller.org, caller.id, "approval.decided", approval.id, **detail)
+    status = _SETTLES.get(decision.type, "approved")
+    if status == "approved":
+        standing = (v.decided_by for v in approval.votes if v.round == approval.round)
+        agreed = {caller.id, *(() if decision.type == "edit" else standing)}
+        if approval.policy and len(agreed) < approval.policy.quorum:
+            return False
+    said = as_text(decision.args) if status == "responded" and decision.args else decision.message
+    await approvals.settle(tx, approval, status, said, resume_run)
+    return True
+
+
+def _who_decides(approval: Approval, caller: Caller) -> str:
+    policy = approval.policy
+    if policy is None:
+        return "Only the thread's owner or an admin may answer this."
+    if caller.id == approval.requested_by and not policy.allow_requester:
+        return "You asked for this, and its policy needs someone else to decide."
+    who = [*(f"the role {role}" for role in policy.roles), *(f"the user {u}" for u in policy.users)]
+    return f"You may not decide this approval. It needs {' or '.join(who)}."
+
+
+def _conflict(approval: Approval, decision: Decision) -> str | None:
+    if approval.status != "pending":
+        return f"The approval {approval.id} is already {approval.status}."
+    policy = approval.policy
+    if approval.overdue and policy and (policy.on_timeout == "reject" or approval.escalated):
+        return f"The approval {approval.id} has passed its deadline."
+    if decision.digest not in {None, approval.digest}:
+        return f"The approval {approval.id} was edited after you read it. Read it again."
+    return None
+
+
+def _check(approval: Approval, decision: Decision) -> None:
+    if decision.type not in approval.allowed_decisions:
+        raise InvalidError("type", f"must be one of {', '.join(approval.allowed_decisions)} here")
+    if decision.type == "edit" and approval.args_schema:
+        if problem := misfit(decision.args, approval.args_schema):
+            raise InvalidError("args", problem)
+
+
+def resume_value(approval: Approval, decision: Decision) -> Any:
+    """What `interrupt()` returns. Our own gates ignore it and read the stored decision."""
+    asked = approval.action["args"].get("value") if approval.kind == "input" else None
+    if isinstance(asked, dict) and isinstance(requests := asked.get("action_requests"), list):
+        each = decision.model_dump(include={"type", "message"}, exclude_none=True)
+        return decision.args or {"decisions": [each] * len(requests)}
+    if approval.kind == "input" and decision.type == "respond":
+        return decision.message if decision.args is None else decision.args
+    return decision.type != "reject"
+
+
+async def resume_task(
+    core: Core,
+    tx: Transaction,
+    thread: Thread,
+    approval: Approval,
+    answers: dict[str, Any],
+    run_id: UUID,
+    *,
+    by: str,
+    changes: dict[str, Any] | None = None,
+) -> Run:
+    """Go on as the user who asked, on the versions that the task began with."""
+    previous = await runs.latest_of_task(tx, approval.task_id)
+    target: Target | None = previous.target if previous else thread.target
+    if target is None:
+        raise ConflictError(f"The thread {thread.id} has no graph to resume.")
+    for graph in target.graphs if by else ():
+        core.compiler.code_graph(graph)
+    changes = dict(changes or {})
+    command = {**(changes.pop("command", None) or {}), **({"resume": answers} if answers else {})}
+    fresh = {"input": None, "checkpoint": None, "strategy": "enqueue", "command": command or None}
+    request = (previous.request if previous else RunRequest()).model_copy(update=changes | fresh)
+    return await runs.insert(
+        tx,
+        run_id,
+        thread.id,
+        task_id=approval.task_id,
+        caller=approval.requester,
+        submitted_by=by,
+        target=target,
+        request=request,
+    )
+
+
+async def pass_deadline(core: Core, tx: Transaction, approval_id: UUID) -> None:
+    found = await approvals.find(tx, approval_id)
+    thread = found and await threads.lock(tx, found.thread_id)
+    approval = await approvals.find(tx, approval_id)
+    if not (thread and approval and approval.policy and approval.status == "pending"):
+        return
+    if approval.policy.on_timeout == "escalate" and not approval.escalated:
+        await approvals.escalate(tx, approval)
+        await audit.record(tx, approval.org, None, "approval.escalated", approval.id)
+        return
+    run_id = uuid4()
+    await approvals.settle(tx, approval, "expired", None, run_id)
+    await audit.record(tx, approval.org, None, "approval.expired", approval.id)
+    await resume_task(
+        core, tx, thread, approval, {approval.interrupt_id or "": False}, run_id, by=""
+    )

@@ -1,0 +1,208 @@
+"""One attempt at one run. This holds the product's only top-level `astream` call."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphDrained
+from langgraph.runtime import RunControl
+from langgraph.types import StateSnapshot
+
+from interlock.graphs.compile import COMPILER_KEY
+from interlock.graphs.loader import Compiled
+from interlock.nodes.scope import SCOPE_KEY, Scope
+from interlock.server.core import Core
+from interlock.server.runs.config import graph_config, unreserved
+from interlock.server.runs.finish import finish
+from interlock.server.runs.log import RunLog
+from interlock.server.runs.snapshots import command_of, interrupts_of, open_interrupt_ids, output_of
+from interlock.state.db.checkpointer import RunCheckpointer
+from interlock.state.db.journal import Journal
+from interlock.state.errors import CheckpointError, FencedError, InterlockError
+from interlock.state.plain import clean_text
+from interlock.state.runs import Run
+from interlock.state.stores import checkpoints, runs, threads
+from interlock.state.stores.queue import Claim
+from interlock.state.stores.runs import Outcome
+
+log = logging.getLogger(__name__)
+
+MAX_TAKEOVERS = 10
+_ERROR_CHARACTERS = 4000
+
+
+class Execution:
+    def __init__(
+        self, core: Core, journal: Journal, checkpointer: RunCheckpointer, claim: Claim
+    ) -> None:
+        self.run = run = claim.run
+        self.control = RunControl()
+        self._core = core
+        self._db = db = core.db.patient()
+        self._claim = claim
+        self._log = RunLog(journal, run, claim.last_seq)
+        self._streaming: asyncio.Task[None] | None = None
+        self._stopped = False
+        self._graph: Compiled | None = None
+        store = core.store_of(run.caller, db)
+        self._config = graph_config(
+            run.caller, run.target, run.thread_id, checkpointer.fenced(run.fence), store,
+            run.request.config,
+        )  # fmt: skip
+        self._config["metadata"] |= unreserved(run.request.metadata) | {"run_id": str(run.id)}
+        self._config["configurable"] |= {
+            "run_id": str(run.id),
+            SCOPE_KEY: Scope(run, db, journal, core.clients, self._log.emit),
+            COMPILER_KEY: core.compiler,
+        }
+
+    def stop(self) -> None:
+        """Leave the graph now. The run's row then says whether that was a cancel."""
+        if not self._stopped and self._streaming:
+            self._streaming.cancel()
+        self._stopped = True
+
+    async def execute(self) -> None:
+        """Returns without ending the run if it is for another attempt to go on with."""
+        async with AsyncExitStack() as stack:
+            self._streaming = asyncio.create_task(self._stream(stack))
+            await asyncio.wait([self._streaming])
+            error = None if self._streaming.cancelled() else self._streaming.exception()
+            if isinstance(error, GraphDrained | FencedError):
+                return
+            try:
+                await self._log.flush()
+            except FencedError:
+                return
+            await self._conclude(error, cut_short=self._streaming.cancelled() or self._skipped)
+
+    @property
+    def _skipped(self) -> bool:
+        return self.run.cancel_action is not None
+
+    async def _stream(self, stack: AsyncExitStack) -> None:
+        run, request = self.run, self.run.request
+        self._log.emit("metadata", {"run_id": run.id, "attempt": run.attempt})
+        self._graph = graph = await stack.enter_async_context(
+            self._core.compiler.open(
+                run.target, self._config, "threads.create_run", request.context
+            )
+        )
+        if self._skipped:
+            return
+        if run.takeovers > MAX_TAKEOVERS:
+            raise InterlockError(f"{run.takeovers} workers died while they had this run.")
+        start = await self._starting_point(graph)
+        if start is not None:
+            async with aclosing(cast("Any", self._parts(graph, *start))) as parts:
+                async for namespace, mode, data in parts:
+                    await self._log.add(namespace, mode, data)
+
+    async def _starting_point(self, graph: Compiled) -> tuple[Any, RunnableConfig] | None:
+        """A retry never gives the graph what an earlier attempt has already saved."""
+        run, request = self.run, self.run.request
+        command = dict(request.command or {})
+        if run.attempt > 1 or "resume" in command:
+            state = await graph.aget_state(self._config, subgraphs=True)
+            if (state.metadata or {}).get("run_id") == str(run.id) and "resume" not in command:
+                return None, self._config
+            if "resume" in command:
+                still_open = open_interrupt_ids(state)
+                answers = {k: v for k, v in command.pop("resume").items() if k in still_open}
+                if not answers and run.attempt == 1:
+                    await self._check_nodes(graph)
+                    return None  # the thread moved on while this run waited
+                command |= {"resume": answers} if answers else {}
+            if run.command_applied:
+                command = {key: command[key] for key in command.keys() & {"resume"}}
+        config = self._config.copy()
+        config["configurable"] = config["configurable"] | (request.checkpoint or {})
+        return (command_of(command) if command else request.input), config
+
+    async def _check_nodes(self, graph: Compiled) -> None:
+        for node in await checkpoints.paused_nodes(self._db, self.run.thread_id):
+            if node not in graph.nodes:
+                raise CheckpointError(
+                    f"The thread is paused in the node {node!r}, which {self.run.target.name} no "
+                    "longer has. The checkpoint is kept: restore the node to go on."
+                )
+
+    async def _parts(
+        self, graph: Compiled, given: Any, config: RunnableConfig
+    ) -> AsyncIterator[tuple[tuple[str, ...], str, Any]]:
+        request = self.run.request
+        options: dict[str, Any] = {
+            "context": request.context,
+            "stream_mode": self._log.graph_modes,
+            "subgraphs": self._log.subgraphs,
+            "output_keys": graph.output_channels,
+            "interrupt_before": request.interrupt_before,
+            "interrupt_after": request.interrupt_after,
+            # An action's idempotency key comes from its checkpoint, which must be saved first.
+            "durability": "sync" if self.run.target.agents else request.durability,
+            "control": self.control,
+        }
+        root: tuple[Any, ...] = () if self._log.subgraphs else ((),)
+        if "events" not in request.stream_mode:
+            async with aclosing(cast("Any", graph.astream(given, config, **options))) as stream:
+                async for part in stream:
+                    yield *root, *part
+            return
+        async for event in graph.astream_events(given, config, version="v2", **options):
+            yield (), "events", event
+            if event["event"] == "on_chain_stream" and not event["parent_ids"]:
+                yield *root, *event["data"]["chunk"]
+
+    async def _conclude(self, error: BaseException | None, *, cut_short: bool) -> None:
+        run = self.run
+        if cut_short and not self._stopped and not self._skipped:
+            error, cut_short = InterlockError("The graph cancelled itself."), False
+        if error and not isinstance(error, InterlockError):
+            log.error("Run %s of %s failed", run.id, run.target.name, exc_info=error)
+        recheck = cut_short
+        while True:
+            if recheck:
+                current = await runs.find(self._db, run.id)
+                if not (current and current.fence == run.fence and current.status == "running"):
+                    return
+                if not current.cancel_action:
+                    return  # stopped for a drain
+                run = current
+            outcome = await self._outcome(run, error, cut_short=cut_short)
+            events = self._log.closing_events() if outcome.status == "success" else []
+            if await finish(self._core, run, outcome, events, self._claim.thread_status):
+                return
+            recheck = True
+
+    async def _outcome(self, run: Run, error: BaseException | None, *, cut_short: bool) -> Outcome:
+        if run.cancel_action == "rollback":
+            await self._db.transact(lambda tx: checkpoints.roll_back(tx, run))
+        elif not (error or cut_short or self._log.interrupted) and self._log.values is not None:
+            return Outcome("success", "idle", self._log.values)
+        failure = None if error is None else _failure(error)
+        state = None if isinstance(error, CheckpointError) else await self._state()
+        if state is None or self._graph is None:
+            thread = await threads.find(self._db, run.thread_id)
+            waiting = thread.interrupts if thread else {}
+            return Outcome("error" if failure else "interrupted", "error", None, waiting, failure)
+        values = output_of(self._graph, state)
+        if run.cancel_action and (cut_short or state.next or run.cancel_action == "rollback"):
+            return Outcome("interrupted", "idle", values)
+        if failure:
+            return Outcome("error", "error", values, interrupts_of(state, failed=True), failure)
+        status: threads.ThreadStatus = "interrupted" if state.next else "idle"
+        return Outcome("success", status, values, interrupts_of(state))
+
+    async def _state(self) -> StateSnapshot | None:
+        try:
+            return await self._graph.aget_state(self._config) if self._graph else None
+        except Exception:
+            log.exception("Cannot read thread %s", self.run.thread_id)
+            return None
+
+
+def _failure(error: BaseException) -> dict[str, str]:
+    return {"error": type(error).__name__, "message": clean_text(str(error))[:_ERROR_CHARACTERS]}

@@ -1,0 +1,70 @@
+"""Ending a run. Its status, its last events and its approvals commit together."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, HumanMessage
+
+from interlock.server.core import Core
+from interlock.state.db.pool import Transaction
+from interlock.state.plain import plain
+from interlock.state.runs import Event, Run
+from interlock.state.stores import approvals, messages, queue, runs
+from interlock.state.stores.runs import Outcome
+
+
+async def finish(
+    core: Core, run: Run, outcome: Outcome, events: Sequence[Event], thread_was: str
+) -> bool:
+    """False if the run was cancelled meanwhile, or is no longer this attempt's."""
+    db, origin = core.db.patient(), core.signals.origin
+    said = _transcript(run, outcome.values) if run.target.agents or run.request.mode else []
+    plain_end = outcome.thread_status == thread_was == "idle" and outcome.status == "success"
+
+    async def with_the_rest(tx: Transaction) -> bool:
+        if not await runs.finish(tx, run, outcome, events, origin=origin):
+            return False
+        if not plain_end:
+            await approvals.match_interrupts(
+                tx, run.thread_id, outcome.interrupts, run.caller, run.task_id, run.target.name
+            )
+        if said:
+            await messages.append(tx, run.thread_id, run.task_id, said)
+        if run.request.webhook:
+            await queue.set_timer(tx, "webhook", None, id=run.id)
+        return True
+
+    if plain_end and not said and not run.request.webhook:
+        done = await runs.finish(db, run, outcome, events, origin=origin)
+    else:
+        done = await db.transact(with_the_rest)
+    if not done:
+        core.signals.publish(run.id)  # the commit may have gone through and its reply been lost
+        return False
+    ended = dataclasses.replace(
+        run,
+        status=outcome.status,
+        paused=outcome.paused,
+        output=plain(outcome.output),
+        error=outcome.error,
+    )
+    for parcel in (*events, ended):
+        core.signals.publish(run.id, parcel)
+    return True
+
+
+def _transcript(run: Run, values: Any) -> list[dict[str, Any]]:
+    found = values.get("messages") if isinstance(values, dict) else None
+    return [
+        {
+            "id": message.id,
+            "kind": "question" if isinstance(message, HumanMessage) else "response",
+            "sender": run.caller.id
+            if isinstance(message, HumanMessage)
+            else message.response_metadata.get("resolvedBy", run.target.name),
+            "content": message.text,
+        }
+        for message in (found if isinstance(found, list) else ())
+        if isinstance(message, HumanMessage | AIMessage) and message.id and message.text
+    ]

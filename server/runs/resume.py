@@ -1,0 +1,137 @@
+"""A resume command from a LangGraph client: bound to its interrupts, and counted as votes.
+
+Left unbound, a resume that arrives twice would answer the next interrupt too.
+"""
+
+import re
+from typing import Any
+from uuid import UUID
+
+from interlock.server.core import Core
+from interlock.server.runs.decide import RefusedError, resume_task, vote
+from interlock.state.approvals import Approval
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import ConflictError, ForbiddenError, InterlockError, InvalidError
+from interlock.state.policy import Decision
+from interlock.state.runs import Run, RunRequest, Target
+from interlock.state.stores import approvals, checkpoints, runs, threads
+from interlock.state.stores.threads import Thread
+
+_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
+_SHAPE = '{"decisions": [{"type": "approve" | "reject" | "edit" | "respond"}]}'
+
+
+async def resume(
+    core: Core,
+    tx: Transaction,
+    caller: Caller,
+    thread: Thread,
+    answer: Any,
+    target: Target,
+    request: RunRequest,
+    run_id: UUID,
+) -> Run:
+    pending = await approvals.pending(tx, thread.id)
+    owns = thread.visible_to(caller)
+    if not (owns or any(approval.decidable_by(caller) for approval in pending)):
+        raise await _turned_away(tx, caller, thread, pending)
+    if not pending:
+        return await _past_a_breakpoint(tx, caller, thread, target, request, run_id)
+    bound = _bind(answer, pending)
+    first = bound[0][0]
+    is_requester = owns and caller.id == first.requested_by
+    await _check_request(tx, thread, target, request, is_requester=is_requester)
+    answers = {}
+    for approval, value in bound:
+        if await vote(tx, caller, approval, _decision(approval, value), run_id):
+            answers[approval.interrupt_id or ""] = value
+    # Whoever answers for another chooses what is streamed to them, and nothing else.
+    chosen = request.model_fields_set if is_requester else {"stream_mode", "subgraphs"}
+    changes = {name: getattr(request, name) for name in chosen}
+    if not answers:  # short of the quorum: the run reports the interrupt again
+        changes["command"] = None
+    return await resume_task(
+        core, tx, thread, first, answers, run_id, by=caller.id, changes=changes
+    )
+
+
+async def _turned_away(
+    tx: Transaction, caller: Caller, thread: Thread, pending: list[Approval]
+) -> Exception:
+    for approval in await approvals.recent(tx, thread.id):
+        if approval.decidable_by(caller):
+            told = ConflictError(f"The approval {approval.id} is already {approval.status}.")
+            return RefusedError(approval, told)
+    unknown = threads.unknown(thread.id)
+    return RefusedError(pending[0], unknown) if pending else unknown
+
+
+async def _past_a_breakpoint(
+    tx: Transaction,
+    caller: Caller,
+    thread: Thread,
+    target: Target,
+    request: RunRequest,
+    run_id: UUID,
+) -> Run:
+    """A static breakpoint asks nothing, so a resume only continues."""
+    if thread.status != "interrupted" or thread.interrupts or await runs.active(tx, thread.id):
+        error: InterlockError = ConflictError(
+            "No interrupt on this thread waits for an answer: it was answered or withdrawn."
+        )
+        latest = await approvals.recent(tx, thread.id)
+        raise RefusedError(latest[0], error) if latest else error
+    return await runs.insert(
+        tx,
+        run_id,
+        thread.id,
+        task_id=run_id,
+        caller=caller,
+        submitted_by=caller.id,
+        target=target,
+        request=request,
+    )
+
+
+def _bind(answer: Any, pending: list[Approval]) -> list[tuple[Approval, Any]]:
+    waiting = {approval.interrupt_id or "": approval for approval in pending}
+    if isinstance(answer, dict) and answer and all(map(_INTERRUPT_ID.fullmatch, answer)):
+        if taken := answer.keys() - waiting.keys():
+            raise ConflictError(f"The interrupt {min(taken)} does not wait for an answer.")
+        return [(waiting[interrupt_id], value) for interrupt_id, value in answer.items()]
+    if len(pending) > 1:
+        cause = f"several interrupts wait, so map answers to their ids: {', '.join(waiting)}"
+        raise InvalidError("command.resume", cause)
+    return [(pending[0], answer)]
+
+
+async def _check_request(
+    tx: Transaction, thread: Thread, target: Target, request: RunRequest, *, is_requester: bool
+) -> None:
+    if thread.target and thread.target.name != target.name:
+        raise ConflictError(f"The thread is paused in {thread.target.name}, not in {target.name}.")
+    if request.command and (target.agents or not is_requester):
+        raise ForbiddenError("This resume cannot carry `update` or `goto`. Send it alone.")
+    at = request.checkpoint or {}
+    if at.get("checkpoint_id"):
+        if at["checkpoint_id"] != await checkpoints.head(
+            tx, thread.id, at.get("checkpoint_ns", "")
+        ):
+            raise ConflictError(
+                "That checkpoint's interrupt was answered. To answer it differently, run from "
+                "the checkpoint without a command, and resume when it pauses again."
+            )
+
+
+def _decision(approval: Approval, value: Any) -> Decision:
+    if approval.kind == "input":
+        return Decision(type="respond", args={"value": value})
+    match value:
+        case {"decisions": [{"type": "edit", "edited_action": dict(edited), **rest}]}:
+            if edited.get("name", approval.action["name"]) != approval.action["name"]:
+                raise InvalidError("edited_action.name", "an edit changes the arguments only")
+            return Decision.parse({**rest, "type": "edit", "args": edited.get("args")})
+        case {"decisions": [dict(decision)]}:
+            return Decision.parse(decision)
+    raise InvalidError("command.resume", f"an approval is answered with {_SHAPE}")

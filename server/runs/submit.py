@@ -1,0 +1,120 @@
+"""Submitting a run: authorise it, and write the run and its job in one transaction."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import UUID, uuid4
+
+from psycopg.errors import UniqueViolation
+
+from interlock.server.core import Core
+from interlock.server.runs.decide import auditing_refusals
+from interlock.server.runs.resume import resume
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import ConflictError, NotFoundError
+from interlock.state.runs import Run, RunRequest, Target
+from interlock.state.stores import approvals, queue, runs, threads
+from interlock.state.stores.threads import Thread
+
+
+@dataclass(frozen=True)
+class Submission:
+    target: Target
+    request: RunRequest
+    thread_id: UUID = field(default_factory=uuid4)
+    create_thread: bool = False
+    stateless: bool = False
+    run_id: UUID = field(default_factory=uuid4)
+    """Submitting an id again returns its run and starts nothing."""
+    delay_seconds: float = 0
+    answer: Any = None
+    """A resume value as the client sent it, not yet bound to an interrupt."""
+
+
+async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
+    try:
+        async with auditing_refusals(core, caller):
+            return await core.db.transact(lambda tx: submit_within(core, tx, caller, submission))
+    except (UniqueViolation, ConflictError):
+        # Also reached when a commit went through and its reply was lost.
+        run = await runs.find(core.db, submission.run_id)
+        if run is None:
+            raise
+        if (run.caller.org, run.submitted_by) != (caller.org, caller.id):
+            raise NotFoundError(f"There is no task {run.id} of yours; use another id.") from None
+        return run
+
+
+async def submit_within(core: Core, tx: Transaction, caller: Caller, submission: Submission) -> Run:
+    thread = await _lock_thread(core, tx, caller, submission)
+    target, request = submission.target, submission.request
+    if submission.answer is not None:
+        return await resume(
+            core, tx, caller, thread, submission.answer, target, request, submission.run_id
+        )
+    if not thread.visible_to(caller):
+        raise threads.unknown(thread.id)
+    await _make_way(tx, caller, thread, request)
+    task_id = submission.run_id
+    if previous := await _continued(tx, caller, thread, submission):
+        task_id, target = previous.task_id, previous.target
+        request = request.model_copy(update={"mode": previous.request.mode})
+    run = await runs.insert(
+        tx,
+        submission.run_id,
+        thread.id,
+        task_id=task_id,
+        caller=caller,
+        submitted_by=caller.id,
+        target=target,
+        request=request,
+        delayed=submission.delay_seconds > 0,
+    )
+    if submission.delay_seconds > 0:
+        at = datetime.now(UTC) + timedelta(seconds=submission.delay_seconds)
+        await queue.set_timer(tx, "start", at, id=run.id)
+    return run
+
+
+async def _lock_thread(
+    core: Core, tx: Transaction, caller: Caller, submission: Submission
+) -> Thread:
+    thread = None
+    if submission.create_thread:
+        thread = await threads.create(
+            tx, caller, submission.thread_id, ttl=core.default_ttl, stateless=submission.stateless
+        )
+    thread = thread or await threads.lock(tx, submission.thread_id)
+    if thread is None or thread.org != caller.org:
+        raise threads.unknown(submission.thread_id)
+    return thread
+
+
+async def _make_way(tx: Transaction, caller: Caller, thread: Thread, request: RunRequest) -> None:
+    if request.strategy != "enqueue":
+        for run in await runs.active(tx, thread.id):
+            if request.strategy == "reject":
+                raise ConflictError(f"The thread is busy with run {run.id}. Wait, or cancel it.")
+            await runs.cancel(tx, run, request.strategy, "A newer run took its place.")
+    if request.input is not None and thread.interrupts:
+        await approvals.withdraw_thread(tx, thread.id, caller.id, "A new message superseded it.")
+
+
+async def _continued(
+    tx: Transaction, caller: Caller, thread: Thread, submission: Submission
+) -> Run | None:
+    """The run whose task, and whose pinned versions, this one carries on.
+
+    Anything that steers the thread starts a new task on today's versions. Otherwise an old
+    thread would be a way round a gate that has been added since.
+    """
+    request = submission.request
+    if request.input is not None or request.command or request.checkpoint or not thread.task_id:
+        return None
+    previous = await runs.latest_of_task(tx, thread.task_id)
+    same = previous and (previous.caller.id, previous.target.name) == (
+        caller.id,
+        submission.target.name,
+    )
+    return previous if same else None

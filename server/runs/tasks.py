@@ -1,0 +1,179 @@
+"""Tasks: one message to an agent, across all the runs that its pauses split it into."""
+
+from collections.abc import AsyncIterator
+from typing import Any, Literal, NamedTuple
+from uuid import UUID
+
+import orjson
+from langchain_core.messages import AIMessage, convert_to_messages
+from pydantic import BaseModel
+
+from interlock.server.core import Core
+from interlock.server.runs.follow import follow, wait
+from interlock.server.runs.views import approval_view
+from interlock.state.caller import Caller
+from interlock.state.errors import NotFoundError
+from interlock.state.plain import as_text
+from interlock.state.runs import Event, Run
+from interlock.state.stores import approvals, model_calls, runs, threads
+
+TaskStatus = Literal["running", "input_required", "completed", "rejected", "failed", "cancelled"]
+
+
+class Task(BaseModel):
+    task_id: UUID
+    conversation_id: UUID
+    user_id: str
+    mode: str
+    status: TaskStatus
+    content: str | None
+    artifact: None = None
+    approvals: list[UUID]
+    error: str | None
+    metadata: dict[str, Any]
+
+
+class Update(NamedTuple):
+    """One event of a task's stream."""
+
+    id: str
+    """Numbers joined by "-", which rise through the stream and are the same on every replay."""
+    name: str
+    data: Any
+
+
+async def latest_run(core: Core, caller: Caller, task_id: UUID) -> Run:
+    run = await runs.latest_of_task(core.db, task_id)
+    thread = run and await threads.find(core.db, run.thread_id)
+    if not (run and thread and thread.visible_to(caller)):
+        raise NotFoundError(f"There is no task {task_id}.")
+    return run
+
+
+async def describe(core: Core, run: Run) -> Task:
+    """The task as this run, its latest, leaves it."""
+    pending = []
+    if run.paused:
+        waiting = await approvals.pending(core.db, run.thread_id)
+        pending = [approval.id for approval in waiting if approval.task_id == run.task_id]
+        if not pending:  # withdrawn, or decided since the run was read
+            latest = await runs.latest_of_task(core.db, run.task_id)
+            if latest and latest.id != run.id:
+                return await describe(core, latest)
+    answer = _answer(run.output) if run.status == "success" and not run.paused else None
+    metadata: dict[str, Any] = {"usage": await model_calls.usage(core.db, run.task_id)}
+    if answer:
+        metadata |= {k: v for k, v in answer.response_metadata.items() if "resolvedBy" in k}
+    if isinstance(run.output, dict) and run.output.get("sticky_agents"):
+        metadata["current_sub_agent"] = run.output["sticky_agents"][0]
+    return Task(
+        task_id=run.task_id,
+        conversation_id=run.thread_id,
+        user_id=run.caller.id,
+        mode=run.request.mode or "converse",
+        status=_status(run, answer, waits=bool(pending)),
+        content=str(answer.text) if answer else None,
+        approvals=pending,
+        error=(run.error["message"] or run.error["error"]) if run.error else None,
+        metadata=metadata,
+    )
+
+
+def _status(run: Run, answer: AIMessage | None, *, waits: bool) -> TaskStatus:
+    if not run.ended:
+        return "running"
+    if run.status == "error":
+        return "failed"
+    if answer:
+        return "rejected" if answer.response_metadata.get("rejected") else "completed"
+    at_a_breakpoint = run.paused and "__interrupt__" not in (run.output or {})
+    return "input_required" if waits or at_a_breakpoint else "cancelled"
+
+
+def _answer(output: Any) -> AIMessage:
+    """A graph in code that has no messages answers with its output as JSON."""
+    messages = output.get("messages") if isinstance(output, dict) else None
+    if not (messages and isinstance(messages, list)):
+        return AIMessage(as_text(output))
+    last = messages[-1]
+    if isinstance(last, dict) and "content" in last:
+        if (last.get("type") or last.get("role")) in {"human", "user"}:
+            return AIMessage("")
+        return AIMessage(last["content"], response_metadata=last.get("response_metadata", {}))
+    return AIMessage(convert_to_messages([last])[0].content)
+
+
+async def settle(core: Core, run: Run) -> Task:
+    """Wait until the task ends or pauses."""
+    while True:
+        task = await describe(core, await wait(core, run))
+        if task.status != "running":
+            return task
+        run = await runs.latest_of_task(core.db, run.task_id) or run
+
+
+async def updates(core: Core, caller: Caller, task_id: UUID) -> AsyncIterator[Update | None]:
+    """The task's stream from its start until it ends or pauses, with None as a heartbeat.
+
+    The tokens since the last `reset` add up to the task's content.
+    """
+    teller, runs_told = _Teller(), 0
+    while chain := (await runs.of_task(core.db, task_id))[runs_told:]:
+        ended = None
+        for run in chain:
+            runs_told += 1
+            async for item in follow(core, run.id):
+                if isinstance(item, Run):
+                    ended = item
+                    continue
+                yield None
+                for event in item:
+                    for number, told in enumerate(teller.tell(event)):
+                        yield Update(f"{runs_told}-{event.seq}-{number}", *told)
+        if ended is None:
+            return
+        task = await describe(core, ended)
+        if task.status == "running":
+            continue
+        closing = teller.complete(task.content)
+        for approval_id in task.approvals:
+            approval = await approvals.get(core.db, approval_id)
+            closing.append(("approval", approval_view(approval, caller)))
+        for number, told in enumerate([*closing, ("done", task)]):
+            yield Update(f"{runs_told + 1}-0-{number}", *told)
+        return
+
+
+class _Teller:
+    def __init__(self) -> None:
+        self._message: str | None = None
+        self._said: list[str] = []
+
+    def tell(self, event: Event) -> list[tuple[str, Any]]:
+        if event.name in {"route", "step"}:
+            return [(event.name, orjson.Fragment(event.data))]
+        if event.name.partition("|")[0] != "messages":
+            return []
+        chunk, _ = orjson.loads(event.data)
+        content = chunk["content"] if chunk.get("type") == "AIMessageChunk" else ""
+        text = content if isinstance(content, str) else str(AIMessage(content).text)
+        if not text:
+            return []
+        # A new message starts over: the one before it was cut off, or was not the answer.
+        restart = self._reset() if chunk["id"] != self._message else []
+        self._message = chunk["id"]
+        self._said.append(text)
+        return [*restart, ("token", {"text": text})]
+
+    def _reset(self) -> list[tuple[str, Any]]:
+        said, self._said = self._said, []
+        return [("reset", {})] if said else []
+
+    def complete(self, content: str | None) -> list[tuple[str, Any]]:
+        """An answer that no model streamed, such as a call's result, comes as one token."""
+        if content is None:
+            return []
+        said = "".join(self._said)
+        restart = [] if content.startswith(said) else self._reset()
+        rest = content if restart else content[len(said) :]
+        return [*restart, ("token", {"text": rest})] if rest else restart

@@ -1,0 +1,72 @@
+"""Runs and approvals as clients see them."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from interlock.state.approvals import Approval, Kind, Status, Vote
+from interlock.state.caller import Caller
+from interlock.state.errors import InvalidError
+from interlock.state.policy import ApprovalPolicy
+from interlock.state.runs import Run
+from interlock.state.templates import render, template_values
+
+
+def run_view(run: Run) -> dict[str, Any]:
+    request = run.request
+    return {
+        "run_id": run.id,
+        "thread_id": run.thread_id,
+        "assistant_id": run.target.assistant_id,
+        "status": run.status,
+        "created_at": run.created_at,
+        "updated_at": run.updated_at,
+        "multitask_strategy": request.strategy,
+        "cancel_reason": run.cancel_reason,
+        "metadata": request.metadata
+        | {"graph_id": run.target.name, "assistant_id": run.target.assistant_id},
+        "kwargs": request.model_dump(exclude={"metadata", "strategy", "mode"}),
+    }
+
+
+class ApprovalView(BaseModel):
+    id: UUID
+    status: Status
+    kind: Kind
+    agent: str
+    thread_id: UUID
+    task_id: UUID
+    interrupt_id: str | None
+    requested_by: str
+    action: dict[str, Any]
+    preview: Any
+    """What exactly will happen, with the arguments filled in."""
+    args_schema: dict[str, Any] | None
+    digest: str | None
+    policy: ApprovalPolicy | None
+    escalated: bool
+    decisions: list[Vote]
+    allowed_decisions: list[str]
+    """Empty unless this caller can decide it now."""
+    message: str | None
+    created_at: datetime
+    expires_at: datetime | None
+    settled_at: datetime | None
+
+
+def approval_view(approval: Approval, caller: Caller) -> ApprovalView:
+    decides = approval.decidable_by(caller)
+    shown: dict[str, Any] = {"decisions": approval.votes, "allowed_decisions": []}
+    if decides and approval.status == "pending":
+        shown["allowed_decisions"] = approval.allowed_decisions
+    if approval.kind == "review" and not decides:
+        shown["action"], shown["digest"] = {"name": approval.action["name"], "args": {}}, None
+        shown["decisions"] = [vote.model_copy(update={"args": None}) for vote in approval.votes]
+    try:
+        values = template_values(approval.action, approval.requester)
+        shown["preview"] = render(approval.preview, values)
+    except InvalidError as error:
+        shown["preview"] = {"error": str(error)}
+    return ApprovalView(**dict(approval) | shown)

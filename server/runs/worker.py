@@ -1,0 +1,156 @@
+"""The worker: claims jobs, executes them, and hands them back when it stops."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
+
+from psycopg.errors import ForeignKeyViolation
+
+from interlock.server.core import Core, background
+from interlock.server.runs.execute import Execution
+from interlock.server.runs.heartbeat import Heartbeat
+from interlock.server.runs.timers import fire, sweep_store, sweep_threads
+from interlock.state.db.checkpointer import RunCheckpointer
+from interlock.state.db.journal import Journal
+from interlock.state.db.signals import CANCELS, JOBS
+from interlock.state.errors import UnavailableError
+from interlock.state.stores import queue, runs
+from interlock.state.stores.queue import Claim
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5  # for timers; a new run is signalled
+_TEND_SECONDS = 2.0
+_CLAIM_AT_ONCE = 32
+
+
+@contextlib.asynccontextmanager
+async def working(core: Core) -> AsyncIterator["Worker"]:
+    """Execute runs until the block ends, then drain."""
+    worker = Worker(core)
+    worker.heartbeat.start()
+    try:
+        async with background(worker.journal.run()), background(worker.tend()):
+            try:
+                async with background(sweep_threads(core)), background(sweep_store(core)):
+                    claiming = asyncio.create_task(worker.claim())
+                    try:
+                        yield worker
+                    finally:
+                        worker.draining = True
+                        core.signals.publish(JOBS)
+                        await asyncio.wait([claiming], timeout=2)
+                        claiming.cancel()
+            finally:
+                await worker.drain()
+    finally:
+        await asyncio.to_thread(worker.heartbeat.end)
+
+
+class Worker:
+    def __init__(self, core: Core) -> None:
+        loop = asyncio.get_running_loop()
+        self._core = core
+        self._db = core.db.patient()
+        self._queues = [queue.DEFAULT, *map(queue.for_graph, core.project.graphs)]
+        self.journal = Journal(core.db, core.signals)
+        self._checkpointer = RunCheckpointer(core.db, self.journal, core.project.allowed_classes)
+        self._jobs: dict[asyncio.Task[None], tuple[int, Execution | None]] = {}
+        # A job that is claimed and not yet in `_jobs` would look abandoned.
+        self._books = asyncio.Lock()
+        self.draining = False
+        self.heartbeat = Heartbeat(
+            core.db.address.url,
+            core.settings.takeover_seconds,
+            lambda: loop.call_soon_threadsafe(self._wake),
+        )
+
+    def _wake(self) -> None:
+        self._core.signals.publish(JOBS)
+        self._core.signals.publish(CANCELS)
+
+    async def claim(self) -> None:
+        with self._core.signals.watch(JOBS) as watch:
+            while not self.draining:
+                most = min(self._core.settings.concurrency - len(self._jobs), _CLAIM_AT_ONCE)
+                if not most or await self._claim_some(most) < most:
+                    await watch.wait(_POLL_SECONDS)
+
+    async def _claim_some(self, most: int) -> int:
+        worker_id = self.heartbeat.worker_id
+        if worker_id is None:
+            return 0
+        async with self._books:
+            try:
+                jobs = await queue.claim(self._db, worker_id, self._queues, most)
+            except ForeignKeyViolation:  # taken for dead; the heartbeat registers again
+                return 0
+            except Exception:
+                log.exception("Cannot claim jobs")
+                return 0
+            for job in jobs:
+                if isinstance(job, Claim):
+                    execution = Execution(self._core, self.journal, self._checkpointer, job)
+                    self._start(job.run.job_id or 0, execution, execution.execute())
+                else:
+                    self._start(job.job_id, None, fire(self._core, job))
+        return len(jobs)
+
+    def _start(
+        self, job: int, execution: Execution | None, work: Coroutine[Any, Any, None]
+    ) -> None:
+        task = asyncio.create_task(work)
+        self._jobs[task] = job, execution
+        task.add_done_callback(self._forget)
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        """A job that has not ended is now an orphan, and goes back on the queue."""
+        if len(self._jobs) == self._core.settings.concurrency:
+            self._core.signals.publish(JOBS)
+        job, _ = self._jobs.pop(task)
+        if self.draining:
+            self._core.signals.publish(CANCELS)
+        if not task.cancelled() and task.exception():
+            log.error("Job %s failed and will be tried again", job, exc_info=task.exception())
+
+    @property
+    def _executions(self) -> list[Execution]:
+        return [execution for _, execution in self._jobs.values() if execution]
+
+    async def tend(self) -> None:
+        """Stop the runs that are cancelled or lost, and requeue those that nobody has."""
+        with self._core.signals.watch(CANCELS) as watch:
+            while True:
+                await watch.wait(_TEND_SECONDS)
+                try:
+                    if held := self._executions:
+                        unwanted = await runs.to_stop(self._db, [each.run.fence for each in held])
+                        for execution in held:
+                            if execution.run.fence in unwanted:
+                                execution.stop()
+                    await self._requeue()
+                except Exception:
+                    log.exception("Cannot tend the queue")
+
+    async def _requeue(self) -> None:
+        async with self._books:
+            held = [job for job, _ in self._jobs.values()]
+            await queue.requeue_orphans(self._db, self.heartbeat.worker_id or 0, held)
+
+    async def drain(self) -> None:
+        """Let each run finish its step, for a while, and hand it to another worker."""
+        self.draining = True
+        for execution in self._executions:
+            execution.control.request_drain()
+        if self._jobs:
+            await asyncio.wait(self._jobs, timeout=self._core.settings.drain_seconds)
+        for execution in self._executions:
+            execution.stop()
+        if self._jobs:
+            await asyncio.wait(self._jobs, timeout=2)
+        for task in list(self._jobs):
+            task.cancel()
+        with contextlib.suppress(TimeoutError, UnavailableError):
+            await asyncio.wait_for(self._requeue(), 2)

@@ -1,0 +1,34 @@
+"""The starter team in `demo`. Its one action posts to a noticeboard in this server's own store."""
+
+from pathlib import Path
+
+from interlock.server.core import Core
+from interlock.state.agent_files import read_agents
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.stores import agents, connections, milestones
+from interlock.state.stores.connections import ConnectionSpec
+
+ORG = "demo"
+LEADER = "concierge"
+_TEN_YEARS = 10 * 365 * 24 * 3600
+
+
+async def install_starter_team(core: Core) -> None:
+    """Once per database: what a user then changes or deletes stays that way."""
+
+    async def install(tx: Transaction) -> None:
+        if await milestones.reach(tx, "starter team"):
+            await agents.save(tx, ORG, read_agents(Path(__file__).parent), by="interlock")
+
+    await core.db.transact(install)
+
+
+async def connect_noticeboard(core: Core, url: str) -> None:
+    """At every start, because the server's address can change."""
+    token = core.tokens.issue(Caller("noticeboard", ORG), _TEN_YEARS)
+    spec = ConnectionSpec(kind="http", url=f"{url}/store", headers={"X-Api-Key": token})
+    vault = core.clients.vault
+    await core.db.transact(
+        lambda tx: connections.save(tx, vault, ORG, "noticeboard", spec, by=None)
+    )

@@ -1,0 +1,21 @@
+type: api
+name: Noticeboard
+description: Reads out the notices that have been posted
+reports_to: concierge
+skills:
+  - name: read
+    description: Show the noticeboard
+    examples:
+      - What is on the noticeboard?
+      - Show me the latest notices
+      - Are there any announcements?
+      - List what has been posted
+http:
+  connection: noticeboard
+  method: POST
+  path: /items/search
+  idempotent: true
+  body: {namespace_prefix: [shared, notices]}
+  response: >-
+    join(`"\n"`, items[].join('', ['- ', value.text, ' (', value.by, ')']))
+    || 'The noticeboard is empty.'

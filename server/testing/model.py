@@ -1,0 +1,102 @@
+"""A model that says what a test tells it to, as an OpenAI-compatible server on loopback."""
+
+import json
+import re
+import threading
+from collections import deque
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+Reply = str | dict[str, Any]
+Step = Reply | Callable[[dict[str, Any]], Reply]
+
+
+class ScriptedModel:
+    """Answers each request with the next step: text, a dict (as JSON) or a function of it.
+
+    A request that the script did not expect gets an error, and fails `check`.
+    """
+
+    def __init__(self) -> None:
+        self.requests: list[dict[str, Any]] = []
+        """The body of every request so far."""
+        self._steps: deque[Step] = deque()
+        self._faults: list[str] = []
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def say(self, *steps: Step) -> None:
+        self._steps.extend(steps)
+
+    def check(self) -> None:
+        """Fail if a step is unused or a request was unexpected, and start afresh."""
+        faults = [*self._faults, *(f"unused step: {step!r}" for step in self._steps)]
+        self._steps.clear()
+        self._faults.clear()
+        self.requests.clear()
+        if faults:
+            raise AssertionError("The scripted model had " + "; ".join(faults))
+
+    def _reply(self, request: dict[str, Any]) -> str | None:
+        self.requests.append(request)
+        try:
+            step = self._steps.popleft()
+            reply = step(request) if callable(step) else step
+        except Exception as error:
+            cause = "no step left" if isinstance(error, IndexError) else repr(error)
+            self._faults.append(f"an unexpected request ({cause}): {request['messages'][-1:]}")
+            return None
+        return reply if isinstance(reply, str) else json.dumps(reply)
+
+    def _handler(self) -> type[BaseHTTPRequestHandler]:
+        reply = self._reply
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self) -> None:
+                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                text = reply(request)
+                kind, body = _response(request, text)
+                self.send_response(400 if text is None else 200)
+                self.send_header("Content-Type", kind)
+                self.end_headers()
+                self.wfile.write(body.encode())
+
+            def log_message(self, *_: Any) -> None:
+                pass
+
+        return Handler
+
+
+def _response(request: dict[str, Any], text: str | None) -> tuple[str, str]:
+    if text is None:
+        return "application/json", json.dumps({"error": {"message": "The script has no answer."}})
+    words = re.findall(r"\S+\s*|\s+", text)
+    asked = sum(len(str(message.get("content")).split()) for message in request["messages"])
+    usage = {
+        "prompt_tokens": asked,
+        "completion_tokens": len(words),
+        "total_tokens": asked + len(words),
+    }
+    head = {"id": "scripted", "model": request["model"], "created": 0}
+    if not request.get("stream"):
+        choice = {
+            "index": 0,
+            "message": {"role": "assistant", "content": text},
+            "finish_reason": "stop",
+        }
+        return "application/json", json.dumps(head | {"choices": [choice], "usage": usage})
+    deltas = [{"role": "assistant", "content": word} for word in words or [""]]
+    chunks: list[dict[str, Any]] = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
+    chunks.append({"choices": [], "usage": usage})
+    events = [*(json.dumps(head | chunk) for chunk in chunks), "[DONE]"]
+    return "text/event-stream", "".join(f"data: {event}\n\n" for event in events)
