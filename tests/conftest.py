@@ -1,0 +1,47 @@
+"""Most tests share one server on real Postgres, each in an organisation of its own."""
+
+from pathlib import Path
+
+import pytest
+from support.api import Org
+from support.service import Service
+
+from interlock.server.testing import Server
+
+CONFIG = Path(__file__).parent / "project" / "langgraph.json"
+
+
+@pytest.fixture(scope="session")
+def model_env(_interlock_model):
+    return {
+        "INTERLOCK_MODEL": "openai:scripted",
+        "INTERLOCK_EMBEDDINGS": "none",
+        "OPENAI_BASE_URL": _interlock_model.url,
+    }
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, model_env):
+    with Server(tmp_path_factory.mktemp("shared"), ["--config", str(CONFIG)], model_env) as server:
+        yield server
+
+
+@pytest.fixture
+def org(server):
+    return Org(server)
+
+
+@pytest.fixture
+def admin(org):
+    return org.admin
+
+
+@pytest.fixture
+def model(scripted_model):
+    return scripted_model
+
+
+@pytest.fixture
+def service():
+    with Service() as service:
+        yield service

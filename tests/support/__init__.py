@@ -1,0 +1,1 @@
+"""What the tests share: API clients, and fakes of what lies outside."""

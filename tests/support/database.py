@@ -1,0 +1,26 @@
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+
+from interlock.state.db.embedded import embedded_postgres
+
+
+@contextmanager
+def database_of(server):
+    """A connection to a server's embedded Postgres, to see what it has stored."""
+    with (
+        embedded_postgres(Path(server.env["INTERLOCK_DATA_DIR"])) as url,
+        psycopg.connect(url, autocommit=True) as conn,
+    ):
+        yield conn
+
+
+def everything_stored(conn):
+    """Every row of every table as text, with bytea values readable."""
+    conn.execute("SET bytea_output = escape")
+    tables = conn.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").fetchall()
+    return {
+        table: "\n".join(row for (row,) in conn.execute(f'SELECT t::text FROM "{table}" t'))
+        for (table,) in tables
+    }

@@ -1,0 +1,63 @@
+"""Somebody else's HTTP API, on loopback."""
+
+import json
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Call:
+    method: str
+    path: str
+    headers: object
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+class Service:
+    """Records every call. `handler(call)` returns (status, body) or (status, body, headers).
+
+    A handler that returns None hangs up without an answer.
+    """
+
+    def __init__(self):
+        self.calls = []
+        self.handler = lambda call: (200, {"result": {"text": "done"}})
+        service = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def answer(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                call = Call(self.command, self.path, self.headers, body)
+                service.calls.append(call)
+                if (reply := service.handler(call)) is None:
+                    return
+                status, body, headers = (*reply, {})[:3]
+                body = body if isinstance(body, bytes) else json.dumps(body).encode()
+                self.send_response(status)
+                for name, value in ({"Content-Type": "application/json"} | headers).items():
+                    self.send_header(name, value)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+            do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.handle_error = lambda *_: None  # a killed caller breaks the pipe
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
