@@ -210,3 +210,26 @@ CREATE TRIGGER audit_is_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON audit
 -- Without it, finding each thread's next job is quadratic in the length of the queue.
 CREATE INDEX procrastinate_jobs_by_lock ON procrastinate_jobs (lock, id)
     WHERE status IN ('todo', 'doing');
+
+-- A function, because each of its statements takes a new snapshot. One statement could fetch a
+-- job that was committed after it began, and not see that job's run.
+CREATE FUNCTION claim_jobs(queues varchar[], worker bigint, most integer)
+RETURNS TABLE (
+    job bigint, task_name text, args jsonb, attempts integer,
+    run runs, last_seq integer, thread_status text
+) LANGUAGE plpgsql AS $$
+BEGIN
+    FOR claimed IN 1..most LOOP
+        SELECT next.id, next.task_name, next.args, next.attempts INTO job, task_name, args, attempts
+        FROM procrastinate_fetch_job_v2(queues, worker) next;
+        EXIT WHEN job IS NULL;
+        run := NULL;
+        IF task_name = 'run' THEN
+            UPDATE runs SET status = 'running', attempt = attempt + 1, updated_at = now()
+            WHERE id = (args ->> 'id')::uuid AND status || '' = 'pending' RETURNING * INTO run;
+            SELECT coalesce(max(seq), 0) INTO last_seq FROM events WHERE run_id = run.id;
+            SELECT status INTO thread_status FROM threads WHERE id = run.thread_id;
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END $$;

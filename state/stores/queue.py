@@ -70,23 +70,8 @@ async def set_timer(
 
 async def claim(sql: Sql, worker: int, queues: Sequence[str], most: int) -> list[Claim | Timer]:
     rows = await sql.all(
-        """WITH RECURSIVE job AS (
-            SELECT 1 AS n, first.id, first.task_name, first.args, first.attempts
-            FROM procrastinate_fetch_job_v2(%(queues)s::varchar[], %(worker)s::bigint) first
-        UNION ALL
-            SELECT job.n + 1, next.id, next.task_name, next.args, next.attempts
-            FROM (SELECT * FROM job WHERE id IS NOT NULL AND n < %(most)s OFFSET 0) job,
-                procrastinate_fetch_job_v2(%(queues)s::varchar[], %(worker)s::bigint + 0 * n) next
-        ), run AS (
-            UPDATE runs SET status = 'running', attempt = attempt + 1, updated_at = now()
-            WHERE status || '' = 'pending'
-                AND id = ANY(ARRAY(SELECT (args ->> 'id')::uuid FROM job WHERE task_name = 'run'))
-            RETURNING *
-        )
-        SELECT job.id AS job, job.task_name, job.args, job.attempts, run.*,
-            (SELECT coalesce(max(seq), 0) FROM events WHERE run_id = run.id) AS last_seq,
-            (SELECT status FROM threads WHERE id = run.thread_id) AS thread_status
-        FROM job LEFT JOIN run ON run.job_id = job.id WHERE job.id IS NOT NULL""",
+        """SELECT job, task_name, args, attempts, last_seq, thread_status, (run).*
+        FROM claim_jobs(%(queues)s::varchar[], %(worker)s::bigint, %(most)s::int)""",
         queues=list(queues),
         worker=worker,
         most=most,
