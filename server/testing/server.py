@@ -1,4 +1,4 @@
-"""A real `interlock serve` in a child process."""
+"""A real `interlock serve` or `interlock worker` in a child process."""
 
 import os
 import re
@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 _START_SECONDS = 120
 
 
-class Server:
-    """Serves on a free port, with its own Postgres in `data_dir`, until it is stopped.
+class Process:
+    """A command of Interlock's, with its own Postgres in `data_dir`, until it is stopped.
 
     It takes no Interlock or OpenAI setting from the environment: only those in `env`.
     """
+
+    _greeting: str
 
     def __init__(
         self, data_dir: Path, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None
@@ -28,10 +30,10 @@ class Server:
         own = ("INTERLOCK_", "OPENAI_")
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(own)}
         self.env |= {"INTERLOCK_DATA_DIR": str(data_dir), **(env or {})}
-        self.url = ""
         self._arguments = arguments
         self._data_dir = data_dir
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._launched_at = 0
         self.process: subprocess.Popen[bytes]
 
     def __enter__(self) -> Self:
@@ -48,24 +50,55 @@ class Server:
         size = os.fstat(self._log.fileno()).st_size
         return os.pread(self._log.fileno(), size, 0).decode(errors="replace")
 
+    def _command(self) -> list[str]:
+        raise NotImplementedError
+
     def start(self) -> None:
-        """Also after `stop`, or after the process was killed: then on the same port."""
-        port, before = self.url.rpartition(":")[2] or "0", len(self.output)
-        command = [sys.executable, "-P", "-m", "interlock.server", "serve", "--port", port]
+        """Also after `stop`, or after the process was killed."""
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self) -> None:
+        self._launched_at = len(self.output)
+        command = [sys.executable, "-P", "-m", "interlock.server", *self._command()]
         self.process = subprocess.Popen(
             [*command, *self._arguments], env=self.env, stdout=self._log, stderr=self._log
         )
+
+    def wait_until_ready(self) -> re.Match[str]:
         deadline = time.monotonic() + _START_SECONDS
-        while not (found := re.search(r"serving at (\S+)\n", self.output[before:])):
+        while not (found := re.search(self._greeting, self.output[self._launched_at :])):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop()
-                raise RuntimeError(f"Interlock did not start:\n{self.output[before:]}")
+                raise RuntimeError(f"Interlock did not start:\n{self.output[self._launched_at :]}")
             time.sleep(0.05)
-        self.url = found[1]
+        return found
 
     def stop(self) -> None:
         self.process.terminate()
         self.process.wait()
+
+
+class Worker(Process):
+    _greeting = "working on runs"
+
+    def _command(self) -> list[str]:
+        return ["worker"]
+
+
+class Server(Process):
+    """Serves on a free port, and on the same one when it is started again."""
+
+    _greeting = r"serving at (\S+)\n"
+    url = ""
+
+    def _command(self) -> list[str]:
+        return ["serve", "--port", self.url.rpartition(":")[2] or "0"]
+
+    def wait_until_ready(self) -> re.Match[str]:
+        found = super().wait_until_ready()
+        self.url = found[1]
+        return found
 
     def token(self, user: str = "tester", *roles: str, org: str = "demo") -> str:
         # pytest imports this module for every project, so the rest waits until it is needed.

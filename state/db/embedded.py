@@ -27,11 +27,11 @@ _USER = "interlock"
 @contextmanager
 def embedded_postgres(data_dir: Path) -> Iterator[str]:
     """Start the server or attach to the running one, and yield its connection string."""
-    cluster = _Cluster(data_dir / "postgres", stored_secret(data_dir / "postgres_password"))
+    server = Postmaster(data_dir / "postgres", stored_secret(data_dir / "postgres_password"))
     with (data_dir / "users.lock").open("w") as users:
         with _exclusive(data_dir / "postgres.lock"):
             fcntl.flock(users, fcntl.LOCK_SH)
-            url = cluster.running() or cluster.start()
+            url = server.running() or server.start()
         try:
             yield url
         finally:
@@ -42,7 +42,7 @@ def embedded_postgres(data_dir: Path) -> Iterator[str]:
                 except BlockingIOError:
                     pass
                 else:
-                    cluster.stop()
+                    server.stop()
                     fcntl.flock(users, fcntl.LOCK_UN)
 
 
@@ -60,7 +60,9 @@ def _installed() -> Path:
     return Path(spec.origin).parent.parent
 
 
-class _Cluster:
+class Postmaster:
+    """The Postgres server of one data folder, on a private socket."""
+
     def __init__(self, home: Path, password: str) -> None:
         self.home = home
         self.password = password
@@ -100,13 +102,16 @@ class _Cluster:
                 self._copy_binaries(scratch)
             if not self.home.exists():
                 self._initialise(scratch)
-            options = f"-c listen_addresses= -c port=5432 -k {scratch / 'socket'}"
-            start = ["start", "--timeout=600", "--log=server.log", "-o", options]
-            self._run(scratch, self.home, "pg_ctl", *start)
+            self._launch(scratch)
         except BaseException:
             shutil.rmtree(scratch, ignore_errors=True)
             raise
         return self._url(scratch)
+
+    def _launch(self, scratch: Path) -> None:
+        options = f"-c listen_addresses= -c port=5432 -k {scratch / 'socket'}"
+        start = ["start", "--timeout=600", "--log=server.log", "-o", options]
+        self._run(scratch, self.home, "pg_ctl", *start)
 
     def stop(self) -> None:
         if (scratch := self._scratch()) and self.running():

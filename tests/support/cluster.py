@@ -1,0 +1,123 @@
+"""Several servers and workers on one outside Postgres, and ways to break each of them."""
+
+import secrets
+import signal
+import socket
+from contextlib import ExitStack, contextmanager
+
+import psycopg
+from psycopg.conninfo import make_conninfo
+
+from interlock.server.testing.server import Server, Worker
+from interlock.state.db.embedded import Postmaster
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Postgres(Postmaster):
+    """A Postgres that no Interlock process owns, and whose address outlasts a restart."""
+
+    def __init__(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        super().__init__(folder / "postgres", secrets.token_hex())
+
+    def __enter__(self):
+        self.url = self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def connect(self):
+        return psycopg.connect(self.url, autocommit=True)
+
+    def new_database(self):
+        name = f"db_{secrets.token_hex(4)}"
+        with self.connect() as conn:
+            conn.execute(f"CREATE DATABASE {name}")
+        return make_conninfo(self.url, dbname=name)
+
+    @contextmanager
+    def down(self, *, crash=False):
+        """Stop it for the block. After a crash it has to recover from its log."""
+        scratch, mode = self._scratch(), "immediate" if crash else "fast"
+        self._run(scratch, self.home, "pg_ctl", "stop", f"--mode={mode}")
+        try:
+            yield
+        finally:
+            self._launch(scratch)
+
+    def drop_connections(self):
+        with self.connect() as conn:
+            conn.execute(
+                """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"""
+            )
+
+
+def kill(member):
+    member.process.kill()
+    member.process.wait()
+
+
+def freeze(member):
+    member.process.send_signal(signal.SIGSTOP)
+
+
+def thaw(member):
+    member.process.send_signal(signal.SIGCONT)
+
+
+class Cluster:
+    """`serve --no-worker` and `worker` processes that start at once on a new database."""
+
+    def __init__(self, postgres, config=None, *, servers=2, workers=2, env=None):
+        self.postgres = postgres
+        self.database_url = postgres.new_database()
+        self.env = {
+            "INTERLOCK_DATABASE_URL": self.database_url,
+            "INTERLOCK_SECRET_KEY": secrets.token_hex(32),
+            "INTERLOCK_ALLOW_HOSTS": "127.0.0.1",
+            "INTERLOCK_EMBEDDINGS": "none",
+            **(env or {}),
+        }
+        unused, graphs = postgres.home.with_name("unused"), ["--config", str(config)] * bool(config)
+        self.servers = [Server(unused, ["--no-worker", *graphs], self.env) for _ in range(servers)]
+        self.workers = [Worker(unused, graphs, self.env) for _ in range(workers)]
+        self.members = [*self.servers, *self.workers]
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            for member in self.members:
+                member.launch()
+                stack.push(member)
+                stack.callback(kill, member)
+            for member in self.members:
+                member.wait_until_ready()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def connect(self):
+        return psycopg.connect(self.database_url, autocommit=True)
+
+    def heal(self):
+        """Thaw the frozen, and start again those that have ended."""
+        for member in self.members:
+            thaw(member)
+            if member.process.poll() is not None:
+                member.launch()
+        for member in self.members:
+            member.wait_until_ready()
+
+    def worker(self, pid):
+        return next(worker for worker in self.workers if worker.process.pid == pid)
+
+    @property
+    def output(self):
+        return "\n".join(f"--- {each.process.pid}\n{each.output}" for each in self.members)
