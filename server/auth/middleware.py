@@ -1,5 +1,8 @@
 """Every route needs a token, unless it is declared with `opt=PUBLIC`."""
 
+from typing import Any
+
+from litestar.enums import ScopeType
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from interlock.server.auth.tokens import Tokens
@@ -19,12 +22,28 @@ def _token(scope: Scope) -> str:
     return found.strip().decode("latin-1")
 
 
+async def _refuse_handshake(send: Send) -> None:
+    """Left to Litestar, a WebSocket without a token would be closed with a bare 403."""
+    headers = [(b"www-authenticate", b"Bearer")]
+    start: Any = {"type": "websocket.http.response.start", "status": 401, "headers": headers}
+    body: Any = {"type": "websocket.http.response.body", "body": b""}
+    await send(start)
+    await send(body)
+
+
 def authenticate(app: ASGIApp, tokens: Tokens) -> ASGIApp:
+    """A browser's preflight never gets here: the CORS middleware answers it before routing."""
+
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if not (scope["route_handler"].opt.get("public") or scope.get("method") == "OPTIONS"):
-            scope["user"] = tokens.verify(_token(scope))
+        if not scope["route_handler"].opt.get("public"):
+            try:
+                scope["user"] = tokens.verify(_token(scope))
+            except UnauthenticatedError:
+                if scope["type"] == ScopeType.WEBSOCKET:
+                    return await _refuse_handshake(send)
+                raise
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:
             raise InvalidError("", "The URL holds a NUL; remove it.")
-        await app(scope, receive, send)
+        return await app(scope, receive, send)
 
     return guarded
