@@ -60,9 +60,7 @@ def send_request(call: HttpCall) -> Perform:
         scope = current_scope()
         caller, clients = scope.run.caller, scope.clients
         try:
-            connection = await connections.unseal(
-                scope.db, clients.vault, caller.org, call.connection, "http"
-            )
+            connection = await scope.connection(call.connection, "http")
             client = clients.outbound.client(trusted=connection.trusted)
             request = _request(client, call, connection, template_values(action, caller), key)
         except (InterlockError, httpx2.InvalidURL) as error:

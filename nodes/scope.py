@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import astuple, dataclass
+from functools import partial
 from typing import Any, Protocol
 
 from langgraph.config import get_config
@@ -15,7 +16,7 @@ from interlock.state.db.pool import Database
 from interlock.state.errors import InterlockError
 from interlock.state.runs import Run
 from interlock.state.specs import ModelSpec
-from interlock.state.stores import model_calls
+from interlock.state.stores import connections, model_calls
 
 # LangGraph saves no key that starts with "__", and the server strips such keys from requests.
 SCOPE_KEY = "__interlock"
@@ -45,6 +46,15 @@ class Scope:
             )
 
         return Chat(self.clients.models, self.run.caller.org, spec or ModelSpec(), record, notice)
+
+    async def connection(self, name: str, kind: connections.Kind) -> connections.Connection:
+        """Where an outward call goes, and with which headers.
+
+        Get it anew for each call: the headers may hold a short-lived token of the caller.
+        """
+        caller, clients = self.run.caller, self.clients
+        vouch = partial(clients.signing_keys.vouch, caller)
+        return await connections.unseal(self.db, clients.vault, caller.org, name, kind, vouch)
 
     def step_key(self, *parts: object) -> uuid.UUID:
         """An id that is the same whenever this step is replayed, and on no other step."""

@@ -21,7 +21,7 @@ from interlock.state.db.embedded import embedded_postgres
 from interlock.state.db.migrate import migrate
 from interlock.state.db.pool import Address, Database, open_database
 from interlock.state.db.signals import Signals
-from interlock.state.secrets import Vault, secret_key
+from interlock.state.secrets import Vault, secret_keys
 from interlock.state.settings import Settings
 from interlock.state.stores.items import UserStore
 from interlock.state.stores.threads import Ttl
@@ -50,7 +50,7 @@ class Core:
 
 @contextmanager
 def postgres(settings: Settings) -> Iterator[Address]:
-    secret_key(settings)  # a missing key is the quicker error to give
+    secret_keys(settings)  # a missing key is the quicker error to give
     if settings.database_url is None:
         with embedded_postgres(settings.data_dir) as url:
             yield Address(url, url)
@@ -71,11 +71,11 @@ async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
 
 @asynccontextmanager
 async def open_core(settings: Settings, project: Project, address: Address) -> AsyncIterator[Core]:
-    key, signals = secret_key(settings), Signals()
+    keys, signals = secret_keys(settings), Signals()
     await migrate(address.direct_url, _store_index(project, None))
     async with (
         open_database(address, settings.database_connections) as db,
-        open_clients(settings, db, Vault(key)) as clients,
+        open_clients(settings, db, Vault(*keys)) as clients,
         background(signals.listen(address.direct_url)),
     ):
         ttl = project.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
@@ -85,7 +85,7 @@ async def open_core(settings: Settings, project: Project, address: Address) -> A
         compiler = Compiler(db, project.graphs)
         checkpointer = Checkpointer(db, project.allowed_classes)
         yield Core(
-            settings, project, db, signals, Tokens(key), clients, compiler, checkpointer, store
+            settings, project, db, signals, Tokens(*keys), clients, compiler, checkpointer, store
         )
 
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
@@ -57,23 +58,51 @@ def secret_key(settings: Settings) -> str:
     return key
 
 
-class Vault:
-    """Encrypts a value for one place, so that a ciphertext moved to another row is useless."""
+def secret_keys(settings: Settings) -> list[str]:
+    """The key that signs and encrypts, and then the old ones, which only verify and decrypt."""
+    old = [key.get_secret_value() for key in settings.old_secret_keys]
+    if any(len(key) < MIN_KEY_LENGTH for key in old):
+        raise SetupError(
+            f"INTERLOCK_OLD_SECRET_KEYS holds a key of under {MIN_KEY_LENGTH} characters. "
+            "Separate whole keys with commas."
+        )
+    return [secret_key(settings), *old]
 
-    def __init__(self, key: str) -> None:
-        derive = HKDF(hashes.SHA256(), length=32, salt=None, info=b"interlock vault")
-        self._cipher = AESGCM(derive.derive(key.encode()))
+
+def _cipher(key: str) -> AESGCM:
+    derive = HKDF(hashes.SHA256(), length=32, salt=None, info=b"interlock vault")
+    return AESGCM(derive.derive(key.encode()))
+
+
+class Vault:
+    """Encrypts a value for one place, so that a ciphertext moved to another row is useless.
+
+    Store the result in a bytea column named `sealed`, where a change of key will find it.
+    """
+
+    def __init__(self, key: str, *old_keys: str) -> None:
+        self._ciphers = [_cipher(each) for each in (key, *old_keys)]
 
     def seal(self, value: bytes, place: str) -> bytes:
-        nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._cipher.encrypt(nonce, value, place.encode())
+        nonce, label = os.urandom(_NONCE_BYTES), place.encode()
+        return label + b"\0" + nonce + self._ciphers[0].encrypt(nonce, value, label)
 
     def open(self, sealed: bytes, place: str) -> bytes:
-        try:
-            nonce, ciphertext = sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
-            return self._cipher.decrypt(nonce, ciphertext, place.encode())
-        except InvalidTag:
-            raise SetupError(
-                f"Cannot decrypt {place}: it was saved under another INTERLOCK_SECRET_KEY. "
-                "Restore that key, or save it again."
-            ) from None
+        return self._opened(sealed, place)[0]
+
+    def resealed(self, sealed: bytes) -> bytes | None:
+        """The same value under the current key, or None if it is under that already."""
+        place = sealed.partition(b"\0")[0].decode(errors="replace")
+        value, current = self._opened(sealed, place)
+        return None if current else self.seal(value, place)
+
+    def _opened(self, sealed: bytes, place: str) -> tuple[bytes, bool]:
+        body = sealed.partition(b"\0")[2]
+        for cipher in self._ciphers:
+            with suppress(InvalidTag, ValueError):
+                value = cipher.decrypt(body[:_NONCE_BYTES], body[_NONCE_BYTES:], place.encode())
+                return value, cipher is self._ciphers[0]
+        raise SetupError(
+            f"Cannot decrypt {place}: it was saved under another INTERLOCK_SECRET_KEY. "
+            "Add that key to INTERLOCK_OLD_SECRET_KEYS, or save it again."
+        )

@@ -19,6 +19,8 @@ class Settings(BaseSettings):
     database_direct_url: SecretStr | None = None
     database_connections: int = Field(default=10, ge=2)
     secret_key: SecretStr | None = None
+    old_secret_keys: Annotated[list[SecretStr], NoDecode] = []
+    sso_file: Path | None = None
     model: str | None = None
     embeddings: str | None = None
     allow_hosts: Annotated[list[str], NoDecode] = []
@@ -27,7 +29,7 @@ class Settings(BaseSettings):
     takeover_seconds: float = Field(default=5, ge=1)
     drain_seconds: float = Field(default=25, ge=0)
 
-    @field_validator("allow_hosts", mode="before")
+    @field_validator("allow_hosts", "old_secret_keys", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         return value.replace(",", " ").split() if isinstance(value, str) else value

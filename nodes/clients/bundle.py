@@ -11,11 +11,13 @@ from interlock.nodes.clients.providers import Providers
 from interlock.state.db.pool import Database
 from interlock.state.secrets import Vault
 from interlock.state.settings import Settings
+from interlock.state.stores.signing_keys import SigningKeys
 
 
 @dataclass(frozen=True)
 class Clients:
     vault: Vault
+    signing_keys: SigningKeys
     outbound: Outbound
     models: Models
     embedder: Embedder
@@ -26,7 +28,13 @@ async def open_clients(settings: Settings, db: Database, vault: Vault) -> AsyncI
     outbound = Outbound(settings)
     providers = Providers(settings, db, vault, outbound)
     try:
-        yield Clients(vault, outbound, Models(providers), Embedder(providers))
+        yield Clients(
+            vault,
+            SigningKeys(settings, db, vault),
+            outbound,
+            Models(providers),
+            Embedder(providers),
+        )
     finally:
         providers.close()
         await outbound.close()

@@ -20,8 +20,9 @@ def _is_name(value: Any) -> bool:
 
 
 class Tokens:
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, *old_keys: str) -> None:
         self._key = key
+        self._old_keys = old_keys
 
     def issue(self, caller: Caller, seconds: int = DEFAULT_SECONDS) -> str:
         if not all(map(_is_name, (caller.id, caller.org, *caller.roles))):
@@ -31,12 +32,7 @@ class Tokens:
 
     def verify(self, token: str) -> Caller:
         try:
-            claims = jwt.decode(
-                token,
-                self._key,
-                algorithms=[_ALGORITHM],
-                options={"require": ["exp", "sub", "org"], "verify_aud": False},
-            )
+            claims = _decode(token, self._key, *self._old_keys)
         except (jwt.InvalidTokenError, UnicodeError) as error:
             raise _refused(str(error)) from None
         audience, roles = claims.get("aud", AUDIENCE), claims.get("roles", [])
@@ -47,6 +43,20 @@ class Tokens:
         ):
             raise _refused("sub and org must be names, and roles a list of names")
         return Caller(claims["sub"], claims["org"], tuple(roles))
+
+
+def _decode(token: str, key: str, *other_keys: str) -> dict[str, Any]:
+    try:
+        return jwt.decode(
+            token,
+            key,
+            algorithms=[_ALGORITHM],
+            options={"require": ["exp", "sub", "org"], "verify_aud": False},
+        )
+    except jwt.InvalidSignatureError:
+        if other_keys:
+            return _decode(token, *other_keys)
+        raise
 
 
 def _refused(cause: str) -> UnauthenticatedError:

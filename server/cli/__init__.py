@@ -8,6 +8,7 @@ import click
 
 from interlock.server.cli import agents, approvals, chat, processes
 from interlock.server.cli.identity import token
+from interlock.server.cli.secrets import secrets
 from interlock.state.errors import InterlockError
 
 
@@ -26,6 +27,7 @@ class _Commands(click.Group):
         processes.worker,
         processes.migrate,
         token,
+        secrets,
         chat.chat,
         agents.agents,
         approvals.approvals,

@@ -1,12 +1,13 @@
 """Connections: where outward calls go, with their credentials encrypted at rest."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 from urllib.parse import urlsplit
 
 import orjson
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.errors import NotFoundError
@@ -31,6 +32,8 @@ class ConnectionSpec(Input):
     kind: Kind
     url: str
     headers: Headers = {}
+    audience: str | None = Field(default=None, min_length=1, max_length=500)
+    """Send each call with a short-lived token of the calling user, made for this audience."""
 
     @field_validator("url")
     @classmethod
@@ -38,6 +41,15 @@ class ConnectionSpec(Input):
         if "@" in urlsplit(check_url(url)).netloc:
             raise ValueError("must hold no user or password; put them in `headers`")
         return url
+
+    @field_validator("audience")
+    @classmethod
+    def _can_be_sent(cls, audience: str | None, info: ValidationInfo) -> str | None:
+        if audience and info.data.get("kind") == "model":
+            raise ValueError("a model connection is shared by all users and carries no identity")
+        if audience and "authorization" in map(str.lower, info.data.get("headers", {})):
+            raise ValueError("the user's token goes in Authorization; take that out of `headers`")
+        return audience
 
 
 class ConnectionSummary(BaseModel):
@@ -47,6 +59,7 @@ class ConnectionSummary(BaseModel):
     kind: Kind
     url: str
     header_names: list[str]
+    audience: str | None
     updated_at: datetime
 
 
@@ -74,11 +87,13 @@ async def save(
 ) -> None:
     """With `by=None` the server declares it, and leaves alone one that a user has saved."""
     await tx.all(
-        """INSERT INTO connections AS saved (org, name, kind, url, header_names, sealed, updated_by)
-        VALUES (%(org)s, %(name)s, %(kind)s, %(url)s, %(header_names)s, %(sealed)s, %(by)s)
+        """INSERT INTO connections AS saved
+            (org, name, kind, url, header_names, sealed, audience, updated_by)
+        VALUES (%(org)s, %(name)s, %(kind)s, %(url)s, %(header_names)s, %(sealed)s,
+            %(audience)s, %(by)s)
         ON CONFLICT (org, name) DO UPDATE SET kind = excluded.kind, url = excluded.url,
             header_names = excluded.header_names, sealed = excluded.sealed,
-            updated_by = excluded.updated_by, updated_at = now()
+            audience = excluded.audience, updated_by = excluded.updated_by, updated_at = now()
         WHERE excluded.updated_by IS NOT NULL OR saved.updated_by IS NULL""",
         org=org,
         name=name,
@@ -86,10 +101,13 @@ async def save(
         url=spec.url,
         header_names=list(spec.headers),
         sealed=vault.seal(orjson.dumps({"headers": spec.headers}), _place(org, name)),
+        audience=spec.audience,
         by=by,
     )
     if by:
-        await audit.record(tx, org, by, "connection.saved", name, url=spec.url)
+        await audit.record(
+            tx, org, by, "connection.saved", name, url=spec.url, audience=spec.audience
+        )
 
 
 async def delete(tx: Transaction, org: str, name: str, *, by: str) -> None:
@@ -117,7 +135,15 @@ async def summaries(sql: Sql, org: str, *, after: str, limit: int) -> list[Conne
     return [ConnectionSummary(**row) for row in rows]
 
 
-async def unseal(sql: Sql, vault: Vault, org: str, name: str, kind: Kind) -> Connection:
+async def unseal(
+    sql: Sql,
+    vault: Vault,
+    org: str,
+    name: str,
+    kind: Kind,
+    vouch: Callable[[str], Awaitable[str]] | None = None,
+) -> Connection:
+    """Nodes call `Scope.connection`, which passes `vouch` to make the caller's token."""
     query = "SELECT * FROM connections WHERE org = %(org)s AND name = %(name)s"
     row = await sql.one(query, org=org, name=name)
     if row is None:
@@ -125,4 +151,8 @@ async def unseal(sql: Sql, vault: Vault, org: str, name: str, kind: Kind) -> Con
     if row["kind"] != kind:
         raise NotFoundError(f"The connection {name!r} is of kind {row['kind']}, not {kind}.")
     secrets = orjson.loads(vault.open(row["sealed"], _place(org, name)))
+    if row["audience"]:
+        if vouch is None:
+            raise NotFoundError(f"The connection {name!r} acts as a user, and here there is none.")
+        secrets["headers"]["Authorization"] = f"Bearer {await vouch(row['audience'])}"
     return Connection(name, row["url"], secrets["headers"], trusted=row["updated_by"] is None)

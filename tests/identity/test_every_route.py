@@ -13,6 +13,7 @@ from websockets.sync.client import connect
 
 PUBLIC = {
     "GET /ok",
+    "GET /.well-known/jwks.json",
 }
 
 

@@ -1,0 +1,20 @@
+"""The public keys with which other services verify the tokens that Interlock sends them."""
+
+from typing import Any
+
+from litestar import get
+from litestar.datastructures import CacheControlHeader
+
+from interlock.server.auth.middleware import PUBLIC
+from interlock.server.web import TheCore
+
+
+@get(
+    "/.well-known/jwks.json",
+    opt=PUBLIC,
+    security=[{}],
+    tags=["identity"],
+    cache_control=CacheControlHeader(max_age=60),
+)
+async def jwks(core: TheCore) -> dict[str, list[dict[str, Any]]]:
+    return {"keys": await core.clients.signing_keys.published()}

@@ -1,0 +1,65 @@
+"""`interlock secrets`: the operator's commands, which work on the database itself."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+import uvloop
+
+from interlock.state.caller import GLOBAL
+from interlock.state.secrets import Vault, secret_keys
+from interlock.state.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from interlock.state.db.pool import Database
+
+T = TypeVar("T")
+
+
+def _on_database(work: Callable[[Settings, "Database", Vault], Awaitable[T]]) -> T:
+    from interlock.server.core import postgres
+    from interlock.state.db.migrate import migrate
+    from interlock.state.db.pool import open_database
+
+    async def run() -> T:
+        await migrate(address.direct_url)
+        async with open_database(address, 2) as db:
+            return await work(settings, db, Vault(*secret_keys(settings)))
+
+    settings = load_settings()
+    with postgres(settings) as address:
+        return uvloop.run(run())
+
+
+@click.group()
+def secrets() -> None:
+    """Rotate the installation's keys."""
+
+
+@secrets.command("reseal")
+def reseal_all() -> None:
+    """Encrypt every stored secret under INTERLOCK_SECRET_KEY, so that old keys can go."""
+    from interlock.state.db.reseal import Resealed, reseal
+    from interlock.state.stores import audit
+
+    async def work(_: Settings, db: "Database", vault: Vault) -> Resealed:
+        report = await reseal(db, vault)
+        counts = {"changed": report.changed, "unreadable": len(report.unreadable)}
+        await audit.record(db, GLOBAL, None, "secrets.resealed", "all", **counts)
+        return report
+
+    report = _on_database(work)
+    click.echo(f"Secrets encrypted anew: {report.changed}.")
+    if report.unreadable:
+        raise click.ClickException("\n".join(sorted(report.unreadable)))
+    click.echo("Nothing stored needs an old key.")
+
+
+@secrets.command()
+@click.option("--revoke", is_flag=True, help="Stop publishing earlier keys now, not in an hour.")
+def rotate_signing_key(revoke: bool) -> None:
+    """Sign the tokens that go to other services with a new key."""
+    from interlock.state.stores.signing_keys import SigningKeys
+
+    key_id = _on_database(lambda *parts: SigningKeys(*parts).rotate(revoke=revoke))
+    click.echo(f"Signing with the key {key_id}.")
