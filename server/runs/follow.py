@@ -1,6 +1,6 @@
 """Following a run's log. Every door's stream and every blocking call is one of these."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from uuid import UUID
 
 from interlock.server.core import Core
@@ -19,7 +19,7 @@ def check_open(core: Core) -> None:
         raise UnavailableError("This server is stopping. The run goes on: connect again.")
 
 
-async def follow(core: Core, run_id: UUID, after: int = 0) -> AsyncIterator[list[Event] | Run]:
+async def follow(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator[list[Event] | Run]:
     """Yield committed events in batches, and last the run as it ended.
 
     A batch, if only an empty one, comes at least every HEARTBEAT_SECONDS.
@@ -76,7 +76,7 @@ async def thread_cursor(core: Core, thread_id: UUID) -> int:
 
 async def follow_thread(
     core: Core, thread: Thread, from_job: int
-) -> AsyncIterator[tuple[Run | None, list[Event] | Run | Thread]]:
+) -> AsyncGenerator[tuple[Run | None, list[Event] | Run | Thread]]:
     """`follow` each of a thread's runs in turn, until the thread is deleted.
 
     Between runs come empty batches as heartbeats, and the thread itself after a state edit.

@@ -5,7 +5,16 @@ from typing import Any
 
 from litestar import Router, get
 
-from interlock.server.doors.langgraph import assistants, crons, runs, state, store, streams, threads
+from interlock.server.doors.langgraph import (
+    assistants,
+    crons,
+    protocol,
+    runs,
+    state,
+    store,
+    streams,
+    threads,
+)
 
 
 @get("/info")
@@ -18,7 +27,7 @@ async def info() -> dict[str, Any]:
     }
 
 
-_MODULES = (assistants, crons, runs, state, store, streams, threads)
+_MODULES = (assistants, crons, protocol, runs, state, store, streams, threads)
 router = Router(
     "/",
     route_handlers=[info, *(handler for module in _MODULES for handler in module.handlers)],
