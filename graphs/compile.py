@@ -4,7 +4,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -13,13 +13,25 @@ from langgraph_sdk.runtime import AccessContext
 from interlock.graphs.api import api_agent
 from interlock.graphs.context import context_agent
 from interlock.graphs.loader import CodeGraph, Compiled
+from interlock.graphs.planning import planner_of
 from interlock.graphs.team import Leader, Member, team_graph
+from interlock.graphs.tool import tool_agent
 from interlock.nodes.routing import Candidate, Router
+from interlock.nodes.tools import Tool
+from interlock.state.budgets import Allowance
 from interlock.state.caller import GLOBAL
 from interlock.state.db.pool import Database
 from interlock.state.errors import NotFoundError
 from interlock.state.runs import Target
-from interlock.state.specs import ApiAgent, ContextAgent, GraphAgent, Orchestrator, Skill
+from interlock.state.specs import (
+    AgentSpec,
+    ApiAgent,
+    ContextAgent,
+    GraphAgent,
+    Orchestrator,
+    Skill,
+    ToolAgent,
+)
 from interlock.state.stores import agents
 from interlock.state.stores.agents import Agent
 
@@ -33,14 +45,18 @@ class Team:
 
     leader: Agent
     members: list["Team"]
-    graph: Compiled | None = None
+    graphs: dict[bool, Compiled] = field(default_factory=dict)
+    """By whether it only plans."""
     router: Router | None = None
 
 
 class Compiler:
-    def __init__(self, db: Database, code: Mapping[str, CodeGraph]) -> None:
+    def __init__(
+        self, db: Database, code: Mapping[str, CodeGraph], tools: Mapping[str, Tool]
+    ) -> None:
         self._db = db
         self.code = code
+        self._tools = tools
         self._teams: OrderedDict[tuple[int, ...], tuple[Team, Target]] = OrderedDict()
 
     def code_graph(self, name: str) -> CodeGraph:
@@ -64,18 +80,29 @@ class Compiler:
     async def team(self, target: Target) -> Team:
         return (await self._team(target.agents))[0]
 
+    async def budgets_of_part(self, target: Target) -> tuple[Allowance, ...]:
+        """Its budgets when it is one part of a task, and pays only for its own team's calls."""
+        if not target.budgets:
+            return ()
+        crew = {"covers": tuple(_crew(await self.team(target)))}
+        return tuple(
+            each if each.covers else each.model_copy(update=crew) for each in target.budgets
+        )
+
     async def _team(self, pins: tuple[int, ...]) -> tuple[Team, Target]:
         if pins not in self._teams:
             crew = await agents.by_ids(self._db, pins)
             leader = next(agent for agent in crew if agent.id == pins[0])
             graphs = {agent.spec.graph for agent in crew if isinstance(agent.spec, GraphAgent)}
+            team = _assemble(leader, crew)
             target = Target(
                 name=leader.slug,
                 assistant_id=agents.assistant_id(leader.org, leader.slug),
                 agents=pins,
                 graphs=tuple(sorted(graphs)),
+                budgets=_budgets(team),
             )
-            self._teams[pins] = _assemble(leader, crew), target
+            self._teams[pins] = team, target
             if len(self._teams) > _CACHED_TEAMS:
                 self._teams.popitem(last=False)
         self._teams.move_to_end(pins)
@@ -83,7 +110,8 @@ class Compiler:
 
     async def compiled(self, target: Target) -> Compiled:
         team = await self.team(target)
-        return team.graph or await asyncio.to_thread(self._compile, team)
+        known = team.graphs.get(target.planning)
+        return known or await asyncio.to_thread(self._compile, team, target.planning)
 
     @asynccontextmanager
     async def open(
@@ -99,30 +127,55 @@ class Compiler:
         async with self.code_graph(name).open(config, access, context) as graph:
             yield graph
 
-    def _compile(self, team: Team) -> Compiled:
-        if team.graph is None:
+    def _compile(self, team: Team, planning: bool) -> Compiled:
+        if planning not in team.graphs:
             agent = team.leader
-            graph = self._own_graph(agent)
+            graph = self._own_graph(agent.slug, planner_of(agent.spec) if planning else agent.spec)
             if team.members or isinstance(agent.spec, Orchestrator):
                 leader = Leader(
                     agent.slug, router_of(team), graph, agent.spec.model, agent.spec.rework
                 )
                 members = [
-                    Member(each.leader.slug, self._compile(each), display_name=each.leader.name)
+                    Member(
+                        each.leader.slug,
+                        self._compile(each, planning),
+                        display_name=each.leader.name,
+                    )
                     for each in team.members
                 ]
                 graph = team_graph(leader, members).compile(name=agent.slug)
-            team.graph = graph
-        return team.graph
+            team.graphs[planning] = graph
+        return team.graphs[planning]
 
-    def _own_graph(self, agent: Agent) -> Compiled:
-        match agent.spec:
+    def _own_graph(self, slug: str, spec: AgentSpec) -> Compiled:
+        match spec:
             case ContextAgent() | Orchestrator():
-                return context_agent(agent.slug, agent.spec).compile(name=agent.slug)
+                return context_agent(slug, spec).compile(name=slug)
+            case ToolAgent():
+                return tool_agent(slug, spec, self._tools).compile(name=slug)
             case ApiAgent():
-                return api_agent(agent.slug, agent.spec).compile(name=agent.slug)
+                return api_agent(slug, spec).compile(name=slug)
             case GraphAgent():
-                return self.code_graph(agent.spec.graph).as_member()
+                return self.code_graph(spec.graph).as_member()
+
+
+def _crew(team: Team) -> dict[str, Team]:
+    """An agent and everyone below it, each once."""
+    found, waiting = {}, [team]
+    while waiting:
+        each = waiting.pop()
+        if each.leader.slug not in found:
+            found[each.leader.slug] = each
+            waiting += each.members
+    return found
+
+
+def _budgets(team: Team) -> tuple[Allowance, ...]:
+    return tuple(
+        Allowance(agent=slug, budget=budget, covers=None if each is team else tuple(_crew(each)))
+        for slug, each in _crew(team).items()
+        if (budget := each.leader.spec.budget)
+    )
 
 
 def router_of(team: Team) -> Router:
@@ -144,14 +197,11 @@ def router_of(team: Team) -> Router:
 
 def _skills(team: Team | None, agent: Agent) -> list[Skill]:
     """Whatever someone below an agent can do, the agent can have done."""
-    skills, seen, waiting = list(agent.spec.skills), set(), list(team.members if team else ())
-    while waiting:
-        member = waiting.pop()
-        if member.leader.id not in seen:
-            seen.add(member.leader.id)
+    skills = list(agent.spec.skills)
+    for slug, member in _crew(team).items() if team else ():
+        if member is not team:
             spec = member.leader.spec
-            skills += spec.skills or [Skill(name=member.leader.slug, description=spec.description)]
-            waiting += member.members
+            skills += spec.skills or [Skill(name=slug, description=spec.description)]
     return skills
 
 

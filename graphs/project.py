@@ -9,11 +9,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dotenv import dotenv_values
+from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as as_tool
 from pydantic import Field
 
 from interlock.graphs.loader import CodeGraph, load_object
+from interlock.nodes.clients.mcp import Command
+from interlock.nodes.toolbox import python_tool
+from interlock.nodes.tools import Tool
 from interlock.state.errors import InvalidError, SetupError
 from interlock.state.plain import Strict
+from interlock.state.specs import Slug
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +33,11 @@ _BUILD_KEYS = frozenset(
 class GraphEntry(Strict):
     path: str
     description: str | None = None
+
+
+class ToolEntry(Strict):
+    path: str
+    idempotent: bool = False
 
 
 class StoreIndex(Strict):
@@ -79,6 +90,8 @@ class HttpConfig(Strict):
 class ProjectConfig(Strict):
     dependencies: list[str] = []
     graphs: dict[str, str | GraphEntry] = {}
+    tools: dict[str, str | ToolEntry] = {}
+    mcp_servers: dict[Slug, Command] = {}
     env: str | dict[str, str] | None = None
     store: StoreConfig = StoreConfig()
     checkpointer: CheckpointerConfig = CheckpointerConfig()
@@ -90,6 +103,20 @@ class Project:
     config: ProjectConfig = field(default_factory=ProjectConfig)
     root: Path = field(default_factory=Path)
     graphs: dict[str, CodeGraph] = field(default_factory=dict)
+    tools: dict[str, Tool] = field(default_factory=dict)
+
+    @property
+    def mcp_servers(self) -> dict[str, Command]:
+        """Each starts in the config's folder, with `$NAME` in its `env` filled from ours."""
+        return {
+            name: server.model_copy(
+                update={
+                    "cwd": self.root / (server.cwd or ""),
+                    "env": {key: os.path.expandvars(value) for key, value in server.env.items()},
+                }
+            )
+            for name, server in self.config.mcp_servers.items()
+        }
 
     @property
     def allowed_classes(self) -> list[tuple[str, ...]]:
@@ -114,7 +141,18 @@ def load_project(path: Path | None) -> Project:
     for name, given in config.graphs.items():
         entry = GraphEntry(path=given) if isinstance(given, str) else given
         graphs[name] = CodeGraph(name, load_object(entry.path, root), entry.description)
-    return Project(config, root, graphs)
+    tools = {name: _load_tool(name, given, root) for name, given in config.tools.items()}
+    return Project(config, root, graphs, tools)
+
+
+def _load_tool(name: str, given: str | ToolEntry, root: Path) -> Tool:
+    entry = ToolEntry(path=given) if isinstance(given, str) else given
+    found = load_object(entry.path, root)
+    try:
+        tool = found if isinstance(found, BaseTool) else as_tool(found)
+        return python_tool(name, tool, idempotent=entry.idempotent)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise SetupError(f"tools: {entry.path} cannot be a tool: {error}") from None
 
 
 def _read(path: Path) -> ProjectConfig:

@@ -1,13 +1,15 @@
 """A stored agent as a step of a graph in code."""
 
+import dataclasses
 from typing import Any
 
+from langchain_core.runnables.config import patch_config
 from langgraph.config import get_config
 
 from interlock.graphs.compile import COMPILER_KEY, Compiler
 from interlock.graphs.team import reply_of
 from interlock.nodes.effect import once
-from interlock.nodes.scope import Node, current_scope
+from interlock.nodes.scope import SCOPE_KEY, Node, current_scope
 from interlock.state.graph import messages_of
 from interlock.state.runs import Target
 from interlock.state.specs import check_slug
@@ -29,7 +31,11 @@ def stored_agent(slug: str) -> Node:
         )
         messages = messages_of(state)
         target = Target.model_validate(pinned)
-        async with compiler.open(target, get_config(), "threads.create_run") as graph:
-            return {"messages": [reply_of(await graph.ainvoke({"messages": messages}), messages)]}
+        budgets = await compiler.budgets_of_part(target)
+        inner = dataclasses.replace(scope, more_budgets=scope.more_budgets + budgets)
+        config = patch_config(get_config(), configurable={SCOPE_KEY: inner})
+        async with compiler.open(target, config, "threads.create_run") as graph:
+            result = await graph.ainvoke({"messages": messages}, config)
+        return {"messages": [reply_of(result, messages)]}
 
     return run

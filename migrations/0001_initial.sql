@@ -119,8 +119,8 @@ CREATE TABLE approvals (
     thread_id uuid NOT NULL REFERENCES threads ON DELETE CASCADE,
     task_id uuid NOT NULL,
     -- action: a gate. review: a draft. outcome: a call that may have happened.
-    -- input: a bare interrupt() in a graph.
-    kind text NOT NULL CHECK (kind IN ('action', 'review', 'outcome', 'input')),
+    -- input: a bare interrupt() in a graph. budget: a task that needs more.
+    kind text NOT NULL CHECK (kind IN ('action', 'review', 'outcome', 'input', 'budget')),
     -- `asking` lasts until the run has saved its pause, so that no one can answer too early.
     status text NOT NULL CHECK (status IN (
         'asking', 'pending', 'approved', 'rejected', 'responded', 'expired', 'withdrawn'
@@ -178,16 +178,34 @@ CREATE TABLE model_calls (
     id uuid PRIMARY KEY,
     thread_id uuid NOT NULL REFERENCES threads ON DELETE CASCADE,
     task_id uuid NOT NULL,
+    charged_to uuid NOT NULL, -- the outermost task that this one is a part of, or itself
     agent text NOT NULL,
     model text NOT NULL,
     input_tokens integer NOT NULL,
     output_tokens integer NOT NULL,
+    usd double precision, -- null: the model has no price
     estimated boolean NOT NULL,
     seconds real NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX model_calls_by_task ON model_calls (task_id);
+CREATE INDEX model_calls_by_charge ON model_calls (charged_to);
 CREATE INDEX model_calls_by_thread ON model_calls (thread_id);
+
+-- How many times a task has been granted an agent's budget. Calls take turns on this row.
+CREATE TABLE budgets (
+    task_id uuid NOT NULL REFERENCES runs ON DELETE CASCADE,
+    agent text NOT NULL,
+    grants integer NOT NULL,
+    PRIMARY KEY (task_id, agent)
+);
+
+CREATE TABLE model_facts (
+    org text NOT NULL,
+    name text NOT NULL,
+    facts jsonb NOT NULL,
+    PRIMARY KEY (org, name)
+);
 
 CREATE TABLE audit (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -4,7 +4,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from interlock.nodes.scope import Node, current_scope
+from interlock.nodes.scope import Node, current_brief, current_scope
 from interlock.state.graph import messages_of
 from interlock.state.specs import ModelSpec
 
@@ -17,7 +17,13 @@ def prompt(instructions: str, state: Any) -> list[BaseMessage]:
         if isinstance(message, HumanMessage | SystemMessage)
         or (isinstance(message, AIMessage) and message.text)
     ]
-    return [SystemMessage(instructions), *said] if instructions else said
+    return [*briefed(instructions), *said]
+
+
+def briefed(instructions: str) -> list[BaseMessage]:
+    """The system message: an agent's instructions, and what the task's mode asks of it."""
+    text = f"{instructions}\n\n{current_brief()}".strip()
+    return [SystemMessage(text)] if text else []
 
 
 def answer(instructions: str, model: ModelSpec | None, agent: str | None) -> Node:

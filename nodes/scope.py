@@ -2,21 +2,23 @@
 
 import uuid
 from collections.abc import Awaitable, Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 
 from interlock.nodes.clients.bundle import Clients
-from interlock.nodes.clients.models import Chat, ModelCall
+from interlock.nodes.clients.models import Chat
+from interlock.state.budgets import Allowance
 from interlock.state.caller import Caller
 from interlock.state.db.journal import Journal
 from interlock.state.db.pool import Database
 from interlock.state.errors import InterlockError
 from interlock.state.runs import Run
 from interlock.state.specs import ModelSpec
-from interlock.state.stores import connections, model_calls
+from interlock.state.stores import connections
 
 # LangGraph saves no key that starts with "__", and the server strips such keys from requests.
 SCOPE_KEY = "__interlock"
@@ -34,18 +36,18 @@ class Scope:
     clients: Clients
     emit: Callable[[str, Any], None]
     """Adds an event to the run's log."""
+    more_budgets: tuple[Allowance, ...] = ()
+    """Those of stored agents that a graph in code has entered."""
+
+    @property
+    def budgets(self) -> tuple[Allowance, ...]:
+        return self.run.target.budgets + self.more_budgets
 
     def chat(self, agent: str | None, spec: ModelSpec | None) -> Chat:
-        def record(call: ModelCall) -> None:
-            row = (uuid.uuid4(), agent or self.run.target.name, *astuple(call))
-            self.journal.write(self.run.fence, [(model_calls.TABLE, [row])], urgent=False)
+        from interlock.nodes.budget import RunMeter  # it asks people, through this scope
 
-        def notice(text: str) -> None:
-            self.emit(
-                "step", {"agent": agent or self.run.target.name, "node": "model", "notice": text}
-            )
-
-        return Chat(self.clients.models, self.run.caller.org, spec or ModelSpec(), record, notice)
+        meter = RunMeter(self, agent or self.run.target.name)
+        return Chat(self.clients.models, self.run.caller.org, spec or ModelSpec(), meter)
 
     async def connection(self, name: str, kind: connections.Kind) -> connections.Connection:
         """Where an outward call goes, and with which headers.
@@ -70,6 +72,13 @@ def current_scope() -> Scope:
             "--config langgraph.json`, or test it with the `interlock_server` pytest fixture."
         )
     return scope
+
+
+def current_brief() -> str:
+    """Empty outside a run, as when a router is only tried."""
+    config = var_child_runnable_config.get() or {}
+    scope = config.get("configurable", {}).get(SCOPE_KEY)
+    return scope.run.request.brief if isinstance(scope, Scope) else ""
 
 
 def current_caller() -> Caller:

@@ -75,14 +75,14 @@ async def open_core(settings: Settings, project: Project, address: Address) -> A
     await migrate(address.direct_url, _store_index(project, None))
     async with (
         open_database(address, settings.database_connections) as db,
-        open_clients(settings, db, Vault(*keys)) as clients,
+        open_clients(settings, db, Vault(*keys), project.mcp_servers) as clients,
         background(signals.listen(address.direct_url)),
     ):
         ttl = project.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
         store = AsyncPostgresStore(
             db.pool, index=_store_index(project, clients), ttl=cast("TTLConfig", ttl)
         )
-        compiler = Compiler(db, project.graphs)
+        compiler = Compiler(db, project.graphs, project.tools)
         checkpointer = Checkpointer(db, project.allowed_classes)
         yield Core(
             settings, project, db, signals, Tokens(*keys), clients, compiler, checkpointer, store

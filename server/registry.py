@@ -5,7 +5,7 @@ from typing import Any
 
 from interlock.server.core import Core
 from interlock.state.errors import InvalidError
-from interlock.state.specs import AgentSpec, GraphAgent, parse_agent
+from interlock.state.specs import AgentSpec, GraphAgent, ToolAgent, parse_agent
 from interlock.state.stores import agents
 from interlock.state.stores.agents import Agent
 
@@ -15,6 +15,10 @@ def _checked(core: Core, slug: str, data: Any) -> AgentSpec:
     if isinstance(spec, GraphAgent) and spec.graph not in core.project.graphs:
         known = ", ".join(core.project.graphs) or "none"
         raise InvalidError("graph", f"{spec.graph!r} is not in --config, which has: {known}")
+    for name in spec.tools if isinstance(spec, ToolAgent) else ():
+        if name not in core.project.tools:
+            known = ", ".join(core.project.tools) or "none"
+            raise InvalidError("tools", f"{name!r} is not in --config, which has: {known}")
     return spec
 
 

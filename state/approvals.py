@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from interlock.state.caller import Caller
 from interlock.state.policy import Action, ApprovalPolicy
 
-Kind = Literal["action", "review", "outcome", "input"]
+Kind = Literal["action", "review", "outcome", "input", "budget"]
 Status = Literal["asking", "pending", "approved", "rejected", "responded", "expired", "withdrawn"]
 
 
@@ -60,6 +60,8 @@ class Approval(BaseModel):
 
     @property
     def allowed_decisions(self) -> list[str]:
+        if self.kind == "budget":
+            return ["approve", "reject"]
         edits = ["edit"] if self.kind in {"action", "review"} else []
         return ["approve", *edits, "reject", "respond"]
 

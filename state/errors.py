@@ -61,6 +61,10 @@ class ModelError(InterlockError):
     """A model could not be loaded or reached, or gave no usable answer."""
 
 
+class BudgetError(InterlockError):
+    """A task has used up its budget."""
+
+
 class ActionError(InterlockError):
     """An outward call failed."""
 

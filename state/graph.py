@@ -19,9 +19,13 @@ WINDOW = 40
 
 def recent_messages(saved: list[AnyMessage], new: Any) -> list[AnyMessage]:
     """`add_messages` with a bound: every checkpoint holds the whole list again."""
-    messages = cast("list[AnyMessage]", add_messages(cast("Any", saved), new))[-WINDOW:]
+    merged = cast("list[AnyMessage]", add_messages(cast("Any", saved), new))
+    messages = merged[-WINDOW:]
     while messages and isinstance(messages[0], ToolMessage):
         del messages[0]  # providers refuse a result whose call is gone
+    if not any(isinstance(message, HumanMessage) for message in messages):
+        # A long run of tool calls must not push out the request that they serve.
+        messages[:0] = [message for message in merged if isinstance(message, HumanMessage)][-1:]
     return messages
 
 

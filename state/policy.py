@@ -41,6 +41,8 @@ class ApprovalPolicy(Approvers):
     on_timeout: Literal["reject", "escalate"] = "reject"
     escalate_to: Approvers | None = None
     when: str | None = None
+    tools: list[str] | None = Field(default=None, min_length=1)
+    """In a tool agent, the only tools that wait. None: all of them."""
 
     @field_validator("when")
     @classmethod

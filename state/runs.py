@@ -7,6 +7,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from interlock.state.budgets import Allowance
 from interlock.state.caller import Caller
 from interlock.state.db.journal import Fence
 from interlock.state.db.pool import Row
@@ -25,6 +26,9 @@ class Target(BaseModel, frozen=True):
     """The pinned versions of a stored agent and its whole team. Empty for a graph in code."""
     graphs: tuple[str, ...] = ()
     """The graphs in code that a worker must have."""
+    budgets: tuple[Allowance, ...] = ()
+    planning: bool = False
+    """Every agent that could act is replaced by one that only describes what it would do."""
 
 
 class RunRequest(BaseModel, frozen=True):
@@ -46,6 +50,10 @@ class RunRequest(BaseModel, frozen=True):
     webhook: str | None = None
     mode: str | None = None
     """The mode of a task. It makes the run log the events that a task's stream needs."""
+    brief: str = ""
+    """What the mode asks of every agent of the task, such as the plan to follow."""
+    charged_to: UUID | None = None
+    """The task that this one is a part of, and whose usage includes it."""
 
 
 class Event(NamedTuple):

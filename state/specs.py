@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from interlock.state.budgets import Budget
 from interlock.state.errors import InvalidError
+from interlock.state.model_specs import ModelSpec as ModelSpec
 from interlock.state.plain import Input, Strict
 from interlock.state.policy import ApprovalPolicy
 from interlock.state.schemas import check_schema
@@ -30,12 +32,6 @@ def check_slug(text: str, field: str = "slug") -> str:
         raise InvalidError(field, str(error)) from None
 
 
-def _model_name(name: str) -> str:
-    if not all(name.partition(":")):
-        raise ValueError("write it as provider:name, such as openai:gpt-4o-mini")
-    return name
-
-
 def _headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name) or name.lower() in _OWN_HEADERS:
@@ -46,7 +42,6 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
 
 
 Slug = Annotated[str, AfterValidator(_slug)]
-ModelName = Annotated[str, AfterValidator(_model_name)]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 
 
@@ -54,18 +49,6 @@ class Skill(Strict):
     name: str
     description: str = ""
     examples: list[str] = Field(default=[], max_length=200)
-
-
-class ModelSpec(Strict):
-    name: ModelName | None = None
-    fallbacks: list[ModelName] = []
-    temperature: float | None = Field(default=None, ge=0, le=2)
-    max_tokens: int | None = Field(default=None, ge=1)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, data: Any) -> Any:
-        return {"name": data} if isinstance(data, str) else data
 
 
 class HttpCall(Strict):
@@ -128,6 +111,18 @@ class _Agent(Input):
     model: ModelSpec | None = None
     instructions: str = ""
     approval: ApprovalPolicy | None = None
+    budget: Budget | None = None
+
+    @property
+    def allowed_tools(self) -> list[str]:
+        return []
+
+    @model_validator(mode="after")
+    def _gates_its_own_tools(self) -> Self:
+        for name in (self.approval and self.approval.tools) or ():
+            if name not in self.allowed_tools:
+                raise InvalidError("approval.tools", f"{name!r} is not a tool of this agent")
+        return self
 
 
 class ContextAgent(_Agent):
@@ -142,6 +137,49 @@ class ApiAgent(_Agent):
 
     type: Literal["api"]
     http: HttpCall
+
+
+class McpSource(Strict):
+    connection: Slug
+    tools: list[str] = Field(min_length=1)
+    idempotent: list[str] = []
+    """Tools that are safe to repeat, besides those that the server marks so."""
+    timeout_seconds: float = Field(default=30, gt=0, le=3600)
+
+    @model_validator(mode="after")
+    def _lists_its_own(self) -> Self:
+        if strays := set(self.idempotent) - set(self.tools):
+            raise ValueError(f"idempotent names {min(strays)!r}, which is not in its tools")
+        return self
+
+
+class ToolAgent(_Agent):
+    """Calls the tools on its allow-list until it can answer."""
+
+    type: Literal["tool"]
+    mcp: list[McpSource] = []
+    tools: list[str] = []
+    """Python tools that the operator has registered."""
+    max_steps: int = Field(default=10, ge=1, le=100)
+    max_result_characters: int = Field(default=16_000, ge=100, le=1_000_000)
+
+    @property
+    def allowed_tools(self) -> list[str]:
+        return [*self.tools, *(name for source in self.mcp for name in source.tools)]
+
+    @model_validator(mode="after")
+    def _has_distinct_tools(self) -> Self:
+        names = [wire_name(name) for name in self.allowed_tools]
+        if not names:
+            raise InvalidError("mcp", "a tool agent needs `mcp` or `tools`")
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise InvalidError("mcp", f"the tool {min(twice)!r} is listed twice")
+        return self
+
+
+def wire_name(tool: str) -> str:
+    """MCP allows names that model providers refuse."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", tool)[:64]
 
 
 class Orchestrator(_Agent):
@@ -170,9 +208,10 @@ class GraphAgent(_Agent):
         return self
 
 
-AgentSpec = ContextAgent | ApiAgent | Orchestrator | GraphAgent
+AgentSpec = ContextAgent | ToolAgent | ApiAgent | Orchestrator | GraphAgent
 _TYPES: dict[str, type[AgentSpec]] = {
     "context": ContextAgent,
+    "tool": ToolAgent,
     "api": ApiAgent,
     "orchestrator": Orchestrator,
     "graph": GraphAgent,

@@ -1,11 +1,12 @@
 """The clients that a process builds once and hands to every run."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from interlock.nodes.clients.embeddings import Embedder
-from interlock.nodes.clients.models import Models
+from interlock.nodes.clients.gateway import Models
+from interlock.nodes.clients.mcp import Command, McpSessions
 from interlock.nodes.clients.outbound import Outbound
 from interlock.nodes.clients.providers import Providers
 from interlock.state.db.pool import Database
@@ -21,20 +22,26 @@ class Clients:
     outbound: Outbound
     models: Models
     embedder: Embedder
+    mcp: McpSessions
 
 
 @asynccontextmanager
-async def open_clients(settings: Settings, db: Database, vault: Vault) -> AsyncIterator[Clients]:
+async def open_clients(
+    settings: Settings, db: Database, vault: Vault, commands: Mapping[str, Command]
+) -> AsyncIterator[Clients]:
     outbound = Outbound(settings)
     providers = Providers(settings, db, vault, outbound)
+    mcp = McpSessions(commands, outbound)
     try:
         yield Clients(
             vault,
             SigningKeys(settings, db, vault),
             outbound,
-            Models(providers),
+            Models(providers, db),
             Embedder(providers),
+            mcp,
         )
     finally:
+        await mcp.close()
         providers.close()
         await outbound.close()

@@ -1,78 +1,40 @@
-"""The model gateway: every chat call goes through here, and is counted."""
+"""What a node asks of a model: an answer, an object or tool calls, from the first that works."""
 
-import asyncio
-import importlib
 import json
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+import re
+import uuid
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, trim_messages
-from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
-from interlock.nodes.clients.outbound import redact
-from interlock.nodes.clients.providers import (
-    BUILT_IN_MODEL,
-    OPENAI_URL,
-    SMALL_MODEL_NOTICE,
-    Endpoint,
-    Providers,
-    default_model,
-)
-from interlock.state.errors import InterlockError, InvalidError, ModelError
-from interlock.state.plain import check_storable, clean_text
+from interlock.nodes.clients.gateway import Meter, Model, Models
+from interlock.nodes.clients.providers import BUILT_IN_MODEL, SMALL_MODEL_NOTICE
+from interlock.state.errors import InvalidError, ModelError
+from interlock.state.model_specs import ModelSpec
+from interlock.state.plain import as_text, check_storable
 from interlock.state.schemas import misfit
-from interlock.state.specs import ModelSpec
 
-_REPAIRS = 2
-_TIMEOUT_SECONDS = 300
-# Without a cap, a small model that starts to repeat itself fills its whole context.
-_LOCAL_REPLY_TOKENS = 400
+T = TypeVar("T")
+Messages = Sequence[BaseMessage]
+Check = Callable[[dict[str, Any]], str | None]
 
-
-@dataclass(frozen=True)
-class ModelCall:
-    model: str
-    input_tokens: int
-    output_tokens: int
-    estimated: bool
-    seconds: float
+REPAIRS = 2
+_NO_TOOL = "(answer)"
+_LACKS_TOOLS = re.compile(r"not support (tool|function)|tool.{0,30}(not supported|requires)", re.I)
 
 
-class Models:
-    def __init__(self, providers: Providers) -> None:
-        self.providers = providers
-        self.default = default_model(providers.settings)
-        self._build = lru_cache(maxsize=256)(_build)
-        self._imported = False
+class Offer(Protocol):
+    """A tool, as a model sees it."""
 
-    async def load(self, endpoint: Endpoint) -> BaseChatModel:
-        if not self._imported:  # it takes seconds, which must not stall the event loop
-            await asyncio.to_thread(importlib.import_module, "langchain_openai")
-            self._imported = True
-        return self._build(endpoint)
+    @property
+    def description(self) -> str: ...
 
-
-def _build(endpoint: Endpoint) -> BaseChatModel:
-    from langchain_openai import ChatOpenAI
-
-    options: dict[str, Any] = {
-        "model": endpoint.model,
-        "base_url": endpoint.base_url,
-        "api_key": endpoint.api_key,
-        "default_headers": dict(endpoint.headers),
-        "http_async_client": endpoint.client,
-        "timeout": _TIMEOUT_SECONDS,
-        "stream_chunk_timeout": _TIMEOUT_SECONDS,
-        "stream_usage": True,
-        "use_responses_api": False,
-    }
-    return ChatOpenAI(**options)
+    @property
+    def parameters(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -82,111 +44,147 @@ class Chat:
     models: Models
     org: str
     spec: ModelSpec
-    record: Callable[[ModelCall], None] = lambda _: None
-    notice: Callable[[str], None] = lambda _: None
-
-    @property
-    def names(self) -> list[str]:
-        return [self.spec.name or self.models.default, *self.spec.fallbacks]
+    meter: Meter = field(default_factory=Meter)
 
     @property
     def is_built_in(self) -> bool:
-        return self.names[0] == BUILT_IN_MODEL
+        return (self.spec.pool or [self.spec.name or self.models.default])[0] == BUILT_IN_MODEL
 
-    async def answer(self, messages: Sequence[BaseMessage], *, private: bool = False) -> AIMessage:
+    async def answer(self, messages: Messages, *, private: bool = False) -> AIMessage:
         """Streamed to the run's clients, unless it is private: then no stream mode shows it."""
-        return await self._call(messages, {"callbacks": []} if private else {}, {"stream": True})
-
-    async def structured(
-        self, messages: Sequence[BaseMessage], name: str, schema: dict[str, Any]
-    ) -> dict[str, Any]:
-        """An object that fits the schema. Providers only claim to enforce it, so we check."""
-        form = {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}
-        options = {"extra_body": {"response_format": form}, "stream": False}
-        messages = list(messages)
-        for _ in range(_REPAIRS + 1):
-            text = (await self._call(messages, {"tags": [TAG_NOSTREAM]}, options)).text
-            value = _first_object(text)
-            problem = "it holds no JSON object" if value is None else misfit(value, schema)
-            if value is not None and problem is None:
-                return value
-            retry = f"That is not valid: {problem}. Reply with only JSON for {json.dumps(schema)}"
-            messages += [AIMessage(text), HumanMessage(retry)]
-        raise ModelError(
-            f"The model {self.names[0]} gave no valid {name} in {_REPAIRS + 1} tries: {problem}. "
-            "Use a model that supports structured output."
+        config = _config(private=private)
+        return await self._failing_over(
+            lambda model: model.ask(_in_words(model.fit(messages)), config, stream=True)
         )
 
-    async def _call(
-        self, messages: Sequence[BaseMessage], config: RunnableConfig, options: dict[str, Any]
+    async def structured(
+        self, messages: Messages, name: str, schema: dict[str, Any], check: Check | None = None
+    ) -> dict[str, Any]:
+        """An object that fits the schema, and in which `check` finds nothing to report."""
+        return await self._failing_over(
+            lambda model: _structured(model, messages, name, schema, check)
+        )
+
+    async def act(
+        self, messages: Messages, tools: Mapping[str, Offer], *, private: bool = False
     ) -> AIMessage:
-        failures = []
-        for name in self.names:
+        """A message with tool calls, or else the answer. Their arguments are not yet checked."""
+        config = _config(private=private)
+        offered = [
+            {"name": name, "description": tool.description, "parameters": tool.parameters}
+            for name, tool in tools.items()
+        ]
+
+        async def attempt(model: Model) -> AIMessage:
+            if model.has_native_tools:
+                functions = [{"type": "function", "function": each} for each in offered]
+                try:
+                    return await model.ask(messages, config, stream=True, tools=functions)
+                except ModelError as error:
+                    if not _LACKS_TOOLS.search(str(error)):
+                        raise
+            said = _in_words(model.fit(messages, offered))
+            call = await _call_by_schema(model, said, offered)
+            return call or await model.ask(said, config, stream=True)
+
+        return (
+            await self._failing_over(attempt)
+            if tools
+            else await self.answer(messages, private=private)
+        )
+
+    async def _failing_over(self, attempt: Callable[[Model], Awaitable[T]]) -> T:
+        names, failures = self.models.in_order(self.org, self.spec), []
+        for name in names:
             if self.models.providers.is_starting(name):
-                self.notice(SMALL_MODEL_NOTICE if name == BUILT_IN_MODEL else f"Starting {name}.")
+                built_in = name == BUILT_IN_MODEL
+                self.meter.notice(SMALL_MODEL_NOTICE if built_in else f"Starting {name}.")
             try:
-                endpoint = await self.models.providers.endpoint(self.org, name)
-                return await self._ask(endpoint, messages, config, options)
+                with self.models.using(self.org, name):
+                    last = name == names[-1]
+                    model = await self.models.open(self.org, name, self.spec, self.meter, last=last)
+                    return await attempt(model)
             except ModelError as error:
                 failures.append(str(error))
         raise ModelError(" ".join(failures))
 
-    async def _ask(
-        self,
-        endpoint: Endpoint,
-        messages: Sequence[BaseMessage],
-        config: RunnableConfig,
-        options: dict[str, Any],
-    ) -> AIMessage:
-        model = await self.models.load(endpoint)
-        cap = self.spec.max_tokens or (endpoint.context_tokens and _LOCAL_REPLY_TOKENS)
-        body = dict(options.get("extra_body", {}))
-        if cap:
-            body["max_completion_tokens" if endpoint.base_url == OPENAI_URL else "max_tokens"] = cap
-        if self.spec.temperature is not None:
-            body["temperature"] = self.spec.temperature
-        if endpoint.context_tokens and cap:
-            messages = _fitting(messages, endpoint.context_tokens - cap)
-        started = time.monotonic()
-        try:
-            reply = await model.ainvoke(messages, config, stream=options["stream"], extra_body=body)
-        except Exception as error:
-            raise _explained(endpoint, error) from None
-        usage = reply.usage_metadata
-        if usage and usage["total_tokens"]:
-            counts = usage["input_tokens"], usage["output_tokens"], False
-        else:
-            counts = count_tokens_approximately(messages), count_tokens_approximately([reply]), True
-        self.record(ModelCall(endpoint.label, *counts, time.monotonic() - started))
-        return reply.model_copy(update={"content": clean_text(reply.text)})
+
+def _config(*, private: bool) -> RunnableConfig:
+    return {"callbacks": []} if private else {}
 
 
-def _fitting(messages: Sequence[BaseMessage], tokens: int) -> Sequence[BaseMessage]:
-    """Drop the oldest turns. The count is rough, hence the margin."""
-    kept = trim_messages(
-        messages,
-        max_tokens=int(tokens * 0.8),
-        token_counter=count_tokens_approximately,
-        include_system=True,
-        start_on="human",
+async def _structured(
+    model: Model, messages: Messages, name: str, schema: dict[str, Any], check: Check | None = None
+) -> dict[str, Any]:
+    """Providers only claim to enforce a schema, so we check."""
+    form = {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}
+    messages = list(messages)
+    for _ in range(REPAIRS + 1):
+        reply = await model.ask(
+            messages, {"tags": [TAG_NOSTREAM]}, stream=False, response_format=form
+        )
+        value = _first_object(reply.text)
+        problem: str | None = "it holds no JSON object"
+        if value is not None:
+            problem = misfit(value, schema) or (check(value) if check else None)
+            if problem is None:
+                return value
+        retry = f"That is not valid: {problem}. Reply with only JSON for {json.dumps(schema)}"
+        messages += [AIMessage(reply.text), HumanMessage(retry)]
+    raise ModelError(
+        f"The model {model.endpoint.label} gave no valid {name} in {REPAIRS + 1} tries: "
+        f"{problem}. Use a model that supports structured output."
     )
-    return kept if any(isinstance(message, HumanMessage) for message in kept) else messages
 
 
-def _explained(endpoint: Endpoint, error: Exception) -> ModelError:
-    guard = error if isinstance(error, InterlockError) else error.__cause__
-    cause = str(guard if isinstance(guard, InterlockError) else error)[:500].rstrip(".")
-    where = endpoint.base_url.rpartition("@")[2]
-    text = (
-        f"The model {endpoint.label} at {where} failed: {cause}. "
-        "Check that it is running, or set INTERLOCK_MODEL to another."
+async def _call_by_schema(
+    model: Model, said: Messages, tools: Sequence[dict[str, Any]]
+) -> AIMessage | None:
+    """The tool first and its arguments second: each schema then goes to the model as it is."""
+    lead, rest = (said[0].text, said[1:]) if isinstance(said[0], SystemMessage) else ("", said)
+
+    async def ask(task: str, name: str, schema: dict[str, Any]) -> dict[str, Any]:
+        prompt = [SystemMessage(f"{lead}\n\n{task}".strip()), *rest]
+        return await _structured(model, prompt, name, schema)
+
+    by_name = {tool["name"]: tool for tool in tools}
+    menu = "".join(f"- {tool['name']}: {tool['description']}\n" for tool in tools)
+    choice = await ask(
+        f'Your tools:\n{menu}Reply with only {{"tool": "<name>"}} to call one, or with '
+        f'{{"tool": "{_NO_TOOL}"}} if you have what you need to answer.',
+        "tool",
+        {
+            "type": "object",
+            "properties": {"tool": {"type": "string", "enum": [*by_name, _NO_TOOL]}},
+            "required": ["tool"],
+            "additionalProperties": False,
+        },
     )
-    return ModelError(redact(text, endpoint.secrets))
+    if (tool := by_name.get(choice["tool"])) is None:
+        return None
+    task = f"Reply with only the JSON arguments for this tool: {json.dumps(tool)}"
+    args = await ask(task, "arguments", tool["parameters"])
+    call = {"name": tool["name"], "args": args, "id": f"call_{uuid.uuid4().hex[:24]}"}
+    return AIMessage("", tool_calls=[call])
+
+
+def _in_words(messages: Messages) -> list[BaseMessage]:
+    """Calls and their results as plain turns, for a request that offers no tools."""
+    told: list[BaseMessage] = []
+    for message in messages:
+        if isinstance(message, ToolMessage):
+            message = HumanMessage(f"The tool {message.name} returned:\n{message.text}")
+        elif isinstance(message, AIMessage) and message.tool_calls:
+            calls = (
+                f"I call {each['name']} with {as_text(each['args'])}" for each in message.tool_calls
+            )
+            message = AIMessage("\n".join([message.text, *calls]).strip())
+        told.append(message)
+    return told
 
 
 def _first_object(text: str) -> dict[str, Any] | None:
-    """Models wrap their JSON in prose, fences and thoughts."""
-    text = text.rpartition("</think>")[2]
+    """Models wrap their JSON in prose and fences."""
     try:
         value, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
         check_storable(value)

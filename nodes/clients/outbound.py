@@ -103,6 +103,10 @@ class Outbound:
     def client(self, *, trusted: bool = False) -> httpx2.AsyncClient:
         return self._trusted if trusted else self._guarded
 
+    def own_client(self, *, trusted: bool) -> httpx2.AsyncClient:
+        """One that its user may set up, and must close."""
+        return _client(["*"] if trusted else self._allowed)
+
     @cached_property
     def _guarded(self) -> httpx2.AsyncClient:
         return _client(self._allowed)

@@ -8,13 +8,16 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-Reply = str | dict[str, Any]
+Calls = list[tuple[str, dict[str, Any]]]
+Reply = str | dict[str, Any] | Calls
 Step = Reply | Callable[[dict[str, Any]], Reply]
 
 
 class ScriptedModel:
-    """Answers each request with the next step: text, a dict (as JSON) or a function of it.
+    """Answers each request with the next step.
 
+    A step is text, a dict (sent as JSON), a list of (tool, arguments) to call, or a function of
+    the request that returns one of those.
     A request that the script did not expect gets an error, and fails `check`.
     """
 
@@ -46,7 +49,7 @@ class ScriptedModel:
         if faults:
             raise AssertionError("The scripted model had " + "; ".join(faults))
 
-    def _reply(self, request: dict[str, Any]) -> str | None:
+    def _reply(self, request: dict[str, Any]) -> str | Calls | None:
         self.requests.append(request)
         try:
             step = self._steps.popleft()
@@ -55,7 +58,7 @@ class ScriptedModel:
             cause = "no step left" if isinstance(error, IndexError) else repr(error)
             self._faults.append(f"an unexpected request ({cause}): {request['messages'][-1:]}")
             return None
-        return reply if isinstance(reply, str) else json.dumps(reply)
+        return json.dumps(reply) if isinstance(reply, dict) else reply
 
     def _handler(self) -> type[BaseHTTPRequestHandler]:
         reply = self._reply
@@ -76,9 +79,20 @@ class ScriptedModel:
         return Handler
 
 
-def _response(request: dict[str, Any], text: str | None) -> tuple[str, str]:
-    if text is None:
+def _tool_calls(calls: Calls) -> dict[str, Any]:
+    functions = ({"name": name, "arguments": json.dumps(args)} for name, args in calls)
+    return {
+        "tool_calls": [
+            {"index": index, "id": f"call_{index}", "type": "function", "function": function}
+            for index, function in enumerate(functions)
+        ]
+    }
+
+
+def _response(request: dict[str, Any], reply: str | Calls | None) -> tuple[str, str]:
+    if reply is None:
         return "application/json", json.dumps({"error": {"message": "The script has no answer."}})
+    text, calls = (reply, {}) if isinstance(reply, str) else ("", _tool_calls(reply))
     words = re.findall(r"\S+\s*|\s+", text)
     asked = sum(len(str(message.get("content")).split()) for message in request["messages"])
     usage = {
@@ -90,11 +104,12 @@ def _response(request: dict[str, Any], text: str | None) -> tuple[str, str]:
     if not request.get("stream"):
         choice = {
             "index": 0,
-            "message": {"role": "assistant", "content": text},
+            "message": {"role": "assistant", "content": text} | calls,
             "finish_reason": "stop",
         }
         return "application/json", json.dumps(head | {"choices": [choice], "usage": usage})
     deltas = [{"role": "assistant", "content": word} for word in words or [""]]
+    deltas[-1] |= calls
     chunks: list[dict[str, Any]] = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
     chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
     chunks.append({"choices": [], "usage": usage})

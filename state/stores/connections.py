@@ -16,7 +16,7 @@ from interlock.state.secrets import Vault
 from interlock.state.specs import Headers
 from interlock.state.stores import audit
 
-Kind = Literal["http", "model"]
+Kind = Literal["http", "mcp", "model"]
 
 
 def check_url(url: str) -> str:

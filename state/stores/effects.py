@@ -39,3 +39,15 @@ async def finish(sql: Sql, key: UUID, result: Any) -> None:
         key=key,
         result=Json(result),
     )
+
+
+async def last_session(sql: Sql, thread_id: UUID, connection: str) -> str | None:
+    """The MCP session in which this thread last called a tool of the connection."""
+    row = await sql.one(
+        """SELECT result ->> 'session' AS session FROM effects
+        WHERE thread_id = %(id)s AND result ->> 'connection' = %(connection)s
+        ORDER BY finished_at DESC LIMIT 1""",
+        id=thread_id,
+        connection=connection,
+    )
+    return row["session"] if row else None

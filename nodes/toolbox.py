@@ -1,0 +1,96 @@
+"""A tool agent's allow-list, as tools: from MCP servers, and those that the operator wrote."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+from uuid import UUID
+
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.errors import GraphBubbleUp
+
+from interlock.nodes.clients.mcp import Session
+from interlock.nodes.scope import current_scope
+from interlock.nodes.tools import Result, Tool, Toolbox
+from interlock.state.errors import ActionError, NotFoundError, NotSentError
+from interlock.state.policy import Action
+from interlock.state.specs import McpSource, ToolAgent, wire_name
+from interlock.state.stores import effects
+
+_STATE_LOST = "The session with {} was restarted, so whatever state it kept is lost."
+
+
+def python_tool(name: str, tool: BaseTool, *, idempotent: bool) -> Tool:
+    async def perform(action: Action, _: UUID) -> Any:
+        try:
+            return {"tool_output": await tool.ainvoke(action["args"])}
+        except (GraphBubbleUp, ActionError):
+            raise
+        except Exception as error:
+            return {"tool_output": f"{type(error).__name__}: {error}", "failed": True}
+
+    parameters = convert_to_openai_tool(tool)["function"]["parameters"]
+    return Tool(name, tool.description, parameters, perform, idempotent)
+
+
+def toolbox(agent: str, spec: ToolAgent, registered: Mapping[str, Tool]) -> Toolbox:
+    async def tools(only: str | None) -> dict[str, Tool]:
+        for name in spec.tools:
+            if name not in registered:
+                raise NotFoundError(f"There is no tool {name!r} in this server's --config.")
+        sources = [s for s in spec.mcp if only is None or only in map(wire_name, s.tools)]
+        found = [registered[name] for name in spec.tools]
+        faults: list[str] = []
+        for listed in await asyncio.gather(*(_mcp_tools(each, faults) for each in sources)):
+            found += listed
+        if faults and not (found and (only is None or only in (wire_name(t.name) for t in found))):
+            raise NotSentError(" ".join(faults))
+        for fault in faults if only is None else ():
+            _notice(agent, f"{fault} Going on without it.")
+        return {wire_name(tool.name): tool for tool in found}
+
+    async def _mcp_tools(source: McpSource, faults: list[str]) -> list[Tool]:
+        scope, name = current_scope(), source.connection
+        try:
+            session, listed = await scope.clients.mcp.open(
+                scope.run.caller,
+                name,
+                lambda: scope.connection(name, "mcp"),
+                source.timeout_seconds,
+            )
+        except (NotSentError, NotFoundError) as error:
+            faults.append(str(error))
+            return []
+        offered = {tool.name: tool for tool in listed}
+        faults += (
+            f"The MCP server {name!r} has no tool {wanted!r}."
+            for wanted in source.tools
+            if wanted not in offered
+        )
+        return [_mcp_tool(agent, source, session, offered[n]) for n in source.tools if n in offered]
+
+    return tools
+
+
+def _mcp_tool(agent: str, source: McpSource, session: Session, listed: Any) -> Tool:
+    async def perform(action: Action, key: UUID) -> Result:
+        scope, name = current_scope(), source.connection
+        earlier = await effects.last_session(scope.db, scope.run.thread_id, name)
+        text, failed = await session.call(listed.name, action["args"], key, source.timeout_seconds)
+        if session.keeps_state and earlier not in {None, session.id}:
+            _notice(agent, _STATE_LOST.format(name))
+            text = f"{_STATE_LOST.format(name)}\n{text}"
+        return {"tool_output": text, "failed": failed, "connection": name, "session": session.id}
+
+    hints = listed.annotations
+    safe = listed.name in source.idempotent or bool(
+        hints and (hints.read_only_hint or hints.idempotent_hint)
+    )
+    context = {"connection": source.connection}
+    return Tool(
+        listed.name, listed.description or "", listed.input_schema, perform, safe, context=context
+    )
+
+
+def _notice(agent: str, text: str) -> None:
+    current_scope().emit("step", {"agent": agent, "node": "tool", "notice": text})
