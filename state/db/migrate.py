@@ -31,10 +31,18 @@ async def migrate(url: str, index: PostgresIndexConfig | None = None) -> list[st
             cursor = await conn.execute("SELECT name FROM interlock_migrations")
             applied = await _apply_files(conn, {row["name"] async for row in cursor})
             await AsyncPostgresSaver(conn).setup()
-            await AsyncPostgresStore(conn, index=index).setup()
+            await _set_up_store(AsyncPostgresStore(conn, index=index))
             return applied
     except psycopg.Error as error:
         raise SetupError(f"Cannot migrate the database: {error}") from None
+
+
+async def _set_up_store(store: AsyncPostgresStore) -> None:
+    # The async store ignores a migration's condition, and so fails on an exact index.
+    store.VECTOR_MIGRATIONS = [
+        each for each in store.VECTOR_MIGRATIONS if not each.condition or each.condition(store)
+    ]
+    await store.setup()
 
 
 @asynccontextmanager
