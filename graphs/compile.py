@@ -113,17 +113,22 @@ class Compiler:
         known = team.graphs.get(target.planning)
         return known or await asyncio.to_thread(self._compile, team, target.planning)
 
+    async def code_name(self, target: Target) -> str | None:
+        """The graph in code that the target comes down to, if that is all there is to it."""
+        if not target.agents:
+            return target.name
+        team = await self.team(target)
+        spec = team.leader.spec
+        return spec.graph if isinstance(spec, GraphAgent) and not team.members else None
+
     @asynccontextmanager
     async def open(
         self, target: Target, config: RunnableConfig, access: AccessContext, context: Any = None
     ) -> AsyncIterator[Compiled]:
-        name = target.name
-        if target.agents:
-            team = await self.team(target)
-            if team.members or not isinstance(team.leader.spec, GraphAgent):
-                yield await self.compiled(target)
-                return
-            name = team.leader.spec.graph
+        name = await self.code_name(target)
+        if name is None:
+            yield await self.compiled(target)
+            return
         async with self.code_graph(name).open(config, access, context) as graph:
             yield graph
 

@@ -12,7 +12,7 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import Scope
 
-from interlock.server.api import agents, approvals, connections, history, jwks
+from interlock.server.api import agents, approvals, connections, history, jwks, models
 from interlock.server.auth.middleware import PUBLIC, authenticate
 from interlock.server.core import Core
 from interlock.server.doors import langgraph, tasks
@@ -59,6 +59,7 @@ def create_app(core: Core) -> Litestar:
             approvals.router,
             connections.router,
             history.router,
+            models.router,
             jwks.jwks,
             tasks.router,
             langgraph.router,

@@ -29,6 +29,11 @@ class InvalidError(InterlockError):
         )
         return cls(*first, *more)
 
+    def under(self, parent: str) -> "InvalidError":
+        """The same faults, in fields that lie inside `parent`."""
+        first, *more = ((f"{parent}.{field}".rstrip("."), why) for field, why in self.faults)
+        return InvalidError(*first, *more)
+
 
 class UnauthenticatedError(InterlockError):
     """The request has no valid token."""

@@ -50,6 +50,8 @@ class RunRequest(BaseModel, frozen=True):
     webhook: str | None = None
     mode: str | None = None
     """The mode of a task. It makes the run log the events that a task's stream needs."""
+    action: str | None = None
+    """What the task did to an artifact, if it ran no graph."""
     brief: str = ""
     """What the mode asks of every agent of the task, such as the plan to follow."""
     charged_to: UUID | None = None

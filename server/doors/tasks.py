@@ -1,8 +1,8 @@
 """The tasks route: one way to talk to every agent."""
 
 from collections.abc import AsyncGenerator
-from typing import Annotated, Any, Literal
-from uuid import UUID, uuid4
+from typing import Annotated, Any
+from uuid import UUID
 
 from litestar import Request, Response, Router, get, post
 from litestar.params import FromPath, HeaderParameter
@@ -10,44 +10,13 @@ from litestar.params import FromPath, HeaderParameter
 from interlock.server.core import Core
 from interlock.server.runs import tasks
 from interlock.server.runs.cancel import cancel_task
-from interlock.server.runs.submit import Submission, submit
+from interlock.server.runs.start import TaskRequest, check_org, start_task
 from interlock.server.runs.tasks import Task
 from interlock.server.web import TheCaller, TheCore, event_stream, json_response, sse
-from interlock.state.caller import GLOBAL, Caller
-from interlock.state.errors import ConflictError, InvalidError, NotFoundError
-from interlock.state.plain import Input, dumps
-from interlock.state.runs import Run, RunRequest, Target
-from interlock.state.stores import agents, runs
-
-
-class TaskRequest(Input):
-    mode: Literal["converse"] = "converse"
-    message: str | None = None
-    conversation_id: UUID | None = None
-    task_id: UUID | None = None
-    action: Literal["create", "execute", "continue"] | None = None
-    payload: dict[str, Any] | None = None
-    metadata: dict[str, Any] | None = None
-    wait: bool = True
-
-
-def _check_org(caller: Caller, org: str, agent: str) -> None:
-    if org not in {caller.org, GLOBAL}:
-        raise agents.unknown(agent)
-
-
-def _graph_input(data: TaskRequest, target: Target) -> dict[str, Any]:
-    given, metadata = dict(data.payload or {}), data.metadata or {}
-    if given and target.agents and not target.graphs:
-        raise InvalidError("payload", "in converse mode only a graph in code takes a payload")
-    if data.message and data.message.strip():
-        given["messages"] = [{"role": "user", "content": data.message}]
-    if not given:
-        raise InvalidError("message", "say what the agent should answer")
-    if target.agents:
-        wanted = metadata.get("current_sub_agent", False)
-        given["preferred_agent"] = "" if wanted is None else str(wanted) if wanted else None
-    return given
+from interlock.state.caller import Caller
+from interlock.state.errors import InvalidError, NotFoundError
+from interlock.state.plain import dumps
+from interlock.state.runs import Run
 
 
 @post("/", status_code=200)
@@ -60,20 +29,7 @@ async def create_task(
     core: TheCore,
 ) -> Response[Task]:
     """Send an agent a message. The call returns when the task ends or pauses."""
-    _check_org(caller, org, agent)
-    run = data.task_id and await runs.find(core.db, data.task_id)
-    if run:
-        run = await tasks.latest_run(core, caller, run.task_id)
-    else:
-        target = await core.compiler.target(caller.org, agent, only_global=org == GLOBAL)
-        run_request = RunRequest(
-            input=_graph_input(data, target), metadata=data.metadata or {}, mode=data.mode
-        )
-        thread_id, run_id = data.conversation_id or uuid4(), data.task_id or uuid4()
-        submission = Submission(target, run_request, thread_id, create_thread=True, run_id=run_id)
-        run = await submit(core, caller, submission)
-    if run.target.name != agent:
-        raise ConflictError(f"The task {run.task_id} was sent to {run.target.name}; use a new id.")
+    run = await start_task(core, caller, org, agent, data)
     headers = {"Content-Location": f"{request.url.path.rstrip('/')}/{run.task_id}"}
     if "text/event-stream" in request.headers.get("accept", ""):
         return event_stream(_events(core, caller, run.task_id, None), headers)
@@ -81,7 +37,7 @@ async def create_task(
 
 
 async def _find(core: Core, caller: Caller, org: str, agent: str, task_id: UUID) -> Run:
-    _check_org(caller, org, agent)
+    check_org(caller, org, agent)
     run = await tasks.latest_run(core, caller, task_id)
     if run.target.name != agent:
         raise NotFoundError(f"There is no task {task_id} of {agent}.")

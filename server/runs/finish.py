@@ -7,10 +7,13 @@ from typing import Any
 from langchain_core.messages import AIMessage, HumanMessage
 
 from interlock.server.core import Core
+from interlock.server.runs.artifacts import keep_answer
+from interlock.server.runs.tasks import answer_of
 from interlock.state.db.pool import Transaction
 from interlock.state.plain import plain
 from interlock.state.runs import Event, Run
 from interlock.state.stores import approvals, messages, queue, runs
+from interlock.state.stores.artifacts import KIND_OF_MODE
 from interlock.state.stores.runs import Outcome
 
 
@@ -22,6 +25,10 @@ async def finish(
     said = _transcript(run, outcome.values) if run.target.agents or run.request.mode else []
     plain_end = outcome.thread_status == thread_was == "idle" and outcome.status == "success"
 
+    delivers = (
+        run.request.mode in KIND_OF_MODE and outcome.status == "success" and not outcome.paused
+    )
+
     async def with_the_rest(tx: Transaction) -> bool:
         if not await runs.finish(tx, run, outcome, events, origin=origin):
             return False
@@ -31,11 +38,13 @@ async def finish(
             )
         if said:
             await messages.append(tx, run.thread_id, run.task_id, said)
+        if delivers:
+            await keep_answer(tx, run, answer_of(plain(outcome.values)), outcome.values)
         if run.request.webhook:
             await queue.set_timer(tx, "webhook", None, id=run.id)
         return True
 
-    if plain_end and not said and not run.request.webhook:
+    if plain_end and not (said or delivers or run.request.webhook):
         done = await runs.finish(db, run, outcome, events, origin=origin)
     else:
         done = await db.transact(with_the_rest)

@@ -9,13 +9,15 @@ from langchain_core.messages import AIMessage, convert_to_messages
 from pydantic import BaseModel
 
 from interlock.server.core import Core
+from interlock.server.runs.artifacts import credit_of
 from interlock.server.runs.follow import follow, wait
 from interlock.server.runs.views import approval_view
 from interlock.state.caller import Caller
 from interlock.state.errors import NotFoundError
 from interlock.state.plain import as_text
 from interlock.state.runs import Event, Run
-from interlock.state.stores import approvals, model_calls, runs, threads
+from interlock.state.stores import approvals, artifacts, model_calls, runs, threads
+from interlock.state.stores.artifacts import Artifact
 
 TaskStatus = Literal["running", "input_required", "completed", "rejected", "failed", "cancelled"]
 
@@ -27,7 +29,9 @@ class Task(BaseModel):
     mode: str
     status: TaskStatus
     content: str | None
-    artifact: None = None
+    artifact: Artifact | None
+    artifacts: list[Artifact] | None = None
+    """For the action `list`: the versions, newest first."""
     approvals: list[UUID]
     error: str | None
     metadata: dict[str, Any]
@@ -60,10 +64,10 @@ async def describe(core: Core, run: Run) -> Task:
             latest = await runs.latest_of_task(core.db, run.task_id)
             if latest and latest.id != run.id:
                 return await describe(core, latest)
-    answer = _answer(run.output) if run.status == "success" and not run.paused else None
+    answer = answer_of(run.output) if run.status == "success" and not run.paused else None
     metadata: dict[str, Any] = {"usage": await model_calls.usage(core.db, run.task_id)}
     if answer:
-        metadata |= {k: v for k, v in answer.response_metadata.items() if "resolvedBy" in k}
+        metadata |= credit_of(answer)
     if isinstance(run.output, dict) and run.output.get("sticky_agents"):
         metadata["current_sub_agent"] = run.output["sticky_agents"][0]
     return Task(
@@ -73,10 +77,18 @@ async def describe(core: Core, run: Run) -> Task:
         mode=run.request.mode or "converse",
         status=_status(run, answer, waits=bool(pending)),
         content=str(answer.text) if answer else None,
+        **await _artifacts(core, run) if answer else {"artifact": None},
         approvals=pending,
         error=(run.error["message"] or run.error["error"]) if run.error else None,
         metadata=metadata,
     )
+
+
+async def _artifacts(core: Core, run: Run) -> dict[str, Any]:
+    if run.request.action:
+        return {name: run.output.get(name) for name in ("artifact", "artifacts")}
+    makes_one = run.request.mode in artifacts.KIND_OF_MODE
+    return {"artifact": await artifacts.of_task(core.db, run.task_id) if makes_one else None}
 
 
 def _status(run: Run, answer: AIMessage | None, *, waits: bool) -> TaskStatus:
@@ -90,7 +102,7 @@ def _status(run: Run, answer: AIMessage | None, *, waits: bool) -> TaskStatus:
     return "input_required" if waits or at_a_breakpoint else "cancelled"
 
 
-def _answer(output: Any) -> AIMessage:
+def answer_of(output: Any) -> AIMessage:
     """A graph in code that has no messages answers with its output as JSON."""
     messages = output.get("messages") if isinstance(output, dict) else None
     if not (messages and isinstance(messages, list)):

@@ -19,7 +19,7 @@ from interlock.state.db.pool import Transaction
 from interlock.state.db.signals import notify
 from interlock.state.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.runs import Target
-from interlock.state.stores import approvals, audit, checkpoints, messages, runs, threads
+from interlock.state.stores import approvals, artifacts, audit, checkpoints, messages, runs, threads
 from interlock.state.stores.threads import Thread
 
 At = dict[str, Any] | None
@@ -154,6 +154,7 @@ async def copy_thread(core: Core, caller: Caller, source: Thread) -> Thread:
         if made and target:
             await checkpoints.copy(tx, thread.id, copy_id)
             await messages.copy(tx, thread.id, copy_id)
+            await artifacts.copy(tx, thread.id, copy_id)
             await _set_state(
                 tx, caller, copy_id, target, thread.status, thread.state_values, thread.interrupts
             )

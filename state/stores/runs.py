@@ -249,3 +249,30 @@ async def current_job(sql: Sql, thread_id: UUID) -> int:
         id=thread_id,
     )
     return int(row["job"])
+
+
+async def insert_ended(
+    tx: Transaction,
+    run_id: UUID,
+    thread_id: UUID,
+    caller: Caller,
+    target: Target,
+    request: RunRequest,
+    output: Any,
+) -> Run:
+    """Record a task that needed no graph, so that it can be read and repeated like any other."""
+    [row] = await tx.all(
+        """INSERT INTO runs (id, thread_id, task_id, caller, submitted_by, target, request,
+            status, output)
+        VALUES (%(id)s, %(thread_id)s, %(id)s, %(caller)s, %(by)s, %(target)s, %(request)s,
+            'success', %(output)s)
+        RETURNING *""",
+        id=run_id,
+        thread_id=thread_id,
+        caller=Jsonb(caller),
+        by=caller.id,
+        target=Jsonb(target),
+        request=Json(request.model_dump(exclude_defaults=True)),
+        output=Json(output),
+    )
+    return Run.of(row)

@@ -1,0 +1,81 @@
+"""Models: which there are, what is known about them, and what a task's calls used."""
+
+from typing import Any
+from uuid import UUID
+
+from litestar import Router, delete, get, put
+from litestar.params import FromPath, FromQuery
+
+from interlock.nodes.clients.catalogue import Catalogue, ModelView, list_models
+from interlock.server.runs.tasks import latest_run
+from interlock.server.web import Page, TheCaller, TheCore
+from interlock.state.errors import InvalidError
+from interlock.state.model_specs import ModelFacts, ModelSpec, ToolCalls
+from interlock.state.stores import model_calls, model_facts
+
+
+@get("/models")
+async def get_models(
+    caller: TheCaller,
+    core: TheCore,
+    q: FromQuery[str] = "",
+    provider: FromQuery[str | None] = None,
+    tag: FromQuery[str | None] = None,
+    tool_calls: FromQuery[ToolCalls | None] = None,
+    min_context_tokens: FromQuery[int | None] = None,
+    max_input_price: FromQuery[float | None] = None,
+) -> Catalogue:
+    """A filter on a fact leaves out the models for which that fact is not recorded."""
+    caller.require_builder("see models")
+
+    def fits(model: ModelView) -> bool:
+        cheap = max_input_price is None or (model.price and model.price.input <= max_input_price)
+        return bool(
+            q.casefold() in model.name.casefold()
+            and tag in {None, *model.tags}
+            and tool_calls in {None, model.tool_calls}
+            and (model.context_tokens or 0) >= (min_context_tokens or 0)
+            and cheap
+        )
+
+    found = await list_models(core.clients.models, core.db, caller.org, provider)
+    return found.model_copy(update={"items": list(filter(fits, found.items))})
+
+
+def _name(path: str) -> str:
+    try:
+        return str(ModelSpec.parse(path.lstrip("/")).name)
+    except InvalidError as error:
+        raise InvalidError("name", error.faults[0][1]) from None
+
+
+@put("/models/{name:path}")
+async def put_model(
+    name: FromPath[str], data: ModelFacts, caller: TheCaller, core: TheCore
+) -> ModelFacts:
+    """Record a model's price, context window and way of calling tools."""
+    caller.require_admin("change models")
+    await core.db.transact(
+        lambda tx: model_facts.save(tx, caller.org, _name(name), data, by=caller.id)
+    )
+    return data
+
+
+@delete("/models/{name:path}")
+async def delete_model(name: FromPath[str], caller: TheCaller, core: TheCore) -> None:
+    caller.require_admin("change models")
+    await core.db.transact(lambda tx: model_facts.delete(tx, caller.org, _name(name), by=caller.id))
+
+
+@get("/tasks/{task_id:uuid}/model-calls")
+async def list_model_calls(
+    task_id: FromPath[UUID], caller: TheCaller, core: TheCore
+) -> Page[dict[str, Any]]:
+    """Each call's agent, model, tokens, cost and time, oldest first."""
+    await latest_run(core, caller, task_id)
+    return Page(items=await model_calls.of_task(core.db, task_id), next=None)
+
+
+router = Router(
+    "/api", route_handlers=[get_models, put_model, delete_model, list_model_calls], tags=["models"]
+)

@@ -1,0 +1,123 @@
+"""What a task does with the conversation's plan or deliverable."""
+
+from typing import Any, Literal
+from uuid import UUID
+
+from langchain_core.messages import AIMessage
+from pydantic import Field
+
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.graph import last_request
+from interlock.state.plain import Strict
+from interlock.state.runs import Run
+from interlock.state.stores import artifacts
+from interlock.state.stores.artifacts import KIND_OF_MODE, Artifact, Kind
+
+Change = Literal["read", "list", "edit", "set_current", "delete"]
+
+_BRIEFS: dict[Kind, str] = {
+    "plan": "Do not carry out the user's request yet. Reply with only a plan for it, in Markdown: "
+    "a title and numbered steps.",
+    "deliverable": "Carry out the user's request. Reply with only the finished work, without "
+    "remarks about it.",
+}
+
+
+class Choice(Strict):
+    """The payload of an action on an artifact."""
+
+    version: int | None = Field(default=None, ge=1, le=2**31 - 1)
+    content: str | None = None
+
+
+def choice_of(action: str, payload: dict[str, Any] | None) -> Choice:
+    try:
+        choice = Choice.parse(payload or {})
+    except InvalidError as error:
+        raise error.under("payload") from None
+    if (action == "edit") != (choice.content is not None):
+        raise InvalidError("payload.content", "goes with the action edit, and with no other")
+    if action == "set_current" and choice.version is None:
+        raise InvalidError("payload.version", "say which version becomes the current one")
+    if action == "create" and choice.version:
+        raise InvalidError("payload.version", "create takes none; use rerun")
+    return choice
+
+
+async def get(sql: Sql, thread_id: UUID, kind: Kind, version: int | None) -> Artifact:
+    if found := await artifacts.find(sql, thread_id, kind, version):
+        return found
+    what = f"version {version} of its {kind}" if version else kind
+    raise NotFoundError(f"The conversation has no {what}.")
+
+
+def brief(kind: Kind, plan: Artifact | None, earlier: Artifact | None) -> str:
+    parts = [_BRIEFS[kind]]
+    if plan:
+        parts.append(f"Follow this plan:\n{plan.content}")
+    if earlier:
+        parts.append(f"If the user asks for changes, make them to this {kind}:\n{earlier.content}")
+    return "\n\n".join(parts)
+
+
+async def change(
+    tx: Transaction,
+    caller: Caller,
+    thread_id: UUID,
+    task_id: UUID,
+    kind: Kind,
+    action: Change,
+    choice: Choice,
+) -> dict[str, Any]:
+    """Apply an action that needs no agent, and return the task's output."""
+    if action == "list":
+        listed = await artifacts.versions(tx, thread_id, kind, choice.version)
+        return _output(await artifacts.find(tx, thread_id, kind)) | {"artifacts": listed}
+    found = await get(tx, thread_id, kind, None if action == "edit" else choice.version)
+    match action:
+        case "edit":
+            if choice.version not in {None, found.version}:
+                raise ConflictError(
+                    f"You edited version {choice.version}, but the {kind} is at version "
+                    f"{found.version}. Read it again."
+                )
+            found = await artifacts.add(
+                tx, thread_id, kind, choice.content or "",
+                request=found.request, credit=found.credit, task_id=task_id, by=caller.id,
+            )  # fmt: skip
+        case "set_current":
+            found = await artifacts.set_current(tx, found)
+        case "delete":
+            await artifacts.delete(tx, found, whole=choice.version is None)
+            return _output(await artifacts.find(tx, thread_id, kind))
+    return _output(found)
+
+
+def _output(artifact: Artifact | None) -> dict[str, Any]:
+    said = (
+        AIMessage(artifact.content, response_metadata=artifact.credit)
+        if artifact
+        else AIMessage("")
+    )
+    return {"messages": [said], "artifact": artifact}
+
+
+async def keep_answer(tx: Transaction, run: Run, answer: AIMessage, values: Any) -> None:
+    """The answer of a task in plan or build mode is the artifact's next version."""
+    if not answer.response_metadata.get("rejected"):
+        await artifacts.add(
+            tx,
+            run.thread_id,
+            KIND_OF_MODE[run.request.mode],
+            str(answer.text),
+            request=last_request(values),
+            credit=credit_of(answer),
+            task_id=run.task_id,
+            by=run.caller.id,
+        )
+
+
+def credit_of(answer: AIMessage) -> dict[str, Any]:
+    return {key: value for key, value in answer.response_metadata.items() if "resolvedBy" in key}

@@ -1,0 +1,136 @@
+"""Starting a task: what a mode and an action mean, for every door that sends an agent a message."""
+
+from typing import Any, Literal
+from uuid import UUID, uuid4
+
+from pydantic import field_validator
+
+from interlock.server.core import Core
+from interlock.server.runs import artifacts, tasks
+from interlock.server.runs.artifacts import Change
+from interlock.server.runs.submit import Submission, submit
+from interlock.state.caller import GLOBAL, Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import ConflictError, InvalidError
+from interlock.state.plain import Input
+from interlock.state.runs import Run, RunRequest, Target
+from interlock.state.stores import agents, runs, threads
+from interlock.state.stores import artifacts as stored
+from interlock.state.stores.artifacts import KIND_OF_MODE, Kind
+
+_ANSWERS = (None, "create", "execute", "continue")
+
+
+class TaskRequest(Input):
+    mode: Literal["converse", "plan", "build"] = "converse"
+    message: str | None = None
+    conversation_id: UUID | None = None
+    task_id: UUID | None = None
+    action: Literal["create", "execute", "continue", "rerun"] | Change | None = None
+    payload: dict[str, Any] | None = None
+    metadata: dict[str, Any] | None = None
+    wait: bool = True
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _alias(cls, mode: Any) -> Any:
+        return "build" if mode == "deliverable" else mode
+
+
+def check_org(caller: Caller, org: str, agent: str) -> None:
+    if org not in {caller.org, GLOBAL}:
+        raise agents.unknown(agent)
+
+
+async def start_task(core: Core, caller: Caller, org: str, agent: str, asked: TaskRequest) -> Run:
+    """The task's latest run. A `task_id` that is known returns its task and starts nothing."""
+    check_org(caller, org, agent)
+    if known := asked.task_id and await runs.find(core.db, asked.task_id):
+        run = await tasks.latest_run(core, caller, known.task_id)
+    else:
+        target = await core.compiler.target(caller.org, agent, only_global=org == GLOBAL)
+        run = await _start(core, caller, target, asked)
+    if run.target.name != agent:
+        raise ConflictError(f"The task {run.task_id} was sent to {run.target.name}; use a new id.")
+    return run
+
+
+async def _start(core: Core, caller: Caller, target: Target, asked: TaskRequest) -> Run:
+    kind, message, brief = KIND_OF_MODE.get(asked.mode), asked.message, ""
+    if kind is None and asked.action not in _ANSWERS:
+        raise InvalidError("action", f"{asked.action} needs the mode plan or build")
+    if kind:
+        match asked.action:
+            case "read" | "list" | "edit" | "set_current" | "delete" as change:
+                return await _change(core, caller, target, asked, kind, change)
+        message, brief = await _commission(core, caller, asked, kind)
+    if kind == "plan":
+        if await core.compiler.code_name(target):
+            raise InvalidError(
+                "mode", "a graph in code cannot plan alone; ask a team that it is on"
+            )
+        target = target.model_copy(update={"planning": True})
+    given = _graph_input(asked, message, target)
+    request = RunRequest(input=given, metadata=asked.metadata or {}, mode=asked.mode, brief=brief)
+    thread_id, run_id = asked.conversation_id or uuid4(), asked.task_id or uuid4()
+    return await submit(
+        core, caller, Submission(target, request, thread_id, create_thread=True, run_id=run_id)
+    )
+
+
+def _graph_input(asked: TaskRequest, message: str | None, target: Target) -> dict[str, Any]:
+    given = dict(asked.payload or {}) if asked.mode == "converse" else {}
+    if given and target.agents and not target.graphs:
+        raise InvalidError("payload", "in converse mode only a graph in code takes a payload")
+    if message and message.strip():
+        given["messages"] = [{"role": "user", "content": message}]
+    if not given:
+        raise InvalidError("message", "say what the agent should answer")
+    if target.agents:
+        wanted = (asked.metadata or {}).get("current_sub_agent", False)
+        given["preferred_agent"] = "" if wanted is None else str(wanted) if wanted else None
+    return given
+
+
+async def _commission(
+    core: Core, caller: Caller, asked: TaskRequest, kind: Kind
+) -> tuple[str | None, str]:
+    """The message and the brief from which an agent makes the artifact's next version."""
+    rerun = asked.action == "rerun"
+    choice = artifacts.choice_of("rerun" if rerun else "create", asked.payload)
+    thread = asked.conversation_id and await threads.find(core.db, asked.conversation_id)
+    if not (thread and thread.visible_to(caller)):
+        if rerun:
+            raise threads.unknown(_conversation(asked))
+        return asked.message, artifacts.brief(kind, None, None)
+    plan = await stored.find(core.db, thread.id, "plan") if kind == "deliverable" else None
+    if rerun:
+        again = await artifacts.get(core.db, thread.id, kind, choice.version)
+        return asked.message or again.request, artifacts.brief(kind, plan, None)
+    earlier = await stored.find(core.db, thread.id, kind)
+    return asked.message or (plan.request if plan else None), artifacts.brief(kind, plan, earlier)
+
+
+def _conversation(asked: TaskRequest) -> UUID:
+    if asked.conversation_id is None:
+        raise InvalidError("conversation_id", f"the action {asked.action} needs it")
+    return asked.conversation_id
+
+
+async def _change(
+    core: Core, caller: Caller, target: Target, asked: TaskRequest, kind: Kind, action: Change
+) -> Run:
+    choice = artifacts.choice_of(action, asked.payload)
+    thread_id, task_id = _conversation(asked), asked.task_id or uuid4()
+    request = RunRequest(mode=asked.mode, action=action, metadata=asked.metadata or {})
+
+    async def apply(tx: Transaction) -> Run:
+        thread = await threads.lock(tx, thread_id)
+        if not (thread and thread.visible_to(caller)):
+            raise threads.unknown(thread_id)
+        if (done := await runs.find(tx, task_id)) and done.thread_id == thread_id:
+            return done
+        output = await artifacts.change(tx, caller, thread_id, task_id, kind, action, choice)
+        return await runs.insert_ended(tx, task_id, thread_id, caller, target, request, output)
+
+    return await core.db.transact(apply)
