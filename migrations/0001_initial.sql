@@ -214,9 +214,10 @@ CREATE TABLE audit (
     action text NOT NULL,
     subject text NOT NULL,
     detail jsonb NOT NULL,
-    at timestamptz NOT NULL DEFAULT now()
+    at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
 CREATE INDEX audit_by_org ON audit (org, id);
+CREATE INDEX audit_by_subject ON audit (org, subject);
 
 CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

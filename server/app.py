@@ -12,7 +12,16 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import Scope
 
-from interlock.server.api import agents, approvals, connections, history, jwks, models
+from interlock.server.api import (
+    agents,
+    approvals,
+    audit,
+    connections,
+    history,
+    jwks,
+    models,
+    notifications,
+)
 from interlock.server.auth.middleware import PUBLIC, authenticate
 from interlock.server.core import Core
 from interlock.server.doors import langgraph, tasks
@@ -57,10 +66,13 @@ def create_app(core: Core) -> Litestar:
             ok,
             agents.router,
             approvals.router,
+            approvals.open_link,
+            audit.router,
             connections.router,
             history.router,
             models.router,
             jwks.jwks,
+            notifications.router,
             tasks.router,
             langgraph.router,
         ],

@@ -65,6 +65,11 @@ class Approval(BaseModel):
         edits = ["edit"] if self.kind in {"action", "review"} else []
         return ["approve", *edits, "reject", "respond"]
 
+    @property
+    def public_action(self) -> Action:
+        """The action as those who may not decide see it: without a held draft."""
+        return {"name": self.action["name"], "args": {}} if self.kind == "review" else self.action
+
     def decidable_by(self, caller: Caller) -> bool:
         if caller.org != self.org:
             return False

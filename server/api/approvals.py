@@ -5,10 +5,14 @@ from uuid import UUID
 
 from litestar import Router, get, post
 from litestar.params import FromPath, FromQuery
+from litestar.response import Redirect
 
+from interlock.server.core import Core
 from interlock.server.runs.decide import decide
 from interlock.server.runs.views import ApprovalView, approval_view
 from interlock.server.web import Limit, Page, TheCaller, TheCore, page
+from interlock.state.approvals import Approval
+from interlock.state.caller import Caller
 from interlock.state.policy import Decision
 from interlock.state.stores import approvals
 
@@ -28,14 +32,26 @@ async def list_approvals(
     return page([approval_view(each, caller) for each in found], limit, lambda each: each.id)
 
 
+async def _visible(core: Core, caller: Caller, approval_id: UUID) -> Approval:
+    approval = await approvals.get(core.db, approval_id)
+    if not approval.visible_to(caller):
+        raise approvals.unknown(approval_id)
+    return approval
+
+
+@get("/approvals/{approval_id:uuid}", status_code=303, include_in_schema=False)
+async def open_link(approval_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> Redirect:
+    """Where a notification points. It shows the request, and never decides it."""
+    await _visible(core, caller, approval_id)
+    # Relative, so that it also holds behind a proxy that adds a prefix.
+    return Redirect(f"../api/approvals/{approval_id}", status_code=303)
+
+
 @get("/{approval_id:uuid}")
 async def get_approval(
     approval_id: FromPath[UUID], caller: TheCaller, core: TheCore
 ) -> ApprovalView:
-    approval = await approvals.get(core.db, approval_id)
-    if not approval.visible_to(caller):
-        raise approvals.unknown(approval_id)
-    return approval_view(approval, caller)
+    return approval_view(await _visible(core, caller, approval_id), caller)
 
 
 @post("/{approval_id:uuid}/decisions", status_code=200)

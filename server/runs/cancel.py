@@ -9,7 +9,7 @@ from interlock.server.core import Core
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.runs import CancelAction, Run
-from interlock.state.stores import approvals, checkpoints, runs, threads
+from interlock.state.stores import approvals, audit, checkpoints, runs, threads
 
 
 async def cancel_run(core: Core, caller: Caller, run: Run, action: CancelAction) -> bool:
@@ -64,9 +64,12 @@ async def _cancel(
     await threads.settle_status(tx, run.thread_id)
 
 
-async def delete_thread(tx: Transaction, thread_id: UUID) -> None:
-    """Nothing of it remains but the audit trail."""
-    if await threads.lock(tx, thread_id):
+async def delete_thread(tx: Transaction, thread_id: UUID, by: str | None = None) -> None:
+    """Nothing of it remains but the audit trail. Without `by`, its time to live has ended."""
+    if thread := await threads.lock(tx, thread_id):
+        if by or not thread.stateless:
+            await approvals.withdraw_thread(tx, thread_id, by, "The thread was deleted.")
+            await audit.record(tx, thread.org, by, "thread.deleted", thread_id, owner=thread.owner)
         for run in await runs.active(tx, thread_id):
             await runs.cancel(tx, run, "interrupt", "The thread was deleted.")
         # The runs go first: that fences their workers, whose last writes then go too.

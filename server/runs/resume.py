@@ -8,14 +8,14 @@ from typing import Any
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.server.runs.decide import RefusedError, resume_task, vote
+from interlock.server.runs.decide import RefusedError, resume_task, resume_value, vote
 from interlock.state.approvals import Approval
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, ForbiddenError, InterlockError, InvalidError
 from interlock.state.policy import Decision
 from interlock.state.runs import Run, RunRequest, Target
-from interlock.state.stores import approvals, checkpoints, runs, threads
+from interlock.state.stores import approvals, audit, checkpoints, runs, threads
 from interlock.state.stores.threads import Thread
 
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
@@ -38,22 +38,56 @@ async def resume(
         raise await _turned_away(tx, caller, thread, pending)
     if not pending:
         return await _past_a_breakpoint(tx, caller, thread, target, request, run_id)
-    bound = _bind(answer, pending)
+    # An approver is told of no interrupt but those that they decide.
+    bound = _bind(answer, [each for each in pending if owns or each.decidable_by(caller)])
     first = bound[0][0]
     is_requester = owns and caller.id == first.requested_by
-    await _check_request(tx, thread, target, request, is_requester=is_requester)
+    try:
+        await _check_request(tx, thread, target, request, is_requester=is_requester)
+    except (ConflictError, ForbiddenError) as error:
+        raise RefusedError(first, error) from None
     answers = {}
     for approval, value in bound:
-        if await vote(tx, caller, approval, _decision(approval, value), run_id):
-            answers[approval.interrupt_id or ""] = value
+        decision = _decision(approval, value)
+        if await vote(tx, caller, approval, decision, run_id):
+            given = value if approval.kind == "input" else resume_value(approval, decision)
+            answers[approval.interrupt_id or ""] = given
     # Whoever answers for another chooses what is streamed to them, and nothing else.
     chosen = request.model_fields_set if is_requester else {"stream_mode", "subgraphs"}
     changes = {name: getattr(request, name) for name in chosen}
     if not answers:  # short of the quorum: the run reports the interrupt again
         changes["command"] = None
+    else:
+        await record_steering(tx, caller, thread.id, run_id, request)
     return await resume_task(
         core, tx, thread, first, answers, run_id, by=caller.id, changes=changes
     )
+
+
+async def record_steering(
+    tx: Transaction, caller: Caller, thread_id: UUID, run_id: UUID, request: RunRequest
+) -> None:
+    """Audit a run that leaves the graph's own course. The values that it sets stay out."""
+    who = caller.org, caller.id
+    if command := request.command:
+        goto = command.get("goto") or []
+        nodes = [
+            each["node"] if isinstance(each, dict) else each
+            for each in (goto if isinstance(goto, list) else [goto])
+        ]
+        detail = {"run_id": run_id, "goto": nodes, "update": list(dict(command.get("update", ())))}
+        await audit.record(tx, *who, "thread.steered", thread_id, **detail)
+    at = request.checkpoint or {}
+    if await _is_past(tx, thread_id, at):
+        detail = {"run_id": run_id, "checkpoint_id": at["checkpoint_id"]}
+        await audit.record(tx, *who, "thread.forked", thread_id, **detail)
+
+
+async def _is_past(tx: Transaction, thread_id: UUID, at: dict[str, Any]) -> bool:
+    if not at.get("checkpoint_id"):
+        return False
+    head = await checkpoints.head(tx, thread_id, at.get("checkpoint_ns", ""))
+    return bool(at["checkpoint_id"] != head)
 
 
 async def _turned_away(
@@ -82,6 +116,7 @@ async def _past_a_breakpoint(
         )
         latest = await approvals.recent(tx, thread.id)
         raise RefusedError(latest[0], error) if latest else error
+    await record_steering(tx, caller, thread.id, run_id, request)
     return await runs.insert(
         tx,
         run_id,
@@ -113,15 +148,11 @@ async def _check_request(
         raise ConflictError(f"The thread is paused in {thread.target.name}, not in {target.name}.")
     if request.command and (target.agents or not is_requester):
         raise ForbiddenError("This resume cannot carry `update` or `goto`. Send it alone.")
-    at = request.checkpoint or {}
-    if at.get("checkpoint_id"):
-        if at["checkpoint_id"] != await checkpoints.head(
-            tx, thread.id, at.get("checkpoint_ns", "")
-        ):
-            raise ConflictError(
-                "That checkpoint's interrupt was answered. To answer it differently, run from "
-                "the checkpoint without a command, and resume when it pauses again."
-            )
+    if await _is_past(tx, thread.id, request.checkpoint or {}):
+        raise ConflictError(
+            "That checkpoint's interrupt was answered. To answer it differently, run from "
+            "the checkpoint without a command, and resume when it pauses again."
+        )
 
 
 def _decision(approval: Approval, value: Any) -> Decision:

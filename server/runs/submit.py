@@ -9,7 +9,7 @@ from psycopg.errors import UniqueViolation
 
 from interlock.server.core import Core
 from interlock.server.runs.decide import auditing_refusals
-from interlock.server.runs.resume import resume
+from interlock.server.runs.resume import record_steering, resume
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, NotFoundError
@@ -56,6 +56,7 @@ async def submit_within(core: Core, tx: Transaction, caller: Caller, submission:
     if not thread.visible_to(caller):
         raise threads.unknown(thread.id)
     await _make_way(tx, caller, thread, request)
+    await record_steering(tx, caller, thread.id, submission.run_id, request)
     task_id = submission.run_id
     if previous := await _continued(tx, caller, thread, submission):
         task_id, target = previous.task_id, previous.target

@@ -121,7 +121,11 @@ async def edit_state(
         if await threads.lock(tx, thread.id):
             status: threads.ThreadStatus = "interrupted" if state.next else "idle"
             await _set_state(tx, caller, thread.id, target, status, values, interrupts_of(state))
-            await audit.record(tx, caller.org, caller.id, "thread.edited", thread.id)
+            detail = {
+                "as_nodes": [update.as_node for step in steps for update in step],
+                "checkpoint_id": written["configurable"]["checkpoint_id"],
+            }
+            await audit.record(tx, caller.org, caller.id, "thread.edited", thread.id, **detail)
             await notify(tx, thread.id)
 
     await core.db.transact(record)
@@ -151,6 +155,8 @@ async def copy_thread(core: Core, caller: Caller, source: Thread) -> Thread:
         made = await threads.create(
             tx, caller, copy_id, metadata=thread.metadata, ttl=core.default_ttl
         )
+        if made:
+            await audit.record(tx, caller.org, caller.id, "thread.copied", thread.id, copy=copy_id)
         if made and target:
             await checkpoints.copy(tx, thread.id, copy_id)
             await messages.copy(tx, thread.id, copy_id)

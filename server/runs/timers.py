@@ -12,6 +12,7 @@ from interlock.server.core import Core
 from interlock.server.runs.cancel import delete_thread
 from interlock.server.runs.crons import fire_cron
 from interlock.server.runs.decide import pass_deadline
+from interlock.server.runs.notify import notify_approvers
 from interlock.server.runs.views import run_view
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import NotSentError
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _WEBHOOK_TRIES = 8
 _SWEEP_BATCH = 50
-_KINDS = frozenset({"run", "start", "deadline", "cron", "webhook"})
+_KINDS = frozenset({"run", "start", "deadline", "cron", "webhook", "notify"})
 
 
 async def fire(core: Core, timer: Timer) -> None:
@@ -31,6 +32,8 @@ async def fire(core: Core, timer: Timer) -> None:
     db, subject = core.db.patient(), UUID(timer.args["id"])
     if timer.kind not in _KINDS:  # a newer worker's, during an upgrade
         return await queue.retry_timer(db, timer, 5)
+    if timer.kind == "notify":
+        return await notify_approvers(core, timer)
     if timer.kind == "webhook" and not await _call_webhook(core, subject):
         if timer.attempts + 1 < _WEBHOOK_TRIES:
             return await queue.retry_timer(db, timer, 2**timer.attempts)

@@ -1,6 +1,5 @@
 """Approvals and the votes on them."""
 
-from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -12,7 +11,7 @@ from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.errors import FencedError, NotFoundError
 from interlock.state.policy import Action, ApprovalPolicy, Decision, digest
 from interlock.state.runs import Run
-from interlock.state.stores import audit, queue
+from interlock.state.stores import audit, notifications, queue
 from interlock.state.stores.threads import Interrupts
 
 _SELECT = """SELECT a.*, t.owner, coalesce(a.expires_at < clock_timestamp(), false) AS overdue,
@@ -119,15 +118,21 @@ async def ask(
 async def use(sql: Sql, run: Run, action: Action, policy: ApprovalPolicy, step: str) -> bool:
     """Spend an approval of exactly this action. Only the step that spent it can find it again."""
     row = await sql.one(
-        f"""UPDATE approvals SET used_by = %(step)s
-        WHERE id = (
-            SELECT id FROM approvals
+        f"""WITH found AS (
+            SELECT id, used_by IS NULL AS unused FROM approvals
             WHERE thread_id = %(thread_id)s AND task_id = %(task_id)s AND requested_by = %(user)s
                 AND kind = 'action' AND status = 'approved' AND digest = %(digest)s
-                AND (used_by IS NULL OR used_by = %(step)s)
+                AND (used_by IS NULL OR used_by = %(step)s) AND EXISTS ({_LIVE_RUN})
             ORDER BY used_by IS NULL LIMIT 1 FOR UPDATE
-        ) AND EXISTS ({_LIVE_RUN})
-        RETURNING 1""",
+        ), spent AS (
+            UPDATE approvals SET used_by = %(step)s
+            WHERE id = (SELECT id FROM found WHERE unused) RETURNING org, id, action
+        ), trail AS (
+            INSERT INTO audit (org, actor, action, subject, detail)
+            SELECT org, %(user)s, 'approval.used', id, jsonb_build_object('action', action)
+            FROM spent
+        )
+        SELECT 1 FROM found""",
         step=step,
         run_id=run.id,
         attempt=run.attempt,
@@ -197,35 +202,39 @@ async def _add_input(
 
 
 async def _publish(tx: Transaction, row: Row, interrupt_id: str) -> None:
-    [published] = await tx.all(
+    await tx.all(
         """UPDATE approvals SET status = 'pending', interrupt_id = %(interrupt_id)s,
             expires_at = coalesce(
                 expires_at, now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second'
             )
-        WHERE id = %(id)s RETURNING org, requested_by, agent, expires_at""",
+        WHERE id = %(id)s""",
         id=row["id"],
         interrupt_id=interrupt_id,
     )
     if row["status"] == "asking":
-        who = published["org"], published["requested_by"]
-        await audit.record(tx, *who, "approval.requested", row["id"], agent=published["agent"])
-        await _set_deadline(tx, row["id"], published["expires_at"])
+        approval = await get(tx, row["id"])
+        detail = approval.model_dump(include={"kind", "agent", "thread_id", "policy"})
+        who, action = (approval.org, approval.requested_by), approval.public_action
+        await audit.record(tx, *who, "approval.requested", approval.id, action=action, **detail)
+        await _open(tx, approval)
 
 
-async def _set_deadline(tx: Transaction, approval_id: UUID, at: datetime | None) -> None:
-    if at:
-        await queue.set_timer(tx, "deadline", at, id=approval_id)
+async def _open(tx: Transaction, approval: Approval) -> None:
+    """Start its clock, and tell those who may decide."""
+    if approval.expires_at:
+        await queue.set_timer(tx, "deadline", approval.expires_at, id=approval.id)
+    await notifications.announce(tx, approval)
 
 
 async def escalate(tx: Transaction, approval: Approval) -> None:
     """Open it to more people, for as long again."""
-    [row] = await tx.all(
+    await tx.all(
         """UPDATE approvals SET escalated = true,
             expires_at = now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second'
-        WHERE id = %(id)s RETURNING expires_at""",
+        WHERE id = %(id)s""",
         id=approval.id,
     )
-    await _set_deadline(tx, approval.id, row["expires_at"])
+    await _open(tx, await get(tx, approval.id))
 
 
 async def add_vote(tx: Transaction, approval: Approval, by: str, decision: Decision) -> None:

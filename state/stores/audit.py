@@ -1,12 +1,16 @@
 """The append-only record of who did what, and when."""
 
-from datetime import datetime
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
 from typing import Any
 
 from psycopg.types.json import Jsonb
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from interlock.state.db.pool import Sql
+from interlock.state.plain import Strict
+
+_BATCH = 500
 
 
 class AuditEntry(BaseModel):
@@ -16,6 +20,21 @@ class AuditEntry(BaseModel):
     action: str
     subject: str
     detail: dict[str, Any]
+
+
+class Filter(Strict):
+    actor: str | None = None
+    action: str | None = None
+    """A prefix, such as `approval.`."""
+    subject: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    """The first moment that is left out."""
+
+    @field_validator("since", "until")
+    @classmethod
+    def _utc_unless_given(cls, at: datetime | None) -> datetime | None:
+        return at and at.replace(tzinfo=at.tzinfo or UTC)
 
 
 async def record(
@@ -33,28 +52,28 @@ async def record(
 
 
 async def search(
-    sql: Sql,
-    org: str,
-    *,
-    actor: str | None,
-    action: str | None,
-    subject: str | None,
-    before: int | None,
-    limit: int,
+    sql: Sql, org: str, wanted: Filter, *, after: int | None, limit: int, newest_first: bool = True
 ) -> list[AuditEntry]:
-    rows = await sql.all(
-        """SELECT * FROM audit
-        WHERE org = %(org)s
-            AND (%(actor)s::text IS NULL OR actor = %(actor)s)
-            AND (%(action)s::text IS NULL OR starts_with(action, %(action)s))
-            AND (%(subject)s::text IS NULL OR subject = %(subject)s)
-            AND (%(before)s::bigint IS NULL OR id < %(before)s)
-        ORDER BY id DESC LIMIT %(limit)s""",
-        org=org,
-        actor=actor,
-        action=action,
-        subject=subject,
-        before=before,
-        limit=limit,
-    )
-    return [AuditEntry(**row) for row in rows]
+    # Only the conditions that apply, so that a prepared plan can use the right index.
+    conditions = {
+        "org": "org = %(org)s",
+        "actor": "actor = %(actor)s",
+        "action": "starts_with(action, %(action)s)",
+        "subject": "subject = %(subject)s",
+        "since": "at >= %(since)s",
+        "until": "at < %(until)s",
+        "after": f"id {'<' if newest_first else '>'} %(after)s",
+    }
+    params = dict(wanted) | {"org": org, "after": after}
+    where = " AND ".join(sql for name, sql in conditions.items() if params[name] is not None)
+    order = "DESC" if newest_first else "ASC"
+    query = f"SELECT * FROM audit WHERE {where} ORDER BY id {order} LIMIT %(limit)s"
+    return [AuditEntry(**row) for row in await sql.all(query, limit=limit, **params)]
+
+
+async def batches(sql: Sql, org: str, wanted: Filter) -> AsyncIterator[list[AuditEntry]]:
+    """All that match, oldest first. No connection is held while a reader takes its time."""
+    after = None
+    while found := await search(sql, org, wanted, after=after, limit=_BATCH, newest_first=False):
+        yield found
+        after = found[-1].id

@@ -15,6 +15,7 @@ from interlock.server.runs.cancel import delete_thread
 from interlock.server.runs.snapshots import command_of
 from interlock.server.runs.thread_state import copy_thread, edit_state
 from interlock.server.web import TheCaller, TheCore, json_response
+from interlock.state.caller import Caller
 from interlock.state.errors import ConflictError, InterlockError, InvalidError
 from interlock.state.plain import Strict, plain
 from interlock.state.stores import threads
@@ -81,7 +82,7 @@ async def create(data: NewThread, caller: TheCaller, core: TheCore) -> Response[
         try:
             await edit_state(core, caller, thread, steps)
         except InterlockError:
-            await _delete(core, thread_id)
+            await _delete(core, caller, thread_id)
             raise
         thread = await threads.get(core.db, caller, thread_id)
     return json_response(thread_view(thread))
@@ -127,14 +128,14 @@ async def update(
     return json_response(thread_view(await threads.get(core.db, caller, thread_id)))
 
 
-async def _delete(core: Core, thread_id: UUID) -> None:
-    await core.db.transact(lambda tx: delete_thread(tx, thread_id))
+async def _delete(core: Core, caller: Caller, thread_id: UUID) -> None:
+    await core.db.transact(lambda tx: delete_thread(tx, thread_id, caller.id))
 
 
 @delete("/threads/{thread_id:uuid}")
 async def remove(thread_id: ThreadId, caller: TheCaller, core: TheCore) -> None:
     await threads.get(core.db, caller, thread_id)
-    await _delete(core, thread_id)
+    await _delete(core, caller, thread_id)
 
 
 class Query(Body):
@@ -202,7 +203,7 @@ async def prune(data: Prune, caller: TheCaller, core: TheCore) -> dict[str, int]
     )
     if data.strategy == "delete":
         for thread in found:
-            await _delete(core, thread.id)
+            await _delete(core, caller, thread.id)
         return {"pruned_count": len(found)}
     idle = [str(thread.id) for thread in found if not thread.busy]
     try:
