@@ -13,7 +13,8 @@ from interlock.state.specs import ApiAgent
 def api_agent(slug: str, spec: ApiAgent) -> StateGraph[ActionState, None, Any, Any]:
     """Prepare one request, hold it for approval if the spec asks, then send it."""
     http = spec.http
-    gate = Gate(spec.approval, slug, http.parameters or MESSAGE_SCHEMA, preview(http))
+    schema, filled = http.parameters or MESSAGE_SCHEMA, http.parameters is not None
+    gate = Gate(spec.approval, slug, schema, preview(http), name=slug, takes_context=filled)
     graph = StateGraph(ActionState, input_schema=AgentState, output_schema=AgentState)
     graph.add_sequence(
         [

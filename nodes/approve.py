@@ -4,6 +4,8 @@ A gate before an action can be jumped, by `goto` or by a state edit. So the acti
 a stored decision, made for exactly its arguments, and asks for one if there is none.
 """
 
+import asyncio
+import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -35,13 +37,20 @@ class Gate:
     agent: str | None = None
     args_schema: dict[str, Any] | None = None
     preview: Any = None
+    name: str | None = None
+    """The one action that passes here, so that an approval of another cannot be spent on it."""
+    takes_context: bool = True
 
     def holds(self, action: Action) -> bool:
         return self.policy is not None and self.policy.holds(action["args"])
 
-    async def ask(self, action: Action) -> Approval:
+    def _key(self, action: Action, call: str) -> UUID:
+        return current_scope().step_key(digest(action, self.policy), call)
+
+    async def ask(self, action: Action, call: str = "") -> Approval:
+        _require_saved_steps()
         return await ask(
-            current_scope().step_key(digest(action, self.policy)),
+            self._key(action, call),
             "action",
             action,
             self.policy,
@@ -55,18 +64,30 @@ class Gate:
 
         `call` tells apart the calls that one step makes.
         """
-        if self.policy is None or not self.holds(action):
+        _require_saved_steps()
+        if self.policy is None:
             return action
         scope = current_scope()
         step = str(scope.step_key(call))
-        if await approvals.use(scope.db, scope.run, action, self.policy, step):
-            return action
-        approval = await self.ask(action)
+        # A step that has asked waits for its own answer, and leaves a parallel twin's alone.
+        if not await approvals.find(scope.db, self._key(action, call)):
+            # Spent even if it is not needed: an edit may have taken the action out of `when`.
+            spent = await approvals.use(scope.db, scope.run, action, self.policy, step)
+            if spent or not self.holds(action):
+                return action
+        approval = await self.ask(action, call)
         if approval.status != "approved":
             return approval
         if not await approvals.use(scope.db, scope.run, approval.action, self.policy, step):
             raise ConflictError(f"The approval {approval.id} is not this step's to use.")
         return approval.action
+
+
+def _require_saved_steps() -> None:
+    """An action's idempotency key comes from its checkpoint: were that lost, it would repeat."""
+    run = current_scope().run
+    if not run.target.agents and run.request.durability != "sync":
+        raise InvalidError("durability", 'a gated action runs only under "sync", the default')
 
 
 def _prepared(state: Any, gate: Gate) -> Action | None:
@@ -76,10 +97,13 @@ def _prepared(state: Any, gate: Gate) -> Action | None:
     shaped = isinstance(action, dict) and isinstance(action.get("name"), str)
     if not (shaped and isinstance(action.get("args"), dict)):
         raise InvalidError("action", 'must be {"name": ..., "args": {...}}')
+    if gate.name not in {None, action["name"]}:
+        cause = f"this step does {gate.name!r}, not {action['name']!r}; see `name` of `gated`"
+        raise InvalidError("action.name", cause)
     if gate.args_schema and (problem := misfit(action["args"], gate.args_schema)):
         raise InvalidError("action.args", problem)
     prepared: Action = {"name": action["name"], "args": action["args"]}
-    if isinstance(action.get("context"), dict):
+    if gate.takes_context and isinstance(action.get("context"), dict):
         prepared["context"] = action["context"]
     return prepared
 
@@ -158,12 +182,27 @@ def ask_approval(policy: ApprovalPolicy | None) -> Node:
 
 def gated(
     policy: ApprovalPolicy | None,
-    action: Callable[[dict[str, Any]], Awaitable[Any]],
+    action: Callable[..., Any],
     *,
+    name: str | None = None,
     idempotent: bool = False,
 ) -> Node:
-    """A node that awaits `action(args)` for the state's `action`, once, and only if approved.
+    """A node that calls `action(args)` for the state's `action`, once, and only if approved.
 
+    The state's action must bear `name`, by default the function's own. A function that has a
+    parameter `idempotency_key` gets a string there, which is the same on every try of one call.
     What it returns goes to `result`, and as text to `messages`, if the state has those keys.
     """
-    return performing(Gate(policy), lambda it, _: action(it["args"]), idempotent=idempotent)
+    name = name or getattr(action, "__name__", "<unnamed>")
+    if name.startswith("<"):
+        raise InvalidError("name", "this function has none, so pass the action's name")
+    takes_key = "idempotency_key" in inspect.signature(action).parameters
+
+    async def perform(released: Action, key: UUID) -> Any:
+        extra = {"idempotency_key": str(key)} if takes_key else {}
+        if inspect.iscoroutinefunction(action):
+            return await action(released["args"], **extra)
+        result = await asyncio.to_thread(action, released["args"], **extra)
+        return await result if inspect.isawaitable(result) else result
+
+    return performing(Gate(policy, name=name), perform, idempotent=idempotent)

@@ -61,13 +61,14 @@ def _request(approval: Approval) -> dict[str, Any]:
         review["args_schema"] = approval.args_schema
     request = {
         "name": name,
-        "args": {} if approval.kind == "review" else approval.action["args"],
+        "args": approval.public_action["args"],
         "description": _DESCRIPTIONS[approval.kind].format(agent=approval.agent, name=name),
     }
     return {
         "action_requests": [request],
         "review_configs": [review],
         "approval_id": str(approval.id),
+        "digest": None if approval.kind == "review" else approval.digest,
     }
 
 
@@ -78,6 +79,6 @@ def instead(approval: Approval) -> AIMessage:
     what = "The answer" if approval.kind == "review" else f"The action {approval.action['name']}"
     fate = {"expired": "was not approved in time", "withdrawn": "was withdrawn"}
     if approval.kind == "outcome":
-        fate["rejected"] = "may have happened, and was not tried again"
+        fate = {approval.status: "may have happened, and was not tried again"}
     text = f"{what} {fate.get(approval.status, 'was rejected')}. {approval.message or ''}"
     return AIMessage(text.strip(), response_metadata={"rejected": True})

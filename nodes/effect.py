@@ -48,7 +48,8 @@ async def once(
         if tries and not idempotent:
             verdict = await ask(scope.step_key(key, tries), "outcome", action, policy, agent=agent)
             if verdict.status == "responded":
-                result: Any = verdict.message
+                supplied = verdict.votes[-1]
+                result: Any = supplied.message if supplied.args is None else supplied.args
                 break
             if verdict.status != "approved":
                 raise SkippedError(verdict)

@@ -71,7 +71,8 @@ class ApprovalPolicy(Approvers):
         if self.when is None:
             return True
         try:
-            verdict = evaluate(self.when, {"args": args, **args})
+            # An argument named `args` must not stand in for the real ones.
+            verdict = evaluate(self.when, {**args, "args": args})
         except InvalidError:
             return True
         return verdict is not False and verdict not in ("", [], {})

@@ -9,6 +9,7 @@ from interlock.server.cli.client import Api, printable, segment, with_api
 
 _id = click.argument("approval_id", metavar="ID")
 _message = click.option("--message", "-m", help="A note for the record and the requester.")
+_digest = click.option("--digest", help="As listed. Refuse the vote if an edit came between.")
 
 
 def describe(approval: dict[str, Any]) -> str:
@@ -21,8 +22,14 @@ def describe(approval: dict[str, Any]) -> str:
         f"  {approval['requested_by']} asked {approval['agent']}.{unknown}",
         f"  arguments: {shown(approval['action']['args'])}",
         *([f"  request:   {shown(approval['preview'])}"] if approval["preview"] else []),
-        *(f"  {vote['decided_by']}: {vote['type']}" for vote in approval["decisions"]),
+        *([f"  digest:    {approval['digest']}"] if approval["digest"] else []),
     ]
+    if approval["status"] == "pending" and (policy := approval["policy"]):
+        deadline = f" by {approval['expires_at']}" if approval["expires_at"] else ""
+        lines.append(f"  needs:     {policy['quorum']} to approve{deadline}")
+    for vote in approval["decisions"]:
+        void = " (before the last edit)" if vote["round"] < approval["round"] else ""
+        lines.append(f"  {vote['decided_by']}: {vote['type']}{void}")
     return printable("\n".join(lines))
 
 
@@ -57,10 +64,12 @@ def list_approvals(api: Api, status: str) -> None:
 @approvals.command()
 @_id
 @_message
+@_digest
 @with_api()
-def approve(api: Api, approval_id: str, message: str | None) -> None:
+def approve(api: Api, approval_id: str, message: str | None, digest: str | None) -> None:
     """Vote to let the action happen."""
-    click.echo(describe(send_decision(api, approval_id, type="approve", message=message)))
+    approval = send_decision(api, approval_id, type="approve", message=message, digest=digest)
+    click.echo(describe(approval))
 
 
 @approvals.command()

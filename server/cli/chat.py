@@ -96,15 +96,20 @@ def _events(api: Api, path: str, last_id: str) -> Iterator[tuple[str, str, Any]]
 
 
 def _ask(api: Api, approval: dict[str, Any]) -> bool:
-    """True if this user settled it."""
+    """True if it no longer waits."""
     click.echo(f"Approval needed: {describe(approval)}")
-    try:
-        decision = _prompt(approval["allowed_decisions"]) if approval["allowed_decisions"] else None
-    except click.Abort:  # no terminal, or Ctrl-D
-        click.echo()
-        decision = None
-    if decision:
-        approval = send_decision(api, approval["id"], digest=approval["digest"], **decision)
+    while approval["allowed_decisions"]:
+        try:
+            if decision := _prompt(approval["allowed_decisions"]):
+                approval = send_decision(api, approval["id"], digest=approval["digest"], **decision)
+            break
+        except click.Abort:  # no terminal, or Ctrl-D
+            click.echo()
+            break
+        except click.ClickException as refusal:  # bad arguments, or somebody else came first
+            refusal.show()
+            approval = api.call("GET", f"/api/approvals/{approval['id']}")
+            click.echo(describe(approval))
     if approval["status"] == "pending":
         click.echo(f"It waits for a decision: interlock approvals approve {approval['id']}")
     return bool(approval["status"] != "pending")
@@ -113,9 +118,9 @@ def _ask(api: Api, approval: dict[str, Any]) -> bool:
 def _prompt(allowed: list[str]) -> dict[str, Any] | None:
     words = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject", "later": "later"}
     words |= {name: name for name in allowed}
-    others = "/".join(name for name in allowed if name in {"edit", "respond"})
+    offered = ["y", "n", *(name for name in allowed if name in {"edit", "respond"}), "later"]
     choice = click.prompt(
-        f"Approve? [y/n/{others}/later]",
+        f"Approve? [{'/'.join(offered)}]",
         type=click.Choice(words, case_sensitive=False),
         show_choices=False,
     )

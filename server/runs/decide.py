@@ -55,10 +55,15 @@ async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decisi
     async def cast(tx: Transaction) -> Approval:
         thread = await threads.lock(tx, found.thread_id)
         approval, run_id = await approvals.get(tx, approval_id), uuid4()
-        if thread and await vote(tx, caller, approval, decision, run_id):
+        settles = await vote(tx, caller, approval, decision, run_id)
+        now = await approvals.get(tx, approval_id)
+        # After an edit the gate asks again, so that the thread's interrupt shows what is voted on.
+        if thread and (settles or now.round != approval.round):
             answer = {approval.interrupt_id or "": resume_value(approval, decision)}
-            await resume_task(core, tx, thread, approval, answer, run_id, by=caller.id)
-        return await approvals.get(tx, approval_id)
+            await resume_task(
+                core, tx, thread, approval, answer if settles else {}, run_id, by=caller.id
+            )
+        return now
 
     async with auditing_refusals(core, caller):
         return await core.db.transact(cast)
@@ -80,19 +85,23 @@ async def vote(
         raise RefusedError(approval, ConflictError(conflict))
     _check(approval, decision)
     await approvals.add_vote(tx, approval, caller.id, decision)
-    # A draft is for those who may decide, and the audit trail has other readers.
-    args = None if approval.kind == "review" else decision.args
-    detail = {"type": decision.type, "message": decision.message, "args": args}
+    status = _status_after(approval, caller, decision)
+    # The trail outlives the thread and has other readers, so it takes no draft and no reply.
+    private = {"review": {"args"}, "input": {"args", "message"}}.get(approval.kind, set())
+    detail = decision.model_dump(exclude={"digest", *private}) | {"status": status}
     await audit.record(tx, caller.org, caller.id, "approval.decided", approval.id, **detail)
-    status = _SETTLES.get(decision.type, "approved")
-    if status == "approved":
-        standing = (v.decided_by for v in approval.votes if v.round == approval.round)
-        agreed = {caller.id, *(() if decision.type == "edit" else standing)}
-        if approval.policy and len(agreed) < approval.policy.quorum:
-            return False
+    if status == "pending":
+        return False
     said = as_text(decision.args) if status == "responded" and decision.args else decision.message
     await approvals.settle(tx, approval, status, said, resume_run)
     return True
+
+
+def _status_after(approval: Approval, caller: Caller, decision: Decision) -> Status:
+    standing = (v.decided_by for v in approval.votes if v.round == approval.round)
+    agreed = {caller.id, *(() if decision.type == "edit" else standing)}
+    short = approval.policy and len(agreed) < approval.policy.quorum
+    return _SETTLES.get(decision.type, "pending" if short else "approved")
 
 
 def _who_decides(approval: Approval, caller: Caller) -> str:
@@ -102,6 +111,8 @@ def _who_decides(approval: Approval, caller: Caller) -> str:
     if caller.id == approval.requested_by and not policy.allow_requester:
         return "You asked for this, and its policy needs someone else to decide."
     who = [*(f"the role {role}" for role in policy.roles), *(f"the user {u}" for u in policy.users)]
+    if approval.escalated and policy.escalate_to:
+        who.append("those that it was escalated to")
     return f"You may not decide this approval. It needs {' or '.join(who)}."
 
 

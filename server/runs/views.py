@@ -49,6 +49,8 @@ class ApprovalView(BaseModel):
     digest: str | None
     policy: ApprovalPolicy | None
     escalated: bool
+    round: int
+    """How often it was edited. Only the decisions of this round count."""
     decisions: list[Vote]
     allowed_decisions: list[str]
     """Empty unless this caller can decide it now."""
@@ -64,7 +66,7 @@ def approval_view(approval: Approval, caller: Caller) -> ApprovalView:
     if decides and approval.status == "pending":
         shown["allowed_decisions"] = approval.allowed_decisions
     if approval.kind == "review" and not decides:
-        shown["action"], shown["digest"] = {"name": approval.action["name"], "args": {}}, None
+        shown["action"], shown["digest"] = approval.public_action, None
         shown["decisions"] = [vote.model_copy(update={"args": None}) for vote in approval.votes]
     try:
         values = template_values(approval.action, approval.requester)
