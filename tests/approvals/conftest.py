@@ -1,7 +1,22 @@
+from pathlib import Path
+
 import pytest
 from support.desk import Desk
+
+from interlock.server.testing import Server
+
+CONFIG = Path(__file__).parents[1] / "project" / "langgraph.json"
 
 
 @pytest.fixture
 def desk(org, service):
     return Desk(org, service)
+
+
+@pytest.fixture(scope="package")
+def mortal(tmp_path_factory, model_env):
+    """A server of our own, to kill."""
+    env = {"INTERLOCK_TAKEOVER_SECONDS": "2", "INTERLOCK_PUBLIC_URL": "https://agents.example/"}
+    folder = tmp_path_factory.mktemp("mortal")
+    with Server(folder, ["--config", str(CONFIG)], model_env | env) as server:
+        yield server
