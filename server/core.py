@@ -14,6 +14,10 @@ from interlock.graphs.compile import Compiler
 from interlock.graphs.loader import load_object
 from interlock.graphs.project import Project
 from interlock.nodes.clients.bundle import Clients, open_clients
+from interlock.server.auth.credentials import Credentials
+from interlock.server.auth.login import Logins
+from interlock.server.auth.oidc import Provider
+from interlock.server.auth.providers import read_providers
 from interlock.server.auth.tokens import Tokens
 from interlock.state.caller import GLOBAL, Caller
 from interlock.state.db.checkpointer import Checkpointer
@@ -38,6 +42,8 @@ class Core:
     compiler: Compiler
     checkpointer: Checkpointer
     store: AsyncPostgresStore
+    credentials: Credentials
+    logins: Logins
 
     def store_of(self, caller: Caller, db: Database | None = None) -> UserStore:
         return UserStore(self.store, db or self.db, caller)
@@ -72,6 +78,7 @@ async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
 @asynccontextmanager
 async def open_core(settings: Settings, project: Project, address: Address) -> AsyncIterator[Core]:
     keys, signals = secret_keys(settings), Signals()
+    tokens, sso = Tokens(*keys), read_providers(settings.sso_file)
     await migrate(address.direct_url, _store_index(project, None))
     async with (
         open_database(address, settings.database_connections) as db,
@@ -84,8 +91,19 @@ async def open_core(settings: Settings, project: Project, address: Address) -> A
         )
         compiler = Compiler(db, project.graphs, project.tools)
         checkpointer = Checkpointer(db, project.allowed_classes)
+        providers = {name: Provider(name, spec, clients.outbound) for name, spec in sso.items()}
         yield Core(
-            settings, project, db, signals, Tokens(*keys), clients, compiler, checkpointer, store
+            settings,
+            project,
+            db,
+            signals,
+            tokens,
+            clients,
+            compiler,
+            checkpointer,
+            store,
+            Credentials(tokens, providers, db),
+            Logins(providers, db, clients.vault),
         )
 
 

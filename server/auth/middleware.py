@@ -5,7 +5,7 @@ from typing import Any
 from litestar.enums import ScopeType
 from litestar.types import ASGIApp, Receive, Scope, Send
 
-from interlock.server.auth.tokens import Tokens
+from interlock.server.auth.credentials import Credentials
 from interlock.state.errors import InvalidError, UnauthenticatedError
 
 PUBLIC = {"public": True}
@@ -31,13 +31,13 @@ async def _refuse_handshake(send: Send) -> None:
     await send(body)
 
 
-def authenticate(app: ASGIApp, tokens: Tokens) -> ASGIApp:
+def authenticate(app: ASGIApp, credentials: Credentials) -> ASGIApp:
     """A browser's preflight never gets here: the CORS middleware answers it before routing."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         if not scope["route_handler"].opt.get("public"):
             try:
-                scope["user"] = tokens.verify(_token(scope))
+                scope["user"], scope["auth"] = await credentials.identify(_token(scope))
             except UnauthenticatedError:
                 if scope["type"] == ScopeType.WEBSOCKET:
                     return await _refuse_handshake(send)

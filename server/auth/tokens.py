@@ -15,7 +15,7 @@ _ALGORITHM = "HS256"
 _MAX_NAME = 200
 
 
-def _is_name(value: Any) -> bool:
+def is_name(value: Any) -> bool:
     return isinstance(value, str) and 0 < len(value) <= _MAX_NAME and not UNSTORABLE.search(value)
 
 
@@ -25,7 +25,7 @@ class Tokens:
         self._old_keys = old_keys
 
     def issue(self, caller: Caller, seconds: int = DEFAULT_SECONDS) -> str:
-        if not all(map(_is_name, (caller.id, caller.org, *caller.roles))):
+        if not all(map(is_name, (caller.id, caller.org, *caller.roles))):
             raise InvalidError("", f"A user, organisation or role has 1 to {_MAX_NAME} characters.")
         claims = {"sub": caller.id, "org": caller.org, "roles": list(caller.roles), "aud": AUDIENCE}
         return jwt.encode(claims | {"exp": int(time.time()) + seconds}, self._key, _ALGORITHM)
@@ -34,14 +34,14 @@ class Tokens:
         try:
             claims = _decode(token, self._key, *self._old_keys)
         except (jwt.InvalidTokenError, UnicodeError) as error:
-            raise _refused(str(error)) from None
+            raise refused(str(error)) from None
         audience, roles = claims.get("aud", AUDIENCE), claims.get("roles", [])
         if AUDIENCE not in (audience if isinstance(audience, list) else [audience]):
-            raise _refused("it is meant for another audience")
+            raise refused("it is meant for another audience")
         if not (
-            isinstance(roles, list) and all(map(_is_name, (claims["sub"], claims["org"], *roles)))
+            isinstance(roles, list) and all(map(is_name, (claims["sub"], claims["org"], *roles)))
         ):
-            raise _refused("sub and org must be names, and roles a list of names")
+            raise refused("sub and org must be names, and roles a list of names")
         return Caller(claims["sub"], claims["org"], tuple(roles))
 
 
@@ -59,5 +59,5 @@ def _decode(token: str, key: str, *other_keys: str) -> dict[str, Any]:
         raise
 
 
-def _refused(cause: str) -> UnauthenticatedError:
+def refused(cause: str) -> UnauthenticatedError:
     return UnauthenticatedError(f"The token is not valid: {cause}. `interlock token` prints one.")

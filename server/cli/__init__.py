@@ -8,6 +8,8 @@ import click
 
 from interlock.server.cli import agents, approvals, chat, processes
 from interlock.server.cli.identity import token
+from interlock.server.cli.keys import keys
+from interlock.server.cli.login import login
 from interlock.server.cli.secrets import secrets
 from interlock.state.errors import InterlockError
 
@@ -27,6 +29,8 @@ class _Commands(click.Group):
         processes.worker,
         processes.migrate,
         token,
+        login,
+        keys,
         secrets,
         chat.chat,
         agents.agents,

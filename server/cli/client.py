@@ -13,7 +13,6 @@ from urllib.parse import quote
 
 import click
 import httpx2
-import jwt
 import uvloop
 
 from interlock.server.auth.tokens import Tokens
@@ -91,8 +90,8 @@ def with_api(*, runs: bool = False) -> Callable[[Callable[..., None]], Callable[
                     http = httpx2.Client(
                         base_url=where, headers=headers, timeout=60, trust_env=bool(url)
                     )
-                    api = Api(stack.enter_context(http), _org_of(token))
-                    command(api, **own)
+                    me = checked(stack.enter_context(http).get("/api/me")).json()
+                    command(Api(http, me["org"]), **own)
                 except (httpx2.TransportError, httpx2.InvalidURL) as error:
                     raise click.ClickException(
                         f"Cannot reach the server at {where}: {error}"
@@ -101,13 +100,6 @@ def with_api(*, runs: bool = False) -> Callable[[Callable[..., None]], Callable[
         return run
 
     return decorate
-
-
-def _org_of(token: str) -> str:
-    try:
-        return str(jwt.decode(token, options={"verify_signature": False})["org"])
-    except (jwt.InvalidTokenError, KeyError):
-        raise click.UsageError("--token is not a token from `interlock token`.") from None
 
 
 @contextmanager

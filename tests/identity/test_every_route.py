@@ -14,6 +14,10 @@ from websockets.sync.client import connect
 PUBLIC = {
     "GET /ok",
     "GET /.well-known/jwks.json",
+    "GET /auth/providers",
+    "GET /auth/login/{provider}",
+    "GET /auth/callback/{provider}",
+    "POST /auth/token",
 }
 
 

@@ -1,0 +1,120 @@
+"""Signing in through a provider. Every route here is public."""
+
+from typing import Annotated, Any, Literal
+
+from litestar import Request, Response, Router, get, post
+from litestar.datastructures import CacheControlHeader
+from litestar.params import FromPath, JSONBody, QueryParameter
+from litestar.response import Redirect
+from pydantic import BaseModel
+
+from interlock.server.auth.login import LOGIN_SECONDS, SignedIn
+from interlock.server.auth.middleware import PUBLIC
+from interlock.server.core import Core
+from interlock.server.web import Page, TheCore
+from interlock.state.caller import Caller
+from interlock.state.errors import InvalidError
+from interlock.state.plain import Input
+
+
+class LoginOption(BaseModel):
+    name: str
+    login_url: str
+
+
+class LoginCode(Input):
+    code: str
+    verifier: str
+
+
+class Token(BaseModel):
+    access_token: str
+    token_type: Literal["Bearer"] = "Bearer"  # noqa: S105
+    expires_in: int
+    user: Caller
+
+
+def _base_url(core: Core, request: Request[Any, Any, Any]) -> str:
+    return (core.settings.public_url or str(request.base_url)).rstrip("/")
+
+
+def _cookie(state: str) -> str:
+    """One for each login, so that two tabs do not spoil each other's."""
+    return f"interlock_login_{state}"
+
+
+def _token(core: Core, signed_in: SignedIn) -> Token:
+    token = core.tokens.issue(signed_in.caller, signed_in.seconds)
+    return Token(access_token=token, expires_in=signed_in.seconds, user=signed_in.caller)
+
+
+def _hand_over(core: Core, signed_in: SignedIn) -> Response[Any]:
+    """Give the finished login to whoever started it."""
+    match signed_in.then:
+        case {"port": port, "challenge": challenge}:
+            code = core.logins.code_for(signed_in, challenge)
+            return Redirect(f"http://127.0.0.1:{port}/?code={code}")
+    return Response(_token(core, signed_in))
+
+
+@get("/providers", opt=PUBLIC)
+async def list_providers(core: TheCore, request: Request[Any, Any, Any]) -> Page[LoginOption]:
+    base = f"{_base_url(core, request)}/auth/login"
+    options = [LoginOption(name=name, login_url=f"{base}/{name}") for name in core.logins.providers]
+    return Page(items=options, next=None)
+
+
+@get("/login/{provider:str}", status_code=302, opt=PUBLIC)
+async def start_login(
+    provider: FromPath[str],
+    core: TheCore,
+    request: Request[Any, Any, Any],
+    port: Annotated[int | None, QueryParameter(ge=1, le=65535)] = None,
+    challenge: Annotated[str | None, QueryParameter(pattern="^[A-Za-z0-9_-]{43}$")] = None,
+) -> Redirect:
+    """Sends a browser to the provider.
+
+    A program on the browser's machine gives its loopback `port` and an S256 `challenge`. It is
+    sent a code for POST /auth/token.
+    """
+    if (port is None) != (challenge is None):
+        raise InvalidError("challenge", "give port and challenge together")
+    callback = f"{_base_url(core, request)}/auth/callback/{provider}"
+    then = {"port": port, "challenge": challenge} if port else {}
+    started = await core.logins.start(provider, callback, then)
+    response = Redirect(started.url)
+    response.set_cookie(
+        _cookie(started.state),
+        started.ticket,
+        max_age=LOGIN_SECONDS,
+        secure=callback.startswith("https:"),
+        httponly=True,
+    )
+    return response
+
+
+@get("/callback/{provider:str}", opt=PUBLIC)
+async def finish_login(
+    provider: FromPath[str], core: TheCore, request: Request[Any, Any, Any]
+) -> Response[Token]:
+    """Where the provider sends the browser back."""
+    answer = dict(request.query_params.items())
+    cookie = _cookie(answer.get("state", ""))
+    signed_in = await core.logins.finish(provider, answer, request.cookies.get(cookie, ""))
+    response = _hand_over(core, signed_in)
+    response.delete_cookie(cookie)
+    return response
+
+
+@post("/token", status_code=200, opt=PUBLIC)
+async def redeem_code(data: JSONBody[LoginCode], core: TheCore) -> Token:
+    return _token(core, core.logins.redeem(data.code, data.verifier))
+
+
+router = Router(
+    "/auth",
+    route_handlers=[list_providers, start_login, finish_login, redeem_code],
+    security=[{}],
+    cache_control=CacheControlHeader(no_store=True),
+    tags=["identity"],
+)

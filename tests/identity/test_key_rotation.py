@@ -1,0 +1,57 @@
+"""Changing the secret key, one server at a time."""
+
+import pytest
+from support.api import Org, cli, ok
+from support.database import database_of
+
+from interlock.server.testing import Server
+from interlock.state.errors import SetupError
+from interlock.state.secrets import Vault
+
+OLD, NEW = "old" * 11, "new" * 11
+
+
+def test_the_secret_key_changes_and_nothing_is_lost(tmp_path, model_env, service):
+    def server(key, *old):
+        keys = {"INTERLOCK_SECRET_KEY": key, "INTERLOCK_OLD_SECRET_KEYS": ",".join(old)}
+        return Server(tmp_path, env=model_env | keys)
+
+    def shop_of_a_call(admin):
+        assert admin.say("refunds", "Refund order 7")["status"] == "completed"
+        return service.calls[-1].headers["X-Shop"]
+
+    with server(OLD) as first, database_of(first):  # which keeps Postgres up throughout
+        before = Org(first, "acme").admin
+        before.connect("billing", service.url, audience="billing", headers={"X-Shop": "north"})
+        before.save("refunds", type="api", http={"connection": "billing"})
+        published = ok(before.get("/.well-known/jwks.json"))
+        kept, revoked = (ok(before.post("/api/keys", json={"name": name})) for name in "ab")
+
+        with server(NEW, "unused" * 6, OLD) as second:
+            use = {"Authorization": f"Bearer {revoked['key']}"}
+            ok(before.get(f"{second.url}/api/me", headers=use))
+            ok(before.delete(f"/api/keys/{revoked['id']}"))
+            assert before.get(f"{second.url}/api/me", headers=use).status_code == 401
+            first.stop()
+            before.base_url = second.url
+            assert shop_of_a_call(before) == "north"
+
+            forgetful = cli(second.env | {"INTERLOCK_OLD_SECRET_KEYS": ""}, "secrets", "reseal")
+            assert forgetful.returncode == 1
+            assert "Cannot decrypt the connection acme/billing" in forgetful.stderr
+            assert "anew: 2.\nNothing stored" in cli(second.env, "secrets", "reseal").stdout
+
+        with server(NEW) as third:
+            after = Org(third, "acme").admin
+            assert shop_of_a_call(after) == "north"
+            assert ok(after.get("/.well-known/jwks.json")) == published
+            ok(after.get("/api/me", headers={"Authorization": f"Bearer {kept['key']}"}))
+            assert before.get(f"{third.url}/api/me").status_code == 401
+
+
+def test_a_secret_opens_only_in_its_own_place():
+    sealed = Vault(NEW, OLD).resealed(Vault(OLD).seal(b"marker", "here"))
+    assert (Vault(NEW).open(sealed, "here"), Vault(NEW, OLD).resealed(sealed)) == (b"marker", None)
+    for moved in (sealed, sealed.replace(b"here", b"there", 1), b""):
+        with pytest.raises(SetupError, match="Cannot decrypt there"):
+            Vault(NEW).open(moved, "there")
