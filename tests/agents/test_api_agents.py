@@ -1,0 +1,120 @@
+"""API agents, and the guard on where they may call."""
+
+import time
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support.service import Service
+
+from interlock.nodes.clients.outbound import refusal
+
+
+@pytest.fixture
+def agent(admin, service):
+    def make(**http):
+        admin.connect("crm", f"{service.url}/base", headers={"X-Key": "the-secret-key"})
+        admin.save("caller", type="api", http={"connection": "crm", **http})
+        return lambda message="Go": admin.say("caller", message)
+
+    return make
+
+
+def test_a_call_carries_its_connections_headers_and_picks_its_answer(agent, service):
+    say = agent(method="post", path="/notes", body={"by": "{{ user.id }}"}, response="result.text")
+    assert say()["content"] == "done"
+    [call] = service.calls
+    assert (call.method, call.path, call.json) == ("POST", "/base/notes", {"by": "root"})
+    assert (call.headers["X-Key"], len(call.headers["Idempotency-Key"])) == ("the-secret-key", 36)
+
+
+TRICKS = ["/", "..", "?", "&x=1", "#", "@", '"', "\r\nX-Evil: 1", "%2e", "{{ user.id }}", "é", "\\"]
+
+
+def test_a_users_text_stays_in_its_place(agent, service):
+    slot = "{{ message }}"
+    say = agent(
+        method="POST",
+        path=f"/a/{slot}/z",
+        query={"q": slot},
+        headers={"X-Note": slot},
+        body={"text": f"<{slot}>"},
+    )
+
+    @settings(
+        derandomize=True, max_examples=25, deadline=None, suppress_health_check=list(HealthCheck)
+    )
+    @given(st.lists(st.sampled_from(TRICKS), min_size=1, max_size=6).map("".join))
+    def holds(text):
+        service.calls.clear()
+        task = say(text)
+        if text == "..":
+            assert ("cannot be a segment" in task["error"], service.calls) == (True, [])
+            return
+        [call] = service.calls
+        url = urlsplit(call.path)
+        assert [unquote(part) for part in url.path.split("/")] == ["", "base", "a", text, "z"]
+        assert (parse_qs(url.query), call.json) == ({"q": [text]}, {"text": f"<{text}>"})
+        assert "X-Evil" not in call.headers
+
+    holds()
+
+
+def test_a_retry_waits_as_long_as_it_is_told(agent, service):
+    times = []
+
+    def handler(call):
+        times.append(time.monotonic())
+        return (429, {}, {"Retry-After": "1"}) if len(times) == 1 else (200, b"Fine.")
+
+    service.handler = handler
+    assert agent(method="POST")()["content"] == "Fine."
+    assert times[1] - times[0] >= 1
+    assert len({call.headers["Idempotency-Key"] for call in service.calls}) == 1
+
+
+@pytest.mark.parametrize(("method", "calls"), [("GET", 3), ("POST", 1)])
+def test_only_a_safe_call_is_retried_after_a_gateway_error(agent, service, method, calls):
+    service.handler = lambda call: (503, b"Busy", {"Retry-After": "0"})
+    assert "got 503: Busy" in agent(method=method)()["error"]
+    assert len(service.calls) == calls
+
+
+def test_a_slow_or_large_reply_is_refused(agent, service):
+    service.handler = lambda call: (200, b"x" * 2000)
+    assert "more than 1000 bytes" in agent(max_response_bytes=1000)()["error"]
+    service.handler = lambda call: time.sleep(2)
+    assert "no answer within 0.2 s" in agent(timeout_seconds=0.2, retries=0)()["error"]
+
+
+def test_a_redirect_is_followed_only_within_its_origin(agent, service):
+    with Service() as elsewhere:
+        hops = {"/base/near": "/base/there", "/base/far": elsewhere.url}
+        service.handler = lambda call: (
+            (302, b"", {"Location": hops[call.path]}) if call.path in hops else (200, b"Here.")
+        )
+        assert agent(path="/near")()["content"] == "Here."
+        assert "go to no other origin" in agent(path="/far")()["error"]
+        assert elsewhere.calls == []
+
+
+@pytest.mark.parametrize(
+    ("address", "allowed", "verdict"),
+    [
+        ("93.184.216.34", [], None),
+        ("10.1.2.3", [], "private"),
+        ("10.1.2.3", ["10.0.0.0/8"], None),
+        ("10.1.2.3", ["*.example"], None),
+        ("10.1.2.3", ["crm.example:444"], "private"),
+        ("::ffff:127.0.0.1", [], "private"),
+        ("64:ff9b::a01:203", [], "private"),
+        ("169.254.169.254", ["*", "169.254.0.0/16"], "never"),
+        ("::ffff:169.254.169.254", ["*"], "never"),
+        ("fe80::1", ["*"], "never"),
+        ("0.0.0.0", ["*"], "not the address"),
+    ],
+)
+def test_the_guard_judges_the_resolved_address(address, allowed, verdict):
+    refused = refusal("crm.example", 443, address, allowed)
+    assert refused is None if verdict is None else verdict in refused

@@ -1,0 +1,30 @@
+"""Graphs in code that lead, or are on, a team."""
+
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, StateGraph
+
+from interlock.graphs import stored_agent
+from interlock.nodes import current_caller
+from interlock.state import AgentState
+
+
+class Declining(AgentState, total=False):
+    hand_back: bool
+
+
+panel = StateGraph(AgentState)
+for slug in ("first", "second", "third"):
+    panel.add_node(slug, stored_agent(slug)).add_edge(START, slug)
+
+decliner = StateGraph(Declining).add_node("decline", lambda _: {"hand_back": True})
+decliner.set_entry_point("decline")
+
+
+def tell(state, config):
+    caller = current_caller()
+    return {
+        "messages": [AIMessage(f"{caller.id} {caller.org} {config['configurable']['thread_id']}")]
+    }
+
+
+witness = StateGraph(AgentState).add_node(tell).set_entry_point("tell")
