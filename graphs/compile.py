@@ -32,7 +32,7 @@ from interlock.state.specs import (
     Skill,
     ToolAgent,
 )
-from interlock.state.stores import agents
+from interlock.state.stores import agents, hierarchy
 from interlock.state.stores.agents import Agent
 
 COMPILER_KEY = "__interlock_compiler"
@@ -66,16 +66,19 @@ class Compiler:
 
     async def target(self, org: str, name: str, *, only_global: bool = False) -> Target:
         """Pin what a name means to this organisation now."""
-        pins = await agents.pin_team(self._db, org, name, only_global=only_global)
-        if pins:
-            team, target = await self._team(pins)
-            if team.leader.org != GLOBAL or name not in self.code:
-                for graph in target.graphs:
-                    self.code_graph(graph)
-                return target
+        pins = await hierarchy.pin(self._db, GLOBAL if only_global else org, name)
+        if pins and (pins.org != GLOBAL or name not in self.code):
+            target = await self.pinned(pins.versions)
+            return target if pins.enabled else target.model_copy(update={"disabled": True})
         if name not in self.code:
             raise agents.unknown(name)
         return self.code[name].target
+
+    async def pinned(self, versions: tuple[int, ...]) -> Target:
+        _, target = await self._team(versions)
+        for graph in target.graphs:
+            self.code_graph(graph)
+        return target
 
     async def team(self, target: Target) -> Team:
         return (await self._team(target.agents))[0]
@@ -101,6 +104,7 @@ class Compiler:
                 agents=pins,
                 graphs=tuple(sorted(graphs)),
                 budgets=_budgets(team),
+                draft=leader.version == agents.DRAFT,
             )
             self._teams[pins] = team, target
             if len(self._teams) > _CACHED_TEAMS:

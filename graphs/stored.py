@@ -22,11 +22,15 @@ def stored_agent(slug: str) -> Node:
     async def run(state: Any) -> dict[str, Any]:
         scope = current_scope()
         compiler: Compiler = get_config()["configurable"][COMPILER_KEY]
+
+        async def pin() -> Target:
+            return (await compiler.target(scope.run.caller.org, slug)).for_new_task()
+
         # Pinned in the ledger: in state, a client could edit it to a version without the gate.
         pinned = await once(
             scope.step_key("pin", slug),
             {"name": f"pin {slug}", "args": {}},
-            lambda: compiler.target(scope.run.caller.org, slug),
+            pin,
             idempotent=True,
         )
         messages = messages_of(state)

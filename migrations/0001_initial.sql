@@ -9,12 +9,14 @@ CREATE TABLE agent_versions (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     org text NOT NULL,
     slug text NOT NULL,
-    version integer NOT NULL,
+    version integer NOT NULL, -- 0: a draft that was previewed, which only its runs know of
     spec json NOT NULL, -- not jsonb: the order of a schema's properties matters to models
     created_by text NOT NULL,
-    created_at timestamptz NOT NULL DEFAULT now(),
-    UNIQUE (org, slug, version)
+    created_at timestamptz NOT NULL DEFAULT now()
 );
+CREATE UNIQUE INDEX agent_versions_by_number ON agent_versions (org, slug, version)
+    WHERE version > 0;
+CREATE UNIQUE INDEX agent_drafts ON agent_versions (org, slug, md5(spec::text)) WHERE version = 0;
 
 CREATE TABLE agents (
     org text NOT NULL,
@@ -22,12 +24,16 @@ CREATE TABLE agents (
     version_id bigint NOT NULL REFERENCES agent_versions,
     reports_to text,
     team text[] NOT NULL,
+    enabled boolean NOT NULL DEFAULT true,
     search_text text NOT NULL,
+    skills text[] NOT NULL,
+    capabilities text[] NOT NULL,
     assistant_id uuid NOT NULL UNIQUE,
     created_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (org, slug)
 );
 CREATE INDEX agents_by_leader ON agents (org, reports_to) WHERE reports_to IS NOT NULL;
+CREATE INDEX agents_by_member ON agents USING gin (team);
 
 CREATE TABLE connections (
     org text NOT NULL,

@@ -16,6 +16,7 @@ from interlock.server.api import (
     agents,
     approvals,
     audit,
+    catalogue,
     connections,
     history,
     identity,
@@ -67,6 +68,7 @@ def create_app(core: Core) -> Litestar:
         route_handlers=[
             ok,
             agents.router,
+            catalogue.router,
             approvals.router,
             approvals.open_link,
             audit.router,

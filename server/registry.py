@@ -1,13 +1,52 @@
-"""Saving agents, for the API, `--agents` and the starter team alike."""
+"""Saving agents, for the API and `--agents` alike, and trying them before they are saved."""
 
 from collections.abc import Mapping
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
 
 from interlock.server.core import Core
-from interlock.state.errors import InvalidError
-from interlock.state.specs import AgentSpec, GraphAgent, ToolAgent, parse_agent
-from interlock.state.stores import agents
-from interlock.state.stores.agents import Agent
+from interlock.state.caller import GLOBAL, Caller
+from interlock.state.errors import ConflictError, InvalidError, NotFoundError, StaleError
+from interlock.state.runs import Target
+from interlock.state.specs import AgentSpec, GraphAgent, ToolAgent, dump_spec, parse_agent
+from interlock.state.stores import agents, connections, hierarchy
+from interlock.state.stores.agents import Agent, Expected
+
+
+class AgentView(BaseModel):
+    """An agent's spec, with these beside its fields. PUT takes it back as it is."""
+
+    model_config = ConfigDict(extra="allow")
+
+    slug: str
+    org: str
+    version: int
+    status: Literal["enabled", "disabled"]
+    updated_by: str
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, agent: Agent) -> Self:
+        return cls(
+            slug=agent.slug,
+            org=agent.org,
+            version=agent.version,
+            status="enabled" if agent.enabled else "disabled",
+            updated_by=agent.created_by,
+            updated_at=agent.created_at,
+            **{"name": agent.name} | dump_spec(agent.spec),
+        )
+
+
+class Validation(BaseModel):
+    spec: dict[str, Any]
+    """As it would be stored."""
+    version: int
+    """The version that it would be."""
+    warnings: list[str]
+    """What it names that is not there yet. Saving allows that."""
 
 
 def _checked(core: Core, slug: str, data: Any) -> AgentSpec:
@@ -22,25 +61,60 @@ def _checked(core: Core, slug: str, data: Any) -> AgentSpec:
     return spec
 
 
-async def save_agents(
-    core: Core,
-    org: str,
-    given: Mapping[str, Any],
-    *,
-    by: str,
-    if_version: int | None = None,
-    named: bool = True,
-) -> list[Agent]:
-    """All or none. With `named`, an error's field starts with the agent's slug."""
+async def save_agents(core: Core, org: str, given: Mapping[str, Any], *, by: str) -> list[Agent]:
+    """All or none. An error's field starts with the agent's slug."""
     specs = {}
     for slug, data in given.items():
         try:
             specs[slug] = _checked(core, slug, data)
         except InvalidError as error:
-            if not named:
-                raise
             first, *more = ((f"{slug}.{field}".rstrip("."), why) for field, why in error.faults)
             raise InvalidError(*first, *more) from None
-    return await core.db.transact(
-        lambda tx: agents.save(tx, org, specs, by=by, if_version=if_version)
+    return await core.db.transact(lambda tx: agents.save(tx, org, specs, by=by))
+
+
+async def save_agent(core: Core, caller: Caller, slug: str, data: Any, expected: Expected) -> Agent:
+    caller.require_builder("change agents")
+    specs = {slug: _checked(core, slug, data)}
+    [agent] = await core.db.transact(
+        lambda tx: agents.save(tx, caller.org, specs, by=caller.id, expected=expected)
     )
+    return agent
+
+
+async def validate(core: Core, caller: Caller, slug: str, data: Any) -> Validation:
+    caller.require_builder("validate agents")
+    spec, org = _checked(core, slug, data), caller.org
+    agent = await core.db.transact(lambda tx: agents.rehearse(tx, org, slug, spec, by=caller.id))
+    stored = dump_spec(spec)
+    known = await agents.find(core.db, org, [*spec.team, spec.reports_to or ""])
+    warnings = [f"team: there is no agent {each}" for each in spec.team if each not in known]
+    if spec.reports_to and getattr(known.get(spec.reports_to), "org", None) != org:
+        warnings.append(f"reports_to: your organisation has no agent {spec.reports_to}")
+    for part in filter(None, (stored.get("http"), stored.get("remote"), *stored.get("mcp", ()))):
+        try:
+            await connections.summary(core.db, org, part["connection"])
+        except NotFoundError:
+            warnings.append(f"connection: your organisation has none named {part['connection']}")
+    return Validation(spec=stored, version=agent.version, warnings=warnings)
+
+
+async def draft_target(core: Core, caller: Caller, slug: str, data: Any) -> Target:
+    caller.require_builder("preview agents")
+    spec = _checked(core, slug, data)
+    versions = await core.db.transact(
+        lambda tx: agents.pin_draft(tx, caller.org, slug, spec, by=caller.id)
+    )
+    return await core.compiler.pinned(versions)
+
+
+async def copy_agent(
+    core: Core, caller: Caller, source: Agent, slug: str, reports_to: str | None
+) -> Agent:
+    """The copy of a global leader lists that leader's members, and so keeps its team."""
+    team = await hierarchy.members(core.db, GLOBAL, source.slug)
+    spec = dump_spec(source.spec) | {"reports_to": reports_to, "team": team}
+    try:
+        return await save_agent(core, caller, slug, spec, "absent")
+    except StaleError:
+        raise ConflictError(f"You have an agent {slug}. Give the copy another `slug`.") from None

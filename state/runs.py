@@ -5,12 +5,13 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 from uuid import UUID
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from interlock.state.budgets import Allowance
 from interlock.state.caller import Caller
 from interlock.state.db.journal import Fence
 from interlock.state.db.pool import Row
+from interlock.state.errors import ConflictError
 
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
 Strategy = Literal["reject", "interrupt", "rollback", "enqueue"]
@@ -29,6 +30,15 @@ class Target(BaseModel, frozen=True):
     budgets: tuple[Allowance, ...] = ()
     planning: bool = False
     """Every agent that could act is replaced by one that only describes what it would do."""
+    draft: bool = False
+    """Whether the agent is a draft that a builder previews."""
+    disabled: bool = Field(default=False, exclude=True)
+    """Never stored, so that a task that has started goes on."""
+
+    def for_new_task(self) -> Self:
+        if self.disabled:
+            raise ConflictError(f"The agent {self.name} is disabled. A builder can enable it.")
+        return self
 
 
 class RunRequest(BaseModel, frozen=True):

@@ -13,7 +13,7 @@ from interlock.state.policy import ApprovalPolicy
 from interlock.state.schemas import check_schema
 from interlock.state.templates import check_expression, check_template
 
-READ_ONLY = ("slug", "org", "version", "updated_by", "updated_at")
+READ_ONLY = ("slug", "org", "version", "status", "updated_by", "updated_at")
 TEMPLATE_NAMES = ("message", "args", "user")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _OWN_HEADERS = frozenset({"host", "content-length", "transfer-encoding", "connection"})
@@ -108,6 +108,7 @@ class _Agent(Input):
     routing: Literal["auto", "semantic", "model"] = "auto"
     strategy: Literal["delegate"] = "delegate"
     skills: list[Skill] = Field(default=[], max_length=200)
+    capabilities: list[Slug] = Field(default=[], max_length=100)
     model: ModelSpec | None = None
     instructions: str = ""
     approval: ApprovalPolicy | None = None

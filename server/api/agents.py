@@ -1,60 +1,46 @@
-"""Agents: create, change and read them while the server runs."""
+"""Agents: create, change, find and try them while the server runs."""
 
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
+from uuid import UUID, uuid4
 
 from langchain_core.messages import HumanMessage
 from litestar import Response, Router, delete, get, post, put
 from litestar.params import FromPath, FromQuery, HeaderParameter
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
 
 from interlock.graphs.compile import router_of
 from interlock.nodes.clients.models import Chat
 from interlock.nodes.routing import Selection
+from interlock.server import registry
 from interlock.server.core import Core
-from interlock.server.registry import save_agents
+from interlock.server.registry import AgentView, Validation
+from interlock.server.runs import tasks
+from interlock.server.runs.submit import Submission, submit
+from interlock.server.runs.tasks import Task
 from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
 from interlock.state.caller import Caller
 from interlock.state.errors import ForbiddenError, InvalidError
 from interlock.state.plain import Input
+from interlock.state.runs import RunRequest
 from interlock.state.specs import ModelSpec, dump_spec
-from interlock.state.stores import agents
-from interlock.state.stores.agents import Agent
+from interlock.state.stores import agents, hierarchy
+from interlock.state.stores.agents import Agent, Expected
+from interlock.state.stores.hierarchy import Branch
 
 IfMatch = Annotated[str | None, HeaderParameter(name="If-Match")]
-
-
-class AgentView(BaseModel):
-    """An agent's spec, with these beside its fields. PUT takes it back as it is."""
-
-    model_config = ConfigDict(extra="allow")
-
-    slug: str
-    org: str
-    version: int
-    updated_by: str
-    updated_at: datetime
-
-
-def _view(agent: Agent) -> AgentView:
-    return AgentView(
-        slug=agent.slug,
-        org=agent.org,
-        version=agent.version,
-        updated_by=agent.created_by,
-        updated_at=agent.created_at,
-        **{"name": agent.name} | dump_spec(agent.spec),
-    )
+IfNoneMatch = Annotated[Literal["*"] | None, HeaderParameter(name="If-None-Match")]
 
 
 def _response(agent: Agent) -> Response[AgentView]:
-    return Response(_view(agent), headers={"ETag": f'"{agent.version}"'})
+    return Response(AgentView.of(agent), headers={"ETag": f'"{agent.version}"'})
 
 
-def _version(if_match: str | None) -> int | None:
+def _expected(if_match: str | None) -> Expected:
     if if_match is None:
         return None
     text = if_match.strip().removeprefix("W/").strip('"')
+    if text == "*":
+        return "present"
     if not (text.isdecimal() and len(text) < 10):
         raise InvalidError("If-Match", 'must be a version, such as "3"')
     return int(text)
@@ -68,60 +54,88 @@ async def _own(core: Core, caller: Caller, slug: str) -> Agent:
     return agent
 
 
-@get("/")
+@get("/agents")
 async def list_agents(
     caller: TheCaller,
     core: TheCore,
     q: FromQuery[str] = "",
+    skill: FromQuery[list[str] | None] = None,
+    capability: FromQuery[list[str] | None] = None,
+    status: FromQuery[Literal["enabled", "disabled"] | None] = None,
     after: FromQuery[str] = "",
     limit: Limit = 100,
 ) -> Page[AgentView]:
-    found = await agents.search(core.db, caller.org, text=q, after=after, limit=limit + 1)
-    return page([_view(agent) for agent in found], limit, lambda agent: agent.slug)
+    """The organisation's agents and the global ones, that meet every filter."""
+    found = await agents.search(
+        core.db,
+        caller.org,
+        text=q,
+        skills=skill or (),
+        capabilities=capability or (),
+        enabled=None if status is None else status == "enabled",
+        after=after,
+        limit=limit + 1,
+    )
+    return page([AgentView.of(agent) for agent in found], limit, lambda agent: agent.slug)
+
+
+@get("/hierarchy")
+async def get_hierarchy(
+    caller: TheCaller,
+    core: TheCore,
+    root: FromQuery[str | None] = None,
+    after: FromQuery[str] = "",
+    limit: Limit = 100,
+) -> Page[Branch]:
+    """A tree for each agent that is on nobody's team, or the one below `root`."""
+    found = await hierarchy.trees(core.db, caller.org, root=root, after=after, limit=limit + 1)
+    if root is not None and not found:
+        raise agents.unknown(root)
+    return page(found, limit, lambda branch: branch.slug)
 
 
 class Batch(Input):
-    agents: dict[str, Any]
+    agents: dict[str, Any] = Field(max_length=10_000)
 
 
-@post("/", status_code=200)
+@post("/agents", status_code=200)
 async def import_agents(data: Batch, caller: TheCaller, core: TheCore) -> Page[AgentView]:
     """Save several agents, by slug: all of them or none."""
     caller.require_builder("change agents")
-    saved = await save_agents(core, caller.org, data.agents, by=caller.id)
-    return Page(items=[_view(agent) for agent in saved], next=None)
+    saved = await registry.save_agents(core, caller.org, data.agents, by=caller.id)
+    return Page(items=[AgentView.of(agent) for agent in saved], next=None)
 
 
-@put("/{slug:str}")
+@put("/agents/{slug:str}")
 async def put_agent(
     slug: FromPath[str],
     data: dict[str, Any],
     caller: TheCaller,
     core: TheCore,
     if_match: IfMatch = None,
+    if_none_match: IfNoneMatch = None,
 ) -> Response[AgentView]:
     """Save a spec. A changed one makes a new version; an equal one does not."""
-    caller.require_builder("change agents")
-    [agent] = await save_agents(
-        core, caller.org, {slug: data}, by=caller.id, if_version=_version(if_match), named=False
-    )
-    return _response(agent)
+    if if_match and if_none_match:
+        raise InvalidError("If-None-Match", "contradicts If-Match; send one of them")
+    expected: Expected = "absent" if if_none_match else _expected(if_match)
+    return _response(await registry.save_agent(core, caller, slug, data, expected))
 
 
-@get("/{slug:str}")
+@get("/agents/{slug:str}")
 async def get_agent(slug: FromPath[str], caller: TheCaller, core: TheCore) -> Response[AgentView]:
     return _response(await agents.get(core.db, caller.org, slug))
 
 
-@delete("/{slug:str}")
+@delete("/agents/{slug:str}")
 async def delete_agent(
     slug: FromPath[str], caller: TheCaller, core: TheCore, if_match: IfMatch = None
 ) -> None:
-    agent, version = await _own(core, caller, slug), _version(if_match)
-    await core.db.transact(lambda tx: agents.delete(tx, agent, by=caller.id, if_version=version))
+    agent, expected = await _own(core, caller, slug), _expected(if_match)
+    await core.db.transact(lambda tx: agents.delete(tx, agent, by=caller.id, expected=expected))
 
 
-@get("/{slug:str}/versions")
+@get("/agents/{slug:str}/versions")
 async def list_versions(
     slug: FromPath[str],
     caller: TheCaller,
@@ -131,14 +145,14 @@ async def list_versions(
 ) -> Page[AgentView]:
     agent = await agents.get(core.db, caller.org, slug)
     found = await agents.versions(core.db, agent, below=after, limit=limit + 1)
-    return page([_view(each) for each in found], limit, lambda each: each.version)
+    return page([AgentView.of(each) for each in found], limit, lambda each: each.version)
 
 
 class Rollback(Input):
     version: int
 
 
-@post("/{slug:str}/rollback", status_code=200)
+@post("/agents/{slug:str}/rollback", status_code=200)
 async def roll_back(
     slug: FromPath[str], data: Rollback, caller: TheCaller, core: TheCore, if_match: IfMatch = None
 ) -> Response[AgentView]:
@@ -147,18 +161,60 @@ async def roll_back(
     if not 1 <= data.version <= agent.version:
         raise InvalidError("version", f"must be from 1 to {agent.version}")
     [earlier] = await agents.versions(core.db, agent, below=data.version + 1, limit=1)
-    specs = {slug: dump_spec(earlier.spec)}
-    [saved] = await save_agents(
-        core, caller.org, specs, by=caller.id, if_version=_version(if_match), named=False
+    spec = dump_spec(earlier.spec)
+    return _response(await registry.save_agent(core, caller, slug, spec, _expected(if_match)))
+
+
+async def _switch(core: Core, caller: Caller, slug: str, *, enabled: bool) -> Response[AgentView]:
+    agent = await _own(core, caller, slug)
+    return _response(
+        await core.db.transact(
+            lambda tx: agents.set_enabled(tx, agent, enabled=enabled, by=caller.id)
+        )
     )
-    return _response(saved)
+
+
+@post("/agents/{slug:str}/disable", status_code=200)
+async def disable(slug: FromPath[str], caller: TheCaller, core: TheCore) -> Response[AgentView]:
+    """Take it off every team and refuse its new tasks. Tasks that have started finish."""
+    return await _switch(core, caller, slug, enabled=False)
+
+
+@post("/agents/{slug:str}/enable", status_code=200)
+async def enable(slug: FromPath[str], caller: TheCaller, core: TheCore) -> Response[AgentView]:
+    return await _switch(core, caller, slug, enabled=True)
+
+
+@post("/agents/{slug:str}/validate", status_code=200)
+async def validate(
+    slug: FromPath[str], data: dict[str, Any], caller: TheCaller, core: TheCore
+) -> Validation:
+    """Give the errors that PUT would give for this spec, and save nothing."""
+    return await registry.validate(core, caller, slug, data)
+
+
+class Preview(Input):
+    spec: dict[str, Any]
+    message: str = Field(min_length=1)
+    conversation_id: UUID | None = None
+    wait: bool = True
+
+
+@post("/agents/{slug:str}/preview", status_code=200)
+async def preview(slug: FromPath[str], data: Preview, caller: TheCaller, core: TheCore) -> Task:
+    """Send a message to a spec that is not saved. The task is real, and so are its actions."""
+    target = await registry.draft_target(core, caller, slug, data.spec)
+    said = {"messages": [{"role": "user", "content": data.message}]}
+    request, thread_id = RunRequest(input=said, mode="converse"), data.conversation_id or uuid4()
+    run = await submit(core, caller, Submission(target, request, thread_id, create_thread=True))
+    return await (tasks.settle if data.wait else tasks.describe)(core, run)
 
 
 class Question(Input):
     message: str
 
 
-@post("/{slug:str}/route", status_code=200)
+@post("/agents/{slug:str}/route", status_code=200)
 async def try_route(
     slug: FromPath[str], data: Question, caller: TheCaller, core: TheCore
 ) -> Selection:
@@ -173,15 +229,20 @@ async def try_route(
 
 
 router = Router(
-    "/api/agents",
+    "/api",
     route_handlers=[
         list_agents,
+        get_hierarchy,
         import_agents,
         put_agent,
         get_agent,
         delete_agent,
         list_versions,
         roll_back,
+        disable,
+        enable,
+        validate,
+        preview,
         try_route,
     ],
     tags=["agents"],

@@ -68,7 +68,7 @@ async def submit_within(core: Core, tx: Transaction, caller: Caller, submission:
         task_id=task_id,
         caller=caller,
         submitted_by=caller.id,
-        target=target,
+        target=target.for_new_task(),
         request=request,
         delayed=submission.delay_seconds > 0,
     )

@@ -1,27 +1,28 @@
-"""Agents, their versions, and who is on whose team."""
+"""Agents and their versions."""
 
-import graphlib
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Self
+from typing import Literal, Self
 
 from psycopg.types.json import Json
 
 from interlock.state.caller import GLOBAL
 from interlock.state.db.pool import Row, Sql, Transaction
-from interlock.state.errors import InvalidError, NotFoundError, StaleError
+from interlock.state.errors import NotFoundError, StaleError
 from interlock.state.specs import AgentSpec, dump_spec, parse_spec
-from interlock.state.stores import audit
+from interlock.state.stores import audit, hierarchy
 
-# Each level lengthens a checkpoint's namespace, and Postgres caps an index entry at 2.7 kB.
-MAX_LEVELS = 20
+DRAFT = 0
+Expected = int | Literal["present", "absent"] | None
+"""What an edit rests on: a version, or only that the agent is there or is not."""
 
-_CURRENT = "SELECT v.* FROM agents a JOIN agent_versions v ON v.id = a.version_id"
+_CURRENT = "SELECT v.*, a.enabled FROM agents a JOIN agent_versions v ON v.id = a.version_id"
 # The caller's own agent hides a global one of the same slug.
-_VISIBLE = f"""(a.org = %(org)s OR a.org = '{GLOBAL}' AND NOT EXISTS (
+_VISIBLE = f"""a.org IN (%(org)s, '{GLOBAL}') AND (a.org = %(org)s OR NOT EXISTS (
     SELECT FROM agents own WHERE own.org = %(org)s AND own.slug = a.slug))"""
+_FEATURES = ("approval", "budget", "knowledge", "memory")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Agent:
     spec: AgentSpec
     created_by: str
     created_at: datetime
+    enabled: bool = True
 
     @classmethod
     def of(cls, row: Row) -> Self:
@@ -54,23 +56,41 @@ def unknown(slug: str) -> NotFoundError:
     return NotFoundError(f"There is no agent {slug!r}. `interlock agents list` shows them all.")
 
 
+async def find(sql: Sql, org: str, slugs: Sequence[str]) -> dict[str, Agent]:
+    query = f"{_CURRENT} WHERE a.slug = ANY(%(slugs)s) AND {_VISIBLE}"
+    return {row["slug"]: Agent.of(row) for row in await sql.all(query, org=org, slugs=list(slugs))}
+
+
 async def get(sql: Sql, org: str, slug: str) -> Agent:
-    row = await sql.one(f"{_CURRENT} WHERE a.slug = %(slug)s AND {_VISIBLE}", org=org, slug=slug)
-    if row is None:
-        raise unknown(slug)
-    return Agent.of(row)
+    if found := await find(sql, org, [slug]):
+        return found[slug]
+    raise unknown(slug)
 
 
-async def search(sql: Sql, org: str, *, text: str, after: str, limit: int) -> list[Agent]:
+async def search(
+    sql: Sql,
+    org: str,
+    *,
+    text: str,
+    after: str,
+    limit: int,
+    skills: Sequence[str] = (),
+    capabilities: Sequence[str] = (),
+    enabled: bool | None = True,
+) -> list[Agent]:
     rows = await sql.all(
         f"""{_CURRENT}
-        WHERE a.org IN (%(org)s, '{GLOBAL}') AND {_VISIBLE} AND a.slug > %(after)s
+        WHERE {_VISIBLE} AND a.slug > %(after)s AND a.enabled = coalesce(%(enabled)s, a.enabled)
+            AND a.skills @> %(skills)s::text[] AND a.capabilities @> %(capabilities)s::text[]
             AND NOT EXISTS (
                 SELECT FROM unnest(%(words)s::text[]) word WHERE strpos(a.search_text, word) = 0
             )
         ORDER BY a.slug LIMIT %(limit)s""",
         org=org,
         words=text.casefold().split(),
+        skills=[name.casefold() for name in skills],
+        capabilities=[name.casefold() for name in capabilities],
+        enabled=enabled,
         after=after,
         limit=limit,
     )
@@ -80,43 +100,19 @@ async def search(sql: Sql, org: str, *, text: str, after: str, limit: int) -> li
 async def versions(sql: Sql, agent: Agent, *, below: int | None, limit: int) -> list[Agent]:
     rows = await sql.all(
         """SELECT * FROM agent_versions
-        WHERE org = %(org)s AND slug = %(slug)s AND version < %(below)s
+        WHERE org = %(org)s AND slug = %(slug)s AND version > 0 AND version < %(below)s
         ORDER BY version DESC LIMIT %(limit)s""",
         org=agent.org,
         slug=agent.slug,
-        below=below or agent.version + 1,
+        below=agent.version + 1 if below is None else below,
         limit=limit,
     )
-    return [Agent.of(row) for row in rows]
+    return [Agent.of(row | {"enabled": agent.enabled}) for row in rows]
 
 
 async def by_ids(sql: Sql, ids: Sequence[int]) -> list[Agent]:
     rows = await sql.all("SELECT * FROM agent_versions WHERE id = ANY(%(ids)s)", ids=list(ids))
     return [Agent.of(row) for row in rows]
-
-
-async def pin_team(sql: Sql, org: str, slug: str, *, only_global: bool = False) -> tuple[int, ...]:
-    """The current versions of an agent (first) and all below it. Empty if there is none."""
-    rows = await sql.all(
-        f"""WITH RECURSIVE crew AS (
-            (SELECT org, slug, team, version_id, true AS leads FROM agents
-            WHERE slug = %(slug)s AND org IN (%(org)s, '{GLOBAL}')
-            ORDER BY org = '{GLOBAL}' LIMIT 1)
-        UNION
-            SELECT member.*, false FROM crew, LATERAL (
-                SELECT org, slug, team, version_id FROM agents
-                WHERE org = crew.org AND reports_to = crew.slug
-            UNION ALL
-                (SELECT DISTINCT ON (slug) org, slug, team, version_id FROM agents
-                WHERE org IN (crew.org, '{GLOBAL}') AND slug = ANY(crew.team)
-                ORDER BY slug, org = '{GLOBAL}')
-            ) member
-        )
-        SELECT version_id FROM crew ORDER BY leads DESC, version_id""",
-        org=GLOBAL if only_global else org,
-        slug=slug,
-    )
-    return tuple(row["version_id"] for row in rows)
 
 
 async def save(
@@ -125,30 +121,76 @@ async def save(
     specs: Mapping[str, AgentSpec],
     *,
     by: str,
-    if_version: int | None = None,
+    expected: Expected = None,
 ) -> list[Agent]:
     """Save all the specs or none. One that equals its current version makes no new one."""
     await _lock(tx, org)
-    rows = await tx.all(
-        f"{_CURRENT} WHERE a.org = %(org)s AND a.slug = ANY(%(slugs)s)", org=org, slugs=list(specs)
-    )
-    current = {row["slug"]: Agent.of(row) for row in rows}
-    saved = []
+    visible = await find(tx, org, list(specs))
+    current = {slug: agent for slug, agent in visible.items() if agent.org == org}
+    saved, moved = [], []
     for slug, spec in specs.items():
         agent = current.get(slug)
-        _check_version(agent, if_version)
+        _check_version(slug, agent, expected)
+        place = (agent.spec.reports_to, agent.spec.team) if agent else (None, [])
+        if place != (spec.reports_to, spec.team):
+            moved.append(slug)
         if agent is None or dump_spec(agent.spec) != dump_spec(spec):
-            agent = await _add_version(tx, org, slug, spec, by)
+            agent = await _make_current(tx, await _add_version(tx, org, slug, spec, by))
+            await audit.record(tx, org, by, "agent.saved", slug, version=agent.version)
         saved.append(agent)
-    if any(spec.reports_to or spec.team for spec in specs.values()):
-        await _check_hierarchy(tx, org)
+    if moved:
+        await hierarchy.check(tx, org, moved)
     return saved
 
 
-async def delete(tx: Transaction, agent: Agent, *, by: str, if_version: int | None) -> None:
+async def rehearse(tx: Transaction, org: str, slug: str, spec: AgentSpec, *, by: str) -> Agent:
+    """What `save` would return or raise. Nothing is kept."""
+    async with tx.conn.transaction(force_rollback=True):
+        [agent] = await save(tx, org, {slug: spec}, by=by)
+    return agent
+
+
+async def pin_draft(
+    tx: Transaction, org: str, slug: str, spec: AgentSpec, *, by: str
+) -> tuple[int, ...]:
+    """The versions that a task would pin if the spec were saved. Only runs can see the draft."""
+    await _lock(tx, org)
+    [row] = await tx.all(
+        f"""INSERT INTO agent_versions AS v (org, slug, version, spec, created_by)
+        VALUES (%(org)s, %(slug)s, {DRAFT}, %(spec)s, %(by)s)
+        ON CONFLICT (org, slug, md5(spec::text)) WHERE version = {DRAFT}
+        DO UPDATE SET spec = v.spec RETURNING *""",
+        org=org,
+        slug=slug,
+        spec=Json(dump_spec(spec)),
+        by=by,
+    )
+    async with tx.conn.transaction(force_rollback=True):
+        await _make_current(tx, Agent.of(row))
+        await hierarchy.check(tx, org, [slug])
+        pins = await hierarchy.pin(tx, org, slug)
+    await audit.record(tx, org, by, "agent.previewed", slug, draft=row["id"])
+    return pins.versions if pins else ()
+
+
+async def set_enabled(tx: Transaction, agent: Agent, *, enabled: bool, by: str) -> Agent:
+    changed = await tx.one(
+        """UPDATE agents SET enabled = %(enabled)s
+        WHERE org = %(org)s AND slug = %(slug)s AND enabled <> %(enabled)s RETURNING 1""",
+        org=agent.org,
+        slug=agent.slug,
+        enabled=enabled,
+    )
+    if changed:
+        action = "agent.enabled" if enabled else "agent.disabled"
+        await audit.record(tx, agent.org, by, action, agent.slug)
+    return replace(agent, enabled=enabled)
+
+
+async def delete(tx: Transaction, agent: Agent, *, by: str, expected: Expected) -> None:
     """Its versions stay, for the paused tasks that pin them."""
     await _lock(tx, agent.org)
-    _check_version(await get(tx, agent.org, agent.slug), if_version)
+    _check_version(agent.slug, await get(tx, agent.org, agent.slug), expected)
     query = "DELETE FROM agents WHERE org = %(org)s AND slug = %(slug)s"
     await tx.all(query, org=agent.org, slug=agent.slug)
     await audit.record(tx, agent.org, by, "agent.deleted", agent.slug)
@@ -159,59 +201,55 @@ async def _lock(tx: Transaction, org: str) -> None:
     await tx.all("SELECT pg_advisory_xact_lock(1, hashtext(%(org)s)) IS NULL", org=org)
 
 
-def _check_version(agent: Agent | None, expected: int | None) -> None:
-    if expected is not None and (agent is None or agent.version != expected):
-        now = f"is at version {agent.version}" if agent else "does not exist"
-        raise StaleError(f"You edited version {expected}, but the agent {now}. Read it again.")
+def _check_version(slug: str, agent: Agent | None, expected: Expected) -> None:
+    if expected in ((None, agent.version, "present") if agent else (None, "absent")):
+        return
+    now = f"is at version {agent.version}" if agent else "does not exist in your organisation"
+    if isinstance(expected, int):
+        raise StaleError(f"You edited version {expected}, but {slug} {now}. Read it again.")
+    raise StaleError(f"The agent {slug} should be {expected}, but it {now}.")
 
 
 async def _add_version(tx: Transaction, org: str, slug: str, spec: AgentSpec, by: str) -> Agent:
-    skills = (f"{skill.name} {skill.description}" for skill in spec.skills)
     [row] = await tx.all(
-        """WITH version AS (
-            INSERT INTO agent_versions (org, slug, version, spec, created_by)
-            SELECT %(org)s, %(slug)s, coalesce(max(version), 0) + 1, %(spec)s, %(by)s
-            FROM agent_versions WHERE org = %(org)s AND slug = %(slug)s
-            RETURNING *
-        ), current AS (
-            INSERT INTO agents (org, slug, version_id, reports_to, team, search_text, assistant_id)
-            SELECT org, slug, id, %(reports_to)s, %(team)s, %(text)s, %(assistant_id)s FROM version
-            ON CONFLICT (org, slug) DO UPDATE SET version_id = excluded.version_id,
-                reports_to = excluded.reports_to, team = excluded.team,
-                search_text = excluded.search_text
-        )
-        SELECT * FROM version""",
+        """INSERT INTO agent_versions (org, slug, version, spec, created_by)
+        SELECT %(org)s, %(slug)s, coalesce(max(version), 0) + 1, %(spec)s, %(by)s
+        FROM agent_versions WHERE org = %(org)s AND slug = %(slug)s AND version > 0
+        RETURNING *""",
         org=org,
         slug=slug,
         spec=Json(dump_spec(spec)),
         by=by,
-        reports_to=spec.reports_to,
-        team=spec.team,
-        text=" ".join([slug, spec.name or "", spec.description, *skills]).casefold(),
-        assistant_id=assistant_id(org, slug),
     )
-    await audit.record(tx, org, by, "agent.saved", slug, version=row["version"])
     return Agent.of(row)
 
 
-async def _check_hierarchy(tx: Transaction, org: str) -> None:
-    edges = await tx.all(
-        """SELECT reports_to AS leader, slug AS member FROM agents
-        WHERE org = %(org)s AND reports_to IS NOT NULL
-        UNION SELECT slug, unnest(team) FROM agents WHERE org = %(org)s""",
-        org=org,
+async def _make_current(tx: Transaction, agent: Agent) -> Agent:
+    spec = agent.spec
+    about = (f"{skill.name} {skill.description}" for skill in spec.skills)
+    [row] = await tx.all(
+        """INSERT INTO agents (org, slug, version_id, reports_to, team, search_text, skills,
+            capabilities, assistant_id)
+        VALUES (%(org)s, %(slug)s, %(id)s, %(reports_to)s, %(team)s, %(text)s, %(skills)s,
+            %(capabilities)s, %(assistant_id)s)
+        ON CONFLICT (org, slug) DO UPDATE SET version_id = excluded.version_id,
+            reports_to = excluded.reports_to, team = excluded.team, skills = excluded.skills,
+            capabilities = excluded.capabilities, search_text = excluded.search_text
+        RETURNING enabled""",
+        org=agent.org,
+        slug=agent.slug,
+        id=agent.id,
+        reports_to=spec.reports_to,
+        team=spec.team,
+        text=" ".join([agent.slug, agent.name, spec.description, *about]).casefold(),
+        skills=[skill.name.casefold() for skill in spec.skills],
+        capabilities=[name.casefold() for name in _capabilities(spec)],
+        assistant_id=assistant_id(agent.org, agent.slug),
     )
-    leaders: dict[str, list[str]] = {}
-    for edge in edges:
-        leaders.setdefault(edge["member"], []).append(edge["leader"])
-    try:
-        order = list(graphlib.TopologicalSorter(leaders).static_order())
-    except graphlib.CycleError as error:
-        cycle = " -> ".join(reversed(error.args[1]))
-        cause = f"makes a cycle ({cycle}); an agent cannot be below itself"
-        raise InvalidError("reports_to", cause) from None
-    levels: dict[str, int] = {}
-    for slug in order:
-        levels[slug] = 1 + max((levels[leader] for leader in leaders.get(slug, ())), default=0)
-        if levels[slug] > MAX_LEVELS:
-            raise InvalidError("reports_to", f"puts {slug} more than {MAX_LEVELS} levels deep")
+    return replace(agent, enabled=row["enabled"])
+
+
+def _capabilities(spec: AgentSpec) -> list[str]:
+    """Those that the spec declares, its type, the features that it uses, and its tools."""
+    features = (feature for feature in _FEATURES if getattr(spec, feature, None))
+    return [*spec.capabilities, spec.type, *features, *spec.allowed_tools]
