@@ -1,111 +1,187 @@
-"""Agent specs in files: one YAML or JSON file per agent, named by its slug."""
+"""Agent specs in files: YAML or JSON, one agent or a list of them, with `context.md` beside."""
 
-import codecs
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import yaml
+from pydantic import BaseModel
 
+from interlock.state.documents import Document, folded, read_document, read_text
 from interlock.state.errors import InvalidError
 from interlock.state.specs import AgentSpec, parse_agent
 
 _SUFFIXES = {".yaml", ".yml", ".json"}
-_MAX_BYTES = 5_000_000
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-class _Loader(yaml.SafeLoader):
-    """A spec is JSON data: a date stays text, and a key that comes twice is a mistake."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, value in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        None, None, f"{key.value} comes twice", key.start_mark
-                    )
-                seen.add(key.value)
-                if key.value == "approval" and value.value == "":
-                    problem = "approval is empty; write `approval: {}` for a gate, or leave it out"
-                    raise yaml.MarkedYAMLError(None, None, problem, key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_OTHER_FILES = {"langgraph.json", "package.json", "package-lock.json", "node_modules"}
+_CONTEXT = "context.md"
+_IN_FOLDER = "agent"
+# What a `config.json` entry may hold for its own app's screens.
+_DECORATION = {"avatar", "icon", "color", "createdat", "updatedat"}
 
 
 def read_agents(path: Path) -> dict[str, AgentSpec]:
     """Read a file, or every spec below a folder. An error names the file and line."""
     if not path.exists():
         raise InvalidError("", f"There is no file or folder {path}.")
-    files = [path] if path.is_file() else sorted(filter(_is_spec, path.rglob("*")))
     specs: dict[str, AgentSpec] = {}
-    for file in files:
-        slug, spec = _read_file(file)
-        if slug in specs:
-            raise InvalidError(str(file), f"is the second file for the agent {slug}")
-        specs[slug] = spec
+    for file in [path] if path.is_file() else _spec_files(path):
+        document = read_document(file)
+        for at, entry in _entries(document.data):
+            try:
+                slug, spec = _agent(entry, None if at else document)
+                if slug in specs:
+                    raise InvalidError("", f"this is the second agent with the slug {slug}")
+            except InvalidError as error:
+                raise document.located(error, at) from None
+            specs[slug] = spec
     if not specs:
-        raise InvalidError("", f"There is no .yaml or .json file in {path}.")
+        raise InvalidError("", f"There is no agent in a .yaml or .json file in {path}.")
     return specs
 
 
-def _is_spec(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
-
-
-def read_text(path: Path) -> str:
+def _spec_files(folder: Path, *, deep: bool = True) -> Iterator[Path]:
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise InvalidError(str(path), f"is larger than {_MAX_BYTES} bytes")
-        data = path.read_bytes()
-        encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
-        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        paths = sorted(folder.iterdir())
     except OSError as error:
-        raise InvalidError(str(path), f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise InvalidError(f"{path}, line {line}", "is not UTF-8; save it as that") from None
+        raise InvalidError(str(folder), f"cannot be read: {error.strerror}") from None
+    for path in paths:
+        if path.name.startswith(".") or path.name.lower() in _OTHER_FILES:
+            continue
+        if path.is_file() and path.suffix.lower() in _SUFFIXES:
+            yield path
+        elif deep and path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
+            yield from _spec_files(path)
 
 
-def _read_file(path: Path) -> tuple[str, AgentSpec]:
-    text = read_text(path)
-    if path.suffix.lower() == ".json":
-        text = text.replace("\t", " ")  # YAML reads JSON, apart from its tabs
-    try:
-        data = yaml.load(text, _Loader)  # noqa: S506 (a SafeLoader)
-    except yaml.YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        raise InvalidError(f"{path}, line {mark.line + 1 if mark else 1}", str(problem)) from None
-    slug = str(data.get("slug", path.stem.lower())) if isinstance(data, dict) else path.stem.lower()
-    try:
-        return slug, parse_agent(slug, data)
-    except InvalidError as error:
-        root = yaml.compose(text, _Loader)
-        first, *more = (
-            (f"{path}, line {_line(root, field)}", f"{field}: {cause}" if field else cause)
-            for field, cause in error.faults
+def _entries(data: Any) -> list[tuple[str, Any]]:
+    """Each agent with its path in the file, which is empty if it is the whole file."""
+    at = ""
+    if isinstance(data, dict) and "type" not in map(folded, data):
+        at, data = next(((k, v) for k, v in data.items() if folded(k) == "agents"), (at, data))
+    if not isinstance(data, list):
+        return [("", data)]
+    return [(f"{at}.{index}", entry) for index, entry in enumerate(data)]
+
+
+def _agent(entry: Any, whole: Document | None) -> tuple[str, AgentSpec]:
+    if not isinstance(entry, dict):
+        raise InvalidError("", "An agent's spec is a mapping with at least a `type`.")
+    loose = {folded(key): value for key, value in entry.items()}
+    if loose.get("approval", {}) is None:
+        raise InvalidError("approval", "is empty; write `approval: {}` for a gate, or leave it out")
+    data = _from_config(entry, folded(loose.get("type")))
+    data = {key: value for key, value in data.items() if folded(key) not in {"id", "slug"}}
+    kind = next((each for each in get_args(AgentSpec) if _is_of(each, data)), None)
+    if kind:
+        data = _recased(data, kind)
+    if whole and kind and (context := _context(whole.path)):
+        field = "knowledge" if "knowledge" in kind.model_fields else "instructions"
+        data[field] = "\n\n".join(str(text) for text in (data.get(field), context) if text)
+    slug = _slug(loose, whole)
+    return slug, parse_agent(slug, data)
+
+
+def _is_of(kind: type[BaseModel], data: dict[Any, Any]) -> bool:
+    [name] = get_args(kind.model_fields["type"].annotation)
+    return any(folded(key) == "type" and folded(value) == name for key, value in data.items())
+
+
+def _slug(loose: dict[str, Any], whole: Document | None) -> str:
+    name = loose.get("slug") or loose.get("id")
+    if name is None and whole:
+        path = whole.path.absolute()
+        name = path.resolve().parent.name if path.stem.lower() == _IN_FOLDER else path.stem
+    name = name or loose.get("name")
+    if name is None:
+        raise InvalidError("slug", "is missing; an agent in a list needs a slug, an id or a name")
+    return re.sub(r"[\s.]+", "-", str(name).strip().lower())
+
+
+def _context(spec_file: Path) -> str:
+    found = next(spec_file.parent.glob("".join(f"[{c}{c.upper()}]" for c in _CONTEXT)), None)
+    if found is None:
+        return ""
+    if len(list(_spec_files(spec_file.parent, deep=False))) > 1:
+        raise InvalidError("", f"{found} is beside several agents; give each a folder of its own")
+    return read_text(found)
+
+
+def _from_config(entry: dict[Any, Any], kind: str) -> dict[Any, Any]:
+    """Translate the types of a `config.json`, and leave any other spec as it is."""
+    if kind == "docker":
+        cause = (
+            "docker is not supported: Interlock starts no containers. "
+            "Run the container yourself and reach it as an agent of `type: external`."
         )
-        raise InvalidError(*first, *more) from None
+        raise InvalidError("type", cause)
+    if kind not in {"local", "remotea2a"}:
+        return entry
+    keys = {folded(key): key for key in entry}
+    data = {key: value for key, value in entry.items() if folded(key) not in _DECORATION}
+
+    def take(name: str) -> Any:
+        return data.pop(keys.get(name), None)
+
+    del data[keys["type"]]
+    prompt, model, tools = take("systemprompt"), take("model"), take("tools")
+    if isinstance(model, str) and model.partition(":")[0] not in {"", "openai", "ollama", "local"}:
+        model = f"ollama:{model}"
+    given = {"instructions": prompt, "model": model, "tools": tools}
+    data |= {key: value for key, value in given.items() if value}
+    if kind == "local":
+        return data | {"type": "tool" if tools else "context"}
+    if not (connection := take("connectionid")):
+        raise InvalidError("connectionId", "is missing; it names the remote agent's connection")
+    remote = {"connection": str(connection).lower(), "protocol": take("protocol") or "chat"}
+    return data | {"type": "external", "remote": remote}
 
 
-def _line(node: yaml.Node | None, field: str) -> int:
-    """The line of the field, or of the nearest thing around it that the file has."""
-    line = 1
-    for part in field.split("."):
-        children = {}
-        if isinstance(node, yaml.MappingNode):
-            children = {str(key.value): (key, value) for key, value in node.value}
-        elif isinstance(node, yaml.SequenceNode):
-            children = {str(index): (item, item) for index, item in enumerate(node.value)}
-        if part not in children:
-            break
-        marker, node = children[part]
-        line = marker.start_mark.line + 1
-    return line
+def _recased(value: Any, annotation: Any) -> Any:
+    """Spell field names and fixed choices as the spec does. Users' own keys stay as they are."""
+    origin, args = get_origin(annotation), get_args(annotation)
+    if origin in {Annotated, Union, UnionType}:
+        for option in args[:1] if origin is Annotated else args:
+            value = _recased(value, option)
+    elif origin is Literal:
+        return next((choice for choice in args if folded(choice) == folded(value)), value)
+    elif origin is list and isinstance(value, list):
+        return [_recased(item, args[0]) for item in value]
+    elif isinstance(value, dict) and (fields := getattr(annotation, "model_fields", None)):
+        names, recased = {folded(name): name for name in fields}, {}
+        for key, item in value.items():
+            name = names.get(folded(key), str(key))
+            if name in recased:
+                raise InvalidError(name, "comes twice")
+            recased[name] = _recased(item, fields[name].annotation) if name in fields else item
+        return recased
+    return value
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        # Only quotes keep the line breaks that reading a file would turn into "\n".
+        breaks = '"' if re.search("[\x85\u2028\u2029]", value) else "|" if "\n" in value else style
+        return super().represent_scalar(tag, value, breaks)
+
+
+def as_yaml(data: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def write_agent(folder: Path, slug: str, spec: Mapping[str, Any]) -> Path:
+    """Knowledge goes to `<slug>/context.md`, unless the agent already has a file of its own."""
+    data, knowledge = dict(spec), spec.get("knowledge", "")
+    flat, nested = folder / f"{slug}.yaml", folder / slug / f"{_IN_FOLDER}.yaml"
+    apart = bool(knowledge) and not re.search("^\ufeff|\r", knowledge)
+    path = (
+        nested if nested.exists() or slug == _IN_FOLDER or (apart and not flat.exists()) else flat
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path == nested and apart:
+        path.with_name(_CONTEXT).write_text(data.pop("knowledge"), "utf-8")
+    elif path == nested:
+        path.with_name(_CONTEXT).unlink(missing_ok=True)
+    path.write_text(as_yaml(data), "utf-8")
+    return path

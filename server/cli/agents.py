@@ -1,18 +1,18 @@
 """`interlock agents`"""
 
 from pathlib import Path
+from typing import Any
 
 import click
-import yaml
 
-from interlock.server.cli.client import Api, printable, with_api
-from interlock.state.agent_files import read_agents
-from interlock.state.specs import READ_ONLY, dump_spec
+from interlock.server.cli.client import Api, printable, segment, with_api
+from interlock.state.agent_files import as_yaml, read_agents, write_agent
+from interlock.state.specs import dump_spec, parse_agent
 
 
 @click.group()
 def agents() -> None:
-    """Import, export and list agents."""
+    """Import, export, list and switch agents."""
 
 
 @agents.command("import")
@@ -26,26 +26,67 @@ def import_agents(api: Api, path: Path) -> None:
 
 
 @agents.command("export")
-@click.argument("folder", type=click.Path(path_type=Path, file_okay=False))
+@click.argument("folder", type=click.Path(path_type=Path, file_okay=False), required=False)
 @with_api()
-def export_agents(api: Api, folder: Path) -> None:
-    """Write the organisation's agents to a folder, one YAML file each."""
-    for agent in api.items("/api/agents"):
-        if agent["org"] == api.org:
-            spec = {key: value for key, value in agent.items() if key not in READ_ONLY}
-            path = folder / f"{agent['slug']}.yaml"
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-                path.write_text(yaml.safe_dump(spec, sort_keys=False, allow_unicode=True), "utf-8")
-            except OSError as error:
-                raise click.FileError(str(path), error.strerror) from None
-            click.echo(path)
+def export_agents(api: Api, folder: Path | None) -> None:
+    """Write the organisation's agents to a folder, or else print them as one YAML list."""
+    specs = {
+        agent["slug"]: dump_spec(parse_agent(agent["slug"], agent))
+        for agent in api.items("/api/agents")
+        if agent["org"] == api.org
+    }
+    if folder is None:
+        click.echo(as_yaml([{"slug": slug, **spec} for slug, spec in specs.items()]), nl=False)
+        return
+    for slug, spec in specs.items():
+        try:
+            click.echo(write_agent(folder, slug, spec))
+        except OSError as error:
+            raise click.FileError(str(error.filename), error.strerror) from None
 
 
 @agents.command("list")
+@click.argument("words", nargs=-1)
 @with_api()
-def list_agents(api: Api) -> None:
-    """List the agents that you can talk to."""
-    for agent in api.items("/api/agents"):
+def list_agents(api: Api, words: tuple[str, ...]) -> None:
+    """List the agents that you can see, or those that match all the words."""
+    for agent in api.items("/api/agents", q=" ".join(words)):
         about = " ".join(printable(agent.get("description", "")).split())
-        click.echo(f"{agent['slug']:<24} {agent['type']:<13} v{agent['version']:<4} {about}")
+        line = f"{agent['slug']:<24} {agent['type']:<13} v{agent['version']:<4}{_mark(agent)}"
+        click.echo(f"{line} {about}")
+
+
+@agents.command()
+@with_api()
+def tree(api: Api) -> None:
+    """Show who is on whose team."""
+
+    def show(branch: dict[str, Any], indent: str) -> None:
+        click.echo(f"{indent}{branch['slug']}{_mark(branch)}")
+        for member in branch["members"]:
+            show(member, indent + "  ")
+
+    for top in api.items("/api/hierarchy"):
+        show(top, "")
+
+
+def _mark(agent: dict[str, Any]) -> str:
+    return " (disabled)" if agent["status"] == "disabled" else ""
+
+
+@agents.command()
+@click.argument("slug")
+@with_api()
+def disable(api: Api, slug: str) -> None:
+    """Refuse the agent's new tasks, and route nothing to it."""
+    api.call("POST", f"/api/agents/{segment(slug)}/disable")
+    click.echo(f"{slug} is disabled")
+
+
+@agents.command()
+@click.argument("slug")
+@with_api()
+def enable(api: Api, slug: str) -> None:
+    """Let a disabled agent take tasks again."""
+    api.call("POST", f"/api/agents/{segment(slug)}/enable")
+    click.echo(f"{slug} is enabled")

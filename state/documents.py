@@ -1,0 +1,142 @@
+"""Text, YAML and JSON files as people save them. An error names the file and line."""
+
+import codecs
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from interlock.state.errors import InvalidError
+
+_MAX_BYTES = 5_000_000
+_MAX_VALUES = 1_000_000
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads JSON data: a date and `no` stay text, and a key that comes twice is a mistake."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"{key.value} comes twice"
+                    raise yaml.MarkedYAMLError(None, None, problem, key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:bool",
+    lambda _, node: {"true": True, "false": False}.get(node.value.lower(), node.value),
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    text: str
+    data: Any
+
+    def located(self, error: InvalidError, within: str = "") -> InvalidError:
+        """The same faults, each at its line. `within` is the path that their fields start at."""
+        try:  # YAML reads JSON, apart from its tabs
+            root = yaml.compose(self.text.replace("\t", " "), _Loader)
+        except yaml.YAMLError:
+            root = None
+        first, *more = (
+            (
+                f"{self.path}, line {_line(root, f'{within}.{field}')}",
+                f"{field}: {cause}" if field else cause,
+            )
+            for field, cause in error.faults
+        )
+        return InvalidError(*first, *more)
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise InvalidError(str(path), f"is larger than {_MAX_BYTES} bytes")
+        data = path.read_bytes()
+        encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
+        text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise InvalidError(str(path), f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InvalidError(f"{path}, line {line}", "is not UTF-8; save it as that") from None
+    if "\0" in text:  # UTF-16 without its byte order mark looks like this
+        raise InvalidError(f"{path}, line 1", "is not UTF-8; save it as that")
+    return text
+
+
+def read_document(path: Path) -> Document:
+    text = read_text(path)
+    try:
+        if path.suffix.lower() == ".json":
+            data = json.loads(text, object_pairs_hook=lambda pairs: _object(pairs, text))
+        else:
+            data = yaml.load(text, _Loader)  # noqa: S506 (a SafeLoader)
+    except json.JSONDecodeError as error:
+        raise InvalidError(f"{path}, line {error.lineno}", f"is not JSON: {error.msg}") from None
+    except yaml.YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
+        raise InvalidError(f"{path}, line {line + 1}", str(problem)) from None
+    except RecursionError:
+        raise InvalidError(str(path), "is nested too deeply") from None
+    except ValueError as error:
+        raise InvalidError(str(path), str(error)) from None
+    _check_size(data, path)
+    return Document(path, text, data)
+
+
+def _object(pairs: list[tuple[str, Any]], text: str) -> dict[str, Any]:
+    data = {}
+    for key, value in pairs:
+        if key in data:
+            raise json.JSONDecodeError(f"{key} comes twice", text, text.rfind(f'"{key}"'))
+        data[key] = value
+    return data
+
+
+def _check_size(data: Any, path: Path) -> None:
+    """A few lines of aliases can stand for billions of values, or for an endless one."""
+    values = [data]
+    for value in values:
+        if isinstance(value, dict | list):
+            values.extend(value.values() if isinstance(value, dict) else value)
+        if len(values) > _MAX_VALUES:
+            raise InvalidError(str(path), f"holds more than {_MAX_VALUES} values")
+
+
+def folded(key: object) -> str:
+    """`reportsTo`, `Reports-To` and `reports_to` are one key."""
+    return re.sub(r"[\s_-]", "", str(key)).casefold()
+
+
+def _line(node: yaml.Node | None, field: str) -> int:
+    """The line of the field, or of the nearest thing around it that the file has."""
+    line = 1
+    for part in filter(None, map(folded, field.split("."))):
+        children = {}
+        if isinstance(node, yaml.MappingNode):
+            children = {folded(key.value): (key, value) for key, value in node.value}
+        elif isinstance(node, yaml.SequenceNode):
+            children = {str(index): (item, item) for index, item in enumerate(node.value)}
+        if part not in children:
+            break
+        marker, node = children[part]
+        line = marker.start_mark.line + 1
+    return line

@@ -1,0 +1,155 @@
+"""Agents in files, through `interlock agents` and `--agents`."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+from support.api import Org, ok
+
+from interlock.server.cli import main
+from interlock.server.testing import Server
+
+SPEC = """type: context
+name: Café
+skills:
+  - name: agree
+    examples: [yes, no, 2024-01-02]
+instructions: |
+  Be kind.
+  Be brief.
+"""
+
+
+@pytest.fixture
+def agents(server, admin):
+    def run(*arguments):
+        token = server.token("root", "admin", org=admin.org)
+        options = ["--url", server.url, "--token", token]
+        return CliRunner().invoke(main, ["agents", *map(str, arguments), *options])
+
+    return run
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def stored(user):
+    agents = ok(user.get("/api/agents"))["items"]
+    return {
+        agent["slug"]: {k: v for k, v in agent.items() if not k.startswith(("updated_", "org"))}
+        for agent in agents
+        if agent["org"] == user.org
+    }
+
+
+def test_files_as_people_save_them_load_the_same(tmp_path, admin, agents):
+    context = "# Hours\n\nNine to five 🙂\n"
+    as_json = {
+        "type": "context",
+        "name": "Café",
+        "skills": [{"name": "agree", "examples": ["yes", "no", "2024-01-02"]}],
+        "instructions": "Be kind.\nBe brief.\n",
+        "knowledge": context,
+    }
+    shouted = SPEC.replace("type: context", "Type: Context").replace("examples", "EXAMPLES")
+    variants = [
+        {"desk/agent.yaml": SPEC, "desk/context.md": context},
+        {"Desk/Agent.YML": shouted, "Desk/Context.MD": context},
+        {"desk.yaml": SPEC.encode("utf-8-sig"), "context.md": context.encode("utf-8-sig")},
+        {"desk.yaml": SPEC.replace("\n", "\r\n"), "context.md": context.replace("\n", "\r\n")},
+        {"desk.yaml": SPEC.encode("utf-16"), "context.md": context.encode("utf-16")},
+        {"desk.json": json.dumps(as_json, indent="\t"), ".git/x.json": "{", "langgraph.json": "{}"},
+        {"all.json": json.dumps({"agents": [as_json | {"slug": "desk"}]})},
+    ]
+    for number, files in enumerate(variants):
+        result = agents("import", write(tmp_path / str(number), files))
+        assert result.output == "desk is at version 1\n", files
+    assert as_json.items() <= stored(admin)["desk"].items()
+
+
+BOMB = "a0: &a0 [x, x, x]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(9)
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "error"),
+    [
+        ("b.yaml", "type: context\nskills:\n  - nam: x\n", "b.yaml, line 3: skills.0.nam:"),
+        ("b.yaml", "name: x\ntype: wizard\n", "b.yaml, line 2: type: 'wizard'"),
+        ("b.yaml", "type: context\nname: a: b\n", "b.yaml, line 2: mapping values"),
+        ("b.yaml", "type: context\nname: a\nname: b\n", "b.yaml, line 3: name comes twice"),
+        ("b.yaml", "type: context\nName: a\nname: b\n", "b.yaml, line 3: name: comes twice"),
+        ("b.yaml", "type: context\nApproval:\n", "b.yaml, line 2: approval: is empty"),
+        ("b.yaml", "type: context\nname: é".encode("cp1252"), "b.yaml, line 2: is not UTF-8"),
+        ("b.yaml", "", "b.yaml, line 1: An agent's spec is a mapping"),
+        ("b.yaml", "type: context\nteam: &x [*x]\n", "b.yaml: holds more than"),
+        pytest.param("b.yaml", BOMB, "b.yaml: holds more than", id="aliases"),
+        pytest.param("b.json", "[" * 100_000, "b.json: is nested too deeply", id="deep"),
+        ("b.json", '{"type": "context",\n}', "b.json, line 2: is not JSON"),
+        ("b.json", '[\n{"type": "context"}]', "b.json, line 2: slug: is missing"),
+        ("sub/a.yaml", "type: context", "second agent with the slug a"),
+        ("context.md", "Whose?", "beside several agents"),
+        ("b.yaml", "type: context\nreports_to: a\nteam: [a]", "cycle"),
+        ("b.yaml", "type: graph\ngraph: missing", "b.graph: 'missing' is not in --config"),
+        (
+            "config.json",
+            '[{"id": "x", "type": "local"},\n{"id": "y", "type": "docker", "image": "y"}]',
+            "line 2: type: docker is not supported: Interlock starts no containers. "
+            "Run the container yourself and reach it as an agent of `type: external`.",
+        ),
+    ],
+)
+def test_one_bad_file_is_named_and_nothing_is_saved(tmp_path, admin, agents, name, content, error):
+    result = agents("import", write(tmp_path, {"a.yaml": SPEC, "z.yaml": SPEC, name: content}))
+    assert result.exit_code == 1
+    assert error in result.output
+    assert stored(admin) == {}
+
+
+def test_an_export_imports_as_the_same_agents(tmp_path, admin, agents):
+    http = {"connection": "billing", "body": {"Text": "{{ message }}", "on": "no", "n": "1e3"}}
+    admin.save("agent", type="api", http=http, approval={}, reports_to="faq")
+    admin.save("faq", type="context", knowledge="# Rules \n\n  Thirty days.\n\n", name="FAQ")
+    admin.save("odd", type="context", knowledge="a\r\nb", instructions="x\x85y\u2028\n z\t\n")
+    admin.save("123", type="orchestrator")
+    before = stored(admin)
+    assert agents("export", tmp_path / "out").exit_code == 0
+    assert (tmp_path / "out/faq/context.md").read_text() == before["faq"]["knowledge"]
+    write(tmp_path, {"list.yaml": agents("export").output})
+    for source in ("out", "list.yaml"):
+        assert agents("import", tmp_path / source).output.count("at version 1") == 4
+    admin.save("faq", type="context")
+    admin.save("123", type="orchestrator", knowledge="New")
+    before = stored(admin)
+    agents("export", tmp_path / "out")
+    assert agents("import", tmp_path / "out").exit_code == 0
+    assert stored(admin) == before
+
+
+def test_list_tree_disable_and_enable(admin, agents):
+    admin.save("boss", type="orchestrator")
+    admin.save("poet", type="context", description="Writes\x1b limericks", reports_to="boss")
+    assert agents("disable", "poet").output == "poet is disabled\n"
+    assert agents("tree").output == "boss\n  poet (disabled)\n"
+    agents("enable", "poet")
+    listed = agents("list", "limericks").output.split()
+    assert listed == ["poet", "context", "v1", "Writes\\x1b", "limericks"]
+
+
+def test_serve_imports_its_agents_at_every_start(tmp_path, model_env, model):
+    files = {"desk/agent.yaml": SPEC, "desk/context.md": "Open at nine."}
+    arguments = ["--agents", str(write(tmp_path / "agents", files))]
+    with Server(tmp_path / "data", arguments, model_env) as server:
+        model.say(lambda request: request["messages"][0]["content"])
+        admin = Org(server, "demo").admin
+        assert "Open at nine." in admin.say("desk", "When?")["content"]
+        ok(admin.post("/api/agents/desk/disable"))
+        server.stop()
+        server.start()
+        desk = stored(admin)["desk"]
+        assert (desk["version"], desk["status"]) == (1, "disabled")
