@@ -236,24 +236,62 @@ CREATE TRIGGER audit_is_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON audit
 CREATE INDEX procrastinate_jobs_by_lock ON procrastinate_jobs (lock, id)
     WHERE status IN ('todo', 'doing');
 
+-- Runs wait in one index and timers in another, so that no claim walks past future deadlines.
+CREATE INDEX procrastinate_jobs_ready ON procrastinate_jobs ((args ->> 'org'), id)
+    WHERE status = 'todo' AND scheduled_at IS NULL;
+CREATE INDEX procrastinate_jobs_due ON procrastinate_jobs (scheduled_at)
+    WHERE status = 'todo' AND scheduled_at IS NOT NULL;
+
+-- Takes the timers that are due, then one run of each organisation in turn, from the one after
+-- `last_org`. A thread's runs go one at a time, in order.
+--
 -- A function, because each of its statements takes a new snapshot. One statement could fetch a
--- job that was committed after it began, and not see that job's run.
-CREATE FUNCTION claim_jobs(queues varchar[], worker bigint, most integer)
+-- job that was committed after it began, and not see that job's run. The planner is held to the
+-- indexes because a queue's statistics are always out of date.
+CREATE FUNCTION claim_jobs(queues varchar[], worker bigint, most integer, last_org text)
 RETURNS TABLE (
     job bigint, task_name text, args jsonb, attempts integer,
-    run runs, last_seq integer, thread_status text
-) LANGUAGE plpgsql AS $$
+    run runs, last_seq integer, thread_status text, blank boolean
+) LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+DECLARE
+    timers_due boolean := true;
+    after_org text;
 BEGIN
     FOR claimed IN 1..most LOOP
-        SELECT next.id, next.task_name, next.args, next.attempts INTO job, task_name, args, attempts
-        FROM procrastinate_fetch_job_v2(queues, worker) next;
+        IF timers_due THEN
+            SELECT id INTO job FROM procrastinate_jobs
+            WHERE status = 'todo' AND scheduled_at <= now() AND queue_name || '' = ANY(queues)
+            ORDER BY scheduled_at LIMIT 1 FOR UPDATE SKIP LOCKED;
+            timers_due := FOUND;
+        END IF;
+        IF NOT timers_due THEN
+            FOREACH after_org IN ARRAY ARRAY[last_org, ''] LOOP
+                SELECT next.id, next.args ->> 'org' INTO job, last_org FROM procrastinate_jobs next
+                WHERE status = 'todo' AND scheduled_at IS NULL AND next.args ->> 'org' > after_org
+                    AND queue_name || '' = ANY(queues) AND next.id = (
+                        SELECT id FROM procrastinate_jobs
+                        WHERE lock >= next.lock AND status IN ('todo', 'doing')
+                        ORDER BY lock, id LIMIT 1
+                    )
+                ORDER BY next.args ->> 'org', next.id LIMIT 1 FOR UPDATE SKIP LOCKED;
+                EXIT WHEN FOUND;
+            END LOOP;
+        END IF;
         EXIT WHEN job IS NULL;
+        UPDATE procrastinate_jobs taken SET status = 'doing', worker_id = worker WHERE id = job
+        RETURNING taken.task_name, taken.args, taken.attempts INTO task_name, args, attempts;
         run := NULL;
         IF task_name = 'run' THEN
             UPDATE runs SET status = 'running', attempt = attempt + 1, updated_at = now()
             WHERE id = (args ->> 'id')::uuid AND status || '' = 'pending' RETURNING * INTO run;
-            SELECT coalesce(max(seq), 0) INTO last_seq FROM events WHERE run_id = run.id;
-            SELECT status INTO thread_status FROM threads WHERE id = run.thread_id;
+            SELECT
+                (SELECT coalesce(max(seq), 0) FROM events WHERE run_id = run.id),
+                (SELECT status FROM threads WHERE id = run.thread_id),
+                NOT EXISTS (SELECT FROM checkpoints WHERE thread_id = run.thread_id::text)
+            INTO last_seq, thread_status, blank;
         END IF;
         RETURN NEXT;
     END LOOP;

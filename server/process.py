@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
 import socket
@@ -55,8 +56,15 @@ async def serving(core: Core, listener: socket.socket, *, worker: bool) -> Async
         await task
 
 
+def _calm_the_collector() -> None:
+    """By default it walks all that start-up imported, again and again, for 100 ms each time."""
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 10)
+
+
 async def until_signalled() -> None:
     """Return on SIGTERM or Ctrl-C. A second one ends the process at once, which loses nothing."""
+    _calm_the_collector()
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     names = (signal.SIGINT, signal.SIGTERM)
     for name in names:

@@ -48,10 +48,10 @@ class Execution:
         self._stopped = False
         self._graph: Compiled | None = None
         store = core.store_of(run.caller, db)
+        saver = checkpointer.fenced(run.fence, blank=claim.blank)
         self._config = graph_config(
-            run.caller, run.target, run.thread_id, checkpointer.fenced(run.fence), store,
-            run.request.config,
-        )  # fmt: skip
+            run.caller, run.target, run.thread_id, saver, store, run.request.config
+        )
         self._config["metadata"] |= unreserved(run.request.metadata) | {"run_id": str(run.id)}
         self._config["configurable"] |= {
             "run_id": str(run.id),
@@ -110,7 +110,7 @@ class Execution:
             if (state.metadata or {}).get("run_id") == str(run.id) and "resume" not in command:
                 return None, self._config
             if "resume" in command:
-                still_open = open_interrupt_ids(state)
+                still_open = open_interrupt_ids(state, retrying=run.attempt > 1)
                 answers = {k: v for k, v in command.pop("resume").items() if k in still_open}
                 if not answers and run.attempt == 1:
                     await self._check_nodes(graph)

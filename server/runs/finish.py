@@ -10,7 +10,7 @@ from interlock.server.core import Core
 from interlock.server.runs.artifacts import keep_answer
 from interlock.server.runs.tasks import answer_of
 from interlock.state.db.pool import Transaction
-from interlock.state.plain import plain
+from interlock.state.plain import clean_text, plain
 from interlock.state.runs import Event, Run
 from interlock.state.stores import approvals, messages, queue, runs
 from interlock.state.stores.artifacts import KIND_OF_MODE
@@ -61,6 +61,15 @@ async def finish(
     for parcel in (*events, ended):
         core.signals.publish(run.id, parcel)
     return True
+
+
+async def give_up(core: Core, run: Run, error: Exception) -> None:
+    """Fail a run that could not be ended as it was. Another attempt would meet the same fault."""
+    cause = f"{type(error).__name__}: {clean_text(str(error))[:500]}"
+    failure = {"error": "StorageError", "message": f"The run's result cannot be stored: {cause}"}
+    current = await runs.find(core.db.patient(), run.id)
+    if current and current.fence == run.fence:
+        await finish(core, current, Outcome("error", "error", error=failure), [], "error")
 
 
 def _transcript(run: Run, values: Any) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from interlock.state.runs import Event, Run
 from interlock.state.stores import events
 
 INTERRUPT = "__interrupt__"
-_QUIET_SECONDS = 0.02
+_QUIET_SECONDS = 0.05
 _UNCOMMITTED_EVENTS = 2000
 # The other modes come at the end of a step, just before its checkpoint commits them.
 _MID_STEP = frozenset({"messages", "custom", "events", "tools"})
@@ -24,7 +24,7 @@ class RunLog:
         self._run = run
         self._seq = last_seq
         self._written: asyncio.Future[None] | None = None
-        self._hurried_at = 0.0
+        self._spoke_at = 0.0
         self._held: list[tuple[str, bytes]] = []
         request = run.request
         self._modes = {mode.removesuffix("-tuple") for mode in request.stream_mode}
@@ -42,9 +42,9 @@ class RunLog:
         self._seq += 1
         event = Event(self._seq, name, dumps(data))
         now = time.monotonic()
-        urgent = prompt and now - self._hurried_at > _QUIET_SECONDS
-        if urgent:
-            self._hurried_at = now
+        urgent = prompt and now - self._spoke_at > _QUIET_SECONDS
+        if prompt:
+            self._spoke_at = now
         rows = [(events.TABLE, [event])]
         self._written = self._journal.write(self._run.fence, rows, parcel=event, urgent=urgent)
 

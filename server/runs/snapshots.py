@@ -23,13 +23,17 @@ def interrupts_of(state: StateSnapshot, *, failed: bool = False) -> Interrupts:
     }
 
 
-def open_interrupt_ids(state: StateSnapshot) -> set[str]:
-    """A subgraph knows sooner than its parent that an interrupt was answered."""
+def open_interrupt_ids(state: StateSnapshot, *, retrying: bool) -> set[str]:
+    """A subgraph knows sooner than its parent that an interrupt was answered.
+
+    A task that failed in an earlier attempt has saved its answer. Given it again, LangGraph
+    would hand it to the task's next interrupt.
+    """
     ids: set[str] = set()
     for task in state.tasks:
         if isinstance(task.state, StateSnapshot) and task.state.created_at:
-            ids |= open_interrupt_ids(task.state)
-        elif task.name in state.next:
+            ids |= open_interrupt_ids(task.state, retrying=retrying)
+        elif task.name in state.next and not (retrying and task.error):
             ids |= {each.id for each in task.interrupts}
     return ids
 

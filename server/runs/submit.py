@@ -34,6 +34,8 @@ class Submission:
 
 async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
     try:
+        if run := await _append(core, caller, submission):
+            return run
         async with auditing_refusals(core, caller):
             return await core.db.transact(lambda tx: submit_within(core, tx, caller, submission))
     except (UniqueViolation, ConflictError):
@@ -44,6 +46,19 @@ async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
         if (run.caller.org, run.submitted_by) != (caller.org, caller.id):
             raise NotFoundError(f"There is no task {run.id} of yours; use another id.") from None
         return run
+
+
+async def _append(core: Core, caller: Caller, submission: Submission) -> Run | None:
+    """The usual case, new input on the caller's own thread, needs no transaction."""
+    request = submission.request
+    if submission.create_thread or submission.delay_seconds or request.strategy != "enqueue":
+        return None
+    steers = request.command or request.checkpoint or submission.answer is not None
+    if steers or request.input is None:
+        return None
+    return await runs.append(
+        core.db, submission.run_id, submission.thread_id, caller, submission.target, request
+    )
 
 
 async def submit_within(core: Core, tx: Transaction, caller: Caller, submission: Submission) -> Run:

@@ -10,6 +10,7 @@ from psycopg.errors import ForeignKeyViolation
 
 from interlock.server.core import Core, background
 from interlock.server.runs.execute import Execution
+from interlock.server.runs.finish import give_up
 from interlock.server.runs.heartbeat import Heartbeat
 from interlock.server.runs.timers import fire, sweep_store, sweep_threads
 from interlock.state.db.checkpointer import RunCheckpointer
@@ -60,6 +61,7 @@ class Worker:
         self._jobs: dict[asyncio.Task[None], tuple[int, Execution | None]] = {}
         # A job that is claimed and not yet in `_jobs` would look abandoned.
         self._books = asyncio.Lock()
+        self._last_org = ""
         self.draining = False
         self.heartbeat = Heartbeat(
             core.db.address.url,
@@ -84,7 +86,7 @@ class Worker:
             return 0
         async with self._books:
             try:
-                jobs = await queue.claim(self._db, worker_id, self._queues, most)
+                jobs = await queue.claim(self._db, worker_id, self._queues, most, self._last_org)
             except ForeignKeyViolation:  # taken for dead; the heartbeat registers again
                 return 0
             except Exception:
@@ -92,11 +94,19 @@ class Worker:
                 return 0
             for job in jobs:
                 if isinstance(job, Claim):
+                    self._last_org = job.run.caller.org
                     execution = Execution(self._core, self.journal, self._checkpointer, job)
-                    self._start(job.run.job_id or 0, execution, execution.execute())
+                    self._start(job.run.job_id or 0, execution, self._execute(execution))
                 else:
                     self._start(job.job_id, None, fire(self._core, job))
         return len(jobs)
+
+    async def _execute(self, execution: Execution) -> None:
+        try:
+            await execution.execute()
+        except Exception as error:
+            log.exception("Cannot end run %s", execution.run.id)
+            await give_up(self._core, execution.run, error)
 
     def _start(
         self, job: int, execution: Execution | None, work: Coroutine[Any, Any, None]

@@ -1,9 +1,11 @@
 """LangGraph's Postgres checkpointer on its own tables, without its lock, and group-committed."""
 
+import asyncio
 import copy
 import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
@@ -17,6 +19,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.constants import START
 from psycopg import AsyncCursor
 
 from interlock.state.db.journal import Fence, Journal, Rows, Table
@@ -99,18 +102,36 @@ class Checkpointer(AsyncPostgresSaver):
         return await self._db.retrying(lambda: read(**query))
 
 
+@dataclass
+class _Attempt:
+    fence: Fence
+    blank: bool
+    """The claim found no checkpoint on the thread, which spares the first read."""
+    unconfirmed: list[asyncio.Future[None]] = field(default_factory=list)
+
+
 class RunCheckpointer(Checkpointer):
     """Writes a run's checkpoints through the journal."""
 
     def __init__(self, db: Database, journal: Journal, allowed: Sequence[tuple[str, ...]]) -> None:
         super().__init__(db.patient(), allowed)
         self._journal = journal
-        self._fence: Fence
+        self._attempt: _Attempt
 
-    def fenced(self, fence: Fence) -> Self:
+    def fenced(self, fence: Fence, *, blank: bool) -> Self:
         twin = copy.copy(self)
-        twin._fence = fence
+        twin._attempt = _Attempt(fence, blank)
         return twin
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        blank, self._attempt.blank = self._attempt.blank, False
+        return None if blank else await super().aget_tuple(config)
+
+    async def _write(self, rows: Rows, *, urgent: bool = True) -> None:
+        attempt = self._attempt
+        earlier, attempt.unconfirmed = attempt.unconfirmed, []
+        for written in (*earlier, self._journal.write(attempt.fence, rows, urgent=urgent)):
+            await written
 
     async def aput(
         self,
@@ -139,7 +160,13 @@ class RunCheckpointer(Checkpointer):
             dumps(get_serializable_checkpoint_metadata(config, metadata)).decode(),
         )
         blob_rows = self._dump_blobs(thread, ns, blobs, versions)
-        await self._journal.write(self._fence, [(_BLOBS, blob_rows), (_CHECKPOINTS, [row])])
+        rows: Rows = [(_BLOBS, blob_rows), (_CHECKPOINTS, [row])]
+        if metadata.get("source") == "input" and START in checkpoint["channel_values"]:
+            # No node runs before the next checkpoint is saved, so this one shares its commit.
+            written = self._journal.write(self._attempt.fence, rows, urgent=False)
+            self._attempt.unconfirmed.append(written)
+        else:
+            await self._write(rows)
         saved = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
         return {"configurable": saved}
 
@@ -159,4 +186,4 @@ class RunCheckpointer(Checkpointer):
         # A checkpoint follows an ordinary step at once, and can share the commit. Nothing
         # follows an interrupt or an error.
         last = any(channel in WRITES_IDX_MAP and channel != "__resume__" for channel, _ in writes)
-        await self._journal.write(self._fence, rows, urgent=last)
+        await self._write(rows, urgent=last)

@@ -4,20 +4,20 @@ Every row is fenced on its run's attempt, so a worker that has lost a run writes
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
-import psycopg
-
+from interlock.state.db.arrays import pack
 from interlock.state.db.pool import Database
 from interlock.state.db.signals import CHANNEL, Signals
 from interlock.state.errors import FencedError
 
 _MAX_ENTRIES = 500
 _LINGER_SECONDS = 0.004
+_EVENT_LINGER_SECONDS = 0.02
 
 
 class Fence(NamedTuple):
@@ -47,15 +47,19 @@ class _Entry:
     done: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
-def _source(table: Table) -> str:
+_HELD = Table("held", {"run_id": "uuid", "attempt": "int4", "announce": "bool"}, "")
+
+
+def _source(table: Table, alias: str = "new") -> str:
+    # A subquery hides each array's length, or Postgres would plan the statement anew every time.
     columns = {"fence": "int4", **table.columns}
-    arrays = ", ".join(f"%({table.name}_{name})b::{kind}[]" for name, kind in columns.items())
-    return f"unnest({arrays}) AS new ({', '.join(columns)})"
+    arrays = (f"(SELECT %({table.name}_{name})b::{kind}[])" for name, kind in columns.items())
+    return f"unnest({', '.join(arrays)}) AS {alias} ({', '.join(columns)})"
 
 
-def _arrays(table: Table, rows: Sequence[tuple[Any, ...]]) -> dict[str, list[Any]]:
-    names = ("fence", *table.columns)
-    return {f"{table.name}_{name}": [row[i] for row in rows] for i, name in enumerate(names)}
+def _arrays(table: Table, rows: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
+    columns = zip({"fence": "int4", **table.columns}.items(), zip(*rows, strict=True), strict=True)
+    return {f"{table.name}_{name}": pack(kind, values) for (name, kind), values in columns}
 
 
 @cache
@@ -68,10 +72,8 @@ def _statement(tables: tuple[Table, ...]) -> str:
     )
     return f"""
         WITH live AS MATERIALIZED (
-            SELECT held.fence::int, held.run_id, held.announce, run.thread_id, run.task_id
-            FROM unnest(%(runs)b::uuid[], %(attempts)b::int4[], %(announce)b::bool[])
-                WITH ORDINALITY AS held (run_id, attempt, announce, fence),
-            LATERAL (
+            SELECT held.fence, held.run_id, held.announce, run.thread_id, run.task_id
+            FROM {_source(_HELD, "held")}, LATERAL (
                 SELECT thread_id, task_id FROM runs
                 WHERE id = held.run_id AND attempt = held.attempt AND status || '' = 'running'
                 FOR SHARE
@@ -88,7 +90,7 @@ class Journal:
         self._signals = signals
         self._entries: list[_Entry] = []
         self._due = asyncio.Event()
-        self._linger: asyncio.TimerHandle | None = None
+        self._lingers: dict[float, asyncio.TimerHandle] = {}
 
     def write(
         self, fence: Fence, rows: Rows, *, parcel: Any = None, urgent: bool = True
@@ -102,17 +104,16 @@ class Journal:
         self._entries.append(entry)
         if urgent:
             self._due.set()
-        elif self._linger is None:
-            self._linger = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._due.set)
+        elif (linger := _EVENT_LINGER_SECONDS if parcel else _LINGER_SECONDS) not in self._lingers:
+            self._lingers[linger] = asyncio.get_running_loop().call_later(linger, self._due.set)
         return entry.done
 
     async def run(self) -> None:
         while True:
             await self._due.wait()
             self._due.clear()
-            if self._linger:
-                self._linger.cancel()
-                self._linger = None
+            while self._lingers:
+                self._lingers.popitem()[1].cancel()
             entries, self._entries = self._entries, []
             for start in range(0, len(entries), _MAX_ENTRIES):
                 await self._commit(entries[start : start + _MAX_ENTRIES])
@@ -120,7 +121,7 @@ class Journal:
     async def _commit(self, entries: list[_Entry]) -> None:
         try:
             live = await self._send(entries)
-        except (psycopg.Error, ValueError, TypeError) as error:
+        except Exception as error:
             if len(entries) == 1:
                 return _settle(entries[0], error)
             # One bad row must not fail the other runs in its batch.
@@ -146,14 +147,10 @@ class Journal:
                     batch[(number, *row[: table.key]) if table.key else len(batch)] = (number, *row)
         fences = list(numbers)
         announced = {entry.fence for entry in entries if entry.parcel is not None}
-        params: dict[str, Any] = {
-            "origin": self._signals.origin,
-            "runs": [fence.run_id for fence in fences],
-            "attempts": [fence.attempt for fence in fences],
-            "announce": [fence in announced for fence in fences],
-        }
+        held = [(number, *fence, fence in announced) for fence, number in numbers.items()]
+        params = {"origin": self._signals.origin} | _arrays(_HELD, held)
         for table, batch in tables.items():
-            params |= _arrays(table, list(batch.values()))
+            params |= _arrays(table, batch.values())
         statement = _statement(tuple(sorted(tables, key=lambda table: table.name)))
         return {fences[row["fence"] - 1] for row in await self._db.all(statement, **params)}
 

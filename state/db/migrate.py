@@ -50,6 +50,7 @@ async def _alone(url: str) -> AsyncIterator[Connection]:
     async with await _reach(url) as conn:
         if conn.info.server_version < _OLDEST_POSTGRES * 10_000:
             raise SetupError(f"Interlock needs Postgres {_OLDEST_POSTGRES} or later.")
+        await _check_direct(conn, url)
         # Polled: a session that waits for the lock deadlocks with CREATE INDEX CONCURRENTLY.
         while True:
             cursor = await conn.execute("SELECT WHERE pg_try_advisory_lock(%s)", [_LOCK])
@@ -57,6 +58,22 @@ async def _alone(url: str) -> AsyncIterator[Connection]:
                 break
             await asyncio.sleep(0.05)
         yield conn
+
+
+async def _check_direct(conn: Connection, url: str) -> None:
+    """Behind a transaction pooler, locks and LISTEN would seem to work and would not."""
+    same = await conn.execute("SELECT WHERE pg_backend_pid() = %s", [conn.info.backend_pid])
+    if same.rowcount:
+        return
+    await conn.execute("LISTEN interlock_probe")
+    async with await connect(url) as other:
+        await other.execute("NOTIFY interlock_probe")
+    if not [notice async for notice in conn.notifies(timeout=3, stop_after=1)]:
+        raise SetupError(
+            "The database is behind a pooler that does not keep sessions. Set "
+            "INTERLOCK_DATABASE_DIRECT_URL to an address of the same database without it."
+        )
+    await conn.execute("UNLISTEN interlock_probe")
 
 
 async def _reach(url: str) -> Connection:

@@ -18,6 +18,7 @@ from psycopg.rows import dict_row
 from psycopg.types.json import set_json_dumps, set_json_loads
 from psycopg_pool import AsyncConnectionPool
 
+from interlock.state.db.arrays import Packed, PackedDumper
 from interlock.state.errors import SetupError, UnavailableError
 from interlock.state.plain import dumps
 
@@ -142,6 +143,7 @@ class Database:
 
 
 async def _configure(conn: Connection) -> None:
+    conn.adapters.register_dumper(Packed, PackedDumper)
     set_json_dumps(dumps, conn)
     set_json_loads(orjson.loads, conn)
 

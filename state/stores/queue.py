@@ -1,7 +1,7 @@
 """The job queue: procrastinate's tables and SQL functions, under our own worker loop.
 
 Calling the functions directly lets a job start and end in the same statement as its run, so
-that the two can never disagree. A run's job is locked on its thread; a timer's has no lock.
+that the two can never disagree. A run's job is locked on its thread; a timer's has a time.
 """
 
 import hashlib
@@ -20,7 +20,8 @@ DEFAULT = "default"
 
 # Evaluates to the id of a new job for the run `%(id)s`.
 DEFER_RUN = """(procrastinate_defer_jobs_v1(ARRAY[ROW(
-    %(queue)s, 'run', 0, %(thread_id)s::text, NULL, jsonb_build_object('id', %(id)s::uuid), NULL
+    %(queue)s, 'run', 0, %(thread_id)s::text, NULL,
+    jsonb_build_object('id', %(id)s::uuid, 'org', %(org)s::text), NULL
 )::procrastinate_job_to_defer_v1]))[1]"""
 
 HEARTBEAT = "UPDATE procrastinate_workers SET last_heartbeat = now() WHERE id = %s"
@@ -42,6 +43,8 @@ class Claim:
     run: Run
     last_seq: int
     thread_status: str
+    blank: bool
+    """The thread has no checkpoint yet."""
 
 
 def for_graph(name: str) -> str:
@@ -58,7 +61,7 @@ async def set_timer(
 ) -> int:
     [row] = await sql.all(
         """SELECT (procrastinate_defer_jobs_v1(ARRAY[ROW(
-            %(queue)s, %(kind)s, 0, NULL, NULL, %(args)s, %(at)s
+            %(queue)s, %(kind)s, 0, NULL, NULL, %(args)s, coalesce(%(at)s, now())
         )::procrastinate_job_to_defer_v1]))[1] AS id""",
         queue=queue,
         kind=kind,
@@ -68,16 +71,20 @@ async def set_timer(
     return int(row["id"])
 
 
-async def claim(sql: Sql, worker: int, queues: Sequence[str], most: int) -> list[Claim | Timer]:
+async def claim(
+    sql: Sql, worker: int, queues: Sequence[str], most: int, last_org: str
+) -> list[Claim | Timer]:
+    """Organisations take turns, starting with the one after `last_org`."""
     rows = await sql.all(
-        """SELECT job, task_name, args, attempts, last_seq, thread_status, (run).*
-        FROM claim_jobs(%(queues)s::varchar[], %(worker)s::bigint, %(most)s::int)""",
+        """SELECT job, task_name, args, attempts, last_seq, thread_status, blank, (run).*
+        FROM claim_jobs(%(queues)s::varchar[], %(worker)s::bigint, %(most)s::int, %(org)s)""",
         queues=list(queues),
         worker=worker,
         most=most,
+        org=last_org,
     )
     return [
-        Claim(Run.of(row), row["last_seq"], row["thread_status"])
+        Claim(Run.of(row), row["last_seq"], row["thread_status"], row["blank"])
         if row["id"]
         else Timer(row["job"], row["attempts"], row["task_name"], row["args"])
         for row in rows
@@ -112,7 +119,7 @@ async def requeue_orphans(sql: Sql, worker: int, held: Sequence[int]) -> None:
     """Put back the jobs of workers that are gone, and any of ours that we no longer hold."""
     await sql.all(
         """WITH orphan AS (
-            SELECT id, args, task_name, worker_id FROM procrastinate_jobs
+            SELECT id, args, task_name, worker_id, scheduled_at FROM procrastinate_jobs
             WHERE status = 'doing'
                 AND (worker_id IS NULL OR worker_id = %(worker)s AND id <> ALL(%(held)s::bigint[]))
             FOR UPDATE SKIP LOCKED
@@ -122,7 +129,7 @@ async def requeue_orphans(sql: Sql, worker: int, held: Sequence[int]) -> None:
             FROM orphan WHERE task_name = 'run' AND runs.id = (args ->> 'id')::uuid
                 AND runs.status = 'running'
         )
-        SELECT procrastinate_retry_job_v2(id, NULL, NULL, NULL, NULL) IS NULL,
+        SELECT procrastinate_retry_job_v2(id, scheduled_at, NULL, NULL, NULL) IS NULL,
             pg_notify(%(channel)s, %(wake)s) IS NULL
         FROM orphan""",
         worker=worker,

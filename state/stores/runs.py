@@ -18,6 +18,18 @@ from interlock.state.stores.threads import Interrupts, ThreadStatus
 
 # A stateless run's thread outlives it for a moment, so that its client can reconnect.
 _STATELESS_GRACE = "5 minutes"
+_INSERT = f"""WITH thread AS (
+    UPDATE threads SET target = %(target)s, task_id = %(task_id)s, updated_at = now(),
+        metadata = metadata || jsonb_build_object(
+            'graph_id', %(name)s::text, 'assistant_id', %(assistant)s::uuid
+        )
+    WHERE id = %(thread_id)s {{condition}} RETURNING id
+)
+INSERT INTO runs (id, thread_id, task_id, caller, submitted_by, target, request, job_id)
+SELECT %(id)s, thread.id, %(task_id)s, %(caller)s, %(submitted_by)s, %(target)s, %(request)s,
+    {{job}}
+FROM thread
+RETURNING *, pg_notify('{CHANNEL}', '* ' || thread_id) IS NULL"""
 
 
 @dataclass(frozen=True)
@@ -60,30 +72,39 @@ async def insert(
     delayed: bool = False,
 ) -> Run:
     """Write the run and its job together. The caller holds the thread's lock."""
-    [row] = await tx.all(
-        f"""WITH thread AS (
-            UPDATE threads SET target = %(target)s, task_id = %(task_id)s, updated_at = now(),
-                metadata = metadata || jsonb_build_object(
-                    'graph_id', %(name)s::text, 'assistant_id', %(assistant)s::uuid
-                )
-            WHERE id = %(thread_id)s
-        )
-        INSERT INTO runs (id, thread_id, task_id, caller, submitted_by, target, request, job_id)
-        VALUES (%(id)s, %(thread_id)s, %(task_id)s, %(caller)s, %(submitted_by)s, %(target)s,
-            %(request)s, {"NULL" if delayed else queue.DEFER_RUN})
-        RETURNING *, pg_notify('{CHANNEL}', '* ' || thread_id) IS NULL""",
-        id=run_id,
-        thread_id=thread_id,
-        task_id=task_id,
-        caller=Jsonb(caller),
-        submitted_by=submitted_by,
-        target=Jsonb(target),
-        name=target.name,
-        assistant=target.assistant_id,
-        request=Json(request.model_dump(exclude_defaults=True)),
-        queue=queue.for_target(target),
-    )
+    statement = _INSERT.format(condition="", job="NULL" if delayed else queue.DEFER_RUN)
+    params = _inserted(run_id, thread_id, caller, target, request)
+    [row] = await tx.all(statement, task_id=task_id, submitted_by=submitted_by, **params)
     return Run.of(row)
+
+
+async def append(
+    sql: Sql, run_id: UUID, thread_id: UUID, caller: Caller, target: Target, request: RunRequest
+) -> Run | None:
+    """Queue a new task in one statement. None unless the thread is theirs and waits on nobody."""
+    condition = (
+        "AND (org, owner, interrupts) IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{}')"
+    )
+    statement = _INSERT.format(condition=condition, job=queue.DEFER_RUN)
+    params = _inserted(run_id, thread_id, caller, target, request)
+    row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)
+    return Run.of(row) if row else None
+
+
+def _inserted(
+    run_id: UUID, thread_id: UUID, caller: Caller, target: Target, request: RunRequest
+) -> dict[str, Any]:
+    return {
+        "id": run_id,
+        "thread_id": thread_id,
+        "caller": Jsonb(caller),
+        "org": caller.org,
+        "target": Jsonb(target),
+        "name": target.name,
+        "assistant": target.assistant_id,
+        "request": Json(request.model_dump(exclude_defaults=True)),
+        "queue": queue.for_target(target),
+    }
 
 
 async def enqueue(tx: Transaction, run: Run) -> None:
@@ -93,6 +114,7 @@ async def enqueue(tx: Transaction, run: Run) -> None:
         WHERE id = %(id)s AND status = 'pending' AND job_id IS NULL""",
         id=run.id,
         thread_id=run.thread_id,
+        org=run.caller.org,
         queue=queue.for_target(run.target),
     )
     await notify(tx, run.thread_id)

@@ -1,0 +1,45 @@
+"""Arrays in Postgres's binary form, packed at a fraction of the cost of adapting a list."""
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from psycopg import postgres
+from psycopg.adapt import Dumper
+from psycopg.pq import Format
+
+_INT = struct.Struct("!i")
+_HEADER = struct.Struct("!iiIii")  # dimensions, has nulls, element type, length, lower bound
+_NULL = _INT.pack(-1)
+_ENCODERS: dict[str, Callable[[Any], bytes]] = {
+    "bool": struct.Struct("?").pack,
+    "bytea": bytes,
+    "int4": _INT.pack,
+    "text": str.encode,
+    "uuid": lambda value: value.bytes,
+}
+
+
+class Packed(bytes):
+    """A parameter that the statement casts to its array type."""
+
+
+class PackedDumper(Dumper):
+    format = Format.BINARY
+
+    def dump(self, obj: Packed) -> bytes:
+        return obj
+
+
+def pack(kind: str, values: Sequence[Any]) -> Packed | list[Any]:
+    encode = _ENCODERS.get(kind)
+    if encode is None:
+        return list(values)
+    parts = [_HEADER.pack(1, 1, postgres.types[kind].oid, len(values), 1)]
+    for value in values:
+        if value is None:
+            parts.append(_NULL)
+        else:
+            data = encode(value)
+            parts += _INT.pack(len(data)), data
+    return Packed(b"".join(parts))
