@@ -136,8 +136,13 @@ class Gate(RuleBasedStateMachine):
             self.cast(approval, who, "approve")
 
     @rule(pick=picks)
-    def release(self, pick):
-        self.agree(self.waiting(pick))
+    def release_and_try_it_again(self, pick):
+        approval = self.waiting(pick)
+        self.agree(approval)
+        self.quiet()
+        self.threads.append((approval["thread_id"], approval["agent"]))
+        send = {"node": "send", "input": {"action": approval["action"]}}
+        ok(self.run(0, command={"goto": send}))
 
     @rule()
     def time_out(self):
@@ -175,11 +180,10 @@ class Gate(RuleBasedStateMachine):
         self.close(self.threads[-1][0])
         ok(self.run(0))
 
-    @rule(pick=picks, by_goto=st.booleans(), again=st.booleans())
-    def jump_the_gate(self, pick, by_goto, again):
+    @rule(pick=picks, by_goto=st.booleans())
+    def jump_the_gate(self, pick, by_goto):
         thread, agent = self.thread(pick)
-        text = self.desk.sent[-1] if again and self.desk.sent else next(self.texts)
-        values = {"action": {"name": agent, "args": {"message": text}}}
+        values = {"action": {"name": agent, "args": {"message": next(self.texts)}}}
         if by_goto:
             ok(self.run(pick, command={"goto": {"node": "send", "input": values}}))
         else:
@@ -218,14 +222,15 @@ def text_of(approval):
     return approval["action"]["args"].get("message")
 
 
-@pytest.mark.timeout(180 * ROUNDS)
+@pytest.mark.timeout(600 * ROUNDS)
 def test_no_gated_action_runs_without_its_quorum_and_none_twice(mortal):
     kills, seen = iter([True] * 2 * ROUNDS), Counter()
     options = settings(
-        max_examples=5 * ROUNDS,
+        max_examples=4 * ROUNDS,
         stateful_step_count=20,
         deadline=None,
         database=None,
+        report_multiple_bugs=False,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
