@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from interlock.server.cli.sockets import announced, listen, url_of
+from interlock.server.cli.sockets import announced, listen, url_for_workers, url_of
 from interlock.state.caller import Caller
 from interlock.state.settings import load_settings
 
@@ -55,7 +55,7 @@ def serve(
     async def run() -> None:
         async with open_core(settings, project, address) as core:
             await starter.install_starter_team(core)
-            await starter.connect_noticeboard(core, settings.public_url or url)
+            await starter.connect_noticeboard(core, url_for_workers(listener, settings))
             await save_agents(core, starter.ORG, specs, by="interlock")
             async with serving(core, listener, worker=not no_worker):
                 # A shared database means a deployment, whose logs must hold no admin token.

@@ -5,6 +5,7 @@ import fcntl
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from ipaddress import ip_address
 
 from interlock.state.errors import SetupError
 from interlock.state.settings import Settings
@@ -25,6 +26,15 @@ def url_of(listener: socket.socket) -> str:
     host, port, *_ = listener.getsockname()
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # noqa: S104
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def url_for_workers(listener: socket.socket, settings: Settings) -> str:
+    """Workers on an outside database may be on other machines, or in other containers."""
+    host, port, *_ = listener.getsockname()
+    elsewhere = not settings.embedded and ip_address(host).is_unspecified
+    return settings.public_url or (
+        f"http://{socket.gethostname()}:{port}" if elsewhere else url_of(listener)
+    )
 
 
 @contextmanager

@@ -25,6 +25,7 @@ class ScriptedModel:
         self.requests: list[dict[str, Any]] = []
         """The body of every request so far."""
         self._steps: deque[Step] = deque()
+        self._otherwise: Step | None = None
         self._faults: list[str] = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
@@ -40,10 +41,15 @@ class ScriptedModel:
     def say(self, *steps: Step) -> None:
         self._steps.extend(steps)
 
+    def otherwise(self, step: Step) -> None:
+        """Answer with this whenever the script has no step left, until `check`."""
+        self._otherwise = step
+
     def check(self) -> None:
         """Fail if a step is unused or a request was unexpected, and start afresh."""
         faults = [*self._faults, *(f"unused step: {step!r}" for step in self._steps)]
         self._steps.clear()
+        self._otherwise = None
         self._faults.clear()
         self.requests.clear()
         if faults:
@@ -52,7 +58,9 @@ class ScriptedModel:
     def _reply(self, request: dict[str, Any]) -> str | Calls | None:
         self.requests.append(request)
         try:
-            step = self._steps.popleft()
+            step = (
+                self._steps.popleft() if self._steps or self._otherwise is None else self._otherwise
+            )
             reply = step(request) if callable(step) else step
         except Exception as error:
             cause = "no step left" if isinstance(error, IndexError) else repr(error)

@@ -22,9 +22,11 @@ def ok(response):
     return response.json() if response.content else None
 
 
-def cli(env, *arguments, **options):
+def cli(env, *arguments, timeout=170, **options):
     command = [INTERLOCK, *map(str, arguments)]
-    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=170, **options)
+    return subprocess.run(
+        command, env=env, capture_output=True, text=True, timeout=timeout, **options
+    )
 
 
 class User(httpx2.Client):
