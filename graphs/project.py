@@ -1,8 +1,10 @@
 """`langgraph.json`. Every key in it works, is reported as having no effect, or is refused."""
 
+import importlib.metadata
 import json
 import logging
 import os
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -130,8 +132,13 @@ def load_project(path: Path | None) -> Project:
         return Project()
     config, root = _read(path), path.resolve().parent
     _set_environment(config.env, root)
-    # Packages named in `dependencies` are the environment's to provide; folders are ours.
-    for folder in [root, *(root / entry for entry in config.dependencies if entry[:1] in "./")]:
+    folders = [entry for entry in config.dependencies if entry[:1] in "./"]
+    for package in set(config.dependencies) - set(folders):
+        if not any(importlib.metadata.distributions(name=re.split(r"[^\w.-]", package)[0])):
+            log.warning(
+                "dependencies: %s is not installed, and Interlock installs nothing.", package
+            )
+    for folder in [root, *(root / entry for entry in folders)]:
         if not folder.is_dir():
             raise SetupError(f"{path}: dependencies: there is no folder {folder}.")
         for place in (folder, folder / "src"):
@@ -155,9 +162,13 @@ def _load_tool(name: str, given: str | ToolEntry, root: Path) -> Tool:
         raise SetupError(f"tools: {entry.path} cannot be a tool: {error}") from None
 
 
+def _without_nulls(found: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in found.items() if value is not None}
+
+
 def _read(path: Path) -> ProjectConfig:
     try:
-        data: Any = json.loads(path.read_bytes())
+        data: Any = json.loads(path.read_bytes(), object_hook=_without_nulls)
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
@@ -168,7 +179,7 @@ def _read(path: Path) -> ProjectConfig:
         log.warning("%s: %s has no effect, because Interlock builds no image.", path.name, key)
     kept = data.keys() - _BUILD_KEYS - {"$schema"}
     try:
-        return ProjectConfig.parse({key: data[key] for key in kept if data[key] is not None})
+        return ProjectConfig.parse({key: data[key] for key in kept})
     except InvalidError as error:
         unsupported = str(error).replace("Extra inputs are not permitted", "is not supported")
         raise SetupError(f"{path}: {unsupported}") from None

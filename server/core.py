@@ -86,6 +86,7 @@ async def open_core(settings: Settings, project: Project, address: Address) -> A
         background(signals.listen(address.direct_url)),
     ):
         ttl = project.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
+        ttl["omit_expired"] = True
         store = AsyncPostgresStore(
             db.pool, index=_store_index(project, clients), ttl=cast("TTLConfig", ttl)
         )

@@ -110,5 +110,9 @@ class Run:
         return Fence(self.id, self.attempt)
 
     @property
+    def rolled_back(self) -> bool:
+        return (self.status, self.cancel_action) == ("interrupted", "rollback")
+
+    @property
     def ended(self) -> bool:
         return self.status not in {"pending", "running"}

@@ -4,6 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from interlock.server.core import Core
+from interlock.server.runs.config import unreserved
 from interlock.state.caller import GLOBAL, Caller
 from interlock.state.errors import NotFoundError
 from interlock.state.runs import RunRequest, Target
@@ -44,13 +45,25 @@ async def resolve(
 ) -> tuple[Target, RunRequest]:
     """Pin the target, and put the request's configuration over the assistant's."""
     if _as_id(reference) is None:
-        return await core.compiler.target(caller.org, reference), request
+        return await core.compiler.target(caller.org, reference), _over(request, {}, {}, {})
     assistant = await find_assistant(core, caller, reference)
-    saved, given = assistant.config, request.config
-    configurable = (saved.get("configurable") or {}) | given.get("configurable", {})
-    changes: dict[str, Any] = {}
-    if saved:
-        changes["config"] = saved | given | {"configurable": configurable}
-    if assistant.context:
-        changes["context"] = assistant.context | (request.context or {})
-    return await target_of(core, caller, assistant), request.model_copy(update=changes)
+    metadata = assistant.metadata if assistant.created_by else {}
+    request = _over(request, assistant.config, assistant.context, metadata)
+    return await target_of(core, caller, assistant), request
+
+
+def _over(
+    request: RunRequest, config: dict[str, Any], context: dict[str, Any], metadata: dict[str, Any]
+) -> RunRequest:
+    """Of `configurable` and `context`, one that is left out is filled from the other."""
+    saved, given = config.get("configurable") or {}, request.config.get("configurable") or {}
+    configurable = unreserved((saved or context) | (given or request.context or {}))
+    changes = {
+        "config": config
+        | request.config
+        | ({"configurable": configurable} if configurable else {}),
+        "context": (context or saved) | (request.context or given),
+        "metadata": metadata | request.metadata,
+    }
+    # What stays unset, a resume takes from the run that paused.
+    return request.model_copy(update={name: value for name, value in changes.items() if value})

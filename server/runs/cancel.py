@@ -12,7 +12,9 @@ from interlock.state.runs import CancelAction, Run
 from interlock.state.stores import approvals, audit, checkpoints, runs, threads
 
 
-async def cancel_run(core: Core, caller: Caller, run: Run, action: CancelAction) -> bool:
+async def cancel_run(
+    core: Core, caller: Caller, run: Run, action: CancelAction, label: str | None = None
+) -> bool:
     """Stop a run, or withdraw the requests that it paused on. False if there was neither."""
 
     async def cancel(tx: Transaction) -> bool:
@@ -23,7 +25,7 @@ async def cancel_run(core: Core, caller: Caller, run: Run, action: CancelAction)
         waits = any(a.task_id == run.task_id for a in await approvals.pending(tx, run.thread_id))
         if current.ended and not (current.paused and waits):
             return False
-        await _cancel(tx, caller, run, [] if current.ended else [current], action)
+        await _cancel(tx, caller, run, [] if current.ended else [current], action, label)
         return True
 
     return await core.db.transact(cancel)
@@ -55,11 +57,16 @@ async def cancel_task(core: Core, caller: Caller, run: Run) -> None:
 
 
 async def _cancel(
-    tx: Transaction, caller: Caller, run: Run, active: list[Run], action: CancelAction
+    tx: Transaction,
+    caller: Caller,
+    run: Run,
+    active: list[Run],
+    action: CancelAction,
+    label: str | None = None,
 ) -> None:
     reason = f"Cancelled by {caller.id}."
     for each in active:
-        await runs.cancel(tx, each, action, reason)
+        await runs.cancel(tx, each, action, f"{label}: {reason}" if label else reason)
     await approvals.withdraw_task(tx, run, caller.id, reason)
     await threads.settle_status(tx, run.thread_id)
 

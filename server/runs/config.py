@@ -1,7 +1,7 @@
 """The config that a graph runs or is read under."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, cast
 from uuid import UUID
 
@@ -10,7 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
-from interlock.graphs.loader import RUNTIME_KEY
+from interlock.graphs.loader import RUNTIME_KEY, Compiled
 from interlock.state.caller import Caller
 from interlock.state.db.checkpointer import CHECKPOINTER_KEY
 from interlock.state.runs import Target
@@ -28,6 +28,19 @@ def unreserved(values: Mapping[str, Any] | None) -> dict[str, Any]:
         for key, value in (values or {}).items()
         if key not in _RESERVED and not key.startswith(("__", "langgraph_"))
     }
+
+
+def context_for(graph: Compiled, given: dict[str, Any] | None) -> Any:
+    """The part of a run's context that the graph declares, or else its schema's defaults."""
+    schema = graph.context_schema
+    if given and schema and is_dataclass(schema):
+        given = {each.name: given[each.name] for each in fields(schema) if each.name in given}
+    if given or schema is None:
+        return given
+    try:
+        return schema()
+    except (TypeError, ValueError):
+        return None
 
 
 @dataclass(frozen=True)
@@ -63,10 +76,12 @@ def graph_config(
     if thread_id:
         names["thread_id"] = str(thread_id)
     configurable = {
+        "user_id": caller.id,
         **unreserved(given.get("configurable")),
         **names,
         "langgraph_auth_user": AuthUser(caller.id, caller.id, caller.org, caller.roles),
         "langgraph_auth_user_id": caller.id,
+        "langgraph_auth_permissions": list(caller.roles),
         CHECKPOINTER_KEY: checkpointer,
         RUNTIME_KEY: Runtime(store=store),
     }

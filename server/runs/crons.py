@@ -41,24 +41,38 @@ async def schedule(tx: Transaction, cron: Cron, queue_name: str) -> Cron:
     return cron
 
 
-async def fire_cron(core: Core, tx: Transaction, cron_id: UUID, job_id: int) -> None:
+async def next_run(core: Core, cron_id: UUID) -> Submission | None:
+    """Read before the transaction that fires it, which must not wait for a second connection."""
+    cron = await crons.find(core.db.patient(), cron_id)
+    if cron is None:
+        return None
+    metadata = cron.metadata | {"cron_id": str(cron.id)}
+    request = cron.request.model_copy(update={"metadata": metadata})
+    try:
+        target, request = await resolve(core, cron.caller, str(cron.assistant_id), request)
+    except NotFoundError as error:
+        log.warning("The cron %s skips a run: %s", cron.id, error)
+        return None
+    configurable = request.config.get("configurable", {}) | {"cron_id": str(cron.id)}
+    return Submission(
+        target,
+        request.model_copy(update={"config": request.config | {"configurable": configurable}}),
+        cron.thread_id or uuid4(),
+        create_thread=cron.thread_id is None,
+        stateless=cron.on_run_completed == "delete",
+    )
+
+
+async def fire_cron(
+    core: Core, tx: Transaction, cron_id: UUID, job_id: int, run: Submission | None
+) -> None:
+    """A cron that was changed after `next_run` read it has another timer, so this one is void."""
     cron = await crons.lock(tx, cron_id)
     if cron is None or cron.job_id != job_id:
         return
-    queue_name = queue.DEFAULT
     try:
-        metadata = cron.metadata | {"cron_id": str(cron.id)}
-        request = cron.request.model_copy(update={"metadata": metadata})
-        target, request = await resolve(core, cron.caller, str(cron.assistant_id), request)
-        queue_name = queue.for_target(target)
-        submission = Submission(
-            target,
-            request,
-            cron.thread_id or uuid4(),
-            create_thread=cron.thread_id is None,
-            stateless=cron.on_run_completed == "delete",
-        )
-        await submit_within(core, tx, cron.caller, submission)
+        if run:
+            await submit_within(core, tx, cron.caller, run)
     except (NotFoundError, ConflictError) as error:
         log.warning("The cron %s skips a run: %s", cron.id, error)
-    await schedule(tx, cron, queue_name)
+    await schedule(tx, cron, queue.for_target(run.target) if run else queue.DEFAULT)

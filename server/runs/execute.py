@@ -15,7 +15,7 @@ from interlock.graphs.compile import COMPILER_KEY
 from interlock.graphs.loader import Compiled
 from interlock.nodes.scope import SCOPE_KEY, Scope
 from interlock.server.core import Core
-from interlock.server.runs.config import graph_config, unreserved
+from interlock.server.runs.config import context_for, graph_config, unreserved
 from interlock.server.runs.finish import finish
 from interlock.server.runs.log import RunLog
 from interlock.server.runs.snapshots import command_of, interrupts_of, open_interrupt_ids, output_of
@@ -135,7 +135,7 @@ class Execution:
     ) -> AsyncIterator[tuple[tuple[str, ...], str, Any]]:
         request = self.run.request
         options: dict[str, Any] = {
-            "context": request.context,
+            "context": context_for(graph, request.context),
             "stream_mode": self._log.graph_modes,
             "subgraphs": self._log.subgraphs,
             "output_keys": graph.output_channels,

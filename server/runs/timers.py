@@ -10,7 +10,7 @@ import httpx2
 
 from interlock.server.core import Core
 from interlock.server.runs.cancel import delete_thread
-from interlock.server.runs.crons import fire_cron
+from interlock.server.runs.crons import fire_cron, next_run
 from interlock.server.runs.decide import pass_deadline
 from interlock.server.runs.notify import notify_approvers
 from interlock.server.runs.views import run_view
@@ -38,6 +38,7 @@ async def fire(core: Core, timer: Timer) -> None:
         if timer.attempts + 1 < _WEBHOOK_TRIES:
             return await queue.retry_timer(db, timer, 2**timer.attempts)
         log.warning("The webhook of run %s failed %s times.", subject, _WEBHOOK_TRIES)
+    due = await next_run(core, subject) if timer.kind == "cron" else None
 
     async def work(tx: Transaction) -> None:
         if not await queue.finish_timer(tx, timer):
@@ -50,7 +51,7 @@ async def fire(core: Core, timer: Timer) -> None:
             case "deadline":
                 await pass_deadline(core, tx, subject)
             case "cron":
-                await fire_cron(core, tx, subject, timer.job_id)
+                await fire_cron(core, tx, subject, timer.job_id, due)
 
     return await db.transact(work)
 

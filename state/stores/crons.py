@@ -56,6 +56,11 @@ async def save(tx: Transaction, cron: Cron) -> None:
     )
 
 
+async def find(sql: Sql, cron_id: UUID) -> Cron | None:
+    row = await sql.one("SELECT * FROM crons WHERE id = %(id)s", id=cron_id)
+    return Cron(**row) if row else None
+
+
 async def lock(tx: Transaction, cron_id: UUID) -> Cron | None:
     row = await tx.one("SELECT * FROM crons WHERE id = %(id)s FOR UPDATE", id=cron_id)
     return Cron(**row) if row else None

@@ -140,10 +140,11 @@ async def of_task(sql: Sql, task_id: UUID) -> list[Run]:
 async def of_thread(
     sql: Sql, thread_id: UUID, *, status: str | None = None, limit: int, offset: int = 0
 ) -> list[Run]:
-    """Newest first."""
+    """Newest first, without those that were rolled back."""
     return await _select(
         sql,
         """thread_id = %(id)s AND (%(status)s::text IS NULL OR status = %(status)s)
+            AND (status, cancel_action) IS DISTINCT FROM ('interrupted', 'rollback')
         ORDER BY created_at DESC LIMIT %(limit)s OFFSET %(offset)s""",
         id=thread_id,
         status=status,

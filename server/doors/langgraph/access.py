@@ -5,6 +5,7 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.state.caller import Caller
+from interlock.state.errors import NotFoundError
 from interlock.state.runs import Run
 from interlock.state.stores import approvals, runs, threads
 from interlock.state.stores.threads import Interrupts, Thread
@@ -31,11 +32,14 @@ async def readable_thread(core: Core, caller: Caller, thread_id: UUID) -> Thread
 
 
 async def readable_run(
-    core: Core, caller: Caller, thread_id: UUID, run_id: UUID
+    core: Core, caller: Caller, thread_id: UUID | None, run_id: UUID
 ) -> tuple[Run, bool]:
     """The run, and whether the caller may see inside it. An approver sees that theirs exists."""
-    run, thread = await runs.find(core.db, run_id), await threads.find(core.db, thread_id)
-    if run and thread and run.thread_id == thread.id and thread.org == caller.org:
+    run = await runs.find(core.db, run_id)
+    thread = run and await threads.find(core.db, run.thread_id)
+    if run and thread and thread_id in {None, thread.id} and thread.org == caller.org:
+        if run.rolled_back:
+            raise NotFoundError(f"The run {run_id} was rolled back.")
         if thread.visible_to(caller) or run.submitted_by == caller.id:
             return run, thread.visible_to(caller)
     raise runs.unknown(run_id)

@@ -80,8 +80,7 @@ async def create(
     return json_response(_view(await core.db.transact(lambda tx: schedule(tx, cron, queue_name))))
 
 
-async def _lock(tx: Transaction, caller: Caller, cron_id: UUID) -> Cron:
-    cron = await crons.lock(tx, cron_id)
+def _own(caller: Caller, cron_id: UUID, cron: Cron | None) -> Cron:
     if not (cron and cron.org == caller.org and (cron.owner == caller.id or caller.is_admin)):
         raise NotFoundError(f"There is no cron {cron_id}.")
     return cron
@@ -91,9 +90,12 @@ async def _lock(tx: Transaction, caller: Caller, cron_id: UUID) -> Cron:
 async def update(
     cron_id: FromPath[UUID], data: Changes, caller: TheCaller, core: TheCore
 ) -> Response[Any]:
+    assistant_id = _own(caller, cron_id, await crons.find(core.db, cron_id)).assistant_id
+    assistant = await find_assistant(core, caller, str(assistant_id))
+    queue_name = queue.for_target(await target_of(core, caller, assistant))
+
     async def change(tx: Transaction) -> Cron:
-        cron = await _lock(tx, caller, cron_id)
-        assistant = await find_assistant(core, caller, str(cron.assistant_id))
+        cron = _own(caller, cron_id, await crons.lock(tx, cron_id))
         changes = data.model_dump(include=_OWN_FIELDS & data.model_fields_set) | {
             "request": cron.request.model_copy(update=data.request_fields()),
             "metadata": cron.metadata | data.metadata,
@@ -102,7 +104,6 @@ async def update(
         # Whoever changes what it runs answers for it: nobody runs their input as another user.
         if data.request_fields() or cron.owner == caller.id:
             changes |= {"owner": caller.id, "roles": list(caller.roles)}
-        queue_name = queue.for_target(await target_of(core, caller, assistant))
         return await schedule(tx, cron.model_copy(update=changes), queue_name)
 
     return json_response(_view(await core.db.transact(change)))
@@ -111,7 +112,7 @@ async def update(
 @delete("/runs/crons/{cron_id:uuid}")
 async def remove(cron_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> None:
     async def unschedule(tx: Transaction) -> None:
-        if job_id := (await _lock(tx, caller, cron_id)).job_id:
+        if job_id := _own(caller, cron_id, await crons.lock(tx, cron_id)).job_id:
             await queue.withdraw(tx, job_id)
         await crons.delete(tx, cron_id)
 

@@ -6,7 +6,8 @@ from uuid import UUID
 
 from litestar import Response, delete, get, post
 from litestar.params import FromPath, FromQuery, QueryParameter
-from pydantic import Field
+from pydantic import Field, model_validator
+from pydantic.alias_generators import to_snake
 
 from interlock.server.core import Core
 from interlock.server.doors.langgraph.access import approvers_output, readable_run, sees_inside
@@ -45,8 +46,15 @@ async def create(
     return json_response(_view(run, inside=await sees_inside(core, caller, run)), locations(run))
 
 
+class Batched(RunBody):
+    @model_validator(mode="before")
+    @classmethod
+    def _as_javascript_sends_it(cls, data: Any) -> Any:
+        return {to_snake(name): data[name] for name in data} if isinstance(data, dict) else data
+
+
 @post("/runs/batch", status_code=200)
-async def create_batch(data: list[RunBody], caller: TheCaller, core: TheCore) -> Response[Any]:
+async def create_batch(data: list[Batched], caller: TheCaller, core: TheCore) -> Response[Any]:
     """All of them are accepted, or none."""
     if len(data) > MAX_BATCH:
         raise InvalidError("", f"A batch holds at most {MAX_BATCH} runs.")
@@ -144,9 +152,12 @@ async def cancel(
     core: TheCore,
     wait: FromQuery[bool] = False,
     action: FromQuery[CancelAction] = "interrupt",
+    reason: FromQuery[Literal["taken"] | None] = None,
 ) -> None:
     run = await _own(core, caller, thread_id, run_id)
-    if not await cancel_run(core, caller, run, action):
+    if (run.ended and action == "rollback") or not await cancel_run(
+        core, caller, run, action, reason
+    ):
         raise ConflictError(f"The run {run_id} has already ended.")
     if wait:
         await wait_for(core, run)

@@ -42,12 +42,12 @@ class _Wire:
         self._messages: dict[str, AIMessageChunk | None] = {}
 
     def frames(self, event: Event) -> Iterator[tuple[str, bytes]]:
-        mode, bar, namespace = event.name.partition("|")
+        mode = event.name.partition("|")[0]
         if mode in self._passed:
             yield event.name, event.data
         if mode == "messages" and self.cumulative:
             for kind, data in self._accumulate(*orjson.loads(event.data)):
-                yield f"messages/{kind}{bar}{namespace}", dumps(data)
+                yield f"messages/{kind}", dumps(data)
 
     def _accumulate(self, message: dict[str, Any], metadata: Any) -> Iterator[tuple[str, Any]]:
         key = message["id"]
@@ -112,12 +112,12 @@ async def stream(
     return event_stream(events, locations(run, "stream"))
 
 
-@get("/threads/{thread_id:uuid}/runs/{run_id:uuid}/stream")
+@get(["/threads/{thread_id:uuid}/runs/{run_id:uuid}/stream", "/runs/{run_id:uuid}/stream"])
 async def join_run(
-    thread_id: FromPath[UUID],
     run_id: FromPath[UUID],
     caller: TheCaller,
     core: TheCore,
+    thread_id: FromPath[UUID | None] = None,
     last: LastEventId = None,
     stream_mode: Modes = None,
     cancel_on_disconnect: FromQuery[bool] = False,

@@ -1,0 +1,123 @@
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+from langgraph_sdk.errors import NotFoundError, UnprocessableEntityError
+from support.sdk import say, start_held, texts
+from support.waiting import eventually
+
+from interlock.server.testing import Server
+
+YEARLY, EVERY_SECOND = "0 9 1 1 *", "* * * * * *"
+
+
+@pytest.fixture(autouse=True)
+def _leave_none_firing(admin):
+    yield
+    for cron in admin.sdk.crons.search(limit=100):
+        admin.sdk.crons.delete(cron["cron_id"])
+
+
+def test_crons_fire_once_each_with_two_servers(server, client, service):
+    """More fire at one instant than a server has database connections."""
+    config = ["--config", server.process.args[-1]]
+    with Server(Path(server.env["INTERLOCK_DATA_DIR"]), config, server.env):
+        ids = [
+            client.crons.create(
+                "echo", schedule=EVERY_SECOND, input=say("tick"), enabled=False, webhook=service.url
+            )["cron_id"]
+            for _ in range(25)
+        ]
+        at = datetime.now(UTC) + timedelta(seconds=4)
+        once_a_day = f"{at.minute} {at.hour} * * * {at.second}"
+        for cron in ids:
+            client.crons.update(cron, schedule=once_a_day, enabled=True)
+
+        def fired():
+            return Counter(call.json["metadata"]["cron_id"] for call in service.calls)
+
+        eventually(lambda: len(fired()) == len(ids))
+    assert fired() == Counter(ids)
+    for cron in client.crons.search(limit=100):
+        assert datetime.fromisoformat(cron["next_run_date"]) > at + timedelta(hours=23)
+
+
+def test_a_threads_cron_adds_to_it_until_it_is_disabled(client, thread):
+    options = {"input": say("tick"), "config": {"configurable": {"prefix": "cron"}}}
+    cron = client.crons.create_for_thread(thread, "echo", schedule=EVERY_SECOND, **options)
+    eventually(lambda: len(client.runs.list(thread, status="success")) >= 2)
+    assert client.crons.update(cron["cron_id"], enabled=False)["next_run_date"] is None
+    assert texts(client.threads.get(thread)["values"])[:4] == ["tick", "cron: tick"] * 2
+    assert client.crons.count(thread_id=thread) == 1
+    client.threads.delete(thread)
+    assert client.crons.count() == 0
+
+
+def test_a_cron_runs_with_the_roles_that_its_owner_had(org):
+    client = org.user("owner", "finance").sdk
+    options = {"input": {"log": []}, "context": {"tone": "warm"}, "on_run_completed": "keep"}
+    cron = client.crons.create("mirror", schedule=EVERY_SECOND, **options)
+    without_roles = org.user("owner").sdk
+    [first, *_] = eventually(lambda: without_roles.threads.search(status="idle"))
+    [seen] = first["values"]["log"]
+    assert (seen["roles"], seen["tone"]) == (["finance"], "warm")
+    assert seen["configurable"]["cron_id"] == cron["cron_id"]
+
+
+def test_a_cron_that_is_rejected_skips_that_time_only(client, thread, latch):
+    start_held(client, thread, latch)
+    cron = client.crons.create_for_thread(
+        thread, "made", schedule=EVERY_SECOND, input={"log": []}, multitask_strategy="reject"
+    )
+    eventually(lambda: client.crons.search()[0]["next_run_date"] != cron["next_run_date"])
+    assert len(client.runs.list(thread)) == 1
+    latch.touch()
+    eventually(lambda: len(client.runs.list(thread)) > 1)
+
+
+def test_the_next_time_follows_the_zone_and_the_end(client):
+    cron = client.crons.create("echo", schedule=YEARLY, timezone=ZoneInfo("Asia/Tokyo"))
+    assert datetime.fromisoformat(cron["next_run_date"]).astimezone(UTC).hour == 0
+    assert client.crons.update(cron["cron_id"], end_time=datetime.now(UTC))["next_run_date"] is None
+    again = client.crons.update(cron["cron_id"], end_time=None, timezone="UTC")
+    assert datetime.fromisoformat(again["next_run_date"]).astimezone(UTC).hour == 9
+
+
+def test_an_update_changes_only_what_it_names(client):
+    options = {"input": say("one"), "stream_mode": "updates", "durability": "exit"}
+    cron = client.crons.create("echo", schedule=YEARLY, metadata={"a": 1}, **options)
+    changed = client.crons.update(
+        cron["cron_id"], input=say("two"), metadata={"b": 2}, interrupt_before=["reply"]
+    )
+    assert changed["metadata"] == {"a": 1, "b": 2}
+    expected = {"input": say("two"), "stream_mode": ["updates"], "interrupt_before": ["reply"]}
+    assert (expected | {"durability": "exit"}).items() <= changed["payload"].items()
+
+
+def test_search_filters_sorts_and_shows_only_ones_own(org, client):
+    client.crons.create("echo", schedule="0 0 1 1 *", metadata={"n": 1})
+    off = client.crons.create("steps", schedule="0 0 2 1 *", enabled=False)["cron_id"]
+
+    def schedules(**query):
+        return [each["schedule"][4] for each in client.crons.search(select=["schedule"], **query)]
+
+    assert (schedules(), schedules(sort_by="created_at", sort_order="asc")) == (
+        ["2", "1"],
+        ["1", "2"],
+    )
+    assert schedules(enabled=False) == schedules(assistant_id="steps") == ["2"]
+    assert schedules(metadata={"n": 1}) == schedules(offset=1) == ["1"]
+    colleague = org.user("colleague").sdk
+    assert colleague.crons.count() == 0
+    with pytest.raises(NotFoundError):
+        colleague.crons.update(off, enabled=True)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"schedule": "often"}, {"schedule": "0 0 31 2 *"}, {"timezone": "Mars/Olympus"}]
+)
+def test_a_bad_schedule_is_refused_by_name(client, wrong):
+    with pytest.raises(UnprocessableEntityError, match=next(iter(wrong))):
+        client.crons.create("echo", **{"schedule": YEARLY} | wrong)
