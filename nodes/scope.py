@@ -16,6 +16,7 @@ from interlock.state.caller import Caller
 from interlock.state.db.journal import Journal
 from interlock.state.db.pool import Database
 from interlock.state.errors import InterlockError
+from interlock.state.plain import Opaque
 from interlock.state.runs import Run
 from interlock.state.specs import ModelSpec
 from interlock.state.stores import connections
@@ -29,7 +30,7 @@ class Node(Protocol):
 
 
 @dataclass(frozen=True, repr=False)
-class Scope:
+class Scope(Opaque):
     run: Run
     db: Database
     journal: Journal

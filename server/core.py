@@ -27,7 +27,7 @@ from interlock.state.db.pool import Address, Database, open_database
 from interlock.state.db.signals import Signals
 from interlock.state.secrets import Vault, secret_keys
 from interlock.state.settings import Settings
-from interlock.state.stores.items import UserStore
+from interlock.state.stores.items import PostgresStore, UserStore
 from interlock.state.stores.threads import Ttl
 
 
@@ -87,7 +87,7 @@ async def open_core(settings: Settings, project: Project, address: Address) -> A
     ):
         ttl = project.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
         ttl["omit_expired"] = True
-        store = AsyncPostgresStore(
+        store = PostgresStore(
             db.pool, index=_store_index(project, clients), ttl=cast("TTLConfig", ttl)
         )
         compiler = Compiler(db, project.graphs, project.tools)

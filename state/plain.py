@@ -23,8 +23,14 @@ def clean_text(text: str) -> str:
     return UNSTORABLE.sub("\ufffd", text)
 
 
+class Opaque:
+    """One of the server's own objects. It becomes null, even if a graph streams its config."""
+
+
 def _simplify(value: Any) -> Any:
     match value:
+        case Opaque():
+            return None
         case BaseModel():
             return value.model_dump()
         case Mapping():

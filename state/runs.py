@@ -46,7 +46,10 @@ class RunRequest(BaseModel, frozen=True):
 
     input: Any = None
     command: dict[str, Any] | None = None
-    """`update`, `goto`, and `resume` as a map from interrupt id to answer."""
+    """`update`, `goto`, and `resume` as a map from interrupt id to answer.
+
+    `answer` is for a node that a state edit has left about to ask again, under a new id.
+    """
     checkpoint: dict[str, Any] | None = None
     config: dict[str, Any] = {}
     context: Any = None

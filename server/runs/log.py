@@ -91,7 +91,7 @@ def _public(data: Any, depth: int = 0) -> Any:
     """Some modes quote the run's config, which holds the server's own objects."""
     if depth > 6:
         return data
-    if isinstance(data, list):
+    if isinstance(data, list | tuple):
         return [_public(item, depth + 1) for item in data]
     if not isinstance(data, dict):
         return data

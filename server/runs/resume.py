@@ -37,6 +37,9 @@ async def resume(
     if not (owns or any(approval.decidable_by(caller) for approval in pending)):
         raise await _turned_away(tx, caller, thread, pending)
     if not pending:
+        if not (target.agents or _is_by_id(answer)):
+            command = {**(request.command or {}), "answer": answer}
+            request = request.model_copy(update={"command": command})
         return await _past_a_breakpoint(tx, caller, thread, target, request, run_id)
     # An approver is told of no interrupt but those that they decide.
     bound = _bind(answer, [each for each in pending if owns or each.decidable_by(caller)])
@@ -109,7 +112,7 @@ async def _past_a_breakpoint(
     request: RunRequest,
     run_id: UUID,
 ) -> Run:
-    """A static breakpoint asks nothing, so a resume only continues."""
+    """Nothing waits for an answer after a static breakpoint or a state edit, so it continues."""
     if thread.status != "interrupted" or thread.interrupts or await runs.active(tx, thread.id):
         error: InterlockError = ConflictError(
             "No interrupt on this thread waits for an answer: it was answered or withdrawn."
@@ -129,9 +132,13 @@ async def _past_a_breakpoint(
     )
 
 
+def _is_by_id(answer: Any) -> bool:
+    return isinstance(answer, dict) and bool(answer) and all(map(_INTERRUPT_ID.fullmatch, answer))
+
+
 def _bind(answer: Any, pending: list[Approval]) -> list[tuple[Approval, Any]]:
     waiting = {approval.interrupt_id or "": approval for approval in pending}
-    if isinstance(answer, dict) and answer and all(map(_INTERRUPT_ID.fullmatch, answer)):
+    if _is_by_id(answer):
         if taken := answer.keys() - waiting.keys():
             raise ConflictError(f"The interrupt {min(taken)} does not wait for an answer.")
         return [(waiting[interrupt_id], value) for interrupt_id, value in answer.items()]

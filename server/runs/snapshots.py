@@ -23,6 +23,13 @@ def interrupts_of(state: StateSnapshot, *, failed: bool = False) -> Interrupts:
     }
 
 
+def still_asking(state: StateSnapshot) -> Interrupts:
+    """For a state read with its subgraphs: an edit inside one ends its question."""
+    ids = open_interrupt_ids(state, retrying=False)
+    tasks = interrupts_of(state).items()
+    return {task: kept for task, its in tasks if (kept := [e for e in its if e["id"] in ids])}
+
+
 def open_interrupt_ids(state: StateSnapshot, *, retrying: bool) -> set[str]:
     """A subgraph knows sooner than its parent that an interrupt was answered.
 
@@ -53,4 +60,4 @@ def command_of(command: dict[str, Any]) -> Command[Any]:
     update = command.get("update")
     if isinstance(update, list):
         update = [tuple(pair) for pair in update]
-    return Command(update=update, goto=targets, resume=command.get("resume"))
+    return Command(update=update, goto=targets, resume=command.get("resume", command.get("answer")))

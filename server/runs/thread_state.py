@@ -13,7 +13,7 @@ from langgraph_sdk.runtime import AccessContext
 from interlock.graphs.loader import Compiled
 from interlock.server.core import Core
 from interlock.server.runs.config import graph_config
-from interlock.server.runs.snapshots import interrupts_of, output_of
+from interlock.server.runs.snapshots import output_of, still_asking
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.db.signals import notify
@@ -114,13 +114,13 @@ async def edit_state(
         except (InvalidUpdateError, ValueError, TypeError, KeyError) as error:
             raise InvalidError("values", str(error).partition("\n")[0]) from None
     async with _open_at(core, caller, thread, target, "threads.read", None) as (graph, config):
-        state = await graph.aget_state(config)
+        state = await graph.aget_state(config, subgraphs=True)
         values = output_of(graph, state)
 
     async def record(tx: Transaction) -> None:
         if await threads.lock(tx, thread.id):
             status: threads.ThreadStatus = "interrupted" if state.next else "idle"
-            await _set_state(tx, caller, thread.id, target, status, values, interrupts_of(state))
+            await _set_state(tx, caller, thread.id, target, status, values, still_asking(state))
             detail = {
                 "as_nodes": [update.as_node for step in steps for update in step],
                 "checkpoint_id": written["configurable"]["checkpoint_id"],

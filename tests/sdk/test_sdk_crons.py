@@ -20,9 +20,16 @@ def _leave_none_firing(admin):
         admin.sdk.crons.delete(cron["cron_id"])
 
 
+def is_due_at(client, cron, at):
+    """Set it to fire daily at that second. False if today's has passed."""
+    daily = f"{at.minute} {at.hour} * * * {at.second}"
+    cron = client.crons.update(cron, schedule=daily, enabled=True)
+    return datetime.fromisoformat(cron["next_run_date"]) <= at
+
+
 def test_crons_fire_once_each_with_two_servers(server, client, service):
     """More fire at one instant than a server has database connections."""
-    config = ["--config", server.process.args[-1]]
+    config = ["--config", str(Path(__file__).parent / "project" / "langgraph.json")]
     with Server(Path(server.env["INTERLOCK_DATA_DIR"]), config, server.env):
         ids = [
             client.crons.create(
@@ -30,10 +37,10 @@ def test_crons_fire_once_each_with_two_servers(server, client, service):
             )["cron_id"]
             for _ in range(25)
         ]
-        at = datetime.now(UTC) + timedelta(seconds=4)
-        once_a_day = f"{at.minute} {at.hour} * * * {at.second}"
+        at = datetime.now(UTC)
         for cron in ids:
-            client.crons.update(cron, schedule=once_a_day, enabled=True)
+            while not is_due_at(client, cron, at):
+                at = datetime.now(UTC) + timedelta(seconds=2)
 
         def fired():
             return Counter(call.json["metadata"]["cron_id"] for call in service.calls)

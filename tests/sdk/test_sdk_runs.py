@@ -61,15 +61,15 @@ def test_a_rollback_leaves_nothing_of_the_run(client, thread, latch, how):
     assert len(client.runs.list(thread)) == 2
 
 
-def test_a_rolled_back_resume_leaves_the_question_open(client, thread, latch):
+def test_a_rollback_does_not_take_an_answer_back(client, thread, latch):
     client.runs.wait(thread, "asks_then_holds", input={"until": str(latch)})
     run = client.runs.create(thread, "asks_then_holds", command={"resume": "first"})["run_id"]
     eventually(lambda: client.threads.get_state(thread)["next"] == ["hold"])
     client.runs.cancel(thread, run, action="rollback", wait=True)
     latch.touch()
-    assert client.threads.get(thread)["status"] == "interrupted"
-    done = client.runs.wait(thread, "asks_then_holds", command={"resume": "second"})
-    assert done["log"] == ["second", "released"]
+    with pytest.raises(ConflictError, match="was answered"):
+        client.runs.create(thread, "asks_then_holds", command={"resume": "second"})
+    assert client.runs.wait(thread, "asks_then_holds")["log"] == ["first", "released"]
 
 
 def test_a_cancelled_run_goes_on_from_its_last_step(client, thread, latch):
@@ -233,7 +233,7 @@ def test_every_mode_reaches_into_subgraphs_and_resumes_from_any_id(client, threa
     innermost = {part.event.partition("|")[0] for part in parts if part.event.count("|") == 2}
     assert innermost == {mode.removesuffix("-tuple") for mode in MODES}
     assert bool(parts_of(parts, "events")) == bool(extra)
-    assert "__interlock" not in str(parts)
+    assert "submitted_by" not in str(parts)  # nothing of the server's own objects in the config
     run = parts[0].data["run_id"]
     for at in (0, len(parts) // 2, len(parts) - 1):
         rest = client.runs.join_stream(thread, run, last_event_id=parts[at].id)

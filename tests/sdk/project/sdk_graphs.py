@@ -12,11 +12,14 @@ from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
+from langgraph.func import entrypoint, task
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.runtime import Runtime
 from langgraph.types import interrupt
+from pydantic import BaseModel
 
 
 class Log(TypedDict, total=False):
@@ -137,6 +140,48 @@ adder = (
 )
 middle = one_node("inner", adder, MessagesState).compile()
 deep = one_node("outer", middle, MessagesState).compile()
+
+
+@task
+def double(n):
+    return 2 * n
+
+
+@entrypoint()
+def functional(given):
+    doubled = double(given["n"]).result()
+    return [doubled, interrupt(doubled)]
+
+
+class Declared(BaseModel):
+    n: int = 1
+
+
+class Allowed(Declared):
+    pass
+
+
+class Hidden(Declared):
+    pass
+
+
+class Typed(BaseModel):
+    declared: Declared | None = None
+    others: list = []
+    kinds: list[str] = []
+
+
+def name_kinds(state):
+    interrupt("?")
+    return {"kinds": [type(each).__name__ for each in (state.declared, *state.others)]}
+
+
+typed = (
+    one_node("fill", lambda _: {"declared": Declared(), "others": [Allowed(), Hidden()]}, Typed)
+    .add_node(name_kinds)
+    .add_edge("fill", "name_kinds")
+    .compile(checkpointer=InMemorySaver())
+)
 
 
 def embed(texts):

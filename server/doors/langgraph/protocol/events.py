@@ -68,6 +68,8 @@ class Narration:
 
     def end(self, run: Run) -> Iterator[Said]:
         yield from self._release_values()
+        if "values" not in run.request.stream_mode and isinstance(run.output, dict):
+            yield Said("values", (), {k: v for k, v in run.output.items() if k != _INTERRUPT})
         error = run.error and run.error["message"]
         status = "completed" if run.status == "success" and not run.paused else "interrupted"
         status = "failed" if run.error else status
