@@ -12,6 +12,7 @@ from langgraph_sdk.runtime import AccessContext
 
 from interlock.graphs.api import api_agent
 from interlock.graphs.context import context_agent
+from interlock.graphs.external import external_agent
 from interlock.graphs.loader import CodeGraph, Compiled
 from interlock.graphs.planning import planner_of
 from interlock.graphs.team import Leader, Member, team_graph
@@ -27,6 +28,7 @@ from interlock.state.specs import (
     AgentSpec,
     ApiAgent,
     ContextAgent,
+    ExternalAgent,
     GraphAgent,
     Orchestrator,
     Skill,
@@ -164,6 +166,8 @@ class Compiler:
                 return tool_agent(slug, spec, self._tools).compile(name=slug)
             case ApiAgent():
                 return api_agent(slug, spec).compile(name=slug)
+            case ExternalAgent():
+                return external_agent(slug, spec).compile(name=slug)
             case GraphAgent():
                 return self.code_graph(spec.graph).as_member()
 

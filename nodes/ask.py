@@ -55,6 +55,8 @@ def settled(approval: Approval) -> Approval:
 
 def _request(approval: Approval) -> dict[str, Any]:
     """In the shape of LangChain's human-in-the-loop middleware, which its front ends render."""
+    if approval.kind == "input":
+        return {"question": approval.action["args"]["value"], "approval_id": str(approval.id)}
     name = approval.action["name"]
     review: dict[str, Any] = {"action_name": name, "allowed_decisions": approval.allowed_decisions}
     if approval.args_schema:

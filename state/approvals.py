@@ -13,6 +13,13 @@ Kind = Literal["action", "review", "outcome", "input", "budget"]
 Status = Literal["asking", "pending", "approved", "rejected", "responded", "expired", "withdrawn"]
 
 
+def is_question(kind: str, action: Action) -> bool:
+    """Whether it only asks the user something, and releases no action."""
+    asked = action["args"].get("value")
+    # LangChain's middleware gates its tools with a bare interrupt of this shape.
+    return kind == "input" and not (isinstance(asked, dict) and "action_requests" in asked)
+
+
 class Vote(BaseModel):
     decided_by: str
     type: Literal["approve", "reject", "edit", "respond"]

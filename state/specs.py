@@ -183,6 +183,34 @@ def wire_name(tool: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", tool)[:64]
 
 
+class Remote(Strict):
+    connection: Slug
+    protocol: Literal["a2a", "tasks", "chat"] = "a2a"
+    approval: ApprovalPolicy | None = None
+    """Who decides here what the far side asks. Default: the agent's own policy, or else `{}`."""
+    idempotent: bool | None = None
+    timeout_seconds: float = Field(default=600, gt=0, le=86_400)
+    max_response_bytes: int = Field(default=20_000_000, ge=1, le=200_000_000)
+
+    @field_validator("approval")
+    @classmethod
+    def _holds_everything(cls, policy: ApprovalPolicy | None) -> ApprovalPolicy | None:
+        if policy and (policy.when or policy.tools):
+            raise ValueError("takes no `when` or `tools`: the far side chooses what waits")
+        return policy
+
+    @property
+    def repeatable(self) -> bool:
+        return self.protocol == "tasks" if self.idempotent is None else self.idempotent
+
+
+class ExternalAgent(_Agent):
+    """Hands each message to an agent that runs elsewhere."""
+
+    type: Literal["external"]
+    remote: Remote
+
+
 class Orchestrator(_Agent):
     """Hands each message to a member of its team."""
 
@@ -209,11 +237,12 @@ class GraphAgent(_Agent):
         return self
 
 
-AgentSpec = ContextAgent | ToolAgent | ApiAgent | Orchestrator | GraphAgent
+AgentSpec = ContextAgent | ToolAgent | ApiAgent | ExternalAgent | Orchestrator | GraphAgent
 _TYPES: dict[str, type[AgentSpec]] = {
     "context": ContextAgent,
     "tool": ToolAgent,
     "api": ApiAgent,
+    "external": ExternalAgent,
     "orchestrator": Orchestrator,
     "graph": GraphAgent,
 }

@@ -96,9 +96,12 @@ async def _read(response: httpx2.Response, connection: Connection, cap: int) -> 
                 f"than {cap} bytes. Ask for less, or raise http.max_response_bytes."
             )
     text = body.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
-    secrets = (value for name, value in connection.headers.items() if name.lower() not in _HARMLESS)
     wait = retry_after(response.headers.get("retry-after", ""))
-    return Reply(response.status_code, redact(text, secrets), wait)
+    return Reply(response.status_code, redact(text, secrets_of(connection)), wait)
+
+
+def secrets_of(connection: Connection) -> list[str]:
+    return [value for name, value in connection.headers.items() if name.lower() not in _HARMLESS]
 
 
 def retry_after(header: str) -> float | None:

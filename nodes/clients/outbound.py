@@ -107,6 +107,17 @@ class Outbound:
         """One that its user may set up, and must close."""
         return _client(["*"] if trusted else self._allowed)
 
+    def refuses(self, url: str) -> str | None:
+        """Why the guard would refuse a URL that names an address. A name is judged when used."""
+        try:
+            parsed = httpx2.URL(url)
+            port = parsed.port or (443 if parsed.scheme == "https" else 80)
+            return refusal(parsed.host, port, parsed.host, self._allowed)
+        except httpx2.InvalidURL as error:
+            return str(error)
+        except ValueError:
+            return None
+
     @cached_property
     def _guarded(self) -> httpx2.AsyncClient:
         return _client(self._allowed)

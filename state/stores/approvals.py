@@ -45,6 +45,11 @@ async def pending(sql: Sql, thread_id: UUID) -> list[Approval]:
     return await _select(sql, rest, id=thread_id)
 
 
+async def of_task(sql: Sql, run: Run) -> list[Approval]:
+    rest = "thread_id = %(thread_id)s AND a.task_id = %(task_id)s ORDER BY a.created_at"
+    return await _select(sql, rest, thread_id=run.thread_id, task_id=run.task_id)
+
+
 async def recent(sql: Sql, thread_id: UUID) -> list[Approval]:
     rest = "thread_id = %(id)s AND a.status <> 'asking' ORDER BY a.created_at DESC LIMIT 20"
     return await _select(sql, rest, id=thread_id)
@@ -150,7 +155,7 @@ async def match_interrupts(
     """Make the thread's pending approvals those of the interrupts that it now waits on."""
     interrupts = [each for task in waiting.values() for each in task]
     rows = await tx.all(
-        """SELECT a.id, a.status, kind, interrupt_id, r.status IN ('pending', 'running') AS resuming
+        """SELECT a.id, a.status, interrupt_id, r.status IN ('pending', 'running') AS resuming
         FROM approvals a LEFT JOIN runs r ON r.id = a.resume_run_id
         WHERE a.thread_id = %(id)s AND (a.status IN ('asking', 'pending')
             OR a.id::text = ANY(%(named)s) OR interrupt_id = ANY(%(ids)s))""",
@@ -158,7 +163,7 @@ async def match_interrupts(
         named=[str(_approval_named_by(each)) for each in interrupts],
         ids=[each["id"] for each in interrupts],
     )
-    gates = {str(row["id"]): row for row in rows if row["kind"] != "input"}
+    gates = {str(row["id"]): row for row in rows}
     answerable = {
         row["interrupt_id"]: row for row in rows if row["status"] == "pending" or row["resuming"]
     }

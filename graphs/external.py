@@ -1,0 +1,14 @@
+"""The external agent."""
+
+from langgraph.graph import StateGraph
+
+from interlock.nodes.remote import delegate
+from interlock.state.graph import AgentState
+from interlock.state.specs import ExternalAgent
+
+
+def external_agent(slug: str, spec: ExternalAgent) -> StateGraph[AgentState]:
+    """Hand the message to an agent elsewhere, after approval if the spec asks."""
+    graph = StateGraph(AgentState)
+    graph.add_node("delegate", delegate(slug, spec))
+    return graph.set_entry_point("delegate")

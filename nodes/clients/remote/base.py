@@ -1,0 +1,202 @@
+"""What every protocol's client says, and the one way that its requests leave."""
+
+import hashlib
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+from uuid import UUID
+
+import httpx2
+from pydantic import BaseModel
+
+from interlock.nodes.clients.http import secrets_of
+from interlock.nodes.clients.outbound import Outbound, redact
+from interlock.state.errors import ActionError, InterlockError, NotSentError, OutcomeUnknownError
+from interlock.state.plain import clean_text, dumps
+from interlock.state.policy import Action
+from interlock.state.specs import Remote
+from interlock.state.stores.connections import Connection
+
+_QUOTED_BYTES = 2000
+_QUOTED_CHARACTERS = 300
+
+Status = Literal["running", "input_required", "completed", "rejected", "failed", "cancelled"]
+
+
+class LastingError(ActionError):
+    """Asking again would not help."""
+
+
+class RefusedError(LastingError, NotSentError):
+    """The far side turned the request away, so it did nothing."""
+
+
+class FarApproval(BaseModel):
+    """As another Interlock shows it to the connection's identity."""
+
+    id: UUID
+    status: str
+    kind: str
+    agent: str
+    action: Action
+    preview: Any = None
+    digest: str | None = None
+
+
+class Standing(BaseModel):
+    """Where the far side's task stands."""
+
+    status: Status
+    task_id: str = ""
+    context_id: str = ""
+    text: str = ""
+    """Its answer, its question or its error."""
+    approval_id: UUID | None = None
+    approval: FarApproval | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        digest = self.approval and self.approval.digest
+        return hashlib.sha256(dumps([self.status, self.approval_id, digest, self.text])).hexdigest()
+
+
+class Said(NamedTuple):
+    """More of the answer, or with `afresh` its new beginning."""
+
+    text: str
+    afresh: bool = False
+
+
+@dataclass(frozen=True)
+class Letter:
+    id: UUID
+    conversation_id: UUID
+    text: str
+    metadata: dict[str, Any]
+    answers: Standing | None = None
+
+
+class Far(Protocol):
+    def send(self, letter: Letter) -> AsyncGenerator[Said | Standing]:
+        """Yields a standing as soon as the task has an id, and again when it ends or pauses."""
+
+    async def read(self, task: Standing) -> Standing: ...
+
+    async def cancel(self, task: Standing) -> None: ...
+
+
+class Link(httpx2.AsyncBaseTransport):
+    """Adds the connection's headers to requests for its own origin, and refuses all others."""
+
+    def __init__(
+        self,
+        outbound: Outbound,
+        remote: Remote,
+        url: str,
+        connect: Callable[[], Awaitable[Connection]],
+    ) -> None:
+        self._outbound, self._remote, self._connect = outbound, remote, connect
+        self.url = httpx2.URL(url)
+        self.name = f"The connection {remote.connection!r}"
+        self.secrets: set[str] = set()
+        """Every credential that has been sent."""
+        timeout = httpx2.Timeout(remote.timeout_seconds, connect=min(remote.timeout_seconds, 10))
+        self.client = httpx2.AsyncClient(transport=self, timeout=timeout, trust_env=False)
+
+    def at(self, path: str) -> httpx2.URL:
+        return self.url.copy_with(path=self.url.path.rstrip("/") + path)
+
+    def owns(self, url: str) -> bool:
+        try:
+            return _origin(httpx2.URL(url)) == _origin(self.url)
+        except httpx2.InvalidURL:
+            return False
+
+    def redact(self, text: str) -> str:
+        return redact(text, self.secrets)
+
+    def cleaned(self, task: Standing) -> Standing:
+        return task.model_copy(update={"text": clean_text(self.redact(task.text))})
+
+    @contextmanager
+    def understanding(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, RecursionError, httpx2.HTTPError) as error:
+            cause = self.redact(str(error)).partition("\n")[0][:_QUOTED_CHARACTERS]
+            protocol = self._remote.protocol
+            raise LastingError(f"{self.name} does not speak {protocol}: {cause}") from None
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            connection = await self._connect()
+        except InterlockError as error:
+            raise NotSentError(str(error)) from None
+        if _origin(request.url) != _origin(httpx2.URL(connection.url)):
+            raise RefusedError(f"{self.name} sends nothing to {request.url.host}, another origin.")
+        request.headers.update(connection.headers)
+        self.secrets.update(secrets_of(connection))
+        client = self._outbound.client(trusted=connection.trusted)
+        with self._failures(request):
+            response = await client.send(request, stream=True)
+        if not response.is_success:
+            raise await self._failure(request, response)
+        # The body is passed on decoded, so that the cap is on what it takes up here.
+        kind = {"Content-Type": response.headers.get("content-type", "")}
+        body = _Body(self._capped(request, response), response)
+        return httpx2.Response(response.status_code, headers=kind, stream=body)
+
+    @contextmanager
+    def _failures(self, request: httpx2.Request) -> Iterator[None]:
+        try:
+            yield
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            cause = str(error) or "timed out"
+            raise NotSentError(f"{self.name} could not connect: {cause}. Check its URL.") from None
+        except httpx2.HTTPError as error:
+            kind = NotSentError if request.method == "GET" else OutcomeUnknownError
+            raise kind(f"{self.name} gave no whole answer ({type(error).__name__}).") from None
+
+    async def _failure(self, request: httpx2.Request, response: httpx2.Response) -> ActionError:
+        body = b""
+        try:
+            with self._failures(request):
+                async for chunk in response.aiter_bytes():
+                    if len(body := body + chunk) > _QUOTED_BYTES:
+                        break
+        finally:
+            await response.aclose()
+        status, said = response.status_code, self.redact(body.decode(errors="replace"))
+        if response.is_redirect:
+            said = "it redirects, and its credentials follow no redirect. Use the new address."
+        text = f"{self.name} answered {status}: {said[:_QUOTED_CHARACTERS]}"
+        if status == 429 or (status >= 500 and request.method == "GET"):
+            return NotSentError(text)
+        return RefusedError(text) if status < 500 else OutcomeUnknownError(text)
+
+    async def _capped(
+        self, request: httpx2.Request, response: httpx2.Response
+    ) -> AsyncGenerator[bytes]:
+        size, cap = 0, self._remote.max_response_bytes
+        with self._failures(request):
+            async for chunk in response.aiter_bytes():
+                if (size := size + len(chunk)) > cap:
+                    cure = "Ask for less, or raise remote.max_response_bytes."
+                    raise LastingError(f"{self.name} sent more than {cap} bytes. {cure}")
+                yield chunk
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, chunks: AsyncIterator[bytes], response: httpx2.Response) -> None:
+        self._chunks, self._response = chunks, response
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._chunks
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+def _origin(url: httpx2.URL) -> tuple[str, bytes, bytes]:
+    return url.scheme, url.userinfo, url.netloc

@@ -1,0 +1,237 @@
+"""The step of an external agent: hand the message over, and see its task to the end.
+
+A pause replays this step from its first line. Each exchange with the far side is in the ledger,
+so a replay reads them back, and nothing about the far task is in state for a client to edit.
+"""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from functools import partial
+from typing import Any
+from uuid import uuid5
+
+from langchain_core.messages import AIMessage
+
+from interlock.nodes.approve import Gate
+from interlock.nodes.ask import instead
+from interlock.nodes.clients.remote import far_agent
+from interlock.nodes.clients.remote.base import (
+    Far,
+    LastingError,
+    Letter,
+    Link,
+    RefusedError,
+    Said,
+    Standing,
+)
+from interlock.nodes.clients.remote.interlock import detailed, vote
+from interlock.nodes.effect import SkippedError, once
+from interlock.nodes.http import MESSAGE_SCHEMA
+from interlock.nodes.mirror import MOVED_ON, decision_of, mirror, reply_of
+from interlock.nodes.relay import Relay
+from interlock.nodes.scope import Node, current_brief, current_scope
+from interlock.state.approvals import Approval
+from interlock.state.errors import ActionError, OutcomeUnknownError
+from interlock.state.graph import last_request
+from interlock.state.plain import as_text, clean_text
+from interlock.state.policy import Action
+from interlock.state.specs import ExternalAgent
+from interlock.state.stores import connections, runs
+
+MAX_HOPS = 8
+_LONGEST_POLL_SECONDS = 2.0
+_CANCEL_SECONDS = 5
+_COUNTED = "The last vote was counted, and the far side's policy needs more."
+
+
+def delegate(slug: str, spec: ExternalAgent) -> Node:
+    remote = spec.remote
+    gate = Gate(spec.approval, slug, MESSAGE_SCHEMA, {"connection": remote.connection})
+
+    async def call(state: Any) -> dict[str, Any]:
+        scope = current_scope()
+        # Nobody should be asked to approve a call that has nowhere to go.
+        url = (await connections.summary(scope.db, scope.run.caller.org, remote.connection)).url
+        message = f"{current_brief()}\n\n{last_request(state)}".strip()
+        action = await gate.release({"name": slug, "args": {"message": message}})
+        if isinstance(action, Approval):
+            return {"messages": [instead(action)]}
+        connect = partial(scope.connection, remote.connection, "http")
+        link = Link(scope.clients.outbound, remote, url, connect)
+        delegation = _Delegation(slug, spec, link, await far_agent(remote.protocol, link))
+        try:
+            return {"messages": [await delegation.run(action)]}
+        except SkippedError as skipped:
+            return {"messages": [instead(skipped.approval)]}
+        except asyncio.CancelledError:
+            run = await runs.find(scope.db, scope.run.id)
+            if run is None or run.cancel_action:  # or else another worker takes it up
+                await delegation.abandon()
+            raise
+        finally:
+            await delegation.hang_up()
+
+    return call
+
+
+class _Delegation:
+    def __init__(self, slug: str, spec: ExternalAgent, link: Link, far: Far) -> None:
+        self._slug, self._spec, self._link, self._far = slug, spec, link, far
+        self._scope = current_scope()
+        self._relay = Relay(link.secrets)
+        self._stream: AsyncGenerator[Said | Standing] | None = None
+        self._task = Standing(status="running")
+
+    async def run(self, action: Action) -> AIMessage:
+        self._task, note = await self._send(0, action, None), ""
+        for turn in itertools.count(1):
+            paused_on = self._task.approval_id
+            self._task = task = await self._once((turn, "rest"), self._until_at_rest)
+            await self.hang_up()
+            if task.status != "input_required":
+                break
+            note = note if task.approval_id == paused_on else ""
+            key = self._scope.step_key(turn, "mirror")
+            verdict = await mirror(key, self._slug, self._spec, task, note)
+            self._task = await self._pass_on(turn, verdict)
+            note = self._task.text
+        return self._answer(self._task)
+
+    def _answer(self, task: Standing) -> AIMessage:
+        if task.status == "failed":
+            raise ActionError(f"The external agent {self._slug} failed: {task.text or 'no cause'}")
+        if task.status == "completed":
+            self._relay.finish()
+            return AIMessage(task.text, id=self._relay.message_id)
+        text = task.text or f"The task was {task.status} on the far side."
+        return AIMessage(text, response_metadata={"rejected": True})
+
+    async def _once(
+        self,
+        step: tuple[int, str],
+        call: Callable[[], Awaitable[Standing]],
+        risks: Action | None = None,
+    ) -> Standing:
+        """With `risks`, the call is not safe to repeat."""
+
+        async def recorded() -> list[Standing]:
+            return [self._link.cleaned(await call())]
+
+        result = await once(
+            self._scope.step_key(*step),
+            risks or {"name": self._slug, "args": {}},
+            recorded,
+            idempotent=risks is None,
+            policy=self._spec.approval,
+            agent=self._slug,
+        )
+        # What a person supplies for an unknown outcome is never a list, so never a far task.
+        if isinstance(result, list):
+            return Standing.model_validate(result[0])
+        return Standing(status="completed", text=as_text(result))
+
+    async def _send(self, turn: int, action: Action, answers: Standing | None) -> Standing:
+        run, remote = self._scope.run, self._spec.remote
+        hops = run.request.metadata.get("hops")
+        hops = hops + 1 if isinstance(hops, int) else 1
+        if hops > MAX_HOPS:
+            raise ActionError(
+                f"The message has passed {MAX_HOPS} external agents, likely in a loop."
+            )
+        letter = Letter(
+            self._scope.step_key(turn, "letter"),
+            uuid5(run.thread_id, f"remote {self._slug}"),
+            action["args"]["message"],
+            {"hops": hops},
+            answers,
+        )
+
+        async def send() -> Standing:
+            self._stream = self._far.send(letter)
+            try:
+                async with asyncio.timeout(remote.timeout_seconds):
+                    if task := await self._listen():
+                        self._task = task  # a cancel from here on can name it
+                        return task
+            except TimeoutError:
+                pass
+            raise OutcomeUnknownError(self._late)
+
+        return await self._once((turn, "send"), send, None if remote.repeatable else action)
+
+    @property
+    def _late(self) -> str:
+        return f"{self._link.name} gave no answer within {self._spec.remote.timeout_seconds:g} s."
+
+    async def _listen(self) -> Standing | None:
+        """Relay the stream's words up to its next standing."""
+        while self._stream and (item := await anext(self._stream, None)) is not None:
+            if isinstance(item, Standing):
+                return item
+            self._relay.say(clean_text(item.text), afresh=item.afresh)
+        return None
+
+    async def _until_at_rest(self) -> Standing:
+        """Follow the stream while it lasts, and after that ask."""
+        task, pause, trouble = self._task, 0.02, ""
+        try:
+            async with asyncio.timeout(self._spec.remote.timeout_seconds):
+                while True:
+                    try:
+                        if task.status == "running":
+                            task = await self._listen() or task
+                        task = await detailed(self._link, self._far, task)
+                        if task.status != "running":
+                            return task
+                    except LastingError:
+                        await self.abandon()
+                        raise
+                    except ActionError as error:
+                        trouble = f" Last: {error}"
+                    await asyncio.sleep(pause)
+                    pause = min(pause * 2, _LONGEST_POLL_SECONDS)
+        except TimeoutError:
+            await self.abandon()
+            raise ActionError(f"{self._late} It was asked to cancel the task.{trouble}") from None
+
+    async def _pass_on(self, turn: int, verdict: Approval) -> Standing:
+        """Tell the far side what was decided here. The text of a running task is a note."""
+        task = self._task
+        going_on = task.model_copy(update={"status": "running", "approval": None, "text": ""})
+        agreed = verdict.status in {"approved", "responded"}
+        if verdict.status == "withdrawn" and verdict.message == MOVED_ON:
+            return going_on
+        if agreed and task.approval is None:
+            reply: Action = {"name": self._slug, "args": {"message": as_text(reply_of(verdict))}}
+            return await self._send(turn, reply, task)
+
+        async def tell() -> Standing:
+            if task.approval and (agreed or verdict.status == "rejected"):
+                try:
+                    await vote(self._link, task.approval, decision_of(verdict, task.approval))
+                    return going_on.model_copy(update={"text": _COUNTED})
+                except ActionError as error:
+                    # A refusal to count a no must not leave the action open over there.
+                    if agreed:
+                        fate = "refused" if isinstance(error, RefusedError) else "not confirmed"
+                        note = f"The last vote was {fate}. {error}"
+                        return going_on.model_copy(update={"text": note})
+            await self.abandon()
+            with contextlib.suppress(ActionError):
+                if (now := await self._far.read(task)).status == "completed":
+                    return now  # it was decided there first, and has happened
+            return Standing(status="rejected", text=str(instead(verdict).text))
+
+        return await self._once((turn, "vote"), tell)
+
+    async def abandon(self) -> None:
+        if self._task.task_id:
+            with contextlib.suppress(ActionError, TimeoutError):
+                await asyncio.wait_for(self._far.cancel(self._task), _CANCEL_SECONDS)
+
+    async def hang_up(self) -> None:
+        stream, self._stream = self._stream, None
+        if stream:
+            await stream.aclose()
