@@ -27,7 +27,7 @@ from interlock.server.api import (
 )
 from interlock.server.auth.middleware import PUBLIC, authenticate
 from interlock.server.core import Core
-from interlock.server.doors import langgraph, tasks
+from interlock.server.doors import a2a, langgraph, mcp, openai, tasks
 from interlock.server.problems import problem
 from interlock.server.runs.follow import check_open
 from interlock.server.web import TheCore
@@ -80,6 +80,9 @@ def create_app(core: Core) -> Litestar:
             notifications.router,
             login.router,
             tasks.router,
+            a2a.router,
+            mcp.serve_mcp,
+            openai.router,
             langgraph.router,
         ],
         dependencies={"core": Provide(the_core), "caller": Provide(the_caller)},

@@ -1,5 +1,6 @@
 """Starting a task: what a mode and an action mean, for every door that sends an agent a message."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
@@ -17,6 +18,8 @@ from interlock.state.runs import Run, RunRequest, Target
 from interlock.state.stores import agents, runs, threads
 from interlock.state.stores import artifacts as stored
 from interlock.state.stores.artifacts import KIND_OF_MODE, Kind
+
+History = Sequence[dict[str, str]]
 
 _ANSWERS = (None, "create", "execute", "continue")
 
@@ -42,20 +45,27 @@ def check_org(caller: Caller, org: str, agent: str) -> None:
         raise agents.unknown(agent)
 
 
-async def start_task(core: Core, caller: Caller, org: str, agent: str, asked: TaskRequest) -> Run:
-    """The task's latest run. A `task_id` that is known returns its task and starts nothing."""
+async def start_task(
+    core: Core, caller: Caller, org: str, agent: str, asked: TaskRequest, history: History = ()
+) -> Run:
+    """The task's latest run. A `task_id` that is known returns its task and starts nothing.
+
+    `history` is what came before the message, from a client that keeps the conversation itself.
+    """
     check_org(caller, org, agent)
     if known := asked.task_id and await runs.find(core.db, asked.task_id):
         run = await tasks.latest_run(core, caller, known.task_id)
     else:
         target = await core.compiler.target(caller.org, agent, only_global=org == GLOBAL)
-        run = await _start(core, caller, target, asked)
+        run = await _start(core, caller, target, asked, history)
     if run.target.name != agent:
         raise ConflictError(f"The task {run.task_id} was sent to {run.target.name}; use a new id.")
     return run
 
 
-async def _start(core: Core, caller: Caller, target: Target, asked: TaskRequest) -> Run:
+async def _start(
+    core: Core, caller: Caller, target: Target, asked: TaskRequest, history: History
+) -> Run:
     kind, message, brief = KIND_OF_MODE.get(asked.mode), asked.message, ""
     if kind is None and asked.action not in _ANSWERS:
         raise InvalidError("action", f"{asked.action} needs the mode plan or build")
@@ -70,7 +80,7 @@ async def _start(core: Core, caller: Caller, target: Target, asked: TaskRequest)
                 "mode", "a graph in code cannot plan alone; ask a team that it is on"
             )
         target = target.model_copy(update={"planning": True})
-    given = _graph_input(asked, message, target)
+    given = _graph_input(asked, history, message, target)
     request = RunRequest(input=given, metadata=asked.metadata or {}, mode=asked.mode, brief=brief)
     thread_id, run_id = asked.conversation_id or uuid4(), asked.task_id or uuid4()
     return await submit(
@@ -78,12 +88,14 @@ async def _start(core: Core, caller: Caller, target: Target, asked: TaskRequest)
     )
 
 
-def _graph_input(asked: TaskRequest, message: str | None, target: Target) -> dict[str, Any]:
+def _graph_input(
+    asked: TaskRequest, history: History, message: str | None, target: Target
+) -> dict[str, Any]:
     given = dict(asked.payload or {}) if asked.mode == "converse" else {}
     if given and target.agents and not target.graphs:
         raise InvalidError("payload", "in converse mode only a graph in code takes a payload")
     if message and message.strip():
-        given["messages"] = [{"role": "user", "content": message}]
+        given["messages"] = [*history, {"role": "user", "content": message}]
     if not given:
         raise InvalidError("message", "say what the agent should answer")
     if target.agents:

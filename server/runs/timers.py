@@ -12,7 +12,9 @@ from interlock.server.core import Core
 from interlock.server.runs.cancel import delete_thread
 from interlock.server.runs.crons import fire_cron, next_run
 from interlock.server.runs.decide import pass_deadline
+from interlock.server.runs.far_watch import watch_far_side
 from interlock.server.runs.notify import notify_approvers
+from interlock.server.runs.push import deliver
 from interlock.server.runs.views import run_view
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import NotSentError
@@ -24,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _WEBHOOK_TRIES = 8
 _SWEEP_BATCH = 50
-_KINDS = frozenset({"run", "start", "deadline", "cron", "webhook", "notify"})
+_KINDS = frozenset({"run", "start", "deadline", "cron", "webhook", "notify", "push", "remote"})
 
 
 async def fire(core: Core, timer: Timer) -> None:
@@ -34,10 +36,13 @@ async def fire(core: Core, timer: Timer) -> None:
         return await queue.retry_timer(db, timer, 5)
     if timer.kind == "notify":
         return await notify_approvers(core, timer)
-    if timer.kind == "webhook" and not await _call_webhook(core, subject):
+    if timer.kind == "remote":
+        return await watch_far_side(core, timer)
+    call = {"webhook": _call_webhook, "push": deliver}.get(timer.kind)
+    if call and not await call(core, subject):
         if timer.attempts + 1 < _WEBHOOK_TRIES:
             return await queue.retry_timer(db, timer, 2**timer.attempts)
-        log.warning("The webhook of run %s failed %s times.", subject, _WEBHOOK_TRIES)
+        log.warning("The %s of %s failed %s times.", timer.kind, subject, _WEBHOOK_TRIES)
     due = await next_run(core, subject) if timer.kind == "cron" else None
 
     async def work(tx: Transaction) -> None:

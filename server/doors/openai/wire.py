@@ -1,0 +1,68 @@
+"""The shapes of OpenAI's requests and errors."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from interlock.state.errors import InvalidError
+from interlock.state.plain import Input
+
+# What a client may send for each option that an agent cannot honour.
+_ONLY: dict[str, tuple[Any, ...]] = {
+    "n": (1,),
+    "tools": ([],),
+    "functions": ([],),
+    "response_format": ({"type": "text"},),
+    "logprobs": (False,),
+    "modalities": (["text"],),
+}
+_KINDS = {
+    401: ("invalid_request_error", "invalid_api_key"),
+    403: ("permission_error", None),
+    404: ("invalid_request_error", "not_found"),
+    429: ("rate_limit_error", "rate_limit_exceeded"),
+}
+
+
+class ChatMessage(BaseModel):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[dict[str, Any]] | None = None
+
+    @property
+    def text(self) -> str:
+        if not isinstance(self.content, list):
+            return self.content or ""
+        for part in self.content:
+            if part.get("type") != "text" or not isinstance(part.get("text"), str):
+                raise InvalidError("messages", f"an agent takes text, not {part.get('type')!r}")
+        return "\n".join(part["text"] for part in self.content)
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool = False
+
+
+class ChatRequest(Input):
+    # Front ends send sampling options with every request. Here the agent's spec sets them.
+    model_config = ConfigDict(extra="allow")
+
+    model: str
+    messages: list[ChatMessage] = Field(min_length=1)
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    metadata: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _can_be_honoured(self) -> Self:
+        for name, allowed in _ONLY.items():
+            if (self.model_extra or {}).get(name) not in (None, *allowed):
+                raise InvalidError(name, "an agent gives one answer in text, with its own tools")
+        if self.messages[-1].role != "user" or not self.messages[-1].text.strip():
+            raise InvalidError("messages", "the last one must be from the user, and hold text")
+        return self
+
+
+def error_body(status: int, message: str, param: str | None = None) -> dict[str, Any]:
+    usual = "server_error" if status >= 500 else "invalid_request_error"
+    kind, code = _KINDS.get(status, (usual, None))
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}

@@ -1,0 +1,91 @@
+"""Talking to an agent through a protocol whose other end may be a model.
+
+Such a caller can start a task, follow it and answer a question. It can never decide an approval.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from interlock.server.core import Core
+from interlock.server.runs.tasks import Task
+from interlock.state.approvals import Approval, is_question
+from interlock.state.caller import Caller
+from interlock.state.plain import as_text
+from interlock.state.runs import Target
+from interlock.state.specs import Skill
+from interlock.state.stores import agents, approvals
+
+
+@dataclass(frozen=True)
+class Listing:
+    """An agent or a graph in code, as a protocol advertises it."""
+
+    slug: str
+    name: str
+    description: str
+    skills: Sequence[Skill] = ()
+    version: int = 1
+    created: int = 0
+
+    @classmethod
+    def of(cls, agent: agents.Agent) -> "Listing":
+        about = agent.spec.description or f"The agent {agent.name}."
+        created = int(agent.created_at.timestamp())
+        return cls(agent.slug, agent.name, about, agent.spec.skills, agent.version, created)
+
+    @classmethod
+    def of_graph(cls, name: str) -> "Listing":
+        return cls(name, name, f"The graph {name}.")
+
+
+async def listing(core: Core, target: Target) -> Listing:
+    if not target.agents:
+        return Listing.of_graph(target.name)
+    return Listing.of((await core.compiler.team(target)).leader)
+
+
+async def listings(
+    core: Core, caller: Caller, *, after: str, limit: int
+) -> tuple[list[Listing], str | None]:
+    """Whom the caller can talk to, and the next `after` if there may be more."""
+    stored = await agents.search(core.db, caller.org, text="", after=after, limit=limit)
+    found = [Listing.of(agent) for agent in stored]
+    if len(stored) == limit:
+        return found, stored[-1].slug
+    # The graphs close the last page, apart from those whose name an agent has taken.
+    taken = await agents.find(core.db, caller.org, list(core.project.graphs))
+    return found + [Listing.of_graph(n) for n in core.project.graphs if n not in taken], None
+
+
+async def waiting(core: Core, task: Task) -> list[Approval]:
+    return [await approvals.get(core.db, each) for each in task.approvals]
+
+
+def question_of(approval: Approval) -> str | None:
+    """What a graph asks its user. None for whatever releases an action."""
+    asks = is_question(approval.kind, approval.action)
+    return as_text(approval.action["args"].get("value")) if asks else None
+
+
+def approval_url(base_url: str, approval: Approval) -> str:
+    return f"{base_url}/approvals/{approval.id}"
+
+
+def pause_notice(pending: Sequence[Approval], base_url: str) -> str:
+    """Says what waits and where. It never quotes a draft that is held for review."""
+    lines = [f"{_what_waits(each)} ({approval_url(base_url, each)})" for each in pending]
+    where = "A person decides at that link, or with `interlock approvals`."
+    return "\n".join([*lines, where]) if lines else "The task has stopped at a breakpoint."
+
+
+def _what_waits(approval: Approval) -> str:
+    agent, name = approval.agent, approval.action["name"]
+    if (question := question_of(approval)) is not None:
+        return f"{agent} asks: {question}"
+    if approval.kind == "review":
+        return f"An answer of {agent} waits for a review."
+    if approval.kind == "budget":
+        return f"{agent} has used up its budget, and waits for more."
+    if approval.kind == "outcome":
+        return f"{name} may or may not have happened, and waits for a person to say."
+    return f"{agent} waits for approval of {name} with {as_text(approval.action['args'])}."

@@ -1,0 +1,146 @@
+"""One Interlock delegates to another. The far one is a server with a database of its own."""
+
+import threading
+
+import pytest
+from support.api import Org, data_of, ok
+from support.cluster import kill
+from support.database import database_of
+from support.waiting import eventually
+
+from interlock.server.testing import Server
+
+
+@pytest.fixture(params=["a2a", "tasks"])
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def far_server(tmp_path_factory, model_env):
+    env = model_env | {"INTERLOCK_TAKEOVER_SECONDS": "2"}
+    with Server(tmp_path_factory.mktemp("far"), env=env) as server:
+        yield server
+
+
+@pytest.fixture
+def org(far_server):
+    """The shared fixtures build their agents on the far side."""
+    return Org(far_server)
+
+
+@pytest.fixture
+def near(server):
+    return Org(server)
+
+
+def delegate(near, envoy, agent, protocol, **remote):
+    path = envoy.tasks(agent) if protocol == "tasks" else f"/a2a/{envoy.org}/{agent}"
+    headers = {"Authorization": envoy.headers["Authorization"]}
+    near.admin.connect("far", envoy.server.url + path, headers=headers)
+    remote |= {"connection": "far", "protocol": protocol}
+    near.admin.save("partner", type="external", remote=remote)
+    return near.user("requester")
+
+
+def finished(user, task):
+    def ended():
+        now = user.task("partner", task)
+        return now["status"] not in {"running", "input_required"} and now
+
+    return eventually(ended)
+
+
+def test_an_answer_streams_through_and_the_conversation_goes_on(near, org, helper, model, protocol):
+    model.say("One two three.", "Four.")
+    user = delegate(near, org.user("envoy"), "helper", protocol)
+    events = user.say_streamed("partner", "Count")
+    assert [token["text"] for token in data_of(events, "token")] == ["One ", "two ", "three."]
+    conversation = data_of(events, "done")[0]["conversation_id"]
+    assert user.say("partner", "Go on", conversation_id=conversation)["content"] == "Four."
+    assert "One two three." in [message["content"] for message in model.requests[1]["messages"]]
+
+
+def test_a_far_approval_is_decided_in_the_near_inbox(near, org, refunds, service, protocol):
+    envoy = org.user("envoy", "finance")
+    user = delegate(near, envoy, "refunds", protocol, approval={"roles": ["treasurer"]})
+    task = user.say("partner", "Order 7")
+    treasurer = near.user("treasurer", "treasurer")
+    [mirror] = treasurer.inbox()
+    assert (task["approvals"], mirror["action"]["args"]) == ([mirror["id"]], {"message": "Order 7"})
+    assert user.decide(mirror["id"]).status_code == 403
+    assert service.calls == []
+
+    ok(treasurer.decide(mirror["id"], "edit", args={"message": "Order 8"}))
+    assert finished(user, task)["content"] == "done"
+    assert [call.json for call in service.calls] == [{"text": "Order 8"}]
+    assert envoy.inbox("approved")[0]["decisions"][0]["decided_by"] == "envoy"
+
+
+def test_a_vote_that_the_far_policy_refuses_waits_for_the_far_side(
+    near, org, refunds, finance, service, protocol
+):
+    user = delegate(near, org.user("envoy"), "refunds", protocol)
+    task = user.say("partner", "Order 7")
+    ok(near.admin.decide(task["approvals"][0]))
+    assert user.outcome("partner", task)["status"] == "input_required"
+    assert "needs the role finance" in user.inbox()[0]["action"]["context"]["note"]
+    assert service.calls == []
+
+    ok(finance.decide(finance.inbox()[0]["id"]))
+    assert finished(user, task)["content"] == "done"
+    assert (len(service.calls), user.inbox()) == (1, [])
+
+
+@pytest.mark.parametrize("roles", [["finance"], []], ids=["as a vote", "as a cancel"])
+def test_a_no_here_closes_the_request_there(near, org, refunds, finance, service, protocol, roles):
+    user = delegate(near, org.user("envoy", *roles), "refunds", protocol)
+    task = user.say("partner", "Order 7")
+    ok(near.admin.decide(task["approvals"][0], "reject", message="Too late."))
+    task = finished(user, task)
+    assert (task["status"], finance.inbox(), service.calls) == ("rejected", [], [])
+    assert "Too late." in task["content"]
+
+
+def test_a_cancel_here_withdraws_the_request_there(near, org, refunds, finance, protocol):
+    user = delegate(near, org.user("envoy"), "refunds", protocol)
+    task = user.say("partner", "Order 7")
+    ok(user.post(f"{user.tasks('partner')}/{task['task_id']}/cancel"))
+    assert eventually(lambda: finance.inbox("withdrawn"))
+
+
+def test_a_far_draft_is_shown_only_to_those_who_decide_here(near, org, admin, model, protocol):
+    admin.save("writer", type="context", approval={})
+    model.say("A held draft.")
+    user = delegate(near, org.user("envoy", "approver"), "writer", protocol)
+    events = user.say_streamed("partner", "Write")
+    [task] = data_of(events, "done")
+    state = user.sdk.threads.get_state(task["conversation_id"], subgraphs=True)
+    assert "held draft" not in str([events, user.inbox(), state])
+    [mirror] = near.admin.inbox()
+    assert mirror["action"]["args"] == {"text": "A held draft."}
+    ok(near.admin.decide(mirror["id"]))
+    assert finished(user, task)["content"] == "A held draft."
+
+
+def test_an_agent_that_delegates_to_itself_is_stopped(near, protocol):
+    user = delegate(near, near.user("envoy"), "partner", protocol)
+    assert "likely in a loop" in user.say("partner", "Hello")["error"]
+
+
+def test_after_a_crash_the_far_task_is_followed_and_not_sent_again(server, far_server, service):
+    """Here the module's own server is the near one, because it is the one that can be killed."""
+    release = threading.Event()
+    service.handler = lambda call: (release.wait(120), (200, "at last"))[1]
+    there = Org(server).admin
+    there.connect("billing", service.url)
+    there.save("slow", type="api", http={"connection": "billing", "method": "POST"})
+    user = delegate(Org(far_server), there, "slow", "a2a")
+    task = user.say("partner", "Go", wait=False)
+    with database_of(far_server) as conn:
+        recorded = "SELECT FROM effects WHERE task_id = %s AND done"
+        eventually(lambda: conn.execute(recorded, [task["task_id"]]).rowcount)
+        kill(far_server)
+        release.set()
+        far_server.start()
+    assert (finished(user, task)["content"], len(service.calls)) == ('"at last"', 1)
