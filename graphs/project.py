@@ -15,6 +15,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 from pydantic import Field
 
+from interlock.graphs.auth import AuthConfig, ProjectAuth
 from interlock.graphs.loader import CodeGraph, load_object
 from interlock.nodes.clients.mcp import Command
 from interlock.nodes.toolbox import python_tool
@@ -92,6 +93,7 @@ class HttpConfig(Strict):
 class ProjectConfig(Strict):
     dependencies: list[str] = []
     graphs: dict[str, str | GraphEntry] = {}
+    auth: AuthConfig | None = None
     tools: dict[str, str | ToolEntry] = {}
     mcp_servers: dict[Slug, Command] = {}
     env: str | dict[str, str] | None = None
@@ -106,6 +108,7 @@ class Project:
     root: Path = field(default_factory=Path)
     graphs: dict[str, CodeGraph] = field(default_factory=dict)
     tools: dict[str, Tool] = field(default_factory=dict)
+    auth: ProjectAuth | None = None
 
     @property
     def mcp_servers(self) -> dict[str, Command]:
@@ -149,7 +152,8 @@ def load_project(path: Path | None) -> Project:
         entry = GraphEntry(path=given) if isinstance(given, str) else given
         graphs[name] = CodeGraph(name, load_object(entry.path, root), entry.description)
     tools = {name: _load_tool(name, given, root) for name, given in config.tools.items()}
-    return Project(config, root, graphs, tools)
+    auth = ProjectAuth(config.auth, root) if config.auth else None
+    return Project(config, root, graphs, tools, auth)
 
 
 def _load_tool(name: str, given: str | ToolEntry, root: Path) -> Tool:

@@ -1,8 +1,11 @@
 -- A column named `sealed` holds what the vault has encrypted. `interlock secrets reseal` finds
--- every such column by that name.
+-- every such column by that name, and the profile in every jsonb column named `caller`.
 
 -- Set: each call carries a short-lived token of the calling user, for this audience.
 ALTER TABLE connections ADD COLUMN audience text;
+
+-- What a project's own authenticate handler said of the owner.
+ALTER TABLE crons ADD COLUMN sealed bytea;
 
 CREATE TABLE signing_keys (
     id text PRIMARY KEY,

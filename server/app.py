@@ -6,6 +6,7 @@ from typing import Any
 
 from litestar import Litestar, get
 from litestar.config.cors import CORSConfig
+from litestar.datastructures import State
 from litestar.di import Provide
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
@@ -86,7 +87,8 @@ def create_app(core: Core) -> Litestar:
             langgraph.router,
         ],
         dependencies={"core": Provide(the_core), "caller": Provide(the_caller)},
-        middleware=[partial(authenticate, credentials=core.credentials)],
+        middleware=[partial(authenticate, core=core)],
+        state=State({"core": core}),
         exception_handlers={Exception: problem},
         request_max_body_size=MAX_BODY_BYTES,
         cors_config=_cors(core),

@@ -1,6 +1,7 @@
 """Who is asking."""
 
-from dataclasses import dataclass
+import base64
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from interlock.state.errors import ForbiddenError
@@ -15,10 +16,13 @@ class Caller:
     id: str
     org: str
     roles: tuple[str, ...] = ()
+    profile: bytes | None = field(default=None, repr=False, compare=False)
+    """What a project's own authenticate handler said of them, encrypted."""
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Self:
-        return cls(stored["id"], stored["org"], tuple(stored["roles"]))
+        profile = base64.b64decode(stored["profile"]) if stored.get("profile") else None
+        return cls(stored["id"], stored["org"], tuple(stored["roles"]), profile)
 
     @property
     def is_admin(self) -> bool:

@@ -29,10 +29,15 @@ class Settings(BaseSettings):
     takeover_seconds: float = Field(default=5, ge=1)
     drain_seconds: float = Field(default=25, ge=0)
 
-    @field_validator("allow_hosts", "old_secret_keys", mode="before")
+    @field_validator("allow_hosts", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("old_secret_keys", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: Any) -> Any:
+        return [key.strip() for key in value.split(",")] if isinstance(value, str) else value
 
     @field_validator("data_dir", "cache_dir")
     @classmethod

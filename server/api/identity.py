@@ -7,9 +7,8 @@ from litestar.datastructures import CacheControlHeader
 from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.types import Scope
 
-from interlock.server.api.login import LoginCode
+from interlock.server.api.login import LoginCode, User
 from interlock.server.web import Limit, Page, TheCaller, TheCore, page
-from interlock.state.caller import Caller
 from interlock.state.errors import ForbiddenError
 from interlock.state.stores import api_keys, identities
 from interlock.state.stores.api_keys import ApiKey, KeySpec, NewKey
@@ -23,8 +22,8 @@ def _refuse_a_key(scope: Scope, to: str) -> None:
 
 
 @get("/me")
-async def me(caller: TheCaller) -> Caller:
-    return caller
+async def me(caller: TheCaller) -> User:
+    return User.of(caller)
 
 
 @post("/keys")

@@ -1,6 +1,6 @@
 """Signing in through a provider. Every route here is public."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from litestar import Request, Response, Router, get, post
 from litestar.datastructures import CacheControlHeader
@@ -27,11 +27,21 @@ class LoginCode(Input):
     verifier: str
 
 
+class User(BaseModel):
+    id: str
+    org: str
+    roles: tuple[str, ...]
+
+    @classmethod
+    def of(cls, caller: Caller) -> Self:
+        return cls(id=caller.id, org=caller.org, roles=caller.roles)
+
+
 class Token(BaseModel):
     access_token: str
     token_type: Literal["Bearer"] = "Bearer"  # noqa: S105
     expires_in: int
-    user: Caller
+    user: User
 
 
 def _base_url(core: Core, request: Request[Any, Any, Any]) -> str:
@@ -45,7 +55,7 @@ def _cookie(state: str) -> str:
 
 def _token(core: Core, signed_in: SignedIn) -> Token:
     token = core.tokens.issue(signed_in.caller, signed_in.seconds)
-    return Token(access_token=token, expires_in=signed_in.seconds, user=signed_in.caller)
+    return Token(access_token=token, expires_in=signed_in.seconds, user=User.of(signed_in.caller))
 
 
 def _hand_over(core: Core, signed_in: SignedIn) -> Response[Any]:

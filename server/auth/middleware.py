@@ -5,10 +5,14 @@ from typing import Any
 from litestar.enums import ScopeType
 from litestar.types import ASGIApp, Receive, Scope, Send
 
-from interlock.server.auth.credentials import Credentials
+from interlock.server.auth.project import authenticate_user
+from interlock.server.core import Core
+from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError, UnauthenticatedError
 
 PUBLIC = {"public": True}
+# The project's own authenticate handler may admit users here, because its other handlers apply.
+PROJECT_AUTH = {"project_auth": True}
 
 
 def _token(scope: Scope) -> str:
@@ -22,6 +26,16 @@ def _token(scope: Scope) -> str:
     return found.strip().decode("latin-1")
 
 
+async def _identify(core: Core, scope: Scope, receive: Receive) -> tuple[Caller, str]:
+    try:
+        return await core.credentials.identify(_token(scope))
+    except UnauthenticatedError:
+        auth = core.project.auth
+        if not (auth and auth.authenticate and scope["route_handler"].opt.get("project_auth")):
+            raise
+    return await authenticate_user(core, auth, scope, receive), "project"
+
+
 async def _refuse_handshake(send: Send) -> None:
     """Left to Litestar, a WebSocket without a token would be closed with a bare 403."""
     headers = [(b"www-authenticate", b"Bearer")]
@@ -31,13 +45,13 @@ async def _refuse_handshake(send: Send) -> None:
     await send(body)
 
 
-def authenticate(app: ASGIApp, credentials: Credentials) -> ASGIApp:
+def authenticate(app: ASGIApp, core: Core) -> ASGIApp:
     """A browser's preflight never gets here: the CORS middleware answers it before routing."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         if not scope["route_handler"].opt.get("public"):
             try:
-                scope["user"], scope["auth"] = await credentials.identify(_token(scope))
+                scope["user"], scope["auth"] = await _identify(core, scope, receive)
             except UnauthenticatedError:
                 if scope["type"] == ScopeType.WEBSOCKET:
                     return await _refuse_handshake(send)

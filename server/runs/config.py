@@ -1,7 +1,7 @@
 """The config that a graph runs or is read under."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any, cast
 from uuid import UUID
 
@@ -43,26 +43,6 @@ def context_for(graph: Compiled, given: dict[str, Any] | None) -> Any:
         return None
 
 
-@dataclass(frozen=True)
-class AuthUser(Mapping[str, Any]):
-    """The caller, in the form that graphs written for LangGraph's server expect."""
-
-    identity: str
-    display_name: str
-    org: str
-    permissions: tuple[str, ...]
-    is_authenticated: bool = True
-
-    def __getitem__(self, key: str) -> Any:
-        return vars(self)[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(vars(self))
-
-    def __len__(self) -> int:
-        return len(vars(self))
-
-
 def graph_config(
     caller: Caller,
     target: Target,
@@ -79,9 +59,6 @@ def graph_config(
         "user_id": caller.id,
         **unreserved(given.get("configurable")),
         **names,
-        "langgraph_auth_user": AuthUser(caller.id, caller.id, caller.org, caller.roles),
-        "langgraph_auth_user_id": caller.id,
-        "langgraph_auth_permissions": list(caller.roles),
         CHECKPOINTER_KEY: checkpointer,
         RUNTIME_KEY: Runtime(store=store),
     }

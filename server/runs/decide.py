@@ -168,12 +168,15 @@ async def resume_task(
     command = {**(changes.pop("command", None) or {}), **({"resume": answers} if answers else {})}
     fresh = {"input": None, "checkpoint": None, "strategy": "enqueue", "command": command or None}
     request = (previous.request if previous else RunRequest()).model_copy(update=changes | fresh)
+    caller = approval.requester
+    if previous and previous.caller == caller:
+        caller = previous.caller  # which also has their profile
     return await runs.insert(
         tx,
         run_id,
         thread.id,
         task_id=approval.task_id,
-        caller=approval.requester,
+        caller=caller,
         submitted_by=by,
         target=target,
         request=request,

@@ -14,6 +14,7 @@ from langgraph.types import StateSnapshot
 from interlock.graphs.compile import COMPILER_KEY
 from interlock.graphs.loader import Compiled
 from interlock.nodes.scope import SCOPE_KEY, Scope
+from interlock.server.auth.users import user_config
 from interlock.server.core import Core
 from interlock.server.runs.config import context_for, graph_config, unreserved
 from interlock.server.runs.finish import finish
@@ -86,6 +87,7 @@ class Execution:
     async def _stream(self, stack: AsyncExitStack) -> None:
         run, request = self.run, self.run.request
         self._log.emit("metadata", {"run_id": run.id, "attempt": run.attempt})
+        self._config["configurable"] |= user_config(self._core.clients.vault, run.caller)
         self._graph = graph = await stack.enter_async_context(
             self._core.compiler.open(
                 run.target, self._config, "threads.create_run", request.context

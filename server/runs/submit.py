@@ -98,8 +98,15 @@ async def _lock_thread(
 ) -> Thread:
     thread = None
     if submission.create_thread:
+        # A project's auth handlers find a thread by the metadata that they gave the run.
+        metadata = submission.request.metadata if core.project.auth else None
         thread = await threads.create(
-            tx, caller, submission.thread_id, ttl=core.default_ttl, stateless=submission.stateless
+            tx,
+            caller,
+            submission.thread_id,
+            metadata=metadata,
+            ttl=core.default_ttl,
+            stateless=submission.stateless,
         )
     thread = thread or await threads.lock(tx, submission.thread_id)
     if thread is None or thread.org != caller.org:

@@ -11,6 +11,7 @@ from langgraph.types import StateSnapshot, StateUpdate
 from langgraph_sdk.runtime import AccessContext
 
 from interlock.graphs.loader import Compiled
+from interlock.server.auth.users import user_config
 from interlock.server.core import Core
 from interlock.server.runs.config import graph_config
 from interlock.server.runs.snapshots import output_of, still_asking
@@ -38,6 +39,7 @@ async def open_graph(
     config = graph_config(
         caller, target, thread_id, core.checkpointer, core.store_of(caller), given
     )
+    config["configurable"] |= user_config(core.clients.vault, caller)
     async with core.compiler.open(target, config, access) as graph:
         yield graph, config
 

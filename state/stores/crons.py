@@ -6,7 +6,7 @@ from typing import Any, Literal
 from uuid import UUID
 
 from psycopg.types.json import Json, Jsonb
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Sql, Transaction
@@ -22,6 +22,8 @@ class Cron(BaseModel):
     org: str
     owner: str
     roles: list[str]
+    sealed: bytes | None = Field(default=None, exclude=True)
+    """The owner's profile."""
     assistant_id: UUID
     thread_id: UUID | None
     request: RunRequest
@@ -38,7 +40,7 @@ class Cron(BaseModel):
 
     @property
     def caller(self) -> Caller:
-        return Caller(self.owner, self.org, tuple(self.roles))
+        return Caller(self.owner, self.org, tuple(self.roles), self.sealed)
 
 
 async def save(tx: Transaction, cron: Cron) -> None:

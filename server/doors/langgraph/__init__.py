@@ -5,8 +5,10 @@ from typing import Any
 
 from litestar import Router, get
 
+from interlock.server.auth.middleware import PROJECT_AUTH
 from interlock.server.doors.langgraph import (
     assistants,
+    authorizing,
     crons,
     protocol,
     runs,
@@ -31,5 +33,7 @@ _MODULES = (assistants, crons, protocol, runs, state, store, streams, threads)
 router = Router(
     "/",
     route_handlers=[info, *(handler for module in _MODULES for handler in module.handlers)],
+    guards=[authorizing.guard],
+    opt=PROJECT_AUTH,
     tags=["langgraph"],
 )

@@ -66,6 +66,7 @@ async def create(
         org=caller.org,
         owner=caller.id,
         roles=list(caller.roles),
+        sealed=caller.profile,
         assistant_id=assistant.assistant_id,
         thread_id=thread_id,
         request=RunRequest.model_validate(
@@ -103,7 +104,7 @@ async def update(
         }
         # Whoever changes what it runs answers for it: nobody runs their input as another user.
         if data.request_fields() or cron.owner == caller.id:
-            changes |= {"owner": caller.id, "roles": list(caller.roles)}
+            changes |= {"owner": caller.id, "roles": list(caller.roles), "sealed": caller.profile}
         return await schedule(tx, cron.model_copy(update=changes), queue_name)
 
     return json_response(_view(await core.db.transact(change)))

@@ -3,6 +3,7 @@
 from uuid import UUID, uuid4
 
 from interlock.server.core import Core
+from interlock.server.doors.langgraph.authorizing import authorized_run
 from interlock.server.doors.langgraph.bodies import RunBody
 from interlock.server.runs.assistants import resolve
 from interlock.server.runs.submit import Submission, submit
@@ -16,6 +17,7 @@ async def submission_of(
     core: Core, caller: Caller, thread_id: UUID | None, body: RunBody, *, streamed: bool
 ) -> Submission:
     thread_id = thread_id or body.thread_id
+    body = await authorized_run(core, caller, thread_id, body)
     request, answer = body.request(streamed=streamed), body.command and body.command.resume
     try:
         target, request = await resolve(core, caller, body.assistant_id, request)
