@@ -1,9 +1,11 @@
 """Changing the secret key, one server at a time."""
 
 import pytest
-from support.api import Org, cli, ok
+from click.testing import CliRunner
+from support.api import Org, ok
 from support.database import database_of
 
+from interlock.server.cli.secrets import secrets
 from interlock.server.testing import Server
 from interlock.state.errors import SetupError
 from interlock.state.secrets import Vault
@@ -11,6 +13,11 @@ from interlock.state.secrets import Vault
 OLD, NEW = "old" * 11, "new" * 11
 
 
+def reseal(env):
+    return CliRunner(env=env).invoke(secrets, ["reseal"])
+
+
+@pytest.mark.timeout(400)  # it starts three servers
 def test_the_secret_key_changes_and_nothing_is_lost(tmp_path, model_env, service):
     def server(key, *old):
         keys = {"INTERLOCK_SECRET_KEY": key, "INTERLOCK_OLD_SECRET_KEYS": ",".join(old)}
@@ -36,10 +43,10 @@ def test_the_secret_key_changes_and_nothing_is_lost(tmp_path, model_env, service
             before.base_url = second.url
             assert shop_of_a_call(before) == "north"
 
-            forgetful = cli(second.env | {"INTERLOCK_OLD_SECRET_KEYS": ""}, "secrets", "reseal")
-            assert forgetful.returncode == 1
+            forgetful = reseal(second.env | {"INTERLOCK_OLD_SECRET_KEYS": ""})
+            assert forgetful.exit_code == 1
             assert "Cannot decrypt the connection acme/billing" in forgetful.stderr
-            assert "anew: 2.\nNothing stored" in cli(second.env, "secrets", "reseal").stdout
+            assert "anew: 2.\nNothing stored" in reseal(second.env).stdout
 
         with server(NEW) as third:
             after = Org(third, "acme").admin

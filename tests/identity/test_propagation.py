@@ -4,8 +4,11 @@ import time
 
 import jwt
 import pytest
-from support.api import cli, ok
+from click.testing import CliRunner
+from support.api import ok
 from support.database import database_of, everything_stored
+
+from interlock.server.cli.secrets import secrets
 
 REFUNDS = {"type": "api", "http": {"connection": "billing", "method": "POST", "path": "/refunds"}}
 
@@ -47,6 +50,26 @@ def test_after_an_approval_a_sub_agent_calls_as_the_user_who_asked(server, org, 
     assert (claims["sub"], claims["roles"]) == ("requester", [])
 
 
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"type": "tool", "mcp": [{"connection": "billing", "tools": ["refund"]}]},
+        *(
+            {"type": "external", "remote": {"connection": "billing", "protocol": protocol}}
+            for protocol in ("a2a", "tasks", "chat")
+        ),
+    ],
+    ids=["mcp", "a2a", "tasks", "chat"],
+)
+def test_every_kind_of_client_says_who_is_calling(server, org, service, spec):
+    service.handler = lambda call: (403, {"error": "The first request is enough."})
+    kind = "mcp" if "mcp" in spec else "http"
+    org.admin.connect("billing", service.url, kind, audience="billing-api")
+    org.admin.save("refunds", **spec)
+    org.user("requester").say("refunds", "Refund order 7")
+    assert {verified(server, call)["sub"] for call in service.calls} == {"requester"}
+
+
 def test_a_connection_without_an_audience_sends_no_identity(admin, billing):
     assert admin.connect("billing", billing.url)["audience"] is None
     admin.say("refunds", "Refund order 7")
@@ -85,7 +108,10 @@ def test_a_rotated_signing_key_still_verifies_until_it_is_revoked(server, admin,
         admin.say("refunds", "Refund order 7")
         assert verified(server, billing.calls[0])["sub"] == admin.name
         assert verified(server, billing.calls[-1])["sub"] == admin.name
-        assert cli(server.env, "secrets", "rotate-signing-key", *options).returncode == 0
+        assert (
+            CliRunner(env=server.env).invoke(secrets, ["rotate-signing-key", *options]).exit_code
+            == 0
+        )
     assert len({jwt.get_unverified_header(token_of(call))["kid"] for call in billing.calls}) == 2
     with pytest.raises(jwt.PyJWKClientError, match="Unable to find a signing key"):
         verified(server, billing.calls[-1])
