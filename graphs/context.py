@@ -2,18 +2,29 @@
 
 from langgraph.graph import StateGraph
 
+from interlock.graphs.tool import tool_loop
 from interlock.nodes.approve import reviewed_answer
+from interlock.nodes.briefing import Briefing
 from interlock.nodes.model import answer
+from interlock.nodes.tools import Tool, ToolLoop
 from interlock.state.graph import AgentState
 from interlock.state.specs import ContextAgent, Orchestrator
 
 
 def context_agent(slug: str, spec: ContextAgent | Orchestrator) -> StateGraph[AgentState]:
     """Answer from the instructions and knowledge; hold the draft for review if the spec asks."""
-    instructions = f"{spec.instructions or spec.description}\n\n{spec.knowledge}".strip()
+    briefing, model = Briefing(slug, spec), spec.model
+
+    async def toolbox(_: str | None) -> dict[str, Tool]:
+        return briefing.tools()
+
+    if briefing.has_tools:
+        return tool_loop(ToolLoop(slug, toolbox, model), briefing)
     graph = StateGraph(AgentState)
-    if spec.approval:
-        graph.add_node("review", reviewed_answer(instructions, spec.model, spec.approval, slug))
+    if policy := spec.approval:
+        graph.add_node(
+            "review", briefing.before(lambda it: reviewed_answer(it, model, policy, slug))
+        )
         return graph.set_entry_point("review")
-    graph.add_node("answer", answer(instructions, spec.model, slug))
+    graph.add_node("answer", briefing.before(lambda it: answer(it, model, slug)))
     return graph.set_entry_point("answer")

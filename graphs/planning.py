@@ -19,5 +19,9 @@ def planner_of(spec: AgentSpec) -> AgentSpec:
     ]
     knowledge = "\n".join(filter(None, facts))
     return ContextAgent(
-        type="context", instructions=spec.instructions, knowledge=knowledge, model=spec.model
+        type="context",
+        instructions=spec.instructions,
+        knowledge=knowledge,
+        model=spec.model,
+        memory=getattr(spec, "memory", None),
     )

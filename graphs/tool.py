@@ -1,9 +1,11 @@
 """The tool agent."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from langgraph.graph import StateGraph
 
+from interlock.nodes.briefing import Briefing
 from interlock.nodes.toolbox import toolbox
 from interlock.nodes.tools import Pending, Tool, ToolLoop, each_call, think, use_tool
 from interlock.state.graph import AgentState
@@ -13,15 +15,20 @@ from interlock.state.specs import ToolAgent
 def tool_agent(
     slug: str, spec: ToolAgent, registered: Mapping[str, Tool]
 ) -> StateGraph[AgentState]:
-    tools, instructions = toolbox(slug, spec, registered), spec.instructions or spec.description
+    listed, briefing = toolbox(slug, spec, registered), Briefing(slug, spec)
+
+    async def tools(only: str | None) -> dict[str, Tool]:
+        own = briefing.tools()
+        return own if only in own else await listed(only) | own
+
     limits = spec.max_steps, spec.max_result_characters
-    return tool_loop(ToolLoop(slug, instructions, tools, spec.model, spec.approval, *limits))
+    return tool_loop(ToolLoop(slug, tools, spec.model, spec.approval, *limits), briefing)
 
 
-def tool_loop(loop: ToolLoop) -> StateGraph[AgentState]:
+def tool_loop(loop: ToolLoop, briefing: Briefing) -> StateGraph[AgentState]:
     """Think; run the calls side by side, each behind its own gate; think again, or answer."""
     graph = StateGraph(AgentState)
-    graph.add_node("think", think(loop))
+    graph.add_node("think", briefing.before(partial(think, loop)))
     graph.add_node("tool", use_tool(loop), input_schema=Pending)
     graph.add_conditional_edges("think", each_call, ["tool"])
     graph.add_edge("tool", "think")

@@ -1,8 +1,9 @@
 """Single steps for your own graphs. Only the names in `__all__` are public."""
 
 from interlock.nodes.approve import ask_approval, gated
+from interlock.nodes.memory import recall, remember
 from interlock.nodes.model import call_model
 from interlock.nodes.routing import route
 from interlock.nodes.scope import current_caller
 
-__all__ = ["ask_approval", "call_model", "current_caller", "gated", "route"]
+__all__ = ["ask_approval", "call_model", "current_caller", "gated", "recall", "remember", "route"]

@@ -6,6 +6,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from interlock.nodes.scope import Node, current_brief, current_scope
 from interlock.state.graph import messages_of
+from interlock.state.memory import as_prompt
 from interlock.state.specs import ModelSpec
 
 
@@ -37,6 +38,14 @@ def answer(instructions: str, model: ModelSpec | None, agent: str | None) -> Nod
 def call_model(instructions: str = "", *, model: str | None = None) -> Node:
     """A node that streams the model's answer to `messages` and appends it there.
 
-    `model` is a `provider:name`; the default is the server's.
+    `model` is a `provider:name`; the default is the server's. The model also sees what
+    `recall` has put in the state.
     """
-    return answer(instructions, ModelSpec.parse({"name": model}), None)
+    spec = ModelSpec.parse({"name": model})
+
+    async def call(state: Any) -> Any:
+        held = state.get("recalled") if isinstance(state, dict) else getattr(state, "recalled", ())
+        recalled = as_prompt(held or ())
+        return await answer(f"{instructions}\n\n{recalled}".strip(), spec, None)(state)
+
+    return call

@@ -56,7 +56,6 @@ Toolbox = Callable[[str | None], Awaitable[dict[str, Tool]]]
 @dataclass(frozen=True)
 class ToolLoop:
     agent: str
-    instructions: str
     toolbox: Toolbox
     model: ModelSpec | None = None
     policy: ApprovalPolicy | None = None
@@ -69,7 +68,7 @@ class Pending(TypedDict):
     message_id: str
 
 
-def think(loop: ToolLoop) -> Node:
+def think(loop: ToolLoop, instructions: str) -> Node:
     async def step(state: Any) -> dict[str, Any]:
         messages = messages_of(state)
         turn = _this_turn(messages)
@@ -79,7 +78,7 @@ def think(loop: ToolLoop) -> Node:
         _check_progress(loop, turn)
         # On its last step the model gets no tools, so that it says what it has found.
         tools = await loop.toolbox(None) if steps < loop.max_steps else {}
-        told = [*briefed(loop.instructions), *await _paired(loop, messages)]
+        told = [*briefed(instructions), *await _paired(loop, messages)]
         reply = await current_scope().chat(loop.agent, loop.model).act(told, tools)
         calls = _calls_of(reply) if tools else []
         marks = {mark for message in turn for mark in message.response_metadata}

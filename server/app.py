@@ -23,6 +23,7 @@ from interlock.server.api import (
     identity,
     jwks,
     login,
+    memories,
     models,
     notifications,
 )
@@ -70,6 +71,7 @@ def create_app(core: Core) -> Litestar:
             ok,
             agents.router,
             catalogue.router,
+            memories.router,
             approvals.router,
             approvals.open_link,
             audit.router,

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from interlock.state.budgets import Budget
 from interlock.state.errors import InvalidError
+from interlock.state.memory import MemorySpec
 from interlock.state.model_specs import ModelSpec as ModelSpec
 from interlock.state.plain import Input, Strict
 from interlock.state.policy import ApprovalPolicy
@@ -126,7 +127,25 @@ class _Agent(Input):
         return self
 
 
-class ContextAgent(_Agent):
+class _Talker(_Agent):
+    """An agent whose answers a model writes."""
+
+    memory: MemorySpec | None = None
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _off(cls, memory: Any) -> Any:
+        return None if memory is False else memory
+
+    @model_validator(mode="after")
+    def _leaves_memory_its_tools(self) -> Self:
+        for name in {"remember", "recall", "forget"} & set(self.allowed_tools):
+            if self.memory and self.memory.tools:
+                raise InvalidError("memory", f"has a tool {name!r} too; set `tools: false` in it")
+        return self
+
+
+class ContextAgent(_Talker):
     """Answers from its instructions and knowledge."""
 
     type: Literal["context"]
@@ -154,7 +173,7 @@ class McpSource(Strict):
         return self
 
 
-class ToolAgent(_Agent):
+class ToolAgent(_Talker):
     """Calls the tools on its allow-list until it can answer."""
 
     type: Literal["tool"]
@@ -211,7 +230,7 @@ class ExternalAgent(_Agent):
     remote: Remote
 
 
-class Orchestrator(_Agent):
+class Orchestrator(_Talker):
     """Hands each message to a member of its team."""
 
     type: Literal["orchestrator"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from interlock.nodes.clients.embeddings import Embedder
 from interlock.nodes.clients.gateway import Models
 from interlock.nodes.clients.mcp import Command, McpSessions
+from interlock.nodes.clients.memory import Memories
 from interlock.nodes.clients.outbound import Outbound
 from interlock.nodes.clients.providers import Providers
 from interlock.state.db.pool import Database
@@ -22,6 +23,7 @@ class Clients:
     outbound: Outbound
     models: Models
     embedder: Embedder
+    memories: Memories
     mcp: McpSessions
 
 
@@ -32,13 +34,15 @@ async def open_clients(
     outbound = Outbound(settings)
     providers = Providers(settings, db, vault, outbound)
     mcp = McpSessions(commands, outbound)
+    embedder = Embedder(providers)
     try:
         yield Clients(
             vault,
             SigningKeys(settings, db, vault),
             outbound,
             Models(providers, db),
-            Embedder(providers),
+            embedder,
+            Memories(db, embedder),
             mcp,
         )
     finally:

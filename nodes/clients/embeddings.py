@@ -57,6 +57,10 @@ class Embedder:
                 self._models[key] = await asyncio.to_thread(_load, key)
         return self._models[key]
 
+    def space_of(self, vectors: Vectors) -> str:
+        """Stored vectors can be compared with these only if they were stored under this name."""
+        return f"{self.name}/{vectors.shape[-1]}"
+
     async def embed(self, org: str, texts: Sequence[str], *, keep: bool = False) -> Vectors:
         """Unit vectors, a row per text. `keep` caches them, for texts that will come again."""
         model = await self.model(org)

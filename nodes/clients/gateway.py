@@ -132,13 +132,16 @@ class Model:
         return (self.spec.tool_calls or self.facts.tool_calls) == "native"
 
     @property
+    def window(self) -> int | None:
+        return self.spec.context_tokens or self.facts.context_tokens or self.endpoint.context_tokens
+
+    @property
     def _reply_tokens(self) -> int | None:
         return self.spec.max_tokens or (self.endpoint.context_tokens and _LOCAL_REPLY_TOKENS)
 
     def fit(self, messages: Sequence[BaseMessage], beside: Any = None) -> Sequence[BaseMessage]:
         """The messages that leave room for a reply, and for what is sent `beside` them."""
-        known = self.spec.context_tokens or self.facts.context_tokens
-        if window := known or self.endpoint.context_tokens:
+        if window := self.window:
             taken = (self._reply_tokens or window // 8) + _tokens_of(beside)
             return fitting(messages, window - taken)
         return messages

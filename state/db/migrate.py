@@ -29,9 +29,10 @@ async def migrate(url: str, index: PostgresIndexConfig | None = None) -> list[st
                 "(name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
             )
             cursor = await conn.execute("SELECT name FROM interlock_migrations")
-            applied = await _apply_files(conn, {row["name"] async for row in cursor})
+            done = {row["name"] async for row in cursor}
+            await _set_up_store(AsyncPostgresStore(conn, index=index))  # ours refer to it
+            applied = await _apply_files(conn, done)
             await AsyncPostgresSaver(conn).setup()
-            await _set_up_store(AsyncPostgresStore(conn, index=index))
             return applied
     except psycopg.Error as error:
         raise SetupError(f"Cannot migrate the database: {error}") from None

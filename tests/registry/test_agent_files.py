@@ -111,6 +111,31 @@ def test_one_bad_file_is_named_and_nothing_is_saved(tmp_path, admin, agents, nam
     assert stored(admin) == {}
 
 
+def test_a_config_json_list_becomes_context_tool_and_external_agents(tmp_path, admin, agents):
+    entries = [
+        {
+            "name": "Coding Buddy",
+            "type": "local",
+            "systemPrompt": "Code.",
+            "tools": [],
+            "icon": "x",
+        },
+        {"id": "sums", "type": "local", "model": "llama3:8b", "tools": ["divide"]},
+        {"id": "partner", "type": "remote_a2a", "connectionId": "Partner-1"},
+    ]
+    write(tmp_path, {"config.json": json.dumps(entries)})
+    for _ in range(2):
+        assert agents("import", tmp_path).output.count("at version 1") == 3
+    buddy, partner, sums = stored(admin).values()
+    assert (buddy["slug"], buddy["type"], buddy["instructions"]) == (
+        "coding-buddy",
+        "context",
+        "Code.",
+    )
+    assert (sums["type"], sums["model"], sums["tools"]) == ("tool", "ollama:llama3:8b", ["divide"])
+    assert partner["remote"] == {"connection": "partner-1", "protocol": "chat"}
+
+
 def test_an_export_imports_as_the_same_agents(tmp_path, admin, agents):
     http = {"connection": "billing", "body": {"Text": "{{ message }}", "on": "no", "n": "1e3"}}
     admin.save("agent", type="api", http=http, approval={}, reports_to="faq")

@@ -24,3 +24,19 @@ def everything_stored(conn):
         table: "\n".join(row for (row,) in conn.execute(f'SELECT t::text FROM "{table}" t'))
         for (table,) in tables
     }
+
+
+def bytes_of(conn, thread):
+    """What a thread's checkpoints, transcript and runs hold, before compression."""
+    columns = {
+        "checkpoints": "checkpoint::text || metadata::text",
+        "checkpoint_blobs": "blob",
+        "checkpoint_writes": "blob",
+        "messages": "content",
+        "runs": "request::text || output::text",
+    }
+    sizes = (
+        f"(SELECT sum(octet_length({column})) FROM {table} WHERE thread_id::text = %(id)s)"
+        for table, column in columns.items()
+    )
+    return conn.execute(f"SELECT {' + '.join(sizes)}", {"id": thread}).fetchone()[0]

@@ -1,0 +1,51 @@
+"""A stored agent's system prompt for one turn: its instructions, knowledge and memories."""
+
+from collections.abc import Callable
+from typing import Any
+
+from interlock.nodes.knowledge import Knowledge
+from interlock.nodes.memory import Mind
+from interlock.nodes.memory_tools import memory_tools
+from interlock.nodes.scope import Node, current_scope
+from interlock.nodes.summary import summary
+from interlock.nodes.tools import Tool
+from interlock.state.specs import ContextAgent, Orchestrator, ToolAgent
+
+
+class Briefing:
+    """Made afresh for each model call, so that no checkpoint keeps what a user later erases."""
+
+    def __init__(self, slug: str, spec: ContextAgent | Orchestrator | ToolAgent) -> None:
+        self._slug = slug
+        self._spec = spec
+        self._knowledge = Knowledge("" if isinstance(spec, ToolAgent) else spec.knowledge)
+        self._mind = Mind(slug, spec.memory) if spec.memory else None
+        # What a reviewed answer saved for itself would be out before its review.
+        reviewed = spec.approval and not isinstance(spec, ToolAgent)
+        offered = self._mind and self._mind.spec.tools and not reviewed
+        self._tools = memory_tools(self._mind) if self._mind and offered else {}
+        self.has_tools = bool(self._tools)
+
+    def tools(self) -> dict[str, Tool]:
+        """The built-in model calls tools too badly to be given these, and a plan does nothing."""
+        scope = current_scope()
+        withheld = scope.run.target.planning or scope.chat(self._slug, self._spec.model).is_built_in
+        return {} if withheld else self._tools
+
+    def before(self, node_for: Callable[[str], Node]) -> Node:
+        async def step(state: Any) -> Any:
+            return await node_for(await self._prompt(state))(state)
+
+        return step
+
+    async def _prompt(self, state: Any) -> str:
+        spec, mind = self._spec, self._mind
+        chat = current_scope().chat(self._slug, spec.model)
+        parts = [spec.instructions or spec.description, await self._knowledge.for_turn(state, chat)]
+        if mind:
+            earlier = await summary(mind, chat)
+            parts.append(await mind.prompt(state, keys=bool(self.tools())))
+            parts.append(earlier and f"Earlier in this conversation: {earlier}")
+            if mind.spec.conversations:
+                await mind.listen(state)
+        return "\n\n".join(filter(None, parts))

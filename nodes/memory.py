@@ -1,0 +1,176 @@
+"""Long-term memory in a run: recalling before an answer, and the nodes for graphs in code."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import HumanMessage
+from langgraph.config import get_config
+
+from interlock.nodes.scope import Node, current_scope
+from interlock.state.errors import InvalidError
+from interlock.state.graph import last_request, messages_of
+from interlock.state.memory import (
+    MAX_TEXT,
+    Kind,
+    Memory,
+    MemoryScope,
+    MemorySpec,
+    Note,
+    Owner,
+    as_prompt,
+    key_of,
+)
+from interlock.state.plain import Input, clean_text
+from interlock.state.stores.memories import Query
+
+WORKSPACE_KEY = "__interlock_workspace"
+_SHORTEST_REMARK = 10
+_PROMPT_CHARACTERS = 6000
+
+
+def _workspace_id() -> str | None:
+    """Only the server can set a key that starts with "__", and a client must not choose this."""
+    workspace = get_config()["configurable"].get(WORKSPACE_KEY)
+    return None if workspace is None else str(workspace)
+
+
+@dataclass(frozen=True)
+class Mind:
+    """One agent's use of memory. Without a slug it is that of the graph being run."""
+
+    slug: str | None
+    spec: MemorySpec
+
+    @property
+    def agent(self) -> str:
+        return self.slug or current_scope().run.target.name
+
+    def owner(self, scope: MemoryScope) -> Owner:
+        """Outside a workspace, its scope is the user's. So is every scope of a draft."""
+        run = current_scope().run
+        name = {"agent": self.agent, "workspace": _workspace_id()}.get(scope)
+        if name is None or run.target.draft:
+            return Owner(run.caller.org, "user", run.caller.id)
+        return Owner(run.caller.org, scope, name)
+
+    @property
+    def owners(self) -> list[Owner]:
+        return list(dict.fromkeys(map(self.owner, self.spec.scopes)))
+
+    async def find(self, query: Query, limit: int) -> list[Memory]:
+        return await current_scope().clients.memories.find(self.owners, query, limit)
+
+    async def save(self, note: Note, scope: MemoryScope) -> Memory:
+        """What comes from a conversation, word for word or in summary, is deleted with it."""
+        run = current_scope().run
+        return await current_scope().clients.memories.save(
+            self.owner(scope),
+            note,
+            told_by=run.caller.id,
+            agent=self.agent,
+            keep_days=self.spec.keep_days,
+            thread_id=run.thread_id if note.kind == "conversation" else None,
+        )
+
+    async def relevant(self, state: Any) -> list[Memory]:
+        """What bears on the latest message, apart from what the conversation itself shows."""
+        said = (each.text for each in messages_of(state) if isinstance(each, HumanMessage))
+        shown = [summary_key(), *(_remark_key(_remark(text)) for text in said)]
+        query = Query(last_request(state), without=shown, loose=True)
+        return await self.find(query, self.spec.recall)
+
+    async def prompt(self, state: Any, *, keys: bool) -> str:
+        kept, room = [], _PROMPT_CHARACTERS
+        for memory in await self.relevant(state):
+            if (size := len(memory.text) + len(str(memory.data))) <= room:
+                kept.append(memory.model_dump())
+                room -= size
+        return as_prompt(kept, keys=keys)
+
+    async def listen(self, state: Any) -> None:
+        """Keep what the user has just said. It takes no model, so it works with the weakest.
+
+        It never goes to the agent's scope, which all of its users share.
+        """
+        messages = messages_of(state)
+        scope = next((each for each in self.spec.scopes if each != "agent"), None)
+        if scope and messages and isinstance(messages[-1], HumanMessage):
+            if len(text := _remark(messages[-1].text)) >= _SHORTEST_REMARK:
+                speaker = "The user" if scope == "user" else current_scope().run.caller.id
+                said = f'{speaker} said "{text}"'[:MAX_TEXT]
+                await self.save(Note(text=said, key=_remark_key(text), kind="conversation"), scope)
+
+
+def _remark(message: str) -> str:
+    """A message without its questions, which would be the best match for the next question."""
+    sentences = re.split(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n", message[:MAX_TEXT])
+    told = (each.strip() for each in sentences)
+    return clean_text(" ".join(each for each in told if each and each[-1] not in "?\uff1f"))
+
+
+def _remark_key(remark: str) -> str:
+    return "said-" + key_of(f"{current_scope().run.caller.id} {remark}")
+
+
+def summary_key() -> str:
+    return f"summary-{current_scope().run.thread_id}"
+
+
+def recall(
+    query: Callable[[Any], str | dict[str, Any]] | None = None,
+    *,
+    scope: MemoryScope = "user",
+    limit: int = 8,
+) -> Node:
+    """A node that puts what is relevant to the latest message in the state's `recalled`.
+
+    `query(state)` may give a text to search for instead, or a dict with any of `query`, `key`,
+    `kind` and `where`. `call_model` shows `recalled` to the model.
+    """
+    mind = Mind(None, MemorySpec.parse({"scopes": [scope], "recall": limit}))
+
+    async def step(state: Any) -> dict[str, Any]:
+        if query is None:
+            found = await mind.relevant(state)
+        else:
+            wanted = query(state)
+            search = Search.parse({"query": wanted} if isinstance(wanted, str) else wanted)
+            found = await mind.find(search.as_query(), limit)
+        return {"recalled": [memory.model_dump(mode="json") for memory in found]}
+
+    return step
+
+
+def remember(
+    note: Callable[[Any], str | dict[str, Any] | None] | None = None, *, scope: MemoryScope = "user"
+) -> Node:
+    """A node that remembers what the user's latest message states.
+
+    `note(state)` may give a fact to remember instead, None for nothing, or a dict with any of
+    `text`, `key`, `kind`, `importance` and `data`.
+    """
+    mind = Mind(None, MemorySpec.parse({"scopes": [scope]}))
+    if note is None and scope == "agent":
+        raise InvalidError("note", "is needed for the agent's scope, which all of its users share")
+
+    async def step(state: Any) -> dict[str, Any]:
+        if note is None:
+            await mind.listen({"messages": [HumanMessage(last_request(state))]})
+        elif given := note(state):
+            await mind.save(Note.parse({"text": given} if isinstance(given, str) else given), scope)
+        return {}
+
+    return step
+
+
+class Search(Input):
+    query: str = ""
+    key: str | None = None
+    kind: Kind | None = None
+    where: dict[str, Any] | None = None
+
+    def as_query(self) -> Query:
+        """A key names its memory, whatever the words."""
+        return Query("" if self.key else self.query, self.key or None, self.kind, self.where)

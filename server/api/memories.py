@@ -1,0 +1,98 @@
+"""What is remembered: a user sees and erases their own, and a builder an agent's."""
+
+from typing import Annotated, Any
+
+from litestar import Request, Router, delete, get, post
+from litestar.params import FromQuery, PathParameter
+
+from interlock.server.core import Core
+from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import InvalidError, NotFoundError
+from interlock.state.memory import Kind, Memory, Note, Owner
+from interlock.state.specs import check_slug
+from interlock.state.stores import audit, memories
+from interlock.state.stores.memories import Holder
+
+
+def _holder(caller: Caller, user: str | None, agent: str | None) -> Holder:
+    if agent is None:
+        if user not in {None, caller.id}:
+            caller.require_admin("reach another user's memories")
+        return Holder(caller.org, told_by=caller.id if user is None else user)
+    if user is not None:
+        raise InvalidError("user", "cannot be combined with `agent`")
+    caller.require_builder("reach an agent's memories")
+    return Holder(caller.org, owner=Owner(caller.org, "agent", check_slug(agent, "agent")))
+
+
+@get("/")
+async def list_memories(
+    caller: TheCaller,
+    core: TheCore,
+    q: FromQuery[str] = "",
+    kind: FromQuery[Kind | None] = None,
+    user: FromQuery[str | None] = None,
+    agent: FromQuery[str | None] = None,
+    after: Position = None,
+    limit: Limit = 100,
+) -> Page[Memory]:
+    """All that came from the user, in any scope, newest first. With `agent`, that agent's scope."""
+    holder = _holder(caller, user, agent)
+    found = await memories.listing(
+        core.db, holder, text=q, kind=kind, before=after, limit=limit + 1
+    )
+    return page(found, limit, lambda memory: memory.id)
+
+
+@post("/")
+async def add_memory(
+    data: Note, caller: TheCaller, core: TheCore, agent: FromQuery[str | None] = None
+) -> Memory:
+    """Remember something of the caller or, with `agent`, for all of that agent's users."""
+    owner = _holder(caller, None, agent).owner or Owner(caller.org, "user", caller.id)
+    return await core.clients.memories.save(owner, data, told_by=caller.id)
+
+
+async def _erase(core: Core, caller: Caller, holder: Holder, only: int | None) -> int:
+    async def erase(tx: Transaction) -> int:
+        if count := await memories.erase(tx, holder, only):
+            whose = f"agent {holder.owner.name}" if holder.owner else holder.told_by
+            await audit.record(tx, caller.org, caller.id, "memory.erased", whose, count=count)
+        return count
+
+    return await core.db.transact(erase)
+
+
+@delete("/")
+async def erase_memories(
+    request: Request[Any, Any, Any],
+    caller: TheCaller,
+    core: TheCore,
+    user: FromQuery[str | None] = None,
+    agent: FromQuery[str | None] = None,
+) -> None:
+    """Erase all that the same GET would list."""
+    for name in request.query_params.keys() - {"user", "agent"}:
+        raise InvalidError(name, "does not narrow this call, which erases all; erase by id instead")
+    await _erase(core, caller, _holder(caller, user, agent), None)
+
+
+@delete("/{memory_id:int}")
+async def erase_memory(
+    memory_id: Annotated[int, PathParameter(le=2**62)],
+    caller: TheCaller,
+    core: TheCore,
+    user: FromQuery[str | None] = None,
+    agent: FromQuery[str | None] = None,
+) -> None:
+    if not await _erase(core, caller, _holder(caller, user, agent), memory_id):
+        raise NotFoundError(f"There is no memory {memory_id}.")
+
+
+router = Router(
+    "/api/memories",
+    route_handlers=[list_memories, add_memory, erase_memories, erase_memory],
+    tags=["memories"],
+)

@@ -1,0 +1,42 @@
+"""What the database does for knowledge: it stems words, and keeps passages' embeddings."""
+
+from collections.abc import Mapping, Sequence
+
+from interlock.state.db.pool import Sql
+
+
+async def stems(sql: Sql, texts: Sequence[str]) -> list[dict[str, int]]:
+    """For each text, how often each of its stems comes."""
+    rows = await sql.all(
+        """SELECT (
+            SELECT json_object_agg(lexeme, cardinality(positions))
+            FROM unnest(to_tsvector('english', text))
+        ) AS counts FROM unnest(%(texts)s::text[]) WITH ORDINALITY AS given (text, n) ORDER BY n""",
+        texts=list(texts),
+    )
+    return [row["counts"] or {} for row in rows]
+
+
+async def vectors(
+    sql: Sql, org: str, embedder: str, digests: Sequence[bytes]
+) -> dict[bytes, bytes]:
+    rows = await sql.all(
+        """SELECT digest, embedding FROM passage_vectors
+        WHERE org = %(org)s AND embedder = %(embedder)s AND digest = ANY(%(digests)s)""",
+        org=org,
+        embedder=embedder,
+        digests=list(digests),
+    )
+    return {row["digest"]: row["embedding"] for row in rows}
+
+
+async def keep(sql: Sql, org: str, embedder: str, embeddings: Mapping[bytes, bytes]) -> None:
+    await sql.all(
+        """INSERT INTO passage_vectors (org, embedder, digest, embedding)
+        SELECT %(org)s, %(embedder)s, * FROM unnest(%(digests)s::bytea[], %(embeddings)s::bytea[])
+        ON CONFLICT DO NOTHING""",
+        org=org,
+        embedder=embedder,
+        digests=list(embeddings),
+        embeddings=list(embeddings.values()),
+    )
