@@ -1,16 +1,16 @@
 """Selecting an agent for a message: the cheapest way that is sure enough."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
-
-from interlock.nodes.clients.embeddings import Embedder, Vectors, unit
+from interlock.nodes.clients.embeddings import Embedder
 from interlock.nodes.clients.models import Chat
 from interlock.nodes.model import prompt
 from interlock.nodes.scope import current_scope
+from interlock.nodes.topics import Topics
 from interlock.state.errors import ModelError
 from interlock.state.graph import last_request
 from interlock.state.specs import ModelSpec, Skill
@@ -59,7 +59,8 @@ class Router:
         self._routing = routing
         self._guidance = guidance
         self._owners = [c.name for c in candidates for _ in c.topics()]
-        self._centroids: dict[int, Vectors] = {}
+        self._topics: dict[int, Topics] = {}
+        self._fitting = asyncio.Lock()
 
     async def select(
         self, state: Any, chat: Chat, embedder: Embedder, without: Collection[str] = ()
@@ -80,31 +81,39 @@ class Router:
                 return Selection(None, "semantic")
             ranked = self._by_words(message, names)
             return await self._ask(state, chat, [{"agent": n, "score": None} for n in ranked])
-        scores = await self._by_meaning(message, chat.org, embedder)
+        scores, cosines = await self._by_meaning(message, chat.org, embedder)
         ranked = sorted(names, key=scores.__getitem__, reverse=True)[:_SHORTLIST]
-        shortlist = [{"agent": name, "score": round(scores[name], 3)} for name in ranked]
-        best, second = (*(scores[name] for name in ranked), 0.0)[:2]
-        sure = best >= CONFIDENT and best - second >= MARGIN
+        shortlist = [
+            {"agent": name, "score": round(scores[name], 3), "similarity": round(cosines[name], 3)}
+            for name in ranked
+        ]
+        best, *others = (cosines[name] for name in ranked)
+        sure = best >= CONFIDENT and best - max(others, default=0) >= MARGIN
         # The built-in model chooses worse than embeddings that are unsure.
         if self._routing == "semantic" or (self._routing == "auto" and (sure or chat.is_built_in)):
-            return Selection(ranked[0] if best >= FLOOR else None, "semantic", shortlist)
+            fits = max([best, *others]) >= FLOOR
+            return Selection(ranked[0] if fits else None, "semantic", shortlist)
         return await self._ask(state, chat, shortlist)
 
-    async def _by_meaning(self, message: str, org: str, embedder: Embedder) -> dict[str, float]:
-        """Each candidate's best topic, by the centroid of that topic's texts."""
+    async def _by_meaning(
+        self, message: str, org: str, embedder: Embedder
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        """Each candidate's best score, and its best cosine, over its topics."""
         model = id(await embedder.model(org))
-        if model not in self._centroids:
-            topics = [topic for each in self.candidates.values() for topic in each.topics()]
-            vectors = await embedder.embed(org, [t for topic in topics for t in topic], keep=True)
-            starts = np.cumsum([0, *map(len, topics[:-1])])
-            self._centroids[model] = unit(np.add.reduceat(vectors, starts))
+        async with self._fitting:
+            if model not in self._topics:
+                topics = [topic for each in self.candidates.values() for topic in each.topics()]
+                texts = await embedder.embed(org, [t for topic in topics for t in topic], keep=True)
+                self._topics[model] = await asyncio.to_thread(Topics, texts, [*map(len, topics)])
         [query] = await embedder.embed(org, [message])
-        scores: dict[str, float] = {}
-        for name, score in zip(
-            self._owners, (self._centroids[model] @ query).tolist(), strict=True
-        ):
-            scores[name] = max(score, scores.get(name, -1))
-        return scores
+        scores, cosines = self._topics[model].fit_of(query)
+        return self._best(scores), self._best(cosines)
+
+    def _best(self, of_topics: list[float]) -> dict[str, float]:
+        best: dict[str, float] = {}
+        for name, value in zip(self._owners, of_topics, strict=True):
+            best[name] = max(value, best.get(name, value))
+        return best
 
     def _by_words(self, message: str, names: list[str]) -> list[str]:
         def words(text: str) -> set[str]:

@@ -1,0 +1,42 @@
+"""How well a message fits each of several topics, learned from a few texts on each."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from interlock.nodes.clients.embeddings import Vectors, unit
+
+# Chosen on CLINC150's training split.
+_SHARPNESS = 2
+_RIDGE = 0.1
+_CONTRAST = 1 / 3
+# Fitting takes time in the cube of the number of texts.
+_MOST_TEXTS = 3000
+
+
+class Topics:
+    """A topic's centroid says how near a message is. Kernel ridge regression over all the texts
+    adds what tells neighbouring topics apart, which a centroid averages away.
+    """
+
+    def __init__(self, texts: Vectors, sizes: Sequence[int]) -> None:
+        """`texts` has a row per text, topic after topic. Fitting blocks."""
+        self._centroids = unit(np.add.reduceat(texts, np.cumsum([0, *sizes[:-1]])))
+        self._fitted: tuple[Vectors, Vectors] | None = None
+        if len(texts) <= _MOST_TEXTS:
+            labels = np.repeat(np.eye(len(sizes), dtype=np.float32), sizes, axis=0)
+            gram = _kernel(texts @ texts.T)
+            gram[np.diag_indices_from(gram)] += _RIDGE
+            self._fitted = texts, np.linalg.solve(gram, labels).astype(np.float32)
+
+    def fit_of(self, message: Vectors) -> tuple[list[float], list[float]]:
+        """For each topic: a score to rank by, and the cosine to its centroid."""
+        cosines = scores = self._centroids @ message
+        if self._fitted:
+            texts, weights = self._fitted
+            scores = (1 - _CONTRAST) * cosines + _CONTRAST * (_kernel(texts @ message) @ weights)
+        return scores.tolist(), cosines.tolist()
+
+
+def _kernel(cosines: Vectors) -> Vectors:
+    return np.asarray(np.exp(_SHARPNESS * (cosines - 1)), dtype=np.float32)
