@@ -19,6 +19,7 @@ from interlock.graphs.context import context_agent
 from interlock.nodes.routing import Candidate, Router, Routing, Selection, log_selection
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.graph import SupervisorState, SupervisorTurn, last_request
+from interlock.state.tracing import span
 from interlock.state.plain import as_text, plain
 from interlock.state.specs import ModelSpec, Orchestrator, Skill, check_slug
 
@@ -109,7 +110,8 @@ def _delegate(member: Member, graph: Graph, after: str) -> Node:
         brief: dict[str, Any] = {"messages": state.get("messages", [])}
         if leads:
             brief["sticky_agents"] = state.get("sticky_agents", [])[1:]
-        result = await graph.ainvoke(brief, config)
+        with span(f"invoke_agent {member.name}", {"gen_ai.agent.name": member.name}):
+            result = await graph.ainvoke(brief, config)
         if isinstance(result, dict) and result.get("hand_back"):
             declined = state.get("declined") or []
             declined = declined if declined[:1] == [_turn(state)] else [_turn(state)]

@@ -8,6 +8,8 @@ from interlock.nodes.ask import ask
 from interlock.nodes.scope import current_scope
 from interlock.state.approvals import Approval
 from interlock.state.errors import NotSentError, OutcomeUnknownError
+from opentelemetry.trace import SpanKind
+from interlock.state.tracing import span
 from interlock.state.plain import plain
 from interlock.state.policy import Action, ApprovalPolicy
 from interlock.state.stores import effects
@@ -55,7 +57,8 @@ async def once(
                 raise SkippedError(verdict)
         await note(tries + 1)
         try:
-            result = plain(await call())
+            with span(f"call {action['name']}", {"interlock.effect": str(key)}, kind=SpanKind.CLIENT):
+                result = plain(await call())
             break
         except NotSentError:
             await note(tries)

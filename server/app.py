@@ -19,6 +19,7 @@ from interlock.server.api import (
     audit,
     catalogue,
     connections,
+    health,
     history,
     identity,
     jwks,
@@ -28,6 +29,8 @@ from interlock.server.api import (
     notifications,
 )
 from interlock.server.auth.middleware import PUBLIC, authenticate
+from interlock.server.auth.rate import Rate, limit_rate
+from interlock.server.observe import observe
 from interlock.server.core import Core
 from interlock.server.doors import a2a, langgraph, mcp, openai, tasks
 from interlock.server.problems import problem
@@ -38,14 +41,6 @@ from interlock.state.caller import Caller
 MAX_BODY_BYTES = 10_000_000
 # A browser's client needs these to name its run, to reconnect and to page.
 _EXPOSED = ["Content-Location", "Location", "ETag", "X-Pagination-Next"]
-
-
-@get("/ok", opt=PUBLIC, security=[{}])
-async def ok(core: TheCore) -> dict[str, bool]:
-    """Answers 200 while this server can take runs."""
-    check_open(core)
-    await core.db.ping()
-    return {"ok": True}
 
 
 def _cors(core: Core) -> CORSConfig | None:
@@ -68,7 +63,7 @@ def create_app(core: Core) -> Litestar:
     bearer = SecurityScheme(type="http", scheme="bearer", bearer_format="JWT")
     return Litestar(
         route_handlers=[
-            ok,
+            *health.handlers,
             agents.router,
             catalogue.router,
             memories.router,
@@ -89,8 +84,8 @@ def create_app(core: Core) -> Litestar:
             langgraph.router,
         ],
         dependencies={"core": Provide(the_core), "caller": Provide(the_caller)},
-        middleware=[partial(authenticate, core=core)],
         state=State({"core": core}),
+        middleware=[partial(observe, metrics=core.clients.metrics), partial(authenticate, core=core), partial(limit_rate, rate=Rate(core.settings.requests_per_second))],
         exception_handlers={Exception: problem},
         request_max_body_size=MAX_BODY_BYTES,
         cors_config=_cors(core),

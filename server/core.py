@@ -79,7 +79,7 @@ async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
 async def open_core(settings: Settings, project: Project, address: Address) -> AsyncIterator[Core]:
     keys, signals = secret_keys(settings), Signals()
     tokens, sso = Tokens(*keys), read_providers(settings.sso_file)
-    await migrate(address.direct_url, _store_index(project, None))
+    await migrate(address.direct_url, store_index(project, None))
     async with (
         open_database(address, settings.database_connections) as db,
         open_clients(settings, db, Vault(*keys), project.mcp_servers) as clients,
@@ -88,7 +88,7 @@ async def open_core(settings: Settings, project: Project, address: Address) -> A
         ttl = project.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
         ttl["omit_expired"] = True
         store = PostgresStore(
-            db.pool, index=_store_index(project, clients), ttl=cast("TTLConfig", ttl)
+            db.pool, index=store_index(project, clients), ttl=cast("TTLConfig", ttl)
         )
         compiler = Compiler(db, project.graphs, project.tools)
         checkpointer = Checkpointer(db, project.allowed_classes)
@@ -108,7 +108,7 @@ async def open_core(settings: Settings, project: Project, address: Address) -> A
         )
 
 
-def _store_index(project: Project, clients: Clients | None) -> PostgresIndexConfig | None:
+def store_index(project: Project, clients: Clients | None) -> PostgresIndexConfig | None:
     """`embed` is a function or an embeddings object in a file, or else a `provider:name`."""
     index = project.config.store.index
     if index is None:

@@ -14,6 +14,7 @@ from interlock.state.plain import dumps
 
 log = logging.getLogger(__name__)
 
+_SOON = {"Retry-After": "1"}
 _STATUSES: dict[type[Exception], int] = {
     errors.UnauthenticatedError: 401,
     errors.ForbiddenError: 403,
@@ -22,6 +23,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.CheckpointError: 409,
     errors.StaleError: 412,
     errors.InvalidError: 422,
+    errors.TooManyError: 429,
     errors.ModelError: 502,
     errors.UnavailableError: 503,
 }
@@ -66,7 +68,7 @@ def problem(request: Request[Any, Any, Any], error: Exception) -> Response[bytes
     }
     if isinstance(error, errors.InvalidError):
         body["errors"] = [{"field": field, "cause": cause} for field, cause in error.faults]
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: _SOON, 503: _SOON}.get(status)
     return Response(
         dumps(body), status_code=status, headers=headers, media_type="application/problem+json"
     )

@@ -55,6 +55,10 @@ class StaleError(InterlockError):
     """The caller's edit rests on a version that is no longer current."""
 
 
+class TooManyError(InterlockError):
+    """The caller has reached a limit on how much may wait, or on how fast they may ask."""
+
+
 class UnavailableError(InterlockError):
     """The database is out of reach or the server is stopping. Trying again is safe."""
 

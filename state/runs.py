@@ -67,6 +67,8 @@ class RunRequest(BaseModel, frozen=True):
     """What the task did to an artifact, if it ran no graph."""
     brief: str = ""
     """What the mode asks of every agent of the task, such as the plan to follow."""
+    trace: str | None = None
+    """The span that submitted it, as a W3C `traceparent`."""
     charged_to: UUID | None = None
     """The task that this one is a part of, and whose usage includes it."""
 

@@ -1,7 +1,7 @@
 """Settings, read once from `INTERLOCK_*` environment variables."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -28,6 +28,11 @@ class Settings(BaseSettings):
     concurrency: int = Field(default=1000, ge=1)
     takeover_seconds: float = Field(default=5, ge=1)
     drain_seconds: float = Field(default=25, ge=0)
+    requests_per_second: float = Field(default=2000, gt=0)
+    keep_events_days: float = Field(default=30, gt=0, le=36_500)
+    keep_checkpoints_days: float | None = Field(default=None, gt=0, le=36_500)
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "warning"
 
     @field_validator("allow_hosts", mode="before")
     @classmethod

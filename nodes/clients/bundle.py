@@ -11,6 +11,7 @@ from interlock.nodes.clients.memory import Memories
 from interlock.nodes.clients.outbound import Outbound
 from interlock.nodes.clients.providers import Providers
 from interlock.state.db.pool import Database
+from interlock.state.metrics import Metrics
 from interlock.state.secrets import Vault
 from interlock.state.settings import Settings
 from interlock.state.stores.signing_keys import SigningKeys
@@ -25,6 +26,7 @@ class Clients:
     embedder: Embedder
     memories: Memories
     mcp: McpSessions
+    metrics: Metrics
 
 
 @asynccontextmanager
@@ -33,17 +35,18 @@ async def open_clients(
 ) -> AsyncIterator[Clients]:
     outbound = Outbound(settings)
     providers = Providers(settings, db, vault, outbound)
-    mcp = McpSessions(commands, outbound)
+    mcp, metrics = McpSessions(commands, outbound), Metrics()
     embedder = Embedder(providers)
     try:
         yield Clients(
             vault,
             SigningKeys(settings, db, vault),
             outbound,
-            Models(providers, db),
+            Models(providers, db, metrics),
             embedder,
             Memories(db, embedder),
             mcp,
+            metrics,
         )
     finally:
         await mcp.close()

@@ -23,6 +23,9 @@ from interlock.nodes.clients.providers import OPENAI_URL, Endpoint, Providers, d
 from interlock.state.db.pool import Database
 from interlock.state.errors import InterlockError, ModelError
 from interlock.state.model_specs import ModelFacts, ModelSpec, Price
+from opentelemetry.trace import SpanKind
+from interlock.state.metrics import Metrics
+from interlock.state.tracing import span
 from interlock.state.plain import clean_text
 from interlock.state.stores import model_facts
 from interlock.state.stores.model_calls import ModelCall
@@ -52,10 +55,11 @@ class Meter:
 class Models:
     """What a process knows of its models: which are busy, and which have just failed."""
 
-    def __init__(self, providers: Providers, db: Database) -> None:
+    def __init__(self, providers: Providers, db: Database, metrics: Metrics) -> None:
         self.providers = providers
         self.default = default_model(providers.settings)
         self._db = db
+        self._metrics = metrics
         self._build = lru_cache(maxsize=256)(_build)
         self._imported = False
         self._in_flight: Counter[tuple[str, str]] = Counter()
@@ -96,7 +100,7 @@ class Models:
         usual = LOCAL_FACTS if name.startswith("local:") else ModelFacts()
         facts = (await model_facts.known(self._db, org, name)).get(name, usual)
         client = self._build(endpoint, spec.timeout_seconds, 2 if last else 0)
-        return Model(endpoint, client, spec, facts, meter)
+        return Model(endpoint, client, spec, facts, meter, self._metrics)
 
 
 def _build(endpoint: Endpoint, timeout: float, retries: int) -> BaseChatModel:
@@ -126,6 +130,7 @@ class Model:
     spec: ModelSpec
     facts: ModelFacts
     meter: Meter
+    metrics: Metrics
 
     @property
     def has_native_tools(self) -> bool:
@@ -162,17 +167,24 @@ class Model:
         prompt = count_tokens_approximately(messages) + _tokens_of(body.get("tools"))
         estimate = self._call(uuid.uuid4(), prompt, 0, estimated=True, seconds=0)
         await self.meter.admit(estimate)
-        started = time.monotonic()
-        try:
-            reply = await self.client.ainvoke(messages, config, stream=stream, extra_body=body)
-        except Exception as error:
-            await self.meter.release(estimate)
-            raise _explained(self.endpoint, error) from None
-        usage, seconds = reply.usage_metadata, time.monotonic() - started
-        if usage and usage["total_tokens"]:
-            counts, estimated = (usage["input_tokens"], usage["output_tokens"]), False
-        else:
-            counts, estimated = (prompt, count_tokens_approximately([reply])), True
+        label, started = self.endpoint.label, time.monotonic()
+        about = {"gen_ai.operation.name": "chat", "gen_ai.request.model": label}
+        with span(f"chat {label}", about, kind=SpanKind.CLIENT) as current:
+            try:
+                reply = await self.client.ainvoke(messages, config, stream=stream, extra_body=body)
+            except Exception as error:
+                self.metrics.model_calls.labels(label, "error").observe(time.monotonic() - started)
+                await self.meter.release(estimate)
+                raise _explained(self.endpoint, error) from None
+            usage, seconds = reply.usage_metadata, time.monotonic() - started
+            if usage and usage["total_tokens"]:
+                counts, estimated = (usage["input_tokens"], usage["output_tokens"]), False
+            else:
+                counts, estimated = (prompt, count_tokens_approximately([reply])), True
+            self.metrics.model_calls.labels(label, "success").observe(seconds)
+            for direction, count in zip(("input", "output"), counts, strict=True):
+                self.metrics.tokens.labels(label, direction).inc(max(count, 0))
+                current.set_attribute(f"gen_ai.usage.{direction}_tokens", count)
         await self.meter.record(self._call(estimate.id, *counts, estimated, seconds))
         return reply.model_copy(update={"content": clean_text(reply.text)})
 

@@ -14,6 +14,7 @@ import httpcore2
 import httpx2
 
 from interlock.state.errors import NotSentError
+from interlock.state.tracing import traceparent
 from interlock.state.settings import Settings
 
 LOOPBACK = ("127.0.0.0/8", "::1")
@@ -118,6 +119,16 @@ class Outbound:
         except ValueError:
             return None
 
+    async def knock(self, url: str, seconds: float) -> None:
+        """Connect as a call would, and send nothing."""
+        to = httpx2.URL(url)
+        port = to.port or {"http": 80, "https": 443}[to.scheme]
+        try:
+            stream = await _GuardedNetwork(self._allowed).connect_tcp(to.host, port, seconds)
+        except (httpcore2.ConnectError, httpcore2.ConnectTimeout) as error:
+            raise NotSentError(f"Cannot connect to {to.host}:{port}: {error}") from None
+        await stream.aclose()
+
     @cached_property
     def _guarded(self) -> httpx2.AsyncClient:
         return _client(self._allowed)
@@ -131,11 +142,16 @@ class Outbound:
             await getattr(self, name).aclose()
 
 
+async def _name_the_trace(request: httpx2.Request) -> None:
+    if parent := traceparent():
+        request.headers["traceparent"] = parent
+
+
 def _client(allowed: Sequence[str]) -> httpx2.AsyncClient:
     # Every user's calls share the client, so it must not keep one's cookies for the next.
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
     return httpx2.AsyncClient(
-        transport=_GuardedTransport(allowed), cookies=no_cookies, trust_env=False
+        transport=_GuardedTransport(allowed), cookies=no_cookies, trust_env=False, event_hooks={"request": [_name_the_trace]}
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from interlock.server.cli import agents, approvals, chat, processes
+from interlock.server.cli import agents, approvals, chat, processes, upkeep
 from interlock.server.cli.identity import token
 from interlock.server.cli.keys import keys
 from interlock.server.cli.login import login
@@ -28,6 +28,9 @@ class _Commands(click.Group):
         processes.serve,
         processes.worker,
         processes.migrate,
+        upkeep.backup,
+        upkeep.restore,
+        upkeep.doctor,
         token,
         login,
         keys,

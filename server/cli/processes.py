@@ -13,7 +13,7 @@ from interlock.server.cli.sockets import announced, listen, url_for_workers, url
 from interlock.state.caller import Caller
 from interlock.state.settings import load_settings
 
-_config = click.option(
+config_option = click.option(
     "--config", type=click.Path(path_type=Path), help="A langgraph.json whose graphs to serve."
 )
 
@@ -26,7 +26,7 @@ def _exit_on_sigterm() -> None:
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", default=8123, type=click.IntRange(0, 65535), show_default=True)
-@_config
+@config_option
 @click.option("--agents", type=click.Path(path_type=Path), help="Agent files to import into demo.")
 @click.option("--no-worker", is_flag=True, help="Leave the runs to `interlock worker`.")
 @click.option("--reload", is_flag=True, help="Restart when a graph or an agent file changes.")
@@ -45,6 +45,7 @@ def serve(
     from interlock.server.core import open_core, postgres
     from interlock.server.process import serving, until_signalled
     from interlock.server.registry import save_agents
+    from interlock.server.telemetry import telemetry
     from interlock.state.agent_files import read_agents
     from interlock.state.specs import dump_spec
 
@@ -65,7 +66,7 @@ def serve(
                     _greet(url, token, core.clients.models.default)
                     await until_signalled()
 
-    with postgres(settings) as address:
+    with telemetry(settings), postgres(settings) as address:
         return uvloop.run(run())
 
 
@@ -104,8 +105,10 @@ def _reloading(paths: list[Path | None]) -> None:
 
 
 @click.command()
-@_config
-def worker(config: Path | None) -> None:
+@config_option
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve metrics, with no token.")
+@click.option("--metrics-host", default="127.0.0.1", show_default=True)
+def worker(config: Path | None, metrics_port: int | None, metrics_host: str) -> None:
     """Only execute runs. Start any number, on any machine."""
     _exit_on_sigterm()
 
@@ -113,16 +116,19 @@ def worker(config: Path | None) -> None:
     from interlock.server.core import open_core, postgres
     from interlock.server.process import until_signalled
     from interlock.server.runs.worker import working
+    from interlock.server.telemetry import export_metrics, telemetry
 
     project = load_project(config)
     settings = load_settings()
 
     async def run() -> None:
         async with open_core(settings, project, address) as core, working(core):
+            if metrics_port:
+                export_metrics(core.clients.metrics, metrics_host, metrics_port)
             click.echo("Interlock is working on runs.")
             await until_signalled()
 
-    with postgres(settings) as address:
+    with telemetry(settings), postgres(settings) as address:
         uvloop.run(run())
 
 

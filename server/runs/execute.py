@@ -41,6 +41,7 @@ class Execution:
     ) -> None:
         self.run = run = claim.run
         self.control = RunControl()
+        self.result = "handed_over"
         self._core = core
         self._db = db = core.db.patient()
         self._claim = claim
@@ -176,6 +177,7 @@ class Execution:
             outcome = await self._outcome(run, error, cut_short=cut_short)
             events = self._log.closing_events() if outcome.status == "success" else []
             if await finish(self._core, run, outcome, events, self._claim.thread_status):
+                self.result = "paused" if outcome.paused else outcome.status
                 return
             recheck = True
 

@@ -33,11 +33,14 @@ class Submission:
 
 
 async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
+    async def queue_it(tx: Transaction) -> Run:
+        return await submit_within(core, tx, caller, submission, limited=True)
+
     try:
         if run := await _append(core, caller, submission):
             return run
         async with auditing_refusals(core, caller):
-            return await core.db.transact(lambda tx: submit_within(core, tx, caller, submission))
+            return await core.db.transact(queue_it)
     except (UniqueViolation, ConflictError):
         # Also reached when a commit went through and its reply was lost.
         run = await runs.find(core.db, submission.run_id)
@@ -61,7 +64,8 @@ async def _append(core: Core, caller: Caller, submission: Submission) -> Run | N
     )
 
 
-async def submit_within(core: Core, tx: Transaction, caller: Caller, submission: Submission) -> Run:
+async def submit_within(core: Core, tx: Transaction, caller: Caller, submission: Submission, *, limited: bool = False) -> Run:
+    """`limited` refuses a run on a thread whose queue is full, as a client can try again."""
     thread = await _lock_thread(core, tx, caller, submission)
     target, request = submission.target, submission.request
     if submission.answer is not None:
@@ -70,6 +74,8 @@ async def submit_within(core: Core, tx: Transaction, caller: Caller, submission:
         )
     if not thread.visible_to(caller):
         raise threads.unknown(thread.id)
+    if limited and thread.busy and request.strategy == "enqueue":
+        await runs.check_room(tx, thread.id)
     await _make_way(tx, caller, thread, request)
     await record_steering(tx, caller, thread.id, submission.run_id, request)
     task_id = submission.run_id

@@ -3,6 +3,11 @@
 import asyncio
 import contextlib
 import logging
+import time
+from opentelemetry.trace import StatusCode
+from interlock.state.tracing import span
+from interlock.server.telemetry import CURRENT_RUN
+from interlock.server.runs.retention import enforce_retention
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
@@ -35,7 +40,7 @@ async def working(core: Core) -> AsyncIterator["Worker"]:
     try:
         async with background(worker.journal.run()), background(worker.tend()):
             try:
-                async with background(sweep_threads(core)), background(sweep_store(core)):
+                async with background(enforce_retention(core)), background(sweep_threads(core)), background(sweep_store(core)):
                     claiming = asyncio.create_task(worker.claim())
                     try:
                         yield worker
@@ -102,11 +107,23 @@ class Worker:
         return len(jobs)
 
     async def _execute(self, execution: Execution) -> None:
-        try:
-            await execution.execute()
-        except Exception as error:
-            log.exception("Cannot end run %s", execution.run.id)
-            await give_up(self._core, execution.run, error)
+        run, metrics, started = execution.run, self._core.clients.metrics, time.monotonic()
+        CURRENT_RUN.set(run)
+        if run.attempt == 1:
+            metrics.queue_waits.observe((run.updated_at - run.created_at).total_seconds())
+        ids = {"run.id": run.id, "task.id": run.task_id, "thread.id": run.thread_id}
+        about = {f"interlock.{name}": str(value) for name, value in ids.items()}
+        with span(f"run {run.target.name}", about, parent=run.request.trace) as current:
+            try:
+                await execution.execute()
+            except Exception as error:
+                log.exception("Cannot end run %s", run.id)
+                await give_up(self._core, run, error)
+                execution.result = "error"
+            if execution.result == "error":
+                current.set_status(StatusCode.ERROR)
+            metrics.runs.labels(execution.result).observe(time.monotonic() - started)
+            log.info("The run of %s ended as %s.", run.target.name, execution.result)
 
     def _start(
         self, job: int, execution: Execution | None, work: Coroutine[Any, Any, None]

@@ -2,7 +2,7 @@
 
 import asyncio
 import importlib.util
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -20,8 +20,11 @@ _OLDEST_POSTGRES = 15
 _QUEUE = "procrastinate/"
 
 
-async def migrate(url: str, index: PostgresIndexConfig | None = None) -> list[str]:
-    """Apply what is missing and return its names. Any number of processes may call at once."""
+async def migrate(url: str, index: PostgresIndexConfig | None = None, only: Collection[str] | None = None) -> list[str]:
+    """Apply what is missing and return its names. Any number of processes may call at once.
+
+    With `only`, the schema is brought to where it was when those had been applied.
+    """
     try:
         async with _alone(url) as conn:
             await conn.execute(
@@ -31,7 +34,7 @@ async def migrate(url: str, index: PostgresIndexConfig | None = None) -> list[st
             cursor = await conn.execute("SELECT name FROM interlock_migrations")
             done = {row["name"] async for row in cursor}
             await _set_up_store(AsyncPostgresStore(conn, index=index))  # ours refer to it
-            applied = await _apply_files(conn, done)
+            applied = await _apply_files(conn, done, only)
             await AsyncPostgresSaver(conn).setup()
             return applied
     except psycopg.Error as error:
@@ -48,7 +51,7 @@ async def _set_up_store(store: AsyncPostgresStore) -> None:
 
 @asynccontextmanager
 async def _alone(url: str) -> AsyncIterator[Connection]:
-    async with await _reach(url) as conn:
+    async with await reach(url) as conn:
         if conn.info.server_version < _OLDEST_POSTGRES * 10_000:
             raise SetupError(f"Interlock needs Postgres {_OLDEST_POSTGRES} or later.")
         await _check_direct(conn, url)
@@ -77,7 +80,7 @@ async def _check_direct(conn: Connection, url: str) -> None:
     await conn.execute("UNLISTEN interlock_probe")
 
 
-async def _reach(url: str) -> Connection:
+async def reach(url: str) -> Connection:
     for waited in range(240, -1, -1):
         try:
             return await connect(url)
@@ -99,13 +102,15 @@ def _queue_sql() -> Path:
     return Path(spec.origin).parent / "sql"
 
 
-async def _apply_files(conn: Connection, done: set[str]) -> list[str]:
+async def _apply_files(conn: Connection, done: set[str], only: Collection[str] | None) -> list[str]:
     queue = {_QUEUE + path.name: path for path in sorted(_queue_sql().glob("migrations/*.sql"))}
     ours = {path.name: path for path in sorted(Path(migrations.__file__).parent.glob("*.sql"))}
-    if unknown := sorted(done - queue.keys() - ours.keys()):
+    if unknown := sorted({*done, *(only or ())} - queue.keys() - ours.keys()):
         raise SetupError(
             f"A newer Interlock has migrated this database ({unknown[-1]}). Upgrade this one."
         )
+    if only is not None:
+        ours = {name: path for name, path in ours.items() if name in only}
     if not done:
         # A new database takes the queue's finished schema in place of its history.
         await _apply(conn, _queue_sql() / "schema.sql", list(queue))

@@ -135,6 +135,11 @@ async def summaries(sql: Sql, org: str, *, after: str, limit: int) -> list[Conne
     return [ConnectionSummary(**row) for row in rows]
 
 
+async def of_every_org(sql: Sql) -> list[tuple[str, str, Kind]]:
+    rows = await sql.all("SELECT org, name, kind FROM connections ORDER BY org, name")
+    return [(row["org"], row["name"], row["kind"]) for row in rows]
+
+
 async def unseal(
     sql: Sql,
     vault: Vault,

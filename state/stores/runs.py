@@ -11,13 +11,18 @@ from interlock.state.caller import Caller
 from interlock.state.db.journal import Fence
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
-from interlock.state.errors import NotFoundError
+from interlock.state.errors import NotFoundError, TooManyError
 from interlock.state.runs import CancelAction, Event, Run, RunRequest, RunStatus, Target
 from interlock.state.stores import queue
+from interlock.state.tracing import traceparent
 from interlock.state.stores.threads import Interrupts, ThreadStatus
 
 # A stateless run's thread outlives it for a moment, so that its client can reconnect.
 _STATELESS_GRACE = "5 minutes"
+MAX_QUEUED = 100
+_FULL = f"""EXISTS (SELECT FROM runs
+    WHERE thread_id = %(thread_id)s AND status IN ('pending', 'running') OFFSET {MAX_QUEUED - 1})"""
+
 _INSERT = f"""WITH thread AS (
     UPDATE threads SET target = %(target)s, task_id = %(task_id)s, updated_at = now(),
         metadata = metadata || jsonb_build_object(
@@ -82,13 +87,23 @@ async def append(
     sql: Sql, run_id: UUID, thread_id: UUID, caller: Caller, target: Target, request: RunRequest
 ) -> Run | None:
     """Queue a new task in one statement. None unless the thread is theirs and waits on nobody."""
-    condition = (
-        "AND (org, owner, interrupts) IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{}')"
-    )
+    condition = f"""AND (org, owner, interrupts)
+        IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}') AND NOT {_FULL}"""
     statement = _INSERT.format(condition=condition, job=queue.DEFER_RUN)
     params = _inserted(run_id, thread_id, caller, target, request)
     row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)
     return Run.of(row) if row else None
+
+
+async def check_room(tx: Transaction, thread_id: UUID) -> None:
+    if await tx.one(f"SELECT 1 WHERE {_FULL}", thread_id=thread_id):
+        raise TooManyError(f"The thread has {MAX_QUEUED} runs in its queue. Wait, or cancel some.")
+
+
+def _trace_of(request: RunRequest) -> dict[str, str]:
+    """A resumed run stays in the trace of its task."""
+    parent = request.trace or traceparent()
+    return {"trace": parent} if parent else {}
 
 
 def _inserted(
@@ -102,7 +117,7 @@ def _inserted(
         "target": Jsonb(target),
         "name": target.name,
         "assistant": target.assistant_id,
-        "request": Json(request.model_dump(exclude_defaults=True)),
+        "request": Json(request.model_dump(exclude_defaults=True) | _trace_of(request)),
         "queue": queue.for_target(target),
     }
 
@@ -110,7 +125,7 @@ def _inserted(
 async def enqueue(tx: Transaction, run: Run) -> None:
     """Give a delayed run its job. The caller holds the thread's lock."""
     await tx.all(
-        f"""UPDATE runs SET job_id = {queue.DEFER_RUN}
+        f"""UPDATE runs SET job_id = {queue.DEFER_RUN}, updated_at = now()
         WHERE id = %(id)s AND status = 'pending' AND job_id IS NULL""",
         id=run.id,
         thread_id=run.thread_id,

@@ -13,6 +13,7 @@ from websockets.sync.client import connect
 
 PUBLIC = {
     "GET /ok",
+    "GET /live",
     "GET /.well-known/jwks.json",
     "GET /auth/providers",
     "GET /auth/login/{provider}",

@@ -58,7 +58,7 @@ class CheckpointRef(Strict):
 
 class Config(Strict):
     tags: list[str] | None = None
-    recursion_limit: int | None = Field(default=None, ge=1)
+    recursion_limit: int | None = Field(default=None, ge=1, le=100_000)
     max_concurrency: int | None = Field(default=None, ge=1)
     run_name: str | None = None
     metadata: dict[str, Any] | None = None

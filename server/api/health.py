@@ -1,0 +1,37 @@
+"""Liveness, readiness and metrics."""
+
+from litestar import Response, get
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+
+from interlock.server.auth.middleware import PUBLIC
+from interlock.server.runs.follow import check_open
+from interlock.server.web import TheCaller, TheCore
+from interlock.state.stores import backlog
+
+
+@get("/live", opt=PUBLIC, security=[{}], tags=["health"])
+async def live() -> dict[str, bool]:
+    """Answers 200 while the process runs, with or without its database."""
+    return {"ok": True}
+
+
+@get("/ok", opt=PUBLIC, security=[{}], tags=["health"])
+async def ok(core: TheCore) -> dict[str, bool]:
+    """Answers 200 while this server can take runs."""
+    check_open(core)
+    await core.db.ping()
+    return {"ok": True}
+
+
+@get("/metrics", media_type="text/plain", tags=["health"])
+async def metrics(caller: TheCaller, core: TheCore) -> Response[bytes]:
+    """This process's counters and the whole database's backlog, for Prometheus."""
+    caller.require_admin("read metrics")
+    now = CollectorRegistry()
+    for name, value in (await backlog.measure(core.db)).items():
+        Gauge(f"interlock_{name}", backlog.GAUGES[name], registry=now).set(value)
+    text = generate_latest(core.clients.metrics.registry) + generate_latest(now)
+    return Response(text, media_type=CONTENT_TYPE_LATEST.partition("; charset")[0])
+
+
+handlers = [live, ok, metrics]

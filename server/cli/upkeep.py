@@ -1,0 +1,65 @@
+"""`interlock backup`, `restore` and `doctor`."""
+
+import sys
+from pathlib import Path
+
+import click
+import uvloop
+
+from interlock.server.cli.processes import config_option
+from interlock.state.secrets import Vault, secret_keys
+from interlock.state.settings import load_settings
+
+_file = click.argument("file", type=click.Path(path_type=Path, dir_okay=False))
+
+
+@click.command()
+@_file
+def backup(file: Path) -> None:
+    """Write the whole database to a new FILE. Servers may go on running."""
+    from interlock.server.core import postgres
+    from interlock.state.db.backup import back_up
+
+    settings = load_settings()
+    with postgres(settings) as address:
+        uvloop.run(back_up(address.direct_url, Vault(*secret_keys(settings)), file))
+    key = "INTERLOCK_SECRET_KEY" if settings.secret_key else settings.data_dir / "secret_key"
+    click.echo(f"Wrote {file}. Restoring it needs the key in {key}, so keep that too.")
+
+
+@click.command()
+@_file
+@config_option
+def restore(file: Path, config: Path | None) -> None:
+    """Load a backup into an empty database, embedded or outside."""
+    from interlock.graphs.project import load_project
+    from interlock.server.core import postgres, store_index
+    from interlock.state.db import backup as backups
+
+    index, settings = store_index(load_project(config), None), load_settings()
+    with postgres(settings) as address:
+        uvloop.run(backups.restore(address.direct_url, Vault(*secret_keys(settings)), file, index))
+    click.echo(f"Restored {file}.")
+
+
+@click.command()
+@config_option
+def doctor(config: Path | None) -> None:
+    """Check the database, the models and every connection."""
+    from interlock.graphs.project import load_project
+    from interlock.server.cli.client import printable
+    from interlock.server.core import open_core, postgres
+    from interlock.server.doctor import examine
+
+    project, settings = load_project(config), load_settings()
+
+    async def run() -> bool:
+        healthy = True
+        async with open_core(settings, project, address) as core:
+            async for passed, subject, finding in examine(core):
+                click.echo(printable(f"{'ok  ' if passed else 'FAIL'} {subject}: {finding}"))
+                healthy &= passed
+        return healthy
+
+    with postgres(settings) as address:
+        sys.exit(0 if uvloop.run(run()) else 1)

@@ -1,0 +1,152 @@
+"""Backups: a zip of every table in COPY's text format, taken in one snapshot.
+
+Not pg_dump: the embedded one cannot speak TLS, and its output does not load into an older Postgres.
+"""
+
+import base64
+import graphlib
+import os
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import orjson
+import psycopg
+from langgraph.store.postgres.base import PostgresIndexConfig
+from psycopg import sql
+
+from interlock.state.db.migrate import migrate, reach
+from interlock.state.db.pool import Connection
+from interlock.state.errors import SetupError
+from interlock.state.secrets import Vault
+
+FORMAT = 1
+_MANIFEST = "manifest.json"
+_PROOF = "the backup's secrets"
+# Each library keeps its own list of the migrations that it has applied.
+_TABLES = """SELECT relname AS name, ARRAY(
+        SELECT attname::text FROM pg_attribute
+        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+        ORDER BY attnum
+    ) AS columns, ARRAY(
+        SELECT relname::text FROM pg_constraint JOIN pg_class p ON p.oid = confrelid
+        WHERE conrelid = c.oid AND confrelid <> c.oid
+    ) AS parents
+    FROM pg_class c WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r'
+        AND relname NOT LIKE '%migrations'"""
+_SEQUENCES = """SELECT sequencename AS name, last_value FROM pg_sequences
+    WHERE schemaname = current_schema() AND last_value IS NOT NULL"""
+
+
+async def _rows(conn: Connection, query: Any) -> list[dict[str, Any]]:
+    return await (await conn.execute(query)).fetchall()
+
+
+def _copy(table: str, columns: list[str], direction: str) -> sql.Composed:
+    names = sql.SQL(", ").join(map(sql.Identifier, columns))
+    return sql.SQL("COPY {} ({}) {}").format(sql.Identifier(table), names, sql.SQL(direction))
+
+
+async def _is_ours(conn: Connection) -> bool:
+    return bool(await _rows(conn, "SELECT 1 WHERE to_regclass('interlock_migrations') IS NOT NULL") )
+
+
+async def back_up(url: str, vault: Vault, path: Path) -> None:
+    """The file appears only when it is whole, and only its owner can read it."""
+    try:
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as draft:
+            with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+                await _write(url, vault, archive)
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, path)
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
+    except psycopg.Error as error:
+        raise SetupError(f"Cannot read the database: {error}") from None
+
+
+async def _write(url: str, vault: Vault, archive: zipfile.ZipFile) -> None:
+    async with await reach(url) as conn:
+        await conn.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        if not await _is_ours(conn):
+            raise SetupError("This database holds nothing of Interlock's, so there is no backup.")
+        tables = {row["name"]: row["columns"] for row in await _rows(conn, _TABLES)}
+        for table, columns in tables.items():
+            with archive.open(f"tables/{table}.tsv", "w", force_zip64=True) as entry:
+                async with conn.cursor().copy(_copy(table, columns, "TO STDOUT")) as copy:
+                    async for data in copy:
+                        entry.write(data)
+        applied = await _rows(conn, "SELECT name FROM interlock_migrations ORDER BY name")
+        manifest = {
+            "format": FORMAT,
+            "migrations": [row["name"] for row in applied],
+            "tables": tables,
+            "sequences": {row["name"]: row["last_value"] for row in await _rows(conn, _SEQUENCES)},
+            "key_proof": base64.b64encode(vault.seal(b"", _PROOF)).decode(),
+        }
+        archive.writestr(_MANIFEST, orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
+
+
+async def restore(url: str, vault: Vault, path: Path, index: PostgresIndexConfig | None) -> None:
+    """Load the rows into the schema that they were saved from, all or none; then migrate."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            manifest = orjson.loads(archive.read(_MANIFEST))
+            if manifest["format"] != FORMAT:
+                raise SetupError(f"A newer Interlock wrote {path}. Upgrade this one.")
+            _check_key(vault, manifest["key_proof"])
+            async with await reach(url) as conn:
+                await _check_empty(conn)
+                await migrate(url, index, only=manifest["migrations"])
+                async with conn.transaction():
+                    await _load(conn, archive, manifest)
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
+        raise SetupError(f"{path} is not a whole backup of Interlock's: {error}") from None
+    except psycopg.Error as error:
+        raise SetupError(f"Cannot restore {path}, so nothing was: {error}") from None
+    await migrate(url, index)
+
+
+def _check_key(vault: Vault, proof: str) -> None:
+    try:
+        vault.open(base64.b64decode(proof), _PROOF)
+    except SetupError:
+        raise SetupError(
+            "The backup was made under another secret key. Set INTERLOCK_SECRET_KEY to that key; "
+            "an embedded set-up keeps it in the file secret_key in its data folder."
+        ) from None
+
+
+async def _check_empty(conn: Connection) -> None:
+    for table in await _rows(conn, _TABLES):
+        if await _rows(conn, sql.SQL("SELECT 1 FROM {} LIMIT 1").format(sql.Identifier(table["name"]))):
+            raise SetupError(
+                f"The database is not empty (see its table {table['name']}). Restore into a new "
+                "one, or into a new INTERLOCK_DATA_DIR."
+            )
+
+
+async def _load(conn: Connection, archive: zipfile.ZipFile, manifest: dict[str, Any]) -> None:
+    parents = {row["name"]: row["parents"] for row in await _rows(conn, _TABLES)}
+    for table in manifest["tables"].keys() - parents.keys():
+        if archive.getinfo(f"tables/{table}.tsv").file_size:
+            raise SetupError(
+                f"The backup has a table {table}, which this database lacks. Pass the --config "
+                "that the server ran with, and use a Postgres that has pgvector."
+            )
+    for table in graphlib.TopologicalSorter(parents).static_order():
+        if columns := manifest["tables"].get(table):
+            triggers = sql.SQL("ALTER TABLE {} {} TRIGGER USER")
+            await conn.execute(triggers.format(sql.Identifier(table), sql.SQL("DISABLE")))
+            with archive.open(f"tables/{table}.tsv") as entry:
+                async with conn.cursor().copy(_copy(table, columns, "FROM STDIN")) as copy:
+                    while data := entry.read(1 << 20):
+                        await copy.write(data)
+            await conn.execute(triggers.format(sql.Identifier(table), sql.SQL("ENABLE")))
+    for name, value in manifest["sequences"].items():
+        await conn.execute("SELECT setval(to_regclass(quote_ident(%s)), %s)", [name, value])

@@ -1,0 +1,25 @@
+"""How much waits, across the whole database."""
+
+from interlock.state.db.pool import Sql
+
+GAUGES = {
+    "queue_depth": "Runs that wait for a worker or for their thread",
+    "queue_age_seconds": "How long the oldest of them has waited",
+    "runs_executing": "Runs that a worker has",
+    "workers": "Workers with a heartbeat",
+    "approvals_waiting": "Approvals that wait for a person",
+}
+
+
+async def measure(sql: Sql) -> dict[str, float]:
+    [row] = await sql.all(
+        """SELECT count(*) FILTER (WHERE status = 'pending') AS queue_depth,
+            coalesce(extract(
+                epoch FROM now() - min(updated_at) FILTER (WHERE status = 'pending')
+            ), 0) AS queue_age_seconds,
+            count(*) FILTER (WHERE status = 'running') AS runs_executing,
+            (SELECT count(*) FROM procrastinate_workers) AS workers,
+            (SELECT count(*) FROM approvals WHERE status = 'pending') AS approvals_waiting
+        FROM runs WHERE status IN ('pending', 'running') AND job_id IS NOT NULL"""
+    )
+    return {name: float(row[name]) for name in GAUGES}

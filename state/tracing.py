@@ -1,0 +1,44 @@
+"""OpenTelemetry spans. They hold names, ids and counts, and never what anyone said."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from langgraph.errors import GraphBubbleUp
+from opentelemetry import trace
+from opentelemetry.trace import Span, SpanKind, StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+
+@contextmanager
+def span(
+    name: str,
+    attributes: Mapping[str, Any],
+    *,
+    kind: SpanKind = SpanKind.INTERNAL,
+    parent: str | None = None,
+) -> Iterator[Span]:
+    """`parent` is a W3C `traceparent`. An error is recorded by its type alone."""
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+        yield trace.INVALID_SPAN
+        return
+    context = TraceContextTextMapPropagator().extract({"traceparent": parent}) if parent else None
+    with trace.get_tracer("interlock").start_as_current_span(
+        name, context, kind, attributes, record_exception=False, set_status_on_exception=False
+    ) as current:
+        try:
+            yield current
+        except Exception as error:
+            # A pause or a drain is no failure.
+            if not isinstance(error, GraphBubbleUp):
+                current.set_status(StatusCode.ERROR, type(error).__name__)
+            raise
+
+
+def traceparent() -> str | None:
+    """The current span, for work that goes on in another process."""
+    if not trace.get_current_span().is_recording():
+        return None
+    carrier: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(carrier)
+    return carrier.get("traceparent")

@@ -1,0 +1,85 @@
+"""Limits and retention."""
+
+import time
+from pathlib import Path
+
+import pytest
+from support.api import Org, ok
+from support.database import database_of
+from support.waiting import eventually
+
+from interlock.server.testing import Server
+
+CONFIG = Path(__file__).parents[1] / "project" / "langgraph.json"
+
+
+@pytest.fixture(scope="module")
+def strict(tmp_path_factory, model_env):
+    a_second = str(1 / 86_400)
+    env = model_env | {
+        "INTERLOCK_REQUESTS_PER_SECOND": "4",
+        "INTERLOCK_KEEP_EVENTS_DAYS": a_second,
+        "INTERLOCK_KEEP_CHECKPOINTS_DAYS": a_second,
+    }
+    with Server(tmp_path_factory.mktemp("strict"), ["--config", str(CONFIG)], env) as server:
+        yield server
+
+
+def test_a_user_who_asks_too_fast_is_slowed_and_no_other(strict):
+    org = Org(strict)
+    hasty = org.user("hasty")
+    refusal = eventually(lambda: (reply := hasty.get("/api/me")).status_code == 429 and reply)
+    assert ("4 requests a second" in refusal.text, refusal.headers["Retry-After"]) == (True, "1")
+    assert org.admin.get("/api/me").status_code == 200
+    time.sleep(1)
+    assert hasty.get("/api/me").status_code == 200
+
+
+def test_old_events_and_checkpoints_go_and_a_paused_threads_stay(strict, service):
+    admin = Org(strict).admin
+    admin.connect("crm", service.url)
+    admin.save("sender", type="api", http={"connection": "crm"}, approval={"when": "message == 'hold'"})
+    paused, ended = admin.say("sender", "hold"), admin.say("sender", "go")
+
+    with database_of(strict) as conn:
+
+        def kept(task):
+            return conn.execute(
+                """SELECT (SELECT count(*) FROM events WHERE run_id = %(task_id)s::uuid),
+                    (SELECT count(*) FROM checkpoints WHERE thread_id = %(conversation_id)s::text)""",
+                {name: task[name] for name in ("task_id", "conversation_id")},
+            ).fetchone()
+
+        eventually(lambda: kept(ended) == (0, 1))
+        assert min(kept(paused)) > 1
+    assert admin.task("sender", ended)["content"] == ended["content"]
+    admin.say("sender", "again", conversation_id=ended["conversation_id"])
+    assert len(admin.sdk.threads.get(ended["conversation_id"])["values"]["messages"]) == 4
+    ok(admin.decide(paused["approvals"][0]))
+    assert admin.outcome("sender", paused)["status"] == "completed"
+
+
+def test_a_threads_queue_is_bounded(admin):
+    thread = admin.sdk.threads.create()["thread_id"]
+    body = {"assistant_id": "echo", "input": {}, "after_seconds": 600}
+    statuses = [admin.post(f"/threads/{thread}/runs", json=body).status_code for _ in range(101)]
+    assert statuses == [200] * 100 + [429]
+    at_once = admin.post(f"/threads/{thread}/runs", json=body | {"after_seconds": None})
+    assert "100 runs in its queue" in at_once.json()["detail"]
+    admin.sdk.threads.delete(thread)
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ('"input": {"text": "' + "x" * 10_000_000 + '"}', 413),
+        ('"input": ' + '{"a":' * 200 + "1" + "}" * 200, 422),
+        ('"input": ' + "[" * 100_000, 422),
+        ('"config": {"recursion_limit": 100001}', 422),
+    ],
+    ids=["size", "nesting", "endless nesting", "steps"],
+)
+def test_a_body_past_a_limit_is_refused(admin, body, status):
+    body = '{"assistant_id": "echo", ' + body + "}"
+    response = admin.post("/runs/wait", content=body, headers={"Content-Type": "application/json"})
+    assert response.status_code == status

@@ -1,0 +1,63 @@
+"""`interlock backup`, `restore` and `doctor`."""
+
+from pathlib import Path
+
+import pytest
+from support.api import Org, cli, ok
+from support.cluster import Postgres, free_port
+from support.database import database_of, everything_stored
+
+from interlock.server.testing import Server
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, model_env):
+    with Server(tmp_path_factory.mktemp("upkeep"), env=model_env) as server:
+        yield server
+
+
+def test_a_paused_task_moves_from_the_embedded_database_to_an_outside_one(server, org, service, tmp_path):
+    org.admin.connect("crm", service.url, headers={"X-Key": "the-secret-key"})
+    org.admin.save("sender", type="api", http={"connection": "crm"}, approval={})
+    task = org.admin.say("sender", "Tab\tand \\N and ü")
+    file = tmp_path / "interlock.backup"
+    assert cli(server.env, "backup", file).returncode == 0
+    assert "File exists" in cli(server.env, "backup", file).stderr
+    with database_of(server) as conn:
+        before = everything_stored(conn)
+    key = (Path(server.env["INTERLOCK_DATA_DIR"]) / "secret_key").read_text()
+
+    with Postgres(tmp_path / "outside") as postgres:
+        env = {"INTERLOCK_DATABASE_URL": postgres.url, "INTERLOCK_ALLOW_HOSTS": "127.0.0.1"}
+        moved = Server(tmp_path / "unused", env=env | {"INTERLOCK_SECRET_KEY": key})
+        wrong_key = moved.env | {"INTERLOCK_SECRET_KEY": "k" * 32}
+        assert "another secret key" in cli(wrong_key, "restore", file).stderr
+        (cut := tmp_path / "cut").write_bytes(file.read_bytes()[:-100])
+        assert "not a whole backup" in cli(moved.env, "restore", cut).stderr
+        restored = cli(moved.env, "restore", file)
+        assert restored.returncode == 0, restored.stderr
+        with postgres.connect() as conn:
+            after = everything_stored(conn)
+        assert {name for name in before if before[name] != after[name]} <= {"interlock_migrations", "procrastinate_workers"}
+        assert "not empty" in cli(moved.env, "restore", file).stderr
+
+        with moved:
+            admin = Org(moved, org.name).admin
+            ok(admin.decide(task["approvals"][0]))
+            assert admin.outcome("sender", task)["status"] == "completed"
+    assert [call.headers["X-Key"] for call in service.calls] == ["the-secret-key"]
+    ok(org.admin.delete("/api/connections/crm"))
+
+
+def test_the_doctor_names_what_is_broken_and_calls_nothing(server, admin, model, service):
+    admin.connect("up", service.url)
+    admin.connect("down", f"http://127.0.0.1:{free_port()}")
+    admin.connect("tools", f"http://127.0.0.1:{free_port()}", kind="mcp")
+    model.say("OK.")
+    done = cli(server.env, "doctor")
+    lines = done.stdout.splitlines()
+    failed = [line.split()[2] for line in lines if line.startswith("FAIL")]
+    assert (done.returncode, failed) == (1, [f"{admin.org}/down:", f"{admin.org}/tools:"]), done
+    assert "ok   model openai:scripted: it answers" in lines
+    assert f"ok   connection {admin.org}/up: it accepts connections" in lines
+    assert service.calls == []
