@@ -4,15 +4,16 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 from uuid import UUID
 
+from opentelemetry.trace import SpanKind
+
 from interlock.nodes.ask import ask
 from interlock.nodes.scope import current_scope
 from interlock.state.approvals import Approval
 from interlock.state.errors import NotSentError, OutcomeUnknownError
-from opentelemetry.trace import SpanKind
-from interlock.state.tracing import span
 from interlock.state.plain import plain
 from interlock.state.policy import Action, ApprovalPolicy
 from interlock.state.stores import effects
+from interlock.state.tracing import span
 
 
 class SkippedError(Exception):
@@ -57,7 +58,9 @@ async def once(
                 raise SkippedError(verdict)
         await note(tries + 1)
         try:
-            with span(f"call {action['name']}", {"interlock.effect": str(key)}, kind=SpanKind.CLIENT):
+            with span(
+                f"call {action['name']}", {"interlock.effect": str(key)}, kind=SpanKind.CLIENT
+            ):
                 result = plain(await call())
             break
         except NotSentError:

@@ -4,7 +4,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from litestar import Litestar, get
+from litestar import Litestar
 from litestar.config.cors import CORSConfig
 from litestar.datastructures import State
 from litestar.di import Provide
@@ -28,14 +28,12 @@ from interlock.server.api import (
     models,
     notifications,
 )
-from interlock.server.auth.middleware import PUBLIC, authenticate
+from interlock.server.auth.middleware import authenticate
 from interlock.server.auth.rate import Rate, limit_rate
-from interlock.server.observe import observe
 from interlock.server.core import Core
 from interlock.server.doors import a2a, langgraph, mcp, openai, tasks
+from interlock.server.observe import observe
 from interlock.server.problems import problem
-from interlock.server.runs.follow import check_open
-from interlock.server.web import TheCore
 from interlock.state.caller import Caller
 
 MAX_BODY_BYTES = 10_000_000
@@ -85,7 +83,11 @@ def create_app(core: Core) -> Litestar:
         ],
         dependencies={"core": Provide(the_core), "caller": Provide(the_caller)},
         state=State({"core": core}),
-        middleware=[partial(observe, metrics=core.clients.metrics), partial(authenticate, core=core), partial(limit_rate, rate=Rate(core.settings.requests_per_second))],
+        middleware=[
+            partial(observe, metrics=core.clients.metrics),
+            partial(authenticate, core=core),
+            partial(limit_rate, rate=Rate(core.settings.requests_per_second)),
+        ],
         exception_handlers={Exception: problem},
         request_max_body_size=MAX_BODY_BYTES,
         cors_config=_cors(core),

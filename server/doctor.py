@@ -10,7 +10,7 @@ from interlock.nodes.clients.catalogue import list_models
 from interlock.nodes.clients.models import Chat
 from interlock.server.core import Core
 from interlock.state.caller import GLOBAL, Caller
-from interlock.state.db.signals import JOBS, notify
+from interlock.state.db.signals import notify
 from interlock.state.errors import InterlockError, SetupError
 from interlock.state.model_specs import ModelSpec
 from interlock.state.stores import backlog, connections
@@ -84,7 +84,9 @@ async def _embeddings(core: Core) -> str:
     return f"{(await core.clients.embedder.embed(GLOBAL, ['OK'])).shape[1]} dimensions"
 
 
-async def _connection(core: Core, org: str, name: str, kind: connections.Kind) -> connections.Connection:
+async def _connection(
+    core: Core, org: str, name: str, kind: connections.Kind
+) -> connections.Connection:
     vouch = partial(core.clients.signing_keys.vouch, Caller("doctor", org))
     return await connections.unseal(core.db, core.clients.vault, org, name, kind, vouch)
 

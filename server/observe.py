@@ -1,12 +1,6 @@
 """Timing and tracing each request."""
 
-import logging
-import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from datetime import UTC, datetime
 
 from litestar.enums import ScopeType
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
@@ -27,7 +21,9 @@ def observe(app: ASGIApp, metrics: Metrics) -> ASGIApp:
         with span(f"{method} {route}", about, kind=trace.SpanKind.SERVER, parent=parent) as current:
 
             def answered(status: int) -> None:
-                metrics.requests.labels(method, route, status).observe(time.perf_counter() - started)
+                metrics.requests.labels(method, route, status).observe(
+                    time.perf_counter() - started
+                )
                 current.set_attribute("http.response.status_code", status)
 
             async def sending(message: Message) -> None:

@@ -8,10 +8,10 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from opentelemetry import trace
-
 from prometheus_client import start_http_server
-from interlock.state.metrics import Metrics
+
 from interlock.state.errors import SetupError
+from interlock.state.metrics import Metrics
 from interlock.state.plain import dumps
 from interlock.state.runs import Run
 from interlock.state.settings import Settings

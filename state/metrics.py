@@ -9,7 +9,9 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self.requests = self._seconds("request", "Until a response begins", "method", "route", "status")
+        self.requests = self._seconds(
+            "request", "Until a response begins", "method", "route", "status"
+        )
         self.queue_waits = self._seconds("queue_wait", "From submitting a run to starting it")
         self.runs = self._seconds("run", "One attempt at a run", "status")
         self.model_calls = self._seconds("model_call", "One call to a model", "model", "outcome")

@@ -16,19 +16,19 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.runnables import RunnableConfig
+from opentelemetry.trace import SpanKind
 
 from interlock.nodes.clients.fitting import fitting
 from interlock.nodes.clients.outbound import redact
 from interlock.nodes.clients.providers import OPENAI_URL, Endpoint, Providers, default_model
 from interlock.state.db.pool import Database
 from interlock.state.errors import InterlockError, ModelError
-from interlock.state.model_specs import ModelFacts, ModelSpec, Price
-from opentelemetry.trace import SpanKind
 from interlock.state.metrics import Metrics
-from interlock.state.tracing import span
+from interlock.state.model_specs import ModelFacts, ModelSpec, Price
 from interlock.state.plain import clean_text
 from interlock.state.stores import model_facts
 from interlock.state.stores.model_calls import ModelCall
+from interlock.state.tracing import span
 
 _REST_SECONDS = 30
 # Without a cap, a small model that starts to repeat itself fills its whole context.

@@ -14,8 +14,8 @@ import httpcore2
 import httpx2
 
 from interlock.state.errors import NotSentError
-from interlock.state.tracing import traceparent
 from interlock.state.settings import Settings
+from interlock.state.tracing import traceparent
 
 LOOPBACK = ("127.0.0.0/8", "::1")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -151,7 +151,10 @@ def _client(allowed: Sequence[str]) -> httpx2.AsyncClient:
     # Every user's calls share the client, so it must not keep one's cookies for the next.
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
     return httpx2.AsyncClient(
-        transport=_GuardedTransport(allowed), cookies=no_cookies, trust_env=False, event_hooks={"request": [_name_the_trace]}
+        transport=_GuardedTransport(allowed),
+        cookies=no_cookies,
+        trust_env=False,
+        event_hooks={"request": [_name_the_trace]},
     )
 
 

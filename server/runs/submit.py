@@ -64,7 +64,9 @@ async def _append(core: Core, caller: Caller, submission: Submission) -> Run | N
     )
 
 
-async def submit_within(core: Core, tx: Transaction, caller: Caller, submission: Submission, *, limited: bool = False) -> Run:
+async def submit_within(
+    core: Core, tx: Transaction, caller: Caller, submission: Submission, *, limited: bool = False
+) -> Run:
     """`limited` refuses a run on a thread whose queue is full, as a client can try again."""
     thread = await _lock_thread(core, tx, caller, submission)
     target, request = submission.target, submission.request

@@ -4,26 +4,26 @@ import asyncio
 import contextlib
 import logging
 import time
-from opentelemetry.trace import StatusCode
-from interlock.state.tracing import span
-from interlock.server.telemetry import CURRENT_RUN
-from interlock.server.runs.retention import enforce_retention
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
+from opentelemetry.trace import StatusCode
 from psycopg.errors import ForeignKeyViolation
 
 from interlock.server.core import Core, background
 from interlock.server.runs.execute import Execution
 from interlock.server.runs.finish import give_up
 from interlock.server.runs.heartbeat import Heartbeat
+from interlock.server.runs.retention import enforce_retention
 from interlock.server.runs.timers import fire, sweep_store, sweep_threads
+from interlock.server.telemetry import CURRENT_RUN
 from interlock.state.db.checkpointer import RunCheckpointer
 from interlock.state.db.journal import Journal
 from interlock.state.db.signals import CANCELS, JOBS
 from interlock.state.errors import UnavailableError
 from interlock.state.stores import queue, runs
 from interlock.state.stores.queue import Claim
+from interlock.state.tracing import span
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,11 @@ async def working(core: Core) -> AsyncIterator["Worker"]:
     try:
         async with background(worker.journal.run()), background(worker.tend()):
             try:
-                async with background(enforce_retention(core)), background(sweep_threads(core)), background(sweep_store(core)):
+                async with (
+                    background(enforce_retention(core)),
+                    background(sweep_threads(core)),
+                    background(sweep_store(core)),
+                ):
                     claiming = asyncio.create_task(worker.claim())
                     try:
                         yield worker

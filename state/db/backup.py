@@ -50,7 +50,7 @@ def _copy(table: str, columns: list[str], direction: str) -> sql.Composed:
 
 
 async def _is_ours(conn: Connection) -> bool:
-    return bool(await _rows(conn, "SELECT 1 WHERE to_regclass('interlock_migrations') IS NOT NULL") )
+    return bool(await _rows(conn, "SELECT 1 WHERE to_regclass('interlock_migrations') IS NOT NULL"))
 
 
 async def back_up(url: str, vault: Vault, path: Path) -> None:
@@ -124,7 +124,9 @@ def _check_key(vault: Vault, proof: str) -> None:
 
 async def _check_empty(conn: Connection) -> None:
     for table in await _rows(conn, _TABLES):
-        if await _rows(conn, sql.SQL("SELECT 1 FROM {} LIMIT 1").format(sql.Identifier(table["name"]))):
+        if await _rows(
+            conn, sql.SQL("SELECT 1 FROM {} LIMIT 1").format(sql.Identifier(table["name"]))
+        ):
             raise SetupError(
                 f"The database is not empty (see its table {table['name']}). Restore into a new "
                 "one, or into a new INTERLOCK_DATA_DIR."

@@ -20,7 +20,9 @@ _OLDEST_POSTGRES = 15
 _QUEUE = "procrastinate/"
 
 
-async def migrate(url: str, index: PostgresIndexConfig | None = None, only: Collection[str] | None = None) -> list[str]:
+async def migrate(
+    url: str, index: PostgresIndexConfig | None = None, only: Collection[str] | None = None
+) -> list[str]:
     """Apply what is missing and return its names. Any number of processes may call at once.
 
     With `only`, the schema is brought to where it was when those had been applied.

@@ -14,8 +14,8 @@ from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
 from interlock.state.errors import NotFoundError, TooManyError
 from interlock.state.runs import CancelAction, Event, Run, RunRequest, RunStatus, Target
 from interlock.state.stores import queue
-from interlock.state.tracing import traceparent
 from interlock.state.stores.threads import Interrupts, ThreadStatus
+from interlock.state.tracing import traceparent
 
 # A stateless run's thread outlives it for a moment, so that its client can reconnect.
 _STATELESS_GRACE = "5 minutes"

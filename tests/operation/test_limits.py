@@ -38,7 +38,9 @@ def test_a_user_who_asks_too_fast_is_slowed_and_no_other(strict):
 def test_old_events_and_checkpoints_go_and_a_paused_threads_stay(strict, service):
     admin = Org(strict).admin
     admin.connect("crm", service.url)
-    admin.save("sender", type="api", http={"connection": "crm"}, approval={"when": "message == 'hold'"})
+    admin.save(
+        "sender", type="api", http={"connection": "crm"}, approval={"when": "message == 'hold'"}
+    )
     paused, ended = admin.say("sender", "hold"), admin.say("sender", "go")
 
     with database_of(strict) as conn:
@@ -46,7 +48,7 @@ def test_old_events_and_checkpoints_go_and_a_paused_threads_stay(strict, service
         def kept(task):
             return conn.execute(
                 """SELECT (SELECT count(*) FROM events WHERE run_id = %(task_id)s::uuid),
-                    (SELECT count(*) FROM checkpoints WHERE thread_id = %(conversation_id)s::text)""",
+                    (SELECT count(*) FROM checkpoints WHERE thread_id = %(conversation_id)s)""",
                 {name: task[name] for name in ("task_id", "conversation_id")},
             ).fetchone()
 

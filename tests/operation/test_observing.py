@@ -41,7 +41,10 @@ def pair(tmp_path_factory, model_env, collector, postgres):
         "OTEL_BSP_SCHEDULE_DELAY": "50",
     }
     unused, port = tmp_path_factory.mktemp("unused"), free_port()
-    with Server(unused, ["--no-worker"], env) as server, Worker(unused, ["--metrics-port", str(port)], env) as worker:
+    with (
+        Server(unused, ["--no-worker"], env) as server,
+        Worker(unused, ["--metrics-port", str(port)], env) as worker,
+    ):
         worker.metrics_url = f"http://127.0.0.1:{port}/metrics"
         yield server, worker
 
@@ -65,17 +68,35 @@ def paused(admin, model, service):
 
 def samples(text):
     families = text_string_to_metric_families(text)
-    return {(each.name, *sorted(each.labels.values())): each.value for f in families for each in f.samples}
+    return {
+        (each.name, *sorted(each.labels.values())): each.value
+        for f in families
+        for each in f.samples
+    }
 
 
-def test_one_trace_spans_the_api_the_worker_the_member_and_its_call(admin, paused, service, collector, pair):
+def test_one_trace_spans_the_api_the_worker_the_member_and_its_call(
+    admin, paused, service, collector, pair
+):
     ok(admin.decide(paused["approvals"][0]))
     admin.outcome("front", paused)
 
     def spans():
-        batches = (ExportTraceServiceRequest.FromString(call.body) for call in list(collector.calls))
-        scopes = (scope for batch in batches for each in batch.resource_spans for scope in each.scope_spans)
-        return {span.span_id: span for scope in scopes for span in scope.spans if span.trace_id.hex() == TRACE}
+        batches = (
+            ExportTraceServiceRequest.FromString(call.body) for call in list(collector.calls)
+        )
+        scopes = (
+            scope
+            for batch in batches
+            for each in batch.resource_spans
+            for scope in each.scope_spans
+        )
+        return {
+            span.span_id: span
+            for scope in scopes
+            for span in scope.spans
+            if span.trace_id.hex() == TRACE
+        }
 
     def lineage(found, span):
         return [*lineage(found, found.get(span.parent_span_id)), span.name] if span else []
@@ -106,7 +127,9 @@ def test_metrics_count_the_backlog_the_runs_and_the_tokens(org, paused, pair):
     eventually(lambda: at_worker().get(("interlock_run_seconds_count", "paused")))
     assert at_worker()["interlock_model_tokens_total", "openai:scripted", "output"] >= 2
 
-    started = ok(org.admin.post("/runs", json={"assistant_id": "front", "input": {}, "after_seconds": 600}))
+    started = ok(
+        org.admin.post("/runs", json={"assistant_id": "front", "input": {}, "after_seconds": 600})
+    )
     assert samples(org.admin.get("/metrics").text)["interlock_queue_depth",] == 0, started
 
 

@@ -16,7 +16,9 @@ def server(tmp_path_factory, model_env):
         yield server
 
 
-def test_a_paused_task_moves_from_the_embedded_database_to_an_outside_one(server, org, service, tmp_path):
+def test_a_paused_task_moves_from_the_embedded_database_to_an_outside_one(
+    server, org, service, tmp_path
+):
     org.admin.connect("crm", service.url, headers={"X-Key": "the-secret-key"})
     org.admin.save("sender", type="api", http={"connection": "crm"}, approval={})
     task = org.admin.say("sender", "Tab\tand \\N and ü")
@@ -38,7 +40,10 @@ def test_a_paused_task_moves_from_the_embedded_database_to_an_outside_one(server
         assert restored.returncode == 0, restored.stderr
         with postgres.connect() as conn:
             after = everything_stored(conn)
-        assert {name for name in before if before[name] != after[name]} <= {"interlock_migrations", "procrastinate_workers"}
+        assert {name for name in before if before[name] != after[name]} <= {
+            "interlock_migrations",
+            "procrastinate_workers",
+        }
         assert "not empty" in cli(moved.env, "restore", file).stderr
 
         with moved:
