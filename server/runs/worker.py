@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from opentelemetry.trace import StatusCode
@@ -30,11 +31,16 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5  # for timers; a new run is signalled
 _TEND_SECONDS = 2.0
 _CLAIM_AT_ONCE = 32
+_SPARE_THREADS = 32
 
 
 @contextlib.asynccontextmanager
 async def working(core: Core) -> AsyncIterator["Worker"]:
     """Execute runs until the block ends, then drain."""
+    # A node that is not async holds a thread, and reading a checkpoint needs one too. The
+    # default, four more than the cores, would let a few slow nodes stop every other run.
+    threads = ThreadPoolExecutor(core.settings.concurrency + _SPARE_THREADS)
+    asyncio.get_running_loop().set_default_executor(threads)
     worker = Worker(core)
     worker.heartbeat.start()
     try:

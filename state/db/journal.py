@@ -17,7 +17,7 @@ from interlock.state.errors import FencedError
 
 _MAX_ENTRIES = 500
 _LINGER_SECONDS = 0.004
-_EVENT_LINGER_SECONDS = 0.02
+_EVENT_LINGER_SECONDS = 0.04
 
 
 class Fence(NamedTuple):

@@ -60,6 +60,16 @@ ledger = StateGraph(State).add_node(count).add_edge(START, "count")
 ledger.add_conditional_edges("count", more)
 
 
+def wait_in_a_thread(state):
+    note(state, 0)
+    while not released(state):
+        time.sleep(0.1)
+    return {"done": [0]}
+
+
+threaded = StateGraph(State).add_node(wait_in_a_thread).set_entry_point("wait_in_a_thread")
+
+
 def gate(name):
     async def node(state):
         return await perform(state, f"{name}={interrupt(name)}")

@@ -1,5 +1,6 @@
 """A Postgres that drops connections, restarts, crashes, or sits behind a pooler."""
 
+import asyncio
 import os
 import shutil
 import subprocess
@@ -16,6 +17,8 @@ from support.chaos import FAULTS, run_chaos
 from support.cluster import Cluster, free_port
 from support.ledger import CONFIG, Ledger, asked
 from support.waiting import eventually
+
+from interlock.state.db.migrate import migrate
 
 
 @pytest.mark.parametrize("outage", ["dropped connections", "restart", "crash"])
@@ -43,8 +46,8 @@ def test_every_run_ends_rightly_under_seeded_faults(cluster, tmp_path):
 
 
 @contextmanager
-def pgbouncer(postgres):
-    """In transaction mode, with so few connections that each client's statements move about."""
+def pgbouncer(postgres, mode):
+    """With so few connections that, in transaction mode, a client's statements move about."""
     program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
     if not program and not os.environ.get("CI"):
         pytest.skip("PgBouncer is not installed")
@@ -55,7 +58,7 @@ def pgbouncer(postgres):
             f"[databases]\n* = host={at['host']} port={at['port']}\n[pgbouncer]\n"
             f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
             f"auth_type = scram-sha-256\nauth_file = {folder}/users\n"
-            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+            f"pool_mode = {mode}\ndefault_pool_size = 3\nserver_round_robin = 1\n"
             "server_login_retry = 1\n"
         )
         account = postgres.account and postgres.account.pw_uid
@@ -73,8 +76,13 @@ def pgbouncer(postgres):
                 process.kill()
 
 
+def test_a_session_pooler_needs_no_direct_address(postgres):
+    with pgbouncer(postgres, "session") as pooled:
+        assert "0001_initial.sql" in asyncio.run(migrate(pooled(postgres.new_database())))
+
+
 def test_runs_complete_behind_a_transaction_pooler(postgres, tmp_path):
-    with pgbouncer(postgres) as pooled:
+    with pgbouncer(postgres, "transaction") as pooled:
         cluster = Cluster(postgres, CONFIG, servers=1, workers=1)
         for member in cluster.members:
             member.env["INTERLOCK_DATABASE_URL"] = pooled(cluster.database_url)

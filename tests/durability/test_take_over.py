@@ -59,6 +59,17 @@ def test_a_step_that_outlasts_three_heartbeat_timeouts_runs_once(new_ledger):
         assert ledger.result()["done"] == ledger.starts == [0]
 
 
+def test_many_slow_nodes_that_are_not_async_hold_up_no_other_run(new_ledger):
+    slow = [new_ledger("threaded").start() for _ in range(70)]  # Python's own limit is 32 at most
+    try:
+        assert all(ledger.worker_at(0) for ledger in slow)
+        assert asked(new_ledger("gates").start().result()) == ["first"]
+    finally:
+        for ledger in slow:
+            ledger.release()
+    assert [ledger.result()["done"] for ledger in slow] == [[0]] * 70
+
+
 def test_a_frozen_worker_writes_nothing_when_it_wakes(cluster, new_ledger):
     ledger = new_ledger().start(steps=3, hold_at=1)
     frozen = cluster.worker(ledger.worker_at(1))
