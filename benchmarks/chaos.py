@@ -31,6 +31,7 @@ def main() -> int:
             print(cluster.output, *report.wrong, sep="\n", file=sys.stderr)
     rows = [
         *((f"Fault: {fault}", times) for fault, times in sorted(report.faults.items())),
+        ("Longest outage of Postgres, s", report.longest_outage),
         ("Threads", report.threads),
         ("Runs", report.runs),
         ("Attempts after a run's first", report.retries),

@@ -71,8 +71,8 @@ async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        task.cancel()
-        await asyncio.wait([task])
+        while task.cancel():  # again if a library has swallowed it
+            await asyncio.wait([task], timeout=1)
 
 
 @asynccontextmanager

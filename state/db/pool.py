@@ -79,6 +79,21 @@ def is_transient(error: psycopg.Error) -> bool:
     return isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08")[:2] in classes
 
 
+async def _cancellable(work: Awaitable[T]) -> T:
+    """A cancel is lost if it arrives as the pool hands over a connection, or as a query fails."""
+    task = asyncio.current_task()
+    asked = task.cancelling() if task else 0
+    try:
+        result = await work
+    except Exception:
+        if not task or task.cancelling() <= asked:
+            raise
+    else:
+        if not task or task.cancelling() <= asked:
+            return result
+    raise asyncio.CancelledError
+
+
 class Database:
     """Runs statements, again if the connection fails. Each must be safe to repeat."""
 
@@ -103,14 +118,14 @@ class Database:
         deadline, pause = time.monotonic() + self._patience, 0.01
         while True:
             try:
-                return await work()
+                return await _cancellable(work())
             except psycopg.Error as error:
                 if not is_transient(error):
                     raise
                 if time.monotonic() > deadline:
                     raise UnavailableError("The database is out of reach. Try again.") from error
                 log.info("Waiting for the database: %s", str(error).partition("\n")[0])
-                await self.pool.check()  # the other idle connections have likely died too
+                await _cancellable(self.pool.check())  # the idle connections have likely died too
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, 0.5)
 

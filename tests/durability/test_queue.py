@@ -92,3 +92,24 @@ def test_future_timers_and_a_backlog_do_not_add_to_the_cost_of_a_claim(on_a_data
             assert min([await pages() for _ in range(3)]) < 3 * few
 
     on_a_database(test)
+
+
+def test_a_cancel_that_arrives_with_a_connection_is_not_lost(on_a_database):
+    """A worker that lost one would never stop."""
+
+    async def test(db, _):
+        held = [await db.pool.getconn() for _ in range(2)]
+        for turns in range(6):
+            query = asyncio.create_task(db.all("SELECT pg_sleep(0.01)"))
+            await asyncio.sleep(0.01)
+            await db.pool.putconn(held.pop())
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            query.cancel()
+            await asyncio.wait([query])
+            assert query.cancelled()
+            held.append(await db.pool.getconn())
+        for conn in held:
+            await db.pool.putconn(conn)
+
+    on_a_database(test)

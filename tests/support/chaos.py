@@ -4,9 +4,9 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from support.api import Org
+from support.api import Org, ok
 from support.cluster import freeze, kill, thaw
 from support.ledger import Ledger, asked
 
@@ -24,7 +24,9 @@ def freeze_a_worker(cluster, dice):
 
 
 def drain_a_worker(cluster, dice):
-    dice.choice(cluster.workers).stop()
+    process = dice.choice(cluster.workers).process
+    process.terminate()
+    assert process.wait(60) == 0
 
 
 def restart_postgres(cluster, dice):
@@ -53,6 +55,34 @@ FAULTS = [
 ]
 
 
+class _Insistent(Ledger):
+    """A server refuses requests once Postgres has been away for a while. A client asks again."""
+
+    submitted = 0
+
+    def _get(self, path):
+        while (response := self.user.get(path)).status_code == 503:
+            time.sleep(1)
+        return response
+
+    def submit(self, **body):
+        runs = []
+        while len(runs) <= self.submitted:  # a request that was refused may yet have committed
+            response = self.user.post(
+                f"{self.thread}/runs", json={"assistant_id": self.graph, **body}
+            )
+            assert response.status_code in {200, 503}, response.text
+            listed = self._get(f"{self.thread}/runs")
+            runs = [] if listed.status_code == 404 else ok(listed)
+            assert response.status_code == 503 or len(runs) > self.submitted, "a run was lost"
+        self.submitted += 1
+        self.run = f"{self.thread}/runs/{runs[0]['run_id']}"
+        return self
+
+    def result(self):
+        return ok(self._get(f"{self.run}/join"))
+
+
 def _count(ledger, dice):
     steps = list(range(dice.randint(1, 8)))
     result = ledger.start(steps=len(steps), seconds=dice.random() / 4).result()
@@ -78,34 +108,37 @@ _PLAYS = {"ledger": _count, "gates": _answer_gates, "nested_gates": _answer_gate
 @dataclass
 class Report:
     faults: Counter
-    wrong: list[str]
+    longest_outage: float
     threads: int
-    runs: int
-    retries: int
-    repeated_steps: int
+    runs: int = 0
+    retries: int = 0
+    repeated_steps: int = 0
+    wrong: list[str] = field(default_factory=list)
 
 
 def run_chaos(cluster, folder, *, seed, threads, per_fault):
     """Start `per_fault` threads, strike while they run, and so on until all have begun."""
-    dice, faults, deck, played = random.Random(seed), Counter(), [], []
+    dice, faults, deck, played, longest = random.Random(seed), Counter(), [], [], 0.0
     users = [Org(server, f"chaos-{seed}").admin for server in cluster.servers]
     with ThreadPoolExecutor(4 * per_fault) as clients:
         while len(played) < threads:
             for _ in range(min(per_fault, threads - len(played))):
                 graph = dice.choice(["ledger", *_PLAYS])
-                ledger = Ledger(dice.choice(users), folder, graph)
+                ledger = _Insistent(dice.choice(users), folder, graph)
                 play = clients.submit(_PLAYS[graph], ledger, random.Random(dice.random()))
                 played.append((ledger, play))
             time.sleep(0.1 + dice.random() / 2)
             deck = deck or dice.sample(FAULTS, len(FAULTS))
             fault = deck.pop()
+            began = time.monotonic()
             fault(cluster, dice)
+            longest = max(longest, time.monotonic() - began if "postgres" in fault.__name__ else 0)
             faults[fault.__name__.replace("_", " ")] += 1
             cluster.heal()
-    return _judge(cluster, played, faults)
+    return _judge(cluster, played, Report(faults, longest, len(played)))
 
 
-def _judge(cluster, played, faults):
+def _judge(cluster, played, report):
     with cluster.connect() as conn:
         rows = conn.execute(
             """SELECT thread_id::text, count(*), sum(attempt - 1), bool_and(status = 'success')
@@ -113,7 +146,6 @@ def _judge(cluster, played, faults):
             [[ledger.id for ledger, _ in played]],
         )
         stored = {thread: rest for thread, *rest in rows}
-    report = Report(faults, [], len(played), 0, 0, 0)
     for ledger, play in played:
         runs, retries, succeeded = stored.get(ledger.id, (0, 0, False))
         report.runs += runs
