@@ -80,6 +80,8 @@ async def submit_within(
         await runs.check_room(tx, thread.id)
     await _make_way(tx, caller, thread, request)
     await record_steering(tx, caller, thread.id, submission.run_id, request)
+    if thread.metadata:
+        request = request.model_copy(update={"metadata": thread.metadata | request.metadata})
     task_id = submission.run_id
     if previous := await _continued(tx, caller, thread, submission):
         task_id, target = previous.task_id, previous.target

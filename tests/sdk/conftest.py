@@ -21,6 +21,15 @@ def server(_sdk_server):
 
 
 @pytest.fixture
+def second_server(server):
+    """Another process, with a worker, on the same database."""
+    with Server(
+        Path(server.env["INTERLOCK_DATA_DIR"]), ["--config", str(CONFIG)], server.env
+    ) as other:
+        yield other
+
+
+@pytest.fixture
 def user(org):
     return org.user("requester")
 

@@ -108,10 +108,11 @@ def test_without_a_context_a_graph_gets_its_defaults_and_the_caller(client):
     }
 
 
-def test_a_run_carries_its_assistants_metadata(client, thread):
+def test_a_run_carries_its_threads_and_its_assistants_metadata(client):
+    thread = client.threads.create(metadata={"t": 1, "a": 0})["thread_id"]
     key = client.assistants.create("echo", metadata={"a": 1, "b": 1})["assistant_id"]
     run = client.runs.create(thread, key, input=say("hi"), metadata={"b": 2})
-    assert run["metadata"] == {"a": 1, "b": 2, "graph_id": "echo", "assistant_id": key}
+    assert run["metadata"] == {"t": 1, "a": 1, "b": 2, "graph_id": "echo", "assistant_id": key}
 
 
 def test_schemas_tell_input_output_state_and_context_apart(client):

@@ -1,14 +1,11 @@
 from collections import Counter
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
 from langgraph_sdk.errors import NotFoundError, UnprocessableEntityError
 from support.sdk import say, start_held, texts
 from support.waiting import eventually
-
-from interlock.server.testing import Server
 
 YEARLY, EVERY_SECOND = "0 9 1 1 *", "* * * * * *"
 
@@ -27,25 +24,24 @@ def is_due_at(client, cron, at):
     return datetime.fromisoformat(cron["next_run_date"]) <= at
 
 
-def test_crons_fire_once_each_with_two_servers(server, client, service):
+def test_crons_fire_once_each_with_two_servers(second_server, client, service):
     """More fire at one instant than a server has database connections."""
-    config = ["--config", str(Path(__file__).parent / "project" / "langgraph.json")]
-    with Server(Path(server.env["INTERLOCK_DATA_DIR"]), config, server.env):
-        ids = [
-            client.crons.create(
-                "echo", schedule=EVERY_SECOND, input=say("tick"), enabled=False, webhook=service.url
-            )["cron_id"]
-            for _ in range(25)
-        ]
-        at = datetime.now(UTC)
-        for cron in ids:
-            while not is_due_at(client, cron, at):
-                at = datetime.now(UTC) + timedelta(seconds=2)
+    ids = [
+        client.crons.create(
+            "echo", schedule=EVERY_SECOND, input=say("tick"), enabled=False, webhook=service.url
+        )["cron_id"]
+        for _ in range(25)
+    ]
+    at = datetime.now(UTC)
+    for cron in ids:
+        while not is_due_at(client, cron, at):
+            at = datetime.now(UTC) + timedelta(seconds=2)
 
-        def fired():
-            return Counter(call.json["metadata"]["cron_id"] for call in service.calls)
+    def fired():
+        return Counter(call.json["metadata"]["cron_id"] for call in service.calls)
 
-        eventually(lambda: len(fired()) == len(ids))
+    eventually(lambda: len(fired()) == len(ids))
+    second_server.stop()
     assert fired() == Counter(ids)
     for cron in client.crons.search(limit=100):
         assert datetime.fromisoformat(cron["next_run_date"]) > at + timedelta(hours=23)

@@ -120,6 +120,7 @@ def test_a_key_without_effect_is_reported(project, caplog):
         ({"store": {"index": {"embed": "openai:small"}}}, "store.index.dims"),
         ({"dependencies": ["./absent"]}, "there is no folder"),
         ({"graphs": {"g": "./absent.py:graph"}}, "There is no file .*absent.py"),
+        ({"graphs": {"g": "./langgraph.json:graph"}}, "is not a Python file"),
         ({"graphs": {"g": "./MODULE.py"}}, "must be written as"),
         ({"graphs": {"g": "./MODULE.py:absent"}}, "defines no 'absent'"),
         ({"graphs": {"g": "./MODULE.py:number"}}, "'g' is a int, not a graph"),

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 from langgraph_sdk import get_client
-from support.api import ok
+from support.api import Org, ok
 from support.sdk import APPROVE, say, start_held
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
@@ -86,6 +86,23 @@ def test_an_early_and_a_late_subscriber_get_the_same_events(user):
     assert replay(user, thread) == live
     for cut in (1, len(live) // 2, len(live) - 1):
         assert replay(user, thread, since=live[cut - 1]["seq"]) == live[cut:]
+
+
+def test_a_socket_sent_away_by_a_stopping_server_goes_on_at_another(
+    org, user, client, thread, second_server
+):
+    start(user, thread, "functional", {"n": 0})
+    with socket_of(Org(second_server, org.name).user(user.name), thread) as socket:
+        call(socket, "subscription.subscribe", channels=ALL)
+        seen = to_the_end(map(json.loads, socket))
+        second_server.stop()
+        with pytest.raises(ConnectionClosed, match="1012"):
+            socket.recv(30)
+    client.runs.wait(thread, "functional", command={"resume": "yes"})
+    rest = replay(user, thread, since=seen[-1]["seq"])
+    assert replay(user, thread, runs=2) == seen + rest
+    assert data_of(seen, "updates") == [{"node": "double", "values": 0}]
+    assert data_of(rest, "values") == [[0, "yes"]]
 
 
 def test_subgraphs_have_lifecycles_and_can_be_filtered_by_name_and_depth(user, thread):

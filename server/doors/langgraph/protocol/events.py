@@ -68,15 +68,16 @@ class Narration:
 
     def end(self, run: Run) -> Iterator[Said]:
         yield from self._release_values()
-        if "values" not in run.request.stream_mode and isinstance(run.output, dict):
-            yield Said("values", (), {k: v for k, v in run.output.items() if k != _INTERRUPT})
+        values = dict(run.output) if isinstance(run.output, dict) else run.output
+        waiting = values.pop(_INTERRUPT, ()) if isinstance(values, dict) else ()
+        if values is not None and "values" not in run.request.stream_mode:
+            yield Said("values", (), values)
         error = run.error and run.error["message"]
         status = "completed" if run.status == "success" and not run.paused else "interrupted"
         status = "failed" if run.error else status
         cause = None if run.status == "success" else error or "The run was cancelled."
         yield from self._close_messages(cause)
         yield from self._leave((), status, error)
-        waiting = run.output.get(_INTERRUPT, ()) if isinstance(run.output, dict) else ()
         for each in waiting if run.paused else ():
             asked = {"interrupt_id": each["id"], "payload": each["value"], "value": each["value"]}
             yield Said("input.requested", self._asked_in.get(each["id"], ()), asked)
@@ -123,7 +124,8 @@ class Narration:
         if mode == "updates":
             for node, values in data.items():
                 if not node.startswith("__"):
-                    yield Said(mode, namespace, {"node": node, "values": values or {}}, node)
+                    update = {"node": node, "values": {} if values is None else values}
+                    yield Said(mode, namespace, update, node)
         else:
             self._values.append(Said(mode, namespace, data))
             if "checkpoints" not in self._run.request.stream_mode:
