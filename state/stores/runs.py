@@ -86,9 +86,12 @@ async def insert(
 async def append(
     sql: Sql, run_id: UUID, thread_id: UUID, caller: Caller, target: Target, request: RunRequest
 ) -> Run | None:
-    """Queue a new task in one statement. None unless the thread is theirs and waits on nobody."""
-    condition = f"""AND (org, owner, interrupts)
-        IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}') AND NOT {_FULL}"""
+    """Queue a new task in one statement.
+
+    None unless the thread is theirs, waits on nobody and has no metadata for the run to take on.
+    """
+    condition = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'assistant_id')
+        IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}', '{{}}') AND NOT {_FULL}"""
     statement = _INSERT.format(condition=condition, job=queue.DEFER_RUN)
     params = _inserted(run_id, thread_id, caller, target, request)
     row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)

@@ -77,10 +77,10 @@ class Narration:
         status = "failed" if run.error else status
         cause = None if run.status == "success" else error or "The run was cancelled."
         yield from self._close_messages(cause)
-        yield from self._leave((), status, error)
         for each in waiting if run.paused else ():
             asked = {"interrupt_id": each["id"], "payload": each["value"], "value": each["value"]}
             yield Said("input.requested", self._asked_in.get(each["id"], ()), asked)
+        yield from self._leave((), status, error)
         yield self._lifecycle((), status, error)
 
     def _lifecycle(self, namespace: Namespace, status: str, error: Any = None) -> Said:
