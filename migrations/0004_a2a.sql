@@ -19,7 +19,7 @@ CREATE INDEX push_configs_by_thread ON push_configs (thread_id);
 CREATE FUNCTION queue_pushes() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM procrastinate_defer_jobs_v1(ARRAY[ROW(
-        'default', 'push', 0, NULL, NULL, jsonb_build_object('id', key), NULL
+        'default', 'push', 0, NULL, NULL, jsonb_build_object('id', key), now()
     )::procrastinate_job_to_defer_v1]) FROM push_configs WHERE task_id = NEW.task_id;
     RETURN NULL;
 END $$;

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from interlock.server.core import Core
 from interlock.server.runs import conversing
 from interlock.server.runs.tasks import Task, TaskStatus
@@ -57,8 +59,14 @@ async def a2a_task(core: Core, task: Task, base_url: str) -> Json:
         "status": status,
         "artifacts": _artifacts(task, last),
         "history": [message(name, role, [{"text": text}]) for name, role, text in said],
-        "metadata": plain(task.metadata),
+        "metadata": _camel(plain(task.metadata)),
     }
+
+
+def _camel(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {to_camel(key) if "_" in key else key: _camel(item) for key, item in value.items()}
 
 
 def _request(first: Run) -> list[tuple[object, str, str]]:
@@ -98,9 +106,11 @@ def _artifacts(task: Task, run: Run) -> list[Json]:
     if made:
         kind = "application/json" if made.format == "json" else "text/markdown"
         shown["parts"] = [{"text": made.content, "mediaType": kind}]
-        shown["metadata"] = plain(made.model_dump(exclude={"content"}))
+        shown["metadata"] = _camel(plain(made.model_dump(exclude={"content"})))
     if task.artifacts is not None:
-        shown["parts"].append({"data": {"versions": plain(task.artifacts)}})
+        shown["parts"].append(
+            {"data": {"versions": [_camel(each) for each in plain(task.artifacts)]}}
+        )
     return [shown]
 
 

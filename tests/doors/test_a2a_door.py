@@ -78,6 +78,16 @@ async def test_a_pause_outlasts_any_message_and_a_subscriber_hears_its_outcome(
     assert events[-1].status_update.status.state == State.TASK_STATE_COMPLETED
 
 
+def test_a_quiet_subscription_has_heartbeats_and_dropped_ones_hold_nothing(admin, refunds):
+    task = admin.say("refunds", "Order 7")
+    path, version = f"/a2a/{admin.org}/refunds/tasks/{task['task_id']}", {"A2A-Version": "1.0"}
+    for _ in range(25):  # more than the pool has connections
+        with admin.stream("POST", f"{path}:subscribe", headers=version) as response:
+            assert response.is_success
+    with admin.stream("POST", f"{path}:subscribe", headers=version) as response:
+        assert ":" in response.iter_lines()
+
+
 async def test_a_message_answers_a_graphs_question(admin):
     async with a2a_client(admin, "approval") as client:
         asked = await send(client, "Go")

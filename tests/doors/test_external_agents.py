@@ -63,6 +63,18 @@ def test_the_far_sides_question_is_our_own_pause(org, travel):
     assert first.task_id == second.task_id
 
 
+def test_a_team_member_pauses_and_its_reworked_answer_is_the_only_one_streamed(
+    admin, travel, model
+):
+    admin.save("desk", type="orchestrator", team=["partner"], rework="Be brief.")
+    model.say("Friday, then.")
+    task = admin.say("desk", "book", metadata={"current_sub_agent": "partner"})
+    ok(admin.decide(task["approvals"][0], "respond", message="Friday"))
+    events = admin.events("GET", f"{admin.tasks('desk')}/{task['task_id']}/stream")
+    assert "".join(token["text"] for token in data_of(events, "token")) == "Friday, then."
+    assert "Booked for Friday" in model.requests[0]["messages"][-1]["content"]
+
+
 def test_a_langgraph_client_answers_the_question_with_a_resume(admin, travel):
     thread = admin.sdk.threads.create()["thread_id"]
     paused = admin.sdk.runs.wait(thread, "partner", input={"messages": ["book"]})

@@ -1,6 +1,7 @@
 """One Interlock delegates to another. The far one is a server with a database of its own."""
 
 import threading
+from pathlib import Path
 
 import pytest
 from support.api import Org, data_of, ok
@@ -9,6 +10,8 @@ from support.database import database_of
 from support.waiting import eventually
 
 from interlock.server.testing import Server
+
+KIT = Path(__file__).parent / "kit" / "langgraph.json"
 
 
 @pytest.fixture(params=["a2a", "tasks"])
@@ -19,7 +22,7 @@ def protocol(request):
 @pytest.fixture(scope="module")
 def far_server(tmp_path_factory, model_env):
     env = model_env | {"INTERLOCK_TAKEOVER_SECONDS": "2"}
-    with Server(tmp_path_factory.mktemp("far"), env=env) as server:
+    with Server(tmp_path_factory.mktemp("far"), ["--config", str(KIT)], env) as server:
         yield server
 
 
@@ -121,6 +124,26 @@ def test_a_far_draft_is_shown_only_to_those_who_decide_here(near, org, admin, mo
     assert mirror["action"]["args"] == {"text": "A held draft."}
     ok(near.admin.decide(mirror["id"]))
     assert finished(user, task)["content"] == "A held draft."
+
+
+def test_a_far_graphs_question_is_answered_here(near, org, protocol):
+    user = delegate(near, org.user("envoy"), "asks", protocol)
+    task = user.say("partner", "Go")
+    [asked] = user.inbox()
+    assert (asked["kind"], asked["action"]["args"]) == ("input", {"value": "Which day?"})
+    ok(user.decide(asked["id"], "respond", message="Friday"))
+    assert finished(user, task)["content"] == "Friday it is."
+
+
+def test_a_graphs_file_is_a_part_of_its_a2a_artifact(admin):
+    message = {"messageId": "artifact-file", "role": "ROLE_USER", "parts": [{"text": "Go"}]}
+    path, version = f"/a2a/{admin.org}/kit/message:send", {"A2A-Version": "1.0"}
+    [artifact] = ok(admin.post(path, json={"message": message}, headers=version))["task"][
+        "artifacts"
+    ]
+    assert artifact["parts"] == [
+        {"raw": "QSBmaWxl", "filename": "output.txt", "mediaType": "text/plain"}
+    ]
 
 
 def test_an_agent_that_delegates_to_itself_is_stopped(near, protocol):

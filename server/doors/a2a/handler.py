@@ -3,7 +3,6 @@
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from datetime import UTC
-from urllib.parse import quote
 from uuid import uuid5
 
 from a2a import types
@@ -16,7 +15,6 @@ from a2a.utils.task import apply_history_length, validate_history_length, valida
 
 from interlock.server.core import Core
 from interlock.server.doors.a2a import reading
-from interlock.server.doors.a2a.card import agent_card
 from interlock.server.doors.a2a.reading import translating
 from interlock.server.doors.a2a.streams import events, proto_task
 from interlock.server.mounting import sheltered
@@ -26,7 +24,7 @@ from interlock.server.runs.cancel import cancel_task
 from interlock.server.runs.decide import decide
 from interlock.server.runs.start import TaskRequest, start_task
 from interlock.server.runs.tasks import Task
-from interlock.state.caller import GLOBAL, Caller
+from interlock.state.caller import Caller
 from interlock.state.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.plain import as_text
 from interlock.state.policy import Decision
@@ -48,14 +46,6 @@ class AgentHandler(RequestHandler):
     org: str
     agent: str
     base_url: str
-
-    async def card(self) -> types.AgentCard:
-        only_global = self.org == GLOBAL
-        target = await self.core.compiler.target(
-            self.caller.org, self.agent, only_global=only_global
-        )
-        url = f"{self.base_url}/a2a/{quote(self.org, safe='')}/{quote(self.agent, safe='')}"
-        return agent_card(await conversing.listing(self.core, target), url)
 
     async def _find(self, task_id: str) -> Run:
         run = await tasks.latest_run(self.core, self.caller, reading.task_id_of(task_id))
@@ -84,6 +74,8 @@ class AgentHandler(RequestHandler):
                 self.caller, message.context_id
             )
             asked["task_id"] = uuid5(thread, as_text([self.agent, message.message_id, text, asked]))
+        if "currentSubAgent" in given:
+            given["current_sub_agent"] = given.pop("currentSubAgent")
         named = {MESSAGE_KEY: message.message_id, CONTEXT_KEY: message.context_id}
         request = TaskRequest.parse({**asked, "message": text, "metadata": given | named})
         return await start_task(self.core, self.caller, self.org, self.agent, request)

@@ -37,3 +37,10 @@ async def act(state, config):
 
 
 graph = StateGraph(Output).add_node(act).set_entry_point("act").compile()
+
+
+async def ask(state):
+    return {"messages": [AIMessage(f"{interrupt('Which day?')} it is.")]}
+
+
+asks = StateGraph(Output).add_node(ask).set_entry_point("ask").compile()
