@@ -17,13 +17,15 @@ from interlock.graphs.loader import CodeGraph, Compiled
 from interlock.graphs.planning import planner_of
 from interlock.graphs.team import Leader, Member, team_graph
 from interlock.graphs.tool import tool_agent
+from interlock.graphs.workflow import project_graph
 from interlock.nodes.routing import Candidate, Router
 from interlock.nodes.tools import Tool
+from interlock.nodes.workflow.planner import Planner
 from interlock.state.budgets import Allowance
 from interlock.state.caller import GLOBAL
 from interlock.state.db.pool import Database
 from interlock.state.errors import NotFoundError
-from interlock.state.runs import Target
+from interlock.state.runs import Role, Target
 from interlock.state.specs import (
     AgentSpec,
     ApiAgent,
@@ -47,8 +49,8 @@ class Team:
 
     leader: Agent
     members: list["Team"]
-    graphs: dict[bool, Compiled] = field(default_factory=dict)
-    """By whether it only plans."""
+    graphs: dict[bool | Role, Compiled] = field(default_factory=dict)
+    """By whether it only plans, or by its role in a project."""
     router: Router | None = None
 
 
@@ -58,7 +60,7 @@ class Compiler:
     ) -> None:
         self._db = db
         self.code = code
-        self._tools = tools
+        self.tools = tools
         self._teams: OrderedDict[tuple[int, ...], tuple[Team, Target]] = OrderedDict()
 
     def code_graph(self, name: str) -> CodeGraph:
@@ -89,7 +91,7 @@ class Compiler:
         """Its budgets when it is one part of a task, and pays only for its own team's calls."""
         if not target.budgets:
             return ()
-        crew = {"covers": tuple(_crew(await self.team(target)))}
+        crew = {"covers": tuple(crew_of(await self.team(target)))}
         return tuple(
             each if each.covers else each.model_copy(update=crew) for each in target.budgets
         )
@@ -116,6 +118,10 @@ class Compiler:
 
     async def compiled(self, target: Target) -> Compiled:
         team = await self.team(target)
+        if target.role:
+            if target.role not in team.graphs:
+                team.graphs[target.role] = project_graph(target.role, _planner(team)).compile()
+            return team.graphs[target.role]
         known = team.graphs.get(target.planning)
         return known or await asyncio.to_thread(self._compile, team, target.planning)
 
@@ -163,7 +169,7 @@ class Compiler:
             case ContextAgent() | Orchestrator():
                 return context_agent(slug, spec).compile(name=slug)
             case ToolAgent():
-                return tool_agent(slug, spec, self._tools).compile(name=slug)
+                return tool_agent(slug, spec, self.tools).compile(name=slug)
             case ApiAgent():
                 return api_agent(slug, spec).compile(name=slug)
             case ExternalAgent():
@@ -172,7 +178,7 @@ class Compiler:
                 return self.code_graph(spec.graph).as_member()
 
 
-def _crew(team: Team) -> dict[str, Team]:
+def crew_of(team: Team) -> dict[str, Team]:
     """An agent and everyone below it, each once."""
     found, waiting = {}, [team]
     while waiting:
@@ -185,10 +191,19 @@ def _crew(team: Team) -> dict[str, Team]:
 
 def _budgets(team: Team) -> tuple[Allowance, ...]:
     return tuple(
-        Allowance(agent=slug, budget=budget, covers=None if each is team else tuple(_crew(each)))
-        for slug, each in _crew(team).items()
+        Allowance(agent=slug, budget=budget, covers=None if each is team else tuple(crew_of(each)))
+        for slug, each in crew_of(team).items()
         if (budget := each.leader.spec.budget)
     )
+
+
+def _planner(team: Team) -> Planner:
+    def about(member: Team) -> str:
+        skills = (each.description or each.name for each in _skills(member, member.leader))
+        return "; ".join(filter(None, [member.leader.spec.description, *skills]))
+
+    members = {each.leader.slug: about(each) for each in team.members}
+    return Planner(team.leader.slug, team.leader.spec, members)
 
 
 def router_of(team: Team) -> Router:
@@ -211,7 +226,7 @@ def router_of(team: Team) -> Router:
 def _skills(team: Team | None, agent: Agent) -> list[Skill]:
     """Whatever someone below an agent can do, the agent can have done."""
     skills = list(agent.spec.skills)
-    for slug, member in _crew(team).items() if team else ():
+    for slug, member in crew_of(team).items() if team else ():
         if member is not team:
             spec = member.leader.spec
             skills += spec.skills or [Skill(name=slug, description=spec.description)]

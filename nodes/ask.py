@@ -14,6 +14,7 @@ from interlock.state.stores import approvals
 _DESCRIPTIONS = {
     "action": "{agent} needs approval for {name}.",
     "review": "{agent} has drafted an answer, which needs a review.",
+    "step": "The workflow waits for a decision at its step {name}.",
     "budget": "{agent} has used up its budget. Approve to grant as much again.",
     "outcome": "{name} was started and may or may not have happened. Approve to try again, "
     "reject to skip it, or respond with its result.",

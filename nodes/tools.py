@@ -38,6 +38,8 @@ class Tool:
     idempotent: bool = False
     gated: bool = True
     """False for a tool that touches nothing outside, which no approval policy holds."""
+    read_only: bool = False
+    """A rewind may call it again without asking for consent."""
     context: dict[str, Any] = field(default_factory=dict)
     """Where it acts, for approvers to see."""
 

@@ -27,6 +27,7 @@ from interlock.server.api import (
     memories,
     models,
     notifications,
+    workflows,
 )
 from interlock.server.auth.middleware import authenticate
 from interlock.server.auth.rate import Rate, limit_rate
@@ -75,6 +76,7 @@ def create_app(core: Core) -> Litestar:
             jwks.jwks,
             notifications.router,
             login.router,
+            workflows.router,
             tasks.router,
             a2a.router,
             mcp.serve_mcp,

@@ -7,9 +7,9 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from interlock.state.caller import Caller
-from interlock.state.policy import Action, ApprovalPolicy
+from interlock.state.policy import Action, ApprovalPolicy, Decision
 
-Kind = Literal["action", "review", "outcome", "input", "budget"]
+Kind = Literal["action", "review", "outcome", "input", "budget", "step"]
 Status = Literal["asking", "pending", "approved", "rejected", "responded", "expired", "withdrawn"]
 
 
@@ -69,8 +69,22 @@ class Approval(BaseModel):
     def allowed_decisions(self) -> list[str]:
         if self.kind == "budget":
             return ["approve", "reject"]
-        edits = ["edit"] if self.kind in {"action", "review"} else []
-        return ["approve", *edits, "reject", "respond"]
+        if self.options and self.policy and self.policy.quorum > 1:
+            return ["approve", "edit", "reject"]  # one response would settle it alone
+        edits = self.kind in {"action", "review"} or (self.kind == "step" and self.policy)
+        return ["approve", *(["edit"] if edits else []), "reject", "respond"]
+
+    @property
+    def options(self) -> list[str]:
+        """What a human step lets people choose among."""
+        offered = self.action.get("context", {}).get("options") if self.kind == "step" else None
+        return list(offered or ())
+
+    def choice_in(self, vote: Vote | Decision) -> Any:
+        """To approve is to agree with the choice that stands."""
+        if vote.type == "approve":
+            return self.action["args"].get("choice")
+        return (vote.args or {}).get("choice", vote.message)
 
     @property
     def public_action(self) -> Action:

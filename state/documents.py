@@ -82,7 +82,10 @@ def read_text(path: Path) -> str:
 
 
 def read_document(path: Path) -> Document:
-    text = read_text(path)
+    return parse_document(path, read_text(path))
+
+
+def parse_document(path: Path, text: str) -> Document:
     try:
         if path.suffix.lower() == ".json":
             data = json.loads(text, object_pairs_hook=lambda pairs: _object(pairs, text))
@@ -100,6 +103,14 @@ def read_document(path: Path) -> Document:
         raise InvalidError(str(path), str(error)) from None
     _check_size(data, path)
     return Document(path, text, data)
+
+
+def parse_text(text: str) -> Any:
+    """JSON or YAML that came in a request."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return parse_document(Path("content.yaml"), text).data
 
 
 def _object(pairs: list[tuple[str, Any]], text: str) -> dict[str, Any]:

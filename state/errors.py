@@ -82,8 +82,16 @@ class NotSentError(ActionError):
     """An outward call failed before anything left this machine."""
 
 
+class DeclinedError(ActionError):
+    """The service itself answered an outward call with an error."""
+
+
 class OutcomeUnknownError(ActionError):
     """An outward call was sent and no answer came back."""
+
+
+class StepError(InterlockError):
+    """A step has failed, and its workflow with it."""
 
 
 class CheckpointError(InterlockError):

@@ -12,6 +12,7 @@ from langchain_core.messages import (
 from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict
 
+from interlock.state.plain import as_text
 from interlock.state.policy import Action
 
 WINDOW = 40
@@ -67,3 +68,16 @@ def last_request(state: Any) -> str:
     """The text of the latest message from the user."""
     messages = reversed(messages_of(state))
     return next((str(each.text) for each in messages if isinstance(each, HumanMessage)), "")
+
+
+def answer_of(output: Any) -> AIMessage:
+    """A graph in code that has no messages answers with its output as JSON."""
+    messages = output.get("messages") if isinstance(output, dict) else None
+    if not (messages and isinstance(messages, list)):
+        return AIMessage(as_text(output))
+    last = messages[-1]
+    if isinstance(last, dict) and "content" in last:
+        if (last.get("type") or last.get("role")) in {"human", "user"}:
+            return AIMessage("")
+        return AIMessage(last["content"], response_metadata=last.get("response_metadata", {}))
+    return AIMessage(convert_to_messages([last])[0].content)

@@ -16,6 +16,7 @@ from interlock.state.errors import ConflictError
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
 Strategy = Literal["reject", "interrupt", "rollback", "enqueue"]
 CancelAction = Literal["interrupt", "rollback"]
+Role = Literal["planner", "workflow", "errand"]
 
 
 class Target(BaseModel, frozen=True):
@@ -30,6 +31,8 @@ class Target(BaseModel, frozen=True):
     budgets: tuple[Allowance, ...] = ()
     planning: bool = False
     """Every agent that could act is replaced by one that only describes what it would do."""
+    role: Role | None = None
+    """The graph of a project that runs in the place of the agent's own."""
     draft: bool = False
     """Whether the agent is a draft that a builder previews."""
     disabled: bool = Field(default=False, exclude=True)
@@ -71,6 +74,8 @@ class RunRequest(BaseModel, frozen=True):
     """The span that submitted it, as a W3C `traceparent`."""
     charged_to: UUID | None = None
     """The task that this one is a part of, and whose usage includes it."""
+    step_of: tuple[UUID, str] | None = None
+    """The execution, and its step, that wait for this task."""
 
 
 class Event(NamedTuple):

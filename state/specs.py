@@ -107,7 +107,9 @@ class _Agent(Input):
     team: list[Slug] = []
     rework: str | None = None
     routing: Literal["auto", "semantic", "model"] = "auto"
-    strategy: Literal["delegate"] = "delegate"
+    strategy: Literal["delegate", "project"] = "delegate"
+    workflows: list[Slug] = Field(default=[], max_length=50)
+    """With `strategy: project`: the templates that its plans can use or follow."""
     skills: list[Skill] = Field(default=[], max_length=200)
     capabilities: list[Slug] = Field(default=[], max_length=100)
     model: ModelSpec | None = None
@@ -118,6 +120,16 @@ class _Agent(Input):
     @property
     def allowed_tools(self) -> list[str]:
         return []
+
+    @property
+    def plans_projects(self) -> bool:
+        return self.strategy == "project"
+
+    @model_validator(mode="after")
+    def _plans_with_its_templates(self) -> Self:
+        if self.workflows and not self.plans_projects:
+            raise InvalidError("workflows", "are templates for plans, and need `strategy: project`")
+        return self
 
     @model_validator(mode="after")
     def _gates_its_own_tools(self) -> Self:

@@ -36,17 +36,39 @@ def _roots(node: Any) -> Iterator[str]:
         yield from _roots(child)
 
 
+def fields_read(expression: str) -> list[tuple[str, str | None]]:
+    """Each name that it starts from, with the field below that if it goes straight to one."""
+
+    def visit(node: Any) -> Iterator[tuple[str, str | None]]:
+        if not isinstance(node, dict) or node["type"] == "expref":
+            return
+        children = node["children"]
+        if node["type"] == "field":
+            yield node["value"], None
+        elif node["type"] == "subexpression" and children[0]["type"] == "field":
+            below: list[str | None] = list(_roots(children[1]))
+            yield from ((children[0]["value"], name) for name in below or [None])
+        else:
+            for child in children[:1] if node["type"] in _CHAINS else children:
+                yield from visit(child)
+
+    return list(visit(check_expression(expression)))
+
+
+def expressions(template: Any) -> list[str]:
+    """The inside of each slot of a JSON template."""
+    if isinstance(template, dict | list):
+        items = template.values() if isinstance(template, dict) else template
+        return [found for item in items for found in expressions(item)]
+    return _SLOT.findall(template) if isinstance(template, str) else []
+
+
 def check_template(template: Any, names: Collection[str]) -> None:
     """Raise ValueError unless every slot parses and reads only from `names`."""
-    match template:
-        case str():
-            for expression in _SLOT.findall(template):
-                for root in _roots(check_expression(expression)):
-                    if root not in names:
-                        raise ValueError(f"{root!r} is unknown here; use {', '.join(names)}")
-        case dict() | list():
-            for item in template.values() if isinstance(template, dict) else template:
-                check_template(item, names)
+    for expression in expressions(template):
+        for root in _roots(check_expression(expression)):
+            if root not in names:
+                raise ValueError(f"{root!r} is unknown here; use {', '.join(names)}")
 
 
 def evaluate(expression: str, values: Any) -> Any:

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 import httpx2
 
 from interlock.nodes.clients.outbound import redact
-from interlock.state.errors import ActionError, NotSentError, OutcomeUnknownError
+from interlock.state.errors import ActionError, DeclinedError, NotSentError, OutcomeUnknownError
 from interlock.state.specs import HttpCall
 from interlock.state.stores.connections import Connection
 
@@ -33,6 +33,7 @@ async def send(
     what = f"{request.method} to the connection {connection.name!r}"
     sent = False
     failure: ActionError
+    kind: type[ActionError]
     for retry in range(call.retries + 1):
         pause = 0.25 * 2**retry
         try:
@@ -49,7 +50,8 @@ async def send(
         else:
             if reply.status < 300:
                 return reply.text
-            failure = ActionError(f"{what} got {reply.status}: {reply.text[:_QUOTED_CHARACTERS]}")
+            kind = ActionError if reply.status in {502, 504} else DeclinedError
+            failure = kind(f"{what} got {reply.status}: {reply.text[:_QUOTED_CHARACTERS]}")
             # 429 says that the request was turned away; a gateway's error does not.
             sent = True
             again = reply.status == 429 or (call.repeatable and reply.status in {502, 503, 504})

@@ -35,9 +35,11 @@ def _response(agent: Agent) -> Response[AgentView]:
     return Response(AgentView.of(agent), headers={"ETag": f'"{agent.version}"'})
 
 
-def _expected(if_match: str | None) -> Expected:
+def expectation(if_match: str | None, if_none_match: str | None = None) -> Expected:
+    if if_match and if_none_match:
+        raise InvalidError("If-None-Match", "contradicts If-Match; send one of them")
     if if_match is None:
-        return None
+        return "absent" if if_none_match else None
     text = if_match.strip().removeprefix("W/").strip('"')
     if text == "*":
         return "present"
@@ -116,9 +118,7 @@ async def put_agent(
     if_none_match: IfNoneMatch = None,
 ) -> Response[AgentView]:
     """Save a spec. A changed one makes a new version; an equal one does not."""
-    if if_match and if_none_match:
-        raise InvalidError("If-None-Match", "contradicts If-Match; send one of them")
-    expected: Expected = "absent" if if_none_match else _expected(if_match)
+    expected = expectation(if_match, if_none_match)
     return _response(await registry.save_agent(core, caller, slug, data, expected))
 
 
@@ -131,7 +131,7 @@ async def get_agent(slug: FromPath[str], caller: TheCaller, core: TheCore) -> Re
 async def delete_agent(
     slug: FromPath[str], caller: TheCaller, core: TheCore, if_match: IfMatch = None
 ) -> None:
-    agent, expected = await _own(core, caller, slug), _expected(if_match)
+    agent, expected = await _own(core, caller, slug), expectation(if_match)
     await core.db.transact(lambda tx: agents.delete(tx, agent, by=caller.id, expected=expected))
 
 
@@ -162,7 +162,7 @@ async def roll_back(
         raise InvalidError("version", f"must be from 1 to {agent.version}")
     [earlier] = await agents.versions(core.db, agent, below=data.version + 1, limit=1)
     spec = dump_spec(earlier.spec)
-    return _response(await registry.save_agent(core, caller, slug, spec, _expected(if_match)))
+    return _response(await registry.save_agent(core, caller, slug, spec, expectation(if_match)))
 
 
 async def _switch(core: Core, caller: Caller, slug: str, *, enabled: bool) -> Response[AgentView]:

@@ -5,11 +5,13 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from litestar import Request, Response, Router, get, post
-from litestar.params import FromPath, HeaderParameter
+from litestar.params import FromPath, FromQuery, HeaderParameter
 
 from interlock.server.core import Core
+from interlock.server.runs import rewind as rewinding
 from interlock.server.runs import tasks
 from interlock.server.runs.cancel import cancel_task
+from interlock.server.runs.rewind import Consequences, Rewind
 from interlock.server.runs.start import TaskRequest, check_org, start_task
 from interlock.server.runs.tasks import Task
 from interlock.server.web import TheCaller, TheCore, event_stream, json_response, sse
@@ -79,7 +81,41 @@ async def cancel(
 ) -> Task:
     """Stop the task and withdraw its pending approvals."""
     await cancel_task(core, caller, await _find(core, caller, org, agent, task_id))
-    return await tasks.settle(core, await tasks.latest_run(core, caller, task_id))
+    return await _outcome(core, caller, task_id, wait=True)
+
+
+@post("/{task_id:uuid}/rewind", status_code=200)
+async def rewind(
+    org: FromPath[str],
+    agent: FromPath[str],
+    task_id: FromPath[UUID],
+    data: Rewind,
+    caller: TheCaller,
+    core: TheCore,
+) -> Task | Consequences:
+    """Run a step and what depends on it again. A dry run says what that would repeat."""
+    run = await _find(core, caller, org, agent, task_id)
+    consequences = await rewinding.rewind(core, caller, run, data)
+    return consequences if data.dry_run else await _outcome(core, caller, task_id, wait=data.wait)
+
+
+@post("/{task_id:uuid}/resume", status_code=200)
+async def resume(
+    org: FromPath[str],
+    agent: FromPath[str],
+    task_id: FromPath[UUID],
+    caller: TheCaller,
+    core: TheCore,
+    wait: FromQuery[bool] = True,
+) -> Task:
+    """Go on with a workflow from the steps that failed or were cancelled."""
+    await rewinding.resume(core, caller, await _find(core, caller, org, agent, task_id))
+    return await _outcome(core, caller, task_id, wait=wait)
+
+
+async def _outcome(core: Core, caller: Caller, task_id: UUID, *, wait: bool) -> Task:
+    run = await tasks.latest_run(core, caller, task_id)
+    return await (tasks.settle if wait else tasks.describe)(core, run)
 
 
 def _position(event_id: str) -> tuple[int, ...]:
@@ -101,6 +137,6 @@ async def _events(
 
 router = Router(
     "/agent-to-agent/{org:str}/{agent:str}/tasks",
-    route_handlers=[create_task, get_task, stream_task, cancel],
+    route_handlers=[create_task, get_task, stream_task, cancel, rewind, resume],
     tags=["tasks"],
 )

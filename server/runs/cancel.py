@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from uuid import UUID
 
+from interlock.nodes.workflow.waking import after_cancel, delete_steps, report
 from interlock.server.core import Core
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
@@ -18,11 +19,12 @@ async def cancel_run(
     """Stop a run, or withdraw the requests that it paused on. False if there was neither."""
 
     async def cancel(tx: Transaction) -> bool:
-        await threads.lock(tx, run.thread_id)
+        thread = await threads.lock(tx, run.thread_id)
         current = await runs.find(tx, run.id)
         if current is None:
             return False
         waits = any(a.task_id == run.task_id for a in await approvals.pending(tx, run.thread_id))
+        waits |= bool(thread and thread.held_by == run.task_id)
         if current.ended and not (current.paused and waits):
             return False
         await _cancel(tx, caller, run, [] if current.ended else [current], action, label)
@@ -69,11 +71,15 @@ async def _cancel(
         await runs.cancel(tx, each, action, f"{label}: {reason}" if label else reason)
     await approvals.withdraw_task(tx, run, caller.id, reason)
     await threads.settle_status(tx, run.thread_id)
+    await after_cancel(tx, run, caller.id, reason)
+    await report(tx, run)
 
 
 async def delete_thread(tx: Transaction, thread_id: UUID, by: str | None = None) -> None:
     """Nothing of it remains but the audit trail. Without `by`, its time to live has ended."""
     if thread := await threads.lock(tx, thread_id):
+        thread.check_not_a_step()
+        await delete_steps(tx, thread_id, by)
         if by or not thread.stateless:
             await approvals.withdraw_thread(tx, thread_id, by, "The thread was deleted.")
             await audit.record(tx, thread.org, by, "thread.deleted", thread_id, owner=thread.owner)

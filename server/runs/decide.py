@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
 
+from interlock.nodes.workflow.waking import report
 from interlock.server.core import Core
 from interlock.state.approvals import Approval, Status
 from interlock.state.caller import Caller
@@ -133,6 +134,10 @@ def _check(approval: Approval, decision: Decision) -> None:
     if decision.type == "edit" and approval.args_schema:
         if problem := misfit(decision.args, approval.args_schema):
             raise InvalidError("args", problem)
+    if approval.options and decision.type != "reject":
+        if approval.choice_in(decision) not in approval.options:
+            how = 'as the message of respond, or with edit and {"choice": ...}'
+            raise InvalidError("args.choice", f"choose one of {', '.join(approval.options)}, {how}")
 
 
 def resume_value(approval: Approval, decision: Decision) -> Any:
@@ -171,7 +176,7 @@ async def resume_task(
     caller = approval.requester
     if previous and previous.caller == caller:
         caller = previous.caller  # which also has their profile
-    return await runs.insert(
+    run = await runs.insert(
         tx,
         run_id,
         thread.id,
@@ -181,6 +186,8 @@ async def resume_task(
         target=target,
         request=request,
     )
+    await report(tx, run)
+    return run
 
 
 async def pass_deadline(core: Core, tx: Transaction, approval_id: UUID) -> None:

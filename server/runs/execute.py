@@ -14,6 +14,7 @@ from langgraph.types import StateSnapshot
 from interlock.graphs.compile import COMPILER_KEY
 from interlock.graphs.loader import Compiled
 from interlock.nodes.scope import SCOPE_KEY, Scope
+from interlock.nodes.workflow.waking import sleep
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core
 from interlock.server.runs.config import context_for, graph_config, unreserved
@@ -165,6 +166,9 @@ class Execution:
             error, cut_short = InterlockError("The graph cancelled itself."), False
         if error and not isinstance(error, InterlockError):
             log.error("Run %s of %s failed", run.id, run.target.name, exc_info=error)
+        if run.target.role == "workflow" and self._log.interrupted and not (error or cut_short):
+            if await self._db.transact(lambda tx: sleep(tx, self.run)):
+                return
         recheck = cut_short
         while True:
             if recheck:

@@ -6,10 +6,11 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
 
+from interlock.nodes.workflow.waking import after_run
 from interlock.server.core import Core
 from interlock.server.runs.artifacts import keep_answer
-from interlock.server.runs.tasks import answer_of
 from interlock.state.db.pool import Transaction
+from interlock.state.graph import answer_of
 from interlock.state.plain import clean_text, plain
 from interlock.state.runs import Event, Run
 from interlock.state.stores import approvals, messages, queue, runs
@@ -32,7 +33,8 @@ async def finish(
     async def with_the_rest(tx: Transaction) -> bool:
         if not await runs.finish(tx, run, outcome, events, origin=origin):
             return False
-        if not plain_end:
+        # A workflow's own interrupt asks nobody: its steps do.
+        if not plain_end and run.target.role != "workflow":
             await approvals.match_interrupts(
                 tx, run.thread_id, outcome.interrupts, run.caller, run.task_id, run.target.name
             )
@@ -40,11 +42,12 @@ async def finish(
             await messages.append(tx, run.thread_id, run.task_id, said)
         if delivers:
             await keep_answer(tx, run, answer_of(plain(outcome.values)), outcome.values)
+        await after_run(tx, run, outcome)
         if run.request.webhook:
             await queue.set_timer(tx, "webhook", None, id=run.id)
         return True
 
-    if plain_end and not (said or delivers or run.request.webhook):
+    if plain_end and not (said or delivers or run.request.webhook or run.request.step_of):
         done = await runs.finish(db, run, outcome, events, origin=origin)
     else:
         done = await db.transact(with_the_rest)

@@ -88,7 +88,8 @@ async def follow_thread(
             if run := await runs.next_on_thread(db, thread.id, from_job - 1):
                 async for item in follow(core, run.id):
                     yield run, item
-                from_job = (run.job_id or 0) + 1
+                    run = item if isinstance(item, Run) else run  # one that slept has a later job
+                from_job = max(from_job, run.job_id or 0) + 1
                 continue
             now = await threads.find(db, thread.id)
             if now is None:

@@ -1,13 +1,14 @@
 """Starting a task: what a mode and an action mean, for every door that sends an agent a message."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from pydantic import field_validator
 
 from interlock.server.core import Core
-from interlock.server.runs import artifacts, tasks
+from interlock.server.runs import artifacts, projects, tasks
 from interlock.server.runs.artifacts import Change
 from interlock.server.runs.submit import Submission, submit
 from interlock.state.caller import GLOBAL, Caller
@@ -70,9 +71,14 @@ async def _start(
     if kind is None and asked.action not in _ANSWERS:
         raise InvalidError("action", f"{asked.action} needs the mode plan or build")
     if kind:
+        is_project = await projects.is_project(core, target)
         match asked.action:
             case "read" | "list" | "edit" | "set_current" | "delete" as change:
+                if is_project and (kind, change) == ("plan", "edit"):
+                    asked.payload = await projects.edited_plan(core, caller, target, asked.payload)
                 return await _change(core, caller, target, asked, kind, change)
+        if is_project or (kind == "deliverable" and "workflow" in (asked.payload or {})):
+            return await _submit(core, caller, asked, await _project(core, caller, target, asked))
         message, brief = await _commission(core, caller, asked, kind)
     if kind == "plan":
         if await core.compiler.code_name(target):
@@ -82,10 +88,31 @@ async def _start(
         target = target.model_copy(update={"planning": True})
     given = _graph_input(asked, history, message, target)
     request = RunRequest(input=given, metadata=asked.metadata or {}, mode=asked.mode, brief=brief)
+    return await _submit(core, caller, asked, Submission(target, request))
+
+
+async def _submit(core: Core, caller: Caller, asked: TaskRequest, what: Submission) -> Run:
     thread_id, run_id = asked.conversation_id or uuid4(), asked.task_id or uuid4()
-    return await submit(
-        core, caller, Submission(target, request, thread_id, create_thread=True, run_id=run_id)
+    placed = replace(what, thread_id=thread_id, create_thread=True, run_id=run_id)
+    return await submit(core, caller, placed)
+
+
+async def _project(core: Core, caller: Caller, target: Target, asked: TaskRequest) -> Submission:
+    """Make a plan that is a workflow, or run a workflow."""
+    request = RunRequest(metadata=asked.metadata or {}, mode=asked.mode)
+    if asked.mode == "build":
+        order, at = projects.Order.of(asked.payload), asked.conversation_id
+        return await projects.building(
+            core, caller, target, order, request, message=asked.message, conversation=at
+        )
+    wishes = projects.PlanOrder.of(asked.payload)
+    message, earlier = await projects.plan_basis(
+        core, caller, asked.conversation_id, wishes, rerun=asked.action == "rerun"
     )
+    message = (asked.message or "").strip() or message
+    if not message:
+        raise InvalidError("message", "say what to plan")
+    return projects.planning(target, request, message, wishes.directions, earlier)
 
 
 def _graph_input(

@@ -14,8 +14,9 @@ from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, NotFoundError
 from interlock.state.runs import Run, RunRequest, Target
-from interlock.state.stores import approvals, queue, runs, threads
+from interlock.state.stores import approvals, executions, queue, runs, threads
 from interlock.state.stores.threads import Thread
+from interlock.state.workflows.execution import Commission
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Submission:
     delay_seconds: float = 0
     answer: Any = None
     """A resume value as the client sent it, not yet bound to an interrupt."""
+    commission: Commission | None = None
+    """The workflow that the run executes."""
 
 
 async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
@@ -76,6 +79,7 @@ async def submit_within(
         )
     if not thread.visible_to(caller):
         raise threads.unknown(thread.id)
+    thread.check_free()
     if limited and thread.busy and request.strategy == "enqueue":
         await runs.check_room(tx, thread.id)
     await _make_way(tx, caller, thread, request)
@@ -97,6 +101,8 @@ async def submit_within(
         request=request,
         delayed=submission.delay_seconds > 0,
     )
+    if submission.commission:
+        await executions.begin(tx, run, submission.commission)
     if submission.delay_seconds > 0:
         at = datetime.now(UTC) + timedelta(seconds=submission.delay_seconds)
         await queue.set_timer(tx, "start", at, id=run.id)
@@ -150,4 +156,4 @@ async def _continued(
         caller.id,
         submission.target.name,
     )
-    return previous if same else None
+    return previous if previous and same and previous.target.role != "workflow" else None

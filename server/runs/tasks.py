@@ -1,25 +1,24 @@
 """Tasks: one message to an agent, across all the runs that its pauses split it into."""
 
 from collections.abc import AsyncIterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import orjson
-from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from interlock.server.core import Core
 from interlock.server.runs.artifacts import credit_of
+from interlock.server.runs.executions import StepSummary, TaskStatus, step_summaries, usage_of
 from interlock.server.runs.follow import follow, wait
 from interlock.server.runs.views import approval_view
 from interlock.state.caller import Caller
 from interlock.state.errors import NotFoundError
-from interlock.state.plain import as_text
+from interlock.state.graph import answer_of
 from interlock.state.runs import Event, Run
-from interlock.state.stores import approvals, artifacts, model_calls, runs, threads
+from interlock.state.stores import approvals, artifacts, executions, runs, threads
 from interlock.state.stores.artifacts import Artifact
-
-TaskStatus = Literal["running", "input_required", "completed", "rejected", "failed", "cancelled"]
 
 
 class Task(BaseModel):
@@ -32,6 +31,8 @@ class Task(BaseModel):
     artifact: Artifact | None
     artifacts: list[Artifact] | None = None
     """For the action `list`: the versions, newest first."""
+    steps: list[StepSummary] | None = None
+    """Those of the workflow that it runs."""
     approvals: list[UUID]
     error: str | None
     metadata: dict[str, Any]
@@ -56,16 +57,21 @@ async def latest_run(core: Core, caller: Caller, task_id: UUID) -> Run:
 
 async def describe(core: Core, run: Run) -> Task:
     """The task as this run, its latest, leaves it."""
-    pending = []
-    if run.paused:
+    pending, steps, is_workflow = [], None, run.target.role == "workflow"
+    if is_workflow:
+        asking = await executions.pending_approvals(core.db, run.caller.org, run.task_id)
+        pending, steps = list(asking), await step_summaries(core, run.task_id, asking)
+    elif run.paused:
         waiting = await approvals.pending(core.db, run.thread_id)
         pending = [approval.id for approval in waiting if approval.task_id == run.task_id]
-        if not pending:  # withdrawn, or decided since the run was read
-            latest = await runs.latest_of_task(core.db, run.task_id)
-            if latest and latest.id != run.id:
-                return await describe(core, latest)
+    # It may have been withdrawn, decided or rewound since the run was read.
+    if (run.paused and not pending) or (is_workflow and run.ended):
+        latest = await runs.latest_of_task(core.db, run.task_id)
+        if latest and latest.id != run.id:
+            return await describe(core, latest)
     answer = answer_of(run.output) if run.status == "success" and not run.paused else None
-    metadata: dict[str, Any] = {"usage": await model_calls.usage(core.db, run.task_id)}
+    nested = is_workflow and run.request.step_of is not None
+    metadata: dict[str, Any] = {"usage": await usage_of(core, run.task_id, nested=nested)}
     if answer:
         metadata |= credit_of(answer)
     if isinstance(run.output, dict) and run.output.get("sticky_agents"):
@@ -78,6 +84,7 @@ async def describe(core: Core, run: Run) -> Task:
         status=_status(run, answer, waits=bool(pending)),
         content=str(answer.text) if answer else None,
         **await _artifacts(core, run) if answer else {"artifact": None},
+        steps=steps,
         approvals=pending,
         error=(run.error["message"] or run.error["error"]) if run.error else None,
         metadata=metadata,
@@ -93,26 +100,13 @@ async def _artifacts(core: Core, run: Run) -> dict[str, Any]:
 
 def _status(run: Run, answer: AIMessage | None, *, waits: bool) -> TaskStatus:
     if not run.ended:
-        return "running"
+        return "input_required" if waits else "running"
     if run.status == "error":
         return "failed"
     if answer:
         return "rejected" if answer.response_metadata.get("rejected") else "completed"
     at_a_breakpoint = run.paused and "__interrupt__" not in (run.output or {})
     return "input_required" if waits or at_a_breakpoint else "cancelled"
-
-
-def answer_of(output: Any) -> AIMessage:
-    """A graph in code that has no messages answers with its output as JSON."""
-    messages = output.get("messages") if isinstance(output, dict) else None
-    if not (messages and isinstance(messages, list)):
-        return AIMessage(as_text(output))
-    last = messages[-1]
-    if isinstance(last, dict) and "content" in last:
-        if (last.get("type") or last.get("role")) in {"human", "user"}:
-            return AIMessage("")
-        return AIMessage(last["content"], response_metadata=last.get("response_metadata", {}))
-    return AIMessage(convert_to_messages([last])[0].content)
 
 
 async def settle(core: Core, run: Run) -> Task:

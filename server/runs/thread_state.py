@@ -106,6 +106,7 @@ async def edit_state(
     steps: Sequence[Sequence[StateUpdate]],
     at: At = None,
 ) -> RunnableConfig:
+    thread.check_free()
     if thread.busy:
         raise ConflictError("The thread is busy. Wait for its run to end, or cancel it.")
     target = await _todays_target(core, caller, thread)
@@ -149,6 +150,7 @@ async def _set_state(
 
 async def copy_thread(core: Core, caller: Caller, source: Thread) -> Thread:
     """Decisions are not copied: a gate in the copy asks again."""
+    source.check_free()
     target = source.target and await _todays_target(core, caller, source)
     copy_id = uuid4()
 

@@ -8,6 +8,7 @@ from uuid import UUID
 
 import httpx2
 
+from interlock.nodes.workflow.waking import ring
 from interlock.server.core import Core
 from interlock.server.runs.cancel import delete_thread
 from interlock.server.runs.crons import fire_cron, next_run
@@ -26,7 +27,9 @@ log = logging.getLogger(__name__)
 
 _WEBHOOK_TRIES = 8
 _SWEEP_BATCH = 50
-_KINDS = frozenset({"run", "start", "deadline", "cron", "webhook", "notify", "push", "remote"})
+_KINDS = frozenset(
+    {"run", "start", "deadline", "cron", "webhook", "notify", "push", "remote", "step"}
+)
 
 
 async def fire(core: Core, timer: Timer) -> None:
@@ -55,6 +58,8 @@ async def fire(core: Core, timer: Timer) -> None:
                     await runs.enqueue(tx, run)
             case "deadline":
                 await pass_deadline(core, tx, subject)
+            case "step":
+                await ring(tx, subject)
             case "cron":
                 await fire_cron(core, tx, subject, timer.job_id, due)
 

@@ -28,7 +28,16 @@ def run_view(run: Run) -> dict[str, Any]:
         "metadata": request.metadata
         | {"graph_id": run.target.name, "assistant_id": run.target.assistant_id},
         "kwargs": request.model_dump(
-            exclude={"metadata", "strategy", "mode", "action", "brief", "charged_to", "trace"}
+            exclude={
+                "metadata",
+                "strategy",
+                "mode",
+                "action",
+                "brief",
+                "charged_to",
+                "trace",
+                "step_of",
+            }
         ),
     }
 

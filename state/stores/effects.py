@@ -51,3 +51,17 @@ async def last_session(sql: Sql, thread_id: UUID, connection: str) -> str | None
         connection=connection,
     )
     return row["session"] if row else None
+
+
+async def any_made(sql: Sql, thread_id: UUID) -> bool:
+    query = "SELECT 1 FROM effects WHERE thread_id = %(id)s AND tries > 0 LIMIT 1"
+    return await sql.one(query, id=thread_id) is not None
+
+
+async def forget_latest_try(sql: Sql, thread_id: UUID) -> None:
+    """Its service declined it, so its outcome is known. With two calls open, nobody knows whose."""
+    await sql.all(
+        """UPDATE effects SET tries = 0 WHERE thread_id = %(id)s AND NOT done AND 1 = (
+            SELECT count(*) FROM effects WHERE thread_id = %(id)s AND NOT done AND tries > 0)""",
+        id=thread_id,
+    )

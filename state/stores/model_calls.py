@@ -54,14 +54,17 @@ class Usage(BaseModel):
     """A provider reported no usage for some call, so it was worked out from the text."""
 
 
+TOTALS = """count(*) AS calls, coalesce(sum(input_tokens), 0) AS input_tokens,
+    coalesce(sum(output_tokens), 0) AS output_tokens,
+    coalesce(sum(input_tokens + output_tokens), 0) AS total_tokens,
+    CASE WHEN count(usd) = count(*) THEN coalesce(sum(usd), 0) END AS usd,
+    coalesce(bool_or(estimated), false) AS estimated"""
+
+
 async def usage(sql: Sql, task_id: UUID, agents: tuple[str, ...] | None = None) -> Usage:
     """Of a task and the tasks that are part of it; with `agents`, of their calls only."""
     [row] = await sql.all(
-        """SELECT count(*) AS calls, coalesce(sum(input_tokens), 0) AS input_tokens,
-            coalesce(sum(output_tokens), 0) AS output_tokens,
-            coalesce(sum(input_tokens + output_tokens), 0) AS total_tokens,
-            CASE WHEN count(usd) = count(*) THEN coalesce(sum(usd), 0) END AS usd,
-            coalesce(bool_or(estimated), false) AS estimated
+        f"""SELECT {TOTALS}
         FROM model_calls WHERE (task_id = %(id)s OR charged_to = %(id)s)
             AND (%(agents)s::text[] IS NULL OR agent = ANY(%(agents)s))""",
         id=task_id,

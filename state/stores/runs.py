@@ -91,7 +91,8 @@ async def append(
     None unless the thread is theirs, waits on nobody and has no metadata for the run to take on.
     """
     condition = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'assistant_id')
-        IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}', '{{}}') AND NOT {_FULL}"""
+        IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}', '{{}}') AND NOT {_FULL}
+        AND held_by IS NULL AND part_of IS NULL"""
     statement = _INSERT.format(condition=condition, job=queue.DEFER_RUN)
     params = _inserted(run_id, thread_id, caller, target, request)
     row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)
@@ -136,6 +137,35 @@ async def enqueue(tx: Transaction, run: Run) -> None:
         queue=queue.for_target(run.target),
     )
     await notify(tx, run.thread_id)
+
+
+async def put_to_sleep(tx: Transaction, run: Run) -> bool:
+    """End its job and leave it pending. False if it is cancelled, or no longer this attempt's."""
+    row = await tx.one(
+        """UPDATE runs SET status = 'pending', job_id = NULL, takeovers = 0, updated_at = now()
+        WHERE id = %(id)s AND attempt = %(attempt)s AND status || '' = 'running'
+            AND cancel_action IS NULL
+        RETURNING procrastinate_finish_job_v1(%(job)s, 'succeeded', true) IS NULL""",
+        id=run.id,
+        attempt=run.attempt,
+        job=run.job_id,
+    )
+    return row is not None
+
+
+async def rouse(tx: Transaction, thread_id: UUID, caller: Caller, target: Target) -> bool:
+    """Give the thread's sleeping run a job. False if it has no run, asleep or awake."""
+    active = "thread_id = %(thread_id)s AND status IN ('pending', 'running')"
+    row = await tx.one(
+        f"""WITH roused AS (
+            UPDATE runs SET job_id = {queue.DEFER_RUN.replace("%(id)s", "runs.id")}
+            WHERE {active} AND job_id IS NULL
+        ) SELECT 1 FROM runs WHERE {active}""",
+        thread_id=thread_id,
+        org=caller.org,
+        queue=queue.for_target(target),
+    )
+    return row is not None
 
 
 async def _select(sql: Sql, rest: str, **params: Any) -> list[Run]:
@@ -212,7 +242,7 @@ async def active_for(sql: Sql, caller: Caller, statuses: Sequence[str]) -> list[
 
 async def cancel(tx: Transaction, run: Run, action: CancelAction, reason: str) -> None:
     """End a run that waits; ask its worker to end one that has begun."""
-    waits = run.attempt == 0 and (run.job_id is None or await queue.withdraw(tx, run.job_id))
+    waits = run.job_id is None or (run.attempt == 0 and await queue.withdraw(tx, run.job_id))
     await tx.all(
         """UPDATE runs SET cancel_action = %(action)s, cancel_reason = %(reason)s,
             status = CASE WHEN %(waits)s THEN 'interrupted' ELSE status END, updated_at = now()

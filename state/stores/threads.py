@@ -10,7 +10,7 @@ from psycopg.types.json import Jsonb
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.db.signals import notify
-from interlock.state.errors import NotFoundError
+from interlock.state.errors import ConflictError, NotFoundError
 from interlock.state.runs import Target
 
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
@@ -47,6 +47,8 @@ class Thread:
     created_at: datetime
     updated_at: datetime
     state_updated_at: datetime
+    held_by: UUID | None
+    part_of: UUID | None
 
     @classmethod
     def of(cls, row: Row) -> Self:
@@ -55,6 +57,19 @@ class Thread:
 
     def visible_to(self, caller: Caller) -> bool:
         return self.org == caller.org and (self.owner == caller.id or caller.is_admin)
+
+    def check_not_a_step(self) -> None:
+        if self.part_of:
+            raise ConflictError(f"The thread is a step of the task {self.part_of}, which owns it.")
+
+    def check_free(self) -> None:
+        """Only its workflow moves the thread of a workflow or of a step."""
+        self.check_not_a_step()
+        if self.held_by:
+            raise ConflictError(
+                f"The task {self.held_by} runs a workflow in this conversation. Wait for it, "
+                "cancel it, or use another conversation."
+            )
 
 
 def unknown(thread_id: UUID) -> NotFoundError:
@@ -69,19 +84,21 @@ async def create(
     metadata: dict[str, Any] | None = None,
     ttl: Ttl | None = None,
     stateless: bool = False,
+    part_of: UUID | None = None,
 ) -> Thread | None:
     """None if the id is taken."""
     row = await sql.one(
         """INSERT INTO threads
-            (id, org, owner, metadata, stateless, ttl_minutes, ttl_strategy, expires_at)
+            (id, org, owner, metadata, stateless, ttl_minutes, ttl_strategy, expires_at, part_of)
         VALUES (%(id)s, %(org)s, %(owner)s, %(metadata)s, %(stateless)s, %(minutes)s, %(strategy)s,
-            now() + %(minutes)s::float8 * interval '1 minute')
+            now() + %(minutes)s::float8 * interval '1 minute', %(part_of)s)
         ON CONFLICT DO NOTHING RETURNING *, false AS busy""",
         id=thread_id,
         org=owner.org,
         owner=owner.id,
         metadata=Jsonb(metadata or {}),
         stateless=stateless,
+        part_of=part_of,
         minutes=ttl and float(ttl.minutes),
         strategy=ttl and ttl.strategy,
     )
@@ -164,7 +181,7 @@ async def take_expired(tx: Transaction, limit: int) -> list[Thread]:
     rows = await tx.all(
         f"""UPDATE threads SET expires_at = NULL WHERE id IN (
             SELECT id FROM threads t WHERE expires_at < now() AND NOT {BUSY}
-                AND NOT {_ASKING}
+                AND NOT {_ASKING} AND held_by IS NULL
             LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED
         ) RETURNING *, false AS busy""",
         limit=limit,
@@ -183,7 +200,7 @@ class Filter:
 def _where(caller: Caller, wanted: Filter) -> tuple[str, dict[str, Any]]:
     status = BUSY if wanted.status == "busy" else f"status = %(status)s AND NOT {BUSY}"
     conditions = [
-        ("org = %(org)s AND NOT stateless", True),
+        ("org = %(org)s AND NOT stateless AND part_of IS NULL", True),
         ("owner = %(owner)s", not caller.is_admin),
         ("metadata @> %(metadata)s", wanted.metadata),
         ("state_values @> %(values)s", wanted.values),

@@ -1,0 +1,187 @@
+"""Saved workflows, and their executions."""
+
+import asyncio
+from datetime import datetime
+from typing import Any, Self
+from uuid import UUID
+
+from litestar import Response, Router, delete, get, post, put
+from litestar.params import FromPath, FromQuery
+from pydantic import BaseModel, ConfigDict
+
+from interlock.server.api.agents import IfMatch, IfNoneMatch, Rollback, expectation
+from interlock.server.core import Core
+from interlock.server.runs import executions as views
+from interlock.server.runs.executions import ExecutionDetail, ExecutionSummary, TaskStatus
+from interlock.server.runs.projects import check_uses
+from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.server.workflows import parse_as, save_workflow
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import ForbiddenError, InvalidError
+from interlock.state.stores import executions, workflows
+from interlock.state.stores.agents import Expected
+from interlock.state.stores.workflows import Saved
+from interlock.state.workflows.spec import Workflow
+
+Slug = FromPath[str]
+
+
+class WorkflowView(BaseModel):
+    """A workflow's spec, with these beside its fields. PUT takes it back as it is."""
+
+    model_config = ConfigDict(extra="allow")
+
+    slug: str
+    org: str
+    version: int
+    updated_by: str
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, saved: Saved) -> Self:
+        return cls(**saved.model_dump(exclude={"spec"}), **saved.spec.dump())
+
+
+def _response(saved: Saved) -> Response[WorkflowView]:
+    return Response(WorkflowView.of(saved), headers={"ETag": f'"{saved.version}"'})
+
+
+async def _own(core: Core, caller: Caller, slug: str) -> Saved:
+    saved = await workflows.get(core.db, caller.org, slug)
+    caller.require_builder("change workflows")
+    if saved.org != caller.org:
+        raise ForbiddenError(f"{slug} is a global workflow. Only admins of global change it.")
+    return saved
+
+
+async def _save(
+    core: Core, caller: Caller, slug: str, spec: Workflow, expected: Expected
+) -> Response[WorkflowView]:
+    async def save(tx: Transaction) -> Saved:
+        return await save_workflow(
+            core, tx, caller.org, slug, spec, by=caller.id, expected=expected
+        )
+
+    return _response(await core.db.transact(save))
+
+
+@get("/workflows")
+async def list_workflows(
+    caller: TheCaller,
+    core: TheCore,
+    q: FromQuery[str] = "",
+    category: FromQuery[str | None] = None,
+    after: FromQuery[str] = "",
+    limit: Limit = 100,
+) -> Page[WorkflowView]:
+    """The organisation's workflows and the global ones."""
+    found = await workflows.search(
+        core.db, caller.org, text=q, category=category, after=after, limit=limit + 1
+    )
+    return page([WorkflowView.of(each) for each in found], limit, lambda each: each.slug)
+
+
+@put("/workflows/{slug:str}")
+async def put_workflow(
+    slug: Slug,
+    data: dict[str, Any],
+    caller: TheCaller,
+    core: TheCore,
+    if_match: IfMatch = None,
+    if_none_match: IfNoneMatch = None,
+) -> Response[WorkflowView]:
+    """Save a spec, or a plan's content. A changed one makes a new version."""
+    caller.require_builder("change workflows")
+    spec = await asyncio.to_thread(parse_as, slug, data)
+    return await _save(core, caller, slug, spec, expectation(if_match, if_none_match))
+
+
+@post("/workflows/{slug:str}/validate", status_code=200)
+async def validate_workflow(
+    slug: Slug, data: dict[str, Any], caller: TheCaller, core: TheCore
+) -> dict[str, Any]:
+    """Make the checks of PUT and save nothing. Answers 422, or the spec as it would be stored."""
+    spec = await asyncio.to_thread(parse_as, slug, data)
+    await check_uses(core.db, caller.org, spec, slug, core.project.graphs)
+    return spec.dump()
+
+
+@get("/workflows/{slug:str}")
+async def get_workflow(slug: Slug, caller: TheCaller, core: TheCore) -> Response[WorkflowView]:
+    return _response(await workflows.get(core.db, caller.org, slug))
+
+
+@delete("/workflows/{slug:str}")
+async def delete_workflow(
+    slug: Slug, caller: TheCaller, core: TheCore, if_match: IfMatch = None
+) -> None:
+    """Executions that have begun go on."""
+    await _own(core, caller, slug)
+
+    async def remove(tx: Transaction) -> None:
+        if await workflows.lock(tx, caller.org, slug, expectation(if_match)):
+            await workflows.delete(tx, caller.org, slug, by=caller.id)
+
+    await core.db.transact(remove)
+
+
+@get("/workflows/{slug:str}/versions")
+async def list_workflow_versions(
+    slug: Slug, caller: TheCaller, core: TheCore, after: Position = None, limit: Limit = 100
+) -> Page[WorkflowView]:
+    saved = await workflows.get(core.db, caller.org, slug)
+    found = await workflows.versions(core.db, saved, below=after, limit=limit + 1)
+    return page([WorkflowView.of(each) for each in found], limit, lambda each: each.version)
+
+
+@post("/workflows/{slug:str}/rollback", status_code=200)
+async def roll_back_workflow(
+    slug: Slug, data: Rollback, caller: TheCaller, core: TheCore, if_match: IfMatch = None
+) -> Response[WorkflowView]:
+    """Save an earlier version's spec as a new version."""
+    saved = await _own(core, caller, slug)
+    if not 1 <= data.version <= saved.version:
+        raise InvalidError("version", f"must be from 1 to {saved.version}")
+    [earlier] = await workflows.versions(core.db, saved, below=data.version + 1, limit=1)
+    return await _save(core, caller, slug, earlier.spec, expectation(if_match))
+
+
+@get("/executions")
+async def list_executions(
+    caller: TheCaller,
+    core: TheCore,
+    status: FromQuery[TaskStatus | None] = None,
+    workflow: FromQuery[str | None] = None,
+    after: FromQuery[UUID | None] = None,
+    limit: Limit = 50,
+) -> Page[ExecutionSummary]:
+    """The caller's, or for an admin the organisation's, newest first."""
+    found = await executions.search(
+        core.db, caller, status=status, workflow=workflow, before=after, limit=limit + 1
+    )
+    return page(await views.summaries(core, found), limit, lambda each: each.task_id)
+
+
+@get("/executions/{task_id:uuid}")
+async def get_execution(
+    task_id: FromPath[UUID], caller: TheCaller, core: TheCore
+) -> ExecutionDetail:
+    return await views.detail(core, caller, task_id)
+
+
+router = Router(
+    "/api",
+    route_handlers=[
+        list_workflows,
+        put_workflow,
+        validate_workflow,
+        get_workflow,
+        delete_workflow,
+        list_workflow_versions,
+        roll_back_workflow,
+        list_executions,
+        get_execution,
+    ],
+    tags=["workflows"],
+)

@@ -1,0 +1,1 @@
+"""Workflows: their specs, their inputs, and what is remembered of running them."""

@@ -1,0 +1,103 @@
+"""What is remembered of a workflow that runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, BeforeValidator
+
+from interlock.state.caller import Caller
+from interlock.state.runs import RunRequest, Target
+from interlock.state.workflows.spec import Outline, Step
+
+Status = Literal["active", "completed", "rejected", "failed", "cancelled"]
+StepStatus = Literal[
+    "pending", "running", "waiting", "completed", "rejected", "skipped", "failed", "cancelled"
+]
+Purpose = Literal["work", "review", "question", "decision", "replan", "error"]
+
+ENDED = ("completed", "rejected", "skipped")
+"""A step with one of these lets those that need it go on."""
+
+
+class Given(BaseModel):
+    message: str = ""
+    inputs: dict[str, Any] = {}
+    directions: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Commission:
+    """All that an execution begins with."""
+
+    outline: Outline
+    steps: Sequence[Step]
+    given: Given
+    workflow: str | None = None
+    version: int | None = None
+    pins: Mapping[str, Any] | None = None
+    """By "agent <slug>" and "workflow <slug>". Only the outermost execution has them."""
+
+
+class Execution(BaseModel):
+    id: UUID
+    thread_id: UUID
+    lineage: list[UUID]
+    caller: Annotated[Caller, BeforeValidator(Caller.of)]
+    target: Target
+    request: RunRequest
+    workflow: str | None
+    version: int | None
+    outline: Outline
+    given: Given
+    status: Status
+    output: str | None
+    error: str | None
+    created_at: datetime
+    ended_at: datetime | None
+    read_at: datetime
+    """By the database's clock, which is the one that timers go by."""
+
+
+class Progress(BaseModel):
+    """Where a step stands between the tasks that it is made of."""
+
+    purpose: Purpose = "work"
+    input: str | None = None
+    edited_input: str | None = None
+    work_thread: UUID | None = None
+    draft: str = ""
+    failures: int = 0
+    revisions: int = 0
+    questions: int = 0
+    deadline: datetime | None = None
+    timed_out: bool = False
+    failed_at: tuple[Purpose, UUID | None] | None = None
+    """What to try again, while a person is asked about its failure."""
+
+
+class Result(BaseModel):
+    output: str | None = None
+    decision: Literal["approve", "reject", "respond"] | None = None
+    choice: str | None = None
+    message: str | None = None
+    decided_by: list[str] = []
+    error: str | None = None
+    refusals: list[str] = []
+    """The steps, this or upstream, that people did not approve and no condition has read."""
+
+
+class StepState(BaseModel):
+    id: str
+    spec: Step
+    dependants: list[str]
+    unmet: int
+    status: StepStatus
+    due_at: datetime | None
+    task_id: UUID | None
+    progress: Progress
+    result: Result
+    started_at: datetime | None
+    ended_at: datetime | None

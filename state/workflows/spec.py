@@ -1,0 +1,208 @@
+"""A workflow: the body of `PUT /api/workflows/{slug}`, and the content of a project's plan."""
+
+import graphlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from interlock.state.errors import InvalidError
+from interlock.state.plain import Input, Strict
+from interlock.state.policy import MAX_TIMEOUT_SECONDS, ApprovalPolicy
+from interlock.state.specs import READ_ONLY, Slug
+from interlock.state.templates import expressions, fields_read
+from interlock.state.workflows.inputs import Direction, WorkflowInput
+
+MAX_STEPS = 2000
+NAMES = ("message", "inputs", "directions", "steps", "user")
+
+Text = Annotated[str, Field(min_length=1)]
+Reads = list[tuple[str, str | None]]
+
+_ON_FAILURE = {"retries", "backoff_seconds", "timeout_seconds", "on_error"}
+_OWN_FIELDS = {
+    "agent": {"review", "questions", *_ON_FAILURE},
+    "workflow": {"inputs", "directions", *_ON_FAILURE},
+    "steps": _ON_FAILURE,
+    "approval": {"question", "options", "feedback"},
+}
+
+
+class Review(Strict):
+    """Another agent comments on the step's work, and the step revises it."""
+
+    agent: Slug
+    criteria: str = ""
+    max_revisions: int = Field(default=2, ge=0, le=10)
+    otherwise: Literal["fail", "accept"] = "fail"
+
+
+class Step(Strict):
+    id: Slug
+    name: str | None = Field(default=None, max_length=200)
+    needs: list[Slug] = []
+    when: str | None = None
+    input: str | None = None
+
+    agent: Slug | None = None
+    questions: Literal["orchestrator", "user"] | None = None
+    review: Review | None = None
+
+    workflow: Slug | None = None
+    inputs: dict[str, Any] = {}
+    directions: dict[str, str] = {}
+
+    steps: list["Step"] | None = Field(default=None, min_length=1, max_length=MAX_STEPS)
+
+    approval: ApprovalPolicy | None = None
+    question: str | None = None
+    options: list[Text] = Field(default=[], max_length=200)
+    feedback: Literal["continue", "replan"] | None = None
+
+    retries: int = Field(default=0, ge=0, le=20)
+    backoff_seconds: float = Field(default=1, ge=0, le=86_400)
+    timeout_seconds: float | None = Field(default=None, gt=0, le=MAX_TIMEOUT_SECONDS)
+    on_error: Literal["fail", "skip", "ask"] = "fail"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gate_is_not_lost(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("approval", True) is None:
+            if not any(data.get(kind) for kind in ("agent", "workflow", "steps")):
+                raise ValueError("approval is empty; write `approval: {}` for a human step")
+        return data
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        kinds = [kind for kind in _OWN_FIELDS if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError("a step has exactly one of agent, workflow, steps and approval")
+        foreign = set().union(*_OWN_FIELDS.values()) - _OWN_FIELDS[kinds[0]]
+        for name in sorted(foreign & self.model_fields_set):
+            if getattr(self, name) != Step.model_fields[name].default:
+                raise ValueError(f"a step with `{kinds[0]}` takes no `{name}`")
+        if self.approval and (self.approval.when or self.approval.tools):
+            raise ValueError("its approval takes no `when` or `tools`; use the step's `when`")
+        if self.feedback and self.options:
+            raise ValueError("a step takes `options` or `feedback`, not both")
+        if self.feedback and self.approval and self.approval.quorum > 1:
+            raise ValueError("feedback is one person's word, so it needs a quorum of 1")
+        self.needs = list(dict.fromkeys(self.needs))
+        return self
+
+    def reads(self, field: str) -> Reads:
+        """The names that a field reads, such as ("steps", "fetch")."""
+        value = getattr(self, field)
+        found = [value] if field == "when" and value is not None else expressions(value)
+        return [each for expression in found for each in fields_read(expression)]
+
+    def steps_read(self, *fields: str) -> set[str]:
+        read = (each for field in fields or TEMPLATED for each in self.reads(field))
+        return {name for root, name in read if root == "steps" and name}
+
+
+TEMPLATED = ("when", "input", "inputs", "directions", "question")
+
+
+class Outline(Input):
+    """All of a workflow but its steps."""
+
+    name: str | None = Field(default=None, max_length=200)
+    description: str = ""
+    category: str | None = Field(default=None, max_length=100)
+    orchestrator: Slug | None = None
+    """Who runs it for a caller that names nobody, such as an MCP client."""
+    inputs: list[WorkflowInput] = Field(default=[], max_length=100)
+    directions: list[Direction] = Field(default=[], max_length=100)
+    success_criteria: list[Text] = Field(default=[], max_length=100)
+    max_parallel: int = Field(default=8, ge=1, le=100)
+    output: str | None = None
+    """The deliverable. Default: the outputs of the steps that nothing needs."""
+
+    @property
+    def output_reads(self) -> Reads:
+        return [each for found in expressions(self.output) for each in fields_read(found)]
+
+
+class Workflow(Outline):
+    steps: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(**{name: getattr(self, name) for name in Outline.model_fields})
+
+    def dump(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def parse_workflow(data: Any) -> Workflow:
+    """As a client sends it, which may be what `GET` returned. Whom it names is not checked."""
+    if not isinstance(data, dict):
+        raise InvalidError("", "A workflow is a mapping with at least `steps`.")
+    kept = {k: v for k, v in data.items() if k not in READ_ONLY and v is not None}
+    workflow = Workflow.parse(kept)
+    for field in ("inputs", "directions"):
+        _check_distinct([each.name for each in getattr(workflow, field)], field, "name")
+    _check_steps(workflow, workflow.steps, "steps")
+    try:
+        _check_reads(workflow, workflow.output_reads, {step.id for step in workflow.steps})
+    except ValueError as error:
+        raise InvalidError("output", str(error)) from None
+    return workflow
+
+
+def walk(steps: Sequence[Step], at: str = "steps") -> Iterator[tuple[str, Step]]:
+    """Each step, those of sub-projects too, with its place in the spec."""
+    for index, step in enumerate(steps):
+        yield f"{at}.{index}", step
+        yield from walk(step.steps or (), f"{at}.{index}.steps")
+
+
+def upstream(steps: Sequence[Step]) -> Mapping[str, frozenset[str]]:
+    """For each step, all that must end before it starts."""
+    needs = {step.id: step.needs for step in steps}
+    above: dict[str, frozenset[str]] = {}
+    for name in graphlib.TopologicalSorter(needs).static_order():
+        above[name] = frozenset(needs[name]).union(*(above[need] for need in needs[name]))
+    return above
+
+
+def _check_distinct(names: Sequence[str], at: str, field: str) -> None:
+    seen: set[str] = set()
+    for index, name in enumerate(names):
+        if name in seen:
+            raise InvalidError(f"{at}.{index}.{field}", f"{name!r} comes twice")
+        seen.add(name)
+
+
+def _check_steps(outline: Outline, steps: Sequence[Step], at: str) -> None:
+    _check_distinct([step.id for step in steps], at, "id")
+    ids = {step.id for step in steps}
+    for index, step in enumerate(steps):
+        if strays := set(step.needs) - ids:
+            raise InvalidError(f"{at}.{index}.needs", f"there is no step {min(strays)!r}")
+    try:
+        above = upstream(steps)
+    except graphlib.CycleError as error:
+        raise InvalidError(at, f"their needs make a cycle: {' -> '.join(error.args[1])}") from None
+    for index, step in enumerate(steps):
+        for field in TEMPLATED:
+            try:
+                _check_reads(outline, step.reads(field), above[step.id])
+            except ValueError as error:
+                raise InvalidError(f"{at}.{index}.{field}", str(error)) from None
+        if step.steps:
+            _check_steps(outline, step.steps, f"{at}.{index}.steps")
+
+
+def _check_reads(outline: Outline, reads: Reads, steps: set[str] | frozenset[str]) -> None:
+    for root, name in reads:
+        if root not in NAMES:
+            raise ValueError(f"{root!r} is unknown here; use {', '.join(NAMES)}")
+        if root == "steps" and name is None:
+            raise ValueError("name the step to read, as in steps.fetch.output")
+        if root == "steps" and name not in steps:
+            raise ValueError(f"reads the step {name!r}, which is not upstream; add it to `needs`")
+        if root in {"inputs", "directions"} and name is not None:
+            if all(each.name != name for each in getattr(outline, root)):
+                raise ValueError(f"reads {root}.{name}, which the workflow does not declare")

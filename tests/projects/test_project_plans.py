@@ -1,0 +1,82 @@
+"""`strategy: project`: from a request to a plan that a person edits, and that `build` runs."""
+
+import json
+
+import pytest
+import yaml
+from support.api import ok
+from support.studio import human, step
+
+PLAN = {
+    "steps": [
+        step("get-data", "a", input="Fetch"),
+        human("check", "get-data"),
+        {"id": "launch", "needs": ["check"], "steps": [step("b", input="Post")]},
+    ]
+}
+
+
+@pytest.fixture
+def ask(studio):
+    studio.admin.save("boss", type="orchestrator", strategy="project")
+    user = studio.requester
+
+    def ask(mode, task=None, **body):
+        where = {"conversation_id": task["conversation_id"]} if task else {}
+        return user.post(user.tasks("boss"), json={"mode": mode, **where, **body})
+
+    return ask
+
+
+def test_a_request_and_a_direction_become_a_plan_that_build_runs(studio, ask, model):
+    model.say(PLAN, PLAN)
+    direction = {"focus": "B2B", "budget": 50000}
+    plan = ok(ask("plan", message="Launch it", payload={"direction": direction}))
+    assert (plan["artifact"]["format"], studio.service.calls) == ("json", [])
+    assert ok(ask("plan", plan, action="rerun"))["artifact"]["version"] == 2
+    for request in model.requests:
+        system, user = (each["content"] for each in request["messages"])
+        assert (user, "- budget: 50000" in system, "- c:" in system) == ("Launch it", True, True)
+    task = studio.decide(ok(ask("build", plan)), by=studio.requester)
+    assert task["content"] == "b(Post\n\na(Fetch))"
+    assert studio.details(task)["directions"] == {"focus": "B2B", "budget": "50000"}
+
+
+def test_an_invalid_plan_is_repaired_or_refused_with_the_reason(ask, model):
+    loop = {"steps": [step("a", "a", "b"), step("b", "b", "a")]}
+    model.say({"steps": [step("x", "ghost")]}, loop, PLAN)
+    assert ok(ask("plan", message="Go"))["status"] == "completed"
+    repairs = [request["messages"][-1]["content"] for request in model.requests[1:]]
+    assert ("ghost" in repairs[0], "cycle" in repairs[1]) == (True, True)
+    model.say(loop, loop, loop)
+    task = ok(ask("plan", message="Go"))
+    assert (task["status"], task["artifact"], "cycle" in task["error"]) == ("failed", None, True)
+
+
+def test_an_edit_is_checked_and_so_is_the_plan_when_it_is_built(studio, ask, model):
+    model.say(PLAN)
+    studio.admin.save("stranger", type="context")
+    plan = ok(ask("plan", message="Go"))
+
+    def edit(content):
+        return ask("plan", plan, action="edit", payload={"content": content})
+
+    assert "on the team" in edit({"steps": [step("stranger")]}).json()["detail"]
+    assert edit("steps: [").status_code == edit("Just do it").status_code == 422
+    ok(edit(yaml.safe_dump({"steps": [{"id": "c", "agent": "c"}]})))
+    assert ok(ask("build", plan))["content"] == "c(Go)"
+    ok(studio.admin.delete("/api/agents/c"))
+    assert ask("build", plan).json()["errors"][0]["field"] == "plan.steps.0.agent"
+    assert ask("build", message="No plan").status_code == 422
+
+
+def test_a_plan_uses_a_template_and_can_be_saved_as_a_workflow(studio, ask, model):
+    quarter = {"name": "quarter", "required": True}
+    ok(studio.put(step("a", input="{{ inputs.quarter }}"), slug="sales", inputs=[quarter]))
+    studio.admin.save("boss", type="orchestrator", strategy="project", workflows=["sales"])
+    use = {"id": "use", "workflow": "sales"}
+    model.say({"steps": [use]}, {"steps": [use | {"inputs": {"quarter": "Q4"}}]})
+    plan = ok(ask("plan", message="Q4 sales"))
+    assert "The template sales" in model.requests[0]["messages"][0]["content"]
+    ok(studio.admin.put("/api/workflows/kept", json=json.loads(plan["artifact"]["content"])))
+    assert ok(studio.build("kept"))["content"] == "a(Q4)"
