@@ -1,0 +1,65 @@
+"""Steady mixed work for ten minutes, with the server's memory and connections as it goes."""
+
+import argparse
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+from support.api import Org, ok, spoken
+from support.database import database_of
+from support.service import Service
+
+from benchmarks.harness import machine, table
+from benchmarks.teams import serving
+from interlock.server.testing import ScriptedModel
+
+CLIENTS = 4
+
+
+def work(org: Org, number: int, until: float) -> int:
+    """A delegated stream, a stream that is dropped, and an approved call, over and over."""
+    user, tasks = org.user(f"user-{number}", "approver"), 0
+    while time.monotonic() < until:
+        assert spoken(user.say_streamed("front", "Hello")) == "Here is your answer."
+        sse = {"Accept": "text/event-stream"}
+        with user.stream("POST", user.tasks("front"), json={"message": "Hello"}, headers=sse):
+            pass
+        task = user.say("sender", "Go")
+        ok(user.decide(task["approvals"][0]))
+        assert user.outcome("sender", task)["status"] == "completed"
+        tasks += 3
+    return tasks
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=10)
+    minutes, rows = parser.parse_args().minutes, []
+    with (
+        ScriptedModel() as model,
+        Service() as service,
+        serving(model) as server,
+        database_of(server) as db,
+        ThreadPoolExecutor(CLIENTS) as clients,
+    ):
+        model.otherwise("Here is your answer.")
+        org, process, done = Org(server), psutil.Process(server.process.pid), 0
+        org.admin.connect("crm", service.url)
+        org.admin.save("front", type="orchestrator")
+        org.admin.save("writer", type="context", reports_to="front")
+        org.admin.save("sender", type="api", http={"connection": "crm"}, approval={})
+        for part in range(1, 6):
+            until = time.monotonic() + minutes * 12
+            done += sum(clients.map(work, [org] * CLIENTS, range(CLIENTS), [until] * CLIENTS))
+            backends = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
+            [connections] = db.execute(backends).fetchone()
+            memory = process.memory_info().rss / 1e6
+            rows.append(
+                (f"{part * minutes / 5:g}", done, memory, connections - 1, process.num_fds())
+            )
+    head = ["Minutes", "Tasks", "MB", "Postgres connections", "Open files"]
+    print(table(head, rows), machine(), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()
