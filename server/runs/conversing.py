@@ -63,7 +63,7 @@ async def waiting(core: Core, task: Task) -> list[Approval]:
 
 def question_of(approval: Approval) -> str | None:
     """What a graph asks its user. None for whatever releases an action."""
-    asks = is_question(approval.kind, approval.action)
+    asks = approval.policy is None and is_question(approval.kind, approval.action)
     return as_text(approval.action["args"].get("value")) if asks else None
 
 

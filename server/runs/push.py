@@ -23,7 +23,7 @@ async def deliver(core: Core, key: UUID) -> bool:
     if not (config and run):
         return True
     task = await tasks.describe(core, run)
-    state = f"{run.id} {task.status}"
+    state = " ".join(map(str, (run.id, task.status, *task.approvals)))
     if task.status == "running" or state == config.delivered:
         return True
     shown = await a2a_task(core, task, config.base_url)

@@ -8,9 +8,15 @@ from interlock.state.caller import Caller
 from interlock.state.db.pool import Sql
 from interlock.state.runs import Run
 
-# Each task's latest run, with the status that `describe` gives it.
+# Each task's latest run, with the status that `describe` gives it. A workflow's steps are
+# parts of its task, and are not listed.
 _TASKS = """SELECT * FROM (
     SELECT DISTINCT ON (r.task_id) r.*, CASE
+        WHEN r.target ->> 'role' = 'workflow' AND EXISTS (
+            SELECT FROM approvals a JOIN threads step ON step.id = a.thread_id
+                JOIN executions part ON part.id = step.part_of
+            WHERE a.org = t.org AND a.status = 'pending' AND part.lineage[1] = r.task_id
+        ) THEN 'input_required'
         WHEN r.status IN ('pending', 'running') THEN 'running'
         WHEN r.status = 'error' THEN 'failed'
         WHEN r.status = 'interrupted' THEN 'cancelled'
@@ -23,7 +29,7 @@ _TASKS = """SELECT * FROM (
         ELSE 'cancelled' END AS task_status
     FROM threads t JOIN runs r ON r.thread_id = t.id
     WHERE t.org = %(org)s AND (t.owner = %(user)s OR %(admin)s) AND r.target ->> 'name' = %(agent)s
-        AND (%(thread_id)s::uuid IS NULL OR t.id = %(thread_id)s)
+        AND t.part_of IS NULL AND (%(thread_id)s::uuid IS NULL OR t.id = %(thread_id)s)
     ORDER BY r.task_id, r.created_at DESC
 ) latest WHERE (%(status)s::text IS NULL OR task_status = %(status)s)
     AND (%(since)s::timestamptz IS NULL OR updated_at >= %(since)s)"""

@@ -193,6 +193,32 @@ async def test_a_pause_and_an_outcome_are_pushed_until_the_webhook_takes_them(
         assert "marker-credential" not in str(everything_stored(conn))
 
 
+async def test_a_workflows_human_step_is_a_pause_too(admin, service):
+    def heard():
+        return [call.json["task"]["status"]["state"] for call in service.calls]
+
+    admin.save("desk", type="orchestrator")
+    steps = [{"id": "first", "approval": {}}, {"id": "second", "needs": ["first"], "approval": {}}]
+    ok(admin.put("/api/workflows/signoff", json={"steps": steps}))
+    push = types.TaskPushNotificationConfig(url=service.url)
+    async with a2a_client(admin, "desk", push_notification_config=push) as client:
+        task = await send(
+            client, "Go", metadata={"mode": "build", "payload": {"workflow": "signoff"}}
+        )
+        waiting = await client.list_tasks(types.ListTasksRequest(status=task.status.state))
+    assert task.status.state == State.TASK_STATE_INPUT_REQUIRED
+    assert [each.id for each in waiting.tasks] == [task.id]
+    async with a2a_client(admin, "desk", streaming=True) as client:
+        stream = client.subscribe(types.SubscribeToTaskRequest(id=task.id))
+        await anext(stream)
+        for count in (1, 2):
+            eventually(lambda count=count: heard().count("TASK_STATE_INPUT_REQUIRED") >= count)
+            ok(admin.decide(eventually(admin.inbox)[0]["id"]))
+        events = [event async for event in stream]
+    assert events[-1].status_update.status.state == State.TASK_STATE_COMPLETED
+    eventually(lambda: "TASK_STATE_COMPLETED" in heard())
+
+
 async def test_a_cancel_is_pushed_but_not_to_a_deleted_config(admin, service):
     async with a2a_client(admin, "approval") as client:
         task = await send(client, "Go")

@@ -37,7 +37,7 @@ def translating(params: Message) -> Iterator[None]:
         raise a2a_errors.TaskNotFoundError(str(error)) from None
     except errors.InvalidError as error:
         raise a2a_errors.InvalidParamsError(str(error)) from None
-    except errors.UnavailableError as error:
+    except (errors.UnavailableError, errors.TooManyError) as error:
         raise a2a_errors.InternalError(str(error)) from None
     except errors.InterlockError as error:
         raise a2a_errors.UnsupportedOperationError(str(error)) from None
