@@ -1,5 +1,6 @@
 """The `interlock` command. Each subcommand imports what it needs, so the light ones start fast."""
 
+import gc
 import logging
 import os
 from typing import Any
@@ -45,5 +46,7 @@ def main() -> None:
     """A runtime for AI agents that people can trust with real actions."""
     # Read when LangGraph is imported: checkpoints then build only the classes of a graph's state.
     os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
+    # Imports make many objects and little garbage. Collecting them takes a quarter of a start.
+    gc.set_threshold(500_000)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("psycopg.pool").setLevel(logging.ERROR)

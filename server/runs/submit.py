@@ -62,8 +62,9 @@ async def _append(core: Core, caller: Caller, submission: Submission) -> Run | N
     steers = request.command or request.checkpoint or submission.answer is not None
     if steers or request.input is None:
         return None
+    target = submission.target.for_new_task()
     return await runs.append(
-        core.db, submission.run_id, submission.thread_id, caller, submission.target, request
+        core.db, submission.run_id, submission.thread_id, caller, target, request
     )
 
 

@@ -27,7 +27,8 @@ class Process:
     def __init__(
         self, data_dir: Path, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None
     ) -> None:
-        own = ("INTERLOCK_", "OPENAI_")
+        # Without cached bytecode, each start would compile the package again.
+        own = ("INTERLOCK_", "OPENAI_", "PYTHONDONTWRITEBYTECODE")
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(own)}
         self.env |= {"INTERLOCK_DATA_DIR": str(data_dir), **(env or {})}
         self._arguments = arguments

@@ -85,8 +85,9 @@ def test_a_disabled_agent_refuses_new_tasks_by_name_until_it_is_enabled(admin, m
     refused = admin.post(admin.tasks("poet"), json={"message": "Hi"})
     assert refused.status_code == 409
     assert "poet is disabled" in refused.json()["detail"]
-    with pytest.raises(ConflictError, match="poet is disabled"):
-        admin.sdk.runs.create(None, "poet", input={"messages": ["Hi"]})
+    for thread in (None, admin.sdk.threads.create()["thread_id"]):
+        with pytest.raises(ConflictError, match="poet is disabled"):
+            admin.sdk.runs.create(thread, "poet", input={"messages": ["Hi"]})
     assert ok(admin.post("/api/agents/poet/enable"))["version"] == 2
     model.say("Hello")
     assert admin.say("poet", "Hi")["content"] == "Hello"
