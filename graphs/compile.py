@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph_sdk.runtime import AccessContext
@@ -18,12 +18,13 @@ from interlock.graphs.planning import planner_of
 from interlock.graphs.team import Leader, Member, team_graph
 from interlock.graphs.tool import tool_agent
 from interlock.graphs.workflow import project_graph
+from interlock.graphs.turns import TURNS, turn_graph
 from interlock.nodes.routing import Candidate, Router
 from interlock.nodes.tools import Tool
 from interlock.nodes.workflow.planner import Planner
 from interlock.state.budgets import Allowance
 from interlock.state.caller import GLOBAL
-from interlock.state.db.pool import Database
+from interlock.state.db.pool import Database, Sql
 from interlock.state.errors import NotFoundError
 from interlock.state.runs import Role, Target
 from interlock.state.specs import (
@@ -43,14 +44,18 @@ COMPILER_KEY = "__interlock_compiler"
 _CACHED_TEAMS = 512
 
 
+class Variant(NamedTuple):
+    planning: bool
+    in_workspace: bool
+
+
 @dataclass
 class Team:
     """An agent and everyone below it, at pinned versions."""
 
     leader: Agent
     members: list["Team"]
-    graphs: dict[bool | Role, Compiled] = field(default_factory=dict)
-    """By whether it only plans, or by its role in a project."""
+    graphs: dict[Variant | Role, Compiled] = field(default_factory=dict)
     router: Router | None = None
 
 
@@ -61,6 +66,7 @@ class Compiler:
         self._db = db
         self.code = code
         self.tools = tools
+        self._turns = turn_graph().compile(name=TURNS.name)
         self._teams: OrderedDict[tuple[int, ...], tuple[Team, Target]] = OrderedDict()
 
     def code_graph(self, name: str) -> CodeGraph:
@@ -68,18 +74,20 @@ class Compiler:
             raise NotFoundError(f"There is no graph {name!r} in this server's --config.")
         return self.code[name]
 
-    async def target(self, org: str, name: str, *, only_global: bool = False) -> Target:
-        """Pin what a name means to this organisation now."""
-        pins = await hierarchy.pin(self._db, GLOBAL if only_global else org, name)
+    async def target(
+        self, org: str, name: str, *, only_global: bool = False, sql: Sql | None = None
+    ) -> Target:
+        """Pin what a name means to this organisation now. Inside a transaction, pass it."""
+        pins = await hierarchy.pin(sql or self._db, GLOBAL if only_global else org, name)
         if pins and (pins.org != GLOBAL or name not in self.code):
-            target = await self.pinned(pins.versions)
+            target = await self.pinned(pins.versions, sql)
             return target if pins.enabled else target.model_copy(update={"disabled": True})
         if name not in self.code:
             raise agents.unknown(name)
         return self.code[name].target
 
-    async def pinned(self, versions: tuple[int, ...]) -> Target:
-        _, target = await self._team(versions)
+    async def pinned(self, versions: tuple[int, ...], sql: Sql | None = None) -> Target:
+        _, target = await self._team(versions, sql)
         for graph in target.graphs:
             self.code_graph(graph)
         return target
@@ -96,9 +104,9 @@ class Compiler:
             each if each.covers else each.model_copy(update=crew) for each in target.budgets
         )
 
-    async def _team(self, pins: tuple[int, ...]) -> tuple[Team, Target]:
+    async def _team(self, pins: tuple[int, ...], sql: Sql | None = None) -> tuple[Team, Target]:
         if pins not in self._teams:
-            crew = await agents.by_ids(self._db, pins)
+            crew = await agents.by_ids(sql or self._db, pins)
             leader = next(agent for agent in crew if agent.id == pins[0])
             graphs = {agent.spec.graph for agent in crew if isinstance(agent.spec, GraphAgent)}
             team = _assemble(leader, crew)
@@ -122,8 +130,9 @@ class Compiler:
             if target.role not in team.graphs:
                 team.graphs[target.role] = project_graph(target.role, _planner(team)).compile()
             return team.graphs[target.role]
-        known = team.graphs.get(target.planning)
-        return known or await asyncio.to_thread(self._compile, team, target.planning)
+        variant = Variant(target.planning, target.in_workspace)
+        known = team.graphs.get(variant)
+        return known or await asyncio.to_thread(self._compile, team, variant)
 
     async def code_name(self, target: Target) -> str | None:
         """The graph in code that the target comes down to, if that is all there is to it."""
@@ -137,6 +146,9 @@ class Compiler:
     async def open(
         self, target: Target, config: RunnableConfig, access: AccessContext, context: Any = None
     ) -> AsyncIterator[Compiled]:
+        if target.name == TURNS.name:
+            yield self._turns
+            return
         name = await self.code_name(target)
         if name is None:
             yield await self.compiled(target)
@@ -144,10 +156,11 @@ class Compiler:
         async with self.code_graph(name).open(config, access, context) as graph:
             yield graph
 
-    def _compile(self, team: Team, planning: bool) -> Compiled:
-        if planning not in team.graphs:
+    def _compile(self, team: Team, variant: Variant) -> Compiled:
+        if variant not in team.graphs:
             agent = team.leader
-            graph = self._own_graph(agent.slug, planner_of(agent.spec) if planning else agent.spec)
+            spec = planner_of(agent.spec) if variant.planning else agent.spec
+            graph = self._own_graph(agent.slug, spec, variant.in_workspace)
             if team.members or isinstance(agent.spec, Orchestrator):
                 leader = Leader(
                     agent.slug, router_of(team), graph, agent.spec.model, agent.spec.rework
@@ -155,21 +168,22 @@ class Compiler:
                 members = [
                     Member(
                         each.leader.slug,
-                        self._compile(each, planning),
+                        self._compile(each, variant),
                         display_name=each.leader.name,
                     )
                     for each in team.members
                 ]
                 graph = team_graph(leader, members).compile(name=agent.slug)
-            team.graphs[planning] = graph
-        return team.graphs[planning]
+            team.graphs[variant] = graph
+        return team.graphs[variant]
 
-    def _own_graph(self, slug: str, spec: AgentSpec) -> Compiled:
+    def _own_graph(self, slug: str, spec: AgentSpec, in_workspace: bool) -> Compiled:
         match spec:
             case ContextAgent() | Orchestrator():
-                return context_agent(slug, spec).compile(name=slug)
+                return context_agent(slug, spec, in_workspace=in_workspace).compile(name=slug)
             case ToolAgent():
-                return tool_agent(slug, spec, self.tools).compile(name=slug)
+                graph = tool_agent(slug, spec, self.tools, in_workspace=in_workspace)
+                return graph.compile(name=slug)
             case ApiAgent():
                 return api_agent(slug, spec).compile(name=slug)
             case ExternalAgent():

@@ -11,9 +11,11 @@ from interlock.state.graph import AgentState
 from interlock.state.specs import ContextAgent, Orchestrator
 
 
-def context_agent(slug: str, spec: ContextAgent | Orchestrator) -> StateGraph[AgentState]:
+def context_agent(
+    slug: str, spec: ContextAgent | Orchestrator, *, in_workspace: bool = False
+) -> StateGraph[AgentState]:
     """Answer from the instructions and knowledge; hold the draft for review if the spec asks."""
-    briefing, model = Briefing(slug, spec), spec.model
+    briefing, model = Briefing(slug, spec, in_workspace=in_workspace), spec.model
 
     async def toolbox(_: str | None) -> dict[str, Tool]:
         return briefing.tools()

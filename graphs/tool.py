@@ -13,9 +13,10 @@ from interlock.state.specs import ToolAgent
 
 
 def tool_agent(
-    slug: str, spec: ToolAgent, registered: Mapping[str, Tool]
+    slug: str, spec: ToolAgent, registered: Mapping[str, Tool], *, in_workspace: bool
 ) -> StateGraph[AgentState]:
-    listed, briefing = toolbox(slug, spec, registered), Briefing(slug, spec)
+    listed = toolbox(slug, spec, registered)
+    briefing = Briefing(slug, spec, in_workspace=in_workspace)
 
     async def tools(only: str | None) -> dict[str, Tool]:
         own = briefing.tools()

@@ -7,7 +7,7 @@ a stored decision, made for exactly its arguments, and asks for one if there is 
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
@@ -40,6 +40,8 @@ class Gate:
     name: str | None = None
     """The one action that passes here, so that an approval of another cannot be spent on it."""
     takes_context: bool = True
+    outward: bool = True
+    """False if what passes here touches nothing outside, so that a replay need not hold it."""
 
     def holds(self, action: Action) -> bool:
         return self.policy is not None and self.policy.holds(action["args"])
@@ -65,6 +67,13 @@ class Gate:
         `call` tells apart the calls that one step makes.
         """
         _require_saved_steps()
+        run = current_scope().run
+        if self.outward and run.request.turn and run.request.turn.replay and not self.holds(action):
+            policy = ApprovalPolicy(roles=["approver", "admin"], users=[run.caller.id])
+            held = await replace(self, policy=policy).release(action, f"replay {call}")
+            if isinstance(held, Approval):
+                return held
+            action = held  # an edit may have brought it under this gate's own policy
         if self.policy is None:
             return action
         scope = current_scope()

@@ -9,13 +9,20 @@ from interlock.nodes.memory_tools import memory_tools
 from interlock.nodes.scope import Node, current_scope
 from interlock.nodes.summary import summary
 from interlock.nodes.tools import Tool
-from interlock.state.specs import ContextAgent, Orchestrator, ToolAgent
+from interlock.nodes.workspace_tools import workspace_tools
+from interlock.state.specs import ContextAgent, Orchestrator, ToolAgent, wire_name
 
 
 class Briefing:
     """Made afresh for each model call, so that no checkpoint keeps what a user later erases."""
 
-    def __init__(self, slug: str, spec: ContextAgent | Orchestrator | ToolAgent) -> None:
+    def __init__(
+        self,
+        slug: str,
+        spec: ContextAgent | Orchestrator | ToolAgent,
+        *,
+        in_workspace: bool = False,
+    ) -> None:
         self._slug = slug
         self._spec = spec
         self._knowledge = Knowledge("" if isinstance(spec, ToolAgent) else spec.knowledge)
@@ -24,13 +31,19 @@ class Briefing:
         reviewed = spec.approval and not isinstance(spec, ToolAgent)
         offered = self._mind and self._mind.spec.tools and not reviewed
         self._tools = memory_tools(self._mind) if self._mind and offered else {}
-        self.has_tools = bool(self._tools)
+        self._in_workspace = in_workspace and not reviewed
+        self.has_tools = bool(self._tools) or self._in_workspace
 
     def tools(self) -> dict[str, Tool]:
         """The built-in model calls tools too badly to be given these, and a plan does nothing."""
         scope = current_scope()
         withheld = scope.run.target.planning or scope.chat(self._slug, self._spec.model).is_built_in
-        return {} if withheld else self._tools
+        if withheld or not (self._in_workspace and (turn := scope.run.request.turn)):
+            return {} if withheld else self._tools
+        taken = set(map(wire_name, self._spec.allowed_tools))
+        return self._tools | {
+            k: tool for k, tool in workspace_tools(turn).items() if k not in taken
+        }
 
     def before(self, node_for: Callable[[str], Node]) -> Node:
         async def step(state: Any) -> Any:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import HumanMessage
-from langgraph.config import get_config
 
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.errors import InvalidError
@@ -25,15 +24,14 @@ from interlock.state.memory import (
 from interlock.state.plain import Input, clean_text
 from interlock.state.stores.memories import Query
 
-WORKSPACE_KEY = "__interlock_workspace"
 _SHORTEST_REMARK = 10
 _PROMPT_CHARACTERS = 6000
 
 
 def _workspace_id() -> str | None:
-    """Only the server can set a key that starts with "__", and a client must not choose this."""
-    workspace = get_config()["configurable"].get(WORKSPACE_KEY)
-    return None if workspace is None else str(workspace)
+    """A replay is for debugging, and leaves the workspace's memories alone."""
+    turn = current_scope().run.request.turn
+    return str(turn.workspace_id) if turn and not turn.replay else None
 
 
 @dataclass(frozen=True)

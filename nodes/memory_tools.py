@@ -1,16 +1,13 @@
 """The tools through which a model keeps its own memory."""
 
-from collections.abc import Awaitable, Callable
 from typing import Any
-from uuid import UUID
 
 from interlock.nodes.memory import Mind, Search
+from interlock.nodes.own_tools import field, own_tool
 from interlock.nodes.scope import current_scope
-from interlock.nodes.tools import Result, Tool
-from interlock.state.errors import InvalidError
+from interlock.nodes.tools import Tool
 from interlock.state.memory import Note
-from interlock.state.plain import as_text, clean_text
-from interlock.state.policy import Action
+from interlock.state.plain import clean_text
 from interlock.state.stores import memories
 
 _FOUND = 20
@@ -20,24 +17,6 @@ _SCOPES = {
     "agent": "agent: shared with everyone who talks to you, so nothing personal",
     "workspace": "workspace: shared with this workspace",
 }
-
-
-def _tool(
-    use: Callable[[dict[str, Any]], Awaitable[Any]], needs: list[str], **fields: dict[str, Any]
-) -> Tool:
-    async def perform(action: Action, _: UUID) -> Result:
-        try:
-            return {"tool_output": as_text(await use(action["args"]))}
-        except InvalidError as error:
-            return {"tool_output": str(error), "failed": True}
-
-    schema = {"type": "object", "properties": fields, "required": needs}
-    about = " ".join((use.__doc__ or "").split())
-    return Tool(use.__name__, about, schema, perform, idempotent=True, gated=False)
-
-
-def _field(kind: str, description: str, **rest: Any) -> dict[str, Any]:
-    return {"type": kind, "description": description, **rest}
 
 
 def memory_tools(mind: Mind) -> dict[str, Tool]:
@@ -59,27 +38,27 @@ def memory_tools(mind: Mind) -> dict[str, Tool]:
         return "Forgotten." if erased else "Nothing has that key."
 
     tools = [
-        _tool(
+        own_tool(
             remember,
             ["text"],
-            text=_field("string", "One statement that makes sense alone."),
-            key=_field("string", "A short name. It replaces the memory that has this key."),
-            kind=_field(
+            text=field("string", "One statement that makes sense alone."),
+            key=field("string", "A short name. It replaces the memory that has this key."),
+            kind=field(
                 "string",
                 "context: applies to every conversation, such as a preference. record: has data.",
                 enum=["fact", "context", "record"],
             ),
-            importance=_field("number", "From 0 to 1. At 1 it never expires."),
-            data=_field("object", "The fields of a record."),
-            scope=_field("string", "; ".join(_SCOPES[each] for each in scopes), enum=scopes),
+            importance=field("number", "From 0 to 1. At 1 it never expires."),
+            data=field("object", "The fields of a record."),
+            scope=field("string", "; ".join(_SCOPES[each] for each in scopes), enum=scopes),
         ),
-        _tool(
+        own_tool(
             recall,
             [],
-            query=_field("string", "What you want to know."),
-            key=_field("string", "The key of one memory."),
-            where=_field("object", "Fields that a record's data must have, with their values."),
+            query=field("string", "What you want to know."),
+            key=field("string", "The key of one memory."),
+            where=field("object", "Fields that a record's data must have, with their values."),
         ),
-        _tool(forget, ["key"], key=_field("string", "The memory's key.")),
+        own_tool(forget, ["key"], key=field("string", "The memory's key.")),
     ]
     return {tool.name: tool for tool in tools}

@@ -16,6 +16,7 @@ from interlock.state.caller import Caller
 from interlock.state.db.journal import Journal
 from interlock.state.db.pool import Database
 from interlock.state.errors import InterlockError
+from interlock.state.mail import Post
 from interlock.state.plain import Opaque
 from interlock.state.runs import Run
 from interlock.state.specs import ModelSpec
@@ -37,6 +38,8 @@ class Scope(Opaque):
     clients: Clients
     emit: Callable[[str, Any], None]
     """Adds an event to the run's log."""
+    post: Post
+    """Writes to the workspace in which the run is a turn."""
     more_budgets: tuple[Allowance, ...] = ()
     """Those of stored agents that a graph in code has entered."""
 

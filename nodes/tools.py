@@ -126,7 +126,12 @@ async def _use(loop: ToolLoop, call: ToolCall, key: uuid.UUID) -> ToolMessage:
         result: Result = {"tool_output": f"The call is not valid: {problem}.", "failed": True}
         return _told(loop, call, result, invalid=True)
     listed = loop.policy and (loop.policy.tools is None or tool.name in loop.policy.tools)
-    gate = Gate(loop.policy if listed and tool.gated else None, loop.agent, tool.parameters)
+    gate = Gate(
+        loop.policy if listed and tool.gated else None,
+        loop.agent,
+        tool.parameters,
+        outward=tool.gated,
+    )
     asked: Action = {"name": tool.name, "args": call["args"]}
     if tool.context:
         asked["context"] = tool.context

@@ -13,6 +13,8 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import Scope
 
+from interlock.server.doors import websocket
+from interlock.server.workspaces.rooms import Rooms
 from interlock.server.api import (
     agents,
     approvals,
@@ -28,6 +30,8 @@ from interlock.server.api import (
     models,
     notifications,
     workflows,
+    workspace_log,
+    workspaces,
 )
 from interlock.server.auth.middleware import authenticate
 from interlock.server.auth.rate import Rate, limit_rate
@@ -55,6 +59,11 @@ def create_app(core: Core) -> Litestar:
     async def the_core() -> Core:
         return core
 
+    rooms = Rooms(core)
+
+    async def the_rooms() -> Rooms:
+        return rooms
+
     async def the_caller(scope: Scope) -> Caller:
         caller: Caller = scope["user"]
         return caller
@@ -77,13 +86,17 @@ def create_app(core: Core) -> Litestar:
             notifications.router,
             login.router,
             workflows.router,
+            workspaces.router,
+            workspace_log.router,
+            websocket.connect,
+            websocket.create_ticket,
             tasks.router,
             a2a.router,
             mcp.serve_mcp,
             openai.router,
             langgraph.router,
         ],
-        dependencies={"core": Provide(the_core), "caller": Provide(the_caller)},
+        dependencies={"core": Provide(the_core), "caller": Provide(the_caller), "rooms": Provide(the_rooms)},
         state=State({"core": core}),
         middleware=[
             partial(observe, metrics=core.clients.metrics),

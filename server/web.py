@@ -14,6 +14,7 @@ from litestar.types import Receive, Send
 from pydantic import BaseModel
 
 from interlock.server.core import Core
+from interlock.server.workspaces.rooms import Rooms
 from interlock.state.caller import Caller
 from interlock.state.errors import UnavailableError
 from interlock.state.plain import dumps
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 TheCore = NamedDependency[SkipValidation[Core]]
 TheCaller = NamedDependency[SkipValidation[Caller]]
+TheRooms = NamedDependency[SkipValidation[Rooms]]
 Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
 Position = Annotated[int | None, QueryParameter(ge=0, le=2**62)]
 

@@ -35,6 +35,8 @@ class Target(BaseModel, frozen=True):
     """The graph of a project that runs in the place of the agent's own."""
     draft: bool = False
     """Whether the agent is a draft that a builder previews."""
+    in_workspace: bool = False
+    """Its models get the tools of a workspace."""
     disabled: bool = Field(default=False, exclude=True)
     """Never stored, so that a task that has started goes on."""
 
@@ -42,6 +44,14 @@ class Target(BaseModel, frozen=True):
         if self.disabled:
             raise ConflictError(f"The agent {self.name} is disabled. A builder can enable it.")
         return self
+
+
+class Turn(BaseModel, frozen=True):
+    """Marks a run as an agent's turn in a workspace."""
+
+    workspace_id: UUID
+    agent: str
+    replay: bool = False
 
 
 class RunRequest(BaseModel, frozen=True):
@@ -76,6 +86,7 @@ class RunRequest(BaseModel, frozen=True):
     """The task that this one is a part of, and whose usage includes it."""
     step_of: tuple[UUID, str] | None = None
     """The execution, and its step, that wait for this task."""
+    turn: Turn | None = None
 
 
 class Event(NamedTuple):

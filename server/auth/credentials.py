@@ -1,6 +1,8 @@
 """Who a credential stands for: a token of ours, an API key, or a provider's token."""
 
-from collections.abc import Mapping
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Literal
 
 import jwt
@@ -12,6 +14,7 @@ from interlock.state.db.pool import Database
 from interlock.state.stores import api_keys, identities
 
 Kind = Literal["token", "key", "provider"]
+_RECHECK_SECONDS = 10
 
 
 class Credentials:
@@ -28,6 +31,33 @@ class Credentials:
             account = provider.spec.account(provider.name, claims)
             return (await identities.recognise(self._db, account)).caller, "provider"
         return self._tokens.verify(credential), "token"
+
+    def watcher(self, credential: str) -> Callable[[], Awaitable[float]]:
+        """For a long connection: a check that raises once an identified credential has ended.
+
+        It returns the seconds until it is worth calling again.
+        """
+        is_key = credential.startswith(api_keys.PREFIX)
+        claims = {} if is_key else jwt.decode(credential, options={"verify_signature": False})
+        expires_at, checked_at = float(claims.get("exp", "inf")), time.time()
+
+        async def check() -> float:
+            nonlocal checked_at
+            if (now := time.time()) >= expires_at:
+                raise refused("it has expired")
+            if now >= checked_at + _RECHECK_SECONDS:
+                checked_at = now
+                await self.identify(credential)
+            return min(expires_at, checked_at + _RECHECK_SECONDS) - now
+
+        return check
+
+    async def outlast(self, credential: str) -> None:
+        """Raise when it expires or is revoked."""
+        check = self.watcher(credential)
+        while True:
+            seconds = await check()
+            await asyncio.sleep(seconds)
 
     def _issuer(self, token: str) -> Provider | None:
         """The unverified claim only picks whose keys must have signed the token."""

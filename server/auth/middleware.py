@@ -1,6 +1,7 @@
 """Every route needs a token, unless it is declared with `opt=PUBLIC`."""
 
 from typing import Any
+from urllib.parse import parse_qs
 
 from litestar.enums import ScopeType
 from litestar.types import ASGIApp, Receive, Scope, Send
@@ -9,10 +10,13 @@ from interlock.server.auth.project import authenticate_user
 from interlock.server.core import Core
 from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError, UnauthenticatedError
+from interlock.state.stores import tickets
 
 PUBLIC = {"public": True}
 # The project's own authenticate handler may admit users here, because its other handlers apply.
 PROJECT_AUTH = {"project_auth": True}
+TICKETED = {"ticketed": True}
+"""The route also takes `?ticket=`, which stands once for the credential that got it."""
 
 
 def _token(scope: Scope) -> str:
@@ -28,12 +32,20 @@ def _token(scope: Scope) -> str:
 
 async def _identify(core: Core, scope: Scope, receive: Receive) -> tuple[Caller, str]:
     try:
-        return await core.credentials.identify(_token(scope))
+        scope["state"]["credential"] = credential = await _credential(core, scope)
+        return await core.credentials.identify(credential)
     except UnauthenticatedError:
         auth = core.project.auth
         if not (auth and auth.authenticate and scope["route_handler"].opt.get("project_auth")):
             raise
     return await authenticate_user(core, auth, scope, receive), "project"
+
+
+async def _credential(core: Core, scope: Scope) -> str:
+    if scope["route_handler"].opt.get("ticketed"):
+        for ticket in parse_qs(scope["query_string"].decode("latin-1")).get("ticket", ()):
+            return await tickets.redeem(core.db, core.clients.vault, ticket)
+    return _token(scope)
 
 
 async def _refuse_handshake(send: Send) -> None:

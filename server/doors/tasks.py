@@ -16,7 +16,7 @@ from interlock.server.runs.start import TaskRequest, check_org, start_task
 from interlock.server.runs.tasks import Task
 from interlock.server.web import TheCaller, TheCore, event_stream, json_response, sse
 from interlock.state.caller import Caller
-from interlock.state.errors import InvalidError, NotFoundError
+from interlock.state.errors import NotFoundError
 from interlock.state.plain import dumps
 from interlock.state.runs import Run
 
@@ -68,7 +68,9 @@ async def stream_task(
 ) -> Response[bytes]:
     """Replay the task's events, or those after `Last-Event-ID`, and follow it."""
     await _find(core, caller, org, agent, task_id)
-    return event_stream(_events(core, caller, task_id, _position(after) if after else None))
+    return event_stream(
+        _events(core, caller, task_id, tasks.position_of(after, "Last-Event-ID") if after else None)
+    )
 
 
 @post("/{task_id:uuid}/cancel", status_code=200)
@@ -118,20 +120,13 @@ async def _outcome(core: Core, caller: Caller, task_id: UUID, *, wait: bool) -> 
     return await (tasks.settle if wait else tasks.describe)(core, run)
 
 
-def _position(event_id: str) -> tuple[int, ...]:
-    try:
-        return tuple(map(int, event_id.split("-")))
-    except ValueError:
-        raise InvalidError("Last-Event-ID", "is not an id from this stream") from None
-
-
 async def _events(
     core: Core, caller: Caller, task_id: UUID, after: tuple[int, ...] | None
 ) -> AsyncGenerator[bytes]:
     async for update in tasks.updates(core, caller, task_id):
         if update is None:
             yield b""
-        elif after is None or update.name == "done" or _position(update.id) > after:
+        elif after is None or update.name == "done" or tasks.position_of(update.id) > after:
             yield sse(update.name, dumps(update.data), update.id)
 
 

@@ -9,8 +9,9 @@ from interlock.nodes.workflow.waking import after_cancel, delete_steps, report
 from interlock.server.core import Core
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
+from interlock.state.errors import ForbiddenError
 from interlock.state.runs import CancelAction, Run
-from interlock.state.stores import approvals, audit, checkpoints, runs, threads
+from interlock.state.stores import approvals, audit, checkpoints, queue, runs, threads
 
 
 async def cancel_run(
@@ -66,6 +67,10 @@ async def _cancel(
     action: CancelAction,
     label: str | None = None,
 ) -> None:
+    if run.request.turn:
+        if caller.id != run.caller.id and not caller.is_admin:
+            raise ForbiddenError(f"Only {run.caller.id} or an admin may cancel this turn.")
+        await queue.set_timer(tx, "turn", None, id=run.thread_id)
     reason = f"Cancelled by {caller.id}."
     for each in active:
         await runs.cancel(tx, each, action, f"{label}: {reason}" if label else reason)

@@ -21,6 +21,7 @@ from interlock.server.runs.config import context_for, graph_config, unreserved
 from interlock.server.runs.finish import finish
 from interlock.server.runs.log import RunLog
 from interlock.server.runs.snapshots import command_of, interrupts_of, open_interrupt_ids, output_of
+from interlock.server.workspaces.worker_side import RunPost
 from interlock.state.db.checkpointer import RunCheckpointer
 from interlock.state.db.journal import Journal
 from interlock.state.errors import CheckpointError, FencedError, InterlockError
@@ -58,7 +59,7 @@ class Execution:
         self._config["metadata"] |= unreserved(run.request.metadata) | {"run_id": str(run.id)}
         self._config["configurable"] |= {
             "run_id": str(run.id),
-            SCOPE_KEY: Scope(run, db, journal, core.clients, self._log.emit),
+            SCOPE_KEY: Scope(run, db, journal, core.clients, self._log.emit, RunPost(core, run)),
             COMPILER_KEY: core.compiler,
         }
 

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from interlock.nodes.workflow.waking import after_run
 from interlock.server.core import Core
 from interlock.server.runs.artifacts import keep_answer
+from interlock.server.workspaces.worker_side import end_turn
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of
 from interlock.state.plain import clean_text, plain
@@ -23,11 +24,20 @@ async def finish(
 ) -> bool:
     """False if the run was cancelled meanwhile, or is no longer this attempt's."""
     db, origin = core.db.patient(), core.signals.origin
-    said = _transcript(run, outcome.values) if run.target.agents or run.request.mode else []
+    transcribed = (run.target.agents or run.request.mode) and not run.request.turn
+    said = _transcript(run, outcome.values) if transcribed else []
     plain_end = outcome.thread_status == thread_was == "idle" and outcome.status == "success"
 
     delivers = (
         run.request.mode in KIND_OF_MODE and outcome.status == "success" and not outcome.paused
+    )
+
+    ended = dataclasses.replace(
+        run,
+        status=outcome.status,
+        paused=outcome.paused,
+        output=plain(outcome.output),
+        error=outcome.error,
     )
 
     async def with_the_rest(tx: Transaction) -> bool:
@@ -45,22 +55,18 @@ async def finish(
         await after_run(tx, run, outcome)
         if run.request.webhook:
             await queue.set_timer(tx, "webhook", None, id=run.id)
+        if run.request.turn:
+            await end_turn(core, tx, ended)
         return True
 
-    if plain_end and not (said or delivers or run.request.webhook or run.request.step_of):
+    awaited = run.request.webhook or run.request.step_of or run.request.turn
+    if plain_end and not (said or delivers or awaited):
         done = await runs.finish(db, run, outcome, events, origin=origin)
     else:
         done = await db.transact(with_the_rest)
     if not done:
         core.signals.publish(run.id)  # the commit may have gone through and its reply been lost
         return False
-    ended = dataclasses.replace(
-        run,
-        status=outcome.status,
-        paused=outcome.paused,
-        output=plain(outcome.output),
-        error=outcome.error,
-    )
     for parcel in (*events, ended):
         core.signals.publish(run.id, parcel)
     return True

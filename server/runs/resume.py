@@ -119,7 +119,7 @@ async def _past_a_breakpoint(
         )
         latest = await approvals.recent(tx, thread.id)
         raise RefusedError(latest[0], error) if latest else error
-    await record_steering(tx, caller, thread.id, run_id, request)
+    await record_steering(tx, caller, thread.changeable().id, run_id, request)
     return await runs.insert(
         tx,
         run_id,

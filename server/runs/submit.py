@@ -83,6 +83,8 @@ async def submit_within(
     thread.check_free()
     if limited and thread.busy and request.strategy == "enqueue":
         await runs.check_room(tx, thread.id)
+    if request.turn is None:
+        thread.changeable()
     await _make_way(tx, caller, thread, request)
     await record_steering(tx, caller, thread.id, submission.run_id, request)
     if thread.metadata:
@@ -114,7 +116,11 @@ async def _lock_thread(
     core: Core, tx: Transaction, caller: Caller, submission: Submission
 ) -> Thread:
     thread = None
-    if submission.create_thread:
+    if submission.create_thread and (turn := submission.request.turn):
+        thread = await threads.create(
+            tx, caller, submission.thread_id, workspace_id=turn.workspace_id
+        )
+    elif submission.create_thread:
         # A project's auth handlers find a thread by the metadata that they gave the run.
         metadata = submission.request.metadata if core.project.auth else None
         thread = await threads.create(

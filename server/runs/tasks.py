@@ -8,6 +8,7 @@ import orjson
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
+from interlock.state.errors import InvalidError
 from interlock.server.core import Core
 from interlock.server.runs.artifacts import credit_of
 from interlock.server.runs.executions import StepSummary, TaskStatus, step_summaries, usage_of
@@ -45,6 +46,13 @@ class Update(NamedTuple):
     """Numbers joined by "-", which rise through the stream and are the same on every replay."""
     name: str
     data: Any
+
+
+def position_of(update_id: str, field: str = "id") -> tuple[int, ...]:
+    try:
+        return tuple(map(int, update_id.split("-")))
+    except ValueError:
+        raise InvalidError(field, "is not an id from this stream") from None
 
 
 async def latest_run(core: Core, caller: Caller, task_id: UUID) -> Run:

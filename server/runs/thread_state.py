@@ -106,7 +106,7 @@ async def edit_state(
     steps: Sequence[Sequence[StateUpdate]],
     at: At = None,
 ) -> RunnableConfig:
-    thread.check_free()
+    thread.changeable().check_free()
     if thread.busy:
         raise ConflictError("The thread is busy. Wait for its run to end, or cancel it.")
     target = await _todays_target(core, caller, thread)

@@ -17,6 +17,7 @@ from interlock.server.runs.far_watch import watch_far_side
 from interlock.server.runs.notify import notify_approvers
 from interlock.server.runs.push import deliver
 from interlock.server.runs.views import run_view
+from interlock.server.workspaces.worker_side import check_mailboxes, end_cancelled_turn
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import NotSentError
 from interlock.state.plain import dumps
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 _WEBHOOK_TRIES = 8
 _SWEEP_BATCH = 50
 _KINDS = frozenset(
-    {"run", "start", "deadline", "cron", "webhook", "notify", "push", "remote", "step"}
+    {"run", "start", "deadline", "cron", "webhook", "notify", "push", "remote", "step"} | {"turn", "mailboxes"}
 )
 
 
@@ -60,6 +61,10 @@ async def fire(core: Core, timer: Timer) -> None:
                 await pass_deadline(core, tx, subject)
             case "step":
                 await ring(tx, subject)
+            case "turn":
+                await end_cancelled_turn(core, tx, subject)
+            case "mailboxes":
+                await check_mailboxes(core, tx, subject)
             case "cron":
                 await fire_cron(core, tx, subject, timer.job_id, due)
 

@@ -6,11 +6,16 @@ from interlock.server.core import Core
 from interlock.state.agent_files import read_agents
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
-from interlock.state.stores import agents, connections, milestones
+from interlock.state.stores import agents, connections, milestones, workspaces
 from interlock.state.stores.connections import ConnectionSpec
+from interlock.state.workspaces import Template
 
 ORG = "demo"
 LEADER = "concierge"
+_WORKSPACE = {
+    "description": "Ask about Interlock, draft a notice, and post it once someone approves.",
+    "agents": [{"slug": slug} for slug in ("guide", "writer", "announcer", "noticeboard")],
+}
 _TEN_YEARS = 10 * 365 * 24 * 3600
 
 
@@ -20,6 +25,7 @@ async def install_starter_team(core: Core) -> None:
     async def install(tx: Transaction) -> None:
         if await milestones.reach(tx, "starter team"):
             await agents.save(tx, ORG, read_agents(Path(__file__).parent), by="interlock")
+            await workspaces.save_template(tx, ORG, "starter", Template.parse(_WORKSPACE))
 
     await core.db.transact(install)
 

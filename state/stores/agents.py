@@ -12,7 +12,7 @@ from interlock.state.caller import GLOBAL
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.errors import NotFoundError, StaleError
 from interlock.state.specs import AgentSpec, dump_spec, parse_spec
-from interlock.state.stores import audit, hierarchy
+from interlock.state.stores import audit, hierarchy, workspaces
 
 DRAFT = 0
 Expected = int | Literal["present", "absent"] | None
@@ -184,6 +184,7 @@ async def set_enabled(tx: Transaction, agent: Agent, *, enabled: bool, by: str) 
     if changed:
         action = "agent.enabled" if enabled else "agent.disabled"
         await audit.record(tx, agent.org, by, action, agent.slug)
+        await workspaces.wake(tx, agent.org, agent.slug)
     return replace(agent, enabled=enabled)
 
 
@@ -194,6 +195,7 @@ async def delete(tx: Transaction, agent: Agent, *, by: str, expected: Expected) 
     query = "DELETE FROM agents WHERE org = %(org)s AND slug = %(slug)s"
     await tx.all(query, org=agent.org, slug=agent.slug)
     await audit.record(tx, agent.org, by, "agent.deleted", agent.slug)
+    await workspaces.wake(tx, agent.org, agent.slug)
 
 
 async def _lock(tx: Transaction, org: str) -> None:

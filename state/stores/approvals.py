@@ -1,5 +1,7 @@
 """Approvals and the votes on them."""
 
+import hashlib
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -24,6 +26,18 @@ _LIVE_RUN = """SELECT FROM runs
 
 def unknown(approval_id: UUID) -> NotFoundError:
     return NotFoundError(f"There is no approval {approval_id}.")
+
+
+def topic(org: str) -> str:
+    """Signalled, by a trigger, when any of the organisation's approvals changes."""
+    return "approvals:" + hashlib.sha256(org.encode()).hexdigest()
+
+
+async def clock(sql: Sql) -> datetime:
+    """The time by which approvals are stamped."""
+    [row] = await sql.all("SELECT now()")
+    now: datetime = row["now"]
+    return now
 
 
 async def _select(sql: Sql, rest: str, **params: Any) -> list[Approval]:
@@ -56,12 +70,21 @@ async def recent(sql: Sql, thread_id: UUID) -> list[Approval]:
 
 
 async def inbox(
-    sql: Sql, caller: Caller, *, status: str | None, before: UUID | None, limit: int
+    sql: Sql,
+    caller: Caller,
+    *,
+    status: str | None,
+    before: UUID | None,
+    limit: int,
+    or_settled_since: datetime | None = None,
 ) -> list[Approval]:
     """Those that the caller may decide or has requested, newest first."""
+    wanted = "a.status = %(status)s" if status else "a.status <> 'asking'"
+    if or_settled_since:
+        wanted += " OR settled_at > %(since)s"
     return await _select(
         sql,
-        f"""a.org = %(org)s AND {"a.status = %(status)s" if status else "a.status <> 'asking'"}
+        f"""a.org = %(org)s AND ({wanted})
             AND (%(before)s::uuid IS NULL
                 OR a.created_at < (SELECT created_at FROM approvals WHERE id = %(before)s))
             AND (requested_by = %(user)s
@@ -75,6 +98,7 @@ async def inbox(
         roles=list(caller.roles),
         admin=caller.is_admin,
         status=status,
+        since=or_settled_since,
         before=before,
         limit=limit,
     )

@@ -47,9 +47,10 @@ async def copy(tx: Transaction, source: UUID, thread_id: UUID) -> None:
     await tx.all(f"WITH {copies} SELECT", source=str(source), to=str(thread_id))
 
 
-async def delete(tx: Transaction, thread_id: UUID) -> None:
+async def delete(tx: Transaction, *thread_ids: UUID) -> None:
+    ids = list(map(str, thread_ids))
     for table in _COLUMNS:
-        await tx.all(f"DELETE FROM {table} WHERE thread_id = %(id)s", id=str(thread_id))
+        await tx.all(f"DELETE FROM {table} WHERE thread_id = ANY(%(ids)s)", ids=ids)
 
 
 async def roll_back(tx: Transaction, run: Run) -> None:

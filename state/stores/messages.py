@@ -14,7 +14,7 @@ from interlock.state.db.pool import Sql
 class Message(BaseModel):
     position: int
     id: str
-    task_id: UUID
+    task_id: UUID | None
     kind: str
     sender: str
     content: str

@@ -92,7 +92,7 @@ async def append(
     """
     condition = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'assistant_id')
         IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}', '{{}}') AND NOT {_FULL}
-        AND held_by IS NULL AND part_of IS NULL"""
+        AND held_by IS NULL AND part_of IS NULL AND workspace_id IS NULL"""
     statement = _INSERT.format(condition=condition, job=queue.DEFER_RUN)
     params = _inserted(run_id, thread_id, caller, target, request)
     row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)
@@ -218,6 +218,13 @@ async def to_stop(sql: Sql, held: Sequence[Fence]) -> set[Fence]:
         attempts=[fence.attempt for fence in held],
     )
     return {Fence(row["id"], row["attempt"]) for row in rows}
+
+
+async def hold(tx: Transaction, fence: Fence) -> bool:
+    """Whether the run is still this attempt's. It then stays so until the transaction ends."""
+    query = """SELECT 1 FROM runs
+        WHERE id = %(run_id)s AND attempt = %(attempt)s AND status || '' = 'running' FOR SHARE"""
+    return await tx.one(query, **fence._asdict()) is not None
 
 
 async def next_on_thread(sql: Sql, thread_id: UUID, after_job: int) -> Run | None:

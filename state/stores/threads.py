@@ -10,7 +10,7 @@ from psycopg.types.json import Jsonb
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.db.signals import notify
-from interlock.state.errors import ConflictError, NotFoundError
+from interlock.state.errors import ConflictError, ForbiddenError, NotFoundError
 from interlock.state.runs import Target
 
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
@@ -19,7 +19,8 @@ Interrupts = dict[str, list[dict[str, Any]]]
 
 BUSY = "EXISTS (SELECT FROM runs WHERE thread_id = t.id AND status IN ('pending', 'running'))"
 _ASKING = "EXISTS (SELECT FROM approvals WHERE thread_id = t.id AND status = 'pending')"
-SELECT = f"SELECT t.*, {BUSY} AS busy FROM threads t"
+_READERS = "(SELECT readers FROM workspaces WHERE id = t.workspace_id) AS readers"
+SELECT = f"SELECT t.*, {BUSY} AS busy, {_READERS} FROM threads t"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Thread:
     state_updated_at: datetime
     held_by: UUID | None
     part_of: UUID | None
+    workspace_id: UUID | None
+    readers: list[str] | None = None
+    """Those of its workspace, where "" stands for everyone."""
 
     @classmethod
     def of(cls, row: Row) -> Self:
@@ -56,7 +60,17 @@ class Thread:
         return cls(**row)
 
     def visible_to(self, caller: Caller) -> bool:
-        return self.org == caller.org and (self.owner == caller.id or caller.is_admin)
+        readers = [self.owner] if self.readers is None else self.readers
+        return self.org == caller.org and (caller.is_admin or caller.id in readers or "" in readers)
+
+    def changeable(self) -> Self:
+        """A turn goes on with its user's rights, so nobody may put words into its thread."""
+        if self.workspace_id:
+            raise ForbiddenError(
+                f"The thread {self.id} belongs to a workspace and can only be read here. "
+                f"Use /api/workspaces/{self.workspace_id}."
+            )
+        return self
 
     def check_not_a_step(self) -> None:
         if self.part_of:
@@ -85,13 +99,15 @@ async def create(
     ttl: Ttl | None = None,
     stateless: bool = False,
     part_of: UUID | None = None,
+    workspace_id: UUID | None = None,
 ) -> Thread | None:
     """None if the id is taken."""
     row = await sql.one(
         """INSERT INTO threads
-            (id, org, owner, metadata, stateless, ttl_minutes, ttl_strategy, expires_at, part_of)
+            (id, org, owner, metadata, stateless, ttl_minutes, ttl_strategy, expires_at, part_of,
+            workspace_id)
         VALUES (%(id)s, %(org)s, %(owner)s, %(metadata)s, %(stateless)s, %(minutes)s, %(strategy)s,
-            now() + %(minutes)s::float8 * interval '1 minute', %(part_of)s)
+            now() + %(minutes)s::float8 * interval '1 minute', %(part_of)s, %(workspace_id)s)
         ON CONFLICT DO NOTHING RETURNING *, false AS busy""",
         id=thread_id,
         org=owner.org,
@@ -99,6 +115,7 @@ async def create(
         metadata=Jsonb(metadata or {}),
         stateless=stateless,
         part_of=part_of,
+        workspace_id=workspace_id,
         minutes=ttl and float(ttl.minutes),
         strategy=ttl and ttl.strategy,
     )
@@ -200,7 +217,7 @@ class Filter:
 def _where(caller: Caller, wanted: Filter) -> tuple[str, dict[str, Any]]:
     status = BUSY if wanted.status == "busy" else f"status = %(status)s AND NOT {BUSY}"
     conditions = [
-        ("org = %(org)s AND NOT stateless AND part_of IS NULL", True),
+        ("org = %(org)s AND NOT stateless AND part_of IS NULL AND workspace_id IS NULL", True),
         ("owner = %(owner)s", not caller.is_admin),
         ("metadata @> %(metadata)s", wanted.metadata),
         ("state_values @> %(values)s", wanted.values),

@@ -58,7 +58,7 @@ async def create(
     data: NewCron, caller: TheCaller, core: TheCore, thread_id: FromPath[UUID | None] = None
 ) -> Response[Any]:
     if thread_id:
-        await threads.get(core.db, caller, thread_id)
+        (await threads.get(core.db, caller, thread_id)).changeable()
     assistant, now = await find_assistant(core, caller, data.assistant_id), datetime.now(UTC)
     queue_name = queue.for_target(await target_of(core, caller, assistant))
     cron = Cron(

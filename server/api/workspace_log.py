@@ -1,0 +1,212 @@
+"""What is said in a workspace: messages, shared context, and the log that holds both."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+import orjson
+from litestar import Request, Response, Router, delete, get, post, put
+from litestar.params import FromPath, FromQuery, HeaderParameter, QueryParameter
+
+from interlock.server.web import (
+    Limit,
+    Page,
+    Position,
+    TheCaller,
+    TheCore,
+    TheRooms,
+    event_stream,
+    json_response,
+    page,
+    sse,
+)
+from interlock.server.workspaces import outside
+from interlock.server.workspaces.log import read_log
+from interlock.server.workspaces.office import as_member, send
+from interlock.server.workspaces.outside import Ack, Poll, Taken
+from interlock.server.workspaces.rooms import start_of
+from interlock.state.errors import NotFoundError, UnauthenticatedError
+from interlock.state.mail import Draft, Kind, Message, Status
+from interlock.state.stores import message_log, shared_context, workspaces
+from interlock.state.stores.message_log import Filter
+from interlock.state.workspaces import Entry, Write
+
+Id = FromPath[UUID]
+Text = Annotated[str | None, QueryParameter(max_length=1000)]
+
+
+@post("/messages")
+async def send_message(workspace_id: Id, data: Draft, caller: TheCaller, core: TheCore) -> Message:
+    return await send(core, caller, workspace_id, data)
+
+
+@get("/messages")
+async def list_workspace_messages(
+    workspace_id: Id,
+    caller: TheCaller,
+    core: TheCore,
+    q: Text = None,
+    conversation_id: FromQuery[UUID | None] = None,
+    sender: Text = None,
+    recipient: Text = None,
+    topic: Text = None,
+    kind: FromQuery[Kind | None] = None,
+    status: FromQuery[Status | None] = None,
+    order: FromQuery[Literal["asc", "desc"]] = "asc",
+    after: Position = None,
+    limit: Limit = 100,
+) -> Page[Message]:
+    """Oldest first; with `order=desc`, newest first."""
+    await workspaces.get(core.db, caller, workspace_id)
+    wanted = Filter(
+        q=q,
+        conversation_id=conversation_id,
+        sender=sender,
+        recipient=recipient,
+        topic=topic,
+        kind=kind,
+        status=status,
+    )
+    found = await message_log.search(
+        core.db, workspace_id, wanted, after=after, limit=limit + 1, order=order
+    )
+    return page(found, limit, lambda message: message.cursor)
+
+
+@get("/messages/{message_id:uuid}")
+async def get_message(
+    workspace_id: Id, message_id: Id, caller: TheCaller, core: TheCore
+) -> Message:
+    await workspaces.get(core.db, caller, workspace_id)
+    return await message_log.get(core.db, workspace_id, message_id)
+
+
+@get("/messages/{message_id:uuid}/trace")
+async def trace_message(
+    workspace_id: Id, message_id: Id, caller: TheCaller, core: TheCore
+) -> Page[Message]:
+    """What led to it and what followed from it, by `reply_to`, oldest first."""
+    await workspaces.get(core.db, caller, workspace_id)
+    message = await message_log.get(core.db, workspace_id, message_id)
+    return Page(items=await message_log.trace(core.db, workspace_id, message), next=None)
+
+
+@get("/events")
+async def read_events(
+    workspace_id: Id,
+    request: Request[Any, Any, Any],
+    caller: TheCaller,
+    core: TheCore,
+    rooms: TheRooms,
+    after: Position = None,
+    limit: Limit = 100,
+    resumed: Annotated[int | None, HeaderParameter(name="Last-Event-ID", ge=0)] = None,
+) -> Response[Any]:
+    """A page of the log; with `Accept: text/event-stream`, the frames of `/ws` as they come."""
+    workspace = await workspaces.get(core.db, caller, workspace_id)
+    if "text/event-stream" not in request.headers.get("accept", ""):
+        start = start_of(workspace, after or 0)
+        frames, cursor = await read_log(core.db, workspace_id, start, workspace.revision, limit)
+        items = [orjson.Fragment(each.json) for _, each in frames]
+        more = str(cursor) if cursor < workspace.revision else None
+        return json_response({"items": items, "next": more, "cursor": cursor})
+    start = start_of(workspace, after if resumed is None else resumed)
+    still_valid = core.credentials.watcher(request.scope["state"]["credential"])
+
+    async def chunks() -> AsyncGenerator[bytes]:
+        yield sse("ok", b'{"type":"ok","cursor":%d}' % start, start)
+        with suppress(NotFoundError, UnauthenticatedError):
+            async with aclosing(rooms.follow(caller, workspace, start)) as batches:
+                async for batch in batches:
+                    await still_valid()
+                    yield b"".join(sse(e.type, e.json.encode(), e.cursor) for e in batch)
+
+    return event_stream(chunks())
+
+
+@get("/context")
+async def list_context(
+    workspace_id: Id, caller: TheCaller, core: TheCore, after: Text = None, limit: Limit = 100
+) -> Page[Entry]:
+    await workspaces.get(core.db, caller, workspace_id)
+    found = await shared_context.current(core.db, workspace_id, after=after or "", limit=limit + 1)
+    return page(found, limit, lambda entry: entry.key)
+
+
+@get("/context/{key:str}")
+async def read_context(
+    workspace_id: Id, key: FromPath[str], caller: TheCaller, core: TheCore
+) -> Entry:
+    await workspaces.get(core.db, caller, workspace_id)
+    return await shared_context.get(core.db, workspace_id, key)
+
+
+@get("/context/{key:str}/versions")
+async def list_context_versions(
+    workspace_id: Id,
+    key: FromPath[str],
+    caller: TheCaller,
+    core: TheCore,
+    after: Position = None,
+    limit: Limit = 100,
+) -> Page[Entry]:
+    """Newest first."""
+    await workspaces.get(core.db, caller, workspace_id)
+    found = await shared_context.versions(core.db, workspace_id, key, below=after, limit=limit + 1)
+    return page(found, limit, lambda entry: entry.version)
+
+
+@put("/context/{key:str}")
+async def write_context(
+    workspace_id: Id, key: FromPath[str], data: dict[str, Any], caller: TheCaller, core: TheCore
+) -> Entry:
+    """Takes `value`, and the `version` that was read. A stale version is 409."""
+    write = Write.parse(data | {"key": key})
+    return await as_member(
+        core, caller, workspace_id, lambda it: it.write(key, write.value, write.version, caller.id)
+    )
+
+
+@delete("/context/{key:str}")
+async def delete_context(
+    workspace_id: Id, key: FromPath[str], version: FromQuery[int], caller: TheCaller, core: TheCore
+) -> None:
+    await as_member(core, caller, workspace_id, lambda it: it.write(key, None, version, caller.id))
+
+
+@post("/agents/{agent:str}/take", status_code=200)
+async def take_message(
+    workspace_id: Id, agent: FromPath[str], data: Poll, caller: TheCaller, core: TheCore
+) -> Taken | None:
+    """An outside agent's next message, or null. It gets no other until it acknowledges this one."""
+    return await outside.take(
+        core, caller, workspace_id, agent, data.lease_seconds, data.wait_seconds
+    )
+
+
+@post("/deliveries/{delivery_id:uuid}/ack", status_code=204)
+async def acknowledge_message(
+    workspace_id: Id, delivery_id: Id, data: Ack, caller: TheCaller, core: TheCore
+) -> None:
+    await outside.acknowledge(core, caller, workspace_id, delivery_id, data)
+
+
+router = Router(
+    "/api/workspaces/{workspace_id:uuid}",
+    route_handlers=[
+        send_message,
+        list_workspace_messages,
+        get_message,
+        trace_message,
+        read_events,
+        list_context,
+        read_context,
+        list_context_versions,
+        write_context,
+        delete_context,
+        take_message,
+        acknowledge_message,
+    ],
+    tags=["workspaces"],
+)

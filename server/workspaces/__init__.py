@@ -1,0 +1,1 @@
+"""Workspaces: messages that become runs, and the live view of them."""

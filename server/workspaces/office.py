@@ -1,0 +1,258 @@
+"""One write to a workspace, under its lock: messages are logged, sorted and turned into runs.
+
+A turn's reply, its delivery's status and the next turn's run all commit with the end of its run.
+That is why no message is lost or processed twice.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+from uuid import UUID, uuid4
+
+from interlock.server.core import Core
+from interlock.server.workspaces.turn import start_turn, target_of
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.mail import ALL, FLOOR, Delivery, Draft, Ending, Message, mentions
+from interlock.state.stores import (
+    conversations,
+    deliveries,
+    message_log,
+    shared_context,
+    workspaces,
+)
+from interlock.state.workspaces import Conversation, Entry, Workspace
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Voice:
+    """Who sends a message."""
+
+    caller: Caller
+    """The user as whom its recipients process it."""
+    agent: str | None = None
+    task_id: UUID | None = None
+
+
+class Office:
+    def __init__(self, core: Core, tx: Transaction, workspace: Workspace) -> None:
+        self.core = core
+        self.tx = tx
+        self.workspace = workspace
+        self._revision = workspace.revision
+        self._due: set[str] = set()
+        self._changed: set[int] = set()
+        self._messages: dict[UUID, Message] = {}
+        self._conversations: dict[UUID, Conversation] = {}
+
+    async def conversation(self, conversation_id: UUID) -> Conversation:
+        if conversation_id not in self._conversations:
+            found = await conversations.get(self.tx, self.workspace.id, conversation_id)
+            self._conversations[conversation_id] = found
+        return self._conversations[conversation_id]
+
+    async def message(self, message_id: UUID) -> Message:
+        if message_id not in self._messages:
+            found = await message_log.get(self.tx, self.workspace.id, message_id)
+            self._messages[message_id] = found
+        return self._messages[message_id]
+
+    async def send(self, voice: Voice, draft: Draft) -> Message:
+        if sent := await message_log.find(self.tx, self.workspace.id, draft.id):
+            if sent.sender != (voice.agent or voice.caller.id):
+                raise ConflictError(f"The id {draft.id} is another sender's; use a new one.")
+            return sent
+        parent = await self.message(draft.reply_to) if draft.reply_to else None
+        where = draft.conversation_id or (parent.conversation_id if parent else self.workspace.id)
+        if parent and parent.conversation_id != where:
+            raise InvalidError("reply_to", "is a message of another conversation")
+        agents = self._addressees(voice, draft, await self.conversation(where))
+        only = agents[0] if len(agents) == 1 and not draft.topic else None
+        update = {"conversation_id": where, "recipient": draft.recipient or only or None}
+        # Whatever a person says begins an exchange, with turns and a budget of its own.
+        exchange = parent.exchange_id if parent and voice.agent else None
+        message = await self.log(voice, draft.model_copy(update=update), exchange)
+        await self.deliver(message, voice.caller, agents, counted=exchange is not None)
+        return message
+
+    def _addressees(self, voice: Voice, draft: Draft, conversation: Conversation) -> list[str]:
+        spec = self.workspace.spec
+        others = [seat for seat in spec.agents if seat.slug != voice.agent]
+        slugs = [seat.slug for seat in others]
+        if draft.recipient in (ALL, *slugs):
+            return slugs if draft.recipient == ALL else [draft.recipient]
+        if draft.recipient:
+            if self.workspace.visible_to(Caller(draft.recipient, self.workspace.org)):
+                return []
+            known = ", ".join([*slugs, ALL])
+            raise InvalidError("recipient", f"{draft.recipient!r} is no member, nor one of {known}")
+        if draft.topic:
+            return [seat.slug for seat in others if seat.hears(draft.topic)]
+        if conversation.agent:
+            return [] if voice.agent else [conversation.agent]
+        named = self._mentioned(draft.content, voice.agent)
+        people = {name.lower() for name in self.workspace.readers}
+        if named or voice.agent or people.intersection(mentions(draft.content)):
+            return named
+        return [FLOOR] if len(slugs) > 1 else slugs
+
+    def _mentioned(self, content: str, speaker: str | None) -> list[str]:
+        names, spec = mentions(content), self.workspace.spec
+        everyone = "all" in names and spec.seat("all") is None
+        slugs = (seat.slug for seat in spec.agents if seat.slug != speaker)
+        return [slug for slug in slugs if everyone or slug in names]
+
+    async def log(self, voice: Voice, draft: Draft, exchange_id: UUID | None) -> Message:
+        self._revision += 1
+        message = Message(
+            **{name: value for name, value in draft if name != "sender"},
+            cursor=self._revision,
+            sender=voice.agent or voice.caller.id,
+            sender_type="agent" if voice.agent else "user",
+            status="pending",
+            deliveries=[],
+            exchange_id=exchange_id or draft.id,
+            task_id=voice.task_id,
+            created_at=datetime.now(UTC),
+        )
+        await message_log.insert(self.tx, self.workspace.id, message)
+        self._messages[message.id] = message
+        return message
+
+    async def deliver(
+        self, message: Message, caller: Caller, agents: Sequence[str], *, counted: bool
+    ) -> None:
+        """Put a message in mailboxes. Only the turns that agents give each other are `counted`."""
+        if not agents:
+            return
+        spec, room = self.workspace.spec, len(agents)
+        if counted:
+            taken = await conversations.take_turns(self.tx, message, len(agents))
+            room = spec.max_turns - taken
+        replayed = (await self.conversation(message.conversation_id)).replay_of
+        added = await deliveries.add(self.tx, self.workspace.id, message, caller, agents)
+        for index, delivery in enumerate(added):
+            seat = spec.seat(delivery.agent)
+            if index >= room:
+                error = f"The exchange has used its {spec.max_turns} turns."
+                await deliveries.set_status(self.tx, delivery, "failed", error)
+            elif replayed and seat and seat.user:
+                error = "A replay reaches no outside agent, whose actions could not be held."
+                await deliveries.set_status(self.tx, delivery, "failed", error)
+            self.touch(delivery)
+
+    def touch(self, delivery: Delivery) -> None:
+        """Note that a delivery has changed, and that its agent may be free."""
+        self._changed.add(delivery.seq)
+        self._due.add(delivery.agent)
+        if delivery.agent == FLOOR:
+            self.touch_all()
+
+    def touch_all(self) -> None:
+        self._due |= {FLOOR, *(seat.slug for seat in self.workspace.spec.agents)}
+
+    async def change(self, workspace: Workspace) -> None:
+        """What an outside agent has taken goes back in line if it loses its seat."""
+        for seat in self.workspace.spec.agents:
+            now = workspace.spec.seat(seat.slug)
+            if seat.user and not (now and now.user == seat.user):
+                if held := await deliveries.leased(self.tx, workspace.id, seat.slug):
+                    await deliveries.set_status(self.tx, held[0], "queued")
+        self.touch_all()  # also the mailboxes of the agents that leave
+        self.workspace = workspace
+        self.touch_all()
+
+    async def conclude(
+        self, delivery: Delivery, voice: Voice, ending: Ending, said: str, data: Any = None
+    ) -> None:
+        """End a delivery with the agent's reply, or with the reason why there is none."""
+        failed = ending in {"failed", "cancelled"}
+        await deliveries.set_status(self.tx, delivery, ending, said if failed else None)
+        self.touch(delivery)
+        asked = await self.message(delivery.message_id)
+        awaited = asked.sender_type == "agent" and asked.kind in {"task", "question"}
+        silent = (failed and not awaited) or not (failed or said.strip())
+        if delivery.agent == FLOOR or (silent and asked.kind != "task"):
+            return
+        if ending != "completed":
+            data = {"status": ending}
+        reply = Draft.model_construct(
+            id=uuid4(),
+            content=said if said.strip() else "Done.",
+            data=data,
+            conversation_id=asked.conversation_id,
+            # What an agent makes of an answer is for everyone, not for the one that gave it.
+            recipient=None if asked.kind in {"response", "result"} else asked.sender,
+            kind="result" if asked.kind == "task" else "response",
+            priority=asked.priority,
+            reply_to=asked.id,
+        )
+        direct = (await self.conversation(asked.conversation_id)).agent
+        agents = [] if failed or direct else self._mentioned(said, delivery.agent)
+        if awaited and asked.sender not in agents:
+            agents.insert(0, asked.sender)
+        message = await self.log(voice, reply, asked.exchange_id)
+        await self.deliver(message, voice.caller, agents, counted=True)
+
+    async def write(
+        self, key: str, value: Any, version: int, by: str, write_id: UUID | None = None
+    ) -> Entry:
+        self._revision += 1
+        where = self.tx, self.workspace.id
+        return await shared_context.write(
+            *where, key, value, version=version, by=by, seq=self._revision, write_id=write_id
+        )
+
+    async def close(self) -> None:
+        """Give each free agent its next message, and tell the workspace's readers."""
+        spec = self.workspace.spec
+        while self._due:
+            inside = self._due - {seat.slug for seat in spec.agents if seat.user}
+            self._due = set()
+            for delivery in await deliveries.next_up(self.tx, self.workspace.id, inside):
+                await self._start(delivery)
+        earlier = [seq for seq in self._changed if seq <= self.workspace.revision]
+        await workspaces.advance(self.tx, self.workspace.id, self._revision, earlier)
+
+    async def _start(self, delivery: Delivery) -> None:
+        try:
+            target = await target_of(self.core, self.tx, self.workspace, delivery.agent)
+        except NotFoundError as error:
+            voice = Voice(delivery.caller, delivery.agent)
+            return await self.conclude(delivery, voice, "failed", str(error))
+        if not target.disabled:
+            conversation = await self.conversation(delivery.conversation_id)
+            message = await self.message(delivery.message_id)
+            await start_turn(
+                self.core, self.tx, self.workspace, conversation, delivery, message, target
+            )
+            self._changed.add(delivery.seq)
+        return None
+
+
+async def as_member(
+    core: Core, caller: Caller, workspace_id: UUID, work: Callable[[Office], Awaitable[T]]
+) -> T:
+    async def write(tx: Transaction) -> T:
+        office = Office(core, tx, await workspaces.get(tx, caller, workspace_id, lock=True))
+        office.workspace.require_member(caller)
+        result = await work(office)
+        await office.close()
+        return result
+
+    return await core.db.transact(write)
+
+
+async def send(core: Core, caller: Caller, workspace_id: UUID, draft: Draft) -> Message:
+    async def work(office: Office) -> Message:
+        if draft.sender:
+            office.workspace.require_agent(caller, draft.sender)
+        return await office.send(Voice(caller, draft.sender), draft)
+
+    return await message_log.get(
+        core.db, workspace_id, (await as_member(core, caller, workspace_id, work)).id
+    )

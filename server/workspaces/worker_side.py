@@ -1,0 +1,109 @@
+"""What the run path does for a workspace: it carries a turn's writes, and ends the turn."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+from uuid import UUID
+
+from interlock.server.core import Core
+from interlock.state.graph import answer_of
+from interlock.server.workspaces.office import Office, Voice
+from interlock.server.workspaces.turn import retry_turn
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import BudgetError, FencedError
+from interlock.state.mail import FLOOR, Delivery, Draft, Ending, Message
+from interlock.state.runs import Run
+from interlock.state.stores import approvals, conversations, deliveries, runs, threads, workspaces
+from interlock.state.workspaces import Entry, Write
+
+T = TypeVar("T")
+Work = Callable[[Office, Delivery], Awaitable[T]]
+
+
+async def _in_turn(core: Core, tx: Transaction, run: Run, work: Work[T]) -> T | None:
+    """None if the turn is over, or its workspace or conversation is gone."""
+    turn = run.request.turn
+    workspace = turn and await workspaces.find(tx, turn.workspace_id, lock=True)
+    delivery = workspace and await deliveries.find(tx, run.thread_id)
+    if not (workspace and delivery and delivery.is_open):
+        return None
+    office = Office(core, tx, workspace)
+    result = await work(office, delivery)
+    await office.close()
+    return result
+
+
+@dataclass(frozen=True)
+class RunPost:
+    core: Core
+    run: Run
+
+    async def send(self, draft: Draft) -> Message:
+        def work(office: Office, delivery: Delivery) -> Awaitable[Message]:
+            voice = Voice(self.run.caller, delivery.agent, self.run.task_id)
+            return office.send(voice, draft.model_copy(update={"reply_to": delivery.message_id}))
+
+        return await self._fenced(work)
+
+    async def write(self, write: Write, write_id: UUID) -> Entry:
+        return await self._fenced(
+            lambda office, delivery: office.write(
+                write.key, write.value, write.version, delivery.agent, write_id
+            )
+        )
+
+    async def _fenced(self, work: Work[T]) -> T:
+        async def write(tx: Transaction) -> T:
+            held = await runs.hold(tx, self.run.fence)
+            result = await _in_turn(self.core, tx, self.run, work) if held else None
+            if result is None:
+                raise FencedError(f"Run {self.run.id} is no longer this worker's.")
+            return result
+
+        return await self.core.db.patient().transact(write)
+
+
+async def end_turn(core: Core, tx: Transaction, run: Run) -> None:
+    """For a run that has ended in this transaction, or that was cancelled before it."""
+
+    async def end(office: Office, delivery: Delivery) -> None:
+        voice, error = Voice(run.caller, delivery.agent, run.task_id), run.error
+        if run.paused and await approvals.pending(tx, run.thread_id):
+            # It steps aside: one person's decision must not hold up everyone's messages.
+            await deliveries.set_status(tx, delivery, "input_required")
+            office.touch(delivery)
+        elif error:
+            hopeless = error["error"] == BudgetError.__name__
+            if hopeless or delivery.attempts > office.workspace.spec.retries:
+                await office.conclude(delivery, voice, "failed", error["message"] or error["error"])
+            else:
+                await retry_turn(core, tx, delivery, run)
+                office.touch(delivery)
+        elif run.paused or run.status != "success":
+            await office.conclude(delivery, voice, "cancelled", run.cancel_reason or "Cancelled.")
+        elif delivery.agent == FLOOR:
+            chosen, message = run.output["chosen"], await office.message(delivery.message_id)
+            await conversations.note_chosen(tx, message.conversation_id, chosen[-1])
+            await office.conclude(delivery, voice, "completed", "")
+            await office.deliver(message, run.caller, chosen, counted=False)
+        else:
+            answer = answer_of(run.output)
+            ending: Ending = "rejected" if answer.response_metadata.get("rejected") else "completed"
+            await office.conclude(delivery, voice, ending, str(answer.text))
+
+    await _in_turn(core, tx, run, end)
+
+
+async def end_cancelled_turn(core: Core, tx: Transaction, thread_id: UUID) -> None:
+    """A turn that was waiting, for a worker or for a person, has no run to end it."""
+    await threads.lock(tx, thread_id)
+    for run in await runs.of_thread(tx, thread_id, limit=1):
+        if run.ended:
+            await end_turn(core, tx, run)
+
+
+async def check_mailboxes(core: Core, tx: Transaction, workspace_id: UUID) -> None:
+    if workspace := await workspaces.find(tx, workspace_id, lock=True):
+        office = Office(core, tx, workspace)
+        office.touch_all()
+        await office.close()

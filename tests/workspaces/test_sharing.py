@@ -1,0 +1,129 @@
+"""Who may see and do what in a workspace; templates; deleting."""
+
+import pytest
+from support.api import Org, ok
+from support.routes import routes_of
+from support.spaces import Space
+
+
+def test_no_route_shows_a_workspace_to_an_outsider(server, org, admin):
+    space = Space.create(admin, "echo", context={"plan": 1})
+    ids = {"workspace_id": space.id, "conversation_id": space.id, "key": "plan"}
+    ids["message_id"] = space.send("hello")["id"]
+    before = space.settled()
+    bodies = {"messages": {"content": "hi"}, "{key:str}": {"value": 2, "version": 1}}
+    routes = [
+        r for r in routes_of(server) if "workspace_id" in r.template and r.method != "OPTIONS"
+    ]
+    assert len(routes) > 15
+    for outsider in (org.user("stranger", "builder"), Org(server).admin):
+        for route in routes:
+            body = bodies.get(route.template.rpartition("/")[2], {})
+            url = route.path(**ids) + "?version=1"
+            assert outsider.request(route.method, url, json=body).status_code == 404, route
+        assert ok(outsider.get("/api/workspaces"))["items"] == []
+    assert space.messages() == before
+
+
+def test_viewers_read_members_write_and_the_owner_shares(org):
+    space = Space.create(org.user("owner"), "echo", members=["member"], viewers=["viewer"])
+    member, viewer, other = (space.seen_by(org.user(n)) for n in ("member", "viewer", "other"))
+    assert [each.get()["access"] for each in (space, member, viewer)] == [
+        "owner",
+        "member",
+        "viewer",
+    ]
+    member.send("hello")
+    assert viewer.said() == [("member", "hello"), ("echo", "echo: hello")]
+    assert viewer.post("/messages", content="me too").status_code == 403
+    assert member.user.patch(space.url, json={"everyone": "member"}).status_code == 403
+    assert member.user.delete(space.url).status_code == 403
+    ok(space.user.patch(space.url, json={"everyone": "viewer", "members": []}))
+    assert other.get()["access"] == member.get()["access"] == "viewer"
+    trail = ok(org.admin.get("/api/audit", params={"subject": space.id}))["items"]
+    assert [each["action"] for each in trail] == ["workspace.changed", "workspace.created"]
+
+
+def test_each_turn_runs_as_the_user_who_began_the_exchange(org, admin, writers, model):
+    space = Space.create(admin, "writer", "witness", members=["member"])
+    model.say("@witness who is asking?")
+    space.seen_by(org.user("member")).send("@writer go")
+    assert space.said()[-1][1].startswith(f"member {org.name}")
+
+
+def test_a_member_reads_anothers_turn_and_cannot_steer_it(org, admin, notifier, service):
+    space = Space.create(admin, notifier(approval={}), members=["member"])
+    task_id = space.delivery(space.send("mine"), "input_required")["task_id"]
+    member, thread = org.user("member"), f"/threads/{task_id}"
+    assert ok(member.get(thread))["status"] == "interrupted"
+    assert org.user("stranger").get(thread).status_code == 404
+    run = {"assistant_id": "notifier", "input": {"messages": [{"role": "user", "content": "x"}]}}
+    vote = {"assistant_id": "notifier", "command": {"resume": {"decisions": [{"type": "approve"}]}}}
+    refused = [
+        member.post(f"{thread}/state", json={"values": {"messages": []}}),
+        member.post(f"{thread}/runs", json=run),
+        admin.post(f"{thread}/runs", json=run),
+        member.post(f"{thread}/runs/crons", json=run | {"schedule": "* * * * *"}),
+        member.post(f"{member.tasks('notifier')}/{task_id}/cancel"),
+        member.delete(f"{thread}/runs/{task_id}"),
+        member.patch(thread, json={"metadata": {"a": 1}}),
+        member.delete(thread),
+        member.delete(f"/threads/{space.id}"),
+    ]
+    assert [each.status_code for each in refused] == [403] * len(refused)
+    assert member.post(f"{thread}/runs", json=vote).status_code in {403, 404}
+    assert (len(admin.inbox()), service.calls) == (1, [])
+    ok(admin.patch(space.url, json={"members": []}))
+    assert member.get(thread).status_code == 404
+
+
+def test_a_template_supplies_what_is_left_out(org, admin):
+    template = {"agents": [{"slug": "echo", "role": "parrot"}], "max_turns": 3, "context": {"a": 1}}
+    user, url = org.user("user"), "/api/workspace-templates/aviary"
+    assert user.put(url, json=template).status_code == 403
+    ok(admin.put(url, json=template))
+    assert [each["slug"] for each in ok(user.get("/api/workspace-templates"))["items"]] == [
+        "aviary"
+    ]
+    body = {"name": "Mine", "template": "aviary", "max_turns": 5}
+    made = ok(user.post("/api/workspaces", json=body))
+    assert (made["agents"][0]["role"], made["max_turns"], made["owner"]) == ("parrot", 5, "user")
+    assert Space(user, made["id"]).get("/context/a")["value"] == 1
+    ok(admin.delete(url))
+    assert user.post("/api/workspaces", json=body).json()["errors"][0]["field"] == "template"
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ({"agents": [{"slug": "nobody"}]}, "agents.0.slug"),
+        ({"agents": [{"slug": "echo"}, {"slug": "echo"}]}, "agents.1.slug"),
+        ({"policy": "loudest"}, "policy"),
+        ({"name": ""}, "name"),
+        ({"colour": "red"}, "colour"),
+    ],
+)
+def test_a_bad_workspace_is_refused_by_its_field(admin, body, field):
+    space = Space.create(admin)
+    for response in (
+        admin.post("/api/workspaces", json={"name": "x"} | body),
+        admin.patch(space.url, json=body),
+    ):
+        assert (response.status_code, response.json()["errors"][0]["field"]) == (422, field)
+
+
+def test_deleting_withdraws_approvals_and_leaves_no_thread(admin, notifier):
+    space = Space.create(admin, notifier(approval={}))
+    side = ok(space.post("/conversations", title="Aside"))["id"]
+    kept, aside = (
+        space.delivery(space.send("hi", conversation_id=where), "input_required")["task_id"]
+        for where in (space.id, side)
+    )
+    assert admin.delete(f"{space.url}/conversations/{space.id}").status_code == 409
+    ok(admin.delete(f"{space.url}/conversations/{side}"))
+    assert [each["task_id"] for each in admin.inbox()] == [kept]
+    assert [each["title"] for each in space.get("/conversations")["items"]] == ["General"]
+    ok(admin.delete(space.url))
+    gone = [space.url, *(f"/threads/{each}" for each in (kept, aside, side, space.id))]
+    assert {admin.get(url).status_code for url in gone} == {404}
+    assert admin.inbox() == []
