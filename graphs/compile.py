@@ -17,8 +17,8 @@ from interlock.graphs.loader import CodeGraph, Compiled
 from interlock.graphs.planning import planner_of
 from interlock.graphs.team import Leader, Member, team_graph
 from interlock.graphs.tool import tool_agent
-from interlock.graphs.workflow import project_graph
 from interlock.graphs.turns import TURNS, turn_graph
+from interlock.graphs.workflow import project_graph
 from interlock.nodes.routing import Candidate, Router
 from interlock.nodes.tools import Tool
 from interlock.nodes.workflow.planner import Planner

@@ -13,8 +13,6 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import Scope
 
-from interlock.server.doors import websocket
-from interlock.server.workspaces.rooms import Rooms
 from interlock.server.api import (
     agents,
     approvals,
@@ -36,9 +34,10 @@ from interlock.server.api import (
 from interlock.server.auth.middleware import authenticate
 from interlock.server.auth.rate import Rate, limit_rate
 from interlock.server.core import Core
-from interlock.server.doors import a2a, langgraph, mcp, openai, tasks
+from interlock.server.doors import a2a, langgraph, mcp, openai, tasks, websocket
 from interlock.server.observe import observe
 from interlock.server.problems import problem
+from interlock.server.workspaces.rooms import Rooms
 from interlock.state.caller import Caller
 
 MAX_BODY_BYTES = 10_000_000
@@ -96,7 +95,11 @@ def create_app(core: Core) -> Litestar:
             openai.router,
             langgraph.router,
         ],
-        dependencies={"core": Provide(the_core), "caller": Provide(the_caller), "rooms": Provide(the_rooms)},
+        dependencies={
+            "core": Provide(the_core),
+            "caller": Provide(the_caller),
+            "rooms": Provide(the_rooms),
+        },
         state=State({"core": core}),
         middleware=[
             partial(observe, metrics=core.clients.metrics),

@@ -78,13 +78,12 @@ async def submit_within(
         return await resume(
             core, tx, caller, thread, submission.answer, target, request, submission.run_id
         )
-    if not thread.visible_to(caller):
-        raise threads.unknown(thread.id)
-    thread.check_free()
+    if request.turn is None:  # a turn was authorised when its message was sent
+        if not thread.visible_to(caller):
+            raise threads.unknown(thread.id)
+        thread.changeable().check_free()
     if limited and thread.busy and request.strategy == "enqueue":
         await runs.check_room(tx, thread.id)
-    if request.turn is None:
-        thread.changeable()
     await _make_way(tx, caller, thread, request)
     await record_steering(tx, caller, thread.id, submission.run_id, request)
     if thread.metadata:

@@ -8,14 +8,13 @@ import orjson
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
-from interlock.state.errors import InvalidError
 from interlock.server.core import Core
 from interlock.server.runs.artifacts import credit_of
 from interlock.server.runs.executions import StepSummary, TaskStatus, step_summaries, usage_of
 from interlock.server.runs.follow import follow, wait
 from interlock.server.runs.views import approval_view
 from interlock.state.caller import Caller
-from interlock.state.errors import NotFoundError
+from interlock.state.errors import InvalidError, NotFoundError
 from interlock.state.graph import answer_of
 from interlock.state.runs import Event, Run
 from interlock.state.stores import approvals, artifacts, executions, runs, threads

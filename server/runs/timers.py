@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 _WEBHOOK_TRIES = 8
 _SWEEP_BATCH = 50
 _KINDS = frozenset(
-    {"run", "start", "deadline", "cron", "webhook", "notify", "push", "remote", "step"} | {"turn", "mailboxes"}
+    {"run", "start", "deadline", "cron", "webhook", "notify", "push", "remote", "step"}
+    | {"turn", "mailboxes"}
 )
 
 

@@ -37,7 +37,7 @@ def run_view(run: Run) -> dict[str, Any]:
                 "charged_to",
                 "trace",
                 "step_of",
-"turn",
+                "turn",
             }
         ),
     }

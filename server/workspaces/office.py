@@ -160,8 +160,7 @@ class Office:
         for seat in self.workspace.spec.agents:
             now = workspace.spec.seat(seat.slug)
             if seat.user and not (now and now.user == seat.user):
-                if held := await deliveries.leased(self.tx, workspace.id, seat.slug):
-                    await deliveries.set_status(self.tx, held[0], "queued")
+                await deliveries.take_back(self.tx, workspace.id, seat.slug)
         self.touch_all()  # also the mailboxes of the agents that leave
         self.workspace = workspace
         self.touch_all()
@@ -251,6 +250,7 @@ async def send(core: Core, caller: Caller, workspace_id: UUID, draft: Draft) -> 
     async def work(office: Office) -> Message:
         if draft.sender:
             office.workspace.require_agent(caller, draft.sender)
+        await deliveries.check_room(office.tx, workspace_id)
         return await office.send(Voice(caller, draft.sender), draft)
 
     return await message_log.get(

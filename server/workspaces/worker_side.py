@@ -6,14 +6,22 @@ from typing import TypeVar
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.state.graph import answer_of
 from interlock.server.workspaces.office import Office, Voice
 from interlock.server.workspaces.turn import retry_turn
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import BudgetError, FencedError
+from interlock.state.graph import answer_of
 from interlock.state.mail import FLOOR, Delivery, Draft, Ending, Message
 from interlock.state.runs import Run
-from interlock.state.stores import approvals, conversations, deliveries, runs, threads, workspaces
+from interlock.state.stores import (
+    approvals,
+    conversations,
+    deliveries,
+    message_log,
+    runs,
+    threads,
+    workspaces,
+)
 from interlock.state.workspaces import Entry, Write
 
 T = TypeVar("T")
@@ -39,9 +47,10 @@ class RunPost:
     run: Run
 
     async def send(self, draft: Draft) -> Message:
-        def work(office: Office, delivery: Delivery) -> Awaitable[Message]:
+        async def work(office: Office, delivery: Delivery) -> Message:
             voice = Voice(self.run.caller, delivery.agent, self.run.task_id)
-            return office.send(voice, draft.model_copy(update={"reply_to": delivery.message_id}))
+            await office.send(voice, draft.model_copy(update={"reply_to": delivery.message_id}))
+            return await message_log.get(office.tx, office.workspace.id, draft.id)
 
         return await self._fenced(work)
 

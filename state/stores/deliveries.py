@@ -9,9 +9,11 @@ from pydantic import BaseModel
 
 from interlock.state.caller import GLOBAL, Caller
 from interlock.state.db.pool import Row, Sql, Transaction
+from interlock.state.errors import TooManyError
 from interlock.state.mail import FLOOR, Delivery, DeliveryStatus, Message, Priority
 from interlock.state.workspaces import Workspace
 
+MAX_QUEUED = 20_000
 _MAILBOX = "deliveries WHERE workspace_id = %(workspace)s AND agent = slug"
 
 
@@ -116,6 +118,25 @@ async def set_status(
         status=status,
         error=error,
     )
+
+
+async def take_back(tx: Transaction, workspace_id: UUID, agent: str) -> None:
+    """Under new ids, so that the outside process that knew the old ones has no hold on them."""
+    await tx.all(
+        """UPDATE deliveries
+        SET id = gen_random_uuid(), status = 'queued', attempts = 0, leased_until = NULL
+        WHERE workspace_id = %(workspace)s AND agent = %(agent)s
+            AND status IN ('queued', 'running') AND attempts > 0 AND task_id IS NULL""",
+        workspace=workspace_id,
+        agent=agent,
+    )
+
+
+async def check_room(sql: Sql, workspace_id: UUID) -> None:
+    query = f"""SELECT 1 FROM deliveries WHERE workspace_id = %(id)s AND status = 'queued'
+        OFFSET {MAX_QUEUED - 1} LIMIT 1"""
+    if await sql.one(query, id=workspace_id):
+        raise TooManyError(f"The workspace has {MAX_QUEUED} messages in line. Let them drain.")
 
 
 async def activity(sql: Sql, workspace: Workspace) -> Mapping[str, Activity]:

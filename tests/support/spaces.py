@@ -79,6 +79,10 @@ class Socket:
                     return self._unread.pop(index)
             self._receive()
 
+    def skip(self):
+        """Count all that has come as read."""
+        self._unread.clear()
+
     def _receive(self):
         self.frames.append(json.loads(self.connection.recv(60)))
         self._unread.append(self.frames[-1])

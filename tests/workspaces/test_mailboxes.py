@@ -149,3 +149,22 @@ def test_an_outside_agent_attaches_by_websocket(org, admin):
         socket.ask("ack", workspace=space.id, delivery_id=taken["delivery_id"], content="hi")
         socket.ask("send", workspace=space.id, message={"content": "news", "sender": "bot"})
     assert space.said() == [("root", "hello"), ("bot", "hi"), ("bot", "news")]
+
+
+def test_a_message_outlives_its_senders_membership(org, admin, clerks, tmp_path):
+    space = Space.create(admin, *clerks("a"), members=["leaver"])
+    (tmp_path / "once").write_text("x")
+    ok(admin.post("/api/agents/a/disable"))
+    sent = space.seen_by(org.user("leaver")).send(f"fail {tmp_path / 'once'}")
+    ok(admin.patch(space.url, json={"members": []}))
+    ok(admin.post("/api/agents/a/enable"))
+    assert space.delivery(sent, "completed")["attempts"] == 2
+
+
+def test_an_outside_agent_that_loses_its_seat_loses_what_it_took(org, admin, clerks):
+    space = Space.create(admin, BOT, members=["robot"])
+    bot, sent = space.seen_by(org.user("robot")), space.send("hello")
+    taken = bot.take("bot")
+    ok(admin.patch(space.url, json={"agents": [{"slug": clerks("bot")[0]}]}))
+    assert bot.ack(taken, content="late").status_code == 404
+    assert space.delivery(sent, "completed")["task_id"]
