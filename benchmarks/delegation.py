@@ -5,7 +5,7 @@ Every task starts a conversation, so the leader selects each time. The model ans
 
 import argparse
 
-from support.api import Org, User
+from support.api import Org, User, ok
 
 from benchmarks.harness import machine, percentile_ms, table
 from benchmarks.teams import ask, install, queries, serving, team, timed
@@ -17,6 +17,7 @@ WARM_UP = 20
 def measure(admin: User, model: ScriptedModel, by: str, count: int) -> list[object]:
     agents = team(by)
     install(admin, agents)
+    ok(admin.post("/api/agents/boss/route", json={"message": "hello"}, timeout=600))
     direct, delegated = [], []
 
     def delegate(text: str) -> None:

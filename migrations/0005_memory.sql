@@ -23,8 +23,8 @@ END $$;
 CREATE TRIGGER memories_take_their_items AFTER DELETE ON memories
     FOR EACH ROW EXECUTE FUNCTION forget_item();
 
--- The passages of agents' knowledge, embedded once for all workers and all versions.
-CREATE TABLE passage_vectors (
+-- Agents' knowledge and skills, embedded once for all workers and all versions.
+CREATE TABLE spec_vectors (
     org text NOT NULL,
     embedder text NOT NULL,
     digest bytea NOT NULL,

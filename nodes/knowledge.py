@@ -1,23 +1,22 @@
 """An agent's knowledge: all of it while it fits the prompt, and else the passages that bear."""
 
 import asyncio
-import hashlib
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from langchain_core.messages import HumanMessage
 
-from interlock.nodes.clients.embeddings import Vectors
+from interlock.nodes.clients.embeddings import Vectors, dots
 from interlock.nodes.clients.models import Chat
 from interlock.nodes.scope import current_scope
 from interlock.state.errors import ModelError
 from interlock.state.graph import messages_of
 from interlock.state.plain import clean_text
-from interlock.state.stores import passages
+from interlock.state.stores import spec_texts
 
 # Sizes are in characters. A passage is about what a small embedding model reads well.
 _PASSAGE = 800
@@ -25,7 +24,6 @@ _ALWAYS_FITS = 2000
 _FITS_ANY_LARGE_MODEL = 24_000
 _RETRIEVED = 8000
 _QUESTION = 2000
-_BATCH = 64
 _CANDIDATES = 50
 _HEADING = re.compile(r"(#{1,6})\s+(.+)")
 _BREAKS = ("\n\n", "\n", ". ", " ")
@@ -37,7 +35,7 @@ class Knowledge:
         self._indexing = asyncio.Lock()
         self._passages: list[str] = []
         self._postings: dict[str, list[tuple[int, int]]] = {}
-        self._vectors: dict[tuple[str, str], Vectors] = {}
+        self._vectors: dict[int, Vectors] = {}
 
     async def for_turn(self, state: Any, chat: Chat) -> str:
         if len(self._text) <= _ALWAYS_FITS or len(self._text) <= (room := await _room(chat)):
@@ -58,7 +56,9 @@ class Knowledge:
     async def _ranked(self, questions: list[str], chat: Chat) -> list[int]:
         """Rankings by words and by meaning, fused by reciprocal rank."""
         await self._index_words()
-        rankings = [self._by_words(s) for s in await passages.stems(current_scope().db, questions)]
+        rankings = [
+            self._by_words(s) for s in await spec_texts.stems(current_scope().db, questions)
+        ]
         try:
             rankings += await self._by_meaning(questions, chat)
         except ModelError as error:
@@ -73,7 +73,7 @@ class Knowledge:
         async with self._indexing:
             if not self._passages:
                 parts = await asyncio.to_thread(list, _split(self._text))
-                for index, counts in enumerate(await passages.stems(current_scope().db, parts)):
+                for index, counts in enumerate(await spec_texts.stems(current_scope().db, parts)):
                     for stem, count in counts.items():
                         self._postings.setdefault(stem, []).append((index, count))
                 self._passages = parts
@@ -92,13 +92,13 @@ class Knowledge:
         if not (questions[0].strip() and await embedder.available(chat.org)):
             return []
         asked = await embedder.embed(chat.org, questions)
-        space = embedder.space_of(asked)
+        model, space = id(await embedder.model(chat.org)), embedder.space_of(asked)
         async with self._indexing:
-            if (chat.org, space) not in self._vectors:
-                self._vectors[chat.org, space] = await _embedded(self._passages, space, chat)
-        scores = asked @ self._vectors[chat.org, space].T
-        rankings: list[list[int]] = np.argsort(-scores)[:, :_CANDIDATES].tolist()
-        return rankings
+            if model not in self._vectors:
+                chat.meter.notice(f"Indexing {len(self._passages)} passages of knowledge.")
+                self._vectors[model] = await embedder.embed_once(chat.org, space, self._passages)
+        scores = (dots(self._vectors[model], question) for question in asked)
+        return [np.argsort(-each)[:_CANDIDATES].tolist() for each in scores]
 
 
 async def _room(chat: Chat) -> int:
@@ -107,22 +107,6 @@ async def _room(chat: Chat) -> int:
     with suppress(ModelError):  # the answer will fail over, or say so
         window = (await chat.models.open(chat.org, name, chat.spec, chat.meter, last=True)).window
     return window * 4 // 3 if window else _FITS_ANY_LARGE_MODEL
-
-
-async def _embedded(texts: Sequence[str], space: str, chat: Chat) -> Vectors:
-    db, embedder = current_scope().db, current_scope().clients.embedder
-    digests = [hashlib.sha256(text.encode()).digest() for text in texts]
-    known = await passages.vectors(db, chat.org, space, digests)
-    missing = list({d: t for d, t in zip(digests, texts, strict=True) if d not in known}.items())
-    if len(missing) > _BATCH:
-        chat.meter.notice(f"Indexing {len(missing)} passages of knowledge, once.")
-    for start in range(0, len(missing), _BATCH):
-        keys, batch = zip(*missing[start : start + _BATCH], strict=True)
-        vectors = (await embedder.embed(chat.org, batch)).astype("<f4")
-        fresh = {key: vector.tobytes() for key, vector in zip(keys, vectors, strict=True)}
-        await passages.keep(db, chat.org, space, fresh)
-        known |= fresh
-    return np.stack([np.frombuffer(known[digest], "<f4") for digest in digests])
 
 
 def _split(markdown: str) -> Iterator[str]:

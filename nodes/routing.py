@@ -99,13 +99,14 @@ class Router:
         self, message: str, org: str, embedder: Embedder
     ) -> tuple[dict[str, float], dict[str, float]]:
         """Each candidate's best score, and its best cosine, over its topics."""
-        model = id(await embedder.model(org))
+        [query] = await embedder.embed(org, [message])
+        model, space = id(await embedder.model(org)), embedder.space_of(query)
         async with self._fitting:
             if model not in self._topics:
                 topics = [topic for each in self.candidates.values() for topic in each.topics()]
-                texts = await embedder.embed(org, [t for topic in topics for t in topic], keep=True)
-                self._topics[model] = await asyncio.to_thread(Topics, texts, [*map(len, topics)])
-        [query] = await embedder.embed(org, [message])
+                texts = await embedder.embed_once(org, space, [t for each in topics for t in each])
+                sizes = [len(topic) for topic in topics]
+                self._topics[model] = await asyncio.to_thread(Topics, texts, sizes)
         scores, cosines = self._topics[model].fit_of(query)
         return self._best(scores), self._best(cosines)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from interlock.nodes.clients.embeddings import Vectors, unit
+from interlock.nodes.clients.embeddings import Vectors, dots, unit
 
 # Chosen on CLINC150's training split.
 _SHARPNESS = 2
@@ -27,14 +27,15 @@ class Topics:
             labels = np.repeat(np.eye(len(sizes), dtype=np.float32), sizes, axis=0)
             gram = _kernel(texts @ texts.T)
             gram[np.diag_indices_from(gram)] += _RIDGE
-            self._fitted = texts, np.linalg.solve(gram, labels).astype(np.float32)
+            self._fitted = texts, np.linalg.solve(gram, labels).T.astype(np.float32, order="C")
 
     def fit_of(self, message: Vectors) -> tuple[list[float], list[float]]:
         """For each topic: a score to rank by, and the cosine to its centroid."""
-        cosines = scores = self._centroids @ message
+        cosines = scores = dots(self._centroids, message)
         if self._fitted:
             texts, weights = self._fitted
-            scores = (1 - _CONTRAST) * cosines + _CONTRAST * (_kernel(texts @ message) @ weights)
+            contrast = dots(weights, _kernel(dots(texts, message)))
+            scores = (1 - _CONTRAST) * cosines + _CONTRAST * contrast
         return scores.tolist(), cosines.tolist()
 
 

@@ -36,7 +36,7 @@ async def open_clients(
     outbound = Outbound(settings)
     providers = Providers(settings, db, vault, outbound)
     mcp, metrics = McpSessions(commands, outbound), Metrics()
-    embedder = Embedder(providers)
+    embedder = Embedder(providers, db)
     try:
         yield Clients(
             vault,

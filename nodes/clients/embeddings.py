@@ -1,9 +1,9 @@
 """The embedding model, loaded on first use."""
 
 import asyncio
+import hashlib
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,25 +14,28 @@ from numpy.typing import NDArray
 from interlock.nodes.clients.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
 from interlock.nodes.clients.outbound import redact
 from interlock.nodes.clients.providers import Endpoint, Providers
+from interlock.state.db.pool import Database
 from interlock.state.errors import ModelError
+from interlock.state.stores import spec_texts
 
 log = logging.getLogger(__name__)
 
 Vectors = NDArray[np.float32]
 
-_CACHED_TEXTS = 20_000
+_BATCH = 64
+_STORED = "<f4"
 _RETRY_SECONDS = 300
 
 
 class Embedder:
-    def __init__(self, providers: Providers) -> None:
+    def __init__(self, providers: Providers, db: Database) -> None:
+        self._db = db
         self._providers = providers
         self._chosen = providers.settings.embeddings
         self.name = self._chosen or f"local:{DEFAULT_EMBEDDING_MODEL}"
         self._models: dict[Endpoint | str, Embeddings] = {}
         self._loading = asyncio.Lock()
         self._retry_at = 0.0
-        self._cache: OrderedDict[tuple[int, str], Vectors] = OrderedDict()
 
     async def available(self, org: str) -> bool:
         """False when there is none to be had. One that the operator chose must load."""
@@ -61,24 +64,33 @@ class Embedder:
         """Stored vectors can be compared with these only if they were stored under this name."""
         return f"{self.name}/{vectors.shape[-1]}"
 
-    async def embed(self, org: str, texts: Sequence[str], *, keep: bool = False) -> Vectors:
-        """Unit vectors, a row per text. `keep` caches them, for texts that will come again."""
+    async def embed(self, org: str, texts: Sequence[str]) -> Vectors:
+        """Unit vectors, a row per text."""
         model = await self.model(org)
-        known = {text: self._cache.get((id(model), text)) for text in texts}
-        if missing := [text for text, vector in known.items() if vector is None]:
-            try:
-                fresh = np.asarray(await model.aembed_documents(missing), dtype=np.float32)
-            except Exception as error:
-                secrets = (s for k in self._models if isinstance(k, Endpoint) for s in k.secrets)
-                text = f"The embedding model {self.name} failed: {error} See INTERLOCK_EMBEDDINGS."
-                raise ModelError(redact(text, secrets)) from None
-            known.update(zip(missing, unit(fresh), strict=True))
-        vectors = [vector for text in texts if (vector := known[text]) is not None]
-        if keep:
-            self._cache.update(zip(((id(model), text) for text in texts), vectors, strict=True))
-            while len(self._cache) > _CACHED_TEXTS:
-                self._cache.popitem(last=False)
-        return np.stack(vectors)
+        try:
+            return unit(np.asarray(await model.aembed_documents(list(texts)), dtype=np.float32))
+        except Exception as error:
+            secrets = (s for k in self._models if isinstance(k, Endpoint) for s in k.secrets)
+            text = f"The embedding model {self.name} failed: {error} See INTERLOCK_EMBEDDINGS."
+            raise ModelError(redact(text, secrets)) from None
+
+    async def embed_once(self, org: str, space: str, texts: Sequence[str]) -> Vectors:
+        """For the texts of specs. Postgres keeps them for every process and every version."""
+        digests = [hashlib.sha256(text.encode()).digest() for text in texts]
+        known = await spec_texts.vectors(self._db, org, space, digests)
+        missing = [*{d: t for d, t in zip(digests, texts, strict=True) if d not in known}.items()]
+        for start in range(0, len(missing), _BATCH):
+            keys, batch = zip(*missing[start : start + _BATCH], strict=True)
+            vectors = (await self.embed(org, batch)).astype(_STORED)
+            fresh = {key: vector.tobytes() for key, vector in zip(keys, vectors, strict=True)}
+            await spec_texts.keep(self._db, org, space, fresh)
+            known |= fresh
+        return np.stack([np.frombuffer(known[digest], _STORED) for digest in digests])
+
+
+def dots(rows: Vectors, vector: Vectors) -> Vectors:
+    """Not `@`: that wakes BLAS's threads, which costs more than the work on a busy machine."""
+    return np.asarray(np.einsum("ij,j->i", rows, vector), dtype=np.float32)
 
 
 def unit(vectors: Vectors) -> Vectors:

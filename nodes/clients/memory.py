@@ -7,7 +7,7 @@ from uuid import UUID
 
 import numpy as np
 
-from interlock.nodes.clients.embeddings import Embedder
+from interlock.nodes.clients.embeddings import Embedder, dots
 from interlock.state.db.pool import Database
 from interlock.state.errors import ModelError
 from interlock.state.memory import KEEP_DAYS, MAX_TEXT, Memory, Note, Owner
@@ -65,7 +65,7 @@ class Memories:
         known = {each: vector for each, vector in stored.items() if vector}
         rows = np.frombuffer(b"".join([asked.vector, *known.values()]), _STORED).astype(np.float32)
         question, others = np.split(rows.reshape(len(known) + 1, -1), [1])
-        return dict(zip(known, (others @ question[0]).tolist(), strict=True))
+        return dict(zip(known, dots(others, question[0]).tolist(), strict=True))
 
     async def _catch_up(self, org: str, ids: Sequence[int]) -> dict[int, bytes]:
         """Embed what was saved without embeddings, or under another model."""

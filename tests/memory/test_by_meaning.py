@@ -48,7 +48,7 @@ def test_knowledge_is_found_by_meaning_and_an_edit_embeds_only_what_changed(serv
         knowledge = HANDBOOK[10_000:20_000] + ending
         org.admin.save("desk", type="context", knowledge=knowledge, model={"context_tokens": 1500})
         with database_of(server) as db:
-            count = "SELECT count(*) FROM passage_vectors WHERE org = %s"
+            count = "SELECT count(*) FROM spec_vectors WHERE org = %s"
             [before] = db.execute(count, [org.name]).fetchone()
             assert "Fridays" in briefing(org.admin, model, "desk", "Is my puppy welcome?")
             [after] = db.execute(count, [org.name]).fetchone()

@@ -1,4 +1,4 @@
-"""What the database does for knowledge: it stems words, and keeps passages' embeddings."""
+"""What the database does for the texts of specs: it stems them, and keeps their embeddings."""
 
 from collections.abc import Mapping, Sequence
 
@@ -21,7 +21,7 @@ async def vectors(
     sql: Sql, org: str, embedder: str, digests: Sequence[bytes]
 ) -> dict[bytes, bytes]:
     rows = await sql.all(
-        """SELECT digest, embedding FROM passage_vectors
+        """SELECT digest, embedding FROM spec_vectors
         WHERE org = %(org)s AND embedder = %(embedder)s AND digest = ANY(%(digests)s)""",
         org=org,
         embedder=embedder,
@@ -32,7 +32,7 @@ async def vectors(
 
 async def keep(sql: Sql, org: str, embedder: str, embeddings: Mapping[bytes, bytes]) -> None:
     await sql.all(
-        """INSERT INTO passage_vectors (org, embedder, digest, embedding)
+        """INSERT INTO spec_vectors (org, embedder, digest, embedding)
         SELECT %(org)s, %(embedder)s, * FROM unnest(%(digests)s::bytea[], %(embeddings)s::bytea[])
         ON CONFLICT DO NOTHING""",
         org=org,
