@@ -162,8 +162,10 @@ class Compiler:
             spec = planner_of(agent.spec) if variant.planning else agent.spec
             graph = self._own_graph(agent.slug, spec, variant.in_workspace)
             if team.members or isinstance(agent.spec, Orchestrator):
+                spec = agent.spec
+                talkers = frozenset(each.leader.slug for each in team.members if _only_talks(each))
                 leader = Leader(
-                    agent.slug, router_of(team), graph, agent.spec.model, agent.spec.rework
+                    agent.slug, router_of(team), graph, spec.model, spec.rework, talkers
                 )
                 members = [
                     Member(
@@ -201,6 +203,11 @@ def crew_of(team: Team) -> dict[str, Team]:
             found[each.leader.slug] = each
             waiting += each.members
     return found
+
+
+def _only_talks(team: Team) -> bool:
+    spec = team.leader.spec
+    return isinstance(spec, ContextAgent) and not (team.members or spec.approval or spec.memory)
 
 
 def _budgets(team: Team) -> tuple[Allowance, ...]:

@@ -48,6 +48,8 @@ class Leader:
     own: Graph
     model: ModelSpec | None
     rework: str | None
+    talkers: frozenset[str] = frozenset()
+    """Members whose one step only asks a model. The leader's checkpoint is enough for them."""
 
 
 def team_graph(leader: Leader, members: Sequence[Member]) -> Supervisor:
@@ -56,7 +58,7 @@ def team_graph(leader: Leader, members: Sequence[Member]) -> Supervisor:
     after = "rework" if leader.rework else END
     graph.add_node("route", _route(leader, nodes), destinations=(*nodes.values(), "self"))
     for member in members:
-        step = _delegate(member, member.graph, after)
+        step = _delegate(member, member.graph, after, talks=member.name in leader.talkers)
         graph.add_node(nodes[member.name], step, destinations=(after, "route"))
     graph.add_node("self", _answer_itself(leader.own), destinations=(END,))
     if leader.rework:
@@ -100,18 +102,19 @@ def _turn(state: SupervisorTurn) -> str:
     return str(messages[-1].id) if messages else ""
 
 
-def _delegate(member: Member, graph: Graph, after: str) -> Node:
+def _delegate(member: Member, graph: Graph, after: str, *, talks: bool) -> Node:
     # `graph` is a variable of its own because LangGraph finds subgraphs in a node's closure.
     leads = "sticky_agents" in getattr(graph, "channels", ())
     # An answer that will be reworked is not the answer, so it is not streamed.
     config: RunnableConfig = {} if after == END else {"tags": [TAG_NOSTREAM, TAG_HIDDEN]}
+    options: dict[str, Any] = {"durability": "exit"} if talks else {}
 
     async def delegate(state: SupervisorTurn) -> Command[str]:
         brief: dict[str, Any] = {"messages": state.get("messages", [])}
         if leads:
             brief["sticky_agents"] = state.get("sticky_agents", [])[1:]
         with span(f"invoke_agent {member.name}", {"gen_ai.agent.name": member.name}):
-            result = await graph.ainvoke(brief, config)
+            result = await graph.ainvoke(brief, config, **options)
         if isinstance(result, dict) and result.get("hand_back"):
             declined = state.get("declined") or []
             declined = declined if declined[:1] == [_turn(state)] else [_turn(state)]
