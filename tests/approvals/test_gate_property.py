@@ -215,7 +215,10 @@ class Gate(RuleBasedStateMachine):
     @invariant()
     def each_call_has_a_quorum_of_its_own(self):
         self.quiet()
-        assert Counter(self.desk.sent) <= self.released
+        if unearned := Counter(self.desk.sent) - self.released:
+            # A replay has no kills left, and Hypothesis then reports only that it differed.
+            print("Sent without a quorum:", dict(unearned))
+        assert not unearned
 
 
 def text_of(approval):

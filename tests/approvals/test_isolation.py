@@ -23,6 +23,7 @@ RUN = {"assistant_id": "echo", "input": {"messages": ["hello"]}}
 SPEC = {"type": "api", "http": {"connection": "none"}}
 A2A = {"A2A-Version": "1.0"}
 NO_TASK = -32001
+FLOW = {"steps": [{"id": "review", "approval": {"roles": ["nobody"]}}]}
 UNUSED_URL = "https://billing.example"
 BODIES = {
     "PUT /api/agents/{slug}": SPEC,
@@ -34,6 +35,10 @@ BODIES = {
     "PUT /api/connections/{name}": {"kind": "http", "url": UNUSED_URL},
     "PUT /api/notifications/{name}": {"url": UNUSED_URL, "roles": ["nobody"]},
     "POST /agent-to-agent/{org}/{agent}/tasks": {"message": "hello"},
+    "POST /agent-to-agent/{org}/{agent}/tasks/{task_id}/rewind": {"step": "review"},
+    "PUT /api/workflows/{slug}": FLOW,
+    "POST /api/workflows/{slug}/validate": FLOW,
+    "POST /api/workflows/{slug}/rollback": {"version": 1},
     "POST /assistants/{assistant_id}/latest": {"version": 1},
     "POST /threads/{thread_id}/runs": RUN,
     "POST /threads/{thread_id}/runs/wait": RUN,
@@ -53,6 +58,9 @@ def things(user, admin, conn):
     admin.save(name, type="api", http={"connection": name}, approval={"users": [user.name]})
     ok(admin.put(f"/api/notifications/{name}", json=BODIES["PUT /api/notifications/{name}"]))
     ok(admin.put(f"/api/models/openai:{name}", json={}))
+    ok(admin.put(f"/api/workflows/{name}", json=FLOW))
+    admin.save(f"{name}-lead", type="orchestrator")
+    execution = user.say(f"{name}-lead", None, mode="build", payload={"workflow": name})
     task = user.say(name, "hello")
     thread = task["conversation_id"]
     state = user.sdk.threads.get_state(thread)
@@ -76,6 +84,7 @@ def things(user, admin, conn):
         "agents/{slug}": (ORG, name),
         "connections/{name}": (ORG, name),
         "notifications/{name}": (ORG, name),
+        "workflows/{slug}": (ORG, name),
         "models/{name}": (ORG, f"openai:{name}"),
         "assistants/{assistant_id}": (ORG, admin.sdk.assistants.create("nested")["assistant_id"]),
         "approvals/{approval_id}": (USER, task["approvals"][0]),
@@ -83,6 +92,8 @@ def things(user, admin, conn):
         "conversations/{conversation_id}": (USER, thread),
         "tasks/{task_id}": (USER, task["task_id"]),
         "completions/{completion_id}": (USER, "chatcmpl-" + task["task_id"].replace("-", "")),
+        "executions/{task_id}": (USER, execution["task_id"]),
+        "memories/{memory_id}": (USER, ok(user.post("/api/memories", json={"text": name}))["id"]),
         "runs/{run_id}": (USER, task["task_id"]),
         "state/{checkpoint_id}": (USER, state["checkpoint_id"]),
         "crons/{cron_id}": (USER, cron["cron_id"]),
