@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -155,7 +156,7 @@ def main() -> int:
     venv = platformdirs.user_cache_path("interlock") / "aegra"
     parser.add_argument("--aegra-venv", type=Path, default=venv, help="made if it is missing")
     args = parser.parse_args()
-    hardware, errors = machine(), 0
+    hardware, errors = machine(), Counter()
     with ExitStack() as stack:
         server = stack.enter_context(interlock())
         home = Path(server.env["INTERLOCK_DATA_DIR"]) / "postgres"
@@ -171,9 +172,11 @@ def main() -> int:
                     result = asyncio.run(contender.measure(scenario, args.seconds))
                     print(name, scenario, result, file=sys.stderr)
                     results[name][scenario].append(result)
-                    errors += name == "Interlock" and bool(result["errors"])
+                    errors[name] += sum(result.get("errors", {}).values())
     print(f"{report(results)}\n\nMedians of {args.rounds} x {args.seconds:g} s on {hardware}.")
-    return int(errors > 0)
+    for name, count in (+errors).items():
+        print(f"{name} failed or timed out {count} times, so its figures are not sound.")
+    return int(errors.total() > 0)
 
 
 if __name__ == "__main__":
