@@ -60,7 +60,7 @@ async def _append(core: Core, caller: Caller, submission: Submission) -> Run | N
     if submission.create_thread or submission.delay_seconds or request.strategy != "enqueue":
         return None
     steers = request.command or request.checkpoint or submission.answer is not None
-    if steers or request.input is None:
+    if steers or submission.commission or request.turn or request.input is None:
         return None
     target = submission.target.for_new_task()
     return await runs.append(
