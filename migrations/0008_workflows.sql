@@ -103,3 +103,10 @@ ALTER TABLE threads
 
 ALTER TABLE approvals DROP CONSTRAINT approvals_kind_check, ADD CONSTRAINT approvals_kind_check
     CHECK (kind IN ('action', 'review', 'outcome', 'input', 'budget', 'step'));
+
+-- The sample SQL agent's data, once it is changed: a SQLite file, which only ever opens in memory.
+CREATE TABLE sample_databases (
+    org text PRIMARY KEY,
+    version integer NOT NULL,
+    image bytea NOT NULL
+);

@@ -14,6 +14,7 @@ from interlock.graphs.compile import Compiler
 from interlock.graphs.loader import load_object
 from interlock.graphs.project import Project
 from interlock.nodes.clients.bundle import Clients, open_clients
+from interlock.nodes.sample_sql import sample_tools
 from interlock.server.auth.credentials import Credentials
 from interlock.server.auth.login import Logins
 from interlock.server.auth.oidc import Provider
@@ -90,7 +91,7 @@ async def open_core(settings: Settings, project: Project, address: Address) -> A
         store = PostgresStore(
             db.pool, index=store_index(project, clients), ttl=cast("TTLConfig", ttl)
         )
-        compiler = Compiler(db, project.graphs, project.tools)
+        compiler = Compiler(db, project.graphs, sample_tools() | project.tools)
         checkpointer = Checkpointer(db, project.allowed_classes)
         providers = {name: Provider(name, spec, clients.outbound) for name, spec in sso.items()}
         yield Core(

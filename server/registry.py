@@ -55,9 +55,9 @@ def _checked(core: Core, slug: str, data: Any) -> AgentSpec:
         known = ", ".join(core.project.graphs) or "none"
         raise InvalidError("graph", f"{spec.graph!r} is not in --config, which has: {known}")
     for name in spec.tools if isinstance(spec, ToolAgent) else ():
-        if name not in core.project.tools:
-            known = ", ".join(core.project.tools) or "none"
-            raise InvalidError("tools", f"{name!r} is not in --config, which has: {known}")
+        if name not in core.compiler.tools:
+            known = ", ".join(core.compiler.tools)
+            raise InvalidError("tools", f"{name!r} is not in --config. There are: {known}")
     return spec
 
 

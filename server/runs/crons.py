@@ -1,6 +1,7 @@
 """A cron has one timer at a time. Firing submits the run and sets the next, in one commit."""
 
 import logging
+from dataclasses import replace
 from datetime import UTC, datetime
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
@@ -9,6 +10,7 @@ from croniter import CroniterError, croniter
 
 from interlock.server.core import Core
 from interlock.server.runs.assistants import resolve
+from interlock.server.runs.projects import scheduled
 from interlock.server.runs.submit import Submission, submit_within
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, InvalidError, NotFoundError
@@ -50,14 +52,15 @@ async def next_run(core: Core, cron_id: UUID) -> Submission | None:
     request = cron.request.model_copy(update={"metadata": metadata})
     try:
         target, request = await resolve(core, cron.caller, str(cron.assistant_id), request)
-    except NotFoundError as error:
+        workflow = await scheduled(core, cron.caller, target, request)
+    except (NotFoundError, InvalidError, ConflictError) as error:
         log.warning("The cron %s skips a run: %s", cron.id, error)
         return None
     configurable = request.config.get("configurable", {}) | {"cron_id": str(cron.id)}
-    return Submission(
-        target,
-        request.model_copy(update={"config": request.config | {"configurable": configurable}}),
-        cron.thread_id or uuid4(),
+    request = request.model_copy(update={"config": request.config | {"configurable": configurable}})
+    return replace(
+        workflow or Submission(target, request),
+        thread_id=cron.thread_id or uuid4(),
         create_thread=cron.thread_id is None,
         stateless=cron.on_run_completed == "delete",
     )

@@ -50,11 +50,11 @@ class Directed(Strict):
         return rest | {"directions": {"direction": given} if isinstance(given, str) else given}
 
     @classmethod
-    def of(cls, payload: Any) -> Self:
+    def of(cls, payload: Any, at: str = "payload") -> Self:
         try:
             return cls.parse(payload or {})
         except InvalidError as error:
-            raise error.under("payload") from None
+            raise error.under(at) from None
 
 
 class PlanOrder(Directed):
@@ -193,6 +193,20 @@ async def building(
             workflow.outline, workflow.steps, given, order.workflow, version, pins
         ),
     )
+
+
+async def scheduled(
+    core: Core, caller: Caller, target: Target, request: RunRequest
+) -> Submission | None:
+    """A cron on a stored orchestrator runs a workflow if its input names one."""
+    given = request.input
+    if not (isinstance(given, dict) and "workflow" in given) or await core.compiler.code_name(
+        target
+    ):
+        return None
+    order = Order.of(given, "input")
+    plain = RunRequest(metadata=request.metadata, webhook=request.webhook)
+    return await building(core, caller, target, order, plain)
 
 
 async def _plan_of(

@@ -12,6 +12,7 @@ from interlock.server.core import Core
 from interlock.server.doors.langgraph.bodies import Body, Paged, RunOptions, selected
 from interlock.server.runs.assistants import find_assistant, target_of
 from interlock.server.runs.crons import schedule
+from interlock.server.runs.projects import scheduled
 from interlock.server.web import TheCaller, TheCore, json_response
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
@@ -60,7 +61,12 @@ async def create(
     if thread_id:
         (await threads.get(core.db, caller, thread_id)).changeable()
     assistant, now = await find_assistant(core, caller, data.assistant_id), datetime.now(UTC)
-    queue_name = queue.for_target(await target_of(core, caller, assistant))
+    target = await target_of(core, caller, assistant)
+    request = RunRequest.model_validate({"stream_mode": data.stream_mode} | data.request_fields())
+    # An execution is a record that people come back to, so it is kept unless the cron says not.
+    keeps = await scheduled(core, caller, target, request) is not None
+    keeps &= "on_run_completed" not in data.model_fields_set
+    queue_name = queue.for_target(target)
     cron = Cron(
         id=uuid4(),
         org=caller.org,
@@ -69,13 +75,11 @@ async def create(
         sealed=caller.profile,
         assistant_id=assistant.assistant_id,
         thread_id=thread_id,
-        request=RunRequest.model_validate(
-            {"stream_mode": data.stream_mode} | data.request_fields()
-        ),
+        request=request,
         metadata=data.metadata,
         created_at=now,
         updated_at=now,
-        on_run_completed=None if thread_id else data.on_run_completed,
+        on_run_completed=None if thread_id else "keep" if keeps else data.on_run_completed,
         **data.model_dump(include=_OWN_FIELDS - {"on_run_completed"}),
     )
     return json_response(_view(await core.db.transact(lambda tx: schedule(tx, cron, queue_name))))
@@ -93,7 +97,9 @@ async def update(
 ) -> Response[Any]:
     assistant_id = _own(caller, cron_id, await crons.find(core.db, cron_id)).assistant_id
     assistant = await find_assistant(core, caller, str(assistant_id))
-    queue_name = queue.for_target(await target_of(core, caller, assistant))
+    target = await target_of(core, caller, assistant)
+    await scheduled(core, caller, target, RunRequest(input=data.input))
+    queue_name = queue.for_target(target)
 
     async def change(tx: Transaction) -> Cron:
         cron = _own(caller, cron_id, await crons.lock(tx, cron_id))

@@ -4,6 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from interlock.server.doors.mcp.calls import Host, Tool, Toolbox
+from interlock.server.doors.mcp.workflows import Workflows
 from interlock.server.runs import conversing, tasks
 from interlock.server.runs.cancel import cancel_task
 from interlock.server.runs.conversing import Listing
@@ -88,7 +89,7 @@ class _Tasks:
 
 def toolboxes() -> list[Toolbox]:
     """In the order in which they are listed and searched."""
-    return [_Tasks(), _Agents()]
+    return [_Tasks(), _Agents(), Workflows()]
 
 
 async def find_tool(host: Host, name: str) -> Tool | None:

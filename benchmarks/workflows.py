@@ -1,0 +1,64 @@
+"""What a workflow costs for each step, from 100 steps to 1,000.
+
+Each step is a stored agent with a graph in code that answers at once, and needs the step before
+it. So all of the time is overhead: waking the workflow, and one whole task for the step.
+"""
+
+import argparse
+import itertools
+import secrets
+import time
+
+import psycopg
+from support.api import Org, ok
+from support.cluster import Postgres
+
+from benchmarks.harness import GRAPHS, cpu_seconds, machine, scratch_folder, table
+from interlock.server.testing import Server
+
+_TABLES = "SELECT relname FROM pg_stat_user_tables"
+
+
+def stored_bytes(url: str) -> int:
+    """Of the live rows in every table."""
+    with psycopg.connect(url) as conn:
+        sizes = (
+            conn.execute(f"SELECT sum(pg_column_size(t.*)) FROM {name} t").fetchone()[0]
+            for (name,) in conn.execute(_TABLES).fetchall()
+        )
+        return sum(size or 0 for size in sizes)
+
+
+def chain(length: int) -> dict:
+    steps = [{"id": f"s{n}", "agent": "step", "input": "hello"} for n in range(length)]
+    for before, step in itertools.pairwise(steps):
+        step["needs"] = [before["id"]]
+    return {"steps": steps}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, nargs="+", default=[100, 300, 1000])
+    lengths, rows = parser.parse_args().steps, []
+    with scratch_folder() as folder, Postgres(folder) as postgres:
+        url = postgres.new_database()
+        env = {"INTERLOCK_DATABASE_URL": url, "INTERLOCK_SECRET_KEY": secrets.token_hex(32)}
+        with Server(folder / "unused", ["--config", str(GRAPHS)], env) as server:
+            admin, pid = Org(server).admin, server.process.pid
+            admin.save("boss", type="orchestrator")
+            admin.save("step", type="graph", graph="echo")
+            for length in [10, *lengths]:  # the first warms it up
+                ok(admin.put("/api/workflows/chain", json=chain(length)))
+                body = {"mode": "build", "payload": {"workflow": "chain"}}
+                size, cpu, started = stored_bytes(url), cpu_seconds(pid), time.perf_counter()
+                task = ok(admin.post(admin.tasks("boss"), json=body, timeout=3600))
+                seconds, cpu = time.perf_counter() - started, cpu_seconds(pid) - cpu
+                assert task["status"] == "completed", task["error"]
+                each = [1000 * seconds / length, 1000 * cpu / length]
+                rows.append([length, seconds, *each, (stored_bytes(url) - size) // length])
+    head = ["Steps", "Seconds", "ms a step", "Server CPU ms a step", "Stored bytes a step"]
+    print(table(head, rows[1:]), machine(), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

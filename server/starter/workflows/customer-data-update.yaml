@@ -1,0 +1,16 @@
+name: Customer data update
+description: Change a customer's record, once a person has reviewed the change
+category: operations
+orchestrator: project-orchestrator
+inputs:
+  - {name: customer, type: text, required: true}
+  - {name: changes, type: data, required: true, description: The new value of each field}
+success_criteria: [Only this customer's record changes]
+steps:
+  - {id: find, agent: sql-reader, input: "Show the record of the customer {{ inputs.customer }}."}
+  - id: review
+    needs: [find]
+    approval: {}
+    question: Make this change?
+    input: "Update this customer:\n{{ steps.find.output }}\n\nSet: {{ inputs.changes }}"
+  - {id: write, agent: sql-agent, needs: [review], on_error: ask}

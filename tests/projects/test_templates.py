@@ -1,0 +1,159 @@
+"""The starter templates run to their ends, and the sample database stands apart."""
+
+import os
+
+import pytest
+from support.api import Org, ok
+
+from interlock.server.testing import Server
+
+LEADER = "project-orchestrator"
+MAIL = {"to": "team@example.com", "subject": "News"}
+
+
+@pytest.fixture
+def admin(org, server):
+    """With copies of what `demo` was given, so that each test has a sample database of its own."""
+    demo = Org(server, "demo").admin
+    agents = {each["slug"]: each for each in ok(demo.get("/api/agents"))["items"]}
+    team = {slug: spec for slug, spec in agents.items() if LEADER in (slug, spec.get("reports_to"))}
+    ok(org.admin.post("/api/agents", json={"agents": team}))
+    for each in ok(demo.get("/api/workflows"))["items"]:
+        if each.get("orchestrator") == LEADER:
+            ok(org.admin.put(f"/api/workflows/{each['slug']}", json=each))
+    return org.admin
+
+
+@pytest.fixture
+def accounts(admin, service):
+    for name in ("email", "slack"):
+        admin.connect(name, f"{service.url}/{name}")
+    return lambda name: [call.json for call in service.calls if call.path == f"/{name}"]
+
+
+def run(user, slug, **inputs):
+    body = {"mode": "build", "payload": {"workflow": slug, "inputs": inputs}}
+    return ok(user.post(user.tasks(LEADER), json=body, timeout=900))
+
+
+def answer(user, task, at, *vote, **rest):
+    assert [step["id"] for step in task["steps"] if step["status"] == "waiting"] == [at], task
+    ok(user.decide(task["approvals"][0], *vote, **rest))
+    return user.outcome(LEADER, task)
+
+
+def last_said(request):
+    return request["messages"][-1]["content"]
+
+
+def sql(statement, tool="sample_query"):
+    """The model calls the tool, and answers with its result."""
+    return [(tool, {"sql": statement})], last_said
+
+
+def query(user, model, statement, tool="sample_query"):
+    model.say(*sql(statement, tool))
+    return user.say("sql-agent", "Do it")["content"]
+
+
+def test_data_analysis_report(admin, model):
+    model.say(*sql("SELECT sum(amount) AS total FROM sales WHERE quarter = 'Q4'"))
+    model.say(last_said, lambda request: f"Report: {last_said(request)}")
+    assert (
+        run(admin, "data-analysis-report", quarter="Q4")["content"] == 'Report: [{"total":10000}]'
+    )
+    assert "- audience: executives" in model.requests[-1]["messages"][0]["content"]
+
+
+def test_customer_data_update_is_reviewed_before_the_write(admin, model):
+    tier = "SELECT tier FROM customers WHERE id = 1"
+    model.say(*sql(tier))
+    task = run(admin, "customer-data-update", customer="Example Bakery", changes={"tier": "plus"})
+    assert admin.inbox()[0]["action"]["args"]["text"].endswith('Set: {"tier":"plus"}')
+    assert query(admin, model, tier) == '[{"tier":"basic"}]'
+    model.say(*sql("UPDATE customers SET tier = 'plus' WHERE id = 1", "sample_execute"))
+    assert answer(admin, task, "review")["content"] == '{"rows_changed":1}'
+    assert query(admin, model, tier) == '[{"tier":"plus"}]'
+    rewind = f"{admin.tasks(LEADER)}/{task['task_id']}/rewind"
+    repeats = ok(admin.post(rewind, json={"step": "find", "dry_run": True}))["actions"]
+    assert [each["name"] for each in repeats] == ["sample_execute"]
+
+
+def test_daily_report_is_reviewed_before_sending_and_names_the_connection_it_lacks(
+    admin, model, service
+):
+    model.say(*sql("SELECT * FROM deals"), "All is well.", MAIL)
+    task = answer(admin, run(admin, "daily-report", recipient=MAIL["to"]), "review")
+    assert "connection 'email'" in task["steps"][-1]["error"]
+    admin.connect("email", service.url)
+    assert answer(admin, task, "send")["status"] == "completed"
+    [sent] = service.calls
+    assert sent.json == MAIL | {"text": "To: team@example.com\n\nAll is well."}
+
+
+def test_customer_onboarding_has_two_checkpoints(admin, model, accounts):
+    task = run(admin, "customer-onboarding", name="Example Mill", email="mill@example.com")
+    model.say(*sql("INSERT INTO customers (name) VALUES ('Example Mill')", "sample_execute"))
+    model.say("Welcome!", MAIL)
+    task = answer(admin, task, "accept")
+    assert accounts("email") == []
+    assert answer(admin, task, "review")["status"] == "completed"
+    assert accounts("email")[0]["text"].endswith("Welcome!")
+    assert accounts("slack") == [{"text": "New customer: Example Mill"}]
+
+
+def test_sales_pipeline_update_uses_the_specialised_agents(admin, model, accounts):
+    model.say(*sql("SELECT * FROM deals"), "One is stalled.", "Call them.")
+    assert answer(admin, run(admin, "sales-pipeline-update"), "review")["content"] == "Call them."
+    assert all("sales" in each["messages"][0]["content"] for each in model.requests[2:])
+    assert accounts("slack") == [{"text": "Call them."}]
+
+
+def test_code_development_has_a_question_a_review_and_a_revision(admin, model):
+    model.say("QUESTION: Which sign-in?", {"answer": None})
+    task = run(admin, "code-development", specification="An API for users")
+    model.say("first draft", "Handle errors.", "second draft", "APPROVED")
+    assert answer(admin, task, "code", "respond", message="Tokens")["content"] == "second draft"
+    told = [each["content"] for each in model.requests[4]["messages"]]
+    assert (told[3:5], "Handle errors." in told[5]) == (["Tokens", "first draft"], True)
+
+
+def test_research_joins_two_researchers(admin, model):
+    model.say(*[last_said] * 4)
+    task = run(admin, "research", topic="tides")
+    assert task["content"] == "The benefits of tides\n\nThe risks of tides"
+
+
+@pytest.mark.timeout(900)
+def test_research_runs_on_the_real_local_model(tmp_path):
+    if not os.environ.get("CI"):
+        pytest.importorskip("xllamacpp", reason="The local extra is not installed.")
+    with Server(tmp_path, env={"INTERLOCK_EMBEDDINGS": "none"}) as server:
+        admin = Org(server, "demo").admin
+        for slug in ("researcher", "data-analyzer", "report-generator"):
+            admin.save(
+                slug,
+                **{k: v for k, v in ok(admin.get(f"/api/agents/{slug}")).items() if k != "slug"},
+                model={"max_tokens": 24},
+            )
+        task = run(admin, "research", topic="solar power")
+    if "the hub " in (task["error"] or "") and not os.environ.get("CI"):
+        pytest.skip(f"The model cannot be had: {task['error']}")
+    assert (task["status"], task["metadata"]["usage"]["calls"]) == ("completed", 4)
+    assert all(step["output"].strip() for step in task["steps"])
+
+
+def test_the_sample_database_reaches_nothing_else(admin, model, server, tmp_path):
+    join = " ,".join(f"sales s{n}" for n in range(12))
+    for statement, tool, cause in [
+        ("SELECT * FROM approvals", "sample_query", "no such table"),
+        ("DELETE FROM sales", "sample_query", "not authorized"),
+        ("DROP TABLE sales", "sample_execute", "not authorized"),
+        (f"ATTACH '{tmp_path}/other.db' AS other", "sample_execute", "not authorized"),
+        (f"SELECT count(*) FROM {join}", "sample_query", "interrupted"),
+        ("SELECT zeroblob(1000000000)", "sample_query", "too big"),
+    ]:
+        assert cause in query(admin, model, statement, tool)
+    assert query(admin, model, "DELETE FROM deals", "sample_execute") == '{"rows_changed":3}'
+    other = Org(server, "demo").admin
+    assert query(other, model, "SELECT count(*) AS n FROM deals") == '[{"n":3}]'
