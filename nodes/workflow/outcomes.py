@@ -182,6 +182,11 @@ async def record(turn: Turn, step: StepState, was: object) -> None:
     """Save the step, and tell the task's stream if its status or its task is not as it was."""
     await steps.save(turn.tx, turn.execution.id, step)
     if was != (step.status, step.task_id):
-        about = {"id": step.id, "status": step.status, "agent": step.spec.agent}
-        detail = {"task_id": step.task_id, "purpose": step.progress.purpose}
-        turn.events.append(about | detail | {"error": step.result.error})
+        event = {
+            "agent": step.spec.agent or turn.execution.target.name,
+            "node": step.id,
+            "notice": f"The step {step.id} is {step.status}.",
+            "purpose": step.progress.purpose,
+            "error": step.result.error,
+        }
+        turn.events.append(event | step.model_dump(include={"id", "status", "task_id"}))

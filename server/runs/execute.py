@@ -110,6 +110,8 @@ class Execution:
         """A retry never gives the graph what an earlier attempt has already saved."""
         run, request = self.run, self.run.request
         command = dict(request.command or {})
+        if run.target.role == "workflow" and run.command_applied:  # it has slept
+            return None, self._config
         if run.attempt > 1 or "resume" in command:
             state = await graph.aget_state(self._config, subgraphs=True)
             if (state.metadata or {}).get("run_id") == str(run.id) and "resume" not in command:
@@ -169,6 +171,7 @@ class Execution:
             log.error("Run %s of %s failed", run.id, run.target.name, exc_info=error)
         if run.target.role == "workflow" and self._log.interrupted and not (error or cut_short):
             if await self._db.transact(lambda tx: sleep(tx, self.run)):
+                self.result = "slept"
                 return
         recheck = cut_short
         while True:

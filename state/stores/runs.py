@@ -142,7 +142,8 @@ async def enqueue(tx: Transaction, run: Run) -> None:
 async def put_to_sleep(tx: Transaction, run: Run) -> bool:
     """End its job and leave it pending. False if it is cancelled, or no longer this attempt's."""
     row = await tx.one(
-        """UPDATE runs SET status = 'pending', job_id = NULL, takeovers = 0, updated_at = now()
+        """UPDATE runs SET status = 'pending', job_id = NULL, takeovers = 0, updated_at = now(),
+            command_applied = true
         WHERE id = %(id)s AND attempt = %(attempt)s AND status || '' = 'running'
             AND cancel_action IS NULL
         RETURNING procrastinate_finish_job_v1(%(job)s, 'succeeded', true) IS NULL""",
