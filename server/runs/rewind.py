@@ -98,7 +98,7 @@ async def rewind(core: Core, caller: Caller, run: Run, asked: Rewind) -> Consequ
         above = upstream([step.spec for step in every.values()])
         _check_edit(asked, every[asked.step])
         if asked.input is not None or asked.output is not None:
-            passed = above[asked.step] | ({asked.step} if asked.output is not None else set())
+            passed = [*above[asked.step], *([] if asked.output is None else [asked.step])]
             await _check_reviews(tx, execution, caller, [every[name].spec for name in passed])
         again = [name for name in every if name == asked.step or asked.step in above[name]]
         rerun = [name for name in again if name != asked.step or asked.output is None]

@@ -1,7 +1,8 @@
 """A workflow: the body of `PUT /api/workflows/{slug}`, and the content of a project's plan."""
 
 import graphlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -158,13 +159,31 @@ def walk(steps: Sequence[Step], at: str = "steps") -> Iterator[tuple[str, Step]]
         yield from walk(step.steps or (), f"{at}.{index}.steps")
 
 
-def upstream(steps: Sequence[Step]) -> Mapping[str, frozenset[str]]:
+@dataclass(frozen=True, eq=False)
+class _Steps(Set[str]):
+    """One bit for each step: as sets of names, a long chain's would take hundreds of megabytes."""
+
+    bits: int
+    places: Mapping[str, int]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.places and bool(self.bits >> self.places[str(name)] & 1)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self.places if name in self)
+
+    def __len__(self) -> int:
+        return self.bits.bit_count()
+
+
+def upstream(steps: Sequence[Step]) -> Mapping[str, Set[str]]:
     """For each step, all that must end before it starts."""
     needs = {step.id: step.needs for step in steps}
-    above: dict[str, frozenset[str]] = {}
+    places, bits = {name: place for place, name in enumerate(needs)}, dict.fromkeys(needs, 0)
     for name in graphlib.TopologicalSorter(needs).static_order():
-        above[name] = frozenset(needs[name]).union(*(above[need] for need in needs[name]))
-    return above
+        for need in needs[name]:
+            bits[name] |= bits[need] | 1 << places[need]
+    return {name: _Steps(bits[name], places) for name in needs}
 
 
 def _check_distinct(names: Sequence[str], at: str, field: str) -> None:
@@ -195,7 +214,7 @@ def _check_steps(outline: Outline, steps: Sequence[Step], at: str) -> None:
             _check_steps(outline, step.steps, f"{at}.{index}.steps")
 
 
-def _check_reads(outline: Outline, reads: Reads, steps: set[str] | frozenset[str]) -> None:
+def _check_reads(outline: Outline, reads: Reads, steps: Set[str]) -> None:
     for root, name in reads:
         if root not in NAMES:
             raise ValueError(f"{root!r} is unknown here; use {', '.join(NAMES)}")
