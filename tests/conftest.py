@@ -1,14 +1,25 @@
 """Most tests share one server on real Postgres, each in an organisation of its own."""
 
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support.api import Org
+from support.forking import Forker
 from support.service import Service
 
 from interlock.server.testing import Server
+from interlock.server.testing.server import Process
 
 CONFIG = Path(__file__).parent / "project" / "langgraph.json"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def plain_spawn(tmp_path_factory):
+    """Servers are forked. This gives the ordinary way, for a test of starting itself."""
+    forker, ordinary = Forker(tmp_path_factory.mktemp("blank")), Process._spawn
+    with mock.patch.object(Process, "_spawn", lambda *arguments: forker.spawn(*arguments)):
+        yield ordinary
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,8 @@ graph.set_entry_point("sign")
 
 
 @pytest.mark.timeout(600)
-def test_a_first_start_serves_a_real_model_and_a_real_action(tmp_path):
+def test_a_first_start_serves_a_real_model_and_a_real_action(tmp_path, plain_spawn, monkeypatch):
+    monkeypatch.setattr(Server, "_spawn", plain_spawn)
     with Server(tmp_path) as server:
         assert "It is very small" in server.output
         chat = cli(server.env, "chat", "concierge", "What is Interlock?", timeout=590)

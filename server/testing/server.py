@@ -61,10 +61,11 @@ class Process:
 
     def launch(self) -> None:
         self._launched_at = len(self.output)
-        command = [sys.executable, "-P", "-m", "interlock.server", *self._command()]
-        self.process = subprocess.Popen(
-            [*command, *self._arguments], env=self.env, stdout=self._log, stderr=self._log
-        )
+        self.process = self._spawn([*self._command(), *self._arguments])
+
+    def _spawn(self, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
+        command = [sys.executable, "-P", "-m", "interlock.server", *arguments]
+        return subprocess.Popen(command, env=self.env, stdout=self._log, stderr=self._log)
 
     def wait_until_ready(self) -> re.Match[str]:
         deadline = time.monotonic() + _START_SECONDS

@@ -1,0 +1,75 @@
+"""Starts servers and workers in a fraction of the time: imports and initdb happen once.
+
+Each is still a process of its own, on a database that it migrates itself.
+"""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from functools import cached_property
+from multiprocessing import forkserver
+from multiprocessing.reduction import DupFd
+from pathlib import Path
+from unittest import mock
+
+from interlock.state.db.embedded import embedded_postgres
+
+TESTS = Path(__file__).parents[1]
+
+
+def _run(*arguments):
+    from support.preloaded import run
+
+    run(*arguments)
+
+
+class Forked:
+    """The part of `subprocess.Popen` that tests use."""
+
+    def __init__(self, process):
+        process.start()
+        self._process, self.pid = process, process.pid
+        self.kill, self.terminate = process.kill, process.terminate
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def poll(self):
+        return self.returncode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.returncode is None:
+            raise subprocess.TimeoutExpired("interlock", timeout)
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            os.kill(self.pid, number)
+
+
+class Forker:
+    def __init__(self, folder):
+        self._folder = folder
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(["pytest", "support.preloaded"])
+        # The fork server takes its path from the environment, not from this process.
+        with mock.patch.dict(os.environ, PYTHONPATH=str(TESTS), PYTHONDONTWRITEBYTECODE=""):
+            forkserver.ensure_running()
+
+    @cached_property
+    def _blank(self):
+        with embedded_postgres(self._folder):
+            return self._folder
+
+    def spawn(self, member, arguments):
+        data = Path(member.env["INTERLOCK_DATA_DIR"])
+        if "INTERLOCK_DATABASE_URL" not in member.env and not (data / "postgres_password").exists():
+            data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            parts = [self._blank / name for name in ("postgres", "postgres_password")]
+            subprocess.run(["cp", "-a", *parts, data], check=True)
+        path = [entry for entry in sys.path if entry and not Path(entry).is_relative_to(TESTS)]
+        given = (arguments, member.env, DupFd(member._log.fileno()), path)
+        return Forked(self._context.Process(target=_run, args=given))

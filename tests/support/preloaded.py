@@ -1,0 +1,28 @@
+"""What the process that servers are forked from has imported."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+
+os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"  # as the command sets it, before LangGraph loads
+gc.disable()
+for name in ("cli", "process", "starter", "doors.a2a.sdk", "doors.mcp.sdk"):
+    import_module(f"interlock.server.{name}")
+for name in ("interlock.nodes.clients.compatible", "openai.resources.chat", "mcp"):
+    import_module(name)
+gc.freeze()
+gc.enable()
+
+
+def run(arguments, env, log, path):
+    from interlock.server.cli import main
+
+    descriptor = log.detach()
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(descriptor, stream.fileno())
+        stream.reconfigure(line_buffering=True)
+    os.environ.clear()
+    os.environ.update(env)
+    sys.argv, sys.path[:] = ["interlock", *arguments], path
+    main()
