@@ -27,8 +27,8 @@ def percent(hits: Sequence[bool]) -> str:
     return f"{100 * fmean(hits):.1f}%"
 
 
-def without_model(admin: User, by: str, asked: list[Query]) -> dict[str, object]:
-    install(admin, team(by))
+def without_model(admin: User, by: str, split: str, asked: list[Query]) -> dict[str, object]:
+    install(admin, team(by, split))
     _, first = route(admin, "hello")
     selections, seconds = zip(*(route(admin, query.text) for query in asked), strict=True)
     right = [(s["agent"] or "") == getattr(q, by) for s, q in zip(selections, asked, strict=True)]
@@ -43,10 +43,10 @@ def without_model(admin: User, by: str, asked: list[Query]) -> dict[str, object]
 
 
 def with_stand_in(
-    admin: User, model: ScriptedModel, by: str, asked: list[Query]
+    admin: User, model: ScriptedModel, by: str, split: str, asked: list[Query]
 ) -> dict[str, object]:
     """The stand-in's choices mean nothing. It is there so that its time can be taken off."""
-    install(admin, team(by, routing="auto"))
+    install(admin, team(by, split, routing="auto"))
     waits, ours, alone = [], [], []
 
     def choose(_: dict) -> dict:
@@ -71,8 +71,10 @@ def with_stand_in(
     }
 
 
-def with_model(admin: User, name: str, by: str, asked: list[Query]) -> dict[str, object]:
-    install(admin, team(by, routing="model", model=name))
+def with_model(
+    admin: User, name: str, by: str, split: str, asked: list[Query]
+) -> dict[str, object]:
+    install(admin, team(by, split, routing="model", model=name))
     route(admin, "hello")
     selections, seconds = zip(*(route(admin, query.text) for query in asked), strict=True)
     right = [(s["agent"] or "") == getattr(q, by) for s, q in zip(selections, asked, strict=True)]
@@ -85,12 +87,17 @@ def with_model(admin: User, name: str, by: str, asked: list[Query]) -> dict[str,
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="also route every 60th query with this local: model")
-    name, asked, columns = parser.parse_args().model, queries("val"), []
+    parser.add_argument("--first", action="store_true", help="take each intent's first examples")
+    options, asked, columns = parser.parse_args(), queries("val"), []
+    name, split = options.model, "first" if options.first else "train"
     for by in ("domain", "intent"):
         with ScriptedModel() as model, serving(model) as server:
             admin = Org(server).admin
-            figures = without_model(admin, by, asked) | with_stand_in(admin, model, by, asked[::4])
-            columns.append(figures | (with_model(admin, name, by, asked[::60]) if name else {}))
+            figures = without_model(admin, by, split, asked)
+            figures |= with_stand_in(admin, model, by, split, asked[::4])
+            if name:
+                figures |= with_model(admin, name, by, split, asked[::60])
+            columns.append(figures)
     rows = [(figure, *(column[figure] for column in columns)) for figure in columns[0]]
     print(table(["", "10 agents", "150 agents"], rows), machine(), sep="\n\n")
 

@@ -26,10 +26,10 @@ def queries(split: str) -> list[Query]:
     return [query for line in lines if (query := Query(*line.split("\t"))).split == split]
 
 
-def team(by: str, **leader: object) -> dict[str, dict]:
+def team(by: str, split: str = "train", **leader: object) -> dict[str, dict]:
     """An orchestrator `boss`, with a member per domain or per intent, and a skill per intent."""
     examples: dict[str, dict[str, list[str]]] = {}
-    for query in queries("train"):
+    for query in queries(split):
         examples.setdefault(getattr(query, by), {}).setdefault(query.intent, []).append(query.text)
     members = {
         slug: {
