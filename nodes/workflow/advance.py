@@ -1,31 +1,35 @@
-"""The node that moves a workflow on: take in what has ended, start what is ready, and sleep."""
+"""What moves a workflow on: its graph's one node, and the commit that ends a step's run."""
 
 from typing import Any
-from uuid import UUID
 
 from langchain_core.messages import AIMessage
 from langgraph.types import interrupt
 
 from interlock.nodes.scope import current_scope
-from interlock.nodes.workflow import children, outcomes
 from interlock.nodes.workflow.children import Turn
-from interlock.nodes.workflow.values import input_of, joined, values_of
-from interlock.nodes.workflow.waking import stop_steps
+from interlock.nodes.workflow.turns import take_turn
+from interlock.nodes.workflow.waking import stop_steps, wake
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import FencedError, InvalidError, StepError
-from interlock.state.stores import executions, steps
-from interlock.state.templates import evaluate, render_text
-from interlock.state.workflows.execution import Progress, Result, StepState
+from interlock.state.errors import FencedError, StepError
+from interlock.state.runs import Run
+from interlock.state.stores import events, executions, runs, steps
+from interlock.state.stores.runs import Outcome
 
 
 async def advance(state: Any) -> dict[str, Any]:
     """It reads only rows, so neither a resume value nor a state edit has any say in it."""
     scope, again = current_scope(), True
+
+    async def locked(tx: Transaction) -> Turn:
+        if execution := await executions.lock(tx, scope.run.task_id):
+            return await take_turn(tx, execution)
+        raise FencedError(f"The task {scope.run.task_id} was deleted.")
+
     while again:
-        turn, again = await scope.db.transact(lambda tx: _take_turn(tx, scope.run.task_id))
+        turn = await scope.db.transact(locked)
+        execution, again = turn.execution, turn.again
         for event in turn.events:
             scope.emit("step", event)
-    execution = turn.execution
     while execution.status == "active":
         interrupt({"workflow": execution.workflow, "waits_for": "its steps"})
     if execution.output is None:
@@ -34,110 +38,35 @@ async def advance(state: Any) -> dict[str, Any]:
     return {"messages": [AIMessage(execution.output, response_metadata=facts)]}
 
 
-async def _take_turn(tx: Transaction, task_id: UUID) -> tuple[Turn, bool]:
-    """Also whether there is more to do at once."""
-    execution = await executions.lock(tx, task_id)
-    if execution is None:
-        raise FencedError(f"The task {task_id} was deleted.")
-    turn, again = Turn(tx, execution, execution.read_at), False
-    if execution.status != "active":
-        return turn, False
-    for step in await steps.due(tx, task_id):
-        was = step.status, step.task_id
-        if step.status == "pending":
-            step.due_at = None
-        else:
-            await outcomes.look_in(turn, step)
-        await outcomes.record(turn, step, was)
-    cap = execution.outline.max_parallel
-    ready = [] if execution.error else await steps.ready(tx, task_id, cap)
-    for step in ready:
-        if not execution.error:
-            was = step.status, step.task_id
-            await _launch(turn, step)
-            await outcomes.record(turn, step, was)
-            again |= step.status != "running" or step.spec.approval is not None
-    if not ready:
-        await _conclude(turn)
-    return turn, again
+async def after_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
+    """Part of the commit that ends a run of a workflow or of a step."""
+    if run.target.role == "workflow" and (execution := await executions.lock(tx, run.task_id)):
+        failure = outcome.error if outcome.error and outcome.error["error"] != "StepError" else None
+        if execution.status == "active" and failure:
+            await stop_steps(tx, execution, None, "The workflow failed.")
+            await executions.set_status(tx, execution, "failed", error=failure["message"])
+        if execution.status != "active":
+            await executions.release_thread(tx, execution)
+        elif not outcome.paused or (await steps.outlook(tx, execution.id)).due:
+            await wake(tx, execution)  # something happened while the run was ending
+    await _take_next_turn(tx, run)
 
 
-async def _launch(turn: Turn, step: StepState) -> None:
-    if await children.go_on(turn, step):
-        return None
-    spec, execution, kept = step.spec, turn.execution, {"edited_input", "failures"}
-    step.task_id, step.progress = None, Progress(**step.progress.model_dump(include=kept))
-    read = await steps.named(turn.tx, execution.id, {*spec.needs, *spec.steps_read()})
-    values = values_of(execution, read.values())
-    # A condition that reads a refusal has taken charge of it. Otherwise it stops the step.
-    refusals = {name for need in spec.needs for name in read[need].result.refusals}
-    if refusals := refusals - spec.steps_read("when"):
-        return outcomes.end(turn, step, "skipped", Result(refusals=sorted(refusals)))
-    try:
-        if spec.when is not None and _is_false(evaluate(spec.when, values)):
-            return outcomes.end(turn, step, "skipped", Result())
-        step.started_at = step.started_at or turn.now
-        step.progress.input = message = input_of(step, execution, read)
-        if spec.approval:
-            await _ask_people(turn, step, message, values)
-        elif spec.agent:
-            await children.start_work(turn, step, message or spec.name or spec.id)
-        else:
-            await children.start_nested(turn, step, message, values)
-    except InvalidError as error:
-        await outcomes.fail(turn, step, str(error), False)
-    return None
+async def _take_next_turn(tx: Transaction, run: Run) -> None:
+    """A step that ends takes its sleeping workflow's turn, which spares a wake for each step.
 
-
-def _is_false(value: Any) -> bool:
-    """As JMESPath has it, where 0 is true."""
-    return value is False or value in (None, "", [], {})
-
-
-async def _ask_people(turn: Turn, step: StepState, text: str, values: dict[str, Any]) -> None:
-    spec, execution = step.spec, turn.execution
-    context = {
-        "question": render_text(spec.question or spec.name or "", values),
-        "options": spec.options,
-        "feedback": spec.feedback,
-        "workflow": execution.workflow,
-        "success_criteria": execution.outline.success_criteria,
-    }
-    shown = {name: value for name, value in context.items() if value}
-    action = {"name": step.id, "args": {"text": text}, "context": shown}
-    await children.start_errand(turn, step, "decision", text, action=action, policy=spec.approval)
-
-
-async def _conclude(turn: Turn) -> None:
-    """End the execution if nothing is left to wait for."""
-    tx, execution = turn.tx, turn.execution
-    ahead = await steps.outlook(tx, execution.id)
-    error = execution.error
-    if ahead.running or (not error and (ahead.waiting or ahead.ready or ahead.backing_off)):
+    The workflow is woken if that leaves it anything to do but sleep, such as to pause or to end.
+    """
+    if run.request.step_of is None:
         return
-    if error is None:
-        try:
-            await _deliver(turn)
-            return
-        except InvalidError as fault:
-            error = f"The output cannot be made: {fault}"
-    await stop_steps(tx, execution, None, "Another step failed.")
-    await executions.set_status(tx, execution, "failed", error=error)
-
-
-async def _deliver(turn: Turn) -> None:
-    execution = turn.execution
-    every = await steps.of_execution(turn.tx, execution.id)
-    last = [step for step in every if not step.dependants]
-    refusals = {name for step in last for name in step.result.refusals}
-    if refused := [step for step in every if step.id in refusals]:
-        lines = (f"The step {s.id} was not approved. {s.result.message or ''}" for s in refused)
-        output = "\n".join(line.strip() for line in lines)
-    elif execution.outline.output is not None:
-        output = render_text(execution.outline.output, values_of(execution, every))
-    else:
-        done = [step for step in every if step.status == "completed"]
-        output = joined(last) or joined(sorted(done, key=lambda s: s.ended_at or turn.now)[-1:])
-    await executions.set_status(
-        turn.tx, execution, "rejected" if refused else "completed", output=output
-    )
+    execution_id, step = run.request.step_of
+    execution = await executions.lock(tx, execution_id)
+    if not (execution and await steps.mark_due(tx, execution_id, step, run.task_id)):
+        return
+    if asleep := await runs.asleep(tx, execution.thread_id):
+        # If the turn fails here, it fails again in the workflow's own run, which reports it.
+        if turn := await tx.unless_it_fails(lambda: take_turn(tx, execution)):
+            await events.append(tx, asleep, "step", turn.events)
+            if turn.busy and not turn.again and execution.status == "active":
+                return
+    await wake(tx, execution)

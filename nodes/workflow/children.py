@@ -16,7 +16,7 @@ from interlock.state.workflows.inputs import filled
 from interlock.state.workflows.spec import Workflow
 
 
-@dataclass(frozen=True)
+@dataclass
 class Turn:
     """One transaction in which a workflow moves on."""
 
@@ -24,6 +24,10 @@ class Turn:
     execution: Execution
     now: datetime
     events: list[dict[str, Any]] = field(default_factory=list)
+    again: bool = False
+    """There is more to do at once."""
+    busy: bool = False
+    """Some step runs, or waits to be retried."""
 
     async def alarm(self, step: StepState, seconds: float) -> None:
         step.due_at = self.now + timedelta(seconds=seconds)

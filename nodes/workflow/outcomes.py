@@ -181,6 +181,7 @@ async def give_up(turn: Turn, step: StepState, error: str) -> None:
 async def record(turn: Turn, step: StepState, was: object) -> None:
     """Save the step, and tell the task's stream if its status or its task is not as it was."""
     await steps.save(turn.tx, turn.execution.id, step)
+    turn.again |= step.due_at is not None and step.due_at <= turn.now
     if was != (step.status, step.task_id):
         event = {
             "agent": step.spec.agent or turn.execution.target.name,

@@ -10,7 +10,6 @@ from uuid import UUID, uuid4
 from interlock.state.db.pool import Transaction
 from interlock.state.runs import Run
 from interlock.state.stores import approvals, checkpoints, executions, runs, steps, threads
-from interlock.state.stores.runs import Outcome
 from interlock.state.workflows.execution import Execution, StepState
 
 
@@ -58,20 +57,6 @@ async def sleep(tx: Transaction, run: Run) -> bool:
     if slept and ahead.due:
         await runs.rouse(tx, run.thread_id, run.caller, run.target)
     return slept
-
-
-async def after_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
-    """Part of the commit that ends a run of a workflow or of a step."""
-    if run.target.role == "workflow" and (execution := await executions.lock(tx, run.task_id)):
-        failure = outcome.error if outcome.error and outcome.error["error"] != "StepError" else None
-        if execution.status == "active" and failure:
-            await stop_steps(tx, execution, None, "The workflow failed.")
-            await executions.set_status(tx, execution, "failed", error=failure["message"])
-        if execution.status != "active":
-            await executions.release_thread(tx, execution)
-        elif not outcome.paused or (await steps.outlook(tx, execution.id)).due:
-            await wake(tx, execution)  # something happened while the run was ending
-    await report(tx, run)
 
 
 async def after_cancel(tx: Transaction, run: Run, by: str | None, reason: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from interlock.nodes.workflow.waking import after_run
+from interlock.nodes.workflow.advance import after_run
 from interlock.server.core import Core
 from interlock.server.runs.artifacts import keep_answer
 from interlock.server.workspaces.worker_side import end_turn

@@ -70,6 +70,18 @@ class Transaction:
     async def one(self, query: str, /, **params: Any) -> Row | None:
         return next(iter(await self.all(query, **params)), None)
 
+    async def unless_it_fails(self, work: Callable[[], Awaitable[T]]) -> T | None:
+        """If the work fails, only what it did is undone, and the transaction goes on."""
+        await self.conn.execute("SAVEPOINT part")
+        try:
+            return await work()
+        except Exception as error:
+            if isinstance(error, psycopg.Error) and is_transient(error):
+                raise
+            log.info("Undoing part of a transaction: %r", error)
+            await self.conn.execute("ROLLBACK TO part")
+            return None
+
 
 def is_transient(error: psycopg.Error) -> bool:
     if isinstance(error, errors.IdleInTransactionSessionTimeout):

@@ -1,9 +1,13 @@
 """Each run's ordered log of events."""
 
+from collections.abc import Sequence
+from typing import Any
 from uuid import UUID
 
 from interlock.state.db.journal import Table
-from interlock.state.db.pool import Sql
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.db.signals import CHANNEL
+from interlock.state.plain import dumps
 from interlock.state.runs import Event
 
 PAGE = 500
@@ -38,3 +42,18 @@ async def last_seq(sql: Sql, run_id: UUID) -> int:
     query = "SELECT coalesce(max(seq), 0) AS seq FROM events WHERE run_id = %(id)s"
     [row] = await sql.all(query, id=run_id)
     return int(row["seq"])
+
+
+async def append(tx: Transaction, run_id: UUID, name: str, each: Sequence[Any]) -> None:
+    """Add to the log of a run that sleeps. The caller holds its thread's lock."""
+    await tx.all(
+        f"""WITH added AS (
+            INSERT INTO events (run_id, seq, name, data)
+            SELECT %(id)s, last.seq + new.seq, %(name)s, new.data
+            FROM unnest(%(data)b::bytea[]) WITH ORDINALITY new (data, seq),
+                (SELECT coalesce(max(seq), 0) AS seq FROM events WHERE run_id = %(id)s) last
+        ) SELECT pg_notify('{CHANNEL}', '* ' || %(id)s) IS NULL""",
+        id=run_id,
+        name=name,
+        data=[dumps(data) for data in each],
+    )

@@ -154,6 +154,12 @@ async def put_to_sleep(tx: Transaction, run: Run) -> bool:
     return row is not None
 
 
+async def asleep(sql: Sql, thread_id: UUID) -> UUID | None:
+    query = "SELECT id FROM runs WHERE thread_id = %(id)s AND status = 'pending' AND job_id IS NULL"
+    row = await sql.one(query, id=thread_id)
+    return row["id"] if row else None
+
+
 async def rouse(tx: Transaction, thread_id: UUID, caller: Caller, target: Target) -> bool:
     """Give the thread's sleeping run a job. False if it has no run, asleep or awake."""
     active = "thread_id = %(thread_id)s AND status IN ('pending', 'running')"

@@ -1,0 +1,120 @@
+"""One turn of a workflow: take in what has ended, and start what is ready."""
+
+from typing import Any
+
+from interlock.nodes.workflow import children, outcomes
+from interlock.nodes.workflow.children import Turn
+from interlock.nodes.workflow.values import input_of, joined, values_of
+from interlock.nodes.workflow.waking import stop_steps
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import InvalidError
+from interlock.state.stores import executions, steps
+from interlock.state.templates import evaluate, render_text
+from interlock.state.workflows.execution import Execution, Progress, Result, StepState
+
+
+async def take_turn(tx: Transaction, execution: Execution) -> Turn:
+    """The caller holds the execution's lock."""
+    turn = Turn(tx, execution, execution.read_at)
+    if execution.status != "active":
+        return turn
+    for step in await steps.due(tx, execution.id):
+        was = step.status, step.task_id
+        if step.status == "pending":
+            step.due_at = None
+        else:
+            await outcomes.look_in(turn, step)
+        await outcomes.record(turn, step, was)
+    cap = execution.outline.max_parallel
+    ready = [] if execution.error else await steps.ready(tx, execution.id, cap)
+    for step in ready:
+        if not execution.error:
+            was = step.status, step.task_id
+            await _launch(turn, step)
+            await outcomes.record(turn, step, was)
+            turn.again |= step.status != "running" or step.spec.approval is not None
+            turn.busy |= step.status == "running"
+    if not ready:
+        await _conclude(turn)
+    return turn
+
+
+async def _launch(turn: Turn, step: StepState) -> None:
+    if await children.go_on(turn, step):
+        return None
+    spec, execution, kept = step.spec, turn.execution, {"edited_input", "failures"}
+    step.task_id, step.progress = None, Progress(**step.progress.model_dump(include=kept))
+    read = await steps.named(turn.tx, execution.id, {*spec.needs, *spec.steps_read()})
+    values = values_of(execution, read.values())
+    # A condition that reads a refusal has taken charge of it. Otherwise it stops the step.
+    refusals = {name for need in spec.needs for name in read[need].result.refusals}
+    if refusals := refusals - spec.steps_read("when"):
+        return outcomes.end(turn, step, "skipped", Result(refusals=sorted(refusals)))
+    try:
+        if spec.when is not None and _is_false(evaluate(spec.when, values)):
+            return outcomes.end(turn, step, "skipped", Result())
+        step.started_at = step.started_at or turn.now
+        step.progress.input = message = input_of(step, execution, read)
+        if spec.approval:
+            await _ask_people(turn, step, message, values)
+        elif spec.agent:
+            await children.start_work(turn, step, message or spec.name or spec.id)
+        else:
+            await children.start_nested(turn, step, message, values)
+    except InvalidError as error:
+        await outcomes.fail(turn, step, str(error), False)
+    return None
+
+
+def _is_false(value: Any) -> bool:
+    """As JMESPath has it, where 0 is true."""
+    return value is False or value in (None, "", [], {})
+
+
+async def _ask_people(turn: Turn, step: StepState, text: str, values: dict[str, Any]) -> None:
+    spec, execution = step.spec, turn.execution
+    context = {
+        "question": render_text(spec.question or spec.name or "", values),
+        "options": spec.options,
+        "feedback": spec.feedback,
+        "workflow": execution.workflow,
+        "success_criteria": execution.outline.success_criteria,
+    }
+    shown = {name: value for name, value in context.items() if value}
+    action = {"name": step.id, "args": {"text": text}, "context": shown}
+    await children.start_errand(turn, step, "decision", text, action=action, policy=spec.approval)
+
+
+async def _conclude(turn: Turn) -> None:
+    """End the execution if nothing is left to wait for."""
+    tx, execution = turn.tx, turn.execution
+    ahead = await steps.outlook(tx, execution.id)
+    error, turn.busy = execution.error, bool(ahead.running or ahead.backing_off)
+    if ahead.running or (not error and (ahead.waiting or ahead.ready or ahead.backing_off)):
+        return
+    if error is None:
+        try:
+            await _deliver(turn)
+            return
+        except InvalidError as fault:
+            error = f"The output cannot be made: {fault}"
+    await stop_steps(tx, execution, None, "Another step failed.")
+    await executions.set_status(tx, execution, "failed", error=error)
+
+
+async def _deliver(turn: Turn) -> None:
+    execution = turn.execution
+    every = await steps.of_execution(turn.tx, execution.id)
+    last = [step for step in every if not step.dependants]
+    refusals = {name for step in last for name in step.result.refusals}
+    if refused := [step for step in every if step.id in refusals]:
+        lines = (f"The step {s.id} was not approved. {s.result.message or ''}" for s in refused)
+        output = "\n".join(line.strip() for line in lines)
+    elif execution.outline.output is not None:
+        output = render_text(execution.outline.output, values_of(execution, every))
+    else:
+        done = [step for step in every if step.status == "completed"]
+        output = joined(last) or joined(sorted(done, key=lambda s: s.ended_at or turn.now)[-1:])
+    await executions.set_status(
+        turn.tx, execution, "rejected" if refused else "completed", output=output
+    )
