@@ -25,6 +25,7 @@ from interlock.state.db.checkpointer import Checkpointer
 from interlock.state.db.embedded import embedded_postgres
 from interlock.state.db.migrate import migrate
 from interlock.state.db.pool import Address, Database, open_database
+from interlock.state.db.portable_vectors import make_vectors_portable
 from interlock.state.db.signals import Signals
 from interlock.state.secrets import Vault, secret_keys
 from interlock.state.settings import Settings
@@ -86,6 +87,8 @@ async def open_core(settings: Settings, project: Project, address: Address) -> A
         open_clients(settings, db, Vault(*keys), project.mcp_servers) as clients,
         background(signals.listen(address.direct_url)),
     ):
+        if settings.embedded and project.config.store.index:
+            await make_vectors_portable(db)
         ttl = project.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
         ttl["omit_expired"] = True
         store = PostgresStore(

@@ -185,5 +185,5 @@ typed = (
 
 
 def embed(texts):
-    """One dimension for each of three words."""
-    return [[0.01 + text.count(word) for word in ("tea", "cat", "sea")] for text in texts]
+    """Counts of three words, repeated to a real model's length."""
+    return [[0.01 + text.count(word) for word in ("tea", "cat", "sea")] * 128 for text in texts]
