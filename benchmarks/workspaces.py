@@ -4,12 +4,12 @@ import argparse
 import asyncio
 import json
 import resource
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 from support.api import Org
 from support.spaces import CONFIG, Space, socket_of, socket_url
-from support.waiting import eventually
 from websockets.asyncio.client import connect
 
 from benchmarks.harness import cpu_seconds, interlock, machine, percentile_ms, table
@@ -60,7 +60,9 @@ async def broadcast(server, org, sockets: int, rounds: int) -> list[float]:
     async def listen(number: int) -> None:
         headers = {"X-Api-Key": server.token(f"user-{number}", org=org.name)}
         async with door:
-            socket = await connect(socket_url(server), additional_headers=headers, proxy=None)
+            socket = await connect(
+                socket_url(server), additional_headers=headers, proxy=None, open_timeout=120
+            )
         async with socket:
             await socket.send(json.dumps({"type": "subscribe", "workspace": space.id}))
             async for text in socket:
@@ -69,9 +71,11 @@ async def broadcast(server, org, sockets: int, rounds: int) -> list[float]:
 
     async with asyncio.TaskGroup() as group:
         listeners = [group.create_task(listen(number)) for number in range(sockets)]
-        await asyncio.to_thread(
-            eventually, lambda: space.get("/presence")["online"] == sockets, 300
-        )
+        async with asyncio.timeout(300):
+            online = 0
+            while online < sockets:
+                await asyncio.sleep(1)
+                online = (await asyncio.to_thread(space.get, "/presence"))["online"]
         for n in range(-2, rounds):
             await asyncio.sleep(0.3)
             started = time.perf_counter()
@@ -105,6 +109,7 @@ def main() -> None:
             ),
         }.items():
             before, seconds = cpu_seconds(server.process.pid), measure()
+            print(f"Measured: {name}", file=sys.stderr)
             used = cpu_seconds(server.process.pid) - before
             rows.append((name, percentile_ms(seconds, 0.5), percentile_ms(seconds, 0.95), used))
     print(table(["", "p50 ms", "p95 ms", "Server CPU s, with set-up"], rows))

@@ -38,6 +38,7 @@ async def serving(core: Core, listener: socket.socket, *, worker: bool) -> Async
         log_config=None,
         access_log=False,
         server_header=False,
+        ws_per_message_deflate=False,  # it would compress a broadcast once for every socket
         timeout_keep_alive=75,
         timeout_graceful_shutdown=_CLOSING_SECONDS,
     )

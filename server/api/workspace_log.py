@@ -154,6 +154,8 @@ async def list_context_versions(
     """Newest first."""
     await workspaces.get(core.db, caller, workspace_id)
     found = await shared_context.versions(core.db, workspace_id, key, below=after, limit=limit + 1)
+    if not found and after is None:
+        raise shared_context.unknown(key)
     return page(found, limit, lambda entry: entry.version)
 
 
@@ -170,8 +172,13 @@ async def write_context(
 
 @delete("/context/{key:str}")
 async def delete_context(
-    workspace_id: Id, key: FromPath[str], version: FromQuery[int], caller: TheCaller, core: TheCore
+    workspace_id: Id,
+    key: FromPath[str],
+    caller: TheCaller,
+    core: TheCore,
+    version: FromQuery[int] = 0,
 ) -> None:
+    """Any but the current `version` is 409."""
     await as_member(core, caller, workspace_id, lambda it: it.write(key, None, version, caller.id))
 
 

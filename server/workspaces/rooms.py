@@ -25,7 +25,7 @@ from interlock.state.workspaces import Workspace
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 2.0
-_PRESENCE_GAP_SECONDS = 0.25
+_NAMES_SHOWN = 100
 _LAST_TOKENS_SECONDS = 0.25
 _RELAYED = frozenset({"token", "reset", "step"})
 
@@ -129,9 +129,10 @@ class _Room:
             await notify(self._db, f"presence:{self.id}")
             self._reported = here
         everywhere = await presence.read(self._db, self.id)
+        del everywhere.users[_NAMES_SHOWN:]  # or a crowd costs the square of its size
         self._show({"presence": frame("presence", workspace=self.id, **dict(everywhere))})
         # A crowd that arrives together is announced together.
-        await asyncio.sleep(_PRESENCE_GAP_SECONDS)
+        await asyncio.sleep(min(0.1 + len(here) / 500, core.settings.takeover_seconds / 4))
 
 
 class Rooms:

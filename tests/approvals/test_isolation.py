@@ -13,6 +13,7 @@ import pytest
 from support.api import Org, ok
 from support.database import database_of, everything_stored
 from support.routes import WEBSOCKET, routes_of
+from support.spaces import Space
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -40,6 +41,8 @@ BODIES = {
     "POST /api/workflows/{slug}/validate": FLOW,
     "POST /api/workflows/{slug}/rollback": {"version": 1},
     "POST /assistants/{assistant_id}/latest": {"version": 1},
+    "POST /api/workspaces/{workspace_id}/messages": {"content": "hello"},
+    "PUT /api/workspaces/{workspace_id}/context/{key}": {"value": 2},
     "POST /threads/{thread_id}/runs": RUN,
     "POST /threads/{thread_id}/runs/wait": RUN,
     "POST /threads/{thread_id}/runs/stream": RUN,
@@ -70,6 +73,10 @@ def things(user, admin, conn):
         VALUES (%s, 'staff', %s, %s, '{}') RETURNING id""",
         [user.org, name, user.name],
     ).fetchone()
+    ok(admin.put(f"/api/workspace-templates/{name}", json={}))
+    space = Space.create(user, {"slug": name, "user": user.name}, context={name: 1})
+    chat = ok(space.post("/conversations"))["id"]
+    message = space.send("hello", conversation_id=chat)
     return {
         "catalogue/{slug}": (OPEN, None),
         "docs/{path}": (OPEN, None),
@@ -99,6 +106,13 @@ def things(user, admin, conn):
         "crons/{cron_id}": (USER, cron["cron_id"]),
         "keys/{key_id}": (USER, ok(user.post("/api/keys", json={"name": name}))["id"]),
         "identities/{identity_id}": (USER, identity),
+        "workspace-templates/{slug}": (ORG, name),
+        "workspaces/{workspace_id}": (USER, space.id),
+        "workspace's conversations/{conversation_id}": (USER, chat),
+        "messages/{message_id}": (USER, message["id"]),
+        "context/{key}": (USER, name),
+        "agents/{agent}": (OPEN, name),
+        "deliveries/{delivery_id}": (USER, space.take(name)["delivery_id"]),
     }
 
 
@@ -139,7 +153,7 @@ def routes(server):
 
 
 def kinds(route):
-    segments = str(route).split("/")
+    segments = str(route).replace("}/conversations", "}/workspace's conversations").split("/")
     return [f"{a}/{b}" for a, b in itertools.pairwise(segments) if b.startswith("{")]
 
 
@@ -196,6 +210,8 @@ def test_every_route_hides_what_is_anothers(routes, parties, conn):
         # All of them at once, and each one among the caller's own.
         for swapped in {tuple(foreign), *zip(foreign)} - {()}:
             values = {kind: (owner if kind in swapped else other)[kind] for kind in kinds(route)}
+            if creates(route) and swapped == ("context/{key}",):
+                continue  # a new key in the caller's own workspace
             if (got := status(other.user, route, values)) != 404:
                 faults.append(f"{route} gave {got} to {other.user.name} for {swapped}")
     for route in filter(creates, owned):  # last, since the stranger then has things so named

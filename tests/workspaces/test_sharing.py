@@ -1,28 +1,8 @@
 """Who may see and do what in a workspace; templates; deleting."""
 
 import pytest
-from support.api import Org, ok
-from support.routes import routes_of
+from support.api import ok
 from support.spaces import Space
-
-
-def test_no_route_shows_a_workspace_to_an_outsider(server, org, admin):
-    space = Space.create(admin, "echo", context={"plan": 1})
-    ids = {"workspace_id": space.id, "conversation_id": space.id, "key": "plan"}
-    ids["message_id"] = space.send("hello")["id"]
-    before = space.settled()
-    bodies = {"messages": {"content": "hi"}, "{key:str}": {"value": 2, "version": 1}}
-    routes = [
-        r for r in routes_of(server) if "workspace_id" in r.template and r.method != "OPTIONS"
-    ]
-    assert len(routes) > 15
-    for outsider in (org.user("stranger", "builder"), Org(server).admin):
-        for route in routes:
-            body = bodies.get(route.template.rpartition("/")[2], {})
-            url = route.path(**ids) + "?version=1"
-            assert outsider.request(route.method, url, json=body).status_code == 404, route
-        assert ok(outsider.get("/api/workspaces"))["items"] == []
-    assert space.messages() == before
 
 
 def test_viewers_read_members_write_and_the_owner_shares(org):
@@ -35,6 +15,8 @@ def test_viewers_read_members_write_and_the_owner_shares(org):
     ]
     member.send("hello")
     assert viewer.said() == [("member", "hello"), ("echo", "echo: hello")]
+    assert ok(other.user.get("/api/workspaces"))["items"] == []
+    assert [each["id"] for each in ok(viewer.user.get("/api/workspaces"))["items"]] == [space.id]
     assert viewer.post("/messages", content="me too").status_code == 403
     assert member.user.patch(space.url, json={"everyone": "member"}).status_code == 403
     assert member.user.delete(space.url).status_code == 403
