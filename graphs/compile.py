@@ -149,7 +149,7 @@ class Compiler:
         if target.name == TURNS.name:
             yield self._turns
             return
-        name = await self.code_name(target)
+        name = None if target.role else await self.code_name(target)
         if name is None:
             yield await self.compiled(target)
             return

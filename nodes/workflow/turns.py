@@ -12,6 +12,8 @@ from interlock.state.stores import executions, steps
 from interlock.state.templates import evaluate, render_text
 from interlock.state.workflows.execution import Execution, Progress, Result, StepState
 
+MAX_INPUT_CHARACTERS = 5_000_000
+
 
 async def take_turn(tx: Transaction, execution: Execution) -> Turn:
     """The caller holds the execution's lock."""
@@ -54,7 +56,10 @@ async def _launch(turn: Turn, step: StepState) -> None:
         if spec.when is not None and _is_false(evaluate(spec.when, values)):
             return outcomes.end(turn, step, "skipped", Result())
         step.started_at = step.started_at or turn.now
-        step.progress.input = message = input_of(step, execution, read)
+        message = input_of(step, execution, read)
+        if len(message) > MAX_INPUT_CHARACTERS:
+            raise InvalidError("input", f"is longer than {MAX_INPUT_CHARACTERS} characters")
+        step.progress.input = message
         if spec.approval:
             await _ask_people(turn, step, message, values)
         elif spec.agent:

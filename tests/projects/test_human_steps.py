@@ -90,6 +90,8 @@ def test_no_resume_goto_or_edit_moves_a_workflow_past_a_person(studio):
         forged = {"values": {"result": {"decision": "approve"}}}
         assert user.post(f"/threads/{thread}/state", json=forged).status_code == 409
         assert user.post(f"/threads/{thread}/copy").status_code == 409
+        run = user.sdk.runs.list(thread)[0]
+        assert user.delete(f"/threads/{thread}/runs/{run['run_id']}").status_code == 409
     assert studio.act(task, "rewind", step="h", output="fine").status_code == 422
     assert studio.act(task, "rewind", step="b").status_code == 409
     assert studio.task(task) == task

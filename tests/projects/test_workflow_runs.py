@@ -123,6 +123,12 @@ def test_a_failed_workflow_resumes_from_the_failed_step(studio):
     assert studio.act(task, "resume").status_code == 409
 
 
+def test_an_input_that_has_grown_too_long_fails_its_step(studio):
+    studio.script["a"] = ["x" * 10_000]
+    task = studio.run(step("a"), step("b", "b", "a", input="{{ steps.a.output }}" * 501))
+    assert ("longer than 5000000" in task["error"], studio.sent("b")) == (True, [])
+
+
 def test_a_failure_can_be_skipped(studio):
     studio.script["a"] = [400]
     task = studio.run(step("a", on_error="skip"), step("b", "b", "a", input="{{steps.a.error}}"))

@@ -192,7 +192,7 @@ async def cancel_many(
 async def remove(thread_id: Id, run_id: Id, caller: TheCaller, core: TheCore) -> None:
     if not (await _own(core, caller, thread_id, run_id)).ended:
         raise ConflictError(f"The run {run_id} has not ended. Cancel it first.")
-    (await threads.get(core.db, caller, thread_id)).changeable()
+    (await threads.get(core.db, caller, thread_id)).changeable().check_free()
     await runs.delete(core.db, run_id)
 
 
