@@ -112,14 +112,9 @@ class Project:
 
     @property
     def mcp_servers(self) -> dict[str, Command]:
-        """Each starts in the config's folder, with `$NAME` in its `env` filled from ours."""
+        """Each starts in the config's folder."""
         return {
-            name: server.model_copy(
-                update={
-                    "cwd": self.root / (server.cwd or ""),
-                    "env": {key: os.path.expandvars(value) for key, value in server.env.items()},
-                }
-            )
+            name: server.model_copy(update={"cwd": self.root / (server.cwd or "")})
             for name, server in self.config.mcp_servers.items()
         }
 

@@ -40,36 +40,42 @@ def toolbox(agent: str, spec: ToolAgent, registered: Mapping[str, Tool]) -> Tool
                 raise NotFoundError(f"There is no tool {name!r} in this server's --config.")
         sources = [s for s in spec.mcp if only is None or only in map(wire_name, s.tools)]
         found = [registered[name] for name in spec.tools]
-        faults: list[str] = []
-        for listed in await asyncio.gather(*(_mcp_tools(each, faults) for each in sources)):
+        for listed in await asyncio.gather(*(_mcp_tools(agent, each) for each in sources)):
             found += listed
-        if faults and not (found and (only is None or only in (wire_name(t.name) for t in found))):
-            raise NotSentError(" ".join(faults))
-        for fault in faults if only is None else ():
-            _notice(agent, f"{fault} Going on without it.")
+        if only is None:
+            faults = dict.fromkeys(tool.fault for tool in found if tool.fault)
+            if not (found := [tool for tool in found if not tool.fault]):
+                raise NotSentError(" ".join(faults))
+            for fault in faults:
+                _notice(agent, f"{fault} Going on without it.")
         return {wire_name(tool.name): tool for tool in found}
 
-    async def _mcp_tools(source: McpSource, faults: list[str]) -> list[Tool]:
-        scope, name = current_scope(), source.connection
-        try:
-            session, listed = await scope.clients.mcp.open(
-                scope.run.caller,
-                name,
-                lambda: scope.connection(name, "mcp"),
-                source.timeout_seconds,
-            )
-        except (NotSentError, NotFoundError) as error:
-            faults.append(str(error))
-            return []
-        offered = {tool.name: tool for tool in listed}
-        faults += (
-            f"The MCP server {name!r} has no tool {wanted!r}."
-            for wanted in source.tools
-            if wanted not in offered
-        )
-        return [_mcp_tool(agent, source, session, offered[n]) for n in source.tools if n in offered]
-
     return tools
+
+
+async def _mcp_tools(agent: str, source: McpSource) -> list[Tool]:
+    scope, name = current_scope(), source.connection
+    try:
+        session, listed = await scope.clients.mcp.open(
+            scope.run.caller, name, lambda: scope.connection(name, "mcp"), source.timeout_seconds
+        )
+    except (NotSentError, NotFoundError) as error:
+        return [_missing(source, wanted, str(error)) for wanted in source.tools]
+    offered = {tool.name: tool for tool in listed}
+    return [
+        _mcp_tool(agent, source, session, offered[wanted])
+        if wanted in offered
+        else _missing(source, wanted, f"The MCP server {name!r} has no tool {wanted!r}.")
+        for wanted in source.tools
+    ]
+
+
+def _missing(source: McpSource, name: str, fault: str) -> Tool:
+    async def perform(*_: Any) -> None:
+        raise NotSentError(fault)
+
+    safe, context = name in source.idempotent, {"connection": source.connection}
+    return Tool(name, "", {}, perform, safe, context=context, fault=fault)
 
 
 def _mcp_tool(agent: str, source: McpSource, session: Session, listed: Any) -> Tool:

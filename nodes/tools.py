@@ -17,7 +17,7 @@ from interlock.nodes.effect import SkippedError, once
 from interlock.nodes.model import briefed
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.approvals import Approval
-from interlock.state.errors import ActionError, InvalidError, ModelError
+from interlock.state.errors import ActionError, InvalidError, ModelError, NotSentError
 from interlock.state.graph import messages_of
 from interlock.state.model_specs import ModelSpec
 from interlock.state.plain import as_text, check_storable, clean_text
@@ -42,6 +42,8 @@ class Tool:
     """A rewind may call it again without asking for consent."""
     context: dict[str, Any] = field(default_factory=dict)
     """Where it acts, for approvers to see."""
+    fault: str | None = None
+    """Why it cannot be called just now. A call that began earlier must still be settled."""
 
 
 class Result(TypedDict, total=False):
@@ -78,8 +80,7 @@ def think(loop: ToolLoop, instructions: str) -> Node:
             (m.response_metadata.get("step", 0) for m in turn[::-1] if isinstance(m, AIMessage)), 0
         )
         _check_progress(loop, turn)
-        # On its last step the model gets no tools, so that it says what it has found.
-        tools = await loop.toolbox(None) if steps < loop.max_steps else {}
+        tools = await _on_offer(loop, steps)
         told = [*briefed(instructions), *await _paired(loop, messages)]
         reply = await current_scope().chat(loop.agent, loop.model).act(told, tools)
         calls = _calls_of(reply) if tools else []
@@ -93,6 +94,16 @@ def think(loop: ToolLoop, instructions: str) -> Node:
         return {"messages": [reply]}
 
     return step
+
+
+async def _on_offer(loop: ToolLoop, steps: int) -> dict[str, Tool]:
+    """With no tools, after its last step or once they are gone, a model says what it has found."""
+    try:
+        return await loop.toolbox(None) if steps < loop.max_steps else {}
+    except NotSentError:
+        if not steps:
+            raise
+        return {}
 
 
 def each_call(state: Any) -> list[Send]:
@@ -119,6 +130,8 @@ async def _use(loop: ToolLoop, call: ToolCall, key: uuid.UUID) -> ToolMessage:
     if effect.done:
         return _told(loop, call, effect.result)
     tool = (await loop.toolbox(call["name"])).get(call["name"])
+    if tool and tool.fault and not effect.tries:
+        raise NotSentError(tool.fault)
     problem = misfit(call["args"], tool.parameters) if tool else "there is no such tool"
     if _UNREADABLE in call["args"]:
         problem = "its arguments are not a JSON object"

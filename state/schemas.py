@@ -1,9 +1,10 @@
 """JSON Schemas that builders write, and the values that are held to them."""
 
+import re
 from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
+from jsonschema.exceptions import UnknownType, best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -29,6 +30,8 @@ def misfit(value: Any, schema: dict[str, Any]) -> str | None:
         return f"the schema refers to {unresolvable.ref}, which is not inside it"
     except RecursionError:
         return "the schema refers to itself without end"
+    except (re.error, UnknownType, TypeError, AttributeError) as fault:  # an MCP server's own
+        return f"the schema cannot be applied ({str(fault).splitlines()[0].rstrip(':')})"
     if error is None:
         return None
     at = ".".join(map(str, error.absolute_path))

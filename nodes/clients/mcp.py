@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -12,6 +13,7 @@ from uuid import UUID
 
 import httpx2
 
+from interlock.nodes.clients.http import secrets_of
 from interlock.nodes.clients.outbound import Outbound, redact
 from interlock.state.caller import Caller
 from interlock.state.errors import NotSentError, OutcomeUnknownError
@@ -39,6 +41,15 @@ class Command(Strict):
     cwd: Path | None = None
     orgs: list[str] | None = None
     """The organisations whose agents may use it. None: all."""
+
+    @property
+    def filled_env(self) -> dict[str, str]:
+        return {name: os.path.expandvars(value) for name, value in self.env.items()}
+
+    @property
+    def secrets(self) -> list[str]:
+        """What came from our own environment. The rest, such as a path, belongs in results."""
+        return [value for name, value in self.filled_env.items() if value != self.env[name]]
 
 
 Server = Command | Connection
@@ -78,7 +89,8 @@ class Session:
         async with contextlib.AsyncExitStack() as stack:
             transport: Any
             if isinstance(self.server, Command):
-                transport = mcp.StdioServerParameters(**self.server.model_dump(exclude={"orgs"}))
+                how = self.server.model_dump(exclude={"orgs", "env"})
+                transport = mcp.StdioServerParameters(**how, env=self.server.filled_env)
             else:
                 http = self._outbound.own_client(trusted=self.server.trusted)
                 await stack.enter_async_context(http)
@@ -99,8 +111,8 @@ class Session:
             request.headers.update(self.server.headers)
 
     def _clean(self, text: str) -> str:
-        secrets = self.server.env if isinstance(self.server, Command) else self.server.headers
-        return redact(text, secrets.values())
+        server = self.server
+        return redact(text, server.secrets if isinstance(server, Command) else secrets_of(server))
 
     def _cause(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):

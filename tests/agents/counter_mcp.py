@@ -18,6 +18,11 @@ def count() -> str:
     return f"count {counts[0]} in {os.getpid()}"
 
 
+@server.tool()
+def settings() -> str:
+    return f"{os.environ['ZONE']} {os.environ['KEY']}"
+
+
 @server.tool(name="who.asks")
 def who(ctx: Context) -> str:
     """Quote the request's key."""

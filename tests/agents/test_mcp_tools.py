@@ -28,8 +28,9 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(folder, model_env):
+    env = {"ZONE": "Europe/Lisbon", "KEY": "$OPENAI_BASE_URL"}
     servers = {
-        "counter": {"command": sys.executable, "args": [COUNTER]},
+        "counter": {"command": sys.executable, "args": [COUNTER], "env": env},
         "private": {"command": sys.executable, "args": [COUNTER], "orgs": ["demo"]},
         "time": {"command": "time/bin/mcp-server-time", "args": ["--local-timezone", "UTC"]},
         "files": {"command": "node_modules/.bin/mcp-server-filesystem", "args": ["files"]},
@@ -110,7 +111,8 @@ def test_the_filesystem_server_writes_only_after_approval(admin, model, folder):
 
 
 def test_each_user_has_a_session_and_hears_when_its_state_is_lost(org, model):
-    org.admin.save("worker", type="tool", mcp=[{"connection": "counter", "tools": ["count"]}])
+    tools = ["count", "settings"]
+    org.admin.save("worker", type="tool", mcp=[{"connection": "counter", "tools": tools}])
     one, other = org.user("one"), org.user("other")
     first = call(one, model, "count")
     same = {"conversation_id": first["conversation_id"]}
@@ -121,6 +123,7 @@ def test_each_user_has_a_session_and_hears_when_its_state_is_lost(org, model):
     lost, result = call(one, model, "count", **same)["content"].splitlines()
     assert ("state it kept is lost" in lost, result[:7]) == (True, "count 1")
     assert call(one, model, "count", **same)["content"].startswith("count 2")
+    assert call(one, model, "settings")["content"] == "Europe/Lisbon [secret]"
 
 
 def test_an_http_server_gets_its_key_and_may_restart(admin, model, remote):
@@ -172,3 +175,16 @@ def test_a_command_is_the_operators_to_declare_and_to_share(server, admin, model
         user.save("worker", type="tool", mcp=[{"connection": "private", "tools": ["count"]}])
     assert "There is no connection 'private'" in admin.say("worker", "Go")["error"]
     assert call(demo, model, "count")["content"].startswith("count 1")
+
+
+def test_an_unknown_outcome_outlasts_its_servers_outage(admin, model, remote):
+    """Were the model told only that the server is down, it would make the call again."""
+    admin.connect("up", remote.url, kind="mcp")
+    source = {"connection": "up", "tools": ["write_slowly"], "timeout_seconds": 2}
+    admin.save("worker", type="tool", mcp=[source], approval={})
+    task = call(admin, model, "write_slowly")
+    ok(admin.decide(task["approvals"][0]))
+    [unknown] = admin.outcome("worker", task)["approvals"]
+    admin.connect("up", f"http://127.0.0.1:{free_port()}/mcp", kind="mcp")
+    ok(admin.decide(unknown, "respond", message="It was written."))
+    assert admin.outcome("worker", task)["content"].endswith("It was written.")
