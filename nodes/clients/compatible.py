@@ -37,6 +37,8 @@ class CompatibleChat(ChatOpenAI):
         if part and chunk.get("choices"):
             delta = chunk["choices"][0]["delta"]
             _keep_apart(part.message, delta.get(REASONING) or delta.get("reasoning"))
+            if isinstance(refusal := delta.get("refusal"), str):  # it comes in place of content
+                part.message.content = part.text = part.text + refusal
         return part
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:

@@ -31,6 +31,8 @@ from interlock.state.stores.model_calls import ModelCall
 from interlock.state.tracing import span
 
 _REST_SECONDS = 30
+# A provider that reports more for one call is wrong.
+_MAX_TOKENS = 10**9
 # Without a cap, a small model that starts to repeat itself fills its whole context.
 _LOCAL_REPLY_TOKENS = 400
 LOCAL_FACTS = ModelFacts(tool_calls="schema", price=Price(input=0, output=0), tags=["local"])
@@ -177,13 +179,12 @@ class Model:
                 await self.meter.release(estimate)
                 raise _explained(self.endpoint, error) from None
             usage, seconds = reply.usage_metadata, time.monotonic() - started
-            if usage and usage["total_tokens"]:
-                counts, estimated = (usage["input_tokens"], usage["output_tokens"]), False
-            else:
-                counts, estimated = (prompt, count_tokens_approximately([reply])), True
+            counts = (usage["input_tokens"], usage["output_tokens"]) if usage else (0, 0)
+            if estimated := not (min(counts) >= 0 and 0 < sum(counts) <= _MAX_TOKENS):
+                counts = prompt, count_tokens_approximately([reply])
             self.metrics.model_calls.labels(label, "success").observe(seconds)
             for direction, count in zip(("input", "output"), counts, strict=True):
-                self.metrics.tokens.labels(label, direction).inc(max(count, 0))
+                self.metrics.tokens.labels(label, direction).inc(count)
                 current.set_attribute(f"gen_ai.usage.{direction}_tokens", count)
         await self.meter.record(self._call(estimate.id, *counts, estimated, seconds))
         return reply.model_copy(update={"content": clean_text(reply.text)})

@@ -85,7 +85,10 @@ class Chat:
                         raise
             said = _in_words(model.fit(messages, offered))
             call = await _call_by_schema(model, said, offered)
-            return call or await model.ask(said, config, stream=True)
+            # A small model that is shown a call's result tends to make that call again.
+            if call and _latest_call([call]) != _latest_call(messages):
+                return call
+            return await model.ask(said, config, stream=True)
 
         return (
             await self._failing_over(attempt)
@@ -168,18 +171,29 @@ async def _call_by_schema(
     return AIMessage("", tool_calls=[call])
 
 
+def _latest_call(messages: Messages) -> tuple[str, dict[str, Any]] | None:
+    """The one that the messages end with, apart from results."""
+    last = next((each for each in reversed(messages) if not isinstance(each, ToolMessage)), None)
+    calls = last.tool_calls if isinstance(last, AIMessage) else []
+    return (calls[-1]["name"], calls[-1]["args"]) if calls else None
+
+
 def _in_words(messages: Messages) -> list[BaseMessage]:
-    """Calls and their results as plain turns, for a request that offers no tools."""
+    """Calls and their results as part of the user's turn, for a request that offers no tools.
+
+    In a turn of its own, a call would be taken for an example of how to answer.
+    """
     told: list[BaseMessage] = []
+    args: dict[str | None, str] = {}
     for message in messages:
-        if isinstance(message, ToolMessage):
-            message = HumanMessage(f"The tool {message.name} returned:\n{message.text}")
-        elif isinstance(message, AIMessage) and message.tool_calls:
-            calls = (
-                f"I call {each['name']} with {as_text(each['args'])}" for each in message.tool_calls
-            )
-            message = AIMessage("\n".join([message.text, *calls]).strip())
-        told.append(message)
+        if isinstance(message, AIMessage) and message.tool_calls:
+            args = {call["id"]: as_text(call["args"]) for call in message.tool_calls}
+        elif isinstance(message, ToolMessage):
+            asked = told.pop().text if told and isinstance(told[-1], HumanMessage) else ""
+            call = f"{message.name} was called with {args.get(message.tool_call_id)}"
+            told.append(HumanMessage(f"{asked}\n\nThe tool {call} and returned:\n{message.text}"))
+        else:
+            told.append(message)
     return told
 
 

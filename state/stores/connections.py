@@ -10,7 +10,7 @@ import orjson
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from interlock.state.db.pool import Sql, Transaction
-from interlock.state.errors import NotFoundError
+from interlock.state.errors import InvalidError, NotFoundError
 from interlock.state.plain import Input
 from interlock.state.secrets import Vault
 from interlock.state.specs import Headers
@@ -86,6 +86,8 @@ async def save(
     tx: Transaction, vault: Vault, org: str, name: str, spec: ConnectionSpec, *, by: str | None
 ) -> None:
     """With `by=None` the server declares it, and leaves alone one that a user has saved."""
+    if spec.kind == "model" and name in {"openai", "ollama", "local"}:
+        raise InvalidError("name", f"`{name}:` means the server's own provider; use another name")
     await tx.all(
         """INSERT INTO connections AS saved
             (org, name, kind, url, header_names, sealed, audience, updated_by)

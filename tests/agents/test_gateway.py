@@ -115,11 +115,30 @@ def test_a_model_without_native_tools_calls_them_through_a_schema(admin, model):
     model.say({"tool": "divide"}, {"a": 6, "b": 3}, {"tool": "(answer)"}, "It is 2.")
     events = admin.say_streamed("sums", "6 / 3?")
     assert "".join(token["text"] for token in data_of(events, "token")) == "It is 2."
-    assert model.requests[-1]["messages"][-1] == {
-        "role": "user",
-        "content": "The tool divide returned:\n2.0",
-    }
+    assert [each["content"] for each in model.requests[-1]["messages"]] == [
+        '6 / 3?\n\nThe tool divide was called with {"a":6,"b":3} and returned:\n2.0'
+    ]
     assert not any("tools" in request for request in model.requests)
+
+
+def test_a_model_without_native_tools_answers_instead_of_repeating_its_call(admin, model, service):
+    admin.save("desk", type="tool", tools=["refund"], model={"tool_calls": "schema"})
+    refund = [{"tool": "refund"}, {"url": service.url, "amount": 5}]
+    model.say(*refund, *refund, "Refunded.", *refund, {"tool": "(answer)"}, "Again.")
+    task = admin.say("desk", "Refund 5")
+    assert (task["content"], len(service.calls)) == ("Refunded.", 1)
+    admin.say("desk", "And 5 more", conversation_id=task["conversation_id"])
+    assert len(service.calls) == 2
+
+
+def test_a_refusal_is_the_answer(admin, provider):
+    provider.handler = lambda call: streamed({"refusal": "I cannot "}, {"refusal": "help."})
+    assert admin.say("helper", "Hello")["content"] == "I cannot help."
+
+
+def test_a_connection_cannot_take_the_name_of_a_built_in_provider(admin, service):
+    response = admin.put("/api/connections/openai", json={"kind": "model", "url": service.url})
+    assert (response.status_code, response.json()["errors"][0]["field"]) == (422, "name")
 
 
 def test_a_provider_that_refuses_tools_gets_a_schema_instead(admin, provider):
