@@ -1,5 +1,6 @@
 """The steps of an API agent: prepare one request, and send it."""
 
+import contextlib
 import json
 import re
 from collections.abc import Mapping
@@ -37,10 +38,10 @@ def preview(call: HttpCall) -> dict[str, Any]:
 def prepare_request(agent: str, spec: ApiAgent) -> Node:
     """Fills the arguments. Without `parameters` the one argument is the message itself."""
     schema = spec.http.parameters
-    instructions = (
-        f"{spec.instructions or spec.description}\n\nReply with only the JSON arguments for the "
-        f"user's latest request, in this schema: {json.dumps(schema)}"
-    ).strip()
+    task = (
+        "Reply with only the JSON arguments for the user's latest request, in this schema: "
+        f"{json.dumps(schema)}"
+    )
 
     async def prepare(state: Any) -> dict[str, Any]:
         scope, message = current_scope(), last_request(state)
@@ -48,8 +49,8 @@ def prepare_request(agent: str, spec: ApiAgent) -> Node:
         await connections.summary(scope.db, scope.run.caller.org, spec.http.connection)
         if schema is None:
             return {"action": {"name": agent, "args": {"message": message}}}
-        chat = scope.chat(agent, spec.model)
-        args = await chat.structured(prompt(instructions, state), "arguments", schema)
+        told = prompt(spec.instructions or spec.description, state, task)
+        args = await scope.chat(agent, spec.model).structured(told, "arguments", schema)
         return {"action": {"name": agent, "args": args, "context": {"message": message}}}
 
     return prepare
@@ -112,10 +113,9 @@ def request_url(base: str, call: HttpCall, values: Mapping[str, Any]) -> httpx2.
     return url.copy_with(params=tuple(params)) if params else url
 
 
-def _result(body: str, response: str | None) -> Any:
+def _result(body: str, response: str | None) -> str:
     """The call has happened, so a reply that `response` does not fit is shown whole."""
-    try:
-        picked = evaluate(response, json.loads(body)) if response else None
-    except (ValueError, RecursionError, InterlockError):
-        picked = None
-    return (body or "Done.") if picked is None else picked
+    with contextlib.suppress(ValueError, TypeError, RecursionError, InterlockError):
+        if response and (picked := evaluate(response, json.loads(body))) is not None:
+            return as_text(picked)
+    return body or "Done."

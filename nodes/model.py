@@ -10,7 +10,7 @@ from interlock.state.memory import as_prompt
 from interlock.state.specs import ModelSpec
 
 
-def prompt(instructions: str, state: Any) -> list[BaseMessage]:
+def prompt(instructions: str, state: Any, task: str = "") -> list[BaseMessage]:
     """The instructions, then what was said. Other agents' tool calls are no part of that."""
     said: list[BaseMessage] = [
         AIMessage(message.text) if isinstance(message, AIMessage) else message
@@ -18,12 +18,12 @@ def prompt(instructions: str, state: Any) -> list[BaseMessage]:
         if isinstance(message, HumanMessage | SystemMessage)
         or (isinstance(message, AIMessage) and message.text)
     ]
-    return [*briefed(instructions), *said]
+    return [*briefed(instructions, task), *said]
 
 
-def briefed(instructions: str) -> list[BaseMessage]:
-    """The system message: an agent's instructions, and what the task's mode asks of it."""
-    text = f"{instructions}\n\n{current_brief()}".strip()
+def briefed(instructions: str, task: str = "") -> list[BaseMessage]:
+    """The system message: an agent's instructions, what the mode asks, then this call's task."""
+    text = "\n\n".join(filter(None, [instructions, current_brief(), task])).strip()
     return [SystemMessage(text)] if text else []
 
 

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from langchain_core.messages import SystemMessage
+
 from interlock.nodes.clients.embeddings import Embedder
 from interlock.nodes.clients.models import Chat
 from interlock.nodes.model import prompt
@@ -144,7 +146,8 @@ class Router:
             "required": ["agent"],
             "additionalProperties": False,
         }
-        system, *said = prompt(instructions, state)
+        # Not the task's brief: "reply with only a plan" is for the agent that is chosen.
+        system, (_, *said) = SystemMessage(instructions), prompt(instructions, state)
         choice = await chat.structured([system, *said[-_RECENT_MESSAGES:]], "route", schema)
         return Selection(None if choice["agent"] == nobody else choice["agent"], "model", shortlist)
 

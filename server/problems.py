@@ -32,6 +32,8 @@ _STATUSES: dict[type[Exception], int] = {
 def _translated(error: Exception) -> Exception:
     """Say in our terms what a library found wrong with the input."""
     match error:
+        case ValidationException(extra=[{"key": "data", "message": "'data'"}]):
+            return errors.InvalidError("", "The request needs a JSON body.")
         case ValidationException(extra=[*faults]) if faults:
             first, *more = (
                 (str(fault.get("key") or ""), str(fault["message"]).removeprefix("Value error, "))

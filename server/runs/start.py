@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from interlock.server.core import Core
 from interlock.server.runs import artifacts, projects, tasks
@@ -30,10 +30,15 @@ class TaskRequest(Input):
     message: str | None = None
     conversation_id: UUID | None = None
     task_id: UUID | None = None
-    action: Literal["create", "execute", "continue", "rerun"] | Change | None = None
+    action: Literal["create", "execute", "continue", "rerun", Change] | None = None
     payload: dict[str, Any] | None = None
     metadata: dict[str, Any] | None = None
     wait: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_the_default(cls, data: Any) -> Any:
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
     @field_validator("mode", mode="before")
     @classmethod

@@ -91,7 +91,7 @@ async def submit_within(
     task_id = submission.run_id
     if previous := await _continued(tx, caller, thread, submission):
         task_id, target = previous.task_id, previous.target
-        request = request.model_copy(update={"mode": previous.request.mode})
+        request = request.model_copy(update=previous.request.model_dump(include={"mode", "brief"}))
     run = await runs.insert(
         tx,
         submission.run_id,

@@ -29,6 +29,11 @@ def test_a_call_carries_its_connections_headers_and_picks_its_answer(agent, serv
     assert (call.headers["X-Key"], len(call.headers["Idempotency-Key"])) == ("the-secret-key", 36)
 
 
+def test_a_picked_number_keeps_all_its_digits(agent, service):
+    service.handler = lambda call: (200, {"id": 10**30 + 1})
+    assert agent(response="id")()["content"] == str(10**30 + 1)
+
+
 TRICKS = ["/", "..", "?", "&x=1", "#", "@", '"', "\r\nX-Evil: 1", "%2e", "{{ user.id }}", "é", "\\"]
 
 

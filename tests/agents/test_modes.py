@@ -113,6 +113,17 @@ def test_a_tool_agent_plans_without_tools_and_builds_with_them(admin, model):
     assert "1. Divide." in system(model.requests[1])
 
 
+def test_the_router_is_not_told_to_plan_and_a_retry_still_is(admin, model, team):
+    admin.save("editor", type="context", reports_to="front")
+    admin.save("writer", type="context", reports_to="front", model="own:m")
+    talk = Conversation(admin, "front")
+    model.say({"agent": "writer"}, "1. Write.")
+    assert talk("plan", message="A post")["status"] == "failed"
+    admin.connect("own", model.url, kind="model")
+    admin.sdk.runs.wait(talk.id, "front")
+    assert ["only a plan" in system(request) for request in model.requests] == [False, True]
+
+
 def test_a_graph_in_code_plans_only_on_a_team(admin, model):
     admin.save("front", type="orchestrator")
     admin.save("parrot", type="graph", graph="echo", reports_to="front")
@@ -156,6 +167,9 @@ def test_a_copy_of_the_thread_has_its_artifacts_and_a_stranger_has_none(org, mod
         ({"mode": "plan", "action": "set_current"}, "payload.version"),
         ({"mode": "build", "message": "Go", "payload": {"colour": "red"}}, "payload.colour"),
         ({"mode": "dream"}, "mode"),
+        ({"action": "dream"}, "action"),
+        ({"mode": None, "wait": None}, "message"),
+        (None, ""),
     ],
 )
 def test_a_bad_task_is_refused_by_field(admin, team, body, field):
