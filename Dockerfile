@@ -12,6 +12,8 @@ COPY state state
 RUN uv sync --locked --no-default-groups --extra local --no-editable
 
 FROM python:3.12-slim
+# The local chat model's runtime links against OpenMP.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists
 RUN useradd --create-home interlock && install -d -o interlock /home/interlock/.cache
 COPY --from=build /opt/interlock /opt/interlock
 ENV PATH=/opt/interlock/bin:$PATH

@@ -9,6 +9,7 @@ x-interlock: &interlock
   init: true
   restart: unless-stopped
   stop_grace_period: 40s # longer than INTERLOCK_DRAIN_SECONDS
+  env_file: [{path: .env, required: false}] # any other setting
   environment:
     INTERLOCK_DATABASE_URL: postgresql://interlock@postgres/interlock
     PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
