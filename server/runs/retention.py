@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 from uuid import UUID
 
@@ -15,8 +16,10 @@ _HOUR, _DAY = 3600, 86_400
 
 async def enforce_retention(core: Core) -> None:
     events, checkpoints = core.settings.keep_events_days, core.settings.keep_checkpoints_days
-    while True:
-        await asyncio.sleep(max(min(_HOUR, min(events, checkpoints or events) * _DAY / 4), 0.2))
+    period = max(min(_HOUR, min(events, checkpoints or events) * _DAY / 4), 0.2)
+    # Soon after the start too, or a worker that is often restarted would never get to it.
+    for pause in itertools.chain([min(period, 60)], itertools.repeat(period)):
+        await asyncio.sleep(pause)
         try:
             after: UUID | None = retention.FIRST
             while after:
