@@ -41,7 +41,7 @@ class _Room:
         self._core = core
         self._db = core.db.patient()
         self._org = workspace.org
-        self._cursor = workspace.revision
+        self.cursor = workspace.revision
         self._relays: dict[UUID, asyncio.Task[None]] = {}
         self._reported: set[tuple[str, str]] = set()
 
@@ -90,10 +90,8 @@ class _Room:
             self._publish([(None, frame("workspace", workspace=self.id))])
         doing = await deliveries.activity(self._db, workspace)
         await self._relay_tokens(workspace, doing)
-        while self._cursor < workspace.revision:
-            frames, self._cursor = await read_log(
-                self._db, self.id, self._cursor, workspace.revision
-            )
+        while self.cursor < workspace.revision:
+            frames, self.cursor = await read_log(self._db, self.id, self.cursor, workspace.revision)
             self._publish([*frames])
         states = {f"@{s}": frame("agent", workspace=self.id, **dict(a)) for s, a in doing.items()}
         return self._show(states)
@@ -163,25 +161,23 @@ class Rooms:
         self, caller: Caller, workspace: Workspace, cursor: int
     ) -> AsyncGenerator[list[Frame]]:
         """Batches of frames after `cursor`; an empty one at least every HEARTBEAT_SECONDS."""
-        core, parcels = self._core, None
+        core, db, parcels = self._core, self._core.db.patient(), None
         with (
             self.enter(workspace, "user", caller.id) as room,
             core.signals.watch(room.topic) as watch,
         ):
             while True:
                 check_open(core)
-                if parcels is None:
-                    workspace = await workspaces.get(core.db, caller, workspace.id)
-                    frames, cursor = await read_log(
-                        core.db, workspace.id, cursor, workspace.revision
-                    )
+                admitted = room.workspace and room.workspace.visible_to(caller)
+                if not admitted or (parcels is None and cursor < room.cursor):
+                    # The database has the last word. A crowd that is up to date spares it.
+                    workspace, parcels = await workspaces.get(db, caller, workspace.id), None
+                    frames, cursor = await read_log(db, workspace.id, cursor, workspace.revision)
                     yield [each for _, each in frames]
                     if cursor < workspace.revision:
                         continue
+                if parcels is None:
                     yield list(room.latest.values())
-                elif not (room.workspace and room.workspace.visible_to(caller)):
-                    parcels = None  # the database has the last word
-                    continue
                 else:
                     fresh = [
                         each for part in parcels for each in part if (each[0] or 2**63) > cursor
