@@ -14,6 +14,7 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import Scope
 
 from interlock.server.api import (
+    activity,
     agents,
     approvals,
     audit,
@@ -33,12 +34,16 @@ from interlock.server.api import (
 )
 from interlock.server.auth.middleware import authenticate
 from interlock.server.auth.rate import Rate, limit_rate
+from interlock.server.console import pages
+from interlock.server.console.reference import Reference
+from interlock.server.console.rendering import Site
 from interlock.server.core import Core
 from interlock.server.doors import a2a, langgraph, mcp, openai, tasks, websocket
 from interlock.server.observe import observe
 from interlock.server.problems import problem
 from interlock.server.workspaces.rooms import Rooms
 from interlock.state.caller import Caller
+from interlock.state.errors import UnauthenticatedError
 
 MAX_BODY_BYTES = 10_000_000
 # A browser's client needs these to name its run, to reconnect and to page.
@@ -71,6 +76,8 @@ def create_app(core: Core) -> Litestar:
     return Litestar(
         route_handlers=[
             *health.handlers,
+            pages.router,
+            activity.router,
             agents.router,
             catalogue.router,
             memories.router,
@@ -100,13 +107,13 @@ def create_app(core: Core) -> Litestar:
             "caller": Provide(the_caller),
             "rooms": Provide(the_rooms),
         },
-        state=State({"core": core}),
+        state=State({"site": Site(), "core": core}),
         middleware=[
             partial(observe, metrics=core.clients.metrics),
             partial(authenticate, core=core),
             partial(limit_rate, rate=Rate(core.settings.requests_per_second)),
         ],
-        exception_handlers={Exception: problem},
+        exception_handlers={Exception: problem, UnauthenticatedError: pages.ask_to_sign_in},
         request_max_body_size=MAX_BODY_BYTES,
         cors_config=_cors(core),
         logging_config=None,
@@ -114,7 +121,7 @@ def create_app(core: Core) -> Litestar:
             title="Interlock",
             version=version("interlock"),
             path="/docs",
-            render_plugins=[JsonRenderPlugin()],
+            render_plugins=[Reference(), JsonRenderPlugin()],
             use_handler_docstrings=True,
             components=Components(security_schemes={"token": bearer}),
             security=[{"token": []}],

@@ -1,9 +1,9 @@
 """The inbox of approvals, and votes on them."""
 
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
-from litestar import Router, get, post
+from litestar import Request, Router, get, post
 from litestar.params import FromPath, FromQuery
 from litestar.response import Redirect
 
@@ -40,10 +40,14 @@ async def _visible(core: Core, caller: Caller, approval_id: UUID) -> Approval:
 
 
 @get("/approvals/{approval_id:uuid}", status_code=303, include_in_schema=False)
-async def open_link(approval_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> Redirect:
+async def open_link(
+    approval_id: FromPath[UUID], request: Request[Any, Any, Any], caller: TheCaller, core: TheCore
+) -> Redirect:
     """Where a notification points. It shows the request, and never decides it."""
-    await _visible(core, caller, approval_id)
     # Relative, so that it also holds behind a proxy that adds a prefix.
+    if "text/html" in request.headers.get("accept", ""):
+        return Redirect(f"../console/inbox/{approval_id}", status_code=303)
+    await _visible(core, caller, approval_id)
     return Redirect(f"../api/approvals/{approval_id}", status_code=303)
 
 

@@ -8,6 +8,7 @@ from litestar.params import FromPath, JSONBody, QueryParameter
 from litestar.response import Redirect
 from pydantic import BaseModel
 
+from interlock.server.auth import cookies
 from interlock.server.auth.login import LOGIN_SECONDS, SignedIn
 from interlock.server.auth.middleware import PUBLIC
 from interlock.server.core import Core
@@ -58,12 +59,17 @@ def _token(core: Core, signed_in: SignedIn) -> Token:
     return Token(access_token=token, expires_in=signed_in.seconds, user=User.of(signed_in.caller))
 
 
-def _hand_over(core: Core, signed_in: SignedIn) -> Response[Any]:
+async def _hand_over(
+    core: Core, request: Request[Any, Any, Any], signed_in: SignedIn
+) -> Response[Any]:
     """Give the finished login to whoever started it."""
     match signed_in.then:
         case {"port": port, "challenge": challenge}:
             code = core.logins.code_for(signed_in, challenge)
             return Redirect(f"http://127.0.0.1:{port}/?code={code}")
+        case {"console": page}:
+            token = _token(core, signed_in).access_token
+            return await cookies.sign_in(core, request, token, signed_in.seconds, page)
     return Response(_token(core, signed_in))
 
 
@@ -81,16 +87,20 @@ async def start_login(
     request: Request[Any, Any, Any],
     port: Annotated[int | None, QueryParameter(ge=1, le=65535)] = None,
     challenge: Annotated[str | None, QueryParameter(pattern="^[A-Za-z0-9_-]{43}$")] = None,
+    console: Annotated[str | None, QueryParameter(pattern=cookies.DESTINATION)] = None,
 ) -> Redirect:
     """Sends a browser to the provider.
 
     A program on the browser's machine gives its loopback `port` and an S256 `challenge`. It is
     sent a code for POST /auth/token.
+
+    With `console`, the browser itself is signed in, and sent to that page.
     """
     if (port is None) != (challenge is None):
         raise InvalidError("challenge", "give port and challenge together")
     callback = f"{_base_url(core, request)}/auth/callback/{provider}"
-    then = {"port": port, "challenge": challenge} if port else {}
+    then: dict[str, Any] = {"port": port, "challenge": challenge} if port else {}
+    then |= {"console": console} if console is not None else {}
     started = await core.logins.start(provider, callback, then)
     response = Redirect(started.url)
     response.set_cookie(
@@ -111,7 +121,7 @@ async def finish_login(
     answer = dict(request.query_params.items())
     cookie = _cookie(answer.get("state", ""))
     signed_in = await core.logins.finish(provider, answer, request.cookies.get(cookie, ""))
-    response = _hand_over(core, signed_in)
+    response = await _hand_over(core, request, signed_in)
     response.delete_cookie(cookie)
     return response
 

@@ -6,6 +6,7 @@ from urllib.parse import parse_qs
 from litestar.enums import ScopeType
 from litestar.types import ASGIApp, Receive, Scope, Send
 
+from interlock.server.auth.cookies import session_credential
 from interlock.server.auth.project import authenticate_user
 from interlock.server.core import Core
 from interlock.state.caller import Caller
@@ -19,15 +20,11 @@ TICKETED = {"ticketed": True}
 """The route also takes `?ticket=`, which stands once for the credential that got it."""
 
 
-def _token(scope: Scope) -> str:
+def _token(scope: Scope) -> str | None:
     headers = dict(scope["headers"])
     scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
     found = token if scheme.lower() == b"bearer" else headers.get(b"x-api-key")
-    if not found:
-        raise UnauthenticatedError(
-            "Send a token as `Authorization: Bearer <token>`. `interlock token` prints one."
-        )
-    return found.strip().decode("latin-1")
+    return found.strip().decode("latin-1") if found else None
 
 
 async def _identify(core: Core, scope: Scope, receive: Receive) -> tuple[Caller, str]:
@@ -45,7 +42,11 @@ async def _credential(core: Core, scope: Scope) -> str:
     if scope["route_handler"].opt.get("ticketed"):
         for ticket in parse_qs(scope["query_string"].decode("latin-1")).get("ticket", ()):
             return await tickets.redeem(core.db, core.clients.vault, ticket)
-    return _token(scope)
+    if credential := _token(scope) or await session_credential(core, scope):
+        return credential
+    raise UnauthenticatedError(
+        "Send a token as `Authorization: Bearer <token>`. `interlock token` prints one."
+    )
 
 
 async def _refuse_handshake(send: Send) -> None:

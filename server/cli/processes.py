@@ -42,6 +42,7 @@ def serve(
 
     from interlock.graphs.project import load_project
     from interlock.server import starter
+    from interlock.server.auth.cookies import one_time_link
     from interlock.server.core import open_core, postgres
     from interlock.server.process import serving, until_signalled
     from interlock.server.registry import save_agents
@@ -62,15 +63,16 @@ def serve(
                 # A shared database means a deployment, whose logs must hold no admin token.
                 you = Caller("you", starter.ORG, ("admin",))
                 token = core.tokens.issue(you) if settings.embedded else None
+                link = await one_time_link(core, url, token) if token else url
                 with announced(settings, url):
-                    _greet(url, token, core.clients.models.default)
+                    _greet(url, link, token, core.clients.models.default)
                     await until_signalled()
 
     with telemetry(settings), postgres(settings) as address:
         return uvloop.run(run())
 
 
-def _greet(url: str, token: str | None, model: str) -> None:
+def _greet(url: str, link: str, token: str | None, model: str) -> None:
     from interlock.nodes.clients.providers import BUILT_IN_MODEL, SMALL_MODEL_NOTICE
 
     token = token or "$(interlock token --user you --role admin)"
@@ -79,6 +81,7 @@ def _greet(url: str, token: str | None, model: str) -> None:
         f"  export TOKEN={token}\n"
         f'  curl {url}/agent-to-agent/demo/concierge/tasks -H "Authorization: Bearer $TOKEN" '
         """-H 'Content-Type: application/json' -d '{"message": "What is Interlock?"}'\n\n"""
+        f"Or open the console: {link}\n"
         "Or talk in a terminal: interlock chat concierge\n"
         f"{SMALL_MODEL_NOTICE if model == BUILT_IN_MODEL else f'The default model is {model}.'}"
     )

@@ -8,25 +8,27 @@ from interlock.state.caller import Caller
 from interlock.state.db.pool import Sql
 from interlock.state.runs import Run
 
-# Each task's latest run, with the status that `describe` gives it. A workflow's steps are
-# parts of its task, and are not listed.
-_TASKS = """SELECT * FROM (
-    SELECT DISTINCT ON (r.task_id) r.*, CASE
-        WHEN r.target ->> 'role' = 'workflow' AND EXISTS (
-            SELECT FROM approvals a JOIN threads step ON step.id = a.thread_id
-                JOIN executions part ON part.id = step.part_of
-            WHERE a.org = t.org AND a.status = 'pending' AND part.lineage[1] = r.task_id
-        ) THEN 'input_required'
-        WHEN r.status IN ('pending', 'running') THEN 'running'
-        WHEN r.status = 'error' THEN 'failed'
-        WHEN r.status = 'interrupted' THEN 'cancelled'
-        WHEN NOT paused THEN CASE output #>> '{messages,-1,response_metadata,rejected}'
-            WHEN 'true' THEN 'rejected' ELSE 'completed' END
-        WHEN output -> '__interrupt__' IS NULL OR EXISTS (
-            SELECT FROM approvals a
-            WHERE a.thread_id = t.id AND a.task_id = r.task_id AND a.status = 'pending'
-        ) THEN 'input_required'
-        ELSE 'cancelled' END AS task_status
+STATUS = """CASE
+    WHEN r.target ->> 'role' = 'workflow' AND EXISTS (
+        SELECT FROM approvals a JOIN threads step ON step.id = a.thread_id
+            JOIN executions part ON part.id = step.part_of
+        WHERE a.org = t.org AND a.status = 'pending' AND part.lineage[1] = r.task_id
+    ) THEN 'input_required'
+    WHEN r.status IN ('pending', 'running') THEN 'running'
+    WHEN r.status = 'error' THEN 'failed'
+    WHEN r.status = 'interrupted' THEN 'cancelled'
+    WHEN NOT r.paused THEN CASE r.output #>> '{messages,-1,response_metadata,rejected}'
+        WHEN 'true' THEN 'rejected' ELSE 'completed' END
+    WHEN r.output -> '__interrupt__' IS NULL OR EXISTS (
+        SELECT FROM approvals a
+        WHERE a.thread_id = t.id AND a.task_id = r.task_id AND a.status = 'pending'
+    ) THEN 'input_required'
+    ELSE 'cancelled' END"""
+"""What `describe` says of the task whose latest run is `r`, on the thread `t`."""
+
+# Each task's latest run. A workflow's steps are parts of its task, and are not listed.
+_TASKS = f"""SELECT * FROM (
+    SELECT DISTINCT ON (r.task_id) r.*, {STATUS} AS task_status
     FROM threads t JOIN runs r ON r.thread_id = t.id
     WHERE t.org = %(org)s AND (t.owner = %(user)s OR %(admin)s) AND r.target ->> 'name' = %(agent)s
         AND t.part_of IS NULL AND (%(thread_id)s::uuid IS NULL OR t.id = %(thread_id)s)

@@ -80,6 +80,9 @@ def things(user, admin, conn):
     return {
         "catalogue/{slug}": (OPEN, None),
         "docs/{path}": (OPEN, None),
+        "console/{place}": (OPEN, None),
+        "assets/{version}": (OPEN, None),
+        "{version}/{name}": (OPEN, None),
         "login/{provider}": (OPEN, None),
         "callback/{provider}": (OPEN, None),
         "subgraphs/{namespace}": (OPEN, "child"),

@@ -12,6 +12,10 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 PUBLIC = {
+    "GET /",
+    "GET /assets/{version}/{name}",
+    "GET /auth/link",
+    "POST /auth/session",
     "GET /ok",
     "GET /live",
     "GET /.well-known/jwks.json",

@@ -1,0 +1,93 @@
+"""What has happened. A user sees their own, and an admin the organisation's."""
+
+from datetime import datetime
+from typing import Annotated
+from uuid import UUID
+
+from litestar import Router, get
+from litestar.params import FromPath, FromQuery, QueryParameter
+
+from interlock.server.core import Core
+from interlock.server.runs import tasks
+from interlock.server.runs.executions import TaskStatus
+from interlock.server.web import Limit, Page, TheCaller, TheCore, page
+from interlock.state.errors import NotFoundError
+from interlock.state.stores import activity, figures
+from interlock.state.stores.activity import Asked, Conversation, Filter, Moment
+from interlock.state.stores.figures import Figures
+
+
+class PastTask(tasks.Task):
+    agent: str
+    message: str
+    started_at: datetime
+
+
+async def _view(core: Core, asked: Asked) -> PastTask:
+    return PastTask(
+        **dict(await tasks.describe(core, asked.latest)),
+        agent=asked.latest.target.name,
+        message=asked.message,
+        started_at=asked.started_at,
+    )
+
+
+@get("/tasks")
+async def list_past_tasks(
+    caller: TheCaller,
+    core: TheCore,
+    agent: FromQuery[str | None] = None,
+    status: FromQuery[TaskStatus | None] = None,
+    conversation_id: FromQuery[UUID | None] = None,
+    after: FromQuery[UUID | None] = None,
+    limit: Annotated[int, QueryParameter(ge=1, le=100)] = 25,
+) -> Page[PastTask]:
+    """Newest first. `agent` is the one that was asked, or a member that got the message."""
+    wanted = Filter(agent, status, conversation_id)
+    found = await activity.tasks(core.db, caller, wanted, before=after, limit=limit + 1)
+    return page([await _view(core, each) for each in found], limit, lambda each: each.task_id)
+
+
+@get("/tasks/{task_id:uuid}")
+async def get_past_task(task_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> PastTask:
+    await tasks.latest_run(core, caller, task_id)
+    if asked := await activity.task(core.db, task_id):
+        return await _view(core, asked)
+    raise NotFoundError(f"There is no task {task_id}.")
+
+
+@get("/tasks/{task_id:uuid}/timeline")
+async def get_timeline(task_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> Page[Moment]:
+    """Its first 1,000 routing decisions, model calls, outward calls and approvals."""
+    await tasks.latest_run(core, caller, task_id)
+    return Page(items=await activity.timeline(core.db, task_id), next=None)
+
+
+@get("/conversations")
+async def list_own_conversations(
+    caller: TheCaller, core: TheCore, after: FromQuery[UUID | None] = None, limit: Limit = 100
+) -> Page[Conversation]:
+    """The caller's own, newest first."""
+    found = await activity.conversations(core.db, caller, before=after, limit=limit + 1)
+    return page(found, limit, lambda each: each.id)
+
+
+@get("/activity")
+async def get_figures(
+    caller: TheCaller, core: TheCore, days: Annotated[int, QueryParameter(ge=1, le=366)] = 30
+) -> Figures:
+    """Use, success, latency and cost by agent, with approvals, projects and messages."""
+    return await figures.over(core.db, caller, days)
+
+
+router = Router(
+    "/api",
+    route_handlers=[
+        list_past_tasks,
+        get_past_task,
+        get_timeline,
+        list_own_conversations,
+        get_figures,
+    ],
+    tags=["history"],
+)

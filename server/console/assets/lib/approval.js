@@ -1,0 +1,220 @@
+// One approval, wherever it shows: what will happen, who asked, the votes, and the buttons.
+
+import { at, copyOf, get, me, post } from "./api.js";
+import { fill, h } from "./dom.js";
+import { form } from "./form.js";
+import { count, moment, pretty, sentence, when } from "./format.js";
+import { hasVoted, learn, onApproval } from "./live.js";
+import { markdown } from "./markdown.js";
+import { button, data, dialog, facts, folded, notice, pill } from "./ui.js";
+
+const VOTES = { approve: "approved", reject: "rejected", edit: "edited", respond: "answered" };
+
+export function headline({ kind, agent, action }) {
+  const who = sentence(agent);
+  const headlines = {
+    action: `${who} needs approval${action.name === agent ? "" : ` for ${action.name}`}`,
+    review: `${who} has a draft for review`,
+    outcome: `“${action.name}” may or may not have happened`,
+    budget: `${who} has used up its budget`,
+    input: `${who} has a question`,
+    step: `The step “${action.name}” needs a decision`,
+  };
+  return headlines[kind] ?? `${who} needs a decision`;
+}
+
+const ADVICE = {
+  outcome:
+    "It was started, and no result came. Approve to try again, reject to skip it, or answer with its result.",
+  budget: "Approve to grant this much again.",
+};
+
+const part = (title, ...body) => h(".part", h("h3", title), body);
+const hasKeys = (value) => value && Object.keys(value).length > 0;
+
+function request({ method, connection, path = "", ...rest }) {
+  const line = h("p", h("code", `${method} ${path}`), " on ", h("strong", connection));
+  const sent = Object.keys(rest).join() === "body" ? rest.body : rest;
+  return [line, hasKeys(rest) && data(sent)];
+}
+
+function subject({ kind, action: { args }, preview }) {
+  if (kind === "review" && !hasKeys(args))
+    return h("p.muted", "Only those who review the draft can read it.");
+  if (kind === "review" || kind === "step") {
+    const { text, ...rest } = args;
+    return [
+      text && part(kind === "review" ? "The draft" : "To review", markdown(text)),
+      hasKeys(rest) && data(rest),
+    ];
+  }
+  if (kind === "input") return part("The question", data(args.value ?? args));
+  if (kind === "budget") return part("More budget", data(args));
+  if (!preview) return part("What will happen", data(args));
+  return part("What will happen", preview.method ? request(preview) : data(preview));
+}
+
+function rule({ policy, escalated }) {
+  if (!policy) return "Whoever asked, or an admin";
+  const groups = [policy, escalated && policy.escalate_to].filter(Boolean);
+  const who = groups.flatMap((each) => [...each.roles, ...each.users]).join(" or ");
+  const requester = policy.allow_requester ? "" : ", not counting whoever asked";
+  return `${count(policy.quorum, "approval")} from ${who}${requester}${escalated ? " (escalated)" : ""}`;
+}
+
+function deadline({ status, expires_at, policy, escalated }) {
+  if (status !== "pending" || !expires_at) return null;
+  const then = policy?.on_timeout === "escalate" && !escalated ? "escalates" : "is rejected";
+  return [when(expires_at), `, and then it ${then}`, h("p.hint", moment(expires_at))];
+}
+
+function votes({ decisions, round, policy }) {
+  const standing = decisions.filter(
+    (vote) => vote.round === round && /approve|edit/.test(vote.type),
+  );
+  const vote = (each) =>
+    h(
+      "li",
+      h("strong", each.decided_by),
+      ` ${VOTES[each.type]} `,
+      when(each.created_at),
+      each.round < round && " (before the last edit)",
+      each.message && h("q", each.message),
+    );
+  const tally = policy?.quorum > 1 && `${standing.length} of ${policy.quorum} approvals`;
+  return (tally || decisions.length > 0) && [tally, h("ul.plain", decisions.map(vote))];
+}
+
+function argumentFields({ action, args_schema }) {
+  const shapes = args_schema?.properties ?? {};
+  return [...new Set([...Object.keys(action.args), ...Object.keys(shapes)])].map((key) => {
+    const value = action.args[key];
+    const type = value === undefined ? shapes[key].type : typeof value;
+    const kinds = { string: "area", number: "number", integer: "number", boolean: "check" };
+    const { enum: options, description: hint } = shapes[key] ?? {};
+    const keepsEmpty = typeof value === "string";
+    return { key, label: key, kind: kinds[type] ?? "json", options, hint, keepsEmpty };
+  });
+}
+
+function choices(approval) {
+  const decide = async (type, rest) => {
+    const vote = { type, digest: approval.digest, ...rest };
+    learn(await post(at`api/approvals/${approval.id}/decisions`, vote));
+  };
+  const withNote = (title, type, field, look) => () => {
+    const note = {};
+    const { node } = form(note, [{ key: "message", kind: "area", ...field }]);
+    dialog(title, node, title, () => decide(type, note), look);
+  };
+  const edit = () => {
+    const args = copyOf(approval.action.args);
+    const about = h("p.muted", "Your edit counts as your approval. Earlier votes no longer count.");
+    const body = [about, form(args, argumentFields(approval)).node];
+    dialog("Edit the request", body, "Approve with changes", () => decide("edit", { args }));
+  };
+  const allows = (type) => approval.allowed_decisions.includes(type);
+  const options = (approval.kind === "step" && approval.action.context?.options) || [];
+  const choose = (choice) =>
+    choice === approval.action.args.choice
+      ? decide("approve")
+      : decide("edit", { args: { ...approval.action.args, choice } });
+  const reason = { label: "Reason", hint: "Whoever asked is told. You can leave it empty." };
+  const isQuestion = approval.kind === "input" || (approval.kind === "step" && !approval.policy);
+  const answer = { label: "Your answer", required: true };
+  if (approval.kind === "action") answer.hint = "Nothing is done, and this is the reply instead.";
+  const answering = button(
+    "Answer",
+    withNote("Send answer", "respond", answer),
+    isQuestion ? "primary" : "",
+  );
+  const rejecting = button("Reject", withNote("Reject", "reject", reason, "danger"));
+  if (options.length)
+    return [options.map((each) => button(each, () => choose(each), "primary")), rejecting];
+  return [
+    isQuestion && answering,
+    button("Approve", () => decide("approve"), isQuestion ? "" : "primary"),
+    rejecting,
+    allows("edit") && button("Edit", edit),
+    allows("respond") && !isQuestion && answering,
+  ];
+}
+
+function footer(approval) {
+  if (approval.status !== "pending") return null;
+  if (hasVoted(approval)) return notice("Your vote is in. It waits for the others.");
+  if (!approval.allowed_decisions.length) return notice("It waits for someone who may decide it.");
+  return h(".row.decide", choices(approval));
+}
+
+function body(approval, asked) {
+  const { question, options, feedback, message, ...context } = approval.action.context ?? {};
+  const why = ADVICE[approval.kind] ?? question;
+  const condition = approval.policy?.when;
+  const title = h("a", { href: at`console/inbox/${approval.id}` }, headline(approval));
+  return [
+    h(
+      ".row.apart",
+      h(
+        "div",
+        h("h2", title),
+        h(
+          "p.muted",
+          "Asked by ",
+          h("strong", approval.requested_by),
+          " ",
+          when(approval.created_at),
+        ),
+      ),
+      pill(approval.status === "pending" ? "pending_decision" : approval.status),
+    ),
+    why && h("p.text", why),
+    subject(approval),
+    facts([
+      ["Their request", (asked ?? message) && data(asked ?? message)],
+      ...Object.entries(context).map(([key, value]) => [sentence(key), value && data(value)]),
+      ["Held because", condition && h("code", condition)],
+      ["Needs", rule(approval)],
+      ["Deadline", deadline(approval)],
+      ["Votes", votes(approval)],
+    ]),
+    folded("Exact arguments", h("pre", pretty(approval.action.args))),
+  ];
+}
+
+/** It keeps itself up to date. With `traced`, it looks up the message that led to it. */
+export function approvalCard(first, { traced = false } = {}) {
+  const content = h(".stack");
+  const actions = h("div", { "aria-live": "polite" });
+  const card = h("article.card.stack.approval", { tabindex: -1 }, content, actions);
+  let shown = learn(first);
+  let asked;
+  const show = (approval) => {
+    const hadFocus = actions.contains(document.activeElement);
+    shown = approval;
+    card.dataset.status = approval.status;
+    fill(content, body(approval, asked));
+    fill(actions, footer(approval));
+    if (hadFocus) card.focus();
+  };
+  onApproval((approval) => {
+    if (approval.id !== first.id) return;
+    // The arguments must not change under a finger that is about to approve them.
+    if (approval.round === shown.round || !approval.allowed_decisions.length || hasVoted(approval))
+      return show(approval);
+    const reread = button("Show the edited request", () => show(approval));
+    fill(
+      actions,
+      h(".stack", notice("Someone has edited this request.", "warn"), h(".row.end", reread)),
+    );
+  });
+  if (traced && (me.admin || first.requested_by === me.id))
+    get(at`api/tasks/${first.task_id}`).then(
+      (task) => {
+        asked = task.message || undefined;
+        fill(content, body(shown, asked));
+      },
+      () => {}, // the card is complete without it
+    );
+  return card;
+}

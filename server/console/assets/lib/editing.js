@@ -1,0 +1,150 @@
+// What the editors of agents and workflows share: checking as one types, saving, and versions.
+
+import { copyOf, go, post, put, Problem, unchangedSince } from "./api.js";
+import { diff } from "./diff.js";
+import { debounced, fill, h } from "./dom.js";
+import { form } from "./form.js";
+import { pretty, slugOf, when } from "./format.js";
+import { button, dialog, folded, notice, paged, pill } from "./ui.js";
+
+export function specOf({ slug, org, version, status, updated_by, updated_at, ...spec }) {
+  return copyOf(spec);
+}
+
+/** The name, and the slug that follows it until someone changes that. */
+export const nameFields = (isNew) => [
+  {
+    key: "name",
+    label: "Name",
+    half: true,
+    changed(name, before, draft) {
+      if (!isNew || (draft.slug ?? "") !== slugOf(before)) return;
+      draft.slug = document.querySelector('[data-key="slug"]').value = slugOf(name);
+    },
+  },
+  {
+    key: "slug",
+    label: "Slug",
+    half: true,
+    fixed: !isNew,
+    hint: "Its name in addresses and mentions.",
+  },
+  { key: "description", label: "Description" },
+];
+
+/** `home` gives the API's path for a slug, and `page` the console's. */
+export function editor({ draft, version, fields, home, page, onchange }) {
+  const verdict = h(".verdict", { role: "status" });
+  let saved = JSON.stringify(draft);
+  let checks = 0;
+  const report = (problem) => {
+    editing.mark(problem.errors ?? []);
+    fill(verdict, h("p.notice.bad", problem.message));
+  };
+  const checked = () => {
+    const faults = editing.unread();
+    if (!draft.slug) faults.push({ field: "slug", cause: "Give it a name or a slug." });
+    if (faults.length) throw new Problem(faults[0].cause, 422, faults);
+    return draft;
+  };
+  const validate = debounced(async () => {
+    const check = ++checks;
+    try {
+      const { warnings = [] } = await post(`${home(checked().slug)}/validate`, draft);
+      if (check !== checks) return;
+      editing.mark([]);
+      fill(
+        verdict,
+        warnings.length
+          ? warnings.map((each) => notice(each, "warn"))
+          : notice("Ready to save.", "good"),
+      );
+    } catch (problem) {
+      if (check === checks) report(problem);
+    }
+  });
+  const changed = () => {
+    validate();
+    onchange?.();
+  };
+  const editing = form(draft, fields, changed);
+  const save = async () => {
+    try {
+      await put(home(checked().slug), draft, unchangedSince(version));
+    } catch (problem) {
+      checks++;
+      return report(problem);
+    }
+    saved = JSON.stringify(draft);
+    go(page(draft.slug));
+  };
+  const asJson = () => {
+    const whole = { spec: specOf(draft) };
+    const { node } = form(whole, [
+      { key: "spec", label: "The whole spec", kind: "json", required: true },
+    ]);
+    dialog("Edit as JSON", node, "Apply", async () => {
+      const { slug = "draft" } = draft;
+      await post(`${home(slug || "draft")}/validate`, whole.spec);
+      for (const key of Object.keys(draft)) if (key !== "slug") delete draft[key];
+      Object.assign(draft, specOf(whole.spec));
+      editing.redraw();
+      changed();
+    });
+  };
+  addEventListener(
+    "beforeunload",
+    (event) => JSON.stringify(draft) !== saved && event.preventDefault(),
+  );
+  const bar = h(
+    ".savebar",
+    verdict,
+    h(".row", button("Edit as JSON", asJson), button("Save", save, "primary")),
+  );
+  return { node: h(".stack", editing.node, bar), checked };
+}
+
+/** Each version with what it changed. With `page`, one can go back to it. */
+export function versions(home, page) {
+  const restore = (version) => async () => {
+    await post(`${home}/rollback`, { version });
+    go(page);
+  };
+  const one = (each, index, all) => {
+    const before = all[index + 1];
+    const text = pretty(specOf(each));
+    const by = h("p.muted", `Saved by ${each.updated_by} `, when(each.updated_at));
+    const action = index
+      ? page && button(`Roll back to version ${each.version}`, restore(each.version))
+      : pill("current");
+    return h(
+      "section.card.stack",
+      h(".row.apart", h("div", h("h2", `Version ${each.version}`), by), action),
+      before
+        ? folded("What changed", diff(pretty(specOf(before)), text))
+        : folded("The spec", h("pre", text)),
+    );
+  };
+  return paged(`${home}/versions`, {}, (all) => all.map(one));
+}
+
+export const policyFields = (...more) => [
+  {
+    key: "roles",
+    label: "Roles that decide",
+    kind: "list",
+    half: true,
+    placeholder: "approver, admin",
+  },
+  { key: "users", label: "Users who decide", kind: "list", half: true },
+  { key: "quorum", label: "Approvals needed", kind: "number", half: true, placeholder: "1" },
+  {
+    key: "timeout_seconds",
+    label: "Deadline in seconds",
+    kind: "number",
+    half: true,
+    placeholder: "None",
+  },
+  { key: "allow_requester", label: "Whoever asked may decide too", kind: "check", usual: true },
+  ...more,
+];

@@ -1,0 +1,77 @@
+// The page's one WebSocket. After a drop, each subscription goes on from its cursor.
+
+import { absolute, get, given, me, parse } from "./api.js";
+
+const subscriptions = new Map();
+const keyOf = (frame) => frame.workspace ?? frame.task ?? "approvals";
+let socket;
+let failures = 0;
+
+function ask({ subject, after }) {
+  if (socket.readyState !== WebSocket.OPEN) return;
+  socket.send(JSON.stringify({ type: "subscribe", id: keyOf(subject), ...subject, after }));
+}
+
+async function reconnect() {
+  const offline = document.getElementById("offline");
+  offline.hidden = ++failures < 2;
+  // A browser does not say why a handshake failed.
+  const refusal = await get("api/me").catch((problem) => problem);
+  if (refusal.status !== 401) return setTimeout(connect, Math.min(250 * 2 ** failures, 8000));
+  offline.textContent = "Your session has ended. Reload the page to sign in.";
+  offline.hidden = false;
+}
+
+function connect() {
+  socket = new WebSocket(absolute("ws").replace(/^http/, "ws"));
+  socket.onclose = reconnect;
+  socket.onopen = () => {
+    failures = 0;
+    document.getElementById("offline").hidden = true;
+    subscriptions.forEach(ask);
+  };
+  socket.onmessage = ({ data }) => {
+    const frame = parse(data);
+    const subscription = subscriptions.get(frame.id ?? keyOf(frame));
+    if (!subscription) return;
+    subscription.after = frame.cursor ?? subscription.after;
+    subscription.handle(frame);
+  };
+}
+
+/** `subject` is {workspace}, {task} or {approvals}. Returns a function that ends it. */
+export function subscribe(subject, handle, after) {
+  const subscription = { subject, handle, after };
+  subscriptions.set(keyOf(subject), subscription);
+  ask(subscription);
+  return () => subscriptions.delete(keyOf(subject));
+}
+
+const approvals = new Map();
+const listeners = new Set();
+
+/** Takes news of an approval from any source, and returns the newest that is known. */
+export function learn(approval) {
+  const known = approvals.get(approval.id);
+  const age = (each) => each.decisions.length + each.escalated + 1000 * (each.status !== "pending");
+  if (known && age(known) >= age(approval) && known.status === approval.status) return known;
+  if (known && age(known) > age(approval)) return known;
+  approvals.set(approval.id, approval);
+  for (const listener of [...listeners]) listener(approval);
+  return approval;
+}
+
+/** Calls back for every approval that is known, and for each change from now on. */
+export function onApproval(listener) {
+  listeners.add(listener);
+  [...approvals.values()].forEach((approval) => listener(approval));
+}
+
+export const hasVoted = (approval) =>
+  approval.decisions.some((vote) => vote.decided_by === me.id && vote.round === approval.round);
+
+export const waitsForMe = (approval) =>
+  approval.allowed_decisions.length > 0 && !hasVoted(approval);
+
+connect();
+subscribe({ approvals: true }, (frame) => frame.approval && learn(frame.approval), given.now);

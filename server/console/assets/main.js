@@ -1,0 +1,16 @@
+// Starts the page of the section that the address names, and keeps the inbox's count.
+
+import { given } from "./lib/api.js";
+import { onApproval, waitsForMe } from "./lib/live.js";
+import { load } from "./lib/ui.js";
+
+const waiting = new Set();
+onApproval((approval) => {
+  waiting[waitsForMe(approval) ? "add" : "delete"](approval.id);
+  const badge = document.getElementById("waiting");
+  badge.hidden = !waiting.size;
+  badge.textContent = waiting.size;
+});
+
+const page = await import(`./pages/${given.section}.js`);
+load(() => page.default(...given.parts), document.getElementById("main"));

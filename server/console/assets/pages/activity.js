@@ -1,0 +1,160 @@
+// Activity: figures, runs with their timelines, and the audit trail.
+
+import { at, get, go, me, query, withQuery } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import {
+  between,
+  clip,
+  count,
+  dollars,
+  duration,
+  moment,
+  number,
+  used,
+  when,
+} from "../lib/format.js";
+import { markdown } from "../lib/markdown.js";
+import * as ui from "../lib/ui.js";
+import { figures } from "./activity/figures.js";
+
+const STATUSES = ["running", "input_required", "completed", "rejected", "failed", "cancelled"];
+
+function runs() {
+  const status = query.get("status") ?? "";
+  const columns = {
+    Message: (task) =>
+      h(
+        "a",
+        { href: at`console/activity/runs/${task.task_id}` },
+        clip(task.message || "No message", 70),
+      ),
+    Agent: (task) => [task.agent, task.metadata.resolvedBy && ` → ${task.metadata.resolvedBy}`],
+    User: (task) => task.user_id,
+    Status: (task) => ui.pill(task.status),
+    Tokens: (task) => number(task.metadata.usage.total_tokens),
+    Started: (task) => when(task.started_at),
+  };
+  const options = [["", "Any status"], ...STATUSES.map((each) => [each, ui.wordFor(each)])];
+  const filter = ui.menu("Status", options, status, (status) =>
+    go(withQuery("console/activity/runs", { status })),
+  );
+  const none = ui.empty(
+    "No runs to show",
+    "Each message to an agent is listed here.",
+    ui.link("Chat with an agent", "console/chat"),
+  );
+  return ui.searching(
+    "Filter by an agent's slug",
+    (agent) =>
+      ui.paged(
+        "api/tasks",
+        { agent, status, limit: 25 },
+        (items) => ui.table("Runs", columns, items),
+        none,
+      ),
+    filter,
+  );
+}
+
+const MOMENTS = {
+  route: ({ agent, name, detail }) => [
+    "Routing",
+    name ? `${agent} chose ${name} (${detail.method})` : `${agent} kept it (${detail.method})`,
+  ],
+  model: ({ agent, name, detail }) => [
+    "Model",
+    `${agent} called ${name}: ${count(detail.input_tokens, "token")} in, ${detail.output_tokens} out`,
+    detail.usd != null && `, ${dollars(detail.usd)}`,
+  ],
+  tool: ({ name, detail }) => [
+    "Tool",
+    name,
+    !detail.done && " (no result yet)",
+    detail.tries > 1 && `, ${detail.tries} tries`,
+  ],
+  approval: ({ name, detail }) => [
+    "Approval",
+    h("a", { href: at`console/inbox/${detail.id}` }, name),
+    `: ${detail.status}`,
+  ],
+};
+
+function timeline(task, moments) {
+  const start = (each) => Math.max(0, between(task.started_at, each.started_at));
+  const whole = Math.max(0.001, ...moments.map((each) => start(each) + (each.seconds ?? 0)));
+  const entry = (each) => {
+    const [kind, ...text] = MOMENTS[each.kind](each);
+    const bar = h(`span.${each.kind}`);
+    bar.style.marginLeft = `${(99 * start(each)) / whole}%`;
+    bar.style.width = `${(99 * (each.seconds ?? 0)) / whole}%`;
+    return h(
+      "li",
+      ui.tag(kind),
+      h("span", text),
+      h(".track", bar),
+      h("span.hint", each.seconds != null && duration(each.seconds)),
+    );
+  };
+  return moments.length
+    ? h("ol.timeline", moments.map(entry))
+    : h("p.muted", "It has called no model and no tool.");
+}
+
+async function run(id) {
+  const [task, { items }] = await Promise.all([
+    get(at`api/tasks/${id}`),
+    get(at`api/tasks/${id}/timeline`),
+  ]);
+  return [
+    ui.back("Runs", "console/activity/runs"),
+    ui.head(
+      `Run of ${task.agent}`,
+      `By ${task.user_id}, ${moment(task.started_at)} · ${used(task.metadata.usage)}`,
+      ui.pill(task.status),
+      task.steps && ui.link("Open the project", at`console/projects/runs/${id}`),
+    ),
+    task.error && ui.notice(task.error, "bad"),
+    ui.card("Timeline", timeline(task, items)),
+    task.message && ui.card("Message", h("p.text", task.message)),
+    task.content && ui.card("Answer", markdown(task.content)),
+  ];
+}
+
+function audit() {
+  const columns = {
+    When: (entry) => moment(entry.at),
+    Who: (entry) => entry.actor ?? "The server",
+    Did: (entry) => h("code", entry.action),
+    To: (entry) => entry.subject,
+    Detail: (entry) =>
+      Object.keys(entry.detail).length > 0 && ui.folded("Show", ui.data(entry.detail)),
+  };
+  const none = ui.empty(
+    "No entries to show",
+    "Try the start of an action, such as approval or agent.",
+  );
+  return ui.searching(
+    "Filter by action, such as approval",
+    (action) =>
+      ui.paged("api/audit", { action }, (items) => ui.table("Audit trail", columns, items), none),
+    ui.link("Export all as CSV", "api/audit/export?format=csv"),
+  );
+}
+
+export default async function activity(view, id) {
+  if (view === "runs" && id) return run(id);
+  const views = { runs, audit };
+  const chosen = Object.hasOwn(views, view) && view;
+  return [
+    ui.head(
+      "Activity",
+      me.admin ? `All that has happened in ${me.org}.` : "What you have asked of agents.",
+    ),
+    ui.tabs("Activity", chosen ? `console/activity/${chosen}` : "console/activity", [
+      ["Overview", "console/activity"],
+      ["Runs", "console/activity/runs"],
+      me.admin && ["Audit trail", "console/activity/audit"],
+    ]),
+    chosen ? views[chosen]() : figures(),
+  ];
+}

@@ -1,0 +1,124 @@
+// Agents: the library, the hierarchy and the catalogue, and the way to each agent's own page.
+
+import { at, go, me, post } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { drawing } from "../lib/drawing.js";
+import { form } from "../lib/form.js";
+import { button, dialog, empty, head, link, paged, pill, searching, tabs, tag } from "../lib/ui.js";
+import { agentPage, newAgent } from "./agents/agent.js";
+import { connections, models } from "./agents/connections.js";
+import { TYPES } from "./agents/fields.js";
+
+const pageOf = (slug) => at`console/agents/named/${slug}`;
+const create = () => me.builder && link("New agent", "console/agents/new", "primary");
+
+const tile = (agent, title, ...rest) =>
+  h(
+    "article.card.tile",
+    h("h2", title),
+    h("p.muted", agent.description || TYPES[agent.type].about),
+    h(
+      ".row",
+      tag(TYPES[agent.type].name),
+      agent.approval && h("span.pill.warn", "Needs approval"),
+      agent.org !== me.org && tag("Global"),
+      agent.status === "disabled" && pill("disabled"),
+    ),
+    rest,
+  );
+
+const noMatch = () => empty("No agent matches", "Try fewer or other words.");
+const noAgents = () =>
+  empty(
+    "There are no agents yet",
+    me.builder ? "Create the first one. It takes a minute." : "Ask a builder to create one.",
+  );
+
+function library() {
+  const linked = (each) => tile(each, h("a.cover", { href: pageOf(each.slug) }, each.name));
+  return searching("Search agents", (q) =>
+    paged(
+      "api/agents",
+      { q },
+      (items) => h(".tiles", items.map(linked)),
+      q ? noMatch() : noAgents(),
+    ),
+  );
+}
+
+function hierarchy() {
+  const chart = (tree) => {
+    const [nodes, edges] = [new Map(), []];
+    const add = ({ slug, name, type, status, members }) => {
+      const note = status === "disabled" ? "Disabled" : TYPES[type].name;
+      nodes.set(slug, {
+        id: slug,
+        title: name,
+        note,
+        href: pageOf(slug),
+        tone: members.length ? "good" : "",
+      });
+      for (const member of members) {
+        edges.push({ from: slug, to: member.slug });
+        if (!member.repeated || !nodes.has(member.slug)) add(member);
+      }
+    };
+    add(tree);
+    return h(".card", drawing(`The team of ${tree.name}`, [...nodes.values()], edges));
+  };
+  const draw = (trees) => {
+    const alone = trees.filter((each) => !each.members.length);
+    const links = alone.map((each) => link(each.name, pageOf(each.slug)));
+    return [
+      trees.filter((each) => each.members.length).map(chart),
+      alone.length > 0 && h("section.card.stack", h("h2", "On no team"), h(".row", links)),
+    ];
+  };
+  return paged("api/hierarchy", {}, draw, noAgents());
+}
+
+function catalogue() {
+  const copy = (agent) => {
+    const wanted = { slug: agent.slug };
+    const { node } = form(wanted, [{ key: "slug", label: "Slug of your copy", required: true }]);
+    dialog(`Copy ${agent.name}`, node, "Copy", async () => {
+      await post(at`api/catalogue/${agent.slug}/copy`, wanted);
+      go(pageOf(wanted.slug));
+    });
+  };
+  const offer = (each) =>
+    tile(
+      each,
+      each.name,
+      me.builder &&
+        h(
+          ".row",
+          button("Make a copy", () => copy(each)),
+        ),
+    );
+  const none = empty(
+    "The catalogue is empty",
+    "Admins of the organisation global share agents with everyone here.",
+  );
+  return searching("Search the catalogue", (q) =>
+    paged("api/catalogue", { q }, (items) => h(".tiles", items.map(offer)), q ? noMatch() : none),
+  );
+}
+
+export default async function agents(view = "", ...rest) {
+  if (view === "new") return newAgent();
+  if (view === "named") return agentPage(...rest);
+  const views = { hierarchy, catalogue, connections, models };
+  const here = Object.hasOwn(views, view) ? `console/agents/${view}` : "console/agents";
+  return [
+    head("Agents", "Who can do what, and who reports to whom.", create()),
+    tabs("Agents", here, [
+      ["Library", "console/agents"],
+      ["Hierarchy", "console/agents/hierarchy"],
+      ["Catalogue", "console/agents/catalogue"],
+      me.builder && ["Connections", "console/agents/connections"],
+      me.builder && ["Models", "console/agents/models"],
+    ]),
+    await (Object.hasOwn(views, view) ? views[view] : library)(),
+  ];
+}

@@ -1,0 +1,166 @@
+// One agent: what it is, the builder with its preview, its versions, and how to share it.
+
+import { absolute, at, get, go, many, me, post, remove, tasksOf, uuid } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { drawing } from "../../lib/drawing.js";
+import { editor, specOf, versions } from "../../lib/editing.js";
+import { pretty, when } from "../../lib/format.js";
+import { composer } from "../../lib/talk.js";
+import { turns } from "../../lib/turns.js";
+import * as ui from "../../lib/ui.js";
+import { agentFields, TYPES } from "./fields.js";
+
+const home = (slug) => at`api/agents/${slug}`;
+const page = (slug) => at`console/agents/named/${slug}`;
+const chatWith = (slug) => at`console/chat/with/${slug}`;
+
+async function builder(draft, version) {
+  // Models are only suggestions, so a provider that is slow to list them holds up nothing.
+  const withoutModels = new Promise((resolve) => setTimeout(resolve, 1000, []));
+  const [agents, connections, models] = await Promise.all([
+    many("api/agents"),
+    many("api/connections"),
+    Promise.race([get("api/models").then((found) => found.items), withoutModels]),
+  ]);
+  const fields = agentFields({ agents, connections, models }, !version);
+  const editing = editor({ draft, version, fields, home, page });
+  const thread = turns(
+    h("p.muted", "Try it before you save. Its actions are real, and its approvals hold."),
+  );
+  const conversation_id = uuid();
+  const send = async (message) => {
+    const spec = editing.checked();
+    const task = await post(`${home(spec.slug)}/preview`, {
+      spec,
+      message,
+      conversation_id,
+      wait: false,
+    });
+    thread.add({ ...task, agent: spec.slug, message, status: "running" });
+  };
+  const writing = composer("Try a message", send, { after: thread.stop });
+  const preview = h(
+    "aside.card.stack.pinned.preview",
+    { "aria-label": "Preview" },
+    h("h2", "Preview"),
+    thread.node,
+    writing.node,
+  );
+  return h(".split", editing.node, preview);
+}
+
+export const newAgent = async () => [
+  ui.back("Agents", "console/agents"),
+  ui.head("New agent"),
+  await builder({ type: "context" }),
+];
+
+async function compiled(slug) {
+  const { nodes, edges } = await get(at`assistants/${slug}/graph`);
+  const isEnd = (id) => /^__\w+__$/.test(id);
+  return drawing(
+    "The compiled graph",
+    nodes.map(({ id }) => ({
+      id,
+      title: isEnd(id) ? id.slice(2, -2) : id,
+      tone: isEnd(id) ? "" : "good",
+    })),
+    edges.map(({ source, target, conditional }) => ({
+      from: source,
+      to: target,
+      dashed: conditional,
+    })),
+  );
+}
+
+function overview(agent, mayChange) {
+  const other = agent.status === "enabled" ? "disable" : "enable";
+  const toggle = () => post(`${home(agent.slug)}/${other}`).then(() => location.reload());
+  const erase = () => remove(home(agent.slug)).then(() => go("console/agents"));
+  const skill = (each) =>
+    h("li", h("strong", each.name), each.description && `: ${each.description}`);
+  const about = ui.facts([
+    ["Slug", h("code", agent.slug)],
+    ["Type", TYPES[agent.type].name],
+    ["Status", ui.pill(agent.status)],
+    ["Reports to", agent.reports_to && h("a", { href: page(agent.reports_to) }, agent.reports_to)],
+    ["Model", agent.model?.name ?? (typeof agent.model === "string" && agent.model)],
+    [
+      "Approved by",
+      agent.approval &&
+        [agent.approval.roles, agent.approval.users].flat().filter(Boolean).join(" or "),
+    ],
+    ["Skills", agent.skills && h("ul.plain", agent.skills.map(skill))],
+    ["Instructions", agent.instructions && ui.data(agent.instructions)],
+    ["Version", [`${agent.version}, by ${agent.updated_by} `, when(agent.updated_at)]],
+  ]);
+  const actions = h(
+    ".row",
+    ui.button(other === "enable" ? "Enable" : "Disable", toggle),
+    ui.confirming(
+      "Delete",
+      `Delete ${agent.name}?`,
+      "It leaves every team. Tasks that have begun still finish.",
+      erase,
+    ),
+  );
+  return [
+    ui.card("About", about, mayChange && actions),
+    ui.card(
+      "Compiled graph",
+      ui.load(() => compiled(agent.slug)),
+    ),
+  ];
+}
+
+function sharing(agent) {
+  const address = (path) => h("code.address", absolute(path));
+  const reach = agent.org === "global" ? "Every organisation" : `Everyone in ${agent.org}`;
+  const file = () => ui.download(`${agent.slug}.json`, pretty(specOf(agent)));
+  return [
+    ui.card(
+      "With people",
+      h("p.muted", `${reach} can use it. Send them this link.`),
+      address(chatWith(agent.slug)),
+    ),
+    ui.card(
+      "With programs",
+      ui.facts([
+        ["Tasks", address(tasksOf(agent.slug))],
+        ["A2A", address(at`a2a/${agent.org}/${agent.slug}`)],
+        ["MCP", [address("mcp"), " as the tool ", h("code", agent.slug)]],
+        ["OpenAI chat", [address("v1"), " as the model ", h("code", agent.slug)]],
+      ]),
+    ),
+    ui.card(
+      "With other organisations",
+      h(
+        "p.muted",
+        "The file names its connections, without their secrets. Another builder pastes it into Edit as JSON; an admin of global can put it in the catalogue that way.",
+      ),
+      h(".row", ui.button("Download the spec", file)),
+    ),
+  ];
+}
+
+export async function agentPage(slug, view) {
+  const agent = await get(home(slug));
+  const mayChange = me.builder && agent.org === me.org;
+  const views = {
+    edit: () => builder({ ...specOf(agent), slug }, agent.version),
+    versions: () => versions(home(slug), mayChange && page(slug)),
+    share: () => sharing(agent),
+  };
+  const chosen = Object.hasOwn(views, view) && view;
+  return [
+    ui.back("Agents", "console/agents"),
+    ui.head(agent.name, agent.description, ui.link("Chat", chatWith(slug), "primary")),
+    ui.tabs("Agent", chosen ? `${page(slug)}/${chosen}` : page(slug), [
+      ["Overview", page(slug)],
+      mayChange && ["Edit", `${page(slug)}/edit`],
+      ["Versions", `${page(slug)}/versions`],
+      ["Share", `${page(slug)}/share`],
+    ]),
+    chosen ? await views[chosen]() : overview(agent, mayChange),
+  ];
+}

@@ -1,0 +1,291 @@
+// The builder's form: the fields that every agent has, and those of each type.
+
+import { nameFields, policyFields } from "../../lib/editing.js";
+
+export const TYPES = {
+  context: { name: "Knowledge", about: "Answers from its instructions and knowledge." },
+  tool: { name: "Tools", about: "Calls the tools that you allow until it can answer." },
+  api: { name: "API call", about: "Makes one HTTP call to another system." },
+  external: { name: "External", about: "Hands each message to an agent that runs elsewhere." },
+  orchestrator: {
+    name: "Orchestrator",
+    about: "Leads a team, and passes each message to a member.",
+  },
+  graph: { name: "Graph", about: "Stands for a graph in code." },
+};
+
+const OWN_KEYS = {
+  knowledge: ["context", "orchestrator"],
+  memory: ["context", "orchestrator", "tool"],
+  approval: ["context", "tool", "api", "external"],
+  mcp: ["tool"],
+  tools: ["tool"],
+  max_steps: ["tool"],
+  max_result_characters: ["tool"],
+  http: ["api"],
+  remote: ["external"],
+  graph: ["graph"],
+};
+
+const instructions = {
+  key: "instructions",
+  label: "Instructions",
+  kind: "area",
+  hint: "How it should behave.",
+};
+const knowledge = {
+  key: "knowledge",
+  label: "Knowledge",
+  kind: "area",
+  hint: "What it knows, in Markdown.",
+};
+
+function connection(known, kind) {
+  const options = known.connections.filter((each) => each.kind === kind).map((each) => each.name);
+  const hint = options.length ? null : "There is none yet. An admin adds them under Connections.";
+  return { key: "connection", label: "Connection", options, required: true, half: true, hint };
+}
+
+const httpFields = (known) => [
+  connection(known, "http"),
+  {
+    key: "method",
+    label: "Method",
+    options: ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"],
+    usual: "GET",
+    half: true,
+  },
+  { key: "path", label: "Path", placeholder: "/refunds" },
+  {
+    key: "body",
+    label: "Body",
+    kind: "json",
+    placeholder: '{"text": "{{ message }}"}',
+    hint: "JSON, in which {{ message }}, {{ args }} and {{ user.id }} are filled in.",
+  },
+  {
+    key: "parameters",
+    label: "Arguments",
+    kind: "json",
+    hint: "A JSON Schema. The model fills the arguments from the message.",
+  },
+  {
+    key: "response",
+    label: "Answer with",
+    placeholder: "result.text",
+    hint: "A JMESPath into the response. Empty: all of it.",
+  },
+];
+
+const toolFields = (known) => [
+  instructions,
+  {
+    key: "mcp",
+    label: "MCP servers",
+    kind: "rows",
+    noun: "server",
+    fields: [
+      {
+        ...connection(known, "mcp"),
+        options: undefined,
+        suggest: connection(known, "mcp").options,
+      },
+      {
+        key: "tools",
+        label: "Allowed tools",
+        kind: "list",
+        half: true,
+        hint: "With commas between.",
+      },
+    ],
+  },
+  {
+    key: "tools",
+    label: "Python tools",
+    kind: "list",
+    half: true,
+    hint: "Those that the operator has registered.",
+  },
+  { key: "max_steps", label: "Most steps", kind: "number", half: true, placeholder: "10" },
+];
+
+const ownFields = {
+  context: () => [instructions, knowledge],
+  tool: toolFields,
+  api: (known) => [{ key: "http", kind: "group", fields: httpFields(known) }],
+  external: (known) => [
+    {
+      key: "remote",
+      kind: "group",
+      fields: [
+        connection(known, "http"),
+        {
+          key: "protocol",
+          label: "Protocol",
+          options: ["a2a", "tasks", "chat"],
+          usual: "a2a",
+          half: true,
+        },
+      ],
+    },
+  ],
+  orchestrator: () => [instructions, knowledge],
+  graph: () => [{ key: "graph", label: "Graph", hint: "Its name in the server's langgraph.json." }],
+};
+
+const teamFields = (known, draft) => [
+  {
+    key: "reports_to",
+    label: "Reports to",
+    half: true,
+    suggest: known.agents.map((each) => each.slug),
+    hint: "The agent that passes messages to it.",
+  },
+  {
+    key: "team",
+    label: "Further members",
+    kind: "list",
+    half: true,
+    hint: "Slugs, besides those that report to it.",
+  },
+  draft.type === "orchestrator" && {
+    key: "routing",
+    label: "Chooses a member",
+    options: [
+      ["auto", "By meaning, then by model"],
+      ["semantic", "By meaning only"],
+      ["model", "By model only"],
+    ],
+    usual: "auto",
+    half: true,
+  },
+  draft.type === "orchestrator" && {
+    key: "strategy",
+    label: "Plans as",
+    options: [
+      ["delegate", "Text"],
+      ["project", "A project for its team"],
+    ],
+    usual: "delegate",
+    half: true,
+  },
+  {
+    key: "skills",
+    label: "Skills",
+    hint: "A leader reads these to tell which messages are for this agent.",
+    kind: "rows",
+    noun: "skill",
+    fields: [
+      { key: "name", label: "Skill", half: true },
+      { key: "description", label: "What it does", half: true },
+      { key: "examples", label: "Example messages", kind: "lines", hint: "One on each line." },
+    ],
+  },
+];
+
+const approval = (draft) => ({
+  key: "approval",
+  kind: "group",
+  optional:
+    draft.type === "context"
+      ? "A person reviews each answer first"
+      : "A person approves each action first",
+  fields: policyFields({
+    key: "when",
+    label: "Only when",
+    placeholder: "amount > `100`",
+    hint: "A JMESPath over the arguments. Empty: always.",
+  }),
+});
+
+const limits = (known, draft) => [
+  {
+    key: "model",
+    kind: "group",
+    fields: [
+      {
+        key: "name",
+        label: "Model",
+        half: true,
+        suggest: known.models.map((each) => each.name),
+        placeholder: "The default",
+      },
+      { key: "temperature", label: "Temperature", kind: "number", half: true },
+      { key: "fallbacks", label: "Fallback models", kind: "list" },
+    ],
+  },
+  {
+    key: "budget",
+    kind: "group",
+    optional: "Limit what one task may use",
+    fields: [
+      { key: "tokens", label: "Tokens", kind: "number", half: true },
+      { key: "usd", label: "US dollars", kind: "number", half: true },
+      {
+        key: "on_exceeded",
+        label: "Beyond that",
+        options: [
+          ["ask", "Ask for more"],
+          ["stop", "Stop"],
+        ],
+        usual: "ask",
+      },
+    ],
+  },
+  OWN_KEYS.memory.includes(draft.type) && {
+    key: "memory",
+    kind: "group",
+    optional: "Remember across conversations",
+    fields: [
+      {
+        key: "scopes",
+        label: "For each",
+        kind: "choices",
+        options: ["user", "agent", "workspace"],
+      },
+    ],
+  },
+];
+
+/** `known` has the organisation's `agents`, `connections` and `models`. */
+export function agentFields(known, isNew) {
+  // What another type has no use for is kept aside, in case the builder changes back.
+  const aside = {};
+  const retype = (type, _, draft) => {
+    for (const [key, types] of Object.entries(OWN_KEYS)) {
+      const [from, to] = types.includes(type) ? [aside, draft] : [draft, aside];
+      if (key in from) to[key] = from[key];
+      delete from[key];
+    }
+  };
+  const options = Object.entries(TYPES).map(([type, { name }]) => [type, name]);
+  return (draft) => {
+    if (typeof draft.model === "string") draft.model = { name: draft.model };
+    const hint = TYPES[draft.type].about;
+    const type = {
+      key: "type",
+      label: "Type",
+      options,
+      usual: "context",
+      hint,
+      redraws: true,
+      changed: retype,
+    };
+    return [
+      { kind: "section", label: "Basics", fields: [...nameFields(isNew), type] },
+      { kind: "section", label: "What it does", fields: ownFields[draft.type](known) },
+      OWN_KEYS.approval.includes(draft.type) && {
+        kind: "section",
+        label: "Approval",
+        fields: [approval(draft)],
+      },
+      { kind: "section", label: "Team", fields: teamFields(known, draft) },
+      {
+        kind: "section",
+        label: "Model, budget and memory",
+        folded: true,
+        fields: limits(known, draft),
+      },
+    ];
+  };
+}

@@ -1,0 +1,186 @@
+// The workflow designer: steps in a form, drawn as they are added and connected.
+
+import { at, many } from "../../lib/api.js";
+import { h, refill } from "../../lib/dom.js";
+import { stepsDrawing } from "../../lib/drawing.js";
+import { editor, nameFields, policyFields, specOf } from "../../lib/editing.js";
+
+export const home = (slug) => at`api/workflows/${slug}`;
+export const page = (slug) => at`console/projects/named/${slug}`;
+
+const DOERS = { agent: "An agent", approval: "A person", workflow: "Another workflow" };
+const COMMON = ["id", "name", "needs", "when", "input"];
+const doerOf = (step) => ["approval", "workflow", "steps"].find((key) => key in step) ?? "agent";
+
+const doer = {
+  label: "Done by",
+  options: Object.entries(DOERS),
+  usual: "agent",
+  half: true,
+  slot: (row) => ({
+    path: `${row.path}.doer`,
+    get: () => doerOf(row.get()),
+    set(kind) {
+      const kept = Object.entries(row.get()).filter(([key]) => COMMON.includes(key));
+      row.set({ ...Object.fromEntries(kept), [kind]: kind === "approval" ? {} : null });
+      row.redraw();
+    },
+  }),
+};
+
+const onFailure = [
+  { key: "retries", label: "Retries", kind: "number", half: true, placeholder: "0" },
+  {
+    key: "on_error",
+    label: "If it still fails",
+    options: [
+      ["fail", "Stop the project"],
+      ["skip", "Skip it"],
+      ["ask", "Ask what to do"],
+    ],
+    usual: "fail",
+    half: true,
+  },
+];
+
+function stepFields(draft, known) {
+  const follow = (before, after) => {
+    for (const step of draft.steps)
+      step.needs &&= step.needs
+        .map((id) => (id === before ? after : id))
+        .filter((id) => id != null);
+  };
+  // While a name is typed it may pass through another step's, whose dependants must stay put.
+  const knownAs = new WeakMap();
+  const rename = (id, before, step) => {
+    if (!knownAs.has(step)) knownAs.set(step, before);
+    if (draft.steps.some((other) => other !== step && other.id === id)) return;
+    follow(knownAs.get(step), id);
+    knownAs.set(step, id);
+  };
+  const named = (list) => list.map((each) => [each.slug, each.name ?? each.slug]);
+  const own = {
+    agent: [{ key: "agent", label: "Agent", options: named(known.agents), required: true }],
+    approval: [
+      { key: "question", label: "Question", placeholder: "Is this ready to go out?" },
+      {
+        key: "options",
+        label: "Options to choose from",
+        kind: "list",
+        hint: "With commas between. Empty: approve or reject.",
+      },
+    ],
+    workflow: [
+      { key: "workflow", label: "Workflow", options: named(known.workflows), required: true },
+      { key: "inputs", label: "Its inputs", kind: "json" },
+    ],
+    steps: [{ key: "steps", label: "Its steps", kind: "json" }],
+  };
+  const fields = (step) => [
+    {
+      key: "id",
+      label: "Step name",
+      half: true,
+      keepsEmpty: true,
+      redraws: true,
+      changed: rename,
+    },
+    doer,
+    ...own[doerOf(step)],
+    {
+      key: "input",
+      label: step.approval ? "What they see" : "What it is asked",
+      kind: "area",
+      hint: "Use {{ inputs.name }} and {{ steps.name.output }}.",
+    },
+    {
+      key: "needs",
+      label: "Starts after",
+      kind: "choices",
+      options: draft.steps.map((each) => each.id).filter((id) => id && id !== step.id),
+    },
+    {
+      kind: "section",
+      label: "More",
+      folded: true,
+      fields: [
+        { key: "when", label: "Only when", placeholder: "steps.review.decision == 'approve'" },
+        ...(step.approval
+          ? [{ key: "approval", kind: "group", stays: true, fields: policyFields() }]
+          : onFailure),
+      ],
+    },
+  ];
+  const initial = () => {
+    const steps = draft.steps ?? [];
+    let number = steps.length + 1;
+    while (steps.some((step) => step.id === `step${number}`)) number++;
+    return { id: `step${number}`, ...(steps.length && { needs: [steps.at(-1).id] }) };
+  };
+  return {
+    key: "steps",
+    kind: "rows",
+    noun: "step",
+    fields,
+    initial,
+    removed: (step) => follow(step.id),
+  };
+}
+
+const inputFields = {
+  key: "inputs",
+  kind: "rows",
+  noun: "input",
+  fields: (input) => [
+    { key: "name", label: "Input name", half: true },
+    {
+      key: "type",
+      label: "Kind",
+      options: [
+        ["text", "Text"],
+        ["selection", "One of some options"],
+        ["file", "A text file"],
+        ["data", "JSON data"],
+      ],
+      usual: "text",
+      half: true,
+      redraws: true,
+      changed: (_, __, owner) => delete owner.options,
+    },
+    input.type === "selection" && { key: "options", label: "Options", kind: "list" },
+    { key: "required", label: "Required", kind: "check" },
+  ],
+};
+
+export async function designer(saved) {
+  const [agents, workflows] = await Promise.all([many("api/agents"), many("api/workflows")]);
+  const draft = saved ? { ...specOf(saved), slug: saved.slug } : { steps: [{ id: "step1" }] };
+  const picture = h("div");
+  const visit = (id) => {
+    const index = draft.steps.findIndex((step) => step.id === id);
+    document.querySelector(`[data-key="steps.${index}.id"]`).focus();
+  };
+  const draw = () =>
+    refill(
+      picture,
+      stepsDrawing(draft.steps ?? [], undefined, visit) ??
+        h("p.muted", "Add a step to see it here."),
+    );
+  const fields = [
+    { kind: "section", label: "Basics", fields: nameFields(!saved) },
+    {
+      kind: "section",
+      label: "Inputs",
+      hint: "What whoever runs it is asked for.",
+      fields: [inputFields],
+    },
+    { kind: "section", label: "Steps", fields: [stepFields(draft, { agents, workflows })] },
+  ];
+  const editing = editor({ draft, version: saved?.version, fields, home, page, onchange: draw });
+  draw();
+  return h(
+    ".split",
+    editing.node,
+    h("aside.card.stack.pinned", { "aria-label": "Drawing" }, h("h2", "Drawing"), picture),
+  );
+}

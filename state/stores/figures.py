@@ -1,0 +1,141 @@
+"""Totals over a period, of what the caller may see."""
+
+from datetime import date
+
+from pydantic import BaseModel
+
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Row, Sql
+from interlock.state.stores.activity import IS_WORK, ROUTES, SEEN, TASKS, viewer
+from interlock.state.stores.task_lists import STATUS
+
+_FIRST_DAY = "((now() AT TIME ZONE 'UTC')::date - (%(days)s::int - 1))"
+_SINCE = f"({_FIRST_DAY}::timestamp AT TIME ZONE 'UTC')"
+_MEDIAN = "percentile_cont(0.5) WITHIN GROUP (ORDER BY seconds)"
+_OUTCOMES = """count(*) FILTER (WHERE status = 'completed') AS completed,
+    count(*) FILTER (WHERE status = 'failed') AS failed"""
+
+# A task counts for the agent that was asked and for each member that it was passed to.
+_WORK = f"""WITH tasks AS MATERIALIZED (
+    SELECT f.id, f.caller ->> 'id' AS who, f.target ->> 'name' AS asked, {STATUS} AS status,
+        r.output #>> '{{messages,-1,response_metadata,resolvedBy}}' AS resolver,
+        (SELECT extract(epoch FROM sum(updated_at - created_at))::float8 FROM runs
+            WHERE task_id = f.id AND f.target ->> 'role' IS DISTINCT FROM 'workflow') AS seconds
+    FROM {TASKS} WHERE {SEEN} AND {IS_WORK} AND f.created_at >= {_SINCE}
+), work AS (
+    SELECT tasks.*, agent FROM tasks, LATERAL (
+        SELECT asked UNION SELECT resolver
+        UNION SELECT route ->> 'agent' FROM {ROUTES} WHERE task_id = tasks.id
+    ) involved (agent) WHERE agent IS NOT NULL
+)"""
+_TOTAL = f"{_WORK} SELECT count(*), {_OUTCOMES} FROM tasks"
+_AGENTS = f"""{_WORK}, done AS (
+    SELECT agent, count(*) AS tasks, {_OUTCOMES},
+        {_MEDIAN} FILTER (WHERE status = 'completed') AS median_seconds
+    FROM work GROUP BY agent
+), spent AS (
+    SELECT agent, sum(input_tokens + output_tokens) AS tokens, sum(usd) AS usd
+    FROM threads t JOIN model_calls c ON c.thread_id = t.id
+    WHERE {SEEN} AND c.created_at >= {_SINCE} GROUP BY agent
+) SELECT agent, coalesce(tasks, 0) AS tasks, coalesce(completed, 0) AS completed,
+    coalesce(failed, 0) AS failed, median_seconds, coalesce(tokens, 0) AS tokens, usd
+FROM done FULL JOIN spent USING (agent) ORDER BY 2 DESC, agent"""
+_BUILDERS = f"""{_WORK}
+SELECT created_by AS user, count(DISTINCT slug) AS created, count(DISTINCT agent) AS reused,
+    coalesce(array_agg(DISTINCT who) FILTER (WHERE who IS NOT NULL), '{{}}') AS reused_by
+FROM agent_versions LEFT JOIN (SELECT DISTINCT agent, who FROM work) uses
+    ON agent = slug AND who <> created_by
+WHERE org = %(org)s AND version = 1 AND (%(admin)s OR created_by = %(user)s)
+    AND (created_at >= {_SINCE} OR agent IS NOT NULL)
+GROUP BY created_by ORDER BY created DESC, created_by"""
+_APPROVALS = f"""SELECT count(seconds) AS decided, {_MEDIAN} AS median_seconds,
+    count(*) FILTER (WHERE status = 'pending') AS pending
+FROM (
+    SELECT a.status, CASE WHEN a.status IN ('approved', 'rejected', 'responded')
+        THEN extract(epoch FROM settled_at - a.created_at)::float8 END AS seconds
+    FROM threads t JOIN approvals a ON a.thread_id = t.id
+    WHERE {SEEN} AND a.org = %(org)s AND a.created_at >= {_SINCE}
+) asked"""
+_PROJECTS = f"""SELECT count(*), {_OUTCOMES}, avg(checkpoints) AS checkpoints FROM (
+    SELECT e.status, (
+        SELECT count(*) FROM executions part JOIN steps ON execution_id = part.id
+        WHERE part.lineage[1] = e.id AND human
+    ) AS checkpoints
+    FROM threads t JOIN executions e ON e.thread_id = t.id
+    WHERE {SEEN} AND e.org = %(org)s AND e.lineage[1] = e.id AND e.created_at >= {_SINCE}
+) projects"""
+# The thread of a step or of a workspace's turn only repeats what was said elsewhere.
+_DAYS = f"""SELECT day, coalesce(messages, 0) AS messages
+FROM (SELECT {_FIRST_DAY} + generate_series(0, %(days)s::int - 1) AS day) days LEFT JOIN (
+    SELECT (m.created_at AT TIME ZONE 'UTC')::date AS day, count(*) AS messages
+    FROM threads t JOIN messages m ON m.thread_id = t.id
+    WHERE t.org = %(org)s AND m.created_at >= {_SINCE} AND CASE WHEN m.workspace_id IS NULL
+        THEN {SEEN} AND t.workspace_id IS NULL AND t.part_of IS NULL
+        ELSE %(admin)s OR (m.sender_type, m.sender) = ('user', %(user)s) END
+    GROUP BY 1
+) said USING (day) ORDER BY day"""
+
+
+class Outcomes(BaseModel):
+    count: int
+    completed: int
+    failed: int
+
+
+class Projects(Outcomes):
+    checkpoints: float | None
+    """The mean number of human steps in a project."""
+
+
+class AgentUse(BaseModel):
+    agent: str
+    tasks: int
+    completed: int
+    failed: int
+    median_seconds: float | None
+    """Of its completed tasks, without the time that they waited for people."""
+    tokens: int
+    usd: float | None
+    """Of the calls to models that have a price."""
+
+
+class Builder(BaseModel):
+    user: str
+    created: int
+    """Their agents that are new in the period, or that others used in it."""
+    reused: int
+    reused_by: list[str]
+
+
+class Waits(BaseModel):
+    decided: int
+    pending: int
+    median_seconds: float | None
+
+
+class Day(BaseModel):
+    day: date
+    messages: int
+
+
+class Figures(BaseModel):
+    tasks: Outcomes
+    agents: list[AgentUse]
+    builders: list[Builder]
+    approvals: Waits
+    projects: Projects
+    days: list[Day]
+
+
+async def over(sql: Sql, caller: Caller, days: int) -> Figures:
+    """Today and the days before it, in UTC."""
+
+    async def rows(query: str) -> list[Row]:
+        return await sql.all(query, days=days, **viewer(caller))
+
+    totals = {"tasks": _TOTAL, "approvals": _APPROVALS, "projects": _PROJECTS}
+    lists = {"agents": _AGENTS, "builders": _BUILDERS, "days": _DAYS}
+    return Figures.model_validate(
+        {name: (await rows(query))[0] for name, query in totals.items()}
+        | {name: await rows(query) for name, query in lists.items()}
+    )

@@ -1,0 +1,110 @@
+import re
+import threading
+
+from playwright.sync_api import expect
+from support.api import ok
+from support.browser import confirm, field, follow, press, write
+
+
+def test_a_new_user_builds_an_agent_in_the_form_and_chats_with_it(org, browse, model):
+    builder = org.user("builder", "builder")
+    page = browse(builder)
+    follow(page, "Agents")
+    expect(page.get_by_text("There are no agents yet")).to_be_visible()
+    follow(page, "New agent")
+    field(page, "Name").fill("Opening Hours")
+    field(page, "Knowledge").fill("We open at nine.")
+    field(page, "Reports to").fill("Not a slug")
+    expect(field(page, "Reports to")).to_have_accessible_description(re.compile("lower-case"))
+    field(page, "Reports to").fill("")
+    expect(page.get_by_text("Ready to save.")).to_be_visible()
+
+    model.say("At nine.", "We open at **nine**.")
+    write(page, "When?")
+    expect(field(page, "Preview")).to_contain_text("At nine.")
+    assert ok(builder.get("/api/agents"))["items"] == []
+
+    press(page, "Save")
+    expect(field(page, "The compiled graph")).to_contain_text("start")
+    follow(page.get_by_role("main"), "Chat")
+    write(page, "When do you open?")
+    expect(page.get_by_role("log").locator("strong")).to_have_text("nine")
+    expect(page.get_by_text("Resolved by")).to_have_count(0)
+    assert "We open at nine." in model.requests[-1]["messages"][0]["content"]
+    expect(page.get_by_role("navigation", name="Conversations")).to_contain_text("When do you")
+
+
+def test_a_connection_an_api_agent_an_edit_and_a_rollback(admin, browse, service):
+    page = browse(admin, "/console/agents/connections")
+    press(page, "New connection")
+    press(page, "Add header")
+    confirm(page, "Save", Name="billing", URL=service.url, Header="X-Key", Value="marker")
+    expect(page.get_by_role("row").last).to_contain_text("X-Key")
+
+    follow(page, "New agent")
+    field(page, "Name").fill("Refunds")
+    field(page, "Type").select_option("API call")
+    field(page, "Connection").select_option("billing")
+    field(page, "Path").fill("/first")
+    field(page, "Body").fill("{")
+    press(page, "Save")
+    expect(field(page, "Body")).to_have_accessible_description(re.compile("not valid JSON"))
+    field(page, "Body").fill("")
+    press(page, "Save")
+    follow(page, "Edit")
+    field(page, "Path").fill("/second")
+    field(page, "A person approves each action first").check()
+    press(page, "Save")
+    expect(page.get_by_text("approver or admin")).to_be_visible()
+
+    follow(page, "Versions")
+    page.get_by_text("What changed").click()
+    expect(page.locator("del").last).to_contain_text("/first")
+    press(page, "Roll back to version 1")
+    expect(page.get_by_text("3, by root")).to_be_visible()
+    assert admin.say("refunds", "Go")["status"] == "completed"
+    assert [(call.path, call.headers["X-Key"]) for call in service.calls] == [("/first", "marker")]
+
+
+def test_a_delegated_answer_has_its_badge_and_no_member_can_be_picked(org, admin, browse, model):
+    admin.save("desk", type="orchestrator", name="Front Desk", routing="model")
+    admin.save("sales", type="context", name="Sales Team", reports_to="desk")
+    admin.save("legal", type="context", reports_to="desk")
+    admin.save("alone", type="context")
+    model.say({"agent": "sales"}, "| Plan | Price |\n|---|---|\n| Basic | 5 |\n\n1. one\n   - two")
+    page = browse(org.user("requester"), "/console/chat")
+    expect(field(page, "Agent").locator("option")).to_have_text(["Front Desk", "alone"])
+    write(page, "What does it cost?")
+    for _ in ("as it streams", "as it was kept"):
+        expect(page.get_by_text("Resolved by Sales Team")).to_be_visible()
+        expect(page.get_by_role("cell")).to_have_text(["Basic", "5"])
+        expect(page.locator(".prose ol ul li")).to_have_text("two")
+        page.reload()
+
+
+def test_stop_cancels_the_task(admin, browse, model):
+    admin.save("writer", type="context")
+    released = threading.Event()
+    model.otherwise(lambda _: released.wait(60) and "Late.")
+    page = browse(admin, "/console/chat")
+    write(page, "A long story")
+    press(page, "Stop")
+    expect(page.get_by_text("Stopped", exact=True)).to_be_visible()
+    released.set()
+    assert [task["status"] for task in ok(admin.get("/api/tasks"))["items"]] == ["cancelled"]
+
+
+def test_a_plan_is_edited_compared_and_built(admin, browse, model):
+    admin.save("writer", type="context")
+    model.say("1. Greet\n2. Boast", "Hello.")
+    page = browse(admin, "/console/chat")
+    page.get_by_role("radio", name="Plan").check()
+    write(page, "A launch post")
+    panel = field(page, "Plan and deliverable")
+    press(panel, "Edit")
+    confirm(page, "Save as a new version", Content="1. Greet\n2. Thank")
+    press(panel, "Changes")
+    expect(panel.locator("del, ins")).to_have_text(["2. Boast", "2. Thank"])
+    press(panel, "Build this plan")
+    expect(panel).to_contain_text("Hello.")
+    assert "2. Thank" in model.requests[-1]["messages"][0]["content"]

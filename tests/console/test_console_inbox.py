@@ -1,0 +1,103 @@
+import re
+
+from playwright.sync_api import expect
+from support.api import ok
+from support.browser import PHONE, confirm, field, press, token_of, write
+
+AMOUNT = {
+    "parameters": {
+        "type": "object",
+        "properties": {"account": {"type": "integer"}, "amount": {"type": "number"}},
+        "required": ["account", "amount"],
+    },
+    "body": "{{ args }}",
+}
+LONG_NUMBER = 2**53 + 1
+
+
+def test_an_approval_on_a_phone_lets_the_other_browser_go_on(org, browse, refunds, service):
+    refunds(approval={"timeout_seconds": 7200})
+    phone = browse(org.user("approver", "approver"), viewport=PHONE)
+    expect(phone.get_by_text("Nothing is waiting")).to_be_visible()
+    desk = browse(org.user("requester"), "/console/chat")
+    loads = []
+    for page in (phone, desk):
+        page.on("load", loads.append)
+    write(desk, "Refund order 7")
+    expect(desk.get_by_text("It waits for someone who may decide it.")).to_be_visible()
+
+    card = phone.get_by_role("article")
+    for text in ("Asked by requester", "POST /refunds on billing", "Refund order 7", "in 2 hours"):
+        expect(card).to_contain_text(text)
+    expect(phone.get_by_role("link", name="Inbox 1")).to_be_visible()
+    assert service.calls == []
+    press(card, "Approve")
+
+    expect(desk.get_by_text("done", exact=True)).to_be_visible()
+    expect(desk.get_by_role("article")).to_contain_text("approver approved")
+    assert ([call.json for call in service.calls], loads) == ([{"text": "Refund order 7"}], [])
+
+
+def test_an_edit_must_be_read_before_the_next_vote(org, browse, refunds, service, model):
+    refunds(http=AMOUNT, approval={"quorum": 2})
+    model.say({"account": LONG_NUMBER, "amount": 250})
+    requester = org.user("requester")
+    task = requester.say("refunds", "Refund 250")
+    first, second = (browse(org.user(name, "approver")) for name in ("first", "second"))
+    expect(second.get_by_role("article")).to_contain_text(str(LONG_NUMBER))
+
+    press(first, "Edit")
+    confirm(first, "Approve with changes", amount="25")
+    expect(first.get_by_text("Your vote is in.")).to_be_visible()
+    expect(second.get_by_text("Someone has edited this request.")).to_be_visible()
+    expect(second.get_by_role("button", name="Approve")).to_have_count(0)
+    press(second, "Show the edited request")
+    expect(second.get_by_text("1 of 2 approvals")).to_be_visible()
+    with second.expect_request(re.compile("/decisions$")) as sent:
+        press(second, "Approve")
+
+    expect(first.get_by_text("Approved", exact=True)).to_be_visible()
+    assert requester.outcome("refunds", task)["status"] == "completed"
+    assert [call.json for call in service.calls] == [{"account": LONG_NUMBER, "amount": 25}]
+    [approval] = org.admin.inbox("approved")
+    assert sent.value.post_data_json["digest"] == approval["digest"]
+
+
+def test_a_draft_is_rejected_and_a_request_is_answered(org, admin, browse, refunds, model):
+    refunds()
+    admin.save("writer", type="context", approval={})
+    model.say("Dear **customer**")
+    requester = org.user("requester")
+    draft, action = requester.say("writer", "A letter"), requester.say("refunds", "Order 7")
+    page = browse(org.user("approver", "approver"))
+    review, request = page.get_by_role("article").first, page.get_by_role("article").last
+
+    expect(review.locator(".prose strong")).to_have_text("customer")
+    press(review, "Reject")
+    confirm(page, "Reject", Reason="Too short.")
+    press(request, "Answer")
+    confirm(page, "Send answer", **{"Your answer": "It was refunded on Monday."})
+
+    assert requester.outcome("writer", draft)["content"].endswith("rejected. Too short.")
+    assert requester.outcome("refunds", action)["content"] == "It was refunded on Monday."
+
+
+def test_a_link_opens_its_request_after_sign_in_and_keys_alone_decide_it(org, browse, refunds):
+    refunds()
+    [approval] = org.user("requester").say("refunds", "Order 7")["approvals"]
+    approver = org.user("approver", "approver")
+    page = browse(path=f"/approvals/{approval}?type=approve")
+    expect(field(page, "Token")).to_be_focused()
+    page.keyboard.insert_text(token_of(approver))
+    page.keyboard.press("Enter")
+
+    expect(page.get_by_role("article")).to_contain_text("Order 7")
+    assert ok(approver.get(f"/api/approvals/{approval}"))["decisions"] == []
+    for key in ("Tab", "Enter", "Tab", "Tab", "Tab", "Tab"):  # past the menu, by its skip link
+        page.keyboard.press(key)
+    expect(page.get_by_role("button", name="Approve")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Approved", exact=True)).to_be_visible()
+
+    press(page, "Sign out")
+    expect(field(page, "Token")).to_be_visible()

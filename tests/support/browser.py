@@ -1,0 +1,59 @@
+"""A person at a browser."""
+
+PATIENCE = 60_000
+PHONE = {"width": 390, "height": 844}
+DESKTOP = {"width": 1280, "height": 800}
+
+
+class Visitor:
+    def __init__(self, chromium, url, **options):
+        self.url, self.faults = url, []
+        context = chromium.new_context(base_url=url, **{"viewport": DESKTOP} | options)
+        context.set_default_timeout(PATIENCE)
+        self.page = context.new_page()
+        self.page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
+        self.page.on("console", self._logged)
+        self.page.on("request", self._requested)
+
+    def _logged(self, message):
+        if "Content Security Policy" in message.text:
+            self.faults.append(message.text)
+
+    def _requested(self, request):
+        if not (request.url.startswith(self.url) or request.is_navigation_request()):
+            self.faults.append(f"loaded {request.url}")
+
+    def sign_in(self, user):
+        form, origin = {"token": token_of(user)}, {"Origin": self.url}
+        done = self.page.request.post("/auth/session", form=form, headers=origin, max_redirects=0)
+        assert done.status == 303
+
+
+def token_of(user):
+    return user.headers["Authorization"].removeprefix("Bearer ")
+
+
+def press(place, name):
+    place.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(place, name):
+    place.get_by_role("link", name=name, exact=True).click()
+
+
+def field(place, label):
+    return place.get_by_label(label, exact=True)
+
+
+def write(page, message):
+    field(page, "Message").fill(message)
+    field(page, "Message").press("Enter")
+
+
+def confirm(page, action, **values):
+    """Fill in the open dialog, and send it."""
+    dialog = page.get_by_role("dialog")
+    for label, value in values.items():
+        field(dialog, label).fill(value)
+    press(dialog, action)
+    dialog.wait_for(state="detached")
