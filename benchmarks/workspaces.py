@@ -34,11 +34,16 @@ def delivery(admin, rounds: int) -> list[float]:
     return seconds[WARM_UP:]
 
 
-def opening(admin, messages: int, rounds: int) -> list[float]:
-    """All that a console needs: the workspace, its newest 100 messages, and a live socket."""
-    space, seconds = Space.create(admin), []
+def filled(admin, messages: int) -> Space:
+    space = Space.create(admin)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: space.send(f"Message {n}. " + "word " * 40), range(messages)))
+    return space
+
+
+def opening(admin, messages: int, rounds: int) -> list[float]:
+    """All that a console needs: the workspace, its newest 100 messages, and a live socket."""
+    space, seconds = filled(admin, messages), []
     for _ in range(rounds):
         started = time.perf_counter()
         cursor = space.get()["cursor"]

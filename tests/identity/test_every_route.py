@@ -11,11 +11,10 @@ from support.routes import WEBSOCKET, routes_of
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+# The console's sign-in link and forms are public too, but refuse a request with no code or Origin.
 PUBLIC = {
     "GET /",
     "GET /assets/{version}/{name}",
-    "GET /auth/link",
-    "POST /auth/session",
     "GET /ok",
     "GET /live",
     "GET /.well-known/jwks.json",
