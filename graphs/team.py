@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, conv
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.constants import END, TAG_HIDDEN, TAG_NOSTREAM
 from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from interlock.graphs.context import context_agent
@@ -107,14 +108,16 @@ def _delegate(member: Member, graph: Graph, after: str, *, talks: bool) -> Node:
     leads = "sticky_agents" in getattr(graph, "channels", ())
     # An answer that will be reworked is not the answer, so it is not streamed.
     config: RunnableConfig = {} if after == END else {"tags": [TAG_NOSTREAM, TAG_HIDDEN]}
-    options: dict[str, Any] = {"durability": "exit"} if talks else {}
+    unsaved = graph.copy({"checkpointer": False}) if talks and isinstance(graph, Pregel) else None
+    if unsaved:  # it would inherit "sync", and wait for a checkpoint that nobody writes
+        config["configurable"] = {"__pregel_durability": "exit"}
 
     async def delegate(state: SupervisorTurn) -> Command[str]:
         brief: dict[str, Any] = {"messages": state.get("messages", [])}
         if leads:
             brief["sticky_agents"] = state.get("sticky_agents", [])[1:]
         with span(f"invoke_agent {member.name}", {"gen_ai.agent.name": member.name}):
-            result = await graph.ainvoke(brief, config, **options)
+            result = await (unsaved or graph).ainvoke(brief, config)
         if isinstance(result, dict) and result.get("hand_back"):
             declined = state.get("declined") or []
             declined = declined if declined[:1] == [_turn(state)] else [_turn(state)]

@@ -5,7 +5,7 @@ from uuid import UUID, uuid4
 
 from langchain_core.messages import HumanMessage
 from litestar import Response, Router, delete, get, post, put
-from litestar.params import FromPath, FromQuery, HeaderParameter
+from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 from pydantic import Field
 
 from interlock.graphs.compile import router_of
@@ -101,7 +101,7 @@ class Batch(Input):
 
 
 @post("/agents", status_code=200)
-async def import_agents(data: Batch, caller: TheCaller, core: TheCore) -> Page[AgentView]:
+async def import_agents(data: JSONBody[Batch], caller: TheCaller, core: TheCore) -> Page[AgentView]:
     """Save several agents, by slug: all of them or none."""
     caller.require_builder("change agents")
     saved = await registry.save_agents(core, caller.org, data.agents, by=caller.id)
@@ -111,7 +111,7 @@ async def import_agents(data: Batch, caller: TheCaller, core: TheCore) -> Page[A
 @put("/agents/{slug:str}")
 async def put_agent(
     slug: FromPath[str],
-    data: dict[str, Any],
+    data: JSONBody[dict[str, Any]],
     caller: TheCaller,
     core: TheCore,
     if_match: IfMatch = None,
@@ -154,7 +154,11 @@ class Rollback(Input):
 
 @post("/agents/{slug:str}/rollback", status_code=200)
 async def roll_back(
-    slug: FromPath[str], data: Rollback, caller: TheCaller, core: TheCore, if_match: IfMatch = None
+    slug: FromPath[str],
+    data: JSONBody[Rollback],
+    caller: TheCaller,
+    core: TheCore,
+    if_match: IfMatch = None,
 ) -> Response[AgentView]:
     """Save an earlier version's spec as a new version."""
     agent = await _own(core, caller, slug)
@@ -187,7 +191,7 @@ async def enable(slug: FromPath[str], caller: TheCaller, core: TheCore) -> Respo
 
 @post("/agents/{slug:str}/validate", status_code=200)
 async def validate(
-    slug: FromPath[str], data: dict[str, Any], caller: TheCaller, core: TheCore
+    slug: FromPath[str], data: JSONBody[dict[str, Any]], caller: TheCaller, core: TheCore
 ) -> Validation:
     """Give the errors that PUT would give for this spec, and save nothing."""
     return await registry.validate(core, caller, slug, data)
@@ -201,7 +205,9 @@ class Preview(Input):
 
 
 @post("/agents/{slug:str}/preview", status_code=200)
-async def preview(slug: FromPath[str], data: Preview, caller: TheCaller, core: TheCore) -> Task:
+async def preview(
+    slug: FromPath[str], data: JSONBody[Preview], caller: TheCaller, core: TheCore
+) -> Task:
     """Send a message to a spec that is not saved. The task is real, and so are its actions."""
     target = await registry.draft_target(core, caller, slug, data.spec)
     said = {"messages": [{"role": "user", "content": data.message}]}
@@ -216,7 +222,7 @@ class Question(Input):
 
 @post("/agents/{slug:str}/route", status_code=200)
 async def try_route(
-    slug: FromPath[str], data: Question, caller: TheCaller, core: TheCore
+    slug: FromPath[str], data: JSONBody[Question], caller: TheCaller, core: TheCore
 ) -> Selection:
     """Say which member would get the message, without running it."""
     target = await core.compiler.target(caller.org, slug)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 from uuid import UUID
 
 from litestar import Request, Router, get, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import Redirect
 
 from interlock.server.core import Core
@@ -60,7 +60,7 @@ async def get_approval(
 
 @post("/{approval_id:uuid}/decisions", status_code=200)
 async def add_decision(
-    approval_id: FromPath[UUID], data: Decision, caller: TheCaller, core: TheCore
+    approval_id: FromPath[UUID], data: JSONBody[Decision], caller: TheCaller, core: TheCore
 ) -> ApprovalView:
     """Record one vote. The run goes on by itself once the policy is met."""
     return approval_view(await decide(core, caller, approval_id, data), caller)

@@ -1,7 +1,7 @@
 """The catalogue: the enabled agents of `global`, which every organisation may use or copy."""
 
 from litestar import Router, get, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from interlock.server.core import Core
 from interlock.server.registry import AgentView, copy_agent
@@ -55,7 +55,7 @@ class Copy(Input):
 
 @post("/{slug:str}/copy")
 async def copy_entry(
-    slug: FromPath[str], caller: TheCaller, core: TheCore, data: Copy | None = None
+    slug: FromPath[str], caller: TheCaller, core: TheCore, data: JSONBody[Copy | None] = None
 ) -> AgentView:
     """Make it the organisation's own. Later changes in the catalogue do not reach the copy."""
     source, wanted = await _entry(core, slug), data or Copy()

@@ -1,7 +1,7 @@
 """Connections. Admins write them; builders see which there are."""
 
 from litestar import Router, delete, get, put
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from interlock.server.web import Limit, Page, TheCaller, TheCore, page
 from interlock.state.specs import check_slug
@@ -28,7 +28,7 @@ async def get_connection(
 
 @put("/{name:str}")
 async def put_connection(
-    name: FromPath[str], data: ConnectionSpec, caller: TheCaller, core: TheCore
+    name: FromPath[str], data: JSONBody[ConnectionSpec], caller: TheCaller, core: TheCore
 ) -> ConnectionSummary:
     """Header values are encrypted at rest and never returned."""
     caller.require_admin("change connections")

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from litestar import Request, Router, delete, get, post
-from litestar.params import FromQuery, PathParameter
+from litestar.params import FromQuery, JSONBody, PathParameter
 
 from interlock.server.core import Core
 from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
@@ -48,7 +48,7 @@ async def list_memories(
 
 @post("/")
 async def add_memory(
-    data: Note, caller: TheCaller, core: TheCore, agent: FromQuery[str | None] = None
+    data: JSONBody[Note], caller: TheCaller, core: TheCore, agent: FromQuery[str | None] = None
 ) -> Memory:
     """Remember something of the caller or, with `agent`, for all of that agent's users."""
     owner = _holder(caller, None, agent).owner or Owner(caller.org, "user", caller.id)

@@ -4,7 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from litestar import Router, delete, get, put
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from interlock.nodes.clients.catalogue import Catalogue, ModelView, list_models
 from interlock.server.runs.tasks import latest_run
@@ -51,7 +51,7 @@ def _name(path: str) -> str:
 
 @put("/models/{name:path}")
 async def put_model(
-    name: FromPath[str], data: ModelFacts, caller: TheCaller, core: TheCore
+    name: FromPath[str], data: JSONBody[ModelFacts], caller: TheCaller, core: TheCore
 ) -> ModelFacts:
     """Record a model's price, context window and way of calling tools."""
     caller.require_admin("change models")

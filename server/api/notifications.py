@@ -3,7 +3,7 @@
 from typing import Any
 
 from litestar import Request, Router, delete, get, put
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 
 from interlock.server.web import Page, TheCaller, TheCore
 from interlock.state.specs import check_slug
@@ -31,7 +31,7 @@ async def get_notification(name: FromPath[str], caller: TheCaller, core: TheCore
 @put("/{name:str}")
 async def put_notification(
     name: FromPath[str],
-    data: NotificationSpec,
+    data: JSONBody[NotificationSpec],
     request: Request[Any, Any, Any],
     caller: TheCaller,
     core: TheCore,

@@ -6,7 +6,7 @@ from typing import Any, Self
 from uuid import UUID
 
 from litestar import Response, Router, delete, get, post, put
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 from pydantic import BaseModel, ConfigDict
 
 from interlock.server.api.agents import IfMatch, IfNoneMatch, Rollback, expectation
@@ -85,7 +85,7 @@ async def list_workflows(
 @put("/workflows/{slug:str}")
 async def put_workflow(
     slug: Slug,
-    data: dict[str, Any],
+    data: JSONBody[dict[str, Any]],
     caller: TheCaller,
     core: TheCore,
     if_match: IfMatch = None,
@@ -99,7 +99,7 @@ async def put_workflow(
 
 @post("/workflows/{slug:str}/validate", status_code=200)
 async def validate_workflow(
-    slug: Slug, data: dict[str, Any], caller: TheCaller, core: TheCore
+    slug: Slug, data: JSONBody[dict[str, Any]], caller: TheCaller, core: TheCore
 ) -> dict[str, Any]:
     """Make the checks of PUT and save nothing. Answers 422, or the spec as it would be stored."""
     spec = await asyncio.to_thread(parse_as, slug, data)
@@ -137,7 +137,7 @@ async def list_workflow_versions(
 
 @post("/workflows/{slug:str}/rollback", status_code=200)
 async def roll_back_workflow(
-    slug: Slug, data: Rollback, caller: TheCaller, core: TheCore, if_match: IfMatch = None
+    slug: Slug, data: JSONBody[Rollback], caller: TheCaller, core: TheCore, if_match: IfMatch = None
 ) -> Response[WorkflowView]:
     """Save an earlier version's spec as a new version."""
     saved = await _own(core, caller, slug)

@@ -7,7 +7,7 @@ from uuid import UUID
 
 import orjson
 from litestar import Request, Response, Router, delete, get, post, put
-from litestar.params import FromPath, FromQuery, HeaderParameter, QueryParameter
+from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 
 from interlock.server.web import (
     Limit,
@@ -37,7 +37,9 @@ Text = Annotated[str | None, QueryParameter(max_length=1000)]
 
 
 @post("/messages")
-async def send_message(workspace_id: Id, data: Draft, caller: TheCaller, core: TheCore) -> Message:
+async def send_message(
+    workspace_id: Id, data: JSONBody[Draft], caller: TheCaller, core: TheCore
+) -> Message:
     return await send(core, caller, workspace_id, data)
 
 
@@ -161,7 +163,11 @@ async def list_context_versions(
 
 @put("/context/{key:str}")
 async def write_context(
-    workspace_id: Id, key: FromPath[str], data: dict[str, Any], caller: TheCaller, core: TheCore
+    workspace_id: Id,
+    key: FromPath[str],
+    data: JSONBody[dict[str, Any]],
+    caller: TheCaller,
+    core: TheCore,
 ) -> Entry:
     """Takes `value`, and the `version` that was read. A stale version is 409."""
     write = Write.parse(data | {"key": key})
@@ -184,7 +190,7 @@ async def delete_context(
 
 @post("/agents/{agent:str}/take", status_code=200)
 async def take_message(
-    workspace_id: Id, agent: FromPath[str], data: Poll, caller: TheCaller, core: TheCore
+    workspace_id: Id, agent: FromPath[str], data: JSONBody[Poll], caller: TheCaller, core: TheCore
 ) -> Taken | None:
     """An outside agent's next message, or null. It gets no other until it acknowledges this one."""
     return await outside.take(
@@ -194,7 +200,7 @@ async def take_message(
 
 @post("/deliveries/{delivery_id:uuid}/ack", status_code=204)
 async def acknowledge_message(
-    workspace_id: Id, delivery_id: Id, data: Ack, caller: TheCaller, core: TheCore
+    workspace_id: Id, delivery_id: Id, data: JSONBody[Ack], caller: TheCaller, core: TheCore
 ) -> None:
     await outside.acknowledge(core, caller, workspace_id, delivery_id, data)
 

@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from litestar import Router, delete, get, patch, post, put
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 
 from interlock.server.web import Limit, Page, TheCaller, TheCore, page
 from interlock.server.workspaces import lifecycle
@@ -54,7 +54,9 @@ def _view(workspace: Workspace, caller: Caller) -> WorkspaceView:
 
 
 @post("/workspaces")
-async def create_workspace(data: NewWorkspace, caller: TheCaller, core: TheCore) -> WorkspaceView:
+async def create_workspace(
+    data: JSONBody[NewWorkspace], caller: TheCaller, core: TheCore
+) -> WorkspaceView:
     return _view(await lifecycle.create(core, caller, data), caller)
 
 
@@ -74,7 +76,7 @@ async def get_workspace(workspace_id: Id, caller: TheCaller, core: TheCore) -> W
 
 @patch(ONE)
 async def update_workspace(
-    workspace_id: Id, data: dict[str, Any], caller: TheCaller, core: TheCore
+    workspace_id: Id, data: JSONBody[dict[str, Any]], caller: TheCaller, core: TheCore
 ) -> WorkspaceView:
     """Replace the fields that are given."""
     return _view(await lifecycle.update(core, caller, workspace_id, data), caller)
@@ -94,7 +96,7 @@ async def get_presence(workspace_id: Id, caller: TheCaller, core: TheCore) -> Li
 
 @post(f"{ONE}/conversations")
 async def create_conversation(
-    workspace_id: Id, data: NewConversation, caller: TheCaller, core: TheCore
+    workspace_id: Id, data: JSONBody[NewConversation], caller: TheCaller, core: TheCore
 ) -> Conversation:
     return await lifecycle.open_conversation(core, caller, workspace_id, data)
 
@@ -122,7 +124,7 @@ async def delete_conversation(
 
 @post(f"{CONVERSATION}/replay")
 async def replay_conversation(
-    workspace_id: Id, conversation_id: Id, data: Span, caller: TheCaller, core: TheCore
+    workspace_id: Id, conversation_id: Id, data: JSONBody[Span], caller: TheCaller, core: TheCore
 ) -> Conversation:
     """Send its messages again in a new conversation, where each outward action needs approval."""
     return await replay(core, caller, workspace_id, conversation_id, data)
@@ -139,7 +141,7 @@ async def list_templates(
 
 @put("/workspace-templates/{slug:str}")
 async def save_template(
-    slug: FromPath[str], data: Template, caller: TheCaller, core: TheCore
+    slug: FromPath[str], data: JSONBody[Template], caller: TheCaller, core: TheCore
 ) -> TemplateView:
     caller.require_builder("save a template")
     await workspaces.save_template(core.db, caller.org, check_slug(slug), data)

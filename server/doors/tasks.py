@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from litestar import Request, Response, Router, get, post
-from litestar.params import FromPath, FromQuery, HeaderParameter
+from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 
 from interlock.server.core import Core
 from interlock.server.runs import rewind as rewinding
@@ -25,7 +25,7 @@ from interlock.state.runs import Run
 async def create_task(
     org: FromPath[str],
     agent: FromPath[str],
-    data: TaskRequest,
+    data: JSONBody[TaskRequest],
     request: Request[Any, Any, Any],
     caller: TheCaller,
     core: TheCore,
@@ -91,7 +91,7 @@ async def rewind(
     org: FromPath[str],
     agent: FromPath[str],
     task_id: FromPath[UUID],
-    data: Rewind,
+    data: JSONBody[Rewind],
     caller: TheCaller,
     core: TheCore,
 ) -> Task | Consequences:

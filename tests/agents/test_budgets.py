@@ -95,3 +95,12 @@ def test_parallel_sub_agents_share_one_budget_across_a_restart(tmp_path, model_e
         ok(admin.decide(task["approvals"][0]))
         done = admin.outcome("panel", task)
         assert (done["status"], done["metadata"]["usage"]["total_tokens"]) == ("completed", 333)
+
+
+def test_a_member_that_pauses_for_more_goes_on(admin, model):
+    admin.save("front", type="orchestrator", budget={"tokens": 100})
+    admin.save("writer", type="context", reports_to="front")
+    task = admin.say("front", words(250))
+    model.say("Done.")
+    ok(admin.decide(task["approvals"][0]))
+    assert admin.outcome("front", task)["content"] == "Done."

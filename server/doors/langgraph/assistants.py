@@ -5,7 +5,7 @@ from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from litestar import Response, delete, get, patch, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 from pydantic import Field
 
 from interlock.server.core import Core
@@ -40,7 +40,7 @@ class NewAssistant(Changes):
 
 
 @post("/assistants", status_code=200)
-async def create(data: NewAssistant, caller: TheCaller, core: TheCore) -> Assistant:
+async def create(data: JSONBody[NewAssistant], caller: TheCaller, core: TheCore) -> Assistant:
     await core.compiler.target(caller.org, data.graph_id)
     assistant_id = data.assistant_id or uuid4()
     first = Definition.model_validate(
@@ -70,7 +70,9 @@ class Search(Query, Paged):
 
 
 @post("/assistants/search", status_code=200)
-async def search(data: Search, caller: TheCaller, core: TheCore) -> Response[list[Assistant]]:
+async def search(
+    data: JSONBody[Search], caller: TheCaller, core: TheCore
+) -> Response[list[Assistant]]:
     found = await assistants.search(
         core.db,
         caller.org,
@@ -86,7 +88,7 @@ async def search(data: Search, caller: TheCaller, core: TheCore) -> Response[lis
 
 
 @post("/assistants/count", status_code=200)
-async def count(data: Query, caller: TheCaller, core: TheCore) -> int:
+async def count(data: JSONBody[Query], caller: TheCaller, core: TheCore) -> int:
     return await assistants.count(core.db, caller.org, code_graphs(core), data.filter())
 
 
@@ -108,7 +110,7 @@ async def _changeable(core: Core, caller: Caller, reference: str) -> Assistant:
 
 @patch("/assistants/{assistant_id:str}")
 async def update(
-    assistant_id: Reference, data: Changes, caller: TheCaller, core: TheCore
+    assistant_id: Reference, data: JSONBody[Changes], caller: TheCaller, core: TheCore
 ) -> Assistant:
     wanted = Filter((await _changeable(core, caller, assistant_id)).assistant_id)
     if data.graph_id:
@@ -156,7 +158,7 @@ class Versions(Paged):
 
 @post("/assistants/{assistant_id:str}/versions", status_code=200)
 async def versions(
-    assistant_id: Reference, data: Versions, caller: TheCaller, core: TheCore
+    assistant_id: Reference, data: JSONBody[Versions], caller: TheCaller, core: TheCore
 ) -> list[Version]:
     assistant = await find_assistant(core, caller, assistant_id)
     if assistant.created_by is None:
@@ -172,7 +174,7 @@ class Latest(Body):
 
 @post("/assistants/{assistant_id:str}/latest", status_code=200)
 async def set_latest(
-    assistant_id: Reference, data: Latest, caller: TheCaller, core: TheCore
+    assistant_id: Reference, data: JSONBody[Latest], caller: TheCaller, core: TheCore
 ) -> Assistant:
     assistant = await _changeable(core, caller, assistant_id)
     if not await assistants.set_latest(core.db, assistant.assistant_id, data.version):

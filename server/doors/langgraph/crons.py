@@ -5,7 +5,7 @@ from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from litestar import Response, delete, patch, post
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 from pydantic import field_validator
 
 from interlock.server.core import Core
@@ -56,7 +56,10 @@ class NewCron(Changes):
 
 @post(["/runs/crons", "/threads/{thread_id:uuid}/runs/crons"], status_code=200)
 async def create(
-    data: NewCron, caller: TheCaller, core: TheCore, thread_id: FromPath[UUID | None] = None
+    data: JSONBody[NewCron],
+    caller: TheCaller,
+    core: TheCore,
+    thread_id: FromPath[UUID | None] = None,
 ) -> Response[Any]:
     if thread_id:
         (await threads.get(core.db, caller, thread_id)).changeable()
@@ -93,7 +96,7 @@ def _own(caller: Caller, cron_id: UUID, cron: Cron | None) -> Cron:
 
 @patch("/runs/crons/{cron_id:uuid}")
 async def update(
-    cron_id: FromPath[UUID], data: Changes, caller: TheCaller, core: TheCore
+    cron_id: FromPath[UUID], data: JSONBody[Changes], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
     assistant_id = _own(caller, cron_id, await crons.find(core.db, cron_id)).assistant_id
     assistant = await find_assistant(core, caller, str(assistant_id))
@@ -147,7 +150,7 @@ class Search(Query, Paged):
 
 
 @post("/runs/crons/search", status_code=200)
-async def search(data: Search, caller: TheCaller, core: TheCore) -> Response[Any]:
+async def search(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Response[Any]:
     found = await crons.search(
         core.db,
         caller,
@@ -161,7 +164,7 @@ async def search(data: Search, caller: TheCaller, core: TheCore) -> Response[Any
 
 
 @post("/runs/crons/count", status_code=200)
-async def count(data: Query, caller: TheCaller, core: TheCore) -> int:
+async def count(data: JSONBody[Query], caller: TheCaller, core: TheCore) -> int:
     return await crons.count(core.db, caller, await data.filter(core, caller))
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from litestar import Response, delete, get, post
-from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from pydantic import Field, model_validator
 from pydantic.alias_generators import to_snake
 
@@ -40,7 +40,7 @@ def _view(run: Run, *, inside: bool) -> dict[str, Any]:
 
 @post(["/runs", "/threads/{thread_id:uuid}/runs"], status_code=200)
 async def create(
-    data: RunBody, caller: TheCaller, core: TheCore, thread_id: OptionalId = None
+    data: JSONBody[RunBody], caller: TheCaller, core: TheCore, thread_id: OptionalId = None
 ) -> Response[Any]:
     run = await start(core, caller, thread_id, data, streamed=True)
     return json_response(_view(run, inside=await sees_inside(core, caller, run)), locations(run))
@@ -54,7 +54,9 @@ class Batched(RunBody):
 
 
 @post("/runs/batch", status_code=200)
-async def create_batch(data: list[Batched], caller: TheCaller, core: TheCore) -> Response[Any]:
+async def create_batch(
+    data: JSONBody[list[Batched]], caller: TheCaller, core: TheCore
+) -> Response[Any]:
     """All of them are accepted, or none."""
     if len(data) > MAX_BATCH:
         raise InvalidError("", f"A batch holds at most {MAX_BATCH} runs.")
@@ -94,7 +96,7 @@ async def _result(
 
 @post(["/runs/wait", "/threads/{thread_id:uuid}/runs/wait"], status_code=200)
 async def wait(
-    data: RunBody, caller: TheCaller, core: TheCore, thread_id: OptionalId = None
+    data: JSONBody[RunBody], caller: TheCaller, core: TheCore, thread_id: OptionalId = None
 ) -> Response[Any]:
     run = await start(core, caller, thread_id, data, streamed=False)
     inside, cancel = await sees_inside(core, caller, run), data.on_disconnect == "cancel"
@@ -171,7 +173,7 @@ class CancelMany(Body):
 
 @post("/runs/cancel", status_code=204)
 async def cancel_many(
-    data: CancelMany,
+    data: JSONBody[CancelMany],
     caller: TheCaller,
     core: TheCore,
     action: FromQuery[CancelAction] = "interrupt",

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from langgraph.types import PregelTask, StateSnapshot, StateUpdate
 from litestar import Response, get, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, JSONBody
 from pydantic import Field, field_validator
 
 from interlock.server.core import Core
@@ -108,7 +108,7 @@ async def read(
 
 @post("/threads/{thread_id:uuid}/state/checkpoint", status_code=200)
 async def read_at(
-    thread_id: FromPath[UUID], data: StateQuery, caller: TheCaller, core: TheCore
+    thread_id: FromPath[UUID], data: JSONBody[StateQuery], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
     return await _read(core, caller, thread_id, data)
 
@@ -122,7 +122,7 @@ class Edit(Body):
 
 @post("/threads/{thread_id:uuid}/state", status_code=200)
 async def edit(
-    thread_id: FromPath[UUID], data: Edit, caller: TheCaller, core: TheCore
+    thread_id: FromPath[UUID], data: JSONBody[Edit], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
     thread = await threads.get(core.db, caller, thread_id)
     at = data.checkpoint.at() | CheckpointRef(checkpoint_id=data.checkpoint_id).at()
@@ -165,7 +165,7 @@ async def _history(
 
 @post("/threads/{thread_id:uuid}/history", status_code=200)
 async def search_history(
-    thread_id: FromPath[UUID], data: HistoryQuery, caller: TheCaller, core: TheCore
+    thread_id: FromPath[UUID], data: JSONBody[HistoryQuery], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
     return await _history(core, caller, thread_id, data)
 

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from litestar import Response, delete, get, post, put
-from litestar.params import FromQuery
+from litestar.params import FromQuery, JSONBody
 from pydantic import AfterValidator, Field
 
 from interlock.server.doors.langgraph.bodies import Body
@@ -32,7 +32,7 @@ class Put(Key):
 
 
 @put("/store/items", status_code=204)
-async def put_item(data: Put, caller: TheCaller, core: TheCore) -> None:
+async def put_item(data: JSONBody[Put], caller: TheCaller, core: TheCore) -> None:
     if data.index and core.project.config.store.index is None:
         raise InvalidError("index", "needs store.index in langgraph.json")
     options: dict[str, Any] = {"ttl": data.ttl} if data.ttl else {}
@@ -53,7 +53,7 @@ async def get_item(
 
 
 @delete("/store/items")
-async def delete_item(data: Key, caller: TheCaller, core: TheCore) -> None:
+async def delete_item(data: JSONBody[Key], caller: TheCaller, core: TheCore) -> None:
     await core.store_of(caller).adelete(data.namespace, data.key)
 
 
@@ -70,7 +70,7 @@ class Search(Range):
 
 
 @post("/store/items/search", status_code=200)
-async def search_items(data: Search, caller: TheCaller, core: TheCore) -> Response[Any]:
+async def search_items(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Response[Any]:
     if data.query and core.project.config.store.index is None:
         raise InvalidError("query", "needs store.index in langgraph.json")
     options = data.model_dump(exclude={"namespace_prefix"})
@@ -89,7 +89,9 @@ class Listing(Range):
 
 
 @post("/store/namespaces", status_code=200)
-async def list_namespaces(data: Listing, caller: TheCaller, core: TheCore) -> Response[Any]:
+async def list_namespaces(
+    data: JSONBody[Listing], caller: TheCaller, core: TheCore
+) -> Response[Any]:
     found = await core.store_of(caller).alist_namespaces(**dict(data))
     return json_response({"namespaces": found})
 

@@ -7,7 +7,7 @@ from uuid import UUID
 import orjson
 from langchain_core.messages import AIMessageChunk, message_chunk_to_message
 from litestar import Response, get, post
-from litestar.params import FromPath, FromQuery, HeaderParameter
+from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 
 from interlock.server.core import Core
 from interlock.server.doors.langgraph.access import approvers_output, readable_run, sees_inside
@@ -104,7 +104,10 @@ async def _run_events(
 
 @post(["/runs/stream", "/threads/{thread_id:uuid}/runs/stream"], status_code=200)
 async def stream(
-    data: RunBody, caller: TheCaller, core: TheCore, thread_id: FromPath[UUID | None] = None
+    data: JSONBody[RunBody],
+    caller: TheCaller,
+    core: TheCore,
+    thread_id: FromPath[UUID | None] = None,
 ) -> Response[Any]:
     run = await start(core, caller, thread_id, data, streamed=True)
     inside, cancel = await sees_inside(core, caller, run), data.on_disconnect == "cancel"

@@ -5,7 +5,7 @@ from uuid import UUID, uuid4
 
 from langgraph.types import StateUpdate
 from litestar import Response, delete, get, patch, post
-from litestar.params import FromPath, FromQuery, HeaderParameter
+from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 from pydantic import Field, field_validator
 
 from interlock.server.core import Core
@@ -70,7 +70,7 @@ class NewThread(Changes):
 
 
 @post("/threads", status_code=200)
-async def create(data: NewThread, caller: TheCaller, core: TheCore) -> Response[Any]:
+async def create(data: JSONBody[NewThread], caller: TheCaller, core: TheCore) -> Response[Any]:
     thread_id, ttl = data.thread_id or uuid4(), data.time_to_live() or core.default_ttl
     thread = await threads.create(core.db, caller, thread_id, metadata=data.metadata, ttl=ttl)
     if thread is None:
@@ -116,7 +116,7 @@ async def read(
 @patch("/threads/{thread_id:uuid}")
 async def update(
     thread_id: ThreadId,
-    data: Changes,
+    data: JSONBody[Changes],
     caller: TheCaller,
     core: TheCore,
     prefer: Annotated[str, HeaderParameter(name="Prefer")] = "",
@@ -161,7 +161,7 @@ class Search(Query, Paged):
 
 
 @post("/threads/search", status_code=200)
-async def search(data: Search, caller: TheCaller, core: TheCore) -> Response[Any]:
+async def search(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Response[Any]:
     found = await threads.search(
         core.db,
         caller,
@@ -180,7 +180,7 @@ async def search(data: Search, caller: TheCaller, core: TheCore) -> Response[Any
 
 
 @post("/threads/count", status_code=200)
-async def count(data: Query, caller: TheCaller, core: TheCore) -> int:
+async def count(data: JSONBody[Query], caller: TheCaller, core: TheCore) -> int:
     return await threads.count(core.db, caller, data.filter())
 
 
@@ -196,7 +196,7 @@ class Prune(Body):
 
 
 @post("/threads/prune", status_code=200)
-async def prune(data: Prune, caller: TheCaller, core: TheCore) -> dict[str, int]:
+async def prune(data: JSONBody[Prune], caller: TheCaller, core: TheCore) -> dict[str, int]:
     wanted = Filter(ids=data.thread_ids)
     found = await threads.search(
         core.db, caller, wanted, by="thread_id", descending=False, limit=1000, offset=0

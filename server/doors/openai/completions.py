@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from litestar import Request, Response, get, post
-from litestar.params import FromPath, HeaderParameter
+from litestar.params import FromPath, HeaderParameter, JSONBody
 
 from interlock.server.core import Core, background
 from interlock.server.doors.openai.wire import ChatRequest, error_body
@@ -181,7 +181,7 @@ async def _start(core: Core, caller: Caller, data: ChatRequest, key: str | None)
 
 @post("/chat/completions", status_code=200)
 async def create_completion(
-    data: ChatRequest,
+    data: JSONBody[ChatRequest],
     request: Request[Any, Any, Any],
     caller: TheCaller,
     core: TheCore,

@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 import orjson
 from litestar import Response, WebSocket, post, websocket
 from litestar.exceptions import WebSocketDisconnect
-from litestar.params import FromPath
+from litestar.params import FromPath, JSONBody
 
 from interlock.server.core import Core
 from interlock.server.doors.langgraph.protocol.commands import Command, Reply, failure, obey
@@ -30,14 +30,14 @@ _NOT_FOUND, _RESTARTING = 4404, 1012
 
 @post("/threads/{thread_id:uuid}/commands", status_code=200)
 async def command(
-    thread_id: FromPath[UUID], data: Command, caller: TheCaller, core: TheCore
+    thread_id: FromPath[UUID], data: JSONBody[Command], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
     return json_response(await obey(core, caller, thread_id, data))
 
 
 @post(EVENTS, status_code=200)
 async def subscribe(
-    thread_id: FromPath[UUID], data: Subscription, caller: TheCaller, core: TheCore
+    thread_id: FromPath[UUID], data: JSONBody[Subscription], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
     """Replay the thread's recent events, or those after `since`, and follow it."""
     await find_own(core, caller, thread_id)
