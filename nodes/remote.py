@@ -60,7 +60,7 @@ def delegate(slug: str, spec: ExternalAgent) -> Node:
             return {"messages": [instead(action)]}
         connect = partial(scope.connection, remote.connection, "http")
         link = Link(scope.clients.outbound, remote, url, connect)
-        delegation = _Delegation(slug, spec, link, await far_agent(remote.protocol, link))
+        delegation = _Delegation(slug, spec, gate, link, await far_agent(remote.protocol, link))
         try:
             return {"messages": [await delegation.run(action)]}
         except SkippedError as skipped:
@@ -77,8 +77,8 @@ def delegate(slug: str, spec: ExternalAgent) -> Node:
 
 
 class _Delegation:
-    def __init__(self, slug: str, spec: ExternalAgent, link: Link, far: Far) -> None:
-        self._slug, self._spec, self._link, self._far = slug, spec, link, far
+    def __init__(self, slug: str, spec: ExternalAgent, gate: Gate, link: Link, far: Far) -> None:
+        self._slug, self._spec, self._gate, self._link, self._far = slug, spec, gate, link, far
         self._scope = current_scope()
         self._relay = Relay(link.secrets)
         self._stream: AsyncGenerator[Said | Standing] | None = None
@@ -203,14 +203,22 @@ class _Delegation:
         agreed = verdict.status in {"approved", "responded"}
         if verdict.status == "withdrawn" and verdict.message == MOVED_ON:
             return going_on
-        if agreed and task.approval is None:
+        decision = decision_of(verdict, task.approval) if task.approval else None
+        if agreed and verdict.kind == "input":
+            # The reply to a question is the user's own words, like the first message.
             reply: Action = {"name": self._slug, "args": {"message": as_text(reply_of(verdict))}}
-            return await self._send(turn, reply, task)
+            released = await self._gate.release(reply, f"reply {turn}")
+            if isinstance(released, Approval):
+                verdict, agreed, decision = released, False, None
+            elif task.approval is None:
+                return await self._send(turn, released, task)
+            elif released != reply:
+                decision = {"type": "respond", "message": released["args"]["message"]}
 
         async def tell() -> Standing:
-            if task.approval and (agreed or verdict.status == "rejected"):
+            if task.approval and decision and (agreed or verdict.status == "rejected"):
                 try:
-                    await vote(self._link, task.approval, decision_of(verdict, task.approval))
+                    await vote(self._link, task.approval, decision)
                     return going_on.model_copy(update={"text": _COUNTED})
                 except ActionError as error:
                     # A refusal to count a no must not leave the action open over there.

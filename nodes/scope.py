@@ -60,7 +60,8 @@ class Scope(Opaque):
         """
         caller, clients = self.run.caller, self.clients
         vouch = partial(clients.signing_keys.vouch, caller)
-        return await connections.unseal(self.db, clients.vault, caller.org, name, kind, vouch)
+        stored = await connections.unseal(self.db, clients.vault, caller.org, name, kind, vouch)
+        return clients.declared.get(name, stored) if stored.trusted else stored
 
     def step_key(self, *parts: object) -> uuid.UUID:
         """An id that is the same whenever this step is replayed, and on no other step."""

@@ -71,6 +71,8 @@ def problem(request: Request[Any, Any, Any], error: Exception) -> Response[bytes
     if isinstance(error, errors.InvalidError):
         body["errors"] = [{"field": field, "cause": cause} for field, cause in error.faults]
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: _SOON, 503: _SOON}.get(status)
+    if isinstance(error, errors.UnconfirmedError):
+        headers = {"X-Should-Retry": "false"}  # or else OpenAI's clients send it again
     return Response(
         dumps(body), status_code=status, headers=headers, media_type="application/problem+json"
     )

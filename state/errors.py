@@ -63,6 +63,10 @@ class UnavailableError(InterlockError):
     """The database is out of reach or the server is stopping. Trying again is safe."""
 
 
+class UnconfirmedError(UnavailableError):
+    """The database went out of reach during a write that is not safe to ask for twice."""
+
+
 # Failures of a run
 
 

@@ -88,6 +88,12 @@ class RunRequest(BaseModel, frozen=True):
     """The execution, and its step, that wait for this task."""
     turn: Turn | None = None
 
+    @property
+    def moves_on(self) -> bool:
+        """Whether it takes the thread elsewhere, rather than on from where it stands."""
+        steers = (self.command or {}).keys() & {"goto", "update"}
+        return self.input is not None or bool(steers or self.checkpoint)
+
 
 class Event(NamedTuple):
     seq: int

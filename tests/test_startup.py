@@ -11,6 +11,7 @@ import pytest
 import yaml
 from support.api import Org, cli
 from support.cluster import free_port
+from support.database import database_of
 from support.needs import fetch, missing
 
 from interlock.server.testing import Server
@@ -50,6 +51,15 @@ def test_a_first_start_serves_a_real_model_and_a_real_action(tmp_path, plain_spa
         assert board() == "The noticeboard is empty."
         cli(server.env, "chat", "concierge", notice, input="y\n")
         assert board() == f"- {notice} (you)"
+
+
+def test_the_noticeboard_works_after_a_later_server_has_gone(server):
+    with database_of(server) as conn:
+        conn.execute(
+            "UPDATE connections SET url = %s WHERE name = 'noticeboard' AND updated_by IS NULL",
+            [f"{server.url}/gone"],
+        )
+    assert Org(server, "demo").admin.say("noticeboard", "Any news?")["status"] == "completed"
 
 
 def test_the_starter_team_is_installed_once(tmp_path, model_env):

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from interlock.nodes.clients.embeddings import Embedder
 from interlock.nodes.clients.gateway import Models
@@ -14,6 +14,7 @@ from interlock.state.db.pool import Database
 from interlock.state.metrics import Metrics
 from interlock.state.secrets import Vault
 from interlock.state.settings import Settings
+from interlock.state.stores.connections import Connection
 from interlock.state.stores.signing_keys import SigningKeys
 
 
@@ -27,6 +28,8 @@ class Clients:
     memories: Memories
     mcp: McpSessions
     metrics: Metrics
+    declared: dict[str, Connection] = field(default_factory=dict)
+    """Those that lead to this very process. What is stored names a server that may have gone."""
 
 
 @asynccontextmanager

@@ -118,7 +118,7 @@ def _own_server(settings: Settings, *, worker: bool) -> Iterator[str]:
             async with open_core(settings, Project(), address) as core:
                 await starter.install_starter_team(core)
                 if settings.embedded:
-                    await starter.connect_noticeboard(core, url)
+                    await starter.connect_noticeboard(core, url, passing=True)
                 async with serving(core, listener, worker=worker):
                     ready.set_result(None)
                     await asyncio.to_thread(done.wait)

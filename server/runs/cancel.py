@@ -9,7 +9,7 @@ from interlock.nodes.workflow.waking import after_cancel, delete_steps, report
 from interlock.server.core import Core
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ForbiddenError
+from interlock.state.errors import ConflictError, ForbiddenError
 from interlock.state.runs import CancelAction, Run
 from interlock.state.stores import approvals, audit, checkpoints, queue, runs, threads
 
@@ -78,6 +78,21 @@ async def _cancel(
     await threads.settle_status(tx, run.thread_id)
     await after_cancel(tx, run, caller.id, reason)
     await report(tx, run)
+
+
+async def delete_run(core: Core, run: Run) -> None:
+    """A task that goes on needs its runs: they hold its versions, its options and its budget."""
+
+    async def delete(tx: Transaction) -> None:
+        if thread := await threads.lock(tx, run.thread_id):
+            thread.changeable().check_free()
+            live = {each.task_id for each in await runs.active(tx, thread.id)}
+            live |= {each.task_id for each in await approvals.pending(tx, thread.id)}
+            if run.task_id in live:
+                raise ConflictError(f"The task of run {run.id} has not ended. Cancel it first.")
+            await runs.delete(tx, run.id)
+
+    await core.db.transact(delete)
 
 
 async def delete_thread(tx: Transaction, thread_id: UUID, by: str | None = None) -> None:

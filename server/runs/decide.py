@@ -84,6 +84,9 @@ async def vote(
             return False
     if conflict := _conflict(approval, decision):
         raise RefusedError(approval, ConflictError(conflict))
+    if later := await _overtaking(tx, approval):
+        cause = f"The run {later.id}, which is already on its thread, takes this request's place."
+        raise RefusedError(approval, ConflictError(cause))
     _check(approval, decision)
     await approvals.add_vote(tx, approval, caller.id, decision)
     status = _status_after(approval, caller, decision)
@@ -96,6 +99,12 @@ async def vote(
     said = as_text(decision.args) if status == "responded" and decision.args else decision.message
     await approvals.settle(tx, approval, status, said, resume_run)
     return True
+
+
+async def _overtaking(tx: Transaction, approval: Approval) -> Run | None:
+    """A run that will have moved the thread on before a resume, queued now, could start."""
+    queued = (run for run in await runs.active(tx, approval.thread_id) if run.job_id)
+    return next((r for r in queued if r.task_id != approval.task_id and r.request.moves_on), None)
 
 
 def _status_after(approval: Approval, caller: Caller, decision: Decision) -> Status:
@@ -180,7 +189,8 @@ async def resume_task(
         tx,
         run_id,
         thread.id,
-        task_id=approval.task_id,
+        # A pause that was copied or edited has no run yet, and a task's id is its first run's.
+        task_id=approval.task_id if previous else run_id,
         caller=caller,
         submitted_by=by,
         target=target,
@@ -203,6 +213,6 @@ async def pass_deadline(core: Core, tx: Transaction, approval_id: UUID) -> None:
     run_id = uuid4()
     await approvals.settle(tx, approval, "expired", None, run_id)
     await audit.record(tx, approval.org, None, "approval.expired", approval.id)
-    await resume_task(
-        core, tx, thread, approval, {approval.interrupt_id or "": False}, run_id, by=""
-    )
+    if not await _overtaking(tx, approval):
+        answer = {approval.interrupt_id or "": False}
+        await resume_task(core, tx, thread, approval, answer, run_id, by="")

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -24,6 +24,7 @@ from interlock.server.runs.snapshots import command_of, interrupts_of, open_inte
 from interlock.server.workspaces.worker_side import RunPost
 from interlock.state.db.checkpointer import RunCheckpointer
 from interlock.state.db.journal import Journal
+from interlock.state.db.pool import Transaction
 from interlock.state.errors import CheckpointError, FencedError, InterlockError
 from interlock.state.plain import clean_text
 from interlock.state.runs import Run
@@ -209,11 +210,21 @@ class Execution:
         return Outcome("success", status, values, interrupts_of(state))
 
     async def _state(self) -> StateSnapshot | None:
+        """Input that a reducer refuses is saved first, and would fail every later read and run."""
+        if self._graph is None:
+            return None
+        with suppress(Exception):
+            return await self._graph.aget_state(self._config)
+        await self._db.transact(self._drop_input)
         try:
-            return await self._graph.aget_state(self._config) if self._graph else None
+            return await self._graph.aget_state(self._config)
         except Exception:
             log.exception("Cannot read thread %s", self.run.thread_id)
             return None
+
+    async def _drop_input(self, tx: Transaction) -> None:
+        if await runs.hold(tx, self.run.fence):
+            await checkpoints.drop_input(tx, self.run.thread_id)
 
 
 def _failure(error: BaseException) -> dict[str, str]:

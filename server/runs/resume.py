@@ -89,6 +89,7 @@ async def record_steering(
 async def _is_past(tx: Transaction, thread_id: UUID, at: dict[str, Any]) -> bool:
     if not at.get("checkpoint_id"):
         return False
+    await checkpoints.check_exists(tx, thread_id, at)
     head = await checkpoints.head(tx, thread_id, at.get("checkpoint_ns", ""))
     return bool(at["checkpoint_id"] != head)
 
@@ -127,7 +128,7 @@ async def _past_a_breakpoint(
         task_id=run_id,
         caller=caller,
         submitted_by=caller.id,
-        target=target,
+        target=target.for_new_task(),
         request=request,
     )
 

@@ -59,8 +59,8 @@ async def start_task(
     `history` is what came before the message, from a client that keeps the conversation itself.
     """
     check_org(caller, org, agent)
-    if known := asked.task_id and await runs.find(core.db, asked.task_id):
-        run = await tasks.latest_run(core, caller, known.task_id)
+    if known := asked.task_id and await runs.task_with_id(core.db, asked.task_id):
+        run = await tasks.latest_run(core, caller, known)
     else:
         target = await core.compiler.target(caller.org, agent, only_global=org == GLOBAL)
         run = await _start(core, caller, target, asked, history)

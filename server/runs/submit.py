@@ -1,5 +1,7 @@
 """Submitting a run: authorise it, and write the run and its job in one transaction."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -12,7 +14,7 @@ from interlock.server.runs.decide import auditing_refusals
 from interlock.server.runs.resume import record_steering, resume
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, NotFoundError
+from interlock.state.errors import ConflictError, NotFoundError, UnavailableError, UnconfirmedError
 from interlock.state.runs import Run, RunRequest, Target
 from interlock.state.stores import approvals, executions, queue, runs, threads
 from interlock.state.stores.threads import Thread
@@ -35,15 +37,28 @@ class Submission:
     """The workflow that the run executes."""
 
 
+@contextmanager
+def unconfirmed(what: str) -> Iterator[None]:
+    """An outage may have swallowed the reply to a commit, so a blind retry could act twice."""
+    try:
+        yield
+    except UnavailableError as error:
+        raise UnconfirmedError(
+            f"The database is out of reach. {what} may have been stored: look before you send "
+            "this again."
+        ) from error
+
+
 async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
     async def queue_it(tx: Transaction) -> Run:
         return await submit_within(core, tx, caller, submission, limited=True)
 
     try:
-        if run := await _append(core, caller, submission):
-            return run
-        async with auditing_refusals(core, caller):
-            return await core.db.transact(queue_it)
+        with unconfirmed(f"The run {submission.run_id} of thread {submission.thread_id}"):
+            if run := await _append(core, caller, submission):
+                return run
+            async with auditing_refusals(core, caller):
+                return await core.db.transact(queue_it)
     except (UniqueViolation, ConflictError):
         # Also reached when a commit went through and its reply was lost.
         run = await runs.find(core.db, submission.run_id)

@@ -96,7 +96,7 @@ async def _todays_target(core: Core, caller: Caller, thread: Thread) -> Target:
         raise InvalidError("", "The thread has no graph yet. Run it, or set metadata.graph_id.")
     if thread.target and not thread.target.agents:
         return thread.target
-    return await core.compiler.target(caller.org, name)
+    return (await core.compiler.target(caller.org, name)).for_new_task()
 
 
 async def edit_state(
@@ -110,11 +110,12 @@ async def edit_state(
     if thread.busy:
         raise ConflictError("The thread is busy. Wait for its run to end, or cancel it.")
     target = await _todays_target(core, caller, thread)
+    await checkpoints.check_exists(core.db, thread.id, at or {})
     async with _open_at(core, caller, thread, target, "threads.update", at) as (graph, config):
         config["configurable"].setdefault("checkpoint_ns", "")
         try:
             written = await graph.abulk_update_state(config, steps)
-        except (InvalidUpdateError, ValueError, TypeError, KeyError) as error:
+        except (InvalidUpdateError, ValueError, TypeError, KeyError, NotImplementedError) as error:
             raise InvalidError("values", str(error).partition("\n")[0]) from None
     async with _open_at(core, caller, thread, target, "threads.read", None) as (graph, config):
         state = await graph.aget_state(config, subgraphs=True)

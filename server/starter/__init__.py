@@ -1,5 +1,6 @@
 """What `demo` starts with: a team that needs no account, and a project team with its templates."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from interlock.server.core import Core
@@ -8,8 +9,9 @@ from interlock.state.agent_files import read_agents
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.documents import read_document
+from interlock.state.errors import NotFoundError
 from interlock.state.stores import agents, connections, milestones, workspaces
-from interlock.state.stores.connections import ConnectionSpec
+from interlock.state.stores.connections import Connection, ConnectionSpec
 from interlock.state.workspaces import Template
 
 ORG = "demo"
@@ -18,6 +20,7 @@ _WORKSPACE = {
     "description": "Ask about Interlock, draft a notice, and post it once someone approves.",
     "agents": [{"slug": slug} for slug in ("guide", "writer", "announcer", "noticeboard")],
 }
+_BOARD = "noticeboard"
 _TEN_YEARS = 10 * 365 * 24 * 3600
 
 
@@ -37,11 +40,18 @@ async def install_starter_team(core: Core) -> None:
     await core.db.transact(install)
 
 
-async def connect_noticeboard(core: Core, url: str) -> None:
-    """At every start, because the server's address can change."""
-    token = core.tokens.issue(Caller("noticeboard", ORG), _TEN_YEARS)
+async def connect_noticeboard(core: Core, url: str, *, passing: bool = False) -> None:
+    """At every start, because the server's address can change.
+
+    A process that serves calls itself. One that only works calls the server that started last,
+    unless that is a `passing` one, which a command has started for the moment.
+    """
+    token = core.tokens.issue(Caller(_BOARD, ORG), _TEN_YEARS)
     spec = ConnectionSpec(kind="http", url=f"{url}/store", headers={"X-Api-Key": token})
+    core.clients.declared[_BOARD] = Connection(_BOARD, spec.url, spec.headers, trusted=True)
+    if passing:
+        with suppress(NotFoundError):
+            await connections.summary(core.db, ORG, _BOARD)
+            return
     vault = core.clients.vault
-    await core.db.transact(
-        lambda tx: connections.save(tx, vault, ORG, "noticeboard", spec, by=None)
-    )
+    await core.db.transact(lambda tx: connections.save(tx, vault, ORG, _BOARD, spec, by=None))

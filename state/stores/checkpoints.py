@@ -1,8 +1,11 @@
 """What we do to LangGraph's checkpoint tables that its own checkpointer does not offer."""
 
+from collections.abc import Mapping
+from typing import Any
 from uuid import UUID
 
 from interlock.state.db.pool import Sql, Transaction
+from interlock.state.errors import NotFoundError
 from interlock.state.runs import Run
 
 _PULL = "~__pregel_pull, "
@@ -23,6 +26,29 @@ async def head(sql: Sql, thread_id: UUID, namespace: str = "") -> str | None:
         namespace=namespace,
     )
     return str(row["id"]) if row["id"] else None
+
+
+async def check_exists(sql: Sql, thread_id: UUID, at: Mapping[str, Any]) -> None:
+    """LangGraph takes an unknown checkpoint for an empty one, and starts the thread afresh."""
+    wanted = at.get("checkpoint_id")
+    query = """SELECT 1 FROM checkpoints
+        WHERE thread_id = %(id)s AND checkpoint_ns = %(namespace)s AND checkpoint_id = %(wanted)s"""
+    namespace = at.get("checkpoint_ns", "")
+    if wanted and not await sql.one(query, id=str(thread_id), namespace=namespace, wanted=wanted):
+        raise NotFoundError(f"There is no checkpoint {wanted} on this thread.")
+
+
+async def drop_input(sql: Sql, thread_id: UUID) -> None:
+    """Forget the input or update that waits to be applied at the thread's latest checkpoint."""
+    await sql.all(
+        """DELETE FROM checkpoint_writes
+        WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s
+            AND (task_id = %(no_task)s OR task_path = %(start)s)""",
+        id=str(thread_id),
+        head=await head(sql, thread_id),
+        no_task=str(UUID(int=0)),
+        start=f"{_PULL}__start__",
+    )
 
 
 async def paused_nodes(sql: Sql, thread_id: UUID) -> list[str]:

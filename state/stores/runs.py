@@ -188,6 +188,13 @@ async def latest_of_task(sql: Sql, task_id: UUID) -> Run | None:
     return next(iter(runs), None)
 
 
+async def task_with_id(sql: Sql, given: UUID) -> UUID | None:
+    """The task that has this id, or a run with it. A task outlives its first run's deletion."""
+    query = "SELECT task_id FROM runs WHERE id = %(id)s OR task_id = %(id)s LIMIT 1"
+    row = await sql.one(query, id=given)
+    return row["task_id"] if row else None
+
+
 async def of_task(sql: Sql, task_id: UUID) -> list[Run]:
     return await _select(sql, "task_id = %(id)s ORDER BY created_at", id=task_id)
 
@@ -258,10 +265,15 @@ async def cancel(tx: Transaction, run: Run, action: CancelAction, reason: str) -
     """End a run that waits; ask its worker to end one that has begun."""
     waits = run.job_id is None or (run.attempt == 0 and await queue.withdraw(tx, run.job_id))
     await tx.all(
-        """UPDATE runs SET cancel_action = %(action)s, cancel_reason = %(reason)s,
+        f"""WITH thread AS (
+            UPDATE threads SET expires_at = now() + interval '{_STATELESS_GRACE}'
+            WHERE id = %(thread_id)s AND stateless
+        )
+        UPDATE runs SET cancel_action = %(action)s, cancel_reason = %(reason)s,
             status = CASE WHEN %(waits)s THEN 'interrupted' ELSE status END, updated_at = now()
         WHERE id = %(id)s AND status IN ('pending', 'running')""",
         id=run.id,
+        thread_id=run.thread_id,
         action=action,
         reason=reason,
         waits=waits,

@@ -108,9 +108,22 @@ def test_the_agents_gate_holds_the_message_and_an_edit_is_what_leaves(admin, tra
     assert (task["status"], travel.executor.heard) == ("input_required", [])
     ok(admin.decide(task["approvals"][0], "edit", args={"message": "book"}))
     task = admin.outcome("partner", task)
-    ok(admin.decide(task["approvals"][0], "respond", message="Friday"))
+    ok(admin.decide(task["approvals"][0], "respond", message="Sunday"))
+    task = admin.outcome("partner", task)
+    [reply] = admin.inbox()
+    assert (reply["kind"], reply["action"]["args"]) == ("action", {"message": "Sunday"})
+    ok(admin.decide(reply["id"], "edit", args={"message": "Friday"}))
     assert admin.outcome("partner", task)["content"] == "Booked for Friday"
     assert [each.get_user_input() for each in travel.executor.heard] == ["book", "Friday"]
+
+
+def test_a_reply_that_the_gate_rejects_stays_here_and_cancels_the_far_task(admin, travel):
+    partner(admin, travel.url, "a2a", approval={"when": "message != 'book'"})
+    task = admin.say("partner", "book")
+    ok(admin.decide(task["approvals"][0], "respond", message="Sunday"))
+    ok(admin.decide(admin.outcome("partner", task)["approvals"][0], "reject"))
+    assert admin.outcome("partner", task)["status"] == "rejected"
+    assert (len(travel.executor.heard), len(travel.executor.cancelled)) == (1, 1)
 
 
 @pytest.mark.parametrize("trick", ["card", "redirect"])

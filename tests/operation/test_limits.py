@@ -68,7 +68,16 @@ def test_a_threads_queue_is_bounded(admin):
     assert statuses == [200] * 100 + [429]
     at_once = admin.post(f"/threads/{thread}/runs", json=body | {"after_seconds": None})
     assert "100 runs in its queue" in at_once.json()["detail"]
+    assert admin.post("/runs/batch", json=[body | {"thread_id": thread}]).status_code == 429
     admin.sdk.threads.delete(thread)
+
+
+def test_a_stateless_run_that_is_cancelled_before_it_starts_lets_its_thread_expire(admin, server):
+    run = admin.sdk.runs.create(None, "echo", input={}, after_seconds=600)
+    admin.sdk.runs.cancel(run["thread_id"], run["run_id"])
+    query = "SELECT expires_at < now() + interval '6 minutes' FROM threads WHERE id = %s"
+    with database_of(server) as conn:
+        assert conn.execute(query, [run["thread_id"]]).fetchone() == (True,)
 
 
 @pytest.mark.parametrize(

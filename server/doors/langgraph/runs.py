@@ -13,11 +13,11 @@ from interlock.server.core import Core
 from interlock.server.doors.langgraph.access import approvers_output, readable_run, sees_inside
 from interlock.server.doors.langgraph.bodies import Body, RunBody, selected
 from interlock.server.doors.langgraph.submitting import locations, start, submission_of
-from interlock.server.runs.cancel import cancel_run, cancelling_if_left
+from interlock.server.runs.cancel import cancel_run, cancelling_if_left, delete_run
 from interlock.server.runs.decide import auditing_refusals
 from interlock.server.runs.follow import outlast
 from interlock.server.runs.follow import wait as wait_for
-from interlock.server.runs.submit import submit_within
+from interlock.server.runs.submit import submit_within, unconfirmed
 from interlock.server.runs.views import run_view
 from interlock.server.web import Limit, TheCaller, TheCore, json_response, slow_json
 from interlock.state.caller import Caller
@@ -67,10 +67,11 @@ async def create_batch(
         made = [await runs.find(tx, each.run_id) for each in submissions[:1]]
         if any(made):
             return [run for each in submissions if (run := await runs.find(tx, each.run_id))]
-        return [await submit_within(core, tx, caller, each) for each in submissions]
+        return [await submit_within(core, tx, caller, each, limited=True) for each in submissions]
 
-    async with auditing_refusals(core, caller):
-        started = await core.db.transact(submit_all)
+    with unconfirmed("The runs"):
+        async with auditing_refusals(core, caller):
+            started = await core.db.transact(submit_all)
     return json_response([_view(r, inside=await sees_inside(core, caller, r)) for r in started])
 
 
@@ -192,10 +193,7 @@ async def cancel_many(
 
 @delete(RUN)
 async def remove(thread_id: Id, run_id: Id, caller: TheCaller, core: TheCore) -> None:
-    if not (await _own(core, caller, thread_id, run_id)).ended:
-        raise ConflictError(f"The run {run_id} has not ended. Cancel it first.")
-    (await threads.get(core.db, caller, thread_id)).changeable().check_free()
-    await runs.delete(core.db, run_id)
+    await delete_run(core, await _own(core, caller, thread_id, run_id))
 
 
 handlers = [create, create_batch, wait, join, list_runs, read, cancel, cancel_many, remove]

@@ -1,0 +1,101 @@
+"""A thread that is overtaken, copied, cut or given bad input loses nothing and lends nothing."""
+
+import threading
+import uuid
+
+import pytest
+from support.api import ok
+from support.desk import APPROVE, Paused
+
+
+def test_no_vote_counts_once_a_later_message_is_under_way(desk):
+    """The message was queued before the pause, so it found nothing to withdraw."""
+    first, second = threading.Event(), threading.Event()
+    desk.service.handler = lambda call: (
+        {"first": first, "second": second}[call.json["text"]].wait(60) and (200, {})
+    )
+    desk.agent(None, "lookup")
+    desk.agent({})
+    user = desk.requester
+    thread = user.say("lookup", "first", wait=False)["conversation_id"]
+    gated = user.say("refunds", "order 7", conversation_id=thread, wait=False)
+    later = user.say("lookup", "second", conversation_id=thread, wait=False)
+    first.set()
+    paused = Paused(desk, "refunds", user.outcome("refunds", gated))
+    late = desk.approver.decide(paused.id)
+    second.set()
+    assert (late.status_code, later["task_id"] in late.text) == (409, True)
+    assert user.outcome("lookup", later)["status"] == "completed"
+    assert (paused.read()["status"], paused.outcome()["status"]) == ("withdrawn", "cancelled")
+    assert desk.sent == ["first", "second"]
+
+
+def test_the_task_of_a_copy_cannot_be_joined_by_taking_its_id(desk):
+    sdk, paused = desk.requester.sdk, desk.pause({})
+    copy = sdk.threads.copy(paused.thread)["thread_id"]
+    paused.cancel()
+    sdk.runs.wait(copy, "refunds", command={"resume": APPROVE})
+    [approval] = desk.approver.inbox()
+    body = {"message": "mine", "task_id": approval["task_id"]}
+    assert desk.approver.post(desk.approver.tasks("refunds"), json=body).status_code == 404
+    ok(desk.approver.decide(approval["id"]))
+    assert desk.requester.outcome("refunds", approval)["status"] == "completed"
+    sdk.runs.delete(copy, approval["task_id"])
+    assert desk.approver.post(desk.approver.tasks("refunds"), json=body).status_code == 404
+    assert desk.sent == ["order 7"]
+
+
+def test_a_copy_that_waits_for_budget_asks_for_its_own(desk):
+    desk.admin.save("tight", type="context", budget={"tokens": 1, "on_exceeded": "ask"})
+    sdk = desk.requester.sdk
+    copy = sdk.threads.copy(desk.ask(agent="tight").thread)["thread_id"]
+    assert "__interrupt__" in sdk.runs.wait(copy, "tight", command={"resume": APPROVE})
+
+
+def test_the_runs_of_a_paused_task_cannot_be_deleted(desk):
+    paused = desk.pause({})
+    path = f"/threads/{paused.thread}/runs/{paused.task['task_id']}"
+    assert desk.requester.delete(path).status_code == 409
+    paused.cancel()
+    ok(desk.requester.delete(path))
+
+
+def test_no_edit_or_copy_starts_a_disabled_agent(desk):
+    paused, user = desk.pause({}), desk.requester
+    edit = {"values": {"messages": ["order 8"]}, "as_node": "__start__"}
+    ok(user.post(f"/threads/{paused.thread}/state", json=edit))
+    ok(desk.admin.post("/api/agents/refunds/disable"))
+    assert "is disabled" in paused.resume(user).text
+    assert "is disabled" in user.post(f"/threads/{paused.thread}/copy").text
+
+
+@pytest.fixture
+def talked(desk):
+    desk.agent(None)
+    return Paused(desk, "refunds", desk.requester.say("refunds", "order 7"))
+
+
+def assert_goes_on(talked):
+    user = talked.desk.requester
+    assert len(user.sdk.threads.get_state(talked.thread)["values"]["messages"]) == 2
+    assert len(ok(talked.run(user, input={"messages": ["order 8"]}))["messages"]) == 4
+
+
+@pytest.mark.parametrize(
+    "body", [{"input": {"messages": [5]}}, {"command": {"update": {"messages": [5]}}}]
+)
+def test_input_that_a_reducer_refuses_leaves_the_thread_usable(desk, talked, body):
+    assert "message type" in ok(talked.run(desk.requester, **body))["__error__"]["message"]
+    edit = desk.requester.post(
+        f"/threads/{talked.thread}/state", json={"values": {"messages": [5]}}
+    )
+    assert edit.status_code == 422
+    assert_goes_on(talked)
+
+
+def test_an_unknown_checkpoint_does_not_start_the_thread_afresh(desk, talked):
+    at, said = {"checkpoint_id": str(uuid.uuid4())}, {"messages": ["order 9"]}
+    assert talked.run(desk.requester, input=said, **at).status_code == 404
+    edit = desk.requester.post(f"/threads/{talked.thread}/state", json={"values": said, **at})
+    assert edit.status_code == 404
+    assert_goes_on(talked)
