@@ -106,7 +106,10 @@ def _output(artifact: Artifact | None) -> dict[str, Any]:
 
 async def keep_answer(tx: Transaction, run: Run, answer: AIMessage, values: Any) -> None:
     """The answer of a task in plan or build mode is the artifact's next version."""
-    if not answer.response_metadata.get("rejected"):
+    # A run that finds its task finished, such as a second resume, ends with the same answer.
+    kept = run.target.role != "workflow" and await artifacts.of_task(tx, run.task_id)
+    repeated = kept and kept.content == str(answer.text)
+    if not (repeated or answer.response_metadata.get("rejected")):
         await artifacts.add(
             tx,
             run.thread_id,

@@ -56,7 +56,9 @@ async def resume(
             given = value if approval.kind == "input" else resume_value(approval, decision)
             answers[approval.interrupt_id or ""] = given
     # Whoever answers for another chooses what is streamed to them, and nothing else.
-    chosen = request.model_fields_set if is_requester else {"stream_mode", "subgraphs"}
+    # An approver is streamed nothing, so the run goes on logging what its owner follows.
+    streamed = {"stream_mode", "subgraphs"} if owns else set()
+    chosen = request.model_fields_set if is_requester else streamed
     changes = {name: getattr(request, name) for name in chosen}
     if not answers:  # short of the quorum: the run reports the interrupt again
         changes["command"] = None

@@ -99,3 +99,21 @@ def test_an_unknown_checkpoint_does_not_start_the_thread_afresh(desk, talked):
     edit = desk.requester.post(f"/threads/{talked.thread}/state", json={"values": said, **at})
     assert edit.status_code == 404
     assert_goes_on(talked)
+
+
+def test_continuing_a_finished_task_delivers_nothing_again(desk):
+    desk.agent(None)
+    user = desk.requester
+    built = Paused(desk, "refunds", user.say("refunds", "order 7", mode="build"))
+    ok(built.run(user))
+    listed = user.say("refunds", None, mode="build", action="list", conversation_id=built.thread)
+    assert len(listed["artifacts"]) == 1
+
+
+def test_an_approvers_resume_keeps_what_the_requester_streams(desk):
+    desk.agent({})
+    sdk = desk.requester.sdk
+    thread = sdk.threads.create()["thread_id"]
+    list(sdk.runs.stream(thread, "refunds", input={"messages": ["order 7"]}))
+    desk.approver.sdk.runs.wait(thread, "refunds", command={"resume": APPROVE})
+    assert "done" in repr(list(sdk.runs.join_stream(thread, sdk.runs.list(thread)[0]["run_id"])))
