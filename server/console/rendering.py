@@ -1,6 +1,8 @@
 """Templates and assets, and the headers that keep a page from loading or running anything else."""
 
 import hashlib
+import posixpath
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ SECTIONS = ("inbox", "chat", "agents", "projects", "workspaces", "activity")
 
 _HERE = Path(__file__).parent
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_IMPORT = re.compile(r' from "(\.[^"]+\.js)";$', re.MULTILINE)
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'self'; frame-ancestors 'none'; "
@@ -41,6 +44,16 @@ class Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        self._modules = {section: self._imports(section) for section in SECTIONS}
+
+    def _imports(self, section: str) -> list[str]:
+        """All that a page imports, so that a browser fetches them at once and not in turn."""
+        found = ["/main.js", f"/pages/{section}.js"]
+        for name in found:
+            for relative in _IMPORT.findall(self._assets[name].read_text("utf-8")):
+                imported = posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))
+                found += [imported] * (imported not in found)
+        return found
 
     def asset(self, version: str, name: str) -> Response[bytes]:
         """During a deploy, another server's page may ask for a version that this one lacks."""
@@ -59,6 +72,7 @@ class Site:
             here=request.scope["path"].strip("/"),
             assets=f"assets/{self._version}",
             sections=SECTIONS,
+            modules=self._modules,
             caller=caller,
             **values,
         )

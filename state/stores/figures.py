@@ -5,7 +5,7 @@ from datetime import date
 from pydantic import BaseModel
 
 from interlock.state.caller import Caller
-from interlock.state.db.pool import Row, Sql
+from interlock.state.db.pool import Sql
 from interlock.state.stores.activity import IS_WORK, ROUTES, SEEN, TASKS, viewer
 from interlock.state.stores.task_lists import STATUS
 
@@ -28,8 +28,8 @@ _WORK = f"""WITH tasks AS MATERIALIZED (
         UNION SELECT route ->> 'agent' FROM {ROUTES} WHERE task_id = tasks.id
     ) involved (agent) WHERE agent IS NOT NULL
 )"""
-_TOTAL = f"{_WORK} SELECT count(*), {_OUTCOMES} FROM tasks"
-_AGENTS = f"""{_WORK}, done AS (
+_TOTAL = f"SELECT count(*), {_OUTCOMES} FROM tasks"
+_AGENTS = f"""WITH done AS (
     SELECT agent, count(*) AS tasks, {_OUTCOMES},
         {_MEDIAN} FILTER (WHERE status = 'completed') AS median_seconds
     FROM work GROUP BY agent
@@ -40,8 +40,8 @@ _AGENTS = f"""{_WORK}, done AS (
 ) SELECT agent, coalesce(tasks, 0) AS tasks, coalesce(completed, 0) AS completed,
     coalesce(failed, 0) AS failed, median_seconds, coalesce(tokens, 0) AS tokens, usd
 FROM done FULL JOIN spent USING (agent) ORDER BY 2 DESC, agent"""
-_BUILDERS = f"""{_WORK}
-SELECT created_by AS user, count(DISTINCT slug) AS created, count(DISTINCT agent) AS reused,
+_BUILDERS = f"""SELECT created_by AS user, count(DISTINCT slug) AS created,
+    count(DISTINCT agent) AS reused,
     coalesce(array_agg(DISTINCT who) FILTER (WHERE who IS NOT NULL), '{{}}') AS reused_by
 FROM agent_versions LEFT JOIN (SELECT DISTINCT agent, who FROM work) uses
     ON agent = slug AND who <> created_by
@@ -74,6 +74,14 @@ FROM (SELECT {_FIRST_DAY} + generate_series(0, %(days)s::int - 1) AS day) days L
         ELSE %(admin)s OR (m.sender_type, m.sender) = ('user', %(user)s) END
     GROUP BY 1
 ) said USING (day) ORDER BY day"""
+# One statement, so that the tasks are read once and the figures agree with each other.
+_FIGURES = f"""{_WORK} SELECT
+    (SELECT to_json(found) FROM ({_TOTAL}) found) AS tasks,
+    (SELECT to_json(found) FROM ({_APPROVALS}) found) AS approvals,
+    (SELECT to_json(found) FROM ({_PROJECTS}) found) AS projects,
+    ARRAY(SELECT to_json(found) FROM ({_AGENTS}) found) AS agents,
+    ARRAY(SELECT to_json(found) FROM ({_BUILDERS}) found) AS builders,
+    ARRAY(SELECT to_json(found) FROM ({_DAYS}) found) AS days"""
 
 
 class Outcomes(BaseModel):
@@ -129,13 +137,5 @@ class Figures(BaseModel):
 
 async def over(sql: Sql, caller: Caller, days: int) -> Figures:
     """Today and the days before it, in UTC."""
-
-    async def rows(query: str) -> list[Row]:
-        return await sql.all(query, days=days, **viewer(caller))
-
-    totals = {"tasks": _TOTAL, "approvals": _APPROVALS, "projects": _PROJECTS}
-    lists = {"agents": _AGENTS, "builders": _BUILDERS, "days": _DAYS}
-    return Figures.model_validate(
-        {name: (await rows(query))[0] for name, query in totals.items()}
-        | {name: await rows(query) for name, query in lists.items()}
-    )
+    [row] = await sql.all(_FIGURES, days=days, **viewer(caller))
+    return Figures(**row)

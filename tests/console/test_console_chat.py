@@ -1,6 +1,9 @@
+import json
 import re
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from playwright.sync_api import expect
 from support.api import ok
 from support.browser import confirm, field, follow, press, write
@@ -82,15 +85,36 @@ def test_a_delegated_answer_has_its_badge_and_no_member_can_be_picked(org, admin
         page.reload()
 
 
-def test_stop_cancels_the_task(admin, browse, model):
-    admin.save("writer", type="context")
-    released = threading.Event()
-    model.otherwise(lambda _: released.wait(60) and "Late.")
+@pytest.fixture
+def unfinished():
+    """A model that begins its answer and never ends it."""
+    over = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            for words in ("Once **up", "on** a"):
+                choice = {"index": 0, "delta": {"role": "assistant", "content": words}}
+                self.wfile.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
+            over.wait(120)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        over.set()
+        server.shutdown()
+
+
+def test_an_answer_is_markdown_while_it_streams_and_can_be_stopped(admin, browse, unfinished):
+    admin.connect("slow", unfinished, kind="model")
+    admin.save("writer", type="context", model="slow:any")
     page = browse(admin, "/console/chat")
     write(page, "A long story")
+    expect(page.get_by_role("log").locator("strong")).to_have_text("upon")
     press(page, "Stop")
     expect(page.get_by_text("Stopped", exact=True)).to_be_visible()
-    released.set()
     assert [task["status"] for task in ok(admin.get("/api/tasks"))["items"]] == ["cancelled"]
 
 

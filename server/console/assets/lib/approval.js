@@ -3,7 +3,7 @@
 import { at, copyOf, get, me, post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { form } from "./form.js";
-import { count, moment, pretty, sentence, when } from "./format.js";
+import { count, moment, pretty, sentence, used, when } from "./format.js";
 import { hasVoted, learn, onApproval } from "./live.js";
 import { markdown } from "./markdown.js";
 import { button, data, dialog, facts, folded, notice, pill } from "./ui.js";
@@ -148,7 +148,14 @@ function footer(approval) {
 }
 
 function body(approval, asked) {
-  const { question, options, feedback, message, ...context } = approval.action.context ?? {};
+  const {
+    question,
+    options,
+    feedback,
+    message,
+    used: spent,
+    ...context
+  } = approval.action.context ?? {};
   const why = ADVICE[approval.kind] ?? question;
   const condition = approval.policy?.when;
   const title = h("a", { href: at`console/inbox/${approval.id}` }, headline(approval));
@@ -173,6 +180,7 @@ function body(approval, asked) {
     facts([
       ["Their request", (asked ?? message) && data(asked ?? message)],
       ...Object.entries(context).map(([key, value]) => [sentence(key), value && data(value)]),
+      ["Used so far", spent && (approval.kind === "budget" ? used(spent) : data(spent))],
       ["Held because", condition && h("code", condition)],
       ["Needs", rule(approval)],
       ["Deadline", deadline(approval)],

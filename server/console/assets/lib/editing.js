@@ -85,9 +85,10 @@ export function editor({ draft, version, fields, home, page, onchange }) {
     ]);
     dialog("Edit as JSON", node, "Apply", async () => {
       const { slug = "draft" } = draft;
-      await post(`${home(slug || "draft")}/validate`, whole.spec);
+      // The form knows each setting only as it is stored, and not its shorthands.
+      const stored = await post(`${home(slug || "draft")}/validate`, specOf(whole.spec));
       for (const key of Object.keys(draft)) if (key !== "slug") delete draft[key];
-      Object.assign(draft, specOf(whole.spec));
+      Object.assign(draft, stored.spec ?? stored);
       editing.redraw();
       changed();
     });

@@ -173,13 +173,14 @@ function group(field, slot) {
 }
 
 function choices(field, slot) {
+  const chosen = () => slot.get() ?? field.usual ?? [];
   const toggle = (value) => (on) => {
-    const rest = (slot.get() ?? []).filter((each) => each !== value);
+    const rest = chosen().filter((each) => each !== value);
     slot.set(on ? [...rest, value] : rest.length ? rest : undefined);
   };
-  const options = [...new Set([...field.options, ...(slot.get() ?? [])])];
+  const options = [...new Set([...field.options, ...chosen()])];
   const boxes = options.map((value) =>
-    check(value, slot.get()?.includes(value), `${slot.path} ${value}`, toggle(value)),
+    check(value, chosen().includes(value), `${slot.path} ${value}`, toggle(value)),
   );
   return boxes.length > 0 && fieldset(field, slot, h(".row", boxes));
 }

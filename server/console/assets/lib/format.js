@@ -8,11 +8,13 @@ const UNITS = [
   ["minute", 60],
 ];
 
+const fromNow = new Intl.RelativeTimeFormat("en");
+
 function relative(iso) {
   const seconds = (new Date(iso) - Date.now()) / 1000;
   const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? [];
   if (!unit) return seconds > 5 ? "in under a minute" : "just now";
-  return new Intl.RelativeTimeFormat("en").format(Math.round(seconds / size), unit);
+  return fromNow.format(Math.round(seconds / size), unit);
 }
 
 const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });

@@ -242,6 +242,7 @@ const limits = (known, draft) => [
         label: "For each",
         kind: "choices",
         options: ["user", "agent", "workspace"],
+        usual: ["user"],
       },
     ],
   },
