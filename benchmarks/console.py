@@ -1,11 +1,10 @@
 """How soon a long workspace shows in Chromium, with an empty cache and with a full one."""
 
 import argparse
-import shutil
 
 from playwright.sync_api import sync_playwright
 from support.api import Org
-from support.browser import Visitor
+from support.browser import Visitor, launch
 
 from benchmarks.harness import interlock, machine, percentile_ms, table
 from benchmarks.workspaces import filled
@@ -27,7 +26,7 @@ def main() -> None:
     with interlock(env={"INTERLOCK_EMBEDDINGS": "none"}) as server, sync_playwright() as playwright:
         admin = Org(server).admin
         space = filled(admin, args.messages)
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        chromium = launch(playwright)
         for _ in range(args.rounds):
             visitor = Visitor(chromium, server.url)
             visitor.sign_in(admin)

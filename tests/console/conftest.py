@@ -2,18 +2,14 @@
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import needs
-from support.browser import PATIENCE, Visitor
-
-_QUIET = ["--disable-gpu", "--disable-quic", "--disable-sync", "--disable-component-update"]
+from support.browser import PATIENCE, Visitor, launch
 
 
 @pytest.fixture(scope="package")
 def chromium():
-    program = needs.program("chromium")
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
+        yield launch(playwright)
 
 
 @pytest.fixture

@@ -1,14 +1,26 @@
 """A person at a browser."""
 
+import shutil
+
+from support import needs
+
 PATIENCE = 60_000
 PHONE = {"width": 390, "height": 844}
 DESKTOP = {"width": 1280, "height": 800}
+_QUIET = ["--disable-gpu", "--disable-quic", "--disable-sync", "--disable-component-update"]
+
+
+def launch(playwright):
+    """Chromium's build without windows is the same engine, and opens a page for less."""
+    program = shutil.which("chromium-headless-shell") or needs.program("chromium")
+    return playwright.chromium.launch(executable_path=program, args=_QUIET)
 
 
 class Visitor:
     def __init__(self, chromium, url, **options):
         self.url, self.faults = url, []
-        context = chromium.new_context(base_url=url, **{"viewport": DESKTOP} | options)
+        usual = {"viewport": DESKTOP, "reduced_motion": "reduce"}
+        context = chromium.new_context(base_url=url, **usual | options)
         context.set_default_timeout(PATIENCE)
         self.page = context.new_page()
         self.page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
