@@ -1,10 +1,11 @@
 """A stored agent's system prompt for one turn: its instructions, knowledge and memories."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from interlock.nodes.knowledge import Knowledge
-from interlock.nodes.memory import Mind
+from interlock.nodes.memory import Mind, in_replay
 from interlock.nodes.memory_tools import memory_tools
 from interlock.nodes.scope import Node, current_scope
 from interlock.nodes.summary import summary
@@ -38,12 +39,15 @@ class Briefing:
         """The built-in model calls tools too badly to be given these, and a plan does nothing."""
         scope = current_scope()
         withheld = scope.run.target.planning or scope.chat(self._slug, self._spec.model).is_built_in
-        if withheld or not (self._in_workspace and (turn := scope.run.request.turn)):
-            return {} if withheld else self._tools
-        taken = set(map(wire_name, self._spec.allowed_tools))
-        return self._tools | {
-            k: tool for k, tool in workspace_tools(turn).items() if k not in taken
-        }
+        if withheld:
+            return {}
+        tools = dict(self._tools)
+        if in_replay():
+            tools |= {k: replace(tool, gated=True) for k, tool in tools.items() if k != "recall"}
+        if self._in_workspace and (turn := scope.run.request.turn):
+            taken = set(map(wire_name, self._spec.allowed_tools))
+            tools |= {k: tool for k, tool in workspace_tools(turn).items() if k not in taken}
+        return tools
 
     def before(self, node_for: Callable[[str], Node]) -> Node:
         async def step(state: Any) -> Any:

@@ -28,10 +28,16 @@ _SHORTEST_REMARK = 10
 _PROMPT_CHARACTERS = 6000
 
 
-def _workspace_id() -> str | None:
-    """A replay is for debugging, and leaves the workspace's memories alone."""
+def in_replay() -> bool:
+    """A replay is for debugging, and changes no memory unasked."""
     turn = current_scope().run.request.turn
-    return str(turn.workspace_id) if turn and not turn.replay else None
+    return bool(turn and turn.replay)
+
+
+def _hears_the_user() -> bool:
+    """A workflow's step, like an agent's message, may hold text from anywhere."""
+    request = current_scope().run.request
+    return not (request.step_of or in_replay() or (request.turn and request.turn.from_agent))
 
 
 @dataclass(frozen=True)
@@ -46,12 +52,15 @@ class Mind:
         return self.slug or current_scope().run.target.name
 
     def owner(self, scope: MemoryScope) -> Owner:
-        """Outside a workspace, its scope is the user's. So is every scope of a draft."""
+        """Others read and steer a turn in a workspace, so there the workspace stands in for the
+        user. Outside one the user stands in for the workspace, and in a draft for every scope.
+        """
         run = current_scope().run
-        name = {"agent": self.agent, "workspace": _workspace_id()}.get(scope)
-        if name is None or run.target.draft:
-            return Owner(run.caller.org, "user", run.caller.id)
-        return Owner(run.caller.org, scope, name)
+        if scope == "agent" and not run.target.draft:
+            return Owner(run.caller.org, "agent", self.agent)
+        if turn := run.request.turn:
+            return Owner(run.caller.org, "workspace", str(turn.workspace_id))
+        return Owner(run.caller.org, "user", run.caller.id)
 
     @property
     def owners(self) -> list[Owner]:
@@ -94,9 +103,10 @@ class Mind:
         """
         messages = messages_of(state)
         scope = next((each for each in self.spec.scopes if each != "agent"), None)
-        if scope and messages and isinstance(messages[-1], HumanMessage):
+        if scope and _hears_the_user() and messages and isinstance(messages[-1], HumanMessage):
             if len(text := _remark(messages[-1].text)) >= _SHORTEST_REMARK:
-                speaker = "The user" if scope == "user" else current_scope().run.caller.id
+                alone = self.owner(scope).scope == "user"
+                speaker = "The user" if alone else current_scope().run.caller.id
                 said = f'{speaker} said "{text}"'[:MAX_TEXT]
                 await self.save(Note(text=said, key=_remark_key(text), kind="conversation"), scope)
 
@@ -156,7 +166,7 @@ def remember(
     async def step(state: Any) -> dict[str, Any]:
         if note is None:
             await mind.listen({"messages": [HumanMessage(last_request(state))]})
-        elif given := note(state):
+        elif not in_replay() and (given := note(state)):
             await mind.save(Note.parse({"text": given} if isinstance(given, str) else given), scope)
         return {}
 

@@ -13,7 +13,7 @@ from interlock.state.stores import memories
 _FOUND = 20
 _SHOWN = {"key", "scope", "kind", "text", "data", "updated_at"}
 _SCOPES = {
-    "user": "user: private to this user",
+    "user": "user: private to this user, except in a workspace, whose members share it",
     "agent": "agent: shared with everyone who talks to you, so nothing personal",
     "workspace": "workspace: shared with this workspace",
 }

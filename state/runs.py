@@ -52,6 +52,8 @@ class Turn(BaseModel, frozen=True):
     workspace_id: UUID
     agent: str
     replay: bool = False
+    from_agent: bool = False
+    """It answers an agent's message, not a person's."""
 
 
 class RunRequest(BaseModel, frozen=True):

@@ -48,10 +48,16 @@ async def list_memories(
 
 @post("/")
 async def add_memory(
-    data: JSONBody[Note], caller: TheCaller, core: TheCore, agent: FromQuery[str | None] = None
+    data: JSONBody[Note],
+    caller: TheCaller,
+    core: TheCore,
+    user: FromQuery[str | None] = None,
+    agent: FromQuery[str | None] = None,
 ) -> Memory:
     """Remember something of the caller or, with `agent`, for all of that agent's users."""
-    owner = _holder(caller, None, agent).owner or Owner(caller.org, "user", caller.id)
+    if user not in {None, caller.id}:
+        raise InvalidError("user", "only they can add to their memories")
+    owner = _holder(caller, user, agent).owner or Owner(caller.org, "user", caller.id)
     return await core.clients.memories.save(owner, data, told_by=caller.id)
 
 

@@ -51,7 +51,10 @@ async def start_turn(
     }.values()
     update = {"budgets": tuple(budgets), "in_workspace": bool(seat and seat.tools)}
     turn = Turn(
-        workspace_id=workspace.id, agent=delivery.agent, replay=bool(conversation.replay_of)
+        workspace_id=workspace.id,
+        agent=delivery.agent,
+        replay=bool(conversation.replay_of),
+        from_agent=message.sender_type == "agent",
     )
     request = RunRequest(input=given, mode="converse", brief=brief, charged_to=first, turn=turn)
     submission = Submission(
