@@ -56,10 +56,10 @@ async def list_workspace_messages(
     kind: FromQuery[Kind | None] = None,
     status: FromQuery[Status | None] = None,
     order: FromQuery[Literal["asc", "desc"]] = "asc",
-    after: Position = None,
+    after: Text = None,
     limit: Limit = 100,
 ) -> Page[Message]:
-    """Oldest first; with `order=desc`, newest first."""
+    """Oldest first; with `order=desc`, newest first. `after` is a cursor or a message's id."""
     await workspaces.get(core.db, caller, workspace_id)
     wanted = Filter(
         q=q,
@@ -70,8 +70,9 @@ async def list_workspace_messages(
         kind=kind,
         status=status,
     )
+    cursor = await message_log.cursor_of(core.db, workspace_id, after) if after else None
     found = await message_log.search(
-        core.db, workspace_id, wanted, after=after, limit=limit + 1, order=order
+        core.db, workspace_id, wanted, after=cursor, limit=limit + 1, order=order
     )
     return page(found, limit, lambda message: message.cursor)
 

@@ -1,12 +1,13 @@
 """A workspace's part of the message table, in the order of its log."""
 
+import re
 from typing import Any, Literal
 from uuid import UUID
 
 from psycopg.types.json import Json
 
 from interlock.state.db.pool import Row, Sql, Transaction
-from interlock.state.errors import NotFoundError
+from interlock.state.errors import InvalidError, NotFoundError
 from interlock.state.mail import FLOOR, Kind, Message, Status
 from interlock.state.plain import Strict
 
@@ -70,6 +71,14 @@ async def get(sql: Sql, workspace_id: UUID, message_id: UUID) -> Message:
     if message := await find(sql, workspace_id, message_id):
         return message
     raise NotFoundError(f"There is no message {message_id} in this workspace.")
+
+
+async def cursor_of(sql: Sql, workspace_id: UUID, after: str) -> int:
+    if re.fullmatch("[0-9]{1,18}", after):
+        return int(after)
+    for message in await _select(sql, workspace_id, "m.id = %(id)s", id=after.lower()):
+        return message.cursor
+    raise InvalidError("after", "is neither a cursor nor the id of a message of this workspace")
 
 
 async def search(

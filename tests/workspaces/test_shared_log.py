@@ -136,3 +136,11 @@ def test_a_workspaces_memory_is_shared_in_it_and_goes_with_it(org, admin, model)
     ]
     ok(admin.delete(here.url))
     assert ok(admin.get("/api/memories"))["items"] == []
+
+
+def test_messages_are_listed_after_a_cursor_or_an_id(admin):
+    space = Space.create(admin)
+    first, second = space.send("one"), space.send("two")
+    for after in (first["cursor"], first["id"]):
+        assert space.messages(after=after) == [second]
+    assert admin.get(f"{space.url}/messages?after={space.id}").status_code == 422
