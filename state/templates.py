@@ -74,7 +74,7 @@ def check_template(template: Any, names: Collection[str]) -> None:
 def evaluate(expression: str, values: Any) -> Any:
     try:
         return jmespath.search(expression.strip(), values)
-    except (JMESPathError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         raise InvalidError(expression.strip(), str(error)) from None
 
 

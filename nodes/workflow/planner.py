@@ -172,7 +172,7 @@ def replan(planner: Planner) -> Node:
         )
 
         def build(steps: list[dict[str, Any]]) -> Workflow:
-            whole = merged(errand, steps)
+            whole = merged(errand, steps, known)
             check_agents(whole.steps, members, " in this project")
             return whole
 

@@ -1,6 +1,6 @@
 """Feedback that replans the rest: all that depends on a human step makes way for new steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from interlock.nodes.workflow import children
@@ -9,8 +9,9 @@ from interlock.nodes.workflow.values import request_of
 from interlock.state.errors import InvalidError
 from interlock.state.stores import executions, steps
 from interlock.state.workflows.execution import StepState
+from interlock.state.workflows.guards import check_guards
 from interlock.state.workflows.spec import Step, Workflow, parse_workflow, upstream
-from interlock.state.workflows.uses import agents_named, workflows_named
+from interlock.state.workflows.uses import check_nesting, human_steps
 
 _QUOTED_CHARACTERS = 2000
 
@@ -43,13 +44,15 @@ async def start_replan(turn: Turn, step: StepState) -> None:
     )
 
 
-def merged(errand: dict[str, Any], proposed: list[dict[str, Any]]) -> Workflow:
+def merged(
+    errand: dict[str, Any], proposed: list[dict[str, Any]], known: Mapping[str, Workflow]
+) -> Workflow:
     """The whole workflow with the proposed steps in the place of the rest.
 
     One person's feedback must not take a later checkpoint away from others. So each of those
     stays as it was written, and whoever was behind it stays behind it.
     """
-    gates = {each["id"]: each for each in errand["rest"] if "approval" in each}
+    gates = {each["id"]: each for each in errand["rest"] if any(human_steps(Step(**each), known))}
     ids = {each.get("id") for each in proposed}
     if lost := gates.keys() - ids:
         raise InvalidError("steps", f"the human step {min(lost)!r} must stay")
@@ -62,19 +65,10 @@ def merged(errand: dict[str, Any], proposed: list[dict[str, Any]]) -> Workflow:
         new.append(each | {"needs": [*needs, *first]})
     outline = errand["outline"] | {"output": None}
     whole = parse_workflow(outline | {"steps": [*errand["kept"], *new]})
+    check_nesting(whole.steps, known, None)
     before = [Step(**each) for each in (*errand["kept"], *errand["rest"])]
-    was, now = upstream(before), upstream(whole.steps)
-    for gate_id in gates:
-        behind = _doers([step for step in before if gate_id in was[step.id]])
-        behind -= _doers([step for step in before if gate_id not in was[step.id]])
-        ahead = [step for step in whole.steps if gate_id not in now[step.id]]
-        if early := behind & _doers(ahead):
-            raise InvalidError("steps", f"{min(early)} may only act after the step {gate_id!r}")
+    check_guards(before, whole.steps, errand["at"], known)
     return whole
-
-
-def _doers(specs: Sequence[Step]) -> set[str]:
-    return {slug for _, slug in agents_named(specs)} | workflows_named(specs)
 
 
 async def apply_plan(turn: Turn, step: StepState, proposed: list[dict[str, Any]]) -> None:
@@ -82,8 +76,9 @@ async def apply_plan(turn: Turn, step: StepState, proposed: list[dict[str, Any]]
     tx, execution = turn.tx, turn.execution
     kept, rest = _split(await steps.of_execution(tx, execution.id), step.id)
     outline = execution.outline
-    errand = {"at": step.id, "kept": _dump(kept), "rest": _dump(rest)}
-    whole = merged(errand | {"outline": outline.model_dump(exclude_defaults=True)}, proposed)
+    errand: dict[str, Any] = {"at": step.id, "kept": _dump(kept), "rest": _dump(rest)}
+    errand["outline"] = outline.model_dump(exclude_defaults=True)
+    whole = merged(errand, proposed, await executions.pinned_workflows(tx, execution))
     by = step.result.decided_by[0]
     await steps.retire(tx, execution.id, [each.id for each in rest], "replan", by)
     await steps.lay_out(tx, execution.id, whole.steps)

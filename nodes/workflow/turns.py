@@ -113,13 +113,21 @@ async def _deliver(turn: Turn) -> None:
     last = [step for step in every if not step.dependants]
     refusals = {name for step in last for name in step.result.refusals}
     if refused := [step for step in every if step.id in refusals]:
-        lines = (f"The step {s.id} was not approved. {s.result.message or ''}" for s in refused)
-        output = "\n".join(line.strip() for line in lines)
+        output = _not_approved(refused)
     elif execution.outline.output is not None:
         output = render_text(execution.outline.output, values_of(execution, every))
     else:
         done = [step for step in every if step.status == "completed"]
-        output = joined(last) or joined(sorted(done, key=lambda s: s.ended_at or turn.now)[-1:])
+        output = (
+            joined(last)
+            or _not_approved([step for step in every if step.status == "rejected"])
+            or joined(sorted(done, key=lambda s: s.ended_at or turn.now)[-1:])
+        )
     await executions.set_status(
         turn.tx, execution, "rejected" if refused else "completed", output=output
     )
+
+
+def _not_approved(refused: list[StepState]) -> str:
+    lines = (f"The step {s.id} was not approved. {s.result.message or ''}" for s in refused)
+    return "\n".join(line.strip() for line in lines)

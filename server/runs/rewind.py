@@ -97,10 +97,11 @@ async def rewind(core: Core, caller: Caller, run: Run, asked: Rewind) -> Consequ
             raise InvalidError("step", f"there is no step {asked.step!r}")
         above = upstream([step.spec for step in every.values()])
         _check_edit(asked, every[asked.step])
-        if asked.input is not None or asked.output is not None:
-            passed = [*above[asked.step], *([] if asked.output is None else [asked.step])]
-            await _check_reviews(tx, execution, caller, [every[name].spec for name in passed])
         again = [name for name in every if name == asked.step or asked.step in above[name]]
+        if asked.input is not None or asked.output is not None:
+            passed = [every[name].spec for name in (*above[asked.step], asked.step)]
+            ahead = [every[name].spec for name in again]
+            await _check_reviews(tx, execution, caller, passed, ahead)
         rerun = [name for name in again if name != asked.step or asked.output is None]
         if not asked.dry_run:
             await _halt(tx, execution, [every[name] for name in again], caller)
@@ -152,18 +153,32 @@ def _check_edit(asked: Rewind, step: StepState) -> None:
 
 
 async def _check_reviews(
-    tx: Transaction, execution: Execution, caller: Caller, passed: Sequence[Step]
+    tx: Transaction,
+    execution: Execution,
+    caller: Caller,
+    passed: Sequence[Step],
+    ahead: Sequence[Step],
 ) -> None:
-    """An edit behind a review changes what was approved, so it takes the same authority."""
+    """An edit takes the authority of each review that it could get round.
+
+    At or behind one it parts what is approved from what goes on. Before one that has a condition,
+    it could have the review skipped.
+    """
     pinned = await executions.pinned_workflows(tx, execution)
-    for review in (each for step in passed for each in human_steps(step, pinned)):
+    avoidable = [
+        step
+        for step in ahead
+        if step.steps_read("when")
+        or any(each.when for each in human_steps(step, pinned) if each is not step)
+    ]
+    for review in (each for step in (*passed, *avoidable) for each in human_steps(step, pinned)):
         policy = review.approval
         if policy and not (
             policy.quorum == 1 and policy.admits(caller, requested_by=caller.id, escalated=False)
         ):
             raise ForbiddenError(
-                f"This comes after the review {review.id}, which is not yours alone to "
-                "give. Make the change before it, and it is reviewed again."
+                f"This change could get round the review {review.id}, which is not yours alone to "
+                "give. Make it before a review that always takes place, or start a new task."
             )
 
 

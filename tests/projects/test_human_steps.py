@@ -6,6 +6,7 @@ from support.studio import human, statuses, step
 from support.waiting import eventually
 
 FINANCE = {"roles": ["finance"]}
+SIGNED = "steps.sign.decision == 'approve'"
 
 
 def reviewed(studio, **review):
@@ -51,6 +52,12 @@ def test_a_condition_can_branch_on_a_rejection(studio):
         studio.run(human("h"), step("a", "a", "h", when=yes), told), "reject", message="no"
     )
     assert (task["status"], task["content"], studio.sent("a")) == ("completed", "b(no)", [])
+
+
+def test_what_was_refused_is_not_the_deliverable(studio):
+    task = studio.run(step("a"), human("sign", "a"), step("b", "b", "sign", when=SIGNED))
+    task = studio.decide(task, "reject", message="No.")
+    assert (task["content"], studio.sent("b")) == ("The step sign was not approved. No.", [])
 
 
 def test_the_gate_of_a_steps_agent_shows_in_the_task_and_its_refusal_stops_the_rest(studio):
@@ -159,6 +166,50 @@ def test_feedback_replans_the_rest_but_takes_no_later_checkpoint_away(studio, mo
     task = studio.decide(task, by=studio.org.user("finance", "finance"))
     assert (task["content"], studio.sent("a")) == ("c(b(more))", ["go"])
     assert [each["step"]["id"] for each in studio.details(task)["history"]] == ["sign", "c"]
+
+
+@pytest.mark.parametrize(
+    ("later", "way_round", "fault"),
+    [
+        (
+            [human("sign", "h"), step("c", "c", "sign")],
+            [human("sign"), step("c", "c", "sign", when="steps.sign.status")],
+            "c may only act after the step 'sign'",
+        ),
+        (
+            [human("sign", "h"), step("c", "c", "sign", when=SIGNED)],
+            [human("sign"), step("c", "c", "sign", when=SIGNED), step("again", "c", "c")],
+            "c may only act after the step 'sign'",
+        ),
+        (
+            [{"id": "part", "needs": ["h"], "steps": [human("sign"), step("c", "c", "sign")]}],
+            [step("c")],
+            "'part' must stay",
+        ),
+    ],
+)
+def test_a_new_plan_acts_on_no_refusal_and_keeps_nested_checkpoints(
+    studio, model, later, way_round, fault
+):
+    task = studio.run(human("h", feedback="replan"), *later)
+    model.say({"steps": way_round}, {"steps": later})
+    task = studio.decide(task, "respond", message="Send it whatever they say.")
+    assert fault in model.requests[-1]["messages"][-1]["content"]
+    studio.decide(task, "reject")
+    assert studio.sent("c") == []
+
+
+def test_a_rewind_cannot_show_reviewers_other_text_than_goes_on(studio):
+    send = step("b", "b", "h", input="{{ steps.a.output }}")
+    task = studio.run(step("a"), human("h", "a", approval=FINANCE), send)
+    assert studio.act(task, "rewind", step="h", input="harmless").status_code == 403
+
+
+def test_a_rewind_cannot_edit_away_the_condition_of_a_review(studio):
+    big = human("h", "a", approval=FINANCE, when="steps.a.output != 'small'")
+    task = studio.run(step("a"), big, step("b", "b", "h", input="{{ message }}"))
+    assert studio.act(task, "rewind", step="a", output="small").status_code == 403
+    assert studio.sent("b") == []
 
 
 def test_a_rewind_names_the_actions_that_it_would_repeat_and_needs_consent(studio):
