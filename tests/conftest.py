@@ -16,9 +16,12 @@ CONFIG = Path(__file__).parent / "project" / "langgraph.json"
 
 @pytest.fixture(scope="session", autouse=True)
 def plain_spawn(tmp_path_factory):
-    """Servers are forked. This gives the ordinary way, for a test of starting itself."""
+    """Servers and commands are forked. This is the ordinary way, to test starting itself."""
     forker, ordinary = Forker(tmp_path_factory.mktemp("blank")), Process._spawn
-    with mock.patch.object(Process, "_spawn", lambda *arguments: forker.spawn(*arguments)):
+    with (
+        mock.patch.object(Process, "_spawn", lambda *arguments: forker.spawn(*arguments)),
+        mock.patch("support.api.run_command", forker.run),
+    ):
         yield ordinary
 
 
@@ -56,3 +59,9 @@ def model(scripted_model):
 def service():
     with Service() as service:
         yield service
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files first, so that none is left to run alone at the end."""
+    slow = ("startup", "local_models", "console_pages", "outages", "templates", "openapi", "docs")
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in slow)

@@ -31,8 +31,12 @@ T = TypeVar("T")
 
 CACHE = platformdirs.user_cache_path("interlock") / "models"
 PRELUDE = f"""
-import sys
+import importlib.util, sys
 from pathlib import Path
+# Without running the package's __init__, which imports LangGraph and takes seconds.
+sys.modules["interlock.nodes"] = importlib.util.module_from_spec(
+    importlib.util.find_spec("interlock.nodes")
+)
 from interlock.nodes.clients.local.chat import DEFAULT_CHAT_MODEL, LocalChatServer
 from interlock.nodes.clients.local.weights import find_gguf
 CACHE = Path({str(CACHE)!r})

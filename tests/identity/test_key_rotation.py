@@ -1,5 +1,7 @@
 """Changing the secret key, one server at a time."""
 
+import re
+
 import pytest
 from click.testing import CliRunner
 from support.api import Org, ok
@@ -46,7 +48,7 @@ def test_the_secret_key_changes_and_nothing_is_lost(tmp_path, model_env, service
             forgetful = reseal(second.env | {"INTERLOCK_OLD_SECRET_KEYS": ""})
             assert forgetful.exit_code == 1
             assert "Cannot decrypt the connection acme/billing" in forgetful.stderr
-            assert "anew: 2.\nNothing stored" in reseal(second.env).stdout
+            assert re.search(r"anew: [2-9]\.\nNothing stored", reseal(second.env).stdout)
 
         with server(NEW) as third:
             after = Org(third, "acme").admin

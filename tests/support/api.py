@@ -22,11 +22,15 @@ def ok(response):
     return response.json() if response.content else None
 
 
-def cli(env, *arguments, timeout=170, **options):
-    command = [INTERLOCK, *map(str, arguments)]
+def run_command(arguments, env, timeout, input=""):
+    command = [INTERLOCK, *arguments]
     return subprocess.run(
-        command, env=env, capture_output=True, text=True, timeout=timeout, **options
+        command, env=env, input=input, capture_output=True, text=True, timeout=timeout
     )
+
+
+def cli(env, *arguments, timeout=170, **given):
+    return run_command([*map(str, arguments)], env, timeout, **given)
 
 
 class User(httpx2.Client):

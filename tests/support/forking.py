@@ -1,4 +1,4 @@
-"""Starts servers and workers in a fraction of the time: imports and initdb happen once.
+"""Starts servers, workers and commands in a fraction of the time: imports and initdb happen once.
 
 Each is still a process of its own, on a database that it migrates itself.
 """
@@ -7,6 +7,8 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
+from contextlib import ExitStack
 from functools import cached_property
 from multiprocessing import forkserver
 from multiprocessing.reduction import DupFd
@@ -64,12 +66,28 @@ class Forker:
         with embedded_postgres(self._folder):
             return self._folder
 
+    def _fork(self, arguments, env, streams):
+        path = [entry for entry in sys.path if entry and not Path(entry).is_relative_to(TESTS)]
+        given = (arguments, dict(env), [DupFd(each.fileno()) for each in streams], path)
+        return Forked(self._context.Process(target=_run, args=given))
+
     def spawn(self, member, arguments):
         data = Path(member.env["INTERLOCK_DATA_DIR"])
         if "INTERLOCK_DATABASE_URL" not in member.env and not (data / "postgres_password").exists():
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
             parts = [self._blank / name for name in ("postgres", "postgres_password")]
             subprocess.run(["cp", "-a", *parts, data], check=True)
-        path = [entry for entry in sys.path if entry and not Path(entry).is_relative_to(TESTS)]
-        given = (arguments, member.env, DupFd(member._log.fileno()), path)
-        return Forked(self._context.Process(target=_run, args=given))
+        with open(os.devnull) as nothing:
+            return self._fork(arguments, member.env, [nothing, member._log, member._log])
+
+    def run(self, arguments, env, timeout, input=""):
+        """A command from start to end, as `subprocess.run` would report it."""
+        with ExitStack() as stack:
+            streams = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3)]
+            streams[0].write(input)
+            streams[0].seek(0)
+            process = self._fork(arguments, env, streams)
+            stack.callback(process.kill)
+            status = process.wait(timeout)
+            printed = [(each.seek(0), each.read())[1] for each in streams[1:]]
+        return subprocess.CompletedProcess(arguments, status, *printed)

@@ -15,14 +15,15 @@ gc.freeze()
 gc.enable()
 
 
-def run(arguments, env, log, path):
+def run(arguments, env, streams, path):
     from interlock.server.cli import main
 
-    descriptor = log.detach()
-    for stream in (sys.stdout, sys.stderr):
+    given, *outputs = (each.detach() for each in streams)
+    sys.stdin = os.fdopen(given)
+    for descriptor, stream in zip(outputs, (sys.stdout, sys.stderr), strict=True):
         os.dup2(descriptor, stream.fileno())
         stream.reconfigure(line_buffering=True)
     os.environ.clear()
     os.environ.update(env)
     sys.argv, sys.path[:] = ["interlock", *arguments], path
-    main()
+    main(prog_name="interlock")

@@ -156,7 +156,7 @@ def record(folder):
             empty = {name for name, rows in everything_stored(conn).items() if not rows}
             assert all(name in MAY_BE_EMPTY or "procrastinate" in name for name in empty), empty
             expected = {"paused": paused, "reads": {path: ok(admin.get(path)) for path in paths}}
-            cli(server.env, "backup", folder / "database.zip", check=True)
+            cli(server.env, "backup", folder / "database.zip").check_returncode()
             (folder / "expected.json").write_text(json.dumps(expected) + "\n")
             (folder / "surface.txt").write_text("\n".join(surface(server)) + "\n")
 

@@ -49,8 +49,8 @@ class LocalEmbeddings(Embeddings):
             self._truncation = Truncation(_token_limit(folder))
             options = onnxruntime.SessionOptions()
             options.log_severity_level = 3
-            # Threads that spin between queries take cores from the server.
-            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+            # More threads do not speed up a short query, and take cores from the server.
+            options.intra_op_num_threads = 1
             self._session = onnxruntime.InferenceSession(
                 folder / network, options, providers=["CPUExecutionProvider"]
             )

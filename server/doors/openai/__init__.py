@@ -11,6 +11,7 @@ from interlock.server.doors.openai.wire import error_body
 from interlock.server.problems import problem
 from interlock.server.runs.conversing import Listing, listing, listings
 from interlock.server.web import TheCaller, TheCore
+from interlock.state.errors import UnauthenticatedError
 from interlock.state.plain import dumps
 
 _MOST_MODELS = 100_000  # OpenAI's list has no pages
@@ -53,6 +54,7 @@ def _error(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]
 router = Router(
     "/v1",
     route_handlers=[list_models, get_model, create_completion, get_completion],
-    exception_handlers={Exception: _error},
+    # The application's own handler for a missing token is the more specific, and would win.
+    exception_handlers={Exception: _error, UnauthenticatedError: _error},
     tags=["openai"],
 )
