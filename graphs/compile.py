@@ -163,7 +163,9 @@ class Compiler:
             graph = self._own_graph(agent.slug, spec, variant.in_workspace)
             if team.members or isinstance(agent.spec, Orchestrator):
                 spec = agent.spec
-                talkers = frozenset(each.leader.slug for each in team.members if _only_talks(each))
+                talkers = frozenset(
+                    each.leader.slug for each in team.members if _only_talks(each, variant)
+                )
                 leader = Leader(
                     agent.slug, router_of(team), graph, spec.model, spec.rework, talkers
                 )
@@ -205,9 +207,10 @@ def crew_of(team: Team) -> dict[str, Team]:
     return found
 
 
-def _only_talks(team: Team) -> bool:
+def _only_talks(team: Team, variant: Variant) -> bool:
     spec = team.leader.spec
-    return isinstance(spec, ContextAgent) and not (team.members or spec.approval or spec.memory)
+    has_steps = team.members or spec.approval or variant.in_workspace
+    return isinstance(spec, ContextAgent) and not (has_steps or spec.memory)
 
 
 def _budgets(team: Team) -> tuple[Allowance, ...]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.config import get_config
 from langgraph.constants import END, TAG_HIDDEN, TAG_NOSTREAM
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
@@ -108,16 +109,22 @@ def _delegate(member: Member, graph: Graph, after: str, *, talks: bool) -> Node:
     leads = "sticky_agents" in getattr(graph, "channels", ())
     # An answer that will be reworked is not the answer, so it is not streamed.
     config: RunnableConfig = {} if after == END else {"tags": [TAG_NOSTREAM, TAG_HIDDEN]}
-    unsaved = graph.copy({"checkpointer": False}) if talks and isinstance(graph, Pregel) else None
-    if unsaved:  # it would inherit "sync", and wait for a checkpoint that nobody writes
-        config["configurable"] = {"__pregel_durability": "exit"}
+    # For one step, a subgraph's own loop and checkpoints cost more than all the rest of delegating.
+    step = (
+        graph.nodes["answer"].bound
+        if talks and after == END and isinstance(graph, Pregel)
+        else None
+    )
 
     async def delegate(state: SupervisorTurn) -> Command[str]:
         brief: dict[str, Any] = {"messages": state.get("messages", [])}
         if leads:
             brief["sticky_agents"] = state.get("sticky_agents", [])[1:]
         with span(f"invoke_agent {member.name}", {"gen_ai.agent.name": member.name}):
-            result = await (unsaved or graph).ainvoke(brief, config)
+            if step and not current_scope().run.request.subgraphs:
+                result = await step.ainvoke(brief, get_config())
+            else:
+                result = await graph.ainvoke(brief, config)
         if isinstance(result, dict) and result.get("hand_back"):
             declined = state.get("declined") or []
             declined = declined if declined[:1] == [_turn(state)] else [_turn(state)]
