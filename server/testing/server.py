@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _START_SECONDS = 120
 
 
-class Process:
+class Process(ABC):
     """A command of Interlock's, with its own Postgres in `data_dir`, until it is stopped.
 
     It takes no Interlock or OpenAI setting from the environment: only those in `env`.
@@ -51,8 +52,8 @@ class Process:
         size = os.fstat(self._log.fileno()).st_size
         return os.pread(self._log.fileno(), size, 0).decode(errors="replace")
 
-    def _command(self) -> list[str]:
-        raise NotImplementedError
+    @abstractmethod
+    def _command(self) -> list[str]: ...
 
     def start(self) -> None:
         """Also after `stop`, or after the process was killed."""

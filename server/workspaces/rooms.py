@@ -25,6 +25,7 @@ from interlock.state.workspaces import Workspace
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 2.0
+_SETTLE_SECONDS = 0.02
 _NAMES_SHOWN = 100
 _LAST_TOKENS_SECONDS = 0.25
 _RELAYED = frozenset({"token", "reset", "step"})
@@ -64,6 +65,8 @@ class _Room:
             while True:
                 await self._try(self._read)
                 await watch.wait(_LOOK_SECONDS)
+                # The turn that a write has started goes first, and a burst is read as one.
+                await asyncio.sleep(_SETTLE_SECONDS)
 
     async def _try(self, step: Callable[[], Awaitable[None]]) -> None:
         try:

@@ -24,8 +24,8 @@ from support.waiting import eventually
 RELEASES = Path(__file__).parents[1] / "releases"
 ARGUMENTS = ["--config", str(Path(__file__).parents[1] / "project" / "langgraph.json")]
 KEY = {"INTERLOCK_SECRET_KEY": "the key of the recorded databases, and of nothing else"}
-# A cache, one-time codes, who is online, and what is made only for a `store.index`.
-MAY_BE_EMPTY = {"spec_vectors", "tickets", "presence", "store_vectors"}
+# A cache, one-time codes, who is signed in or online, and what is made only for a `store.index`.
+MAY_BE_EMPTY = {"spec_vectors", "tickets", "sessions", "presence", "store_vectors"}
 
 
 def _flags(command, path):
