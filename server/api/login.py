@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from interlock.server.auth import cookies
 from interlock.server.auth.login import LOGIN_SECONDS, SignedIn
 from interlock.server.auth.middleware import PUBLIC
+from interlock.server.auth.tokens import DEFAULT_SECONDS
 from interlock.server.core import Core
 from interlock.server.web import Page, TheCore
 from interlock.state.caller import Caller
@@ -69,7 +70,8 @@ async def _hand_over(
             return Redirect(f"http://127.0.0.1:{port}/?code={code}")
         case {"console": page}:
             token = _token(core, signed_in).access_token
-            return await cookies.sign_in(core, request, token, signed_in.seconds, page)
+            seconds = min(signed_in.seconds, DEFAULT_SECONDS)
+            return await cookies.sign_in(core, request, token, seconds, page)
     return Response(_token(core, signed_in))
 
 

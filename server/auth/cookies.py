@@ -28,7 +28,8 @@ def root_of(connection: Connection) -> str:
 def check_origin(core: Core, connection: Connection) -> None:
     """Browsers name the page's origin on every write and every WebSocket, and no page can lie."""
     origin = connection.headers.get("origin")
-    if origin is None and connection.scope.get("method") in {"GET", "HEAD"}:
+    reads = connection.scope.get("method") in {"GET", "HEAD"}
+    if origin is None and reads and "cancel_on_disconnect" not in connection.query_params:
         return
     host, public = connection.headers.get("host"), urlsplit(core.settings.public_url or "")
     own = {f"https://{host}", f"{public.scheme}://{public.netloc}"}

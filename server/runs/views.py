@@ -1,7 +1,9 @@
 """Runs and approvals as clients see them."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any
+from urllib.parse import quote
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -11,7 +13,7 @@ from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError
 from interlock.state.policy import ApprovalPolicy
 from interlock.state.runs import Run
-from interlock.state.templates import render, template_values
+from interlock.state.templates import render, render_text, template_values
 
 
 def run_view(run: Run) -> dict[str, Any]:
@@ -80,7 +82,10 @@ def approval_view(approval: Approval, caller: Caller) -> ApprovalView:
         shown["decisions"] = [vote.model_copy(update={"args": None}) for vote in approval.votes]
     try:
         values = template_values(approval.action, approval.requester)
-        shown["preview"] = render(approval.preview, values)
+        shown["preview"] = preview = render(approval.preview, values)
+        if isinstance(preview, dict) and {"method", "path"} <= preview.keys():
+            # Encoded as it will be sent, or a value could pose as another endpoint.
+            preview["path"] = render_text(approval.preview["path"], values, partial(quote, safe=""))
     except InvalidError as error:
         shown["preview"] = {"error": str(error)}
     return ApprovalView(**dict(approval) | shown)

@@ -123,3 +123,18 @@ def test_a_redirect_is_followed_only_within_its_origin(agent, service):
 def test_the_guard_judges_the_resolved_address(address, allowed, verdict):
     refused = refusal("crm.example", 443, address, allowed)
     assert refused is None if verdict is None else verdict in refused
+
+
+def test_an_approver_sees_the_path_that_will_be_sent(admin, service):
+    admin.connect("crm", service.url)
+    admin.save(
+        "caller",
+        type="api",
+        http={"connection": "crm", "path": "/{{ message }}/refund"},
+        approval={},
+    )
+    task = admin.say("caller", "7/quote?x=")
+    [approval] = admin.inbox()
+    admin.decide(approval["id"])
+    admin.outcome("caller", task)
+    assert [call.path for call in service.calls] == [approval["preview"]["path"]]

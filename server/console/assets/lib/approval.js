@@ -45,6 +45,8 @@ function subject({ kind, action: { args }, preview }) {
     const { text, ...rest } = args;
     return [
       text && part(kind === "review" ? "The draft" : "To review", markdown(text)),
+      // Markdown hides a fence's first line and a link's address and title.
+      /```|~~~|\]\(/.test(text) && part("As written", data(text)),
       hasKeys(rest) && data(rest),
     ];
   }
@@ -156,6 +158,8 @@ function body(approval, asked) {
     used: spent,
     ...context
   } = approval.action.context ?? {};
+  if (approval.decisions.some(({ type }) => type === "edit"))
+    delete context.preview; // another server made it, from the arguments before the edit
   const why = ADVICE[approval.kind] ?? question;
   const condition = approval.policy?.when;
   const title = h("a", { href: at`console/inbox/${approval.id}` }, headline(approval));
