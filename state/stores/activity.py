@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Sql
 from interlock.state.runs import Run
-from interlock.state.stores.task_lists import STATUS
+from interlock.state.stores.executions import ASKING
 
 SEEN = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
     t.workspace_id IS NULL
@@ -17,13 +17,30 @@ SEEN = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
 ))"""
 """Whether the thread `t` is in the caller's activity: their own, or for an admin, anyone's."""
 
+# Reading a field of an output parses all of it. A search of its text is many times cheaper.
+STATUS = f"""CASE
+    WHEN r.target ->> 'role' = 'workflow'
+        AND r.task_id IN (SELECT unnest(part.lineage) {ASKING} AND a.org = %(org)s)
+        THEN 'input_required'
+    WHEN r.status IN ('pending', 'running') THEN 'running'
+    WHEN r.status = 'error' THEN 'failed'
+    WHEN r.status = 'interrupted' THEN 'cancelled'
+    WHEN NOT r.paused THEN CASE WHEN strpos(r.output::text, '"rejected"') > 0
+        AND r.output #>> '{{messages,-1,response_metadata,rejected}}' = 'true'
+        THEN 'rejected' ELSE 'completed' END
+    WHEN r.output -> '__interrupt__' IS NULL OR EXISTS (
+        SELECT FROM approvals a
+        WHERE a.thread_id = t.id AND a.task_id = r.task_id AND a.status = 'pending'
+    ) THEN 'input_required'
+    ELSE 'cancelled' END"""
+"""For filters and counts: what `describe` says of the task whose latest run is `r`, on `t`."""
+
 # `f` is a task's first run and `r` its latest.
-TASKS = """threads t JOIN runs f ON f.thread_id = t.id AND f.id = f.task_id,
+_TASKS = """threads t JOIN runs f ON f.thread_id = t.id AND f.id = f.task_id,
     LATERAL (SELECT * FROM runs WHERE task_id = f.id ORDER BY created_at DESC LIMIT 1) r"""
-# Reading an artifact, or putting a workflow's question to people, asks nothing of an agent.
-IS_WORK = "f.request ->> 'action' IS NULL AND f.target ->> 'role' IS DISTINCT FROM 'errand'"
-ROUTES = """(
-    SELECT convert_from(data, 'UTF8')::jsonb AS route, seq, task_id, runs.created_at
+ROUTE = "convert_from(data, 'UTF8')::jsonb"
+_ROUTES = f"""(
+    SELECT {ROUTE} AS route, seq, task_id, runs.created_at
     FROM runs JOIN events ON run_id = runs.id AND name = 'route'
 ) routes"""
 _MESSAGE = "coalesce(f.request #>> '{input,messages,-1,content}', '')"
@@ -32,6 +49,12 @@ _MAX_MOMENTS = 1000
 
 def viewer(caller: Caller) -> dict[str, Any]:
     return {"org": caller.org, "user": caller.id, "admin": caller.is_admin}
+
+
+def is_work(run: str) -> str:
+    """Reading an artifact, or putting a workflow's question to people, asks nothing of an agent."""
+    return f"""{run}.request ->> 'action' IS NULL
+        AND {run}.target ->> 'role' IS DISTINCT FROM 'errand'"""
 
 
 class Asked(NamedTuple):
@@ -48,7 +71,7 @@ class Filter(NamedTuple):
 
 async def _asked(sql: Sql, rest: str, **params: Any) -> list[Asked]:
     rows = await sql.all(
-        f"SELECT r.*, {_MESSAGE} AS message, f.created_at AS started_at FROM {TASKS} WHERE {rest}",
+        f"SELECT r.*, {_MESSAGE} AS message, f.created_at AS started_at FROM {_TASKS} WHERE {rest}",
         **params,
     )
     return [Asked(Run.of(row), row["message"], row["started_at"]) for row in rows]
@@ -64,13 +87,13 @@ async def tasks(
     """Newest first."""
     conditions = {
         "agent": f"""(f.target ->> 'name' = %(agent)s OR EXISTS (
-            SELECT FROM {ROUTES} WHERE task_id = f.id AND route ->> 'agent' = %(agent)s))""",
+            SELECT FROM {_ROUTES} WHERE task_id = f.id AND route ->> 'agent' = %(agent)s))""",
         "status": f"{STATUS} = %(status)s",
         "conversation_id": "t.id = %(conversation_id)s",
         "before": "(f.created_at, f.id) < (SELECT created_at, id FROM runs WHERE id = %(before)s)",
     }
     params = wanted._asdict() | {"before": before}
-    where = [SEEN, IS_WORK, *(each for name, each in conditions.items() if params[name])]
+    where = [SEEN, is_work("f"), *(each for name, each in conditions.items() if params[name])]
     rest = f"{' AND '.join(where)} ORDER BY f.created_at DESC, f.id DESC LIMIT %(limit)s"
     return await _asked(sql, rest, limit=limit, **params, **viewer(caller))
 
@@ -127,7 +150,7 @@ async def timeline(sql: Sql, task_id: UUID) -> list[Moment]:
         SELECT 'route' AS kind, route ->> 'from' AS agent, route ->> 'agent' AS name,
             created_at AS started_at, NULL::float8 AS seconds,
             route - 'from' - 'agent' AS detail, seq
-        FROM {ROUTES} JOIN family USING (task_id)
+        FROM {_ROUTES} JOIN family USING (task_id)
         UNION ALL SELECT 'model', agent, model, created_at - seconds * interval '1 second', seconds,
             jsonb_build_object(
                 'input_tokens', input_tokens, 'output_tokens', output_tokens, 'usd', usd

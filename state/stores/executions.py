@@ -16,8 +16,9 @@ from interlock.state.workflows.spec import Workflow
 _SELECT = "SELECT e.*, clock_timestamp() AS read_at FROM executions e"
 # The execution %(id)s, whose outermost is %(root)s, and those nested in it.
 _FAMILY = "SELECT id FROM executions WHERE lineage[1] = %(root)s AND %(id)s = ANY(lineage)"
-_ASKING = """FROM approvals a JOIN threads t ON t.id = a.thread_id
-    JOIN executions part ON part.id = t.part_of WHERE a.status = 'pending'"""
+ASKING = """FROM approvals a JOIN threads step ON step.id = a.thread_id
+    JOIN executions part ON part.id = step.part_of WHERE a.status = 'pending'"""
+"""The approvals that steps wait for, each with its step's execution as `part`."""
 
 
 async def begin(tx: Transaction, run: Run, new: Commission, above: Collection[UUID] = ()) -> None:
@@ -137,7 +138,7 @@ async def pending_approvals(sql: Sql, org: str, task_id: UUID) -> dict[UUID, UUI
     rows = await sql.all(
         f"""SELECT a.id,
             coalesce(part.lineage[array_position(part.lineage, %(id)s) + 1], a.task_id) AS task_id
-        {_ASKING} AND a.org = %(org)s AND %(id)s = ANY(part.lineage) ORDER BY a.created_at""",
+        {ASKING} AND a.org = %(org)s AND %(id)s = ANY(part.lineage) ORDER BY a.created_at""",
         org=org,
         id=task_id,
     )
@@ -162,7 +163,7 @@ async def search(
                 OR created_at < (SELECT created_at FROM executions WHERE id = %(before)s))
             AND (%(status)s::text IS NULL OR %(status)s = CASE
                 WHEN status <> 'active' THEN status
-                WHEN EXISTS (SELECT {_ASKING} AND a.org = e.org AND part.lineage[1] = e.id)
+                WHEN EXISTS (SELECT {ASKING} AND a.org = e.org AND part.lineage[1] = e.id)
                     THEN 'input_required'
                 ELSE 'running' END)
         ORDER BY created_at DESC LIMIT %(limit)s""",

@@ -6,27 +6,38 @@ from pydantic import BaseModel
 
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Sql
-from interlock.state.stores.activity import IS_WORK, ROUTES, SEEN, TASKS, viewer
-from interlock.state.stores.task_lists import STATUS
+from interlock.state.stores.activity import ROUTE, SEEN, STATUS, is_work, viewer
 
 _FIRST_DAY = "((now() AT TIME ZONE 'UTC')::date - (%(days)s::int - 1))"
-_SINCE = f"({_FIRST_DAY}::timestamp AT TIME ZONE 'UTC')"
+# A subquery, or Postgres converts between time zones again for every row.
+_SINCE = f"(SELECT {_FIRST_DAY}::timestamp AT TIME ZONE 'UTC')"
 _MEDIAN = "percentile_cont(0.5) WITHIN GROUP (ORDER BY seconds)"
 _OUTCOMES = """count(*) FILTER (WHERE status = 'completed') AS completed,
     count(*) FILTER (WHERE status = 'failed') AS failed"""
 
-# A task counts for the agent that was asked and for each member that it was passed to.
-_WORK = f"""WITH tasks AS MATERIALIZED (
-    SELECT f.id, f.caller ->> 'id' AS who, f.target ->> 'name' AS asked, {STATUS} AS status,
-        r.output #>> '{{messages,-1,response_metadata,resolvedBy}}' AS resolver,
-        (SELECT extract(epoch FROM sum(updated_at - created_at))::float8 FROM runs
-            WHERE task_id = f.id AND f.target ->> 'role' IS DISTINCT FROM 'workflow') AS seconds
-    FROM {TASKS} WHERE {SEEN} AND {IS_WORK} AND f.created_at >= {_SINCE}
+# One pass over the runs. A task counts for the agent that was asked and for each member that it
+# was passed to. Once a run's events are gone, its answer still names the last of those.
+_WORK = f"""WITH ran AS MATERIALIZED (
+    SELECT r.task_id, r.created_at, r.updated_at, r.caller ->> 'id' AS who, {STATUS} AS status,
+        r.id = r.task_id AND {is_work("r")} AS opens,
+        r.id = r.task_id AND r.target ->> 'role' = 'workflow' AS sleeps,
+        (r.target ->> 'name') || coalesce(
+            (SELECT array_agg({ROUTE} ->> 'agent') FROM events
+            WHERE run_id = r.id AND name = 'route'),
+            CASE WHEN strpos(r.output::text, '"resolvedBy"') > 0
+                THEN ARRAY[r.output #>> '{{messages,-1,response_metadata,resolvedBy}}'] END
+        ) AS agents
+    FROM threads t JOIN runs r ON r.thread_id = t.id WHERE {SEEN} AND r.created_at >= {_SINCE}
+), tasks AS MATERIALIZED (
+    SELECT task_id, min(who) FILTER (WHERE opens) AS who,
+        (array_agg(status ORDER BY created_at DESC))[1] AS status,
+        CASE WHEN bool_or(sleeps) IS NOT TRUE
+            THEN date_part('epoch', sum(updated_at - created_at)) END AS seconds
+    FROM ran GROUP BY task_id HAVING bool_or(opens)
 ), work AS (
-    SELECT tasks.*, agent FROM tasks, LATERAL (
-        SELECT asked UNION SELECT resolver
-        UNION SELECT route ->> 'agent' FROM {ROUTES} WHERE task_id = tasks.id
-    ) involved (agent) WHERE agent IS NOT NULL
+    SELECT agent, who, status, seconds FROM tasks
+    JOIN (SELECT DISTINCT task_id, unnest(agents) AS agent FROM ran) involved USING (task_id)
+    WHERE agent IS NOT NULL
 )"""
 _TOTAL = f"SELECT count(*), {_OUTCOMES} FROM tasks"
 _AGENTS = f"""WITH done AS (
@@ -65,9 +76,9 @@ _PROJECTS = f"""SELECT count(*), {_OUTCOMES}, avg(checkpoints) AS checkpoints FR
     WHERE {SEEN} AND e.org = %(org)s AND e.lineage[1] = e.id AND e.created_at >= {_SINCE}
 ) projects"""
 # The thread of a step or of a workspace's turn only repeats what was said elsewhere.
-_DAYS = f"""SELECT day, coalesce(messages, 0) AS messages
-FROM (SELECT {_FIRST_DAY} + generate_series(0, %(days)s::int - 1) AS day) days LEFT JOIN (
-    SELECT (m.created_at AT TIME ZONE 'UTC')::date AS day, count(*) AS messages
+_DAYS = f"""SELECT {_FIRST_DAY} + day AS day, coalesce(messages, 0) AS messages
+FROM (SELECT generate_series(0, %(days)s::int - 1) AS day) days LEFT JOIN (
+    SELECT date_part('day', m.created_at - {_SINCE})::int AS day, count(*) AS messages
     FROM threads t JOIN messages m ON m.thread_id = t.id
     WHERE t.org = %(org)s AND m.created_at >= {_SINCE} AND CASE WHEN m.workspace_id IS NULL
         THEN {SEEN} AND t.workspace_id IS NULL AND t.part_of IS NULL

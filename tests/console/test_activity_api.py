@@ -2,6 +2,7 @@
 
 import pytest
 from support.api import Org, ok
+from support.database import database_of
 from support.studio import Studio, human, step
 
 
@@ -41,6 +42,29 @@ def test_tasks_are_listed_filtered_and_paged(org, server, admin, day):
     assert [each["title"] for each in items(requester, "/api/conversations")] == [own["message"]]
 
 
+def test_a_status_filter_finds_exactly_the_tasks_that_show_that_status(org, admin, service):
+    studio = Studio(org, service)
+    studio.agents("fetch", "broken")
+    studio.agents("gated", approval={})
+    studio.script["broken"].append(400)
+    user, release = studio.requester, studio.hold("slow")
+    studio.agents("slow")
+    user.say("fetch", 'A "rejected" in the text')
+    user.say("broken", "Go")
+    refused, dropped, _ = (user.say("gated", "Go") for _ in range(3))
+    ok(admin.decide(refused["approvals"][0], "reject"))
+    user.outcome("gated", refused)
+    ok(user.post(f"{user.tasks('gated')}/{dropped['task_id']}/cancel"))
+    studio.run({"id": "nested", "steps": [human("check")]})
+    user.say("slow", "Go", wait=False)
+    shown = {each["task_id"]: each["status"] for each in items(admin, "/api/tasks")}
+    assert len(set(shown.values())) == 6
+    for status in set(shown.values()):
+        found = {each["task_id"] for each in items(admin, "/api/tasks", status=status)}
+        assert found == {task for task in shown if shown[task] == status}, status
+    release.set()
+
+
 def test_a_timeline_has_routing_and_calls_in_order(admin, day):
     moments = items(admin, f"/api/tasks/{day[0]['task_id']}/timeline")
     assert [(each["kind"], each["name"]) for each in moments] == [
@@ -63,8 +87,19 @@ def test_figures_add_up_to_what_the_caller_may_see(org, server, admin, day):
 
     own = ok(org.user("requester").get("/api/activity"))
     assert (own["tasks"]["count"], own["approvals"]["decided"], own["builders"]) == (1, 1, [])
-    assert sum(each["messages"] for each in own["days"]) == 2
+    assert sum(each["messages"] for each in own["days"][-2:]) == 2
     assert ok(Org(server).admin.get("/api/activity"))["agents"] == []
+
+
+def test_a_member_keeps_its_tasks_once_their_events_are_gone(server, admin, model):
+    admin.save("desk", type="orchestrator")
+    admin.save("member", type="context", reports_to="desk")
+    model.say("Hello")
+    task = admin.say("desk", "Hi")
+    with database_of(server) as conn:
+        conn.execute("DELETE FROM events WHERE run_id = %s", [task["task_id"]])
+    use = {each["agent"]: each["completed"] for each in ok(admin.get("/api/activity"))["agents"]}
+    assert use == {"desk": 1, "member": 1}
 
 
 def test_projects_count_with_their_checkpoints(org, admin, service):
