@@ -6,6 +6,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 from interlock.server.auth.middleware import PUBLIC
 from interlock.server.runs.follow import check_open
 from interlock.server.web import TheCaller, TheCore
+from interlock.state.caller import GLOBAL
 from interlock.state.stores import backlog
 
 
@@ -25,12 +26,17 @@ async def ok(core: TheCore) -> dict[str, bool]:
 
 @get("/metrics", media_type="text/plain", tags=["health"])
 async def metrics(caller: TheCaller, core: TheCore) -> Response[bytes]:
-    """This process's counters and the whole database's backlog, for Prometheus."""
+    """This process's counters and the whole database's backlog, for Prometheus.
+
+    Only admins of `global` get those by model, which name every organisation's models.
+    """
     caller.require_admin("read metrics")
     now = CollectorRegistry()
     for name, value in (await backlog.measure(core.db)).items():
         Gauge(f"interlock_{name}", backlog.GAUGES[name], registry=now).set(value)
-    text = generate_latest(core.clients.metrics.registry) + generate_latest(now)
+    counted = core.clients.metrics
+    shown = counted.registry if caller.org == GLOBAL else counted.totals
+    text = generate_latest(shown) + generate_latest(now)
     return Response(text, media_type=CONTENT_TYPE_LATEST.partition("; charset")[0])
 
 

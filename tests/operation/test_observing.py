@@ -133,6 +133,18 @@ def test_metrics_count_the_backlog_the_runs_and_the_tokens(org, paused, pair):
     assert samples(org.admin.get("/metrics").text)["interlock_queue_depth",] == 0, started
 
 
+def test_only_admins_of_global_see_the_names_of_organisations_models(server, admin, model):
+    admin.save("front", type="orchestrator", model="openai:secret-project")
+    for slug in ("one", "other"):
+        admin.save(slug, type="context", reports_to="front")
+    model.say({"agent": "one"})
+    ok(admin.post("/api/agents/front/route", json={"message": "Hello"}))
+    assert "secret-project" not in Org(server).admin.get("/metrics").text
+    everything = samples(Org(server, "global").admin.get("/metrics").text)
+    assert everything["interlock_model_call_seconds_count", "openai:secret-project", "success"] == 1
+    assert everything["interlock_request_seconds_count", "/api/agents/{slug}", "200", "PUT"] >= 3
+
+
 def test_a_log_line_is_json_and_names_its_run(paused, pair):
     def lines():
         logged = (json.loads(line) for line in pair[1].output.splitlines() if line.startswith("{"))
