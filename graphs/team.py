@@ -21,8 +21,9 @@ from interlock.graphs.context import context_agent
 from interlock.nodes.routing import Candidate, Router, Routing, Selection, log_selection
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.graph import SupervisorState, SupervisorTurn, last_request
+from interlock.state.model_specs import ModelSpec
 from interlock.state.plain import as_text, plain
-from interlock.state.specs import ModelSpec, Orchestrator, Skill, check_slug
+from interlock.state.specs import Orchestrator, Skill, check_slug
 from interlock.state.tracing import span
 
 MAX_HOPS = 3

@@ -12,8 +12,9 @@ from typing_extensions import TypedDict
 from interlock.nodes.routing import Candidate, Router, log_selection
 from interlock.nodes.scope import current_scope
 from interlock.state.graph import AgentState
+from interlock.state.model_specs import ModelSpec
 from interlock.state.runs import Target
-from interlock.state.specs import ModelSpec, Skill
+from interlock.state.specs import Skill
 from interlock.state.workspaces import Policy
 
 # No slug has brackets, so no agent can take its place.

@@ -19,10 +19,10 @@ from interlock.nodes.model import prompt
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.approvals import Approval
 from interlock.state.errors import ConflictError, InvalidError
+from interlock.state.model_specs import ModelSpec
 from interlock.state.plain import as_text, plain
 from interlock.state.policy import Action, ApprovalPolicy, digest
 from interlock.state.schemas import misfit
-from interlock.state.specs import ModelSpec
 from interlock.state.stores import approvals
 
 Perform = Callable[[Action, UUID], Awaitable[Any]]

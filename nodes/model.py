@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from interlock.nodes.scope import Node, current_brief, current_scope
 from interlock.state.graph import messages_of
 from interlock.state.memory import as_prompt
-from interlock.state.specs import ModelSpec
+from interlock.state.model_specs import ModelSpec
 
 
 def prompt(instructions: str, state: Any, task: str = "") -> list[BaseMessage]:

@@ -15,7 +15,8 @@ from interlock.nodes.scope import current_scope
 from interlock.nodes.topics import Topics
 from interlock.state.errors import ModelError
 from interlock.state.graph import last_request
-from interlock.state.specs import ModelSpec, Skill
+from interlock.state.model_specs import ModelSpec
+from interlock.state.specs import Skill
 
 Routing = Literal["auto", "semantic", "model"]
 

@@ -17,9 +17,9 @@ from interlock.state.db.journal import Journal
 from interlock.state.db.pool import Database
 from interlock.state.errors import InterlockError
 from interlock.state.mail import Post
+from interlock.state.model_specs import ModelSpec
 from interlock.state.plain import Opaque
 from interlock.state.runs import Run
-from interlock.state.specs import ModelSpec
 from interlock.state.stores import connections
 
 # LangGraph saves no key that starts with "__", and the server strips such keys from requests.

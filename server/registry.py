@@ -68,8 +68,7 @@ async def save_agents(core: Core, org: str, given: Mapping[str, Any], *, by: str
         try:
             specs[slug] = _checked(core, slug, data)
         except InvalidError as error:
-            first, *more = ((f"{slug}.{field}".rstrip("."), why) for field, why in error.faults)
-            raise InvalidError(*first, *more) from None
+            raise error.under(slug) from None
     return await core.db.transact(lambda tx: agents.save(tx, org, specs, by=by))
 
 

@@ -1,5 +1,6 @@
 """The installation's secret key, and encryption at rest under it."""
 
+import hashlib
 import os
 import secrets
 import tempfile
@@ -67,6 +68,11 @@ def secret_keys(settings: Settings) -> list[str]:
             "Separate whole keys with commas."
         )
     return [secret_key(settings), *old]
+
+
+def fingerprint(secret: str) -> bytes:
+    """What is stored of a secret that we made. It is random, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
 def _cipher(key: str) -> AESGCM:

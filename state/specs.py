@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from interlock.state.budgets import Budget
 from interlock.state.errors import InvalidError
 from interlock.state.memory import MemorySpec
-from interlock.state.model_specs import ModelSpec as ModelSpec
+from interlock.state.model_specs import ModelSpec
 from interlock.state.plain import Input, Strict
 from interlock.state.policy import ApprovalPolicy
 from interlock.state.schemas import check_schema

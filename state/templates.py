@@ -27,32 +27,23 @@ def check_expression(expression: str) -> Any:
         raise ValueError(f"{expression.strip()!r} is not a JMESPath: {cause}") from None
 
 
-def _roots(node: Any) -> Iterator[str]:
+def _reads(node: Any) -> Iterator[tuple[str, str | None]]:
     if not isinstance(node, dict) or node["type"] == "expref":
         return
+    children = node["children"]
     if node["type"] == "field":
-        yield node["value"]
-    for child in node["children"][:1] if node["type"] in _CHAINS else node["children"]:
-        yield from _roots(child)
+        yield node["value"], None
+    elif node["type"] == "subexpression" and children[0]["type"] == "field":
+        below: list[str | None] = [name for name, _ in _reads(children[1])]
+        yield from ((children[0]["value"], name) for name in below or [None])
+    else:
+        for child in children[:1] if node["type"] in _CHAINS else children:
+            yield from _reads(child)
 
 
 def fields_read(expression: str) -> list[tuple[str, str | None]]:
     """Each name that it starts from, with the field below that if it goes straight to one."""
-
-    def visit(node: Any) -> Iterator[tuple[str, str | None]]:
-        if not isinstance(node, dict) or node["type"] == "expref":
-            return
-        children = node["children"]
-        if node["type"] == "field":
-            yield node["value"], None
-        elif node["type"] == "subexpression" and children[0]["type"] == "field":
-            below: list[str | None] = list(_roots(children[1]))
-            yield from ((children[0]["value"], name) for name in below or [None])
-        else:
-            for child in children[:1] if node["type"] in _CHAINS else children:
-                yield from visit(child)
-
-    return list(visit(check_expression(expression)))
+    return list(_reads(check_expression(expression)))
 
 
 def expressions(template: Any) -> list[str]:
@@ -66,7 +57,7 @@ def expressions(template: Any) -> list[str]:
 def check_template(template: Any, names: Collection[str]) -> None:
     """Raise ValueError unless every slot parses and reads only from `names`."""
     for expression in expressions(template):
-        for root in _roots(check_expression(expression)):
+        for root, _ in fields_read(expression):
             if root not in names:
                 raise ValueError(f"{root!r} is unknown here; use {', '.join(names)}")
 

@@ -1,7 +1,6 @@
 def answer(server, graph, text):
-    return server.client().runs.wait(None, graph, input={"messages": [("user", text)]})["messages"][
-        -1
-    ]
+    state = server.client().runs.wait(None, graph, input={"messages": [("user", text)]})
+    return state["messages"][-1]
 
 
 def test_the_supervisor_delegates_to_a_graph(interlock_server, scripted_model):
@@ -19,7 +18,6 @@ def test_the_supervisor_delegates_to_a_stored_agent(interlock_server, scripted_m
 
 def test_a_message_that_fits_no_option_takes_the_default(interlock_server, scripted_model):
     scripted_model.say({"agent": "urgent"}, {"agent": "none"}, "Good morning.")
-    assert (
-        answer(interlock_server, "triage", "All is down")["content"] == "Someone will call you now."
-    )
+    urgent = answer(interlock_server, "triage", "All is down")
+    assert urgent["content"] == "Someone will call you now."
     assert answer(interlock_server, "triage", "Hello")["content"] == "Good morning."

@@ -10,11 +10,12 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from interlock.server.core import Core
 from interlock.server.runs import tasks
 from interlock.server.runs.executions import TaskStatus
-from interlock.server.web import Limit, Page, TheCaller, TheCore, page
+from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
 from interlock.state.errors import NotFoundError
-from interlock.state.stores import activity, figures
+from interlock.state.stores import activity, figures, messages, threads
 from interlock.state.stores.activity import Asked, Conversation, Filter, Moment
 from interlock.state.stores.figures import Figures
+from interlock.state.stores.messages import Message
 
 
 class PastTask(tasks.Task):
@@ -72,6 +73,20 @@ async def list_own_conversations(
     return page(found, limit, lambda each: each.id)
 
 
+@get("/conversations/{conversation_id:uuid}/messages")
+async def list_messages(
+    conversation_id: FromPath[UUID],
+    caller: TheCaller,
+    core: TheCore,
+    after: Position = None,
+    limit: Limit = 100,
+) -> Page[Message]:
+    """The whole transcript, oldest first."""
+    await threads.get(core.db, caller, conversation_id)
+    found = await messages.transcript(core.db, conversation_id, after=after or 0, limit=limit + 1)
+    return page(found, limit, lambda message: message.position)
+
+
 @get("/activity")
 async def get_figures(
     caller: TheCaller, core: TheCore, days: Annotated[int, QueryParameter(ge=1, le=366)] = 30
@@ -87,6 +102,7 @@ router = Router(
         get_past_task,
         get_timeline,
         list_own_conversations,
+        list_messages,
         get_figures,
     ],
     tags=["history"],

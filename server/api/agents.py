@@ -20,9 +20,10 @@ from interlock.server.runs.tasks import Task
 from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
 from interlock.state.caller import Caller
 from interlock.state.errors import ForbiddenError, InvalidError
+from interlock.state.model_specs import ModelSpec
 from interlock.state.plain import Input
 from interlock.state.runs import RunRequest
-from interlock.state.specs import ModelSpec, dump_spec
+from interlock.state.specs import dump_spec
 from interlock.state.stores import agents, hierarchy
 from interlock.state.stores.agents import Agent, Expected
 from interlock.state.stores.hierarchy import Branch

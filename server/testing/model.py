@@ -58,13 +58,16 @@ class ScriptedModel:
     def _reply(self, request: dict[str, Any]) -> str | Calls | None:
         self.requests.append(request)
         try:
-            step = (
-                self._steps.popleft() if self._steps or self._otherwise is None else self._otherwise
-            )
+            step = self._steps.popleft()
+        except IndexError:
+            if self._otherwise is None:
+                self._faults.append(f"an unexpected request: {request['messages'][-1:]}")
+                return None
+            step = self._otherwise
+        try:
             reply = step(request) if callable(step) else step
         except Exception as error:
-            cause = "no step left" if isinstance(error, IndexError) else repr(error)
-            self._faults.append(f"an unexpected request ({cause}): {request['messages'][-1:]}")
+            self._faults.append(f"a step that raised {error!r} on {request['messages'][-1:]}")
             return None
         return json.dumps(reply) if isinstance(reply, dict) else reply
 

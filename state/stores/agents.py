@@ -130,7 +130,7 @@ async def save(
     saved, moved = [], []
     for slug, spec in specs.items():
         agent = current.get(slug)
-        _check_version(slug, agent, expected)
+        check_version(f"agent {slug}", agent.version if agent else None, expected)
         place = (agent.spec.reports_to, agent.spec.team) if agent else (None, [])
         if place != (spec.reports_to, spec.team):
             moved.append(slug)
@@ -191,7 +191,8 @@ async def set_enabled(tx: Transaction, agent: Agent, *, enabled: bool, by: str) 
 async def delete(tx: Transaction, agent: Agent, *, by: str, expected: Expected) -> None:
     """Its versions stay, for the paused tasks that pin them."""
     await _lock(tx, agent.org)
-    _check_version(agent.slug, await get(tx, agent.org, agent.slug), expected)
+    current = await get(tx, agent.org, agent.slug)
+    check_version(f"agent {agent.slug}", current.version, expected)
     query = "DELETE FROM agents WHERE org = %(org)s AND slug = %(slug)s"
     await tx.all(query, org=agent.org, slug=agent.slug)
     await audit.record(tx, agent.org, by, "agent.deleted", agent.slug)
@@ -203,13 +204,14 @@ async def _lock(tx: Transaction, org: str) -> None:
     await tx.all("SELECT pg_advisory_xact_lock(1, hashtext(%(org)s)) IS NULL", org=org)
 
 
-def _check_version(slug: str, agent: Agent | None, expected: Expected) -> None:
-    if expected in ((None, agent.version, "present") if agent else (None, "absent")):
+def check_version(what: str, version: int | None, expected: Expected) -> None:
+    """`version` is that of the organisation's own agent or workflow, if it has one."""
+    if expected in ((None, version, "present") if version else (None, "absent")):
         return
-    now = f"is at version {agent.version}" if agent else "does not exist in your organisation"
+    now = f"is at version {version}" if version else "does not exist in your organisation"
     if isinstance(expected, int):
-        raise StaleError(f"You edited version {expected}, but {slug} {now}. Read it again.")
-    raise StaleError(f"The agent {slug} should be {expected}, but it {now}.")
+        raise StaleError(f"You edited version {expected}, but the {what} {now}. Read it again.")
+    raise StaleError(f"The {what} should be {expected}, but it {now}.")
 
 
 async def _add_version(tx: Transaction, org: str, slug: str, spec: AgentSpec, by: str) -> Agent:

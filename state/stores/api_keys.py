@@ -4,7 +4,6 @@ A key acts as the user who made it. Were it a user of its own, one person could 
 meet a quorum alone, or approve their own request.
 """
 
-import hashlib
 import secrets
 from collections.abc import Collection
 from datetime import datetime
@@ -21,6 +20,7 @@ from interlock.state.errors import (
     UnauthenticatedError,
 )
 from interlock.state.plain import Input
+from interlock.state.secrets import fingerprint
 from interlock.state.stores import audit
 
 PREFIX = "ilk_"
@@ -54,11 +54,6 @@ class NewKey(ApiKey):
     """Shown this once."""
 
 
-def _digest(key: str) -> bytes:
-    """A key is 256 random bits, so a slow hash would add nothing."""
-    return hashlib.sha256(key.encode()).digest()
-
-
 async def create(tx: Transaction, caller: Caller, spec: KeySpec) -> NewKey:
     if beyond := set(spec.roles) - set(caller.roles):
         raise ForbiddenError(f"A key cannot have the role {min(beyond)}, which you do not have.")
@@ -74,7 +69,7 @@ async def create(tx: Transaction, caller: Caller, spec: KeySpec) -> NewKey:
         user=caller.id,
         name=spec.name,
         roles=roles,
-        digest=_digest(key),
+        digest=fingerprint(key),
         hint=key[-4:],
         days=spec.expires_in_days,
     )
@@ -94,7 +89,7 @@ async def holder(db: Database, key: str) -> Caller:
                 AND (last_used_at IS NULL OR last_used_at < now() - interval '1 minute')
         )
         SELECT user_id AS id, org, roles FROM api_keys WHERE digest = %(digest)s AND {_LIVE}""",
-        digest=_digest(key),
+        digest=fingerprint(key),
     )
     if row is None:
         raise UnauthenticatedError(

@@ -1,16 +1,11 @@
 """Secrets that stand for a credential: a browser's session, or a link that opens one."""
 
-import hashlib
 import secrets
 
 from interlock.state.db.pool import Row, Sql
-from interlock.state.secrets import Vault
+from interlock.state.secrets import Vault, fingerprint
 
 _LIVE = "digest = %(digest)s AND is_link = %(is_link)s AND expires_at > now()"
-
-
-def _digest(secret: str) -> bytes:
-    return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
 def _place(digest: bytes) -> str:
@@ -30,8 +25,8 @@ async def create(
         INSERT INTO sessions
         VALUES (%(digest)s, %(sealed)s, %(is_link)s, now() + %(seconds)s * interval '1 second')
         ON CONFLICT DO NOTHING""",
-        digest=_digest(secret),
-        sealed=vault.seal(credential.encode(), _place(_digest(secret))),
+        digest=fingerprint(secret),
+        sealed=vault.seal(credential.encode(), _place(fingerprint(secret))),
         is_link=is_link,
         seconds=seconds,
     )
@@ -40,13 +35,13 @@ async def create(
 
 async def credential(sql: Sql, vault: Vault, secret: str) -> str | None:
     query = f"SELECT * FROM sessions WHERE {_LIVE}"
-    return _opened(vault, await sql.one(query, digest=_digest(secret), is_link=False))
+    return _opened(vault, await sql.one(query, digest=fingerprint(secret), is_link=False))
 
 
 async def redeem_link(sql: Sql, vault: Vault, secret: str) -> str | None:
     query = f"DELETE FROM sessions WHERE {_LIVE} RETURNING *"
-    return _opened(vault, await sql.one(query, digest=_digest(secret), is_link=True))
+    return _opened(vault, await sql.one(query, digest=fingerprint(secret), is_link=True))
 
 
 async def delete(sql: Sql, secret: str) -> None:
-    await sql.all("DELETE FROM sessions WHERE digest = %(digest)s", digest=_digest(secret))
+    await sql.all("DELETE FROM sessions WHERE digest = %(digest)s", digest=fingerprint(secret))

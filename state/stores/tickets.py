@@ -1,18 +1,13 @@
 """Tickets: a browser cannot give a WebSocket a header, and a token must stay out of URLs."""
 
-import hashlib
 import secrets
 
 from interlock.state.db.pool import Sql
 from interlock.state.errors import UnauthenticatedError
-from interlock.state.secrets import Vault
+from interlock.state.secrets import Vault, fingerprint
 
 SECONDS = 30
 _PLACE = "a ticket"
-
-
-def _digest(ticket: str) -> bytes:
-    return hashlib.sha256(ticket.encode(errors="replace")).digest()
 
 
 async def issue(sql: Sql, vault: Vault, credential: str) -> str:
@@ -25,7 +20,7 @@ async def issue(sql: Sql, vault: Vault, credential: str) -> str:
         )
         INSERT INTO tickets VALUES (%(digest)s, %(sealed)s, now() + interval '{SECONDS} seconds')
         ON CONFLICT DO NOTHING""",
-        digest=_digest(ticket),
+        digest=fingerprint(ticket),
         sealed=vault.seal(credential.encode(), _PLACE),
     )
     return ticket
@@ -35,7 +30,7 @@ async def redeem(sql: Sql, vault: Vault, ticket: str) -> str:
     """The credential that it was issued for, once."""
     row = await sql.one(
         "DELETE FROM tickets WHERE digest = %(digest)s AND expires_at > now() RETURNING sealed",
-        digest=_digest(ticket),
+        digest=fingerprint(ticket),
     )
     if row is None:
         raise UnauthenticatedError("The ticket is unknown, used or expired. Get another.")

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from interlock.state.caller import GLOBAL
 from interlock.state.db.pool import Sql, Transaction
-from interlock.state.errors import NotFoundError, StaleError
+from interlock.state.errors import NotFoundError
 from interlock.state.stores import audit
-from interlock.state.stores.agents import Expected
+from interlock.state.stores.agents import Expected, check_version
 from interlock.state.workflows.spec import Workflow
 from interlock.state.workflows.uses import MAX_NESTING, workflows_named
 
@@ -96,9 +96,7 @@ async def lock(tx: Transaction, org: str, slug: str, expected: Expected) -> Save
     await tx.all("SELECT pg_advisory_xact_lock(8, hashtext(%(org)s)) IS NULL", org=org)
     found = (await find(tx, org, [slug])).get(slug)
     own = found if found and found.org == org else None
-    if expected is not None and expected not in ((own.version, "present") if own else ("absent",)):
-        now = f"is at version {own.version}" if own else "does not exist"
-        raise StaleError(f"The workflow {slug} {now}, which is not what you edited. Read it again.")
+    check_version(f"workflow {slug}", own.version if own else None, expected)
     return own
 
 
