@@ -9,7 +9,7 @@ import time
 
 from support.cluster import Cluster, Postgres
 from support.mail_run import run_mail
-from support.spaces import CONFIG
+from support.project import CONFIG
 
 from benchmarks.harness import machine, scratch_folder, table
 from interlock.server.testing import ScriptedModel

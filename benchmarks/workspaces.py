@@ -9,7 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from support.api import Org
-from support.spaces import CONFIG, Space, socket_of, socket_url
+from support.project import CONFIG
+from support.spaces import Space, socket_of, socket_url
 from websockets.asyncio.client import connect
 
 from benchmarks.harness import cpu_seconds, interlock, machine, percentile_ms, table

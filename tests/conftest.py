@@ -1,17 +1,15 @@
 """Most tests share one server on real Postgres, each in an organisation of its own."""
 
-from pathlib import Path
 from unittest import mock
 
 import pytest
 from support.api import Org
 from support.forking import Forker
+from support.project import CONFIG
 from support.service import Service
 
 from interlock.server.testing import Server
 from interlock.server.testing.server import Process
-
-CONFIG = Path(__file__).parent / "project" / "langgraph.json"
 
 
 @pytest.fixture(scope="session", autouse=True)

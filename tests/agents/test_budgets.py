@@ -1,14 +1,13 @@
 """Budgets, for a whole task across its sub-agents."""
 
-from pathlib import Path
 
 import pytest
 from support.api import Org, ok
 from support.cluster import kill
+from support.project import CONFIG
 
 from interlock.server.testing import Server
 
-CONFIG = Path(__file__).parents[1] / "project" / "langgraph.json"
 CALL = [("divide", {"a": 6, "b": 3})]
 
 

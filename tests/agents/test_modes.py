@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 from support.api import data_of, ok, spoken
+from support.prompts import system_prompt
 
 
 class Conversation:
@@ -21,10 +22,6 @@ class Conversation:
 
 def shown(task):
     return task["artifact"] and (task["artifact"]["version"], task["artifact"]["content"])
-
-
-def system(request):
-    return request["messages"][0]["content"]
 
 
 @pytest.fixture
@@ -48,7 +45,7 @@ def test_every_action_on_an_artifact(admin, model, team, agent, mode, kind):
     )
 
     assert shown(talk(mode, None, "Shorter")) == (3, "Three.")
-    assert "Two." in system(model.requests[-1])
+    assert "Two." in system_prompt(model.requests[-1])
     assert shown(talk(mode, "rerun", version=1)) == (4, "Four.")
     assert model.requests[-1]["messages"][-1]["content"] == "A launch post"
 
@@ -76,8 +73,8 @@ def test_build_follows_the_current_plan(admin, model, team):
     talk("plan", "edit", content="1. Shout.")
     talk("plan", "set_current", version=2)
     events = admin.say_streamed("front", None, mode="build", conversation_id=talk.id)
-    assert "1. Rhyme." in system(model.requests[-1])
-    assert "1. Shout." not in system(model.requests[-1])
+    assert "1. Rhyme." in system_prompt(model.requests[-1])
+    assert "1. Shout." not in system_prompt(model.requests[-1])
     assert model.requests[-1]["messages"][-1]["content"] == "A launch post"
     assert shown(data_of(events, "done")[0]) == (1, spoken(events)) == (1, "The post.")
 
@@ -91,7 +88,7 @@ def test_an_agent_that_acts_only_describes_it_in_a_plan(admin, model, service, a
     talk = Conversation(admin, agent)
     model.say("1. Send it.")
     assert shown(talk("plan", message="Send the offer")) == (1, "1. Send it.")
-    assert "POST /send" in system(model.requests[0])
+    assert "POST /send" in system_prompt(model.requests[0])
     assert (service.calls, admin.inbox()) == ([], [])
 
     refused = talk("build")
@@ -110,7 +107,7 @@ def test_a_tool_agent_plans_without_tools_and_builds_with_them(admin, model):
     talk("plan", message="6 / 3")
     assert "tools" not in model.requests[0]
     assert shown(talk("build")) == (1, "2")
-    assert "1. Divide." in system(model.requests[1])
+    assert "1. Divide." in system_prompt(model.requests[1])
 
 
 def test_the_router_is_not_told_to_plan_and_a_retry_still_is(admin, model, team):
@@ -121,7 +118,7 @@ def test_the_router_is_not_told_to_plan_and_a_retry_still_is(admin, model, team)
     assert talk("plan", message="A post")["status"] == "failed"
     admin.connect("own", model.url, kind="model")
     admin.sdk.runs.wait(talk.id, "front")
-    assert ["only a plan" in system(request) for request in model.requests] == [False, True]
+    assert ["only a plan" in system_prompt(request) for request in model.requests] == [False, True]
 
 
 def test_a_graph_in_code_plans_only_on_a_team(admin, model):

@@ -1,11 +1,9 @@
-from pathlib import Path
 
 import pytest
 from support.desk import Desk
+from support.project import CONFIG
 
 from interlock.server.testing import Server
-
-CONFIG = Path(__file__).parents[1] / "project" / "langgraph.json"
 
 
 @pytest.fixture

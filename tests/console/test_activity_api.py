@@ -3,6 +3,7 @@
 import pytest
 from support.api import Org, ok
 from support.database import database_of
+from support.spaces import Space
 from support.studio import Studio, human, step
 
 
@@ -63,6 +64,22 @@ def test_a_status_filter_finds_exactly_the_tasks_that_show_that_status(org, admi
         found = {each["task_id"] for each in items(admin, "/api/tasks", status=status)}
         assert found == {task for task in shown if shown[task] == status}, status
     release.set()
+
+
+def test_someone_who_has_left_a_workspace_no_longer_lists_its_tasks(org, admin, model):
+    admin.save("scribe", type="context")
+    member, space = org.user("member"), Space.create(admin, "scribe", members=["member"])
+    model.say("Noted.")
+    space.seen_by(member).send("@scribe Hello")
+    space.settled()
+
+    def listed():
+        over_a2a = member.get(f"/a2a/{org.name}/scribe/tasks", headers={"A2A-Version": "1.0"})
+        return len(items(member, "/api/tasks", agent="scribe")), len(ok(over_a2a).get("tasks", []))
+
+    assert listed() == (1, 1)
+    ok(admin.patch(space.url, json={"members": []}))
+    assert listed() == (0, 0)
 
 
 def test_a_timeline_has_routing_and_calls_in_order(admin, day):

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 from support.api import Org, ok
 from support.database import database_of
-from support.prompts import briefing, tool_result
+from support.prompts import briefing, system_prompt, tool_result
 from support.waiting import eventually
 
 
@@ -201,7 +201,7 @@ def test_a_tool_agents_gate_does_not_hold_its_memory(admin, model):
 def test_a_reviewed_agent_recalls_and_has_no_tools(admin, model):
     admin.save("press", type="context", approval={}, memory=True)
     note(admin, "The launch is in May")
-    model.say(lambda request: request["messages"][0]["content"])
+    model.say(system_prompt)
     admin.say("press", "When is the launch?")
     assert "in May" in eventually(admin.inbox)[0]["action"]["args"]["text"]
     assert "tools" not in model.requests[-1]

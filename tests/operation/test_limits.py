@@ -1,16 +1,14 @@
 """Limits and retention."""
 
 import time
-from pathlib import Path
 
 import pytest
 from support.api import Org, ok
 from support.database import database_of
+from support.project import CONFIG
 from support.waiting import eventually
 
 from interlock.server.testing import Server
-
-CONFIG = Path(__file__).parents[1] / "project" / "langgraph.json"
 
 
 @pytest.fixture(scope="module")

@@ -4,17 +4,16 @@ FUZZ_EXAMPLES sets how many each operation gets.
 """
 
 import os
-from pathlib import Path
 
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from support.api import Org, ok
+from support.project import CONFIG
 
 from interlock.server.testing import ScriptedModel, Server
 
-CONFIG = Path(__file__).parents[1] / "project" / "langgraph.json"
 # They follow a thread or a workspace for as long as it exists.
 ENDLESS = r"^/threads/\{thread_id\}/stream|^/api/workspaces/.*/stream"
 

@@ -5,6 +5,7 @@ import json
 import pytest
 from click.testing import CliRunner
 from support.api import Org, ok
+from support.prompts import system_prompt
 
 from interlock.server.cli import main
 from interlock.server.testing import Server
@@ -170,7 +171,7 @@ def test_serve_imports_its_agents_at_every_start(tmp_path, model_env, model):
     files = {"desk/agent.yaml": SPEC, "desk/context.md": "Open at nine."}
     arguments = ["--agents", str(write(tmp_path / "agents", files))]
     with Server(tmp_path / "data", arguments, model_env) as server:
-        model.say(lambda request: request["messages"][0]["content"])
+        model.say(system_prompt)
         admin = Org(server, "demo").admin
         assert "Open at nine." in admin.say("desk", "When?")["content"]
         ok(admin.post("/api/agents/desk/disable"))

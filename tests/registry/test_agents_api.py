@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.api import Org, ok
+from support.prompts import system_prompt
 
 
 def slugs(user, path="/api/agents", **params):
@@ -12,7 +13,7 @@ def slugs(user, path="/api/agents", **params):
 
 
 def test_a_new_agent_answers_at_once_and_so_does_its_next_version(admin, model):
-    model.say(*[lambda request: request["messages"][0]["content"]] * 2)
+    model.say(*[system_prompt] * 2)
     admin.save("poet", type="context", instructions="Rhyme.")
     assert admin.say("poet", "Hi")["content"] == "Rhyme."
     admin.save("poet", type="context", instructions="Do not rhyme.")

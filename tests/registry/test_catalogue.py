@@ -4,10 +4,7 @@ import uuid
 
 import pytest
 from support.api import Org, ok
-
-
-def instructions(request):
-    return request["messages"][0]["content"]
+from support.prompts import system_prompt
 
 
 @pytest.fixture
@@ -31,7 +28,7 @@ def publish(curator):
 
 def test_everyone_uses_a_global_agent_until_their_own_shadows_it(admin, publish, model):
     slug = publish(instructions="Global.")
-    model.say(*[instructions] * 4)
+    model.say(*[system_prompt] * 4)
     assert admin.say(slug, "Hi")["content"] == "Global."
     admin.save(slug, type="context", instructions="Ours.")
     assert admin.say(slug, "Hi")["content"] == "Ours."

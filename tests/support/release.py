@@ -17,12 +17,13 @@ from interlock.server.testing import ScriptedModel, Server
 from interlock.state.settings import Settings
 from support.api import Org, cli, ok
 from support.database import database_of, everything_stored
+from support.project import CONFIG
 from support.routes import routes_of
 from support.service import Service
 from support.waiting import eventually
 
 RELEASES = Path(__file__).parents[1] / "releases"
-ARGUMENTS = ["--config", str(Path(__file__).parents[1] / "project" / "langgraph.json")]
+ARGUMENTS = ["--config", str(CONFIG)]
 KEY = {"INTERLOCK_SECRET_KEY": "the key of the recorded databases, and of nothing else"}
 # A cache, one-time codes, who is signed in or online, and what is made only for a `store.index`.
 MAY_BE_EMPTY = {"spec_vectors", "tickets", "sessions", "presence", "store_vectors"}

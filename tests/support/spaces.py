@@ -2,14 +2,11 @@
 
 import json
 from contextlib import contextmanager
-from pathlib import Path
 
 from websockets.sync.client import connect
 
 from support.api import ok
 from support.waiting import eventually
-
-CONFIG = Path(__file__).parent.parent / "project" / "langgraph.json"
 
 
 class Space:

@@ -7,7 +7,8 @@ import pytest
 from support.api import Org
 from support.cluster import Cluster, Postgres, kill
 from support.mail_run import run_mail
-from support.spaces import CONFIG, Space, socket_of
+from support.project import CONFIG
+from support.spaces import Space, socket_of
 from websockets.exceptions import ConnectionClosed
 
 
