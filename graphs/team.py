@@ -18,6 +18,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from interlock.graphs.context import context_agent
+from interlock.nodes.model import chat_of
 from interlock.nodes.routing import Candidate, Router, Routing, Selection, log_selection
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.graph import SupervisorState, SupervisorTurn, last_request
@@ -79,7 +80,7 @@ async def _select(leader: Leader, state: SupervisorTurn, declined: list[str]) ->
     if preferred != "" and sticky[0] in leader.router.candidates:
         return Selection(sticky[0], "sticky")
     scope = current_scope()
-    chat = scope.chat(leader.name, leader.model)
+    chat = chat_of(leader.name, leader.model)
     return await leader.router.select(state, chat, scope.clients.embedder, declined)
 
 
@@ -161,7 +162,7 @@ def _rework(leader: Leader, instructions: str) -> Node:
     async def rework(state: SupervisorTurn) -> Command[str]:
         draft = state.get("draft") or AIMessage("")
         task = f"The user asked:\n{last_request(state)}\n\nThe answer to rework:\n{draft.text}"
-        chat = current_scope().chat(leader.name, leader.model)
+        chat = chat_of(leader.name, leader.model)
         reply = await chat.answer([SystemMessage(instructions), HumanMessage(task)])
         reply.response_metadata |= {
             key: value for key, value in draft.response_metadata.items() if "resolvedBy" in key

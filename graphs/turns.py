@@ -9,6 +9,7 @@ from typing import Any
 from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict
 
+from interlock.nodes.model import chat_of
 from interlock.nodes.routing import Candidate, Router, log_selection
 from interlock.nodes.scope import current_scope
 from interlock.state.graph import AgentState
@@ -60,7 +61,7 @@ async def _moderator(state: TurnState) -> dict[str, Any]:
         )
         for each in speakers
     ]
-    chat = scope.chat(None, ModelSpec.parse(chair["model"] or {}))
+    chat = chat_of(None, ModelSpec.parse(chair["model"] or {}))
     selection = await Router(candidates, "auto", "").select(state, chat, scope.clients.embedder)
     log_selection(None, selection)
     return {"chosen": [selection.agent or chair["slug"]]}

@@ -15,7 +15,7 @@ from langchain_core.messages import AIMessage
 
 from interlock.nodes.ask import ask, instead, settled
 from interlock.nodes.effect import SkippedError, once
-from interlock.nodes.model import prompt
+from interlock.nodes.model import chat_of, prompt
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.approvals import Approval
 from interlock.state.errors import ConflictError, InvalidError
@@ -67,7 +67,8 @@ class Gate:
         `call` tells apart the calls that one step makes.
         """
         _require_saved_steps()
-        run = current_scope().run
+        scope = current_scope()
+        run = scope.run
         if self.outward and run.request.turn and run.request.turn.replay and not self.holds(action):
             policy = ApprovalPolicy(roles=["approver", "admin"], users=[run.caller.id])
             held = await replace(self, policy=policy).release(action, f"replay {call}")
@@ -76,18 +77,17 @@ class Gate:
             action = held  # an edit may have brought it under this gate's own policy
         if self.policy is None:
             return action
-        scope = current_scope()
         step = str(scope.step_key(call))
         # A step that has asked waits for its own answer, and leaves a parallel twin's alone.
         if not await approvals.find(scope.db, self._key(action, call)):
             # Spent even if it is not needed: an edit may have taken the action out of `when`.
-            spent = await approvals.use(scope.db, scope.run, action, self.policy, step)
+            spent = await approvals.use(scope.db, run, action, self.policy, step)
             if spent or not self.holds(action):
                 return action
         approval = await self.ask(action, call)
         if approval.status != "approved":
             return approval
-        if not await approvals.use(scope.db, scope.run, approval.action, self.policy, step):
+        if not await approvals.use(scope.db, run, approval.action, self.policy, step):
             raise ConflictError(f"The approval {approval.id} is not this step's to use.")
         return approval.action
 
@@ -166,7 +166,7 @@ def reviewed_answer(
         if approval := await approvals.find(scope.db, key):
             approval = settled(approval)
         else:
-            draft = await scope.chat(agent, model).answer(prompt(instructions, state), private=True)
+            draft = await chat_of(agent, model).answer(prompt(instructions, state), private=True)
             action: Action = {"name": agent, "args": {"text": str(draft.text)}}
             if not policy.holds(action["args"]):
                 return {"messages": [draft]}

@@ -7,6 +7,7 @@ from typing import Any
 from interlock.nodes.knowledge import Knowledge
 from interlock.nodes.memory import Mind, in_replay
 from interlock.nodes.memory_tools import memory_tools
+from interlock.nodes.model import chat_of
 from interlock.nodes.scope import Node, current_scope
 from interlock.nodes.summary import summary
 from interlock.nodes.tools import Tool
@@ -38,8 +39,7 @@ class Briefing:
     def tools(self) -> dict[str, Tool]:
         """The built-in model calls tools too badly to be given these, and a plan does nothing."""
         scope = current_scope()
-        withheld = scope.run.target.planning or scope.chat(self._slug, self._spec.model).is_built_in
-        if withheld:
+        if scope.run.target.planning or chat_of(self._slug, self._spec.model).is_built_in:
             return {}
         tools = dict(self._tools)
         if in_replay():
@@ -57,7 +57,7 @@ class Briefing:
 
     async def _prompt(self, state: Any) -> str:
         spec, mind = self._spec, self._mind
-        chat = current_scope().chat(self._slug, spec.model)
+        chat = chat_of(self._slug, spec.model)
         parts = [spec.instructions or spec.description, await self._knowledge.for_turn(state, chat)]
         if mind:
             earlier = await summary(mind, chat)

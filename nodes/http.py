@@ -12,7 +12,7 @@ import httpx2
 
 from interlock.nodes.approve import Perform
 from interlock.nodes.clients.http import send
-from interlock.nodes.model import prompt
+from interlock.nodes.model import chat_of, prompt
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.errors import InterlockError, NotSentError
 from interlock.state.graph import last_request
@@ -50,7 +50,7 @@ def prepare_request(agent: str, spec: ApiAgent) -> Node:
         if schema is None:
             return {"action": {"name": agent, "args": {"message": message}}}
         told = prompt(spec.instructions or spec.description, state, task)
-        args = await scope.chat(agent, spec.model).structured(told, "arguments", schema)
+        args = await chat_of(agent, spec.model).structured(told, "arguments", schema)
         return {"action": {"name": agent, "args": args, "context": {"message": message}}}
 
     return prepare

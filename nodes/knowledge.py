@@ -103,7 +103,7 @@ class Knowledge:
 
 async def _room(chat: Chat) -> int:
     """A third of the model's window, where that is known."""
-    name, window = (chat.spec.pool or [chat.spec.name or chat.models.default])[0], None
+    name, window = chat.first_choice, None
     with suppress(ModelError):  # the answer will fail over, or say so
         window = (await chat.models.open(chat.org, name, chat.spec, chat.meter, last=True)).window
     return window * 4 // 3 if window else _FITS_ANY_LARGE_MODEL

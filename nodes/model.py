@@ -4,10 +4,19 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from interlock.nodes.budget import RunMeter
+from interlock.nodes.clients.models import Chat
 from interlock.nodes.scope import Node, current_brief, current_scope
 from interlock.state.graph import messages_of
 from interlock.state.memory import as_prompt
 from interlock.state.model_specs import ModelSpec
+
+
+def chat_of(agent: str | None, spec: ModelSpec | None) -> Chat:
+    """The agent's model, with its calls counted against the run's task and budgets."""
+    scope = current_scope()
+    meter = RunMeter(scope, agent or scope.run.target.name)
+    return Chat(scope.clients.models, scope.run.caller.org, spec or ModelSpec(), meter)
 
 
 def prompt(instructions: str, state: Any, task: str = "") -> list[BaseMessage]:
@@ -29,7 +38,7 @@ def briefed(instructions: str, task: str = "") -> list[BaseMessage]:
 
 def answer(instructions: str, model: ModelSpec | None, agent: str | None) -> Node:
     async def call(state: Any) -> dict[str, Any]:
-        chat = current_scope().chat(agent, model)
+        chat = chat_of(agent, model)
         return {"messages": [await chat.answer(prompt(instructions, state))]}
 
     return call

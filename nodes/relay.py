@@ -8,7 +8,7 @@ from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.graph.message import push_message
 
-from interlock.nodes.clients.outbound import redact
+from interlock.nodes.clients.outbound import forms_of, redact
 
 
 class Relay:
@@ -24,7 +24,7 @@ class Relay:
         if afresh:
             self._held, self.message_id = "", str(uuid4())
         text = redact(self._held + text, self._secrets)
-        forms = [form for secret in self._secrets for form in (secret, secret.rpartition(" ")[2])]
+        forms = forms_of(self._secrets)
         starts = range(max(0, len(text) - max(map(len, forms), default=0)), len(text))
         risky = (at for at in starts if any(form.startswith(text[at:]) for form in forms))
         cut = next(risky, len(text))

@@ -10,7 +10,7 @@ from langchain_core.messages import SystemMessage
 
 from interlock.nodes.clients.embeddings import Embedder
 from interlock.nodes.clients.models import Chat
-from interlock.nodes.model import prompt
+from interlock.nodes.model import chat_of, prompt
 from interlock.nodes.scope import current_scope
 from interlock.nodes.topics import Topics
 from interlock.state.errors import ModelError
@@ -178,8 +178,8 @@ def route(
     router, spec = Router(candidates, routing, ""), ModelSpec.parse({"name": model})
 
     async def choose(state: Any) -> str:
-        scope = current_scope()
-        selection = await router.select(state, scope.chat(None, spec), scope.clients.embedder)
+        embedder = current_scope().clients.embedder
+        selection = await router.select(state, chat_of(None, spec), embedder)
         log_selection(None, selection)
         return selection.agent or default
 

@@ -3,21 +3,18 @@
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol
 
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 
 from interlock.nodes.clients.bundle import Clients
-from interlock.nodes.clients.models import Chat
 from interlock.state.budgets import Allowance
 from interlock.state.caller import Caller
 from interlock.state.db.journal import Journal
 from interlock.state.db.pool import Database
 from interlock.state.errors import InterlockError
 from interlock.state.mail import Post
-from interlock.state.model_specs import ModelSpec
 from interlock.state.plain import Opaque
 from interlock.state.runs import Run
 from interlock.state.stores import connections
@@ -47,21 +44,8 @@ class Scope(Opaque):
     def budgets(self) -> tuple[Allowance, ...]:
         return self.run.target.budgets + self.more_budgets
 
-    def chat(self, agent: str | None, spec: ModelSpec | None) -> Chat:
-        from interlock.nodes.budget import RunMeter  # it asks people, through this scope
-
-        meter = RunMeter(self, agent or self.run.target.name)
-        return Chat(self.clients.models, self.run.caller.org, spec or ModelSpec(), meter)
-
     async def connection(self, name: str, kind: connections.Kind) -> connections.Connection:
-        """Where an outward call goes, and with which headers.
-
-        Get it anew for each call: the headers may hold a short-lived token of the caller.
-        """
-        caller, clients = self.run.caller, self.clients
-        vouch = partial(clients.signing_keys.vouch, caller)
-        stored = await connections.unseal(self.db, clients.vault, caller.org, name, kind, vouch)
-        return clients.declared.get(name, stored) if stored.trusted else stored
+        return await self.clients.connection(self.db, self.run.caller, name, kind)
 
     def step_key(self, *parts: object) -> uuid.UUID:
         """An id that is the same whenever this step is replayed, and on no other step."""

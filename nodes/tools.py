@@ -14,7 +14,7 @@ from interlock.nodes.ask import instead
 from interlock.nodes.clients.fitting import capped
 from interlock.nodes.clients.models import REPAIRS
 from interlock.nodes.effect import SkippedError, once
-from interlock.nodes.model import briefed
+from interlock.nodes.model import briefed, chat_of
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.approvals import Approval
 from interlock.state.errors import ActionError, InvalidError, ModelError, NotSentError
@@ -82,7 +82,7 @@ def think(loop: ToolLoop, instructions: str) -> Node:
         _check_progress(loop, turn)
         tools = await _on_offer(loop, steps)
         told = [*briefed(instructions), *await _paired(loop, messages)]
-        reply = await current_scope().chat(loop.agent, loop.model).act(told, tools)
+        reply = await chat_of(loop.agent, loop.model).act(told, tools)
         calls = _calls_of(reply) if tools else []
         marks = {mark for message in turn for mark in message.response_metadata}
         facts: dict[str, Any] = {"step": steps + 1} if calls else {}

@@ -14,6 +14,7 @@ from interlock.state.db.pool import Row
 from interlock.state.errors import ConflictError
 
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
+TaskStatus = Literal["running", "input_required", "completed", "rejected", "failed", "cancelled"]
 Strategy = Literal["reject", "interrupt", "rollback", "enqueue"]
 CancelAction = Literal["interrupt", "rollback"]
 Role = Literal["planner", "workflow", "errand"]

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from interlock.nodes.clients.embeddings import Embedder
 from interlock.nodes.clients.gateway import Models
@@ -10,11 +11,12 @@ from interlock.nodes.clients.mcp import Command, McpSessions
 from interlock.nodes.clients.memory import Memories
 from interlock.nodes.clients.outbound import Outbound
 from interlock.nodes.clients.providers import Providers
+from interlock.state.caller import Caller
 from interlock.state.db.pool import Database
 from interlock.state.metrics import Metrics
 from interlock.state.secrets import Vault
 from interlock.state.settings import Settings
-from interlock.state.stores.connections import Connection
+from interlock.state.stores.connections import Connection, Kind, unseal
 from interlock.state.stores.signing_keys import SigningKeys
 
 
@@ -30,6 +32,15 @@ class Clients:
     metrics: Metrics
     declared: dict[str, Connection] = field(default_factory=dict)
     """Those that lead to this very process. What is stored names a server that may have gone."""
+
+    async def connection(self, db: Database, caller: Caller, name: str, kind: Kind) -> Connection:
+        """Where an outward call goes, and with which headers.
+
+        Get it anew for each call: the headers may hold a short-lived token of the caller.
+        """
+        vouch = partial(self.signing_keys.vouch, caller)
+        stored = await unseal(db, self.vault, caller.org, name, kind, vouch)
+        return self.declared.get(name, stored) if stored.trusted else stored
 
 
 @asynccontextmanager

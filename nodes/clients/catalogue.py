@@ -6,7 +6,7 @@ import os
 import httpx2
 from pydantic import BaseModel
 
-from interlock.nodes.clients.gateway import LOCAL_FACTS, Models
+from interlock.nodes.clients.gateway import Models, usual_facts
 from interlock.state.db.pool import Database
 from interlock.state.errors import InterlockError
 from interlock.state.model_specs import ModelFacts
@@ -60,7 +60,7 @@ async def list_models(models: Models, db: Database, org: str, provider: str | No
             name=name,
             provider=name.partition(":")[0],
             default=name == models.default,
-            **dict(known.get(name, LOCAL_FACTS if name.startswith("local:") else ModelFacts())),
+            **dict(known.get(name) or usual_facts(name)),
         )
         for name in sorted(names)
     ]

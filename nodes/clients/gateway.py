@@ -35,7 +35,13 @@ _REST_SECONDS = 30
 _MAX_TOKENS = 10**9
 # Without a cap, a small model that starts to repeat itself fills its whole context.
 _LOCAL_REPLY_TOKENS = 400
-LOCAL_FACTS = ModelFacts(tool_calls="schema", price=Price(input=0, output=0), tags=["local"])
+
+
+def usual_facts(name: str) -> ModelFacts:
+    """For a model of which no admin has recorded any."""
+    if name.startswith("local:"):
+        return ModelFacts(tool_calls="schema", price=Price(input=0, output=0), tags=["local"])
+    return ModelFacts()
 
 
 class Meter:
@@ -99,8 +105,7 @@ class Models:
         if not self._imported:  # it takes seconds, which must not stall the event loop
             await asyncio.to_thread(importlib.import_module, "interlock.nodes.clients.compatible")
             self._imported = True
-        usual = LOCAL_FACTS if name.startswith("local:") else ModelFacts()
-        facts = (await model_facts.known(self._db, org, name)).get(name, usual)
+        facts = (await model_facts.known(self._db, org, name)).get(name) or usual_facts(name)
         client = self._build(endpoint, spec.timeout_seconds, 2 if last else 0)
         return Model(endpoint, client, spec, facts, meter, self._metrics)
 

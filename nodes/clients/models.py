@@ -47,8 +47,12 @@ class Chat:
     meter: Meter = field(default_factory=Meter)
 
     @property
+    def first_choice(self) -> str:
+        return (self.spec.pool or [self.spec.name or self.models.default])[0]
+
+    @property
     def is_built_in(self) -> bool:
-        return (self.spec.pool or [self.spec.name or self.models.default])[0] == BUILT_IN_MODEL
+        return self.first_choice == BUILT_IN_MODEL
 
     async def answer(self, messages: Messages, *, private: bool = False) -> AIMessage:
         """Streamed to the run's clients, unless it is private: then no stream mode shows it."""

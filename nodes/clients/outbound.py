@@ -158,10 +158,14 @@ def _client(allowed: Sequence[str]) -> httpx2.AsyncClient:
     )
 
 
+def forms_of(secrets: Iterable[str]) -> list[str]:
+    """What `redact` looks for: "Bearer x" may come back as "x"."""
+    forms = (form for secret in secrets for form in (secret, secret.rpartition(" ")[2]))
+    return [form for form in forms if len(form) >= 8]
+
+
 def redact(text: str, secrets: Iterable[str]) -> str:
     """Services like to quote the credentials that they were sent."""
-    for secret in secrets:
-        for part in (secret, secret.rpartition(" ")[2]):  # "Bearer x" may come back as "x"
-            if len(part) >= 8:
-                text = text.replace(part, "[secret]")
+    for form in forms_of(secrets):
+        text = text.replace(form, "[secret]")
     return text

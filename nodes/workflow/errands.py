@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.types import interrupt
 
 from interlock.nodes.ask import ask
-from interlock.nodes.model import briefed
+from interlock.nodes.model import briefed, chat_of
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.approvals import Approval
 from interlock.state.graph import AgentState, last_request
@@ -78,7 +78,7 @@ def answer_question(slug: str, spec: AgentSpec) -> Node:
             '{"answer": "..."} if what you were told settles it, or else with {"answer": null} '
             "to pass the question to the user."
         )
-        chat = current_scope().chat(slug, spec.model)
+        chat = chat_of(slug, spec.model)
         reply = await chat.structured([*briefed(known), HumanMessage(asked)], "answer", _ANSWER)
         if not reply["answer"]:
             return {}

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from interlock.nodes.model import briefed
+from interlock.nodes.model import briefed, chat_of
 from interlock.nodes.scope import Node, current_scope
 from interlock.nodes.workflow.errands import ErrandState
 from interlock.nodes.workflow.replan import merged
@@ -55,10 +55,10 @@ class Planner:
                 return str(error)
             return None
 
-        chat = current_scope().chat(self.slug, self.spec.model)
+        chat = chat_of(self.slug, self.spec.model)
         if chat.is_built_in and not chat.spec.max_tokens:
             roomy = chat.spec.model_copy(update={"max_tokens": _LOCAL_PLAN_TOKENS})
-            chat = current_scope().chat(self.slug, roomy)
+            chat = chat_of(self.slug, roomy)
         told: list[BaseMessage] = briefed(self._instructions(members, templates))
         schema = _schema(list(members), list(known))
         reply = await chat.structured([*told, HumanMessage(request)], "plan", schema, check)

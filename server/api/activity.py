@@ -9,9 +9,9 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 
 from interlock.server.core import Core
 from interlock.server.runs import tasks
-from interlock.server.runs.executions import TaskStatus
 from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
 from interlock.state.errors import NotFoundError
+from interlock.state.runs import TaskStatus
 from interlock.state.stores import activity, figures, messages, threads
 from interlock.state.stores.activity import Asked, Conversation, Filter, Moment
 from interlock.state.stores.figures import Figures

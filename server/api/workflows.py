@@ -12,13 +12,14 @@ from pydantic import BaseModel, ConfigDict
 from interlock.server.api.agents import IfMatch, IfNoneMatch, Rollback, expectation
 from interlock.server.core import Core
 from interlock.server.runs import executions as views
-from interlock.server.runs.executions import ExecutionDetail, ExecutionSummary, TaskStatus
+from interlock.server.runs.executions import ExecutionDetail, ExecutionSummary
 from interlock.server.runs.projects import check_uses
 from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
 from interlock.server.workflows import parse_as, save_workflow
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ForbiddenError, InvalidError
+from interlock.state.runs import TaskStatus
 from interlock.state.stores import executions, workflows
 from interlock.state.stores.agents import Expected
 from interlock.state.stores.workflows import Saved

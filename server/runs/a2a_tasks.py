@@ -6,11 +6,10 @@ from pydantic.alias_generators import to_camel
 
 from interlock.server.core import Core
 from interlock.server.runs import conversing
-from interlock.server.runs.executions import TaskStatus
 from interlock.server.runs.tasks import Task
 from interlock.state.approvals import Approval
 from interlock.state.plain import plain
-from interlock.state.runs import Run
+from interlock.state.runs import Run, TaskStatus
 from interlock.state.stores import approvals, runs
 from interlock.state.stores.artifacts import KIND_OF_MODE
 

@@ -10,11 +10,10 @@ from pydantic import BaseModel
 from interlock.server.core import Core
 from interlock.state.caller import Caller
 from interlock.state.errors import NotFoundError
+from interlock.state.runs import TaskStatus
 from interlock.state.stores import executions, model_calls, steps, threads
 from interlock.state.stores.model_calls import Usage
 from interlock.state.workflows.execution import Execution, Purpose, StepState, StepStatus
-
-TaskStatus = Literal["running", "input_required", "completed", "rejected", "failed", "cancelled"]
 
 
 class StepSummary(BaseModel):

@@ -17,7 +17,7 @@ from interlock.server.core import Core
 from interlock.server.runs.decide import resume_task
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import InterlockError, NotFoundError
-from interlock.state.stores import approvals, audit, connections, queue, threads
+from interlock.state.stores import approvals, audit, queue, threads
 from interlock.state.stores.queue import Timer
 
 log = logging.getLogger(__name__)
@@ -59,9 +59,8 @@ def _next_look(watch: Watch) -> datetime:
 
 
 async def _reach(core: Core, watch: Watch) -> tuple[Link, Far, Standing]:
-    clients, org, name = core.clients, watch.caller.org, watch.remote.connection
-    vouch = partial(clients.signing_keys.vouch, watch.caller)
-    connect = partial(connections.unseal, core.db, clients.vault, org, name, "http", vouch)
+    clients = core.clients
+    connect = partial(clients.connection, core.db, watch.caller, watch.remote.connection, "http")
     link = Link(clients.outbound, watch.remote, (await connect()).url, connect)
     task = Standing(status="running", task_id=watch.task_id)
     return link, await far_agent(watch.remote.protocol, link), task

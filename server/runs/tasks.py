@@ -10,13 +10,13 @@ from pydantic import BaseModel
 
 from interlock.server.core import Core
 from interlock.server.runs.artifacts import credit_of
-from interlock.server.runs.executions import StepSummary, TaskStatus, step_summaries, usage_of
+from interlock.server.runs.executions import StepSummary, step_summaries, usage_of
 from interlock.server.runs.follow import follow, wait
 from interlock.server.runs.views import approval_view
 from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError, NotFoundError
 from interlock.state.graph import answer_of
-from interlock.state.runs import Event, Run
+from interlock.state.runs import Event, Run, TaskStatus
 from interlock.state.stores import approvals, artifacts, executions, runs, threads
 from interlock.state.stores.artifacts import Artifact
 

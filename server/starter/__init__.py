@@ -15,7 +15,6 @@ from interlock.state.stores.connections import Connection, ConnectionSpec
 from interlock.state.workspaces import Template
 
 ORG = "demo"
-LEADER = "concierge"
 _WORKSPACE = {
     "description": "Ask about Interlock, draft a notice, and post it once someone approves.",
     "agents": [{"slug": slug} for slug in ("guide", "writer", "announcer", "noticeboard")],

@@ -19,14 +19,14 @@ from interlock.nodes.clients.remote.base import (
     RefusedError,
     Said,
     Standing,
-    Status,
 )
 from interlock.nodes.clients.remote.interlock import is_interlock
 from interlock.state.errors import ActionError, OutcomeUnknownError
 from interlock.state.plain import as_text
+from interlock.state.runs import TaskStatus
 
 _BINDINGS = [TransportProtocol.JSONRPC.value, TransportProtocol.HTTP_JSON.value]
-_STATUSES: dict[int, Status] = {
+_STATUSES: dict[int, TaskStatus] = {
     types.TaskState.TASK_STATE_INPUT_REQUIRED: "input_required",
     types.TaskState.TASK_STATE_AUTH_REQUIRED: "input_required",
     types.TaskState.TASK_STATE_COMPLETED: "completed",

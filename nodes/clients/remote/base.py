@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 from uuid import UUID
 
 import httpx2
@@ -15,13 +15,12 @@ from interlock.nodes.clients.outbound import Outbound, redact
 from interlock.state.errors import ActionError, InterlockError, NotSentError, OutcomeUnknownError
 from interlock.state.plain import clean_text, dumps
 from interlock.state.policy import Action
+from interlock.state.runs import TaskStatus
 from interlock.state.specs import Remote
 from interlock.state.stores.connections import Connection
 
 _QUOTED_BYTES = 2000
 _QUOTED_CHARACTERS = 300
-
-Status = Literal["running", "input_required", "completed", "rejected", "failed", "cancelled"]
 
 
 class LastingError(ActionError):
@@ -47,7 +46,7 @@ class FarApproval(BaseModel):
 class Standing(BaseModel):
     """Where the far side's task stands."""
 
-    status: Status
+    status: TaskStatus
     task_id: str = ""
     context_id: str = ""
     text: str = ""
@@ -75,6 +74,12 @@ class Letter:
     text: str
     metadata: dict[str, Any]
     answers: Standing | None = None
+
+    @property
+    def body(self) -> dict[str, Any]:
+        """As the protocols `tasks` and `chat` take it."""
+        ids = {"conversation_id": str(self.conversation_id), "task_id": str(self.id)}
+        return {"message": self.text, **ids}
 
 
 class Far(Protocol):

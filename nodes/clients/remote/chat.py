@@ -14,12 +14,7 @@ class ChatAgent:
         self._link = link
 
     async def send(self, letter: Letter) -> AsyncGenerator[Said | Standing]:
-        link = self._link
-        body = {
-            "message": letter.text,
-            "conversation_id": str(letter.conversation_id),
-            "task_id": str(letter.id),
-        }
+        link, body = self._link, letter.body
         with link.understanding():
             can = dict((await link.client.get(link.at("/capabilities"))).json())
             accept = "text/event-stream" if can.get("streaming", True) else "application/json"

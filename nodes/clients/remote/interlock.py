@@ -19,13 +19,7 @@ class TasksAgent:
 
     async def send(self, letter: Letter) -> AsyncGenerator[Said | Standing]:
         link = self._link
-        body = {
-            "message": letter.text,
-            "task_id": str(letter.id),
-            "conversation_id": str(letter.conversation_id),
-            "metadata": letter.metadata,
-            "wait": False,
-        }
+        body = letter.body | {"metadata": letter.metadata, "wait": False}
         with link.understanding():
             yield _standing((await link.client.post(link.url, json=body)).json())
             async with link.client.stream("GET", link.at(f"/{letter.id}/stream")) as response:
