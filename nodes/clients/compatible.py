@@ -1,18 +1,40 @@
-"""ChatOpenAI, taught what compatible servers add to OpenAI's format: reasoning text.
+"""ChatOpenAI, taught how compatible servers differ from OpenAI: in reasoning text, and in ending.
 
 Importing this takes seconds, so the gateway does it on first use.
 """
 
+import re
 from collections.abc import AsyncIterator
-from typing import Any
+from contextlib import aclosing
+from typing import Any, Self, cast
 
 from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
+from openai._streaming import ServerSentEvent, SSEDecoder
+from pydantic import model_validator
 
 from interlock.nodes.clients.thoughts import Thoughts
+from interlock.state.errors import ModelError
 
 REASONING = "reasoning_content"
+_END = re.compile(r'^\[DONE\]|"finish_reason"\s*:\s*"[^"]')
+
+
+class _WholeAnswers(SSEDecoder):
+    """Servers mark the end with a `finish_reason`, with `[DONE]` or with both.
+
+    The SDK takes any clean close for the end, and shows nobody else whether `[DONE]` came.
+    """
+
+    async def aiter_bytes(self, iterator: AsyncIterator[bytes]) -> AsyncIterator[ServerSentEvent]:
+        ended = False
+        async with aclosing(cast("Any", super().aiter_bytes(iterator))) as events:
+            async for event in events:
+                ended = ended or bool(_END.search(event.data))
+                yield event
+        if not ended:
+            raise ModelError("its stream closed before the answer was complete")
 
 
 def _keep_apart(message: BaseMessage, thought: Any) -> None:
@@ -23,6 +45,11 @@ def _keep_apart(message: BaseMessage, thought: Any) -> None:
 
 
 class CompatibleChat(ChatOpenAI):
+    @model_validator(mode="after")
+    def _takes_only_whole_answers(self) -> Self:
+        self.root_async_client._make_sse_decoder = _WholeAnswers
+        return self
+
     def _convert_chunk_to_generation_chunk(
         self,
         chunk: dict[str, Any],

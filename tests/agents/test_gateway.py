@@ -77,6 +77,25 @@ def test_a_fallback_takes_over_and_the_failed_model_rests(admin, model, provider
     assert len(provider.calls) == 1
 
 
+@pytest.mark.parametrize(
+    ("ending", "content"),
+    [
+        ("", "Whole."),
+        ("data: [DONE]\n\n", "Half"),
+        ('data: {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}\n\n', "Half"),
+    ],
+)
+def test_a_stream_is_an_answer_only_if_it_marks_its_end(admin, model, provider, ending, content):
+    choice = {"index": 0, "delta": {"role": "assistant", "content": "Half"}, "finish_reason": None}
+    body = f"data: {json.dumps({'choices': [choice]})}\n\n{ending}".encode()
+    provider.handler = lambda call: (200, body, {"Content-Type": "text/event-stream"})
+    admin.save("spared", type="context", model={"name": "own:m", "fallbacks": ["openai:spare"]})
+    model.otherwise("Whole.")
+    assert admin.say("spared", "Hello")["content"] == content
+    error = admin.say("helper", "Hello")["error"]
+    assert ("before the answer was complete" in (error or "")) == (not ending)
+
+
 def test_a_pool_sends_each_call_to_the_least_busy(admin, provider):
     free = threading.Event()
     provider.handler = lambda call: (
