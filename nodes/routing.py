@@ -57,7 +57,16 @@ class Selection:
 
 
 class Router:
-    def __init__(self, candidates: Sequence[Candidate], routing: Routing, guidance: str) -> None:
+    def __init__(
+        self,
+        candidates: Sequence[Candidate],
+        routing: Routing,
+        guidance: str,
+        *,
+        has_default: bool = False,
+    ) -> None:
+        """With `has_default`, nobody is a choice of its own, so even a lone candidate must fit."""
+        self._takes_all = len(candidates) == 1 and routing != "semantic" and not has_default
         self.candidates = {candidate.name: candidate for candidate in candidates}
         self._routing = routing
         self._guidance = guidance
@@ -71,7 +80,7 @@ class Router:
         names = [name for name in self.candidates if name not in without]
         if not names:
             return Selection(None, "none")
-        if len(self.candidates) == 1:
+        if self._takes_all:
             return Selection(names[0], "only", [{"agent": names[0], "score": None}])
         message = last_request(state)
         wanted = self._routing != "model" or len(names) > _SHORTLIST_BY_WORDS
@@ -175,7 +184,8 @@ def route(
         else Candidate(name, skills=[Skill(name=name, examples=list(about))])
         for name, about in options.items()
     ]
-    router, spec = Router(candidates, routing, ""), ModelSpec.parse({"name": model})
+    router = Router(candidates, routing, "", has_default=default not in options)
+    spec = ModelSpec.parse({"name": model})
 
     async def choose(state: Any) -> str:
         embedder = current_scope().clients.embedder

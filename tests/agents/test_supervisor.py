@@ -77,6 +77,11 @@ def test_a_member_sticks_until_the_client_says_otherwise(admin, model, team):
     assert turn() == ("shipping", "only")
 
 
+def test_an_edge_with_one_option_takes_its_default_when_that_does_not_fit(admin, model):
+    model.say({"agent": "urgent"}, {"agent": "none"})
+    assert [admin.say("sieve", "Help")["content"] for _ in range(2)] == ["urgent", "routine"]
+
+
 def test_a_reworked_answer_is_the_only_one_streamed_and_keeps_its_attribution(admin, model):
     admin.save("front", type="orchestrator", rework="Be polite.")
     admin.save("billing", type="context", reports_to="front")

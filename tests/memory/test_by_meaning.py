@@ -75,3 +75,7 @@ def test_routing_asks_the_model_only_when_embeddings_are_unsure(server, model):
     assert route("semantic", "Recite a sonnet on Jupiter") == (None, "semantic")
     assert route("auto", "Recite a sonnet on Jupiter") == (None, "model")
     assert route("model", "My parcel has not arrived") == ("refunds", "model")
+    ok(admin.delete("/api/agents/refunds"))
+    assert route("semantic", "My parcel has not arrived") == ("shipping", "semantic")
+    assert route("semantic", "Recite a sonnet on Jupiter") == (None, "semantic")
+    assert route("auto", "Recite a sonnet on Jupiter") == ("shipping", "only")

@@ -4,7 +4,7 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import START, StateGraph
 
 from interlock.graphs import stored_agent
-from interlock.nodes import current_caller
+from interlock.nodes import current_caller, route
 from interlock.state import AgentState
 
 
@@ -28,3 +28,8 @@ def tell(state, config):
 
 
 witness = StateGraph(AgentState).add_node(tell).set_entry_point("tell")
+
+sieve = StateGraph(AgentState)
+for name in ("urgent", "routine"):
+    sieve.add_node(name, lambda _, name=name: {"messages": [AIMessage(name)]})
+sieve.set_conditional_entry_point(route({"urgent": "Outages"}, default="routine", routing="model"))
