@@ -1,7 +1,8 @@
 """`{{ ... }}` templates. The inside is a JMESPath, so users' text is never run as code."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import takewhile
 from typing import Any
 
 import jmespath
@@ -10,6 +11,12 @@ from jmespath.exceptions import JMESPathError
 from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError
 from interlock.state.plain import as_text
+
+Path = tuple[str, ...]
+"""A field and those above it, such as ("steps", "fetch", "output")."""
+
+WORKFLOW_NAMES = ("inputs", "steps")
+"""What an API agent's templates can read of the workflow whose step it is."""
 
 _SLOT = re.compile(r"\{\{(.*?\}*)\}\}", re.DOTALL)
 # Nodes whose first child alone is evaluated against the template's own values.
@@ -27,23 +34,34 @@ def check_expression(expression: str) -> Any:
         raise ValueError(f"{expression.strip()!r} is not a JMESPath: {cause}") from None
 
 
-def _reads(node: Any) -> Iterator[tuple[str, str | None]]:
+def _paths(node: Any) -> Iterator[Path]:
     if not isinstance(node, dict) or node["type"] == "expref":
         return
-    children = node["children"]
-    if node["type"] == "field":
-        yield node["value"], None
-    elif node["type"] == "subexpression" and children[0]["type"] == "field":
-        below: list[str | None] = [name for name, _ in _reads(children[1])]
-        yield from ((children[0]["value"], name) for name in below or [None])
+    kind, children = node["type"], node["children"]
+    if kind == "field":
+        yield (node["value"],)
+    elif kind in {"current", "identity"}:
+        yield ()
+    elif kind == "subexpression" and children[0]["type"] == "field":
+        names = [each["value"] for each in takewhile(lambda c: c["type"] == "field", children)]
+        below = list(_paths(next(iter(children[len(names) :]), None)))
+        yield from ((*names, *rest) for rest in below or [()])
     else:
-        for child in children[:1] if node["type"] in _CHAINS else children:
-            yield from _reads(child)
+        for child in children[:1] if kind in _CHAINS else children:
+            yield from _paths(child)
 
 
-def fields_read(expression: str) -> list[tuple[str, str | None]]:
-    """Each name that it starts from, with the field below that if it goes straight to one."""
-    return list(_reads(check_expression(expression)))
+def paths_read(found: Iterable[str]) -> list[Path]:
+    """The fields that these expressions read, each as far as they name it."""
+    return [path for expression in found for path in _paths(check_expression(expression)) if path]
+
+
+def cut_to(values: Any, paths: Collection[Path]) -> Any:
+    """The values without what those paths do not reach."""
+    if () in paths or not isinstance(values, dict):
+        return values
+    below = {name: [path[1:] for path in paths if path[0] == name] for name in values}
+    return {name: cut_to(value, below[name]) for name, value in values.items() if below[name]}
 
 
 def expressions(template: Any) -> list[str]:
@@ -56,10 +74,9 @@ def expressions(template: Any) -> list[str]:
 
 def check_template(template: Any, names: Collection[str]) -> None:
     """Raise ValueError unless every slot parses and reads only from `names`."""
-    for expression in expressions(template):
-        for root, _ in fields_read(expression):
-            if root not in names:
-                raise ValueError(f"{root!r} is unknown here; use {', '.join(names)}")
+    for root, *_ in paths_read(expressions(template)):
+        if root not in names:
+            raise ValueError(f"{root!r} is unknown here; use {', '.join(names)}")
 
 
 def evaluate(expression: str, values: Any) -> Any:
@@ -93,11 +110,16 @@ def render(template: Any, values: Mapping[str, Any]) -> Any:
     return template
 
 
+def user_values(user: Caller) -> dict[str, Any]:
+    return {"id": user.id, "org": user.org, "roles": list(user.roles)}
+
+
 def template_values(action: Mapping[str, Any], user: Caller) -> dict[str, Any]:
     """What an action's templates can read: only what its approval covers, and who asked."""
-    args = action["args"]
+    args, context = action["args"], action.get("context", {})
     return {
-        "message": action.get("context", args).get("message"),
+        "message": context.get("message", args.get("message")),
         "args": args,
-        "user": {"id": user.id, "org": user.org, "roles": list(user.roles)},
+        "user": user_values(user),
+        **{name: context[name] for name in WORKFLOW_NAMES if name in context},
     }

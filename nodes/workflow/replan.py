@@ -10,6 +10,7 @@ from interlock.state.errors import InvalidError
 from interlock.state.stores import executions, steps
 from interlock.state.workflows.execution import StepState
 from interlock.state.workflows.guards import check_guards
+from interlock.state.workflows.reads import steps_in
 from interlock.state.workflows.spec import Step, Workflow, parse_workflow, upstream
 from interlock.state.workflows.uses import check_nesting, human_steps
 
@@ -82,6 +83,6 @@ async def apply_plan(turn: Turn, step: StepState, proposed: list[dict[str, Any]]
     by = step.result.decided_by[0]
     await steps.retire(tx, execution.id, [each.id for each in rest], "replan", by)
     await steps.lay_out(tx, execution.id, whole.steps)
-    if any(root == "steps" and name in {s.id for s in rest} for root, name in outline.output_reads):
+    if steps_in(outline.output_reads) & {each.id for each in rest}:
         outline.output = None
         await executions.set_outline(tx, execution)

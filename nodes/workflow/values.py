@@ -6,8 +6,9 @@ from typing import Any
 import orjson
 
 from interlock.state.plain import as_text
-from interlock.state.templates import render_text
+from interlock.state.templates import render_text, user_values
 from interlock.state.workflows.execution import Execution, StepState
+from interlock.state.workflows.reads import STEP_FIELDS
 
 QUESTION = "QUESTION:"
 APPROVED = "APPROVED"
@@ -17,9 +18,8 @@ MAY_ASK = (
 
 
 def values_of(execution: Execution, steps: Iterable[StepState]) -> dict[str, Any]:
-    user = execution.caller
     return dict(execution.given) | {
-        "user": {"id": user.id, "org": user.org, "roles": list(user.roles)},
+        "user": user_values(execution.caller),
         "steps": {step.id: _readable(step) for step in steps},
     }
 
@@ -29,7 +29,7 @@ def _readable(step: StepState) -> dict[str, Any]:
         data = orjson.loads(step.result.output or "")
     except ValueError:
         data = None
-    return step.result.model_dump(exclude={"refusals"}) | {"status": step.status, "data": data}
+    return step.result.model_dump(include=set(STEP_FIELDS)) | {"status": step.status, "data": data}
 
 
 def input_of(step: StepState, execution: Execution, read: Mapping[str, StepState]) -> str:

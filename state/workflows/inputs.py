@@ -10,10 +10,12 @@ from interlock.state.plain import Strict
 from interlock.state.schemas import check_schema, misfit
 from interlock.state.specs import Slug
 
+FILE_FIELDS = ("name", "content", "media_type")
+
 _TEXT = {"type": "string"}
 _FILE = {
     "type": "object",
-    "properties": {"name": _TEXT, "content": _TEXT, "media_type": _TEXT},
+    "properties": dict.fromkeys(FILE_FIELDS, _TEXT),
     "required": ["name", "content"],
     "additionalProperties": False,
 }

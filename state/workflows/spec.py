@@ -11,15 +11,15 @@ from interlock.state.errors import InvalidError
 from interlock.state.plain import Input, Strict
 from interlock.state.policy import MAX_TIMEOUT_SECONDS, ApprovalPolicy
 from interlock.state.specs import READ_ONLY, Slug
-from interlock.state.templates import expressions, fields_read
+from interlock.state.templates import Path, expressions, paths_read
 from interlock.state.workflows.inputs import Direction, WorkflowInput
+from interlock.state.workflows.reads import check_reads, steps_in
 
 MAX_STEPS = 2000
-NAMES = ("message", "inputs", "directions", "steps", "user")
 
 Text = Annotated[str, Field(min_length=1)]
-Reads = list[tuple[str, str | None]]
 
+_TEMPLATED = ("when", "input", "inputs", "directions", "question")
 _ON_FAILURE = {"retries", "backoff_seconds", "timeout_seconds", "on_error"}
 _OWN_FIELDS = {
     "agent": {"review", "questions", *_ON_FAILURE},
@@ -91,18 +91,12 @@ class Step(Strict):
         self.needs = list(dict.fromkeys(self.needs))
         return self
 
-    def reads(self, field: str) -> Reads:
-        """The names that a field reads, such as ("steps", "fetch")."""
+    def reads(self, field: str) -> list[Path]:
         value = getattr(self, field)
-        found = [value] if field == "when" and value is not None else expressions(value)
-        return [each for expression in found for each in fields_read(expression)]
+        return paths_read([value] if field == "when" and value is not None else expressions(value))
 
     def steps_read(self, *fields: str) -> set[str]:
-        read = (each for field in fields or TEMPLATED for each in self.reads(field))
-        return {name for root, name in read if root == "steps" and name}
-
-
-TEMPLATED = ("when", "input", "inputs", "directions", "question")
+        return steps_in(path for field in fields or _TEMPLATED for path in self.reads(field))
 
 
 class Outline(Input):
@@ -121,8 +115,8 @@ class Outline(Input):
     """The deliverable. Default: the outputs of the steps that nothing needs."""
 
     @property
-    def output_reads(self) -> Reads:
-        return [each for found in expressions(self.output) for each in fields_read(found)]
+    def output_reads(self) -> list[Path]:
+        return paths_read(expressions(self.output))
 
 
 class Workflow(Outline):
@@ -146,7 +140,8 @@ def parse_workflow(data: Any) -> Workflow:
         _check_distinct([each.name for each in getattr(workflow, field)], field, "name")
     _check_steps(workflow, workflow.steps, "steps")
     try:
-        _check_reads(workflow, workflow.output_reads, {step.id for step in workflow.steps})
+        every = {step.id for step in workflow.steps}
+        check_reads(workflow.output_reads, workflow.inputs, workflow.directions, every)
     except ValueError as error:
         raise InvalidError("output", str(error)) from None
     return workflow
@@ -205,23 +200,11 @@ def _check_steps(outline: Outline, steps: Sequence[Step], at: str) -> None:
     except graphlib.CycleError as error:
         raise InvalidError(at, f"their needs make a cycle: {' -> '.join(error.args[1])}") from None
     for index, step in enumerate(steps):
-        for field in TEMPLATED:
+        for field in _TEMPLATED:
             try:
-                _check_reads(outline, step.reads(field), above[step.id])
+                if paths := step.reads(field):
+                    check_reads(paths, outline.inputs, outline.directions, above[step.id])
             except ValueError as error:
                 raise InvalidError(f"{at}.{index}.{field}", str(error)) from None
         if step.steps:
             _check_steps(outline, step.steps, f"{at}.{index}.steps")
-
-
-def _check_reads(outline: Outline, reads: Reads, steps: Set[str]) -> None:
-    for root, name in reads:
-        if root not in NAMES:
-            raise ValueError(f"{root!r} is unknown here; use {', '.join(NAMES)}")
-        if root == "steps" and name is None:
-            raise ValueError("name the step to read, as in steps.fetch.output")
-        if root == "steps" and name not in steps:
-            raise ValueError(f"reads the step {name!r}, which is not upstream; add it to `needs`")
-        if root in {"inputs", "directions"} and name is not None:
-            if all(each.name != name for each in getattr(outline, root)):
-                raise ValueError(f"reads {root}.{name}, which the workflow does not declare")

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from interlock.state.errors import InvalidError
+from interlock.state.schemas import misfit
+from interlock.state.templates import expressions
 from interlock.state.workflows.spec import Step, Workflow, walk
 
 MAX_NESTING = 5
@@ -78,3 +80,7 @@ def _check_handover(step: Step, nested: Workflow, at: str) -> None:
         for each in declared:
             if each.is_required and each.name not in given:
                 raise InvalidError(at, f"{step.workflow} needs {field}.{each.name}")
+            value = given.get(each.name)
+            if value is not None and not expressions(value):
+                if problem := misfit(value, each.json_schema):
+                    raise InvalidError(at, f"{field}.{each.name}: {problem[:300]}")

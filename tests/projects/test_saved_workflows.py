@@ -50,6 +50,11 @@ FAULTS = [
     ([step("a"), step("b", when="length(steps.a.data[*].x)")], "steps.1.when", "not upstream"),
     ([step("a", input="{{ steps.* }}")], "steps.0.input", "name the step"),
     ([step("a", input="{{ inputs.year }}")], "steps.0.input", "does not declare"),
+    ([step("a", when="directions.tone == 'x'")], "steps.0.when", "directions.tone, which"),
+    ([step("a", input="{{ input.year }}")], "steps.0.input", "'input' is unknown"),
+    ([step("a", input="{{ user.name }}")], "steps.0.input", "user has id, org, roles"),
+    ([step("a"), step("b", "b", "a", when="steps.a.decison")], "steps.1.when", "a.decison, but"),
+    ([step("a"), step("b", "b", "a", when="steps.a.output.n")], "steps.1.when", "no fields"),
     ([step("a", when="a ==")], "steps.0.when", "not a JMESPath"),
     ([step("a", approval={})], "steps.0", "exactly one"),
     ([{"id": "a", "approval": None}], "steps.0", "approval is empty"),
@@ -57,6 +62,7 @@ FAULTS = [
     ([{"id": "n", "workflow": "ghost"}], "steps.0.workflow", "no workflow 'ghost'"),
     ([{"id": "n", "workflow": "flow"}], "steps.0.workflow", "cycle"),
     ([{"id": "n", "workflow": "inner"}], "steps.0.workflow", "needs inputs.quarter"),
+    ([{"id": "n", "workflow": "inner", "inputs": {"quarter": 4}}], "steps.0.workflow", "'string'"),
     ([{"id": "n", "steps": [step("x", "ghost")]}], "steps.0.steps.0.agent", "no agent"),
     ([step(f"s{n}", "a") for n in range(2001)], "steps", "at most 2000"),
 ]
@@ -99,6 +105,13 @@ def test_inputs_and_directions_take_their_defaults_and_stay_text(typed):
     file = {"name": "n.txt", "content": "{{ user.id }}"}
     task = ok(typed.build(inputs={"quarter": "Q4", "notes": file, "rows": {"n": 3}}))
     assert task["content"] == "a(Q4 {{ user.id }} 3 north brief)"
+
+
+def test_a_template_reads_only_the_fields_that_an_input_of_its_type_has(studio):
+    inputs = [QUARTER, {"name": "notes", "type": "file"}]
+    for name in ("inputs.notes.text", "inputs.quarter.year"):
+        refused = studio.put(step("a"), inputs=inputs, output=f"{{{{ {name} }}}}")
+        assert refused.json()["detail"].startswith(f"output: reads {name}, but")
 
 
 def test_every_faulty_input_is_named_and_nothing_runs(typed):
