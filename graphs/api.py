@@ -5,7 +5,13 @@ from typing import Any
 from langgraph.graph import StateGraph
 
 from interlock.nodes.approve import Gate, asking, performing
-from interlock.nodes.http import MESSAGE_SCHEMA, prepare_request, preview, send_request
+from interlock.nodes.http import (
+    MESSAGE_SCHEMA,
+    context_keys,
+    prepare_request,
+    preview,
+    send_request,
+)
 from interlock.state.graph import ActionState, AgentState
 from interlock.state.specs import ApiAgent
 
@@ -13,8 +19,8 @@ from interlock.state.specs import ApiAgent
 def api_agent(slug: str, spec: ApiAgent) -> StateGraph[ActionState, None, Any, Any]:
     """Prepare one request, hold it for approval if the spec asks, then send it."""
     http = spec.http
-    schema, filled = http.parameters or MESSAGE_SCHEMA, http.parameters is not None
-    gate = Gate(spec.approval, slug, schema, preview(http), name=slug, takes_context=filled)
+    schema = http.parameters or MESSAGE_SCHEMA
+    gate = Gate(spec.approval, slug, schema, preview(http), name=slug, context=context_keys(http))
     graph = StateGraph(ActionState, input_schema=AgentState, output_schema=AgentState)
     graph.add_sequence(
         [

@@ -6,7 +6,7 @@ a stored decision, made for exactly its arguments, and asks for one if there is 
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
@@ -39,7 +39,8 @@ class Gate:
     preview: Any = None
     name: str | None = None
     """The one action that passes here, so that an approval of another cannot be spent on it."""
-    takes_context: bool = True
+    context: Collection[str] | None = None
+    """The only keys that an action's context keeps, since a state edit can add any. None: all."""
     outward: bool = True
     """False if what passes here touches nothing outside, so that a replay need not hold it."""
 
@@ -112,8 +113,11 @@ def _prepared(state: Any, gate: Gate) -> Action | None:
     if gate.args_schema and (problem := misfit(action["args"], gate.args_schema)):
         raise InvalidError("action.args", problem)
     prepared: Action = {"name": action["name"], "args": action["args"]}
-    if gate.takes_context and isinstance(action.get("context"), dict):
-        prepared["context"] = action["context"]
+    if isinstance(context := action.get("context"), dict):
+        if gate.context is None:
+            prepared["context"] = context
+        elif kept := {key: value for key, value in context.items() if key in gate.context}:
+            prepared["context"] = kept
     return prepared
 
 

@@ -14,13 +14,25 @@ from interlock.nodes.approve import Perform
 from interlock.nodes.clients.http import send
 from interlock.nodes.model import chat_of, prompt
 from interlock.nodes.scope import Node, current_scope
+from interlock.nodes.workflow.values import values_of
 from interlock.state.errors import InterlockError, NotSentError
 from interlock.state.graph import last_request
 from interlock.state.plain import as_text, dumps
 from interlock.state.policy import Action
 from interlock.state.specs import ApiAgent, HttpCall
-from interlock.state.stores import connections
-from interlock.state.templates import evaluate, render, render_text, template_values
+from interlock.state.stores import connections, executions, steps
+from interlock.state.templates import (
+    WORKFLOW_NAMES,
+    Path,
+    cut_to,
+    evaluate,
+    expressions,
+    paths_read,
+    render,
+    render_text,
+    template_values,
+)
+from interlock.state.workflows.spec import upstream
 
 MESSAGE_SCHEMA = {
     "type": "object",
@@ -35,9 +47,30 @@ def preview(call: HttpCall) -> dict[str, Any]:
     return {key: value for key, value in call.model_dump(include=shown).items() if value}
 
 
+def _workflow_reads(call: HttpCall) -> list[Path]:
+    return [path for path in paths_read(expressions(preview(call))) if path[0] in WORKFLOW_NAMES]
+
+
+def context_keys(call: HttpCall) -> set[str]:
+    """What the request reads beside its arguments."""
+    keys = {path[0] for path in _workflow_reads(call)}
+    return keys if call.parameters is None else {"message", *keys}
+
+
+async def _from_workflow(paths: list[Path]) -> dict[str, Any]:
+    """What these paths reach, of all that the run's step may read. Outside a workflow, nothing."""
+    scope = current_scope()
+    place = scope.run.request.step_of
+    if not (paths and place and (execution := await executions.find(scope.db, place[0]))):
+        return {}
+    every = await steps.of_execution(scope.db, execution.id)
+    above = upstream([step.spec for step in every]).get(place[1], set())
+    return dict(cut_to(values_of(execution, (step for step in every if step.id in above)), paths))
+
+
 def prepare_request(agent: str, spec: ApiAgent) -> Node:
     """Fills the arguments. Without `parameters` the one argument is the message itself."""
-    schema = spec.http.parameters
+    schema, reads = spec.http.parameters, _workflow_reads(spec.http)
     task = (
         "Reply with only the JSON arguments for the user's latest request, in this schema: "
         f"{json.dumps(schema)}"
@@ -47,11 +80,12 @@ def prepare_request(agent: str, spec: ApiAgent) -> Node:
         scope, message = current_scope(), last_request(state)
         # Nobody should be asked to approve a call that has nowhere to go.
         await connections.summary(scope.db, scope.run.caller.org, spec.http.connection)
-        if schema is None:
-            return {"action": {"name": agent, "args": {"message": message}}}
-        told = prompt(spec.instructions or spec.description, state, task)
-        args = await chat_of(agent, spec.model).structured(told, "arguments", schema)
-        return {"action": {"name": agent, "args": args, "context": {"message": message}}}
+        args, context = {"message": message}, await _from_workflow(reads)
+        if schema is not None:
+            told = prompt(spec.instructions or spec.description, state, task)
+            args = await chat_of(agent, spec.model).structured(told, "arguments", schema)
+            context["message"] = message
+        return {"action": {"name": agent, "args": args} | ({"context": context} if context else {})}
 
     return prepare
 

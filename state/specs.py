@@ -12,10 +12,10 @@ from interlock.state.model_specs import ModelSpec
 from interlock.state.plain import Input, Strict
 from interlock.state.policy import ApprovalPolicy
 from interlock.state.schemas import check_schema
-from interlock.state.templates import check_expression, check_template
+from interlock.state.templates import WORKFLOW_NAMES, check_expression, check_template
 
 READ_ONLY = ("slug", "org", "version", "status", "updated_by", "updated_at")
-TEMPLATE_NAMES = ("message", "args", "user")
+TEMPLATE_NAMES = ("message", "args", "user", *WORKFLOW_NAMES)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _OWN_HEADERS = frozenset({"host", "content-length", "transfer-encoding", "connection"})
 

@@ -19,6 +19,25 @@ def test_steps_run_in_order_as_the_user_and_pass_their_outputs_on(studio):
     assert {call.json["user"] for call in studio.service.calls} == {"requester"}
 
 
+def test_an_api_agent_reads_the_inputs_and_the_steps_upstream_and_its_approval_covers_them(studio):
+    text = "{{ message }}|{{ inputs.day }}|{{ steps.a.output }}|{{ steps.b.output }}"
+    http = {"connection": "service", "method": "POST", "path": "/post", "body": {"text": text}}
+    studio.admin.save("post", type="api", http=http, approval={})
+    inputs = [{"name": "day", "default": "today"}, {"name": "unread", "default": "private"}]
+    task = studio.run(
+        step("b"), step("a", input="x"), step("post", "post", "a"), inputs=inputs, max_parallel=1
+    )
+    [approval] = studio.approver.inbox()
+    read = {"inputs": {"day": "today"}, "steps": {"a": {"output": "a(x)"}}}
+    assert approval["action"]["context"] == read
+    assert approval["preview"]["body"] == {"text": "a(x)|today|a(x)|"}
+    studio.decide(task, "edit", args={"message": "edited"})
+    alone = studio.requester.say("post", "alone")
+    ok(studio.approver.decide(alone["approvals"][0]))
+    studio.requester.outcome("post", alone)
+    assert studio.sent("post") == ["edited|today|a(x)|", "alone|||"]
+
+
 def test_any_graph_runs_each_step_once_and_after_all_that_it_needs(studio):
     chance = random.Random(6)
     needs = {f"s{n}": [f"s{m}" for m in range(n) if chance.random() < 0.2] for n in range(25)}
