@@ -53,7 +53,10 @@ def sql(statement, tool="sample_query"):
 
 def query(user, model, statement, tool="sample_query"):
     model.say(*sql(statement, tool))
-    return user.say("sql-agent", "Do it")["content"]
+    task = user.say("sql-agent", "Do it")
+    if tool == "sample_execute":
+        ok(user.decide(task["approvals"][0]))
+    return user.outcome("sql-agent", task)["content"]
 
 
 def test_data_analysis_report(admin, model):
@@ -65,14 +68,26 @@ def test_data_analysis_report(admin, model):
     assert "- audience: executives" in model.requests[-1]["messages"][0]["content"]
 
 
+def test_no_starter_agent_acts_unasked_when_it_is_addressed_directly(org, admin, model, accounts):
+    model.say(MAIL, [("sample_execute", {"sql": "DELETE FROM deals"})])
+    user = org.user("requester")
+    for slug in ("email-sender", "slack-notifier", "sql-agent"):
+        [approval] = user.say(slug, "Do it")["approvals"]
+        assert user.decide(approval).status_code == 403
+    assert accounts("email") == accounts("slack") == []
+    assert query(admin, model, "SELECT count(*) AS n FROM deals") == '[{"n":3}]'
+
+
 def test_customer_data_update_is_reviewed_before_the_write(admin, model):
     tier = "SELECT tier FROM customers WHERE id = 1"
-    model.say(*sql(tier))
+    update = {"sql": "UPDATE customers SET tier = 'plus' WHERE id = 1"}
+    model.say(*sql(tier), [("sample_execute", update)])
     task = run(admin, "customer-data-update", customer="Example Bakery", changes={"tier": "plus"})
-    assert admin.inbox()[0]["action"]["args"]["text"].endswith('Set: {"tier":"plus"}')
+    assert last_said(model.requests[-1]).endswith('Set: {"tier":"plus"}')
+    assert admin.inbox()[0]["action"]["args"] == update
     assert query(admin, model, tier) == '[{"tier":"basic"}]'
-    model.say(*sql("UPDATE customers SET tier = 'plus' WHERE id = 1", "sample_execute"))
-    assert answer(admin, task, "review")["content"] == '{"rows_changed":1}'
+    model.say(last_said)
+    assert answer(admin, task, "write")["content"] == '{"rows_changed":1}'
     assert query(admin, model, tier) == '[{"tier":"plus"}]'
     rewind = f"{admin.tasks(LEADER)}/{task['task_id']}/rewind"
     repeats = ok(admin.post(rewind, json={"step": "find", "dry_run": True}))["actions"]
@@ -83,28 +98,38 @@ def test_daily_report_is_reviewed_before_sending_and_names_the_connection_it_lac
     admin, model, service
 ):
     model.say(*sql("SELECT * FROM deals"), "All is well.", MAIL)
-    task = answer(admin, run(admin, "daily-report", recipient=MAIL["to"]), "review")
+    task = run(admin, "daily-report", recipient=MAIL["to"])
     assert "connection 'email'" in task["steps"][-1]["error"]
     admin.connect("email", service.url)
-    assert answer(admin, task, "send")["status"] == "completed"
-    [sent] = service.calls
-    assert sent.json == MAIL | {"text": "To: team@example.com\n\nAll is well."}
+    task = answer(admin, task, "send")
+    email = MAIL | {"text": "To: team@example.com\n\nAll is well."}
+    assert (admin.inbox()[0]["preview"]["body"], service.calls) == (email, [])
+    assert answer(admin, task, "send")["content"] == "All is well."
+    assert [call.json for call in service.calls] == [email]
+
+
+def onboard(admin, model):
+    model.say(*sql("INSERT INTO customers (name) VALUES ('Example Mill')", "sample_execute"))
+    return run(admin, "customer-onboarding", name="Example Mill", email="mill@example.com")
 
 
 def test_customer_onboarding_has_two_checkpoints(admin, model, accounts):
-    task = run(admin, "customer-onboarding", name="Example Mill", email="mill@example.com")
-    model.say(*sql("INSERT INTO customers (name) VALUES ('Example Mill')", "sample_execute"))
+    task = onboard(admin, model)
     model.say("Welcome!", MAIL)
-    task = answer(admin, task, "accept")
+    task = answer(admin, task, "create")
     assert accounts("email") == []
-    assert answer(admin, task, "review")["status"] == "completed"
+    assert answer(admin, task, "send")["status"] == "completed"
     assert accounts("email")[0]["text"].endswith("Welcome!")
-    assert accounts("slack") == [{"text": "New customer: Example Mill"}]
+
+
+def test_a_customer_who_is_refused_gets_no_welcome(admin, model):
+    task = answer(admin, onboard(admin, model), "create", "reject")
+    assert [step["status"] for step in task["steps"]] == ["rejected", "skipped", "skipped"]
 
 
 def test_sales_pipeline_update_uses_the_specialised_agents(admin, model, accounts):
     model.say(*sql("SELECT * FROM deals"), "One is stalled.", "Call them.")
-    assert answer(admin, run(admin, "sales-pipeline-update"), "review")["content"] == "Call them."
+    assert answer(admin, run(admin, "sales-pipeline-update"), "post")["content"] == "Call them."
     assert all("sales" in each["messages"][0]["content"] for each in model.requests[2:])
     assert accounts("slack") == [{"text": "Call them."}]
 

@@ -13,3 +13,4 @@ http:
     properties: {to: {type: string}, subject: {type: string}}
     required: [to, subject]
   body: {to: "{{ args.to }}", subject: "{{ args.subject }}", text: "{{ message }}"}
+approval: {}

@@ -7,3 +7,4 @@ http:
   connection: slack
   method: POST
   body: {text: "{{ message }}"}
+approval: {}

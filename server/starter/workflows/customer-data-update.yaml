@@ -8,9 +8,8 @@ inputs:
 success_criteria: [Only this customer's record changes]
 steps:
   - {id: find, agent: sql-reader, input: "Show the record of the customer {{ inputs.customer }}."}
-  - id: review
+  - id: write
+    agent: sql-agent  # its gate shows the statement to a reviewer
     needs: [find]
-    approval: {}
-    question: Make this change?
     input: "Update this customer:\n{{ steps.find.output }}\n\nSet: {{ inputs.changes }}"
-  - {id: write, agent: sql-agent, needs: [review], on_error: ask}
+    on_error: ask

@@ -7,10 +7,9 @@ inputs:
 steps:
   - {id: fetch, agent: sql-reader, input: Show the sales by quarter and the open deals., retries: 2}
   - {id: report, agent: report-generator, needs: [fetch]}
-  - id: review
+  - id: send
+    agent: email-sender  # its gate shows the email to a reviewer
     needs: [report]
-    approval: {}
-    question: Send this report?
     input: "To: {{ inputs.recipient }}\n\n{{ steps.report.output }}"
-  - {id: send, agent: email-sender, needs: [review], on_error: ask}
-output: "{{ steps.review.output }}"
+    on_error: ask
+output: "{{ steps.report.output }}"

@@ -8,6 +8,5 @@ steps:
   - {id: fetch, agent: sql-reader, input: "List the deals with their customer, stage and value.", retries: 2}
   - {id: analyse, agent: sales-data-analyzer, needs: [fetch]}
   - {id: update, agent: sales-report-generator, needs: [analyse]}
-  - {id: review, needs: [update], approval: {}, question: "Post this update?"}
-  - {id: post, agent: slack-notifier, needs: [review], on_error: ask}
-output: "{{ steps.review.output }}"
+  - {id: post, agent: slack-notifier, needs: [update], on_error: ask}  # its gate asks first
+output: "{{ steps.update.output }}"
