@@ -45,7 +45,9 @@ def real_ids(admin, url):
 def test_no_made_up_request_makes_the_server_fail(tmp_path, model_env, service):
     with ScriptedModel() as model:
         model.otherwise("An answer.")
-        env = model_env | {"OPENAI_BASE_URL": model.url}
+        # Whichever provider a made-up spec names, its calls end here.
+        env = model_env | dict.fromkeys(["OPENAI_BASE_URL", "OLLAMA_HOST"], model.url)
+        env["HF_HUB_OFFLINE"] = "1"
         with Server(tmp_path, ["--config", str(CONFIG)], env) as server:
             assert fuzz(Org(server).admin, service.url) == [], server.output[-5000:]
 
