@@ -13,6 +13,7 @@ from interlock.server.auth.login import LOGIN_SECONDS, SignedIn
 from interlock.server.auth.middleware import PUBLIC
 from interlock.server.auth.tokens import DEFAULT_SECONDS
 from interlock.server.core import Core
+from interlock.server.mounting import public_url
 from interlock.server.web import Page, TheCore
 from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError
@@ -46,10 +47,6 @@ class Token(BaseModel):
     user: User
 
 
-def _base_url(core: Core, request: Request[Any, Any, Any]) -> str:
-    return (core.settings.public_url or str(request.base_url)).rstrip("/")
-
-
 def _cookie(state: str) -> str:
     """One for each login, so that two tabs do not spoil each other's."""
     return f"interlock_login_{state}"
@@ -77,7 +74,7 @@ async def _hand_over(
 
 @get("/providers", opt=PUBLIC)
 async def list_providers(core: TheCore, request: Request[Any, Any, Any]) -> Page[LoginOption]:
-    base = f"{_base_url(core, request)}/auth/login"
+    base = f"{public_url(core, request)}/auth/login"
     options = [LoginOption(name=name, login_url=f"{base}/{name}") for name in core.logins.providers]
     return Page(items=options, next=None)
 
@@ -100,7 +97,7 @@ async def start_login(
     """
     if (port is None) != (challenge is None):
         raise InvalidError("challenge", "give port and challenge together")
-    callback = f"{_base_url(core, request)}/auth/callback/{provider}"
+    callback = f"{public_url(core, request)}/auth/callback/{provider}"
     then: dict[str, Any] = {"port": port, "challenge": challenge} if port else {}
     then |= {"console": console} if console is not None else {}
     started = await core.logins.start(provider, callback, then)

@@ -1,17 +1,29 @@
-"""Removing old events and checkpoints. Any number of workers may do so at once."""
+"""Removing what is old or has expired. Any number of workers may do so at once."""
 
 import asyncio
-import contextlib
 import itertools
 import logging
+from contextlib import suppress
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.state.stores import retention
+from interlock.server.runs.cancel import delete_thread
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import InvalidError
+from interlock.state.stores import retention, threads
 
 log = logging.getLogger(__name__)
 
 _HOUR, _DAY = 3600, 86_400
+_SWEEP_BATCH = 50
+
+
+async def prune_history(core: Core, *thread_ids: UUID) -> None:
+    """Keep only each thread's latest checkpoint."""
+    try:
+        await core.db.retrying(lambda: core.checkpointer.aprune(list(map(str, thread_ids))))
+    except NotImplementedError as error:  # for a thread whose history is its state
+        raise InvalidError("strategy", str(error)) from None
 
 
 async def enforce_retention(core: Core) -> None:
@@ -25,15 +37,43 @@ async def enforce_retention(core: Core) -> None:
             while after:
                 after = await retention.delete_old_events(core.db, events, after)
             if checkpoints:
-                await _prune_history(core, checkpoints)
+                await _prune_old_history(core, checkpoints)
         except Exception:
             log.exception("Cannot remove old events and checkpoints")
 
 
-async def _prune_history(core: Core, days: float) -> None:
+async def _prune_old_history(core: Core, days: float) -> None:
     after = retention.FIRST
     while found := await retention.threads_with_old_history(core.db, days, after):
         for after in found:
-            # LangGraph refuses a thread whose history is its state.
-            with contextlib.suppress(NotImplementedError):
-                await core.checkpointer.aprune([str(after)])
+            with suppress(InvalidError):
+                await prune_history(core, after)
+
+
+async def sweep_threads(core: Core) -> None:
+    async def expire(tx: Transaction) -> list[threads.Thread]:
+        expired = await threads.take_expired(tx, _SWEEP_BATCH)
+        for thread in expired:
+            if thread.stateless or thread.ttl_strategy != "keep_latest":
+                await delete_thread(tx, thread.id)
+        return expired
+
+    while True:
+        await asyncio.sleep(core.project.config.checkpointer.ttl.sweep_interval_minutes * 60)
+        try:
+            while expired := await core.db.transact(expire):
+                for thread in expired:
+                    if thread.ttl_strategy == "keep_latest":
+                        with suppress(InvalidError):
+                            await prune_history(core, thread.id)
+        except Exception:
+            log.exception("Cannot expire threads")
+
+
+async def sweep_store(core: Core) -> None:
+    while True:
+        await asyncio.sleep(core.project.config.store.ttl.sweep_interval_minutes * 60)
+        try:
+            await core.db.retrying(core.store.sweep_ttl)
+        except Exception:
+            log.exception("Cannot expire store items")

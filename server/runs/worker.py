@@ -15,8 +15,8 @@ from interlock.server.core import Core, background
 from interlock.server.runs.execute import Execution
 from interlock.server.runs.finish import give_up
 from interlock.server.runs.heartbeat import Heartbeat
-from interlock.server.runs.retention import enforce_retention
-from interlock.server.runs.timers import fire, sweep_store, sweep_threads
+from interlock.server.runs.retention import enforce_retention, sweep_store, sweep_threads
+from interlock.server.runs.timers import fire
 from interlock.server.telemetry import CURRENT_RUN
 from interlock.state.db.checkpointer import RunCheckpointer
 from interlock.state.db.journal import Journal

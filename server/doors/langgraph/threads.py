@@ -12,11 +12,12 @@ from interlock.server.core import Core
 from interlock.server.doors.langgraph.access import readable_thread
 from interlock.server.doors.langgraph.bodies import Body, CommandBody, Paged, selected
 from interlock.server.runs.cancel import delete_thread
+from interlock.server.runs.retention import prune_history
 from interlock.server.runs.snapshots import command_of
 from interlock.server.runs.thread_state import copy_thread, edit_state
 from interlock.server.web import TheCaller, TheCore, json_response
 from interlock.state.caller import Caller
-from interlock.state.errors import ConflictError, InterlockError, InvalidError
+from interlock.state.errors import ConflictError, InterlockError
 from interlock.state.plain import Strict, plain
 from interlock.state.stores import threads
 from interlock.state.stores.threads import Filter, SortKey, Thread, ThreadStatus, Ttl
@@ -205,11 +206,8 @@ async def prune(data: JSONBody[Prune], caller: TheCaller, core: TheCore) -> dict
         for thread in found:
             await _delete(core, caller, thread.id)
         return {"pruned_count": len(found)}
-    idle = [str(thread.id) for thread in found if not thread.busy]
-    try:
-        await core.db.retrying(lambda: core.checkpointer.aprune(idle))
-    except NotImplementedError as error:
-        raise InvalidError("strategy", str(error)) from None
+    idle = [thread.id for thread in found if not thread.busy]
+    await prune_history(core, *idle)
     return {"pruned_count": len(idle)}
 
 
