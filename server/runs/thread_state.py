@@ -2,20 +2,28 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import Any, cast
 from uuid import UUID, uuid4
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import patch_config
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.constants import END, START
 from langgraph.errors import InvalidUpdateError
-from langgraph.types import StateSnapshot, StateUpdate
+from langgraph.types import Command, Send, StateSnapshot, StateUpdate
 from langgraph_sdk.runtime import AccessContext
 
 from interlock.graphs.loader import Compiled
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core
 from interlock.server.runs.config import graph_config
-from interlock.server.runs.snapshots import output_of, still_asking
+from interlock.server.runs.snapshots import command_of, output_of, still_asking
+from interlock.server.runs.submit import Submission
 from interlock.state.caller import Caller
+from interlock.state.db.checkpointer import CHECKPOINTER_KEY
+from interlock.state.db.edits import EditCheckpointer
 from interlock.state.db.pool import Transaction
 from interlock.state.db.signals import notify
 from interlock.state.errors import ConflictError, InvalidError, NotFoundError
@@ -45,23 +53,55 @@ async def open_graph(
 
 
 @asynccontextmanager
-async def _open_at(
-    core: Core, caller: Caller, thread: Thread, target: Target, access: AccessContext, at: At
+async def _open_as_last_run(
+    core: Core, caller: Caller, thread: Thread, target: Target, access: AccessContext
 ) -> AsyncIterator[tuple[Compiled, RunnableConfig]]:
     """A factory may build another graph for another config, so it gets the last run's."""
     is_made = not target.agents and core.compiler.code_graph(target.name).is_factory
     last = await runs.of_thread(core.db, thread.id, limit=1) if is_made else []
     given = last[0].request.config if last else None
-    async with open_graph(core, caller, target, access, thread.id, given) as (graph, config):
-        config["configurable"] |= at or {}
-        found: Any = graph
-        if namespace := config["configurable"].get("checkpoint_ns"):
-            parts = (part.partition(":")[0] for part in namespace.split("|") if not part.isdigit())
-            subgraphs = graph.get_subgraphs(namespace="|".join(parts), recurse=True)
-            _, found = next(subgraphs, (None, None))
-            if found is None:
-                raise NotFoundError(f"There is no subgraph at {namespace!r}.")
-        yield found, config
+    async with open_graph(core, caller, target, access, thread.id, given) as opened:
+        yield opened
+
+
+def _at(graph: Compiled, config: RunnableConfig, at: At) -> tuple[Any, RunnableConfig]:
+    """The graph or the subgraph that the checkpoint belongs to, and its config."""
+    config = patch_config(config, configurable=at or {})
+    namespace = config["configurable"].get("checkpoint_ns")
+    if not namespace:
+        return graph, config
+    parts = (part.partition(":")[0] for part in namespace.split("|") if not part.isdigit())
+    for _, subgraph in graph.get_subgraphs(namespace="|".join(parts), recurse=True):
+        return subgraph, config
+    raise NotFoundError(f"There is no subgraph at {namespace!r}.")
+
+
+def _check_goto(graph: Compiled, command: Command[Any]) -> None:
+    """LangGraph drops a jump to a node that it does not have, and goes on."""
+    for each in cast("list[str | Send]", command.goto):
+        name = each.node if isinstance(each, Send) else each
+        if name not in graph.nodes and each != END:
+            known = ", ".join(node for node in graph.nodes if node != START)
+            raise InvalidError("command.goto", f"there is no node {name!r}; use one of {known}")
+
+
+async def check_goto(core: Core, caller: Caller, submission: Submission) -> None:
+    """Before the run is submitted, so that a refusal costs no answer to an interrupt."""
+    target, request = submission.target, submission.request
+    command = command_of(request.command or {})
+    if not command.goto:
+        return
+    thread = await threads.find(core.db, submission.thread_id)
+    if thread and not thread.visible_to(caller):
+        return  # submitting refuses it
+    if thread and submission.answer is not None and not request.config:
+        opening = _open_as_last_run(core, caller, thread, target, "threads.read")
+    else:
+        opening = open_graph(
+            core, caller, target, "threads.read", submission.thread_id, request.config
+        )
+    async with opening as (graph, _):
+        _check_goto(graph, command)
 
 
 async def read_state(
@@ -69,7 +109,8 @@ async def read_state(
 ) -> StateSnapshot | None:
     if thread.target is None:
         return None
-    async with _open_at(core, caller, thread, thread.target, "threads.read", at) as (graph, config):
+    async with _open_as_last_run(core, caller, thread, thread.target, "threads.read") as opened:
+        graph, config = _at(*opened, at)
         state = await graph.aget_state(config, subgraphs=subgraphs)
     if state.created_at is None and at and at.get("checkpoint_id"):
         raise NotFoundError(f"There is no checkpoint {at['checkpoint_id']} on this thread.")
@@ -81,7 +122,8 @@ async def read_history(
 ) -> list[StateSnapshot]:
     if thread.target is None:
         return []
-    async with _open_at(core, caller, thread, thread.target, "threads.read", at) as (graph, config):
+    async with _open_as_last_run(core, caller, thread, thread.target, "threads.read") as opened:
+        graph, config = _at(*opened, at)
 
         async def read() -> list[StateSnapshot]:
             return [state async for state in graph.aget_state_history(config, **query)]
@@ -111,19 +153,17 @@ async def edit_state(
         raise ConflictError("The thread is busy. Wait for its run to end, or cancel it.")
     target = await _todays_target(core, caller, thread)
     await checkpoints.check_exists(core.db, thread.id, at or {})
-    async with _open_at(core, caller, thread, target, "threads.update", at) as (graph, config):
-        config["configurable"].setdefault("checkpoint_ns", "")
-        try:
-            written = await graph.abulk_update_state(config, steps)
-        except (InvalidUpdateError, ValueError, TypeError, KeyError, NotImplementedError) as error:
-            raise InvalidError("values", str(error).partition("\n")[0]) from None
-    async with _open_at(core, caller, thread, target, "threads.read", None) as (graph, config):
-        state = await graph.aget_state(config, subgraphs=True)
-        values = output_of(graph, state)
+    saver = EditCheckpointer(core.db, core.project.allowed_classes, partial(_lock_as_read, thread))
+    async with _open_as_last_run(core, caller, thread, target, "threads.update") as (root, config):
+        graph, there = _at(root, config, {"checkpoint_ns": "", **(at or {})})
+        there["configurable"][CHECKPOINTER_KEY] = saver
+        written = await _update(graph, there, steps)
 
-    async def record(tx: Transaction) -> None:
-        if await threads.lock(tx, thread.id):
+        async def record(tx: Transaction, reader: AsyncPostgresSaver) -> None:
+            latest = patch_config(config, configurable={CHECKPOINTER_KEY: reader})
+            state = await root.aget_state(latest, subgraphs=True)
             status: threads.ThreadStatus = "interrupted" if state.next else "idle"
+            values = output_of(root, state)
             await _set_state(tx, caller, thread.id, target, status, values, still_asking(state))
             detail = {
                 "as_nodes": [update.as_node for step in steps for update in step],
@@ -132,8 +172,30 @@ async def edit_state(
             await audit.record(tx, caller.org, caller.id, "thread.edited", thread.id, **detail)
             await notify(tx, thread.id)
 
-    await core.db.transact(record)
+        await saver.commit(record)
     return written
+
+
+async def _update(
+    graph: Compiled, config: RunnableConfig, steps: Sequence[Sequence[StateUpdate]]
+) -> RunnableConfig:
+    for update in chain.from_iterable(steps):
+        if isinstance(update.values, Command):
+            _check_goto(graph, update.values)
+    try:
+        return await graph.abulk_update_state(config, steps)
+    except (InvalidUpdateError, ValueError, TypeError, KeyError, NotImplementedError) as error:
+        raise InvalidError("values", str(error).partition("\n")[0]) from None
+
+
+async def _lock_as_read(thread: Thread, tx: Transaction) -> None:
+    now = await threads.lock(tx, thread.id)
+    if now is None:
+        raise threads.unknown(thread.id)
+    if now.state_updated_at != thread.state_updated_at or await runs.active(tx, thread.id):
+        raise ConflictError(
+            "A run or another edit reached the thread first. Read its state, and edit it again."
+        )
 
 
 async def _set_state(

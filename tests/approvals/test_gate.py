@@ -58,10 +58,11 @@ def test_only_two_eligible_people_release_it_and_the_attempts_are_audited(desk, 
 
 
 def test_a_goto_past_the_interrupt_node_sends_nothing(desk, paused):
-    paused.run(desk.requester, command={"goto": "send"})
+    node = "agent.refunds" if paused.agent == "support" else "send"
+    ok(paused.run(desk.requester, command={"goto": node}))
     assert desk.sent == []
     [entry] = desk.trail(action="thread.steered")
-    assert (entry["actor"], entry["detail"]["goto"]) == ("requester", ["send"])
+    assert (entry["actor"], entry["detail"]["goto"]) == ("requester", [node])
 
 
 def test_a_state_edit_in_the_place_of_the_interrupt_node_asks_again(desk, paused):

@@ -1,4 +1,5 @@
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -26,8 +27,11 @@ def test_supersteps_make_a_thread_with_a_past(client):
     assert client.runs.wait(made["thread_id"], "steps") == {"count": 52}
 
 
-def test_supersteps_that_fail_leave_no_thread(client):
-    steps = [{"updates": [{"values": {}, "as_node": "nowhere"}]}]
+@pytest.mark.parametrize(
+    "update", [{"as_node": "nowhere"}, {"as_node": "step_0", "command": {"goto": "nowhere"}}]
+)
+def test_supersteps_that_fail_leave_no_thread(client, update):
+    steps = [{"updates": [{"values": {}, **update}]}]
     with pytest.raises(UnprocessableEntityError, match="nowhere"):
         client.threads.create(graph_id="steps", supersteps=steps)
     assert client.threads.count() == 0
@@ -169,6 +173,25 @@ def test_a_busy_thread_cannot_be_edited_but_can_be_deleted(client, thread, latch
         client.threads.update_state(thread, {"log": ["edit"]})
     client.threads.delete(thread)
     assert is_gone(client.runs.get, thread, run)
+
+
+@pytest.mark.parametrize("run_ends", [False, True])
+def test_an_edit_that_a_run_overtakes_is_refused_and_leaves_nothing(
+    client, thread, latch, run_ends
+):
+    client.runs.wait(thread, "hesitant", input={"log": []})
+    with ThreadPoolExecutor() as pool:
+        edited = {"log": ["edit"], "until": str(latch)}
+        edit = pool.submit(client.threads.update_state, thread, edited, as_node="begin")
+        eventually(latch.with_suffix(".reached").exists)
+        if run_ends:
+            client.runs.wait(thread, "hesitant", input={"log": []})
+        else:
+            client.runs.create(thread, "hesitant", input={"log": []}, after_seconds=3600)
+        latch.touch()
+        with pytest.raises(ConflictError, match="reached the thread first"):
+            edit.result()
+    assert client.threads.get_state(thread)["values"] == {"log": ["begun"] * (1 + run_ends)}
 
 
 def until_done(stream, runs=1):

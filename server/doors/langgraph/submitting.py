@@ -7,6 +7,7 @@ from interlock.server.doors.langgraph.authorizing import authorized_run
 from interlock.server.doors.langgraph.bodies import RunBody
 from interlock.server.runs.assistants import resolve
 from interlock.server.runs.submit import Submission, submit
+from interlock.server.runs.thread_state import check_goto
 from interlock.state.caller import Caller
 from interlock.state.errors import NotFoundError
 from interlock.state.runs import Run
@@ -27,7 +28,7 @@ async def submission_of(
         if not (thread and thread.target and thread.target.agents):
             raise
         target = thread.target
-    return Submission(
+    submission = Submission(
         target,
         request,
         thread_id or uuid4(),
@@ -36,6 +37,9 @@ async def submission_of(
         delay_seconds=body.after_seconds,
         answer=answer,
     )
+    if request.command:
+        await check_goto(core, caller, submission)
+    return submission
 
 
 async def start(

@@ -44,6 +44,17 @@ asks_then_holds = (
 )
 
 
+async def hesitate(state):
+    if "until" in state:
+        await asyncio.to_thread(Path(state["until"]).with_suffix(".reached").touch)
+        await hold(state)
+    return "__end__"
+
+
+# A state edit runs conditional edges, so this one can hold an edit up.
+hesitant = one_node("begin", lambda _: {"log": ["begun"]}).add_conditional_edges("begin", hesitate)
+
+
 class Question(TypedDict):
     question: str
 

@@ -1,0 +1,66 @@
+"""A state edit's checkpoints, held back so that they can commit under the thread's lock.
+
+An edit runs the graph's conditional edges, which are users' code and may take long. No lock or
+connection is held meanwhile.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
+from interlock.state.db.checkpointer import Checkpointer
+from interlock.state.db.pool import Database, Transaction
+
+Then = Callable[[Transaction, AsyncPostgresSaver], Awaitable[None]]
+
+
+class _Held:
+    """Stands in for a cursor."""
+
+    def __init__(self) -> None:
+        self.statements: list[tuple[str, Sequence[Any]]] = []
+
+    async def execute(self, query: str, params: Any) -> None:
+        self.statements.append((query, [params]))
+
+    async def executemany(self, query: str, rows: Sequence[Any]) -> None:
+        self.statements.append((query, rows))
+
+
+class EditCheckpointer(Checkpointer):
+    def __init__(
+        self,
+        db: Database,
+        allowed: Sequence[tuple[str, ...]],
+        lock: Callable[[Transaction], Awaitable[None]],
+    ) -> None:
+        """`lock` raises if the edit may no longer be written."""
+        super().__init__(db, allowed)
+        self._lock_thread = lock
+        self._held = _Held()
+
+    @asynccontextmanager
+    async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[Any]:
+        if pipeline:  # which every write asks for, and no read
+            yield self._held
+            return
+        if self._held.statements:  # the next superstep starts from this one
+            await self.commit()
+        async with super()._cursor() as cursor:
+            yield cursor
+
+    async def commit(self, then: Then | None = None) -> None:
+        """`then` shares the transaction, and gets a checkpointer that sees what was written."""
+
+        async def write(tx: Transaction) -> None:
+            await self._lock_thread(tx)
+            async with tx.conn.cursor() as cursor:
+                for query, rows in self._held.statements:
+                    await cursor.executemany(query, rows)
+            if then:
+                await then(tx, AsyncPostgresSaver(tx.conn, serde=self.serde))
+
+        await self._db.transact(write)
+        self._held.statements.clear()
