@@ -144,5 +144,12 @@ class Run:
         return (self.status, self.cancel_action) == ("interrupted", "rollback")
 
     @property
+    def at_a_breakpoint(self) -> bool:
+        """It has paused without asking anyone anything."""
+        return self.paused and not (
+            isinstance(self.output, dict) and "__interrupt__" in self.output
+        )
+
+    @property
     def ended(self) -> bool:
         return self.status not in {"pending", "running"}

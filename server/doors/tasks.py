@@ -16,7 +16,6 @@ from interlock.server.runs.start import TaskRequest, check_org, start_task
 from interlock.server.runs.tasks import Task
 from interlock.server.web import TheCaller, TheCore, event_stream, json_response, sse
 from interlock.state.caller import Caller
-from interlock.state.errors import NotFoundError
 from interlock.state.plain import dumps
 from interlock.state.runs import Run
 
@@ -40,10 +39,7 @@ async def create_task(
 
 async def _find(core: Core, caller: Caller, org: str, agent: str, task_id: UUID) -> Run:
     check_org(caller, org, agent)
-    run = await tasks.latest_run(core, caller, task_id)
-    if run.target.name != agent:
-        raise NotFoundError(f"There is no task {task_id} of {agent}.")
-    return run
+    return await tasks.latest_run_of(core, caller, agent, task_id)
 
 
 @get("/{task_id:uuid}")

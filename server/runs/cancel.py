@@ -74,6 +74,8 @@ async def _cancel(
     reason = f"Cancelled by {caller.id}."
     for each in active:
         await runs.cancel(tx, each, action, f"{label}: {reason}" if label else reason)
+    if (last := await runs.latest_of_task(tx, run.task_id)) and last.at_a_breakpoint:
+        await runs.cancel_at_breakpoint(tx, last, reason)
     await approvals.withdraw_task(tx, run, caller.id, reason)
     await threads.settle_status(tx, run.thread_id)
     await after_cancel(tx, run, caller.id, reason)

@@ -62,6 +62,13 @@ async def latest_run(core: Core, caller: Caller, task_id: UUID) -> Run:
     return run
 
 
+async def latest_run_of(core: Core, caller: Caller, agent: str, task_id: UUID) -> Run:
+    run = await latest_run(core, caller, task_id)
+    if run.target.name != agent:
+        raise NotFoundError(f"There is no task {task_id} of {agent}.")
+    return run
+
+
 async def describe(core: Core, run: Run) -> Task:
     """The task as this run, its latest, leaves it."""
     pending, steps, is_workflow = [], None, run.target.role == "workflow"
@@ -88,7 +95,7 @@ async def describe(core: Core, run: Run) -> Task:
         conversation_id=run.thread_id,
         user_id=run.caller.id,
         mode=run.request.mode or "converse",
-        status=_status(run, answer, waits=bool(pending)),
+        status=await _status(core, run, answer, waits=bool(pending)),
         content=str(answer.text) if answer else None,
         **await _artifacts(core, run) if answer else {"artifact": None},
         steps=steps,
@@ -105,15 +112,18 @@ async def _artifacts(core: Core, run: Run) -> dict[str, Any]:
     return {"artifact": await artifacts.of_task(core.db, run.task_id) if makes_one else None}
 
 
-def _status(run: Run, answer: AIMessage | None, *, waits: bool) -> TaskStatus:
+async def _status(core: Core, run: Run, answer: AIMessage | None, *, waits: bool) -> TaskStatus:
     if not run.ended:
         return "input_required" if waits else "running"
     if run.status == "error":
         return "failed"
-    if answer:
-        return "rejected" if answer.response_metadata.get("rejected") else "completed"
-    at_a_breakpoint = run.paused and "__interrupt__" not in (run.output or {})
-    return "input_required" if waits or at_a_breakpoint else "cancelled"
+    if answer is None:
+        return "input_required" if waits or run.at_a_breakpoint else "cancelled"
+    if not answer.response_metadata.get("rejected"):
+        return "completed"
+    # A thread that goes on after a cancel finds its request withdrawn, which nobody rejected.
+    asked = await approvals.of_task(core.db, run)
+    return "cancelled" if asked and asked[-1].status == "withdrawn" else "rejected"
 
 
 async def settle(core: Core, run: Run) -> Task:

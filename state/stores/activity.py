@@ -27,7 +27,11 @@ STATUS = f"""CASE
     WHEN r.status = 'interrupted' THEN 'cancelled'
     WHEN NOT r.paused THEN CASE WHEN strpos(r.output::text, '"rejected"') > 0
         AND r.output #>> '{{messages,-1,response_metadata,rejected}}' = 'true'
-        THEN 'rejected' ELSE 'completed' END
+        THEN CASE (
+            SELECT a.status FROM approvals a WHERE a.thread_id = t.id AND a.task_id = r.task_id
+            ORDER BY a.created_at DESC LIMIT 1
+        ) WHEN 'withdrawn' THEN 'cancelled' ELSE 'rejected' END
+        ELSE 'completed' END
     WHEN r.output -> '__interrupt__' IS NULL OR EXISTS (
         SELECT FROM approvals a
         WHERE a.thread_id = t.id AND a.task_id = r.task_id AND a.status = 'pending'

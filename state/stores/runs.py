@@ -281,6 +281,23 @@ async def cancel(tx: Transaction, run: Run, action: CancelAction, reason: str) -
     await notify(tx, *((run.id, JOBS) if waits else (CANCELS,)))
 
 
+async def cancel_at_breakpoint(tx: Transaction, run: Run, reason: str) -> None:
+    """Leave the run and its thread as a cancel in mid-run does."""
+    await tx.all(
+        """WITH thread AS (
+            UPDATE threads SET status = 'idle', updated_at = now()
+            WHERE id = %(thread_id)s AND task_id = %(task_id)s AND status = 'interrupted'
+        )
+        UPDATE runs SET status = 'interrupted', paused = false, cancel_action = 'interrupt',
+            cancel_reason = %(reason)s, updated_at = now()
+        WHERE id = %(id)s""",
+        id=run.id,
+        thread_id=run.thread_id,
+        task_id=run.task_id,
+        reason=reason,
+    )
+
+
 async def finish(
     sql: Sql, run: Run, outcome: Outcome, events: Sequence[Event], *, origin: str = "*"
 ) -> bool:

@@ -60,6 +60,15 @@ def test_the_runs_of_a_paused_task_cannot_be_deleted(desk):
     ok(desk.requester.delete(path))
 
 
+def test_a_cancelled_task_stays_cancelled_when_its_thread_goes_on(desk):
+    paused = desk.pause({})
+    paused.cancel()
+    ok(paused.run(desk.requester))
+    [listed] = ok(desk.requester.get("/api/tasks"))["items"]
+    assert (paused.outcome()["status"], listed["status"]) == ("cancelled", "cancelled")
+    assert desk.sent == []
+
+
 def test_no_edit_or_copy_starts_a_disabled_agent(desk):
     paused, user = desk.pause({}), desk.requester
     edit = {"values": {"messages": ["order 8"]}, "as_node": "__start__"}

@@ -126,6 +126,32 @@ def test_a_command_updates_and_jumps(client, thread):
     assert client.runs.wait(thread, "steps", command=command) == {"count": 8}
 
 
+@pytest.mark.parametrize("goto", ["nowhere", ["__end__", {"node": "nowhere", "input": {}}]])
+def test_a_jump_to_no_node_is_refused_and_costs_no_answer(client, thread, goto):
+    client.runs.wait(thread, "approval", input={})
+    for answer in ({}, {"resume": "no"}):
+        with pytest.raises(UnprocessableEntityError, match="no node 'nowhere'"):
+            client.runs.create(thread, "approval", command={"goto": goto, **answer})
+    assert client.runs.wait(thread, "approval", command={"resume": "yes"})["decision"] == "yes"
+
+
+def test_a_jump_is_checked_against_the_graph_that_the_runs_config_makes(client, thread):
+    config = {"configurable": {"node": "special"}}
+    client.runs.wait(thread, "made", input={"log": []}, config=config)
+    jumped = client.runs.wait(thread, "made", command={"goto": "special"}, config=config)
+    assert jumped == {"log": ["special", "special"]}
+    with pytest.raises(UnprocessableEntityError, match="use one of plain"):
+        client.runs.create(thread, "made", command={"goto": "special"})
+
+
+def test_a_task_at_a_breakpoint_can_be_cancelled(user, client, thread):
+    run = client.runs.create(thread, "steps", input={"count": 0}, interrupt_after=["step_1"])
+    assert user.outcome("steps", {"task_id": run["run_id"]})["status"] == "input_required"
+    cancelled = user.post(f"{user.tasks('steps')}/{run['run_id']}/cancel").json()
+    assert (cancelled["status"], client.threads.get(thread)["status"]) == ("cancelled", "idle")
+    assert client.runs.wait(thread, "steps") == {"count": 10}
+
+
 def test_false_is_an_answer_and_a_second_answer_is_refused(client, thread):
     client.runs.wait(thread, "approval", input={})
     paused_at = client.threads.get_state(thread)["checkpoint"]

@@ -48,10 +48,8 @@ class AgentHandler(RequestHandler):
     base_url: str
 
     async def _find(self, task_id: str) -> Run:
-        run = await tasks.latest_run(self.core, self.caller, reading.task_id_of(task_id))
-        if run.target.name != self.agent:
-            raise NotFoundError(f"There is no task {task_id} of {self.agent}.")
-        return run
+        wanted = reading.task_id_of(task_id)
+        return await tasks.latest_run_of(self.core, self.caller, self.agent, wanted)
 
     async def _shown(self, task: Task) -> types.Task:
         return await proto_task(self.core, task, self.base_url)
