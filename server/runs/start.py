@@ -128,6 +128,9 @@ def _graph_input(
         raise InvalidError("payload", "in converse mode only a graph in code takes a payload")
     if message and message.strip():
         given["messages"] = [*history, {"role": "user", "content": message}]
+    elif message is None and not given and asked.mode == "converse":
+        # An empty one, or else the agent would act on the conversation's last message again.
+        given["messages"] = [{"role": "user", "content": ""}]
     if not given:
         raise InvalidError("message", "say what the agent should answer")
     if target.agents:

@@ -154,6 +154,17 @@ def test_a_copy_of_the_thread_has_its_artifacts_and_a_stranger_has_none(org, mod
     assert shown(talk("plan", "read")) == (1, "One.")
 
 
+def test_a_task_without_a_message_does_not_act_on_the_last_one_again(admin, service):
+    admin.connect("crm", service.url)
+    http = {"connection": "crm", "method": "POST", "body": {"text": "{{ message }}"}}
+    admin.save("sender", type="api", http=http)
+    first = admin.post(admin.tasks("sender"), json={}).json()
+    assert first["status"] == "completed"
+    for message in ("Go", None):
+        admin.say("sender", message, conversation_id=first["conversation_id"])
+    assert [call.json["text"] for call in service.calls] == ["", "Go", ""]
+
+
 @pytest.mark.parametrize(
     ("body", "field"),
     [
@@ -165,7 +176,7 @@ def test_a_copy_of_the_thread_has_its_artifacts_and_a_stranger_has_none(org, mod
         ({"mode": "build", "message": "Go", "payload": {"colour": "red"}}, "payload.colour"),
         ({"mode": "dream"}, "mode"),
         ({"action": "dream"}, "action"),
-        ({"mode": None, "wait": None}, "message"),
+        ({"mode": None, "wait": None, "message": " "}, "message"),
         (None, ""),
     ],
 )
