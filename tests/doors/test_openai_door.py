@@ -41,12 +41,21 @@ def test_the_models_are_the_callers_agents_and_graphs(admin, helper, server):
 
 def test_an_answer_follows_the_clients_history_and_reports_usage(admin, helper, model):
     model.say("It is four.")
-    answer = ask(admin, "helper", "Two and two?", "Five.", "Really?", temperature=0.7)
+    answer = ask(admin, "helper", "Two and two?", "Five.", "Really?")
     assert text_of(answer) == "It is four."
     sent = [message["content"] for message in model.requests[0]["messages"]]
     assert sent[-3:] == ["Two and two?", "Five.", "Really?"]
     assert answer.usage.completion_tokens == 3
     assert answer.usage.total_tokens == answer.usage.prompt_tokens + 3
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_sampling_options_leave_the_agents_own_and_are_named(admin, model, stream):
+    admin.save("exact", type="context", model={"temperature": 0})
+    model.say("Four.")
+    reply = ask(admin, "exact", "Two and two?", stream=stream, temperature=0.7, stop=None, n=1)
+    assert (list(reply)[-1] if stream else reply).ignored_options == ["temperature"]
+    assert model.requests[0]["temperature"] == 0
 
 
 def test_a_stream_adds_up_to_the_answer_and_ends_with_usage(admin, helper, model):
@@ -133,6 +142,8 @@ def test_a_bad_token_is_openais_own_error(admin):
     [
         ({"n": 2}, "n"),
         ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"web_search_options": {}}, "web_search_options"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
         ({"messages": []}, "messages"),
         ({"messages": [{"role": "assistant", "content": "Hi"}]}, "messages"),

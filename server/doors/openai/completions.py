@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 from uuid import NAMESPACE_URL, UUID, uuid5
@@ -36,6 +36,7 @@ class _Completion:
     run: Run
     base_url: str
     cancel_if_left: bool = False
+    ignored: Sequence[str] = ()
 
     @property
     def id(self) -> str:
@@ -81,9 +82,8 @@ class _Completion:
         text = await self._notice(task) if task.content is None else task.content
         message = {"role": "assistant", "content": text}
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
-        return json_response(
-            self._envelope("chat.completion", choices=[choice], usage=_usage(task), task=task)
-        )
+        rest = {"usage": _usage(task), "task": task, "ignored_options": self.ignored}
+        return json_response(self._envelope("chat.completion", choices=[choice], **rest))
 
     def _watched(self) -> Any:
         return cancelling_if_left(self.core, self.caller, self.run, enabled=self.cancel_if_left)
@@ -120,7 +120,7 @@ class _Completion:
             return
         if task.content is None:
             yield self._chunk({"content": "\n\n" * said + await self._notice(task)})
-        yield self._chunk({}, "stop", task=task)
+        yield self._chunk({}, "stop", task=task, ignored_options=self.ignored)
         if with_usage:
             yield _data(self._envelope("chat.completion.chunk", choices=[], usage=_usage(task)))
         yield b"data: [DONE]\n\n"
@@ -191,7 +191,8 @@ async def create_completion(
     carried_on = run = await _carried_on(core, caller, data)
     if run is None:
         run = await _start(core, caller, data, key)
-    completion = _Completion(core, caller, run, public_url(core, request), not (key or carried_on))
+    url, cancel_if_left = public_url(core, request), not (key or carried_on)
+    completion = _Completion(core, caller, run, url, cancel_if_left, data.ignored)
     if not data.stream:
         return await completion.whole(request)
     with_usage = bool(data.stream_options and data.stream_options.include_usage)

@@ -12,9 +12,14 @@ _ONLY: dict[str, tuple[Any, ...]] = {
     "n": (1,),
     "tools": ([],),
     "functions": ([],),
+    "tool_choice": ("none", "auto"),
+    "function_call": ("none", "auto"),
+    "web_search_options": (),
     "response_format": ({"type": "text"},),
     "logprobs": (False,),
+    "top_logprobs": (0,),
     "modalities": (["text"],),
+    "audio": (),
 }
 _KINDS = {
     401: ("invalid_request_error", "invalid_api_key"),
@@ -43,7 +48,7 @@ class StreamOptions(BaseModel):
 
 
 class ChatRequest(Input):
-    # Front ends send sampling options with every request. Here the agent's spec sets them.
+    # Front ends send sampling options with every request, so a refusal would shut them out.
     model_config = ConfigDict(extra="allow")
 
     model: str
@@ -60,6 +65,12 @@ class ChatRequest(Input):
         if self.messages[-1].role != "user" or not self.messages[-1].text.strip():
             raise InvalidError("messages", "the last one must be from the user, and hold text")
         return self
+
+    @property
+    def ignored(self) -> list[str]:
+        """The agent's spec tunes its models, and a front end's defaults must not undo that."""
+        extra = (self.model_extra or {}).items()
+        return sorted(name for name, value in extra if value is not None and name not in _ONLY)
 
 
 def error_body(status: int, message: str, param: str | None = None) -> dict[str, Any]:
