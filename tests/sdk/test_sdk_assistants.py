@@ -68,7 +68,7 @@ def test_search_filters_selects_and_pages(client):
 
 
 @pytest.mark.parametrize("with_threads", [True, False])
-def test_deleting_takes_its_crons_and_if_asked_its_threads(client, thread, with_threads):
+def test_deleting_takes_its_crons_and_if_asked_its_threads(admin, client, thread, with_threads):
     key = client.assistants.create("echo")["assistant_id"]
     client.runs.wait(thread, key, input=say("hi"))
     client.crons.create(key, schedule="0 0 1 1 *")
@@ -77,6 +77,8 @@ def test_deleting_takes_its_crons_and_if_asked_its_threads(client, thread, with_
     assert is_gone(client.threads.get, thread) == with_threads
     assert not is_gone(client.threads.get, other)
     assert client.crons.count() == 0
+    trail = admin.get("/api/audit", params={"action": "thread.deleted"}).json()["items"]
+    assert [entry["actor"] for entry in trail] == ["requester"] * with_threads
 
 
 def test_only_its_maker_or_a_builder_changes_an_assistant(org, client):

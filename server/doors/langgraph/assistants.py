@@ -9,7 +9,7 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from pydantic import Field
 
 from interlock.server.core import Core
-from interlock.server.doors.langgraph.bodies import Body, Config, Paged, selected
+from interlock.server.doors.langgraph.bodies import Body, Config, Paged, Range, selected
 from interlock.server.doors.langgraph.schemas import schemas_of
 from interlock.server.runs.assistants import code_graphs, find_assistant, target_of
 from interlock.server.runs.cancel import delete_thread
@@ -144,7 +144,7 @@ async def remove(
             tx, caller, its, by="thread_id", descending=False, limit=50, offset=0
         )
         for thread in found:
-            await delete_thread(tx, thread.id)
+            await delete_thread(tx, thread.id, caller.id)
         return bool(found)
 
     while delete_threads and await core.db.transact(remove_some_threads):
@@ -152,7 +152,7 @@ async def remove(
     await assistants.delete(core.db, assistant.assistant_id)
 
 
-class Versions(Paged):
+class Versions(Range):
     metadata: dict[str, Any] = {}
 
 

@@ -32,9 +32,12 @@ class Body(Input):
         return {k: v for k, v in data.items() if v is not None or k == "end_time"}
 
 
-class Paged(Body):
+class Range(Body):
     limit: int = Field(default=10, ge=1, le=1000)
     offset: int = Field(default=0, ge=0, le=2**31)
+
+
+class Paged(Range):
     sort_order: Literal["asc", "desc"] = "desc"
     select: list[str] | None = None
 
