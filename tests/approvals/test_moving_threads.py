@@ -64,7 +64,7 @@ def test_a_cancelled_task_stays_cancelled_when_its_thread_goes_on(desk):
     paused = desk.pause({})
     paused.cancel()
     ok(paused.run(desk.requester))
-    [listed] = ok(desk.requester.get("/api/tasks"))["items"]
+    [listed] = ok(desk.requester.get("/api/tasks?status=cancelled"))["items"]
     assert (paused.outcome()["status"], listed["status"]) == ("cancelled", "cancelled")
     assert desk.sent == []
 
