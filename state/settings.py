@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from interlock.state.errors import InvalidError, SetupError
@@ -51,10 +51,25 @@ class Settings(BaseSettings):
 
     @field_validator("model", "embeddings")
     @classmethod
-    def _has_provider(cls, name: str | None) -> str | None:
-        if name not in {None, "none"} and not all(str(name).partition(":")):
+    def _has_provider(cls, name: str | None, info: ValidationInfo) -> str | None:
+        is_off = name is None or (name, info.field_name) == ("none", "embeddings")
+        if not is_off and not all(str(name).partition(":")):
             raise ValueError("write it as provider:name, such as openai:gpt-4o-mini")
         return name
+
+    @field_validator("database_direct_url")
+    @classmethod
+    def _beside_a_pooler(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if url and not info.data.get("database_url"):
+            raise ValueError("has no effect without INTERLOCK_DATABASE_URL; set that too")
+        return url
+
+    @field_validator("public_url")
+    @classmethod
+    def _has_scheme(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("http://", "https://")):
+            raise ValueError("must start with http:// or https://")
+        return url
 
     @property
     def embedded(self) -> bool:

@@ -147,6 +147,9 @@ def test_a_database_out_of_reach_is_named_without_its_password(tmp_path):
     [
         ({"DATABASE_URL": "postgresql://127.0.0.1:1/none"}, "INTERLOCK_SECRET_KEY"),
         ({"MODEL": "gpt-4o"}, "INTERLOCK_MODEL: write it as provider:name"),
+        ({"MODEL": "none"}, "INTERLOCK_MODEL: write it as provider:name"),
+        ({"PUBLIC_URL": "agents.example"}, "INTERLOCK_PUBLIC_URL: must start with http"),
+        ({"DATABASE_DIRECT_URL": "postgresql:///direct"}, "without INTERLOCK_DATABASE_URL"),
     ],
 )
 def test_a_bad_setting_is_named(tmp_path, settings, named):
