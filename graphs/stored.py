@@ -13,6 +13,7 @@ from interlock.nodes.scope import SCOPE_KEY, Node, current_scope
 from interlock.state.graph import messages_of
 from interlock.state.runs import Target
 from interlock.state.specs import check_slug
+from interlock.state.stores import effects
 
 
 def stored_agent(slug: str) -> Node:
@@ -29,7 +30,7 @@ def stored_agent(slug: str) -> Node:
         # Pinned in the ledger: in state, a client could edit it to a version without the gate.
         pinned = await once(
             scope.step_key("pin", slug),
-            {"name": f"pin {slug}", "args": {}},
+            {"name": effects.PIN, "args": {}},
             pin,
             idempotent=True,
         )

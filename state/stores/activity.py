@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Sql
 from interlock.state.runs import Run
+from interlock.state.stores.effects import PIN
 from interlock.state.stores.executions import ASKING
 
 SEEN = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
@@ -163,7 +164,7 @@ async def timeline(sql: Sql, task_id: UUID) -> list[Moment]:
         UNION ALL SELECT 'tool', NULL, name, started_at,
             extract(epoch FROM finished_at - started_at),
             jsonb_build_object('done', done, 'tries', tries), 0
-        FROM effects JOIN family USING (task_id)
+        FROM effects JOIN family USING (task_id) WHERE name <> '{PIN}'
         UNION ALL SELECT 'approval', agent, action ->> 'name', a.created_at,
             extract(epoch FROM settled_at - a.created_at),
             jsonb_build_object('id', a.id, 'status', a.status), 0

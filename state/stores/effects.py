@@ -9,6 +9,9 @@ from psycopg.types.json import Json
 from interlock.state.db.journal import Table
 from interlock.state.db.pool import Sql
 
+PIN = "(pin)"
+"""Names an entry that only keeps the versions that a step has pinned, and is no outward call."""
+
 # `tries` counts the times that the call may have left this machine.
 STARTED = Table(
     "effects",

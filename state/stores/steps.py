@@ -8,6 +8,7 @@ from psycopg.types.json import Json
 
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.runs import Run
+from interlock.state.stores.effects import PIN
 from interlock.state.stores.model_calls import TOTALS, Usage
 from interlock.state.workflows.execution import ENDED, Purpose, StepState
 from interlock.state.workflows.spec import Step
@@ -228,7 +229,7 @@ async def actions(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[Ro
     return await sql.all(
         f"""{_THREADS}
         SELECT step_id AS step, name, done, started_at FROM thread JOIN effects USING (thread_id)
-        WHERE step_id = ANY(%(ids)s) AND tries > 0 ORDER BY started_at""",
+        WHERE step_id = ANY(%(ids)s) AND tries > 0 AND name <> '{PIN}' ORDER BY started_at""",
         id=execution_id,
         ids=list(ids),
     )

@@ -1,6 +1,5 @@
 """Budgets, for a whole task across its sub-agents."""
 
-
 import pytest
 from support.api import Org, ok
 from support.cluster import kill

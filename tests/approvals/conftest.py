@@ -1,4 +1,3 @@
-
 import pytest
 from support.desk import Desk
 from support.project import CONFIG

@@ -92,6 +92,18 @@ def test_a_timeline_has_routing_and_calls_in_order(admin, day):
     ]
 
 
+def test_using_a_stored_agent_in_code_is_no_outward_call(org, admin, model, service):
+    for slug in ("first", "second", "third"):
+        admin.save(slug, type="context")
+    model.otherwise("Fine.")
+    studio = Studio(org, service)
+    admin.save("panel", type="graph", graph="panel")
+    task = studio.run(step("panel"))
+    moments = items(admin, f"/api/tasks/{task['task_id']}/timeline")
+    assert [each["kind"] for each in moments] == ["model"] * 3
+    assert ok(studio.act(task, "rewind", step="panel", dry_run=True))["actions"] == []
+
+
 def test_figures_add_up_to_what_the_caller_may_see(org, server, admin, day):
     everyone = ok(admin.get("/api/activity?days=7"))
     use = {each["agent"]: each for each in everyone["agents"]}
