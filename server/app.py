@@ -62,7 +62,7 @@ def create_app(core: Core) -> Litestar:
     async def the_core() -> Core:
         return core
 
-    rooms = Rooms(core)
+    rooms, rate = Rooms(core), Rate(core.settings.requests_per_second)
 
     async def the_rooms() -> Rooms:
         return rooms
@@ -105,11 +105,11 @@ def create_app(core: Core) -> Litestar:
             "caller": Provide(the_caller),
             "rooms": Provide(the_rooms),
         },
-        state=State({"site": Site(), "core": core}),
+        state=State({"site": Site(), "core": core, "rate": rate}),
         middleware=[
             partial(observe, metrics=core.clients.metrics),
             partial(authenticate, core=core),
-            partial(limit_rate, rate=Rate(core.settings.requests_per_second)),
+            partial(limit_rate, rate=rate),
         ],
         exception_handlers={Exception: problem, UnauthenticatedError: pages.ask_to_sign_in},
         request_max_body_size=MAX_BODY_BYTES,

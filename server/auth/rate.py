@@ -1,4 +1,4 @@
-"""A cap on each user's requests to this server."""
+"""A cap on each user's requests to this server. A frame on `/ws` counts as one."""
 
 import time
 

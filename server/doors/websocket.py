@@ -14,6 +14,7 @@ from litestar.exceptions import WebSocketDisconnect
 from pydantic import Field
 
 from interlock.server.auth.middleware import TICKETED
+from interlock.server.auth.rate import Rate
 from interlock.server.core import Core
 from interlock.server.problems import status_of
 from interlock.server.runs import tasks
@@ -92,6 +93,7 @@ class _Session:
         self._core = core
         self._rooms = rooms
         self._caller = caller
+        self._rate: Rate = socket.app.state.rate
         self._feeds: dict[tuple[object, ...], asyncio.Task[None]] = {}
 
     async def serve(self) -> None:
@@ -108,6 +110,7 @@ class _Session:
         try:
             given = _parsed(text)
             ref = given.pop("id", None)
+            self._rate.take(self._caller)
             result, subscription = await self._obey(given.pop("type", None), given)
         except InterlockError as error:
             await self._send(_error(error, id=ref))

@@ -6,6 +6,7 @@ import pytest
 from support.api import Org, ok
 from support.database import database_of
 from support.project import CONFIG
+from support.spaces import socket_of
 from support.waiting import eventually
 
 from interlock.server.testing import Server
@@ -31,6 +32,18 @@ def test_a_user_who_asks_too_fast_is_slowed_and_no_other(strict):
     assert org.admin.get("/api/me").status_code == 200
     time.sleep(1)
     assert hasty.get("/api/me").status_code == 200
+
+
+def test_frames_on_a_socket_count_as_requests_and_it_stays_open(strict):
+    hasty = Org(strict).user("hasty")
+    with socket_of(hasty) as socket:
+
+        def flood():
+            replies = [socket.ask("ping") for _ in range(30)]
+            return replies[-1].get("status") == hasty.get("/api/me").status_code == 429 and replies
+
+        assert "4 requests a second" in eventually(flood)[-1]["detail"]
+        eventually(lambda: socket.ask("ping")["type"] == "ok")
 
 
 def test_old_events_and_checkpoints_go_and_a_paused_threads_stay(strict, service):
