@@ -1,6 +1,7 @@
-"""What is remembered: a user sees and erases their own, and a builder an agent's."""
+"""What is remembered: of a user, by an agent, and in a workspace."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
+from uuid import UUID
 
 from litestar import Request, Router, delete, get, post
 from litestar.params import FromQuery, JSONBody, PathParameter
@@ -12,11 +13,25 @@ from interlock.state.db.pool import Transaction
 from interlock.state.errors import InvalidError, NotFoundError
 from interlock.state.memory import Kind, Memory, Note, Owner
 from interlock.state.specs import check_slug
-from interlock.state.stores import audit, memories
+from interlock.state.stores import audit, memories, workspaces
 from interlock.state.stores.memories import Holder
 
 
-def _holder(caller: Caller, user: str | None, agent: str | None) -> Holder:
+async def _holder(
+    core: Core,
+    caller: Caller,
+    to: Literal["list", "add", "erase"],
+    user: str | None,
+    agent: str | None,
+    workspace: UUID | None,
+) -> Holder:
+    if workspace:
+        if (user, agent) != (None, None):
+            raise InvalidError("workspace", "cannot be combined with `user` or `agent`")
+        found = await workspaces.get(core.db, caller, workspace)
+        if to != "list":
+            (found.require_member if to == "add" else found.require_owner)(caller)
+        return Holder(caller.org, owner=Owner(caller.org, "workspace", str(workspace)))
     if agent is None:
         if user not in {None, caller.id}:
             caller.require_admin("reach another user's memories")
@@ -35,11 +50,12 @@ async def list_memories(
     kind: FromQuery[Kind | None] = None,
     user: FromQuery[str | None] = None,
     agent: FromQuery[str | None] = None,
+    workspace: FromQuery[UUID | None] = None,
     after: Position = None,
     limit: Limit = 100,
 ) -> Page[Memory]:
-    """All that came from the user, in any scope, newest first. With `agent`, that agent's scope."""
-    holder = _holder(caller, user, agent)
+    """All that came from the user, newest first. With `agent` or `workspace`, all in that scope."""
+    holder = await _holder(core, caller, "list", user, agent, workspace)
     found = await memories.listing(
         core.db, holder, text=q, kind=kind, before=after, limit=limit + 1
     )
@@ -53,18 +69,21 @@ async def add_memory(
     core: TheCore,
     user: FromQuery[str | None] = None,
     agent: FromQuery[str | None] = None,
+    workspace: FromQuery[UUID | None] = None,
 ) -> Memory:
-    """Remember something of the caller or, with `agent`, for all of that agent's users."""
+    """Remember something of the caller, or in the scope of an `agent` or a `workspace`."""
     if user not in {None, caller.id}:
         raise InvalidError("user", "only they can add to their memories")
-    owner = _holder(caller, user, agent).owner or Owner(caller.org, "user", caller.id)
+    holder = await _holder(core, caller, "add", user, agent, workspace)
+    owner = holder.owner or Owner(caller.org, "user", caller.id)
     return await core.clients.memories.save(owner, data, told_by=caller.id)
 
 
 async def _erase(core: Core, caller: Caller, holder: Holder, only: int | None) -> int:
     async def erase(tx: Transaction) -> int:
         if count := await memories.erase(tx, holder, only):
-            whose = f"agent {holder.owner.name}" if holder.owner else holder.told_by
+            owner = holder.owner
+            whose = f"{owner.scope} {owner.name}" if owner else holder.told_by
             await audit.record(tx, caller.org, caller.id, "memory.erased", whose, count=count)
         return count
 
@@ -78,11 +97,12 @@ async def erase_memories(
     core: TheCore,
     user: FromQuery[str | None] = None,
     agent: FromQuery[str | None] = None,
+    workspace: FromQuery[UUID | None] = None,
 ) -> None:
     """Erase all that the same GET would list."""
-    for name in request.query_params.keys() - {"user", "agent"}:
+    for name in request.query_params.keys() - {"user", "agent", "workspace"}:
         raise InvalidError(name, "does not narrow this call, which erases all; erase by id instead")
-    await _erase(core, caller, _holder(caller, user, agent), None)
+    await _erase(core, caller, await _holder(core, caller, "erase", user, agent, workspace), None)
 
 
 @delete("/{memory_id:int}")
@@ -92,8 +112,10 @@ async def erase_memory(
     core: TheCore,
     user: FromQuery[str | None] = None,
     agent: FromQuery[str | None] = None,
+    workspace: FromQuery[UUID | None] = None,
 ) -> None:
-    if not await _erase(core, caller, _holder(caller, user, agent), memory_id):
+    holder = await _holder(core, caller, "erase", user, agent, workspace)
+    if not await _erase(core, caller, holder, memory_id):
         raise NotFoundError(f"There is no memory {memory_id}.")
 
 

@@ -34,6 +34,7 @@ from interlock.state.workspaces import Entry, Write
 
 Id = FromPath[UUID]
 Text = Annotated[str | None, QueryParameter(max_length=1000)]
+_READ_ONLY = Entry.model_fields.keys() - Write.model_fields.keys()
 
 
 @post("/messages")
@@ -170,8 +171,9 @@ async def write_context(
     caller: TheCaller,
     core: TheCore,
 ) -> Entry:
-    """Takes `value`, and the `version` that was read. A stale version is 409."""
-    write = Write.parse(data | {"key": key})
+    """Takes `value` and the `version` that was read, or all that GET returned. Stale is 409."""
+    given = {name: value for name, value in data.items() if name not in _READ_ONLY}
+    write = Write.parse(given | {"key": key})
     return await as_member(
         core, caller, workspace_id, lambda it: it.write(key, write.value, write.version, caller.id)
     )

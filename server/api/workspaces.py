@@ -12,7 +12,7 @@ from interlock.server.workspaces import lifecycle
 from interlock.server.workspaces.lifecycle import NewConversation, NewWorkspace
 from interlock.server.workspaces.replay import Span, replay
 from interlock.state.caller import Caller
-from interlock.state.errors import NotFoundError
+from interlock.state.errors import InvalidError, NotFoundError
 from interlock.state.specs import check_slug
 from interlock.state.stores import audit, conversations, deliveries, presence, workspaces
 from interlock.state.stores.deliveries import Activity
@@ -21,6 +21,7 @@ from interlock.state.workspaces import Conversation, Template, Workspace, Worksp
 
 ONE = "/workspaces/{workspace_id:uuid}"
 CONVERSATION = ONE + "/conversations/{conversation_id:uuid}"
+TEMPLATE = "/workspace-templates/{slug:str}"
 Id = FromPath[UUID]
 
 
@@ -36,6 +37,10 @@ class WorkspaceView(WorkspaceSpec):
 
 class TemplateView(Template):
     slug: str
+
+
+class SentTemplate(Template):
+    slug: str | None = None
 
 
 class Live(Presence):
@@ -78,7 +83,7 @@ async def get_workspace(workspace_id: Id, caller: TheCaller, core: TheCore) -> W
 async def update_workspace(
     workspace_id: Id, data: JSONBody[dict[str, Any]], caller: TheCaller, core: TheCore
 ) -> WorkspaceView:
-    """Replace the fields that are given."""
+    """Replace the fields that are given. It takes what GET returned."""
     return _view(await lifecycle.update(core, caller, workspace_id, data), caller)
 
 
@@ -139,17 +144,27 @@ async def list_templates(
     return page(views, limit, lambda each: each.slug)
 
 
-@put("/workspace-templates/{slug:str}")
+@get(TEMPLATE)
+async def get_template(slug: FromPath[str], caller: TheCaller, core: TheCore) -> TemplateView:
+    if not (found := await workspaces.templates(core.db, caller.org, only=slug)):
+        raise NotFoundError(f"There is no template {slug!r}.")
+    return TemplateView(**dict(found[slug]), slug=slug)
+
+
+@put(TEMPLATE)
 async def save_template(
-    slug: FromPath[str], data: JSONBody[Template], caller: TheCaller, core: TheCore
+    slug: FromPath[str], data: JSONBody[SentTemplate], caller: TheCaller, core: TheCore
 ) -> TemplateView:
     caller.require_builder("save a template")
-    await workspaces.save_template(core.db, caller.org, check_slug(slug), data)
+    if data.slug not in {None, slug}:
+        raise InvalidError("slug", f"must be {slug!r} here, or left out")
+    template = Template(**data.model_dump(exclude={"slug"}))
+    await workspaces.save_template(core.db, caller.org, check_slug(slug), template)
     await audit.record(core.db, caller.org, caller.id, "template.saved", slug)
-    return TemplateView(**dict(data), slug=slug)
+    return TemplateView(**dict(template), slug=slug)
 
 
-@delete("/workspace-templates/{slug:str}")
+@delete(TEMPLATE)
 async def delete_template(slug: FromPath[str], caller: TheCaller, core: TheCore) -> None:
     caller.require_builder("delete a template")
     if not await workspaces.delete_template(core.db, caller.org, slug):
@@ -171,6 +186,7 @@ router = Router(
         delete_conversation,
         replay_conversation,
         list_templates,
+        get_template,
         save_template,
         delete_template,
     ],

@@ -18,6 +18,7 @@ from interlock.state.stores import audit, conversations, memories, workspaces
 from interlock.state.stores.memories import Holder
 from interlock.state.workspaces import Conversation, Name, Template, Workspace, WorkspaceSpec
 
+_READ_ONLY = {"id", "owner", "access", "cursor", "created_at"}
 _AUDITED = {"name", "agents", "members", "viewers", "everyone"}
 
 
@@ -62,7 +63,11 @@ async def update(
     async def change(office: Office) -> Workspace:
         old, tx = office.workspace, office.tx
         old.require_owner(caller)
-        spec = WorkspaceSpec.parse(old.spec.model_dump() | changes)
+        for name, fixed in (("id", str(old.id)), ("owner", old.owner)):
+            if changes.get(name, fixed) != fixed:
+                raise InvalidError(name, f"must stay {fixed!r}, or be left out")
+        given = {name: value for name, value in changes.items() if name not in _READ_ONLY}
+        spec = WorkspaceSpec.parse(old.spec.model_dump() | given)
         await _check_agents(core, tx, caller.org, spec, old.spec)
         await office.change(await workspaces.update(tx, old, spec))
         await _record(tx, caller, "changed", office.workspace)

@@ -9,7 +9,7 @@ from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError
 from interlock.state.mail import Draft, Message
 from interlock.state.plain import Input
-from interlock.state.stores import audit, conversations, message_log
+from interlock.state.stores import audit, conversations, deliveries, message_log
 from interlock.state.stores.message_log import Filter
 from interlock.state.workspaces import Conversation
 
@@ -30,6 +30,7 @@ async def replay(
 
     async def again(office: Office) -> Conversation:
         tx, source = office.tx, await office.conversation(conversation_id)
+        await deliveries.check_room(tx, workspace_id)
         first = await _position(office, source, "first", span.first) or 0
         last = await _position(office, source, "last", span.last) or office.workspace.revision
         openers = await message_log.openers(

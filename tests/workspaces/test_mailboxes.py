@@ -69,6 +69,16 @@ def test_a_disabled_agents_messages_wait_and_go_by_priority_then_in_order(admin,
     assert [text[-1] for _, text in space.said(sender="a")] == list("254130")
 
 
+def test_a_full_line_refuses_messages_and_replays(admin):
+    space = Space.create(admin, *(BOT | {"slug": f"bot-{n}"} for n in range(100)))
+    sent = [space.send("@all hello") for _ in range(200)]
+    refused = (
+        space.post("/messages", content="@all once more"),
+        space.post(f"/conversations/{space.id}/replay", last=sent[0]["id"]),
+    )
+    assert [each.status_code for each in refused] == [429, 429]
+
+
 def test_messages_to_an_agent_that_has_gone_fail(admin, clerks):
     space = Space.create(admin, *clerks("a", "b"))
     for slug in "ab":

@@ -134,6 +134,8 @@ def test_a_workspaces_memory_is_shared_in_it_and_goes_with_it(org, admin, model)
         True,
         False,
     ]
+    kept = ok(admin.get("/api/memories", params={"workspace": here.id, "kind": "context"}))
+    assert [each["text"] for each in kept["items"]] == ["The venue is Oslo."]
     ok(admin.delete(here.url))
     assert ok(admin.get("/api/memories"))["items"] == []
 

@@ -75,6 +75,48 @@ def test_a_template_supplies_what_is_left_out(org, admin):
     assert user.post("/api/workspaces", json=body).json()["errors"][0]["field"] == "template"
 
 
+def test_what_was_read_can_be_changed_and_sent_back(admin):
+    seats = "echo", {"slug": "bot", "user": "robot"}
+    space = Space.create(admin, *seats, budget={"tokens": 500}, context={"tone": "dry"})
+    read = space.get() | {"name": "Renamed"}
+    assert ok(admin.patch(space.url, json=read)) == read == space.get()
+    refused = admin.patch(space.url, json=read | {"owner": "other"})
+    assert (refused.status_code, refused.json()["errors"][0]["field"]) == (422, "owner")
+
+    entry = space.get("/context/tone") | {"value": "warm"}
+    sent = [admin.put(f"{space.url}/context/tone", json=entry).status_code for _ in range(2)]
+    assert (sent, space.get("/context/tone")["value"]) == ([200, 409], "warm")
+
+    url = "/api/workspace-templates/desk"
+    assert admin.get(url).status_code == 404
+    ok(admin.put(url, json={"budget": {"usd": 1}, "context": {"a": 1}}))
+    template = ok(admin.get(url)) | {"max_turns": 3}
+    assert ok(admin.put(url, json=template)) == template == ok(admin.get(url))
+    assert admin.put(f"{url}-2", json=template).json()["errors"][0]["field"] == "slug"
+
+
+def test_viewers_list_its_memories_members_add_and_the_owner_erases(org):
+    owner, member, viewer, other = map(org.user, ("owner", "member", "viewer", "other"))
+    space, elsewhere = (
+        Space.create(owner, members=["member"], viewers=["viewer"]) for _ in range(2)
+    )
+    here, note = {"workspace": space.id}, {"text": "The venue is Oslo."}
+
+    def listed(user, **params):
+        return ok(user.get("/api/memories", params=params))["items"]
+
+    assert viewer.post("/api/memories", params=here, json=note).status_code == 403
+    saved = ok(member.post("/api/memories", params=here, json=note))
+    assert (saved["scope"], listed(viewer, **here)) == ("workspace", [saved])
+    assert listed(owner, workspace=elsewhere.id) == []
+    assert other.get("/api/memories", params=here).status_code == 404
+    assert owner.get("/api/memories", params=here | {"agent": "echo"}).status_code == 422
+    for url in ("/api/memories", f"/api/memories/{saved['id']}"):
+        assert member.delete(url, params=here).status_code == 403
+    ok(owner.delete("/api/memories", params=here))
+    assert listed(member) == []
+
+
 @pytest.mark.parametrize(
     ("body", "field"),
     [
