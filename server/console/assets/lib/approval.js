@@ -23,6 +23,8 @@ export function headline({ kind, agent, action }) {
   return headlines[kind] ?? `${who} needs a decision`;
 }
 
+export const statusPill = ({ status }) => pill(status === "pending" ? "waiting" : status);
+
 const ADVICE = {
   outcome:
     "It was started, and no result came. Approve to try again, reject to skip it, or answer with its result.",
@@ -177,7 +179,7 @@ function body(approval, asked) {
           when(approval.created_at),
         ),
       ),
-      pill(approval.status === "pending" ? "pending_decision" : approval.status),
+      statusPill(approval),
     ),
     why && h("p.text", why),
     subject(approval),

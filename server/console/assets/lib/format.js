@@ -39,6 +39,7 @@ export const percent = (part, whole) => (whole ? `${Math.round((100 * part) / wh
 export const dollars = (usd) => (usd == null ? "–" : `$${usd.toFixed(usd && usd < 1 ? 4 : 2)}`);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const sentence = (name) => name.replaceAll("_", " ").replace(/^./, (c) => c.toUpperCase());
+export const named = (list) => list.map((each) => [each.slug, each.name ?? each.slug]);
 export const pretty = (value) => JSON.stringify(value, null, 2);
 
 export const clip = (text, length) =>

@@ -34,6 +34,7 @@ function connect() {
     const frame = parse(data);
     const subscription = subscriptions.get(frame.id ?? keyOf(frame));
     if (!subscription) return;
+    if (frame.status === 429) return setTimeout(ask, 1000, subscription);
     subscription.after = frame.cursor ?? subscription.after;
     subscription.handle(frame);
   };

@@ -14,6 +14,15 @@ export const back = (text, href) => h("a.back", { href }, `← ${text}`);
 export const notice = (text, tone = "") =>
   h(`p.notice.${tone}`, { role: tone === "bad" && "alert" }, text);
 export const card = (title, ...body) => h("section.card.stack", title && h("h2", title), body);
+/** With `href`, all of it is a link. */
+export const tile = (title, href, about, tags, ...rest) =>
+  h(
+    "article.card.tile",
+    h("h2", href ? h("a.cover", { href }, title) : title),
+    h("p.muted", about),
+    h(".row", tags),
+    rest,
+  );
 export const folded = (title, ...body) => h("details", h("summary", title), h(".stack", body));
 export const empty = (title, advice, ...actions) =>
   h(".empty", h("h2", title), h("p", advice), h(".row", actions));
@@ -111,10 +120,10 @@ export const tabs = (label, current, entries) =>
 const TONES = {
   good: ["completed", "approved", "responded", "enabled", "current"],
   bad: ["failed", "rejected", "expired"],
-  warn: ["pending_decision", "input_required", "waiting"],
+  warn: ["input_required", "waiting"],
   busy: ["running", "working"],
 };
-const WORDS = { input_required: "Waiting", pending_decision: "Waiting", responded: "Answered" };
+const WORDS = { input_required: "Waiting", responded: "Answered" };
 
 export const toneOf = (status) => Object.keys(TONES).find((t) => TONES[t].includes(status)) ?? "";
 export const wordFor = (status) => WORDS[status] ?? sentence(status);

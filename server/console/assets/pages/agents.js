@@ -4,40 +4,38 @@ import { at, go, me, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { drawing } from "../lib/drawing.js";
 import { form } from "../lib/form.js";
-import { button, dialog, empty, head, link, paged, pill, searching, tabs, tag } from "../lib/ui.js";
-import { agentPage, newAgent } from "./agents/agent.js";
+import * as ui from "../lib/ui.js";
+import { agentPage, newAgent, page } from "./agents/agent.js";
 import { connections, models } from "./agents/connections.js";
 import { TYPES } from "./agents/fields.js";
 
-const pageOf = (slug) => at`console/agents/named/${slug}`;
-const create = () => me.builder && link("New agent", "console/agents/new", "primary");
+const create = () => me.builder && ui.link("New agent", "console/agents/new", "primary");
 
-const tile = (agent, title, ...rest) =>
-  h(
-    "article.card.tile",
-    h("h2", title),
-    h("p.muted", agent.description || TYPES[agent.type].about),
-    h(
-      ".row",
-      tag(TYPES[agent.type].name),
+const tile = (agent, href, ...rest) =>
+  ui.tile(
+    agent.name,
+    href,
+    agent.description || TYPES[agent.type].about,
+    [
+      ui.tag(TYPES[agent.type].name),
       agent.approval && h("span.pill.warn", "Needs approval"),
-      agent.org !== me.org && tag("Global"),
-      agent.status === "disabled" && pill("disabled"),
-    ),
+      agent.org !== me.org && ui.tag("Global"),
+      agent.status === "disabled" && ui.pill("disabled"),
+    ],
     rest,
   );
 
-const noMatch = () => empty("No agent matches", "Try fewer or other words.");
+const noMatch = () => ui.empty("No agent matches", "Try fewer or other words.");
 const noAgents = () =>
-  empty(
+  ui.empty(
     "There are no agents yet",
     me.builder ? "Create the first one. It takes a minute." : "Ask a builder to create one.",
   );
 
 function library() {
-  const linked = (each) => tile(each, h("a.cover", { href: pageOf(each.slug) }, each.name));
-  return searching("Search agents", (q) =>
-    paged(
+  const linked = (each) => tile(each, page(each.slug));
+  return ui.searching("Search agents", (q) =>
+    ui.paged(
       "api/agents",
       { q },
       (items) => h(".tiles", items.map(linked)),
@@ -55,7 +53,7 @@ function hierarchy() {
         id: slug,
         title: name,
         note,
-        href: pageOf(slug),
+        href: page(slug),
         tone: members.length ? "good" : "",
       });
       for (const member of members) {
@@ -68,40 +66,45 @@ function hierarchy() {
   };
   const draw = (trees) => {
     const alone = trees.filter((each) => !each.members.length);
-    const links = alone.map((each) => link(each.name, pageOf(each.slug)));
+    const links = alone.map((each) => ui.link(each.name, page(each.slug)));
     return [
       trees.filter((each) => each.members.length).map(chart),
-      alone.length > 0 && h("section.card.stack", h("h2", "On no team"), h(".row", links)),
+      alone.length > 0 && ui.card("On no team", h(".row", links)),
     ];
   };
-  return paged("api/hierarchy", {}, draw, noAgents());
+  return ui.paged("api/hierarchy", {}, draw, noAgents());
 }
 
 function catalogue() {
   const copy = (agent) => {
     const wanted = { slug: agent.slug };
     const { node } = form(wanted, [{ key: "slug", label: "Slug of your copy", required: true }]);
-    dialog(`Copy ${agent.name}`, node, "Copy", async () => {
+    ui.dialog(`Copy ${agent.name}`, node, "Copy", async () => {
       await post(at`api/catalogue/${agent.slug}/copy`, wanted);
-      go(pageOf(wanted.slug));
+      go(page(wanted.slug));
     });
   };
   const offer = (each) =>
     tile(
       each,
-      each.name,
+      null,
       me.builder &&
         h(
           ".row",
-          button("Make a copy", () => copy(each)),
+          ui.button("Make a copy", () => copy(each)),
         ),
     );
-  const none = empty(
+  const none = ui.empty(
     "The catalogue is empty",
     "Admins of the organisation global share agents with everyone here.",
   );
-  return searching("Search the catalogue", (q) =>
-    paged("api/catalogue", { q }, (items) => h(".tiles", items.map(offer)), q ? noMatch() : none),
+  return ui.searching("Search the catalogue", (q) =>
+    ui.paged(
+      "api/catalogue",
+      { q },
+      (items) => h(".tiles", items.map(offer)),
+      q ? noMatch() : none,
+    ),
   );
 }
 
@@ -111,8 +114,8 @@ export default async function agents(view = "", ...rest) {
   const views = { hierarchy, catalogue, connections, models };
   const here = Object.hasOwn(views, view) ? `console/agents/${view}` : "console/agents";
   return [
-    head("Agents", "Who can do what, and who reports to whom.", create()),
-    tabs("Agents", here, [
+    ui.head("Agents", "Who can do what, and who reports to whom.", create()),
+    ui.tabs("Agents", here, [
       ["Library", "console/agents"],
       ["Hierarchy", "console/agents/hierarchy"],
       ["Catalogue", "console/agents/catalogue"],

@@ -2,7 +2,7 @@
 
 import { absolute, at, get, many, post, remove, tasksOf, uuid, go } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { clip, when } from "../lib/format.js";
+import { clip, named, when } from "../lib/format.js";
 import { composer } from "../lib/talk.js";
 import { turns } from "../lib/turns.js";
 import { confirming, empty, head, link, load, menu, paged } from "../lib/ui.js";
@@ -112,16 +112,7 @@ export default async function chat(place, wanted) {
                 "link",
               ),
           )
-        : head(
-            "New chat",
-            null,
-            menu(
-              "Agent",
-              agents.map((each) => [each.slug, each.name]),
-              agent.slug,
-              choose,
-            ),
-          ),
+        : head("New chat", null, menu("Agent", named(agents), agent.slug, choose)),
     );
   drawTitle(!!past);
 

@@ -1,11 +1,11 @@
 // The inbox: what waits for a decision, and what has been decided.
 
 import { at, get, many } from "../lib/api.js";
-import { approvalCard, headline } from "../lib/approval.js";
+import { approvalCard, headline, statusPill } from "../lib/approval.js";
 import { h } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { learn, onApproval } from "../lib/live.js";
-import { back, button, empty, head, link, paged, pill, table, tabs } from "../lib/ui.js";
+import { back, button, empty, head, link, paged, table, tabs } from "../lib/ui.js";
 
 const AT_ONCE = 25;
 
@@ -46,7 +46,7 @@ function history() {
     Request: (each) => h("a", { href: at`console/inbox/${each.id}` }, headline(each)),
     "Asked by": (each) => each.requested_by,
     "Decided by": (each) => [...new Set(each.decisions.map((vote) => vote.decided_by))].join(", "),
-    Status: (each) => pill(each.status === "pending" ? "pending_decision" : each.status),
+    Status: statusPill,
     Asked: (each) => when(each.created_at),
   };
   const none = empty("No requests yet", "Those that you asked for or may decide are kept here.");

@@ -11,12 +11,10 @@ import { runForm } from "./projects/run.js";
 
 function workflows() {
   const tile = (each) =>
-    h(
-      "article.card.tile",
-      h("h2", h("a.cover", { href: page(each.slug) }, each.name ?? each.slug)),
-      h("p.muted", each.description),
-      h(".row", ui.tag(count(each.steps.length, "step")), each.category && ui.tag(each.category)),
-    );
+    ui.tile(each.name ?? each.slug, page(each.slug), each.description, [
+      ui.tag(count(each.steps.length, "step")),
+      each.category && ui.tag(each.category),
+    ]);
   const advice = me.builder
     ? "Design one from steps for agents and for people."
     : "Ask a builder to design one.";

@@ -4,9 +4,11 @@ import { at, go, many, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { form } from "../lib/form.js";
 import { count } from "../lib/format.js";
-import { button, dialog, empty, head, paged, tag } from "../lib/ui.js";
+import { button, dialog, empty, head, paged, tag, tile } from "../lib/ui.js";
 import { room } from "./workspaces/room.js";
 import { setupFields } from "./workspaces/setup.js";
+
+const page = (id) => at`console/workspaces/${id}`;
 
 async function create() {
   const [templates, agents] = await Promise.all([
@@ -39,7 +41,7 @@ async function create() {
       everyone: null,
       ...defined(draft),
     });
-    go(at`console/workspaces/${made.id}`);
+    go(page(made.id));
   });
 }
 
@@ -48,17 +50,11 @@ const defined = (values) =>
 
 export default async function workspaces(id, conversation) {
   if (id) return room(id, conversation ?? id);
-  const tile = (each) =>
-    h(
-      "article.card.tile",
-      h("h2", h("a.cover", { href: at`console/workspaces/${each.id}` }, each.name)),
-      h("p.muted", each.description || `Made by ${each.owner}`),
-      h(
-        ".row",
-        tag(count(each.agents.length, "agent")),
-        tag(each.everyone ? "Open to all" : count(each.members.length + 1, "member")),
-      ),
-    );
+  const one = (each) =>
+    tile(each.name, page(each.id), each.description || `Made by ${each.owner}`, [
+      tag(count(each.agents.length, "agent")),
+      tag(each.everyone ? "Open to all" : count(each.members.length + 1, "member")),
+    ]);
   const none = empty(
     "There are no workspaces yet",
     "Create one to bring agents and colleagues into one conversation.",
@@ -69,6 +65,6 @@ export default async function workspaces(id, conversation) {
       "Agents and people in one conversation.",
       button("New workspace", create, "primary"),
     ),
-    await paged("api/workspaces", {}, (items) => h(".tiles", items.map(tile)), none),
+    await paged("api/workspaces", {}, (items) => h(".tiles", items.map(one)), none),
   ];
 }

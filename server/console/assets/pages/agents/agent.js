@@ -11,7 +11,7 @@ import * as ui from "../../lib/ui.js";
 import { agentFields, TYPES } from "./fields.js";
 
 const home = (slug) => at`api/agents/${slug}`;
-const page = (slug) => at`console/agents/named/${slug}`;
+export const page = (slug) => at`console/agents/named/${slug}`;
 const chatWith = (slug) => at`console/chat/with/${slug}`;
 
 async function builder(draft, version) {

@@ -4,6 +4,7 @@ import { at, many } from "../../lib/api.js";
 import { h, refill } from "../../lib/dom.js";
 import { stepsDrawing } from "../../lib/drawing.js";
 import { editor, nameFields, policyFields, specOf } from "../../lib/editing.js";
+import { named } from "../../lib/format.js";
 
 export const home = (slug) => at`api/workflows/${slug}`;
 export const page = (slug) => at`console/projects/named/${slug}`;
@@ -58,7 +59,6 @@ function stepFields(draft, known) {
     follow(knownAs.get(step), id);
     knownAs.set(step, id);
   };
-  const named = (list) => list.map((each) => [each.slug, each.name ?? each.slug]);
   const own = {
     agent: [{ key: "agent", label: "Agent", options: named(known.agents), required: true }],
     approval: [

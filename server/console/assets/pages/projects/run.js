@@ -4,7 +4,7 @@ import { at, go, many, post, remove, tasksOf, uuid } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { stepsDrawing } from "../../lib/drawing.js";
 import { form } from "../../lib/form.js";
-import { sentence } from "../../lib/format.js";
+import { named, sentence } from "../../lib/format.js";
 import { card, confirming, notice } from "../../lib/ui.js";
 import { home } from "./designer.js";
 
@@ -32,7 +32,7 @@ export async function runForm(workflow, mayChange) {
     order.leader && {
       key: "leader",
       label: "Led by",
-      options: leaders.map((each) => [each.slug, each.name]),
+      options: named(leaders),
       usual: order.leader,
     },
   ]);

@@ -3,10 +3,8 @@
 import { at, copyOf, go, many, me, patch, post, put, remove } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { form } from "../../lib/form.js";
-import { slugOf } from "../../lib/format.js";
+import { named, slugOf } from "../../lib/format.js";
 import { button, confirming, data, dialog, toast } from "../../lib/ui.js";
-
-const named = (agents) => agents.map((each) => [each.slug, each.name ?? each.slug]);
 
 export const setupFields = (agents) => [
   { key: "name", label: "Name", required: true },
