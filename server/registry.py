@@ -116,4 +116,4 @@ async def copy_agent(
     try:
         return await save_agent(core, caller, slug, spec, "absent")
     except StaleError:
-        raise ConflictError(f"You have an agent {slug}. Give the copy another `slug`.") from None
+        raise ConflictError(f"You have an agent {slug}. Give the copy another slug.") from None

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
-from support.api import ok
+from support.api import Org, ok
 from support.browser import confirm, field, follow, press, write
 
 
@@ -67,6 +67,39 @@ def test_a_connection_an_api_agent_an_edit_and_a_rollback(admin, browse, service
     expect(page.get_by_text("3, by root")).to_be_visible()
     assert admin.say("refunds", "Go")["status"] == "completed"
     assert [(call.path, call.headers["X-Key"]) for call in service.calls] == [("/first", "marker")]
+
+
+def test_a_builder_copies_from_the_catalogue_under_a_free_slug(server, org, browse, request):
+    curator, slug = Org(server, "global").admin, f"shared-{org.name}"
+    curator.save(slug, type="context", name="Translator", instructions="Translate it.")
+    request.addfinalizer(lambda: ok(curator.delete(f"/api/agents/{slug}")))
+    org.admin.save(slug, type="context")
+    page = browse(org.user("builder", "builder"), "/console/agents/catalogue")
+    press(page.get_by_role("article").filter(has_text="Translator"), "Make a copy")
+    press(page, "Copy")
+    expect(page.get_by_role("alert")).to_contain_text("Give the copy another slug.")
+    confirm(page, "Copy", **{"Slug of your copy": "ours"})
+    expect(page.get_by_role("link", name="Edit", exact=True)).to_be_visible()
+    copy = ok(org.admin.get("/api/agents/ours"))
+    assert (copy["org"], copy["instructions"]) == (org.name, "Translate it.")
+
+
+def test_keys_alone_choose_a_mode_and_send_two_lines(admin, browse, model):
+    admin.save("writer", type="context")
+    model.say("1. Greet")
+    page = browse(admin, "/console/chat")
+    box = field(page, "Message")
+    box.wait_for()
+    # Past the menu by its skip link, then the list of conversations, New chat and the log.
+    for key in ("Tab", "Enter", "Tab", "Tab", "Tab", "Tab"):
+        page.keyboard.press(key)
+    expect(box).to_be_focused()
+    for key in ("a", "Shift+Enter", "b", "Tab", "ArrowRight", "Shift+Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(field(page, "Plan and deliverable")).to_contain_text("Greet")
+    expect(box).to_be_focused()
+    [task] = ok(admin.get("/api/tasks", params={"status": "completed"}))["items"]
+    assert (task["mode"], task["message"]) == ("plan", "a\nb")
 
 
 def test_a_delegated_answer_has_its_badge_and_no_member_can_be_picked(org, admin, browse, model):

@@ -1,8 +1,10 @@
+import json
 import re
 
 from playwright.sync_api import expect
 from support.api import ok
 from support.browser import PHONE, confirm, field, press, token_of, write
+from support.studio import Studio, step
 
 AMOUNT = {
     "parameters": {
@@ -80,6 +82,77 @@ def test_a_draft_is_rejected_and_a_request_is_answered(org, admin, browse, refun
 
     assert requester.outcome("writer", draft)["content"].endswith("rejected. Too short.")
     assert requester.outcome("refunds", action)["content"] == "It was refunded on Monday."
+
+
+def test_an_unknown_outcome_is_not_repeated_by_one_click(admin, browse, refunds, service):
+    refunds(approval=None)
+    service.handler = lambda _: None
+    page = browse(admin, "/console/chat")
+    write(page, "Refund order 7")
+    card = page.locator("article[data-status=pending]")
+    expect(card).to_contain_text("“refunds” may or may not have happened")
+    expect(card.get_by_role("button")).to_have_text(["Give its result", "Skip it", "Try again"])
+    press(card, "Try again")
+    expect(page.get_by_role("dialog")).to_contain_text("may happen twice")
+    assert len(service.calls) == 1
+    confirm(page, "Try again")
+
+    expect(page.get_by_role("article")).to_have_count(2)
+    press(card, "Give its result")
+    confirm(page, "Send answer", **{"The result": "Refunded on Monday."})
+    expect(page.locator(".prose")).to_have_text("Refunded on Monday.")
+    write(page, "Refund order 8")
+    press(card, "Skip it")
+    confirm(page, "Skip it")
+    expect(page.locator(".prose").last).to_contain_text("was not tried again")
+    assert [call.json["text"][-1] for call in service.calls] == ["7", "7", "8"]
+
+
+def test_a_step_that_asks_is_answered_and_one_that_failed_is_tried_again(org, browse, service):
+    studio = Studio(org, service)
+    studio.agents("price", "send")
+    studio.script["price"] = ["QUESTION: Which currency?", "QUESTION: With tax?"]
+    studio.script["send"] = [400]
+    task = studio.run(step("price", questions="user"), step("send", on_error="ask"))
+    page = browse(studio.requester)
+    waiting = page.locator("article[data-status=pending]")
+    question = waiting.filter(has_text="Which currency?")
+    failure = waiting.filter(has_text="The step “send” failed")
+    expect(failure).to_contain_text("got 400")
+    expect(question.get_by_role("button")).to_have_text(["Answer", "Yes", "No"])
+    press(question, "Answer")
+    confirm(page, "Send answer", **{"Your answer": "euro"})
+    press(waiting.filter(has_text="With tax?"), "No")
+    press(failure, "Try again")
+
+    expect(waiting).to_have_count(0)
+    expect(page.get_by_text("Their request")).to_have_count(0)
+    assert studio.settled(task)["status"] == "completed"
+    assert (studio.sent("price"), studio.sent("send")) == (["go", "euro", "No."], ["go", "go"])
+
+
+def test_a_subscription_that_is_refused_for_haste_is_made_again(org, browse, refunds):
+    refused = []
+
+    def refuse_once(socket):
+        server = socket.connect_to_server()
+
+        def relay(text):
+            if refused:
+                return server.send(text)
+            refused.append({"type": "error", "id": json.loads(text)["id"], "status": 429})
+            return socket.send(json.dumps(refused[0]))
+
+        socket.on_message(relay)
+
+    refunds()
+    page = browse(org.admin, "/docs")
+    page.route_web_socket(re.compile("/ws$"), refuse_once)
+    page.goto("/console/inbox")
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    org.user("requester").say("refunds", "Order 7")
+    expect(page.get_by_role("article")).to_contain_text("Order 7")
+    assert len(refused) == 1
 
 
 def test_a_link_opens_its_request_after_sign_in_and_keys_alone_decide_it(org, browse, refunds):

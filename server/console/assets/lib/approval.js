@@ -6,11 +6,19 @@ import { form } from "./form.js";
 import { count, moment, pretty, sentence, used, when } from "./format.js";
 import { hasVoted, learn, onApproval } from "./live.js";
 import { markdown } from "./markdown.js";
-import { button, data, dialog, facts, folded, notice, pill } from "./ui.js";
+import { button, confirming, data, dialog, facts, folded, notice, pill } from "./ui.js";
 
 const VOTES = { approve: "approved", reject: "rejected", edit: "edited", respond: "answered" };
 
-export function headline({ kind, agent, action }) {
+/** Its kind, but for two that ask something other than their kind says. */
+function sortOf({ kind, policy, action }) {
+  if (kind === "step" && !policy) return "failure";
+  // LangChain's middleware gates its tools with a bare interrupt of this shape.
+  return kind === "input" && action.args.value?.action_requests ? "tools" : kind;
+}
+
+export function headline(approval) {
+  const { agent, action } = approval;
   const who = sentence(agent);
   const headlines = {
     action: `${who} needs approval${action.name === agent ? "" : ` for ${action.name}`}`,
@@ -19,15 +27,16 @@ export function headline({ kind, agent, action }) {
     budget: `${who} has used up its budget`,
     input: `${who} has a question`,
     step: `The step “${action.name}” needs a decision`,
+    failure: `The step “${action.name}” failed`,
   };
-  return headlines[kind] ?? `${who} needs a decision`;
+  return headlines[sortOf(approval)] ?? `${who} needs a decision`;
 }
 
 export const statusPill = ({ status }) => pill(status === "pending" ? "waiting" : status);
 
 const ADVICE = {
-  outcome:
-    "It was started, and no result came. Approve to try again, reject to skip it, or answer with its result.",
+  outcome: "It was started, and no result came. Find out whether it happened before you decide.",
+  failure: "The project waits until you say how it goes on.",
   budget: "Approve to grant this much again.",
 };
 
@@ -40,7 +49,8 @@ function request({ method, connection, path = "", ...rest }) {
   return [line, hasKeys(rest) && data(sent)];
 }
 
-function subject({ kind, action: { args }, preview }) {
+function subject(approval) {
+  const [kind, { args }, preview] = [sortOf(approval), approval.action, approval.preview];
   if (kind === "review" && !hasKeys(args))
     return h("p.muted", "Only those who review the draft can read it.");
   if (kind === "review" || kind === "step") {
@@ -54,8 +64,10 @@ function subject({ kind, action: { args }, preview }) {
   }
   if (kind === "input") return part("The question", data(args.value ?? args));
   if (kind === "budget") return part("More budget", data(args));
-  if (!preview) return part("What will happen", data(args));
-  return part("What will happen", preview.method ? request(preview) : data(preview));
+  if (kind === "failure") return part("The error", data(args.text));
+  const shown = preview ?? (kind === "tools" ? args.value.action_requests : args);
+  const title = kind === "outcome" ? "What was started" : "What will happen";
+  return part(title, preview?.method ? request(preview) : data(shown));
 }
 
 function rule({ policy, escalated }) {
@@ -124,23 +136,41 @@ function choices(approval) {
       ? decide("approve")
       : decide("edit", { args: { ...approval.action.args, choice } });
   const reason = { label: "Reason", hint: "Whoever asked is told. You can leave it empty." };
-  const isQuestion = approval.kind === "input" || (approval.kind === "step" && !approval.policy);
-  const answer = { label: "Your answer", required: true };
-  if (approval.kind === "action") answer.hint = "Nothing is done, and this is the reply instead.";
-  const answering = button(
-    "Answer",
-    withNote("Send answer", "respond", answer),
-    isQuestion ? "primary" : "",
-  );
-  const rejecting = button("Reject", withNote("Reject", "reject", reason, "danger"));
+  const [approve, reject] = [() => decide("approve"), () => decide("reject")];
+  const refusing = (text) => button(text, withNote(text, "reject", reason, "danger"));
+  const answering = (text, field, look) =>
+    button(text, withNote("Send answer", "respond", { required: true, ...field }), look);
   if (options.length)
-    return [options.map((each) => button(each, () => choose(each), "primary")), rejecting];
+    return [options.map((each) => button(each, () => choose(each), "primary")), refusing("Reject")];
+  switch (sortOf(approval)) {
+    case "outcome": {
+      // It often appears where Approve has just been pressed, so no single click repeats it.
+      const risk = "If it has already happened, it may happen twice.";
+      return [
+        answering("Give its result", { label: "The result" }),
+        refusing("Skip it"),
+        confirming("Try again", `Try “${approval.action.name}” again?`, risk, approve),
+      ];
+    }
+    case "failure":
+      return [
+        button("Try again", approve, "primary"),
+        answering("Give its output", { label: "The output" }),
+        confirming("Give up", "Give up on this step?", "The project fails.", reject),
+      ];
+    case "input":
+      return [
+        answering("Answer", { label: "Your answer" }, "primary"),
+        button("Yes", approve),
+        button("No", reject),
+      ];
+  }
+  const hint = approval.kind === "action" && "Nothing is done, and this is the reply instead.";
   return [
-    isQuestion && answering,
-    button("Approve", () => decide("approve"), isQuestion ? "" : "primary"),
-    rejecting,
+    button("Approve", approve, "primary"),
+    refusing("Reject"),
     allows("edit") && button("Edit", edit),
-    allows("respond") && !isQuestion && answering,
+    allows("respond") && answering("Answer", { label: "Your answer", hint }),
   ];
 }
 
@@ -162,7 +192,11 @@ function body(approval, asked) {
   } = approval.action.context ?? {};
   if (approval.decisions.some(({ type }) => type === "edit"))
     delete context.preview; // another server made it, from the arguments before the edit
-  const why = ADVICE[approval.kind] ?? question;
+  const { text, value } = approval.action.args;
+  // A workflow's own tasks begin with the step's words, which are not the requester's.
+  const isEcho = ["step", "input"].includes(approval.kind) && asked === (text ?? value);
+  const wish = (!isEcho && asked) || message;
+  const why = ADVICE[sortOf(approval)] ?? question;
   const condition = approval.policy?.when;
   const title = h("a", { href: at`console/inbox/${approval.id}` }, headline(approval));
   return [
@@ -184,7 +218,7 @@ function body(approval, asked) {
     why && h("p.text", why),
     subject(approval),
     facts([
-      ["Their request", (asked ?? message) && data(asked ?? message)],
+      ["Their request", wish && data(wish)],
       ...Object.entries(context).map(([key, value]) => [sentence(key), value && data(value)]),
       ["Used so far", spent && (approval.kind === "budget" ? used(spent) : data(spent))],
       ["Held because", condition && h("code", condition)],
@@ -225,7 +259,7 @@ export function approvalCard(first, { traced = false } = {}) {
   if (traced && (me.admin || first.requested_by === me.id))
     get(at`api/tasks/${first.task_id}`).then(
       (task) => {
-        asked = task.message || undefined;
+        asked = task.message;
         fill(content, body(shown, asked));
       },
       () => {}, // the card is complete without it

@@ -78,7 +78,10 @@ function hierarchy() {
 function catalogue() {
   const copy = (agent) => {
     const wanted = { slug: agent.slug };
-    const { node } = form(wanted, [{ key: "slug", label: "Slug of your copy", required: true }]);
+    const hint = "Under the same slug, your organisation gets the copy in place of the original.";
+    const { node } = form(wanted, [
+      { key: "slug", label: "Slug of your copy", required: true, hint },
+    ]);
     ui.dialog(`Copy ${agent.name}`, node, "Copy", async () => {
       await post(at`api/catalogue/${agent.slug}/copy`, wanted);
       go(page(wanted.slug));
