@@ -196,7 +196,8 @@ function body(approval, asked) {
   // A workflow's own tasks begin with the step's words, which are not the requester's.
   const isEcho = ["step", "input"].includes(approval.kind) && asked === (text ?? value);
   const wish = (!isEcho && asked) || message;
-  const why = ADVICE[sortOf(approval)] ?? question;
+  const advice = ADVICE[sortOf(approval)];
+  const why = advice ? approval.status === "pending" && advice : question;
   const condition = approval.policy?.when;
   const title = h("a", { href: at`console/inbox/${approval.id}` }, headline(approval));
   return [
