@@ -19,7 +19,7 @@ from interlock.state.workflows.spec import Workflow, parse_workflow
 from interlock.state.workflows.uses import check_agents, check_nesting
 
 _MAX_PLANNED = 50
-_LOCAL_PLAN_TOKENS = 900
+_MAX_BRIEF = 4
 _FORM = """Reply with only JSON: {"steps": [...]}. Each step has a short lower-case `id` of its \
 own, and `needs`, the ids of the earlier steps whose output it uses. A step is one of:
 - work for a member: {"id": "draft", "agent": "<member>", "input": "what to do", "needs": []}
@@ -56,11 +56,8 @@ class Planner:
             return None
 
         chat = chat_of(self.slug, self.spec.model)
-        if chat.is_built_in and not chat.spec.max_tokens:
-            roomy = chat.spec.model_copy(update={"max_tokens": _LOCAL_PLAN_TOKENS})
-            chat = chat_of(self.slug, roomy)
         told: list[BaseMessage] = briefed(self._instructions(members, templates))
-        schema = _schema(list(members), list(known))
+        schema = _schema(list(members), list(known), brief=chat.is_built_in)
         reply = await chat.structured([*told, HumanMessage(request)], "plan", schema, check)
         return _completed(reply["steps"])
 
@@ -87,17 +84,22 @@ def _sketch(template: Workflow) -> str:
     return f"{template.description} {json.dumps({'inputs': inputs, 'steps': steps})}"
 
 
-def _schema(members: list[str], templates: list[str]) -> dict[str, Any]:
-    """Sub-projects go one level deep: not every provider takes a schema that refers to itself."""
-    text = {"type": "string"}
-    name = text | {"pattern": "^[a-z0-9_-]+$"}
+def _schema(members: list[str], templates: list[str], *, brief: bool) -> dict[str, Any]:
+    """Sub-projects go one level deep: not every provider takes a schema that refers to itself.
+
+    The built-in model repeats itself for minutes unless the schema is `brief`, and so ends it.
+    """
+    most = _MAX_BRIEF if brief else _MAX_PLANNED
+    text = {"type": "string"} | ({"maxLength": 120} if brief else {})
+    name = {"type": "string", "pattern": "^[a-z0-9_-]{1,30}$" if brief else "^[a-z0-9_-]+$"}
+    needs = {"type": "array", "items": name, "maxItems": most}
 
     def kind(*required: str, **fields: Any) -> dict[str, Any]:
-        properties = {"id": name, **fields, "needs": {"type": "array", "items": name}}
+        properties = {"id": name, **fields, "needs": needs}
         return {"type": "object", "properties": properties, "required": ["id", *required]}
 
     def list_of(*kinds: dict[str, Any]) -> dict[str, Any]:
-        return {"type": "array", "items": {"anyOf": kinds}, "minItems": 1, "maxItems": _MAX_PLANNED}
+        return {"type": "array", "items": {"anyOf": kinds}, "minItems": 1, "maxItems": most}
 
     nothing = {"type": "object", "properties": {}, "additionalProperties": True}
     kinds = [
@@ -105,7 +107,7 @@ def _schema(members: list[str], templates: list[str]) -> dict[str, Any]:
         kind("approval", approval={"type": "object", "properties": {}}, question=text),
         *([kind("workflow", workflow={"enum": templates}, inputs=nothing)] if templates else []),
     ]
-    steps = list_of(*kinds, kind("steps", steps=list_of(*kinds)))
+    steps = list_of(*kinds) if brief else list_of(*kinds, kind("steps", steps=list_of(*kinds)))
     schema = {"type": "object", "properties": {"steps": steps}, "required": ["steps"]}
     return dict(json.loads(json.dumps(schema)))
 
