@@ -1,6 +1,7 @@
 """JWTs signed with the installation's secret key."""
 
 import time
+from functools import lru_cache
 from typing import Any
 
 import jwt
@@ -13,6 +14,7 @@ AUDIENCE = "interlock"
 DEFAULT_SECONDS = 30 * 24 * 3600
 _ALGORITHM = "HS256"
 _MAX_NAME = 200
+_REMEMBERED = 1024
 
 
 def is_name(value: Any) -> bool:
@@ -23,6 +25,8 @@ class Tokens:
     def __init__(self, key: str, *old_keys: str) -> None:
         self._key = key
         self._old_keys = old_keys
+        # The keys never change, so all that can become untrue of a token is its time.
+        self._known = lru_cache(_REMEMBERED)(self._check)
 
     def issue(self, caller: Caller, seconds: int = DEFAULT_SECONDS) -> str:
         if not all(map(is_name, (caller.id, caller.org, *caller.roles))):
@@ -31,6 +35,12 @@ class Tokens:
         return jwt.encode(claims | {"exp": int(time.time()) + seconds}, self._key, _ALGORITHM)
 
     def verify(self, token: str) -> Caller:
+        caller, expires_at = self._known(token)
+        if time.time() >= expires_at:
+            raise refused("it has expired")
+        return caller
+
+    def _check(self, token: str) -> tuple[Caller, int]:
         try:
             claims = _decode(token, self._key, *self._old_keys)
         except (jwt.InvalidTokenError, UnicodeError) as error:
@@ -42,7 +52,7 @@ class Tokens:
             isinstance(roles, list) and all(map(is_name, (claims["sub"], claims["org"], *roles)))
         ):
             raise refused("sub and org must be names, and roles a list of names")
-        return Caller(claims["sub"], claims["org"], tuple(roles))
+        return Caller(claims["sub"], claims["org"], tuple(roles)), int(claims["exp"])
 
 
 def _decode(token: str, key: str, *other_keys: str) -> dict[str, Any]:

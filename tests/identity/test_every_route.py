@@ -8,6 +8,7 @@ import jwt
 import pytest
 from support.api import NO_TLS
 from support.routes import WEBSOCKET, routes_of
+from support.waiting import eventually
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -77,6 +78,12 @@ def test_only_the_public_routes_answer_without_a_valid_token(http, routes, mint,
 def test_a_token_with_the_documented_claims_is_enough(http, mint, header):
     scheme = "bearer " if header == "Authorization" else ""
     assert http.get("/api/agents", headers={header: scheme + mint()}).status_code == 200
+
+
+def test_a_token_that_was_accepted_is_refused_once_it_expires(http, mint):
+    headers = {"Authorization": f"Bearer {mint(exp=int(time.time()) + 3)}"}
+    assert http.get("/api/agents", headers=headers).status_code == 200
+    eventually(lambda: "expired" in http.get("/api/agents", headers=headers).text)
 
 
 @pytest.mark.parametrize(
