@@ -109,7 +109,7 @@ def check_storable(value: Any, at: str = "", depth: int = 0) -> None:
 class Strict(BaseModel):
     """A model that refuses a field it does not know."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     @classmethod
     def parse(cls, data: Any) -> Self:

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 import uvloop
 
+from interlock.server.cli.imports import importing
 from interlock.server.cli.sockets import announced, listen, url_for_workers, url_of
 from interlock.state.caller import Caller
 from interlock.state.settings import load_settings
@@ -44,7 +45,6 @@ def serve(
     from interlock.server import starter
     from interlock.server.auth.cookies import one_time_link
     from interlock.server.core import open_core, postgres
-    from interlock.server.process import serving, until_signalled
     from interlock.server.registry import save_agents
     from interlock.server.telemetry import telemetry
     from interlock.state.agent_files import read_agents
@@ -55,6 +55,8 @@ def serve(
     specs = {slug: dump_spec(spec) for slug, spec in read_agents(agents).items()} if agents else {}
 
     async def run() -> None:
+        from interlock.server.process import serving, until_signalled
+
         async with open_core(settings, project, address) as core:
             await starter.install_starter_team(core)
             await starter.connect_noticeboard(core, url_for_workers(listener, settings))
@@ -68,7 +70,9 @@ def serve(
                     _greet(url, link, token, core.clients.models.default)
                     await until_signalled()
 
-    with telemetry(settings), postgres(settings) as address:
+    with telemetry(settings), contextlib.ExitStack() as stack:
+        with importing("interlock.server.process"):
+            address = stack.enter_context(postgres(settings))
         return uvloop.run(run())
 
 

@@ -128,13 +128,19 @@ class Postmaster:
 
     def _copy_binaries(self, scratch: Path) -> None:
         """Root's packages are often in a folder that no other account can enter."""
-        for part in (_BINARIES, f"{_PACKAGE}.libs"):
-            if (_installed() / part).exists():
-                skip = shutil.ignore_patterns("include")
-                shutil.copytree(_installed() / part, scratch / part, ignore=skip)
-        for path in scratch.glob(f"{_PACKAGE}*"):
-            for copied in (path, *path.rglob("*")):
-                copied.chmod(0o755)
+        (scratch / _BINARIES).mkdir(parents=True)
+        parts = [f"{_BINARIES}/{name}" for name in ("bin", "lib", "share")] + [
+            path.name for path in _installed().glob(f"{_PACKAGE}.libs")
+        ]
+        # Programs, because Python's own copying would crawl while another thread imports.
+        copies: list[list[Any]] = [
+            ["cp", "-RL", _installed() / part, scratch / part] for part in parts
+        ]
+        tops = {scratch / part.partition("/")[0] for part in parts}
+        for command in [*copies, ["chmod", "-R", "755", *tops]]:
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode:
+                raise _failure("a copy", self.home, done.stderr)
 
     def _initialise(self, scratch: Path) -> None:
         draft = self.home.with_suffix(".new")
