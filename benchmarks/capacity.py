@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import resource
+import statistics
 import time
 
 import aiohttp
@@ -16,19 +17,21 @@ from benchmarks.harness import interlock, machine, table
 from benchmarks.teams import timed
 
 WORDS = 20
+STARTS = 5
 
 
 class SlowModel:
     """Says a word every half second, and ends no answer until `crowd` are being streamed."""
 
     def __init__(self) -> None:
-        self.port, self.crowd, self.open = free_port(), 1, 0
+        self.port, self.crowd, self.open, self.most_open = free_port(), 1, 0, 0
         self.full = asyncio.Event()
 
     async def answer(self, request: web.Request) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         self.open += 1
+        self.most_open = max(self.most_open, self.open)
         if self.open >= self.crowd:
             self.full.set()
         for left in reversed(range(WORDS)):
@@ -65,8 +68,14 @@ async def measure(streams: int) -> list[tuple[str, float]]:
     await web.TCPSite(runner, "127.0.0.1", model.port, backlog=2048).start()
     env = {"INTERLOCK_MODEL": "openai:slow", "OPENAI_BASE_URL": f"http://127.0.0.1:{model.port}"}
     with interlock(env=env) as server:
-        server.stop()
-        rows = [("Second start, with Postgres, s", timed(server.start))]
+        starts = []
+        for _ in range(STARTS):
+            server.stop()
+            starts.append(timed(server.start))
+        rows = [
+            (f"A later start, with Postgres, median of {STARTS}, s", statistics.median(starts)),
+            ("The slowest of those, s", max(starts)),
+        ]
         admin, process = Org(server).admin, psutil.Process(server.process.pid)
         admin.save("talker", type="context")
         rows.append(("After the start, MB", megabytes(process)))
@@ -87,14 +96,19 @@ async def measure(streams: int) -> list[tuple[str, float]]:
 
             model.crowd, peak, started = streams, 0.0, time.perf_counter()
             model.full.clear()
-            results = asyncio.gather(*(stream(http, admin.tasks("talker")) for _ in range(streams)))
+            path = admin.tasks("talker")
+            clients = [asyncio.create_task(stream(http, path)) for _ in range(streams)]
+            for client in clients:  # after a failure the crowd would never be full
+                client.add_done_callback(lambda _: model.full.set())
+            results = asyncio.gather(*clients)
             while not results.done():
                 peak = max(peak, megabytes(process))
                 await asyncio.wait([results], timeout=0.2)
             rows += [
-                (f"{streams:,} streams at once, peak MB", peak),
-                (f"{streams:,} streams at once, errors", results.result().count(False)),
-                (f"{streams:,} streams at once, s", time.perf_counter() - started),
+                ("Most streams open at once", model.most_open),
+                ("Peak MB with those", peak),
+                ("Streams that failed", results.result().count(False)),
+                ("Until all had ended, s", time.perf_counter() - started),
             ]
     await runner.cleanup()
     return rows

@@ -1,13 +1,13 @@
 """The connection pool, and riding out a database that restarts."""
 
 import asyncio
-import copy
+import contextvars
 import logging
 import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self, TypeVar
 
 import orjson
@@ -16,7 +16,7 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from psycopg.types.json import set_json_dumps, set_json_loads
-from psycopg_pool import AsyncConnectionPool
+from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
 from interlock.state.db.arrays import Packed, PackedDumper
 from interlock.state.errors import SetupError, UnavailableError
@@ -30,6 +30,7 @@ Connection = psycopg.AsyncConnection[Row]
 Pool = AsyncConnectionPool[Connection]
 
 PATIENCE_SECONDS = 10.0
+_PATIENT = contextvars.ContextVar("patient", default=False)
 # A frozen process must not hold its locks for longer than a take-over takes.
 _BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '4s'"
 # Without these, a connection to a host that vanished hangs for a quarter of an hour.
@@ -106,35 +107,49 @@ async def _cancellable(work: Awaitable[T]) -> T:
     raise asyncio.CancelledError
 
 
+def patient_context() -> contextvars.Context:
+    """For a worker's jobs: whatever runs in it waits out an outage, through any database."""
+    context = contextvars.copy_context()
+    context.run(_PATIENT.set, True)
+    return context
+
+
+@dataclass
+class _Pulse:
+    answered_at: float = 0
+
+
+@dataclass(frozen=True)
 class Database:
     """Runs statements, again if the connection fails. Each must be safe to repeat."""
 
-    def __init__(self, pool: Pool, address: Address) -> None:
-        self.pool = pool
-        self.address = address
-        self._patience = PATIENCE_SECONDS
+    pool: Pool
+    address: Address
+    patience: float = PATIENCE_SECONDS
+    _pulse: _Pulse = field(default_factory=_Pulse)
 
     def patient(self) -> Self:
         """The same database for work in the background, which waits as long as it takes."""
-        twin = copy.copy(self)
-        twin._patience = math.inf
-        return twin
+        return replace(self, patience=math.inf)
 
     async def ping(self) -> None:
         """Raise UnavailableError soon, as a health check needs."""
-        hasty = copy.copy(self)
-        hasty._patience = 0.5
-        await hasty.all("SELECT")
+        await replace(self, patience=0.5).all("SELECT")
 
     async def retrying(self, work: Callable[[], Awaitable[T]]) -> T:
-        deadline, pause = time.monotonic() + self._patience, 0.01
+        patience, pause = math.inf if _PATIENT.get() else self.patience, 0.01
+        since = time.monotonic()
         while True:
+            tried_at = time.monotonic()
             try:
                 return await _cancellable(work())
             except psycopg.Error as error:
+                if isinstance(error, PoolTimeout) and self._pulse.answered_at > tried_at:
+                    since = time.monotonic()
+                    continue  # others are getting answers: the pool is busy, and nothing is down
                 if not is_transient(error):
                     raise
-                if time.monotonic() > deadline:
+                if time.monotonic() - since > patience:
                     raise UnavailableError("The database is out of reach. Try again.") from error
                 log.info("Waiting for the database: %s", str(error).partition("\n")[0])
                 await _cancellable(self.pool.check())  # the idle connections have likely died too
@@ -144,7 +159,9 @@ class Database:
     async def _borrow(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         conn = await self.pool.getconn()
         try:
-            return await work(conn)
+            result = await work(conn)
+            self._pulse.answered_at = time.monotonic()
+            return result
         finally:
             await self.pool.putconn(conn)
 
