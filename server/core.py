@@ -1,10 +1,11 @@
 """What a process builds once at start-up and hands down."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any, cast
+from uuid import UUID
 
 from langgraph.store.base import TTLConfig
 from langgraph.store.postgres.aio import AsyncPostgresStore
@@ -30,7 +31,10 @@ from interlock.state.db.signals import Signals
 from interlock.state.secrets import Vault, secret_keys
 from interlock.state.settings import Settings
 from interlock.state.stores.items import PostgresStore, UserStore
+from interlock.state.stores.queue import Seat
 from interlock.state.stores.threads import Ttl
+
+Seating = Callable[[UUID], AbstractContextManager[Seat | None]]
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,15 @@ class Core:
     store: AsyncPostgresStore
     credentials: Credentials
     logins: Logins
+    seating: list[Seating] = field(default_factory=list)
+    """That of this process's worker, while it has one."""
 
-    def store_of(self, caller: Caller, db: Database | None = None) -> UserStore:
-        return UserStore(self.store, db or self.db, caller)
+    def seat(self, run_id: UUID) -> AbstractContextManager[Seat | None]:
+        """Submit within it: the run starts here at its end, if it has taken the seat."""
+        return self.seating[0](run_id) if self.seating else nullcontext()
+
+    def store_of(self, caller: Caller) -> UserStore:
+        return UserStore(self.store, self.db, caller)
 
     @property
     def default_ttl(self) -> Ttl | None:

@@ -45,7 +45,7 @@ async def schedule(tx: Transaction, cron: Cron, queue_name: str) -> Cron:
 
 async def next_run(core: Core, cron_id: UUID) -> Submission | None:
     """Read before the transaction that fires it, which must not wait for a second connection."""
-    cron = await crons.find(core.db.patient(), cron_id)
+    cron = await crons.find(core.db, cron_id)
     if cron is None:
         return None
     metadata = cron.metadata | {"cron_id": str(cron.id)}

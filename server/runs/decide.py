@@ -22,6 +22,7 @@ from interlock.state.policy import Decision
 from interlock.state.runs import Run, RunRequest, Target
 from interlock.state.schemas import misfit
 from interlock.state.stores import approvals, audit, runs, threads
+from interlock.state.stores.queue import Seat
 from interlock.state.stores.threads import Thread
 
 _SETTLES: dict[str, Status] = {"reject": "rejected", "respond": "responded"}
@@ -170,6 +171,7 @@ async def resume_task(
     *,
     by: str,
     changes: dict[str, Any] | None = None,
+    seat: Seat | None = None,
 ) -> Run:
     """Go on as the user who asked, on the versions that the task began with."""
     previous = await runs.latest_of_task(tx, approval.task_id)
@@ -195,6 +197,7 @@ async def resume_task(
         submitted_by=by,
         target=target,
         request=request,
+        seat=seat,
     )
     await report(tx, run)
     return run

@@ -46,13 +46,13 @@ class Execution:
         self.control = RunControl()
         self.result = "handed_over"
         self._core = core
-        self._db = db = core.db.patient()
+        self._db = db = core.db
         self._claim = claim
         self._log = RunLog(journal, run, claim.last_seq)
         self._streaming: asyncio.Task[None] | None = None
         self._stopped = False
         self._graph: Compiled | None = None
-        store = core.store_of(run.caller, db)
+        store = core.store_of(run.caller)
         saver = checkpointer.fenced(run.fence, blank=claim.blank)
         self._config = graph_config(
             run.caller, run.target, run.thread_id, saver, store, run.request.config

@@ -28,7 +28,7 @@ _CANCEL_TRIES = 8
 
 
 async def watch_far_side(core: Core, timer: Timer) -> None:
-    db, watch = core.db.patient(), Watch.model_validate(timer.args)
+    db, watch = core.db, Watch.model_validate(timer.args)
     mirror = await approvals.find(db, watch.id)
     abandoned = mirror is None or (mirror.status == "withdrawn" and mirror.message != MOVED_ON)
     if abandoned and not await _cancel(core, watch) and timer.attempts + 1 < _CANCEL_TRIES:

@@ -23,7 +23,7 @@ async def finish(
     core: Core, run: Run, outcome: Outcome, events: Sequence[Event], thread_was: str
 ) -> bool:
     """False if the run was cancelled meanwhile, or is no longer this attempt's."""
-    db, origin = core.db.patient(), core.signals.origin
+    db, origin = core.db, core.signals.origin
     transcribed = (run.target.agents or run.request.mode) and not run.request.turn
     said = _transcript(run, outcome.values) if transcribed else []
     plain_end = outcome.thread_status == thread_was == "idle" and outcome.status == "success"
@@ -67,8 +67,7 @@ async def finish(
     if not done:
         core.signals.publish(run.id)  # the commit may have gone through and its reply been lost
         return False
-    for parcel in (*events, ended):
-        core.signals.publish(run.id, parcel)
+    core.signals.publish(run.id, *events, ended)
     return True
 
 
@@ -76,7 +75,7 @@ async def give_up(core: Core, run: Run, error: Exception) -> None:
     """Fail a run that could not be ended as it was. Another attempt would meet the same fault."""
     cause = f"{type(error).__name__}: {clean_text(str(error))[:500]}"
     failure = {"error": "StorageError", "message": f"The run's result cannot be stored: {cause}"}
-    current = await runs.find(core.db.patient(), run.id)
+    current = await runs.find(core.db, run.id)
     if current and current.fence == run.fence:
         await finish(core, current, Outcome("error", "error", error=failure), [], "error")
 

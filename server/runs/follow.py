@@ -24,11 +24,12 @@ async def follow(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator[lis
 
     A batch, if only an empty one, comes at least every HEARTBEAT_SECONDS.
     """
-    db = core.db.patient()
+    db, beats = core.db.patient(), 0
     with core.signals.watch(run_id) as watch:
         while True:
             check_open(core)
-            batch, ended = await events.read(db, run_id, after)
+            unspoken = str(run_id) in core.signals.unspoken and not beats
+            batch, ended = ([], False) if unspoken else await events.read(db, run_id, after)
             after = batch[-1].seq if batch else after
             yield batch
             if len(batch) == events.PAGE:

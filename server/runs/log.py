@@ -22,6 +22,7 @@ class RunLog:
     def __init__(self, journal: Journal, run: Run, last_seq: int) -> None:
         self._journal = journal
         self._run = run
+        self._fence = run.fence
         self._seq = last_seq
         self._written: asyncio.Future[None] | None = None
         self._spoke_at = 0.0
@@ -45,8 +46,7 @@ class RunLog:
         urgent = prompt and now - self._spoke_at > _QUIET_SECONDS
         if prompt:
             self._spoke_at = now
-        rows = [(events.TABLE, [event])]
-        self._written = self._journal.write(self._run.fence, rows, parcel=event, urgent=urgent)
+        self._written = self._journal.log(self._fence, events.TABLE, event, urgent=urgent)
 
     async def add(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
         pauses = mode in {"values", "updates"} and isinstance(data, dict) and INTERRUPT in data
@@ -81,7 +81,7 @@ class RunLog:
 
     async def flush(self) -> None:
         if self._written and not self._written.done():
-            await self._journal.write(self._run.fence, [])
+            await self._journal.write(self._fence, [])
 
     def closing_events(self) -> list[Event]:
         return [Event(seq, *held) for seq, held in enumerate(self._held, self._seq + 1)]

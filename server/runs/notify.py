@@ -33,7 +33,7 @@ _HEADLINES = {
 
 async def notify_approvers(core: Core, timer: Timer) -> None:
     """One try at one delivery. It is dropped once nobody is needed any more."""
-    db, name = core.db.patient(), timer.args["name"]
+    db, name = core.db, timer.args["name"]
     approval = await approvals.find(db, UUID(timer.args["id"]))
     if approval is None or approval.status != "pending":
         await queue.finish_timer(db, timer)
@@ -56,9 +56,7 @@ async def _deliver(
 ) -> tuple[str | None, bool]:
     """What went wrong, in words that hold no secret, and whether to try again."""
     try:
-        receiver = await notifications.unseal(
-            core.db.patient(), core.clients.vault, approval.org, name
-        )
+        receiver = await notifications.unseal(core.db, core.clients.vault, approval.org, name)
         if receiver is None:
             return None, False
         base = (core.settings.public_url or receiver.server_url).rstrip("/")

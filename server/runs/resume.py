@@ -16,6 +16,7 @@ from interlock.state.errors import ConflictError, ForbiddenError, InterlockError
 from interlock.state.policy import Decision
 from interlock.state.runs import Run, RunRequest, Target
 from interlock.state.stores import approvals, audit, checkpoints, runs, threads
+from interlock.state.stores.queue import Seat
 from interlock.state.stores.threads import Thread
 
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
@@ -31,6 +32,7 @@ async def resume(
     target: Target,
     request: RunRequest,
     run_id: UUID,
+    seat: Seat | None,
 ) -> Run:
     pending = await approvals.pending(tx, thread.id)
     owns = thread.visible_to(caller)
@@ -40,7 +42,7 @@ async def resume(
         if not (target.agents or _is_by_id(answer)):
             command = {**(request.command or {}), "answer": answer}
             request = request.model_copy(update={"command": command})
-        return await _past_a_breakpoint(tx, caller, thread, target, request, run_id)
+        return await _past_a_breakpoint(tx, caller, thread, target, request, run_id, seat)
     # An approver is told of no interrupt but those that they decide.
     bound = _bind(answer, [each for each in pending if owns or each.decidable_by(caller)])
     first = bound[0][0]
@@ -65,7 +67,7 @@ async def resume(
     else:
         await record_steering(tx, caller, thread.id, run_id, request)
     return await resume_task(
-        core, tx, thread, first, answers, run_id, by=caller.id, changes=changes
+        core, tx, thread, first, answers, run_id, by=caller.id, changes=changes, seat=seat
     )
 
 
@@ -114,6 +116,7 @@ async def _past_a_breakpoint(
     target: Target,
     request: RunRequest,
     run_id: UUID,
+    seat: Seat | None,
 ) -> Run:
     """Nothing waits for an answer after a static breakpoint or a state edit, so it continues."""
     if thread.status != "interrupted" or thread.interrupts or await runs.active(tx, thread.id):
@@ -132,6 +135,7 @@ async def _past_a_breakpoint(
         submitted_by=caller.id,
         target=target.for_new_task(),
         request=request,
+        seat=seat,
     )
 
 

@@ -17,6 +17,7 @@ from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, NotFoundError, UnavailableError, UnconfirmedError
 from interlock.state.runs import Run, RunRequest, Target
 from interlock.state.stores import approvals, executions, queue, runs, threads
+from interlock.state.stores.queue import Seat
 from interlock.state.stores.threads import Thread
 from interlock.state.workflows.execution import Commission
 
@@ -51,11 +52,14 @@ def unconfirmed(what: str) -> Iterator[None]:
 
 async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
     async def queue_it(tx: Transaction) -> Run:
-        return await submit_within(core, tx, caller, submission, limited=True)
+        return await submit_within(core, tx, caller, submission, limited=True, seat=seat)
 
     try:
-        with unconfirmed(f"The run {submission.run_id} of thread {submission.thread_id}"):
-            if run := await _append(core, caller, submission):
+        with (
+            unconfirmed(f"The run {submission.run_id} of thread {submission.thread_id}"),
+            core.seat(submission.run_id) as seat,
+        ):
+            if run := await _append(core, caller, submission, seat):
                 return run
             async with auditing_refusals(core, caller):
                 return await core.db.transact(queue_it)
@@ -69,7 +73,9 @@ async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
         return run
 
 
-async def _append(core: Core, caller: Caller, submission: Submission) -> Run | None:
+async def _append(
+    core: Core, caller: Caller, submission: Submission, seat: Seat | None
+) -> Run | None:
     """The usual case, new input on the caller's own thread, needs no transaction."""
     request = submission.request
     if submission.create_thread or submission.delay_seconds or request.strategy != "enqueue":
@@ -79,19 +85,25 @@ async def _append(core: Core, caller: Caller, submission: Submission) -> Run | N
         return None
     target = submission.target.for_new_task()
     return await runs.append(
-        core.db, submission.run_id, submission.thread_id, caller, target, request
+        core.db, submission.run_id, submission.thread_id, caller, target, request, seat
     )
 
 
 async def submit_within(
-    core: Core, tx: Transaction, caller: Caller, submission: Submission, *, limited: bool = False
+    core: Core,
+    tx: Transaction,
+    caller: Caller,
+    submission: Submission,
+    *,
+    limited: bool = False,
+    seat: Seat | None = None,
 ) -> Run:
     """`limited` refuses a run on a thread whose queue is full, as a client can try again."""
     thread = await _lock_thread(core, tx, caller, submission)
     target, request = submission.target, submission.request
     if submission.answer is not None:
         return await resume(
-            core, tx, caller, thread, submission.answer, target, request, submission.run_id
+            core, tx, caller, thread, submission.answer, target, request, submission.run_id, seat
         )
     if request.turn is None:  # a turn was authorised when its message was sent
         if not thread.visible_to(caller):
@@ -117,6 +129,7 @@ async def submit_within(
         target=target.for_new_task(),
         request=request,
         delayed=submission.delay_seconds > 0,
+        seat=seat,
     )
     if submission.commission:
         await executions.begin(tx, run, submission.commission)

@@ -26,7 +26,7 @@ _KINDS = frozenset(
 
 async def fire(core: Core, timer: Timer) -> None:
     """A timer's work commits with its removal, so it happens once however many workers run."""
-    db, subject = core.db.patient(), UUID(timer.args["id"])
+    db, subject = core.db, UUID(timer.args["id"])
     if timer.kind not in _KINDS:  # a newer worker's, during an upgrade
         return await queue.retry_timer(db, timer, 5)
     if timer.kind == "notify":

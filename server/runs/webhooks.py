@@ -33,7 +33,7 @@ async def _post(core: Core, url: str, body: Any, headers: dict[str, str], what: 
 
 
 async def send_run(core: Core, run_id: UUID) -> bool:
-    run = await runs.find(core.db.patient(), run_id)
+    run = await runs.find(core.db, run_id)
     if run is None or run.request.webhook is None:
         return True
     sent = {"values": run.output, "error": run.error, "webhook_sent_at": datetime.now(UTC)}
@@ -43,7 +43,7 @@ async def send_run(core: Core, run_id: UUID) -> bool:
 
 async def push_task(core: Core, key: UUID) -> bool:
     """Tell the task as it stands now."""
-    config = await push_configs.find(core.db.patient(), key)
+    config = await push_configs.find(core.db, key)
     run = config and await runs.latest_of_task(core.db, config.task_id)
     if not (config and run):
         return True

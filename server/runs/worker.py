@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from uuid import UUID
 
 from opentelemetry.trace import StatusCode
 from psycopg.errors import ForeignKeyViolation
@@ -20,10 +20,11 @@ from interlock.server.runs.timers import fire
 from interlock.server.telemetry import CURRENT_RUN
 from interlock.state.db.checkpointer import RunCheckpointer
 from interlock.state.db.journal import Journal
+from interlock.state.db.pool import patient_context
 from interlock.state.db.signals import CANCELS, JOBS
 from interlock.state.errors import UnavailableError
 from interlock.state.stores import queue, runs
-from interlock.state.stores.queue import Claim
+from interlock.state.stores.queue import Claim, Seat, Timer
 from interlock.state.tracing import span
 
 log = logging.getLogger(__name__)
@@ -52,9 +53,11 @@ async def working(core: Core) -> AsyncIterator["Worker"]:
                     background(sweep_store(core)),
                 ):
                     claiming = asyncio.create_task(worker.claim())
+                    core.seating.append(worker.seat)
                     try:
                         yield worker
                     finally:
+                        core.seating.clear()
                         worker.draining = True
                         core.signals.publish(JOBS)
                         await asyncio.wait([claiming], timeout=2)
@@ -76,7 +79,14 @@ class Worker:
         self._jobs: dict[asyncio.Task[None], tuple[int, Execution | None]] = {}
         # A job that is claimed and not yet in `_jobs` would look abandoned.
         self._books = asyncio.Lock()
+        self._seats: list[Seat] = []
+        self._claiming = 0
+        self._requeuing = False
+        # Runs may be waiting in the queue, and a new one must not go before them.
+        self._behind = True
         self._last_org = ""
+        # A run must not inherit the context of the request that gave it a seat.
+        self._context = patient_context()
         self.draining = False
         self.heartbeat = Heartbeat(
             core.db.address.url,
@@ -88,11 +98,39 @@ class Worker:
         self._core.signals.publish(JOBS)
         self._core.signals.publish(CANCELS)
 
+    @property
+    def _room(self) -> int:
+        return self._core.settings.concurrency - len(self._jobs) - len(self._seats) - self._claiming
+
+    @contextlib.contextmanager
+    def seat(self, run_id: UUID) -> Iterator[Seat | None]:
+        """If the block fails after its commit, the job is an orphan and goes back on the queue."""
+        worker_id = self.heartbeat.worker_id
+        if worker_id is None or self._behind or self._requeuing or not self._room:
+            yield None
+            return
+        seat = Seat(run_id, worker_id, not (self._jobs or self._seats), self._queues)
+        self._seats.append(seat)
+        try:
+            yield seat
+        finally:
+            self._seats.remove(seat)
+            self._made_room()
+        if seat.claim and not self.draining:
+            self._core.signals.unspoken.add(str(run_id))
+            self._start(seat.claim)
+
+    def _made_room(self) -> None:
+        if self._behind:
+            self._core.signals.publish(JOBS)
+
     async def claim(self) -> None:
         with self._core.signals.watch(JOBS) as watch:
             while not self.draining:
-                most = min(self._core.settings.concurrency - len(self._jobs), _CLAIM_AT_ONCE)
-                if not most or await self._claim_some(most) < most:
+                self._claiming = most = min(self._room, _CLAIM_AT_ONCE)
+                self._behind = not most or await self._claim_some(most) == most
+                self._claiming = 0
+                if not (most and self._behind):
                     await watch.wait(_POLL_SECONDS)
 
     async def _claim_some(self, most: int) -> int:
@@ -110,17 +148,14 @@ class Worker:
             for job in jobs:
                 if isinstance(job, Claim):
                     self._last_org = job.run.caller.org
-                    execution = Execution(self._core, self.journal, self._checkpointer, job)
-                    self._start(job.run.job_id or 0, execution, self._execute(execution))
-                else:
-                    self._start(job.job_id, None, fire(self._core, job))
+                self._start(job)
         return len(jobs)
 
     async def _execute(self, execution: Execution) -> None:
         run, metrics, started = execution.run, self._core.clients.metrics, time.monotonic()
         CURRENT_RUN.set(run)
         if run.attempt == 1:
-            metrics.queue_waits.observe((run.updated_at - run.created_at).total_seconds())
+            metrics.queue_waits.observe(max((run.updated_at - run.created_at).total_seconds(), 0))
         ids = {"run.id": run.id, "task.id": run.task_id, "thread.id": run.thread_id}
         about = {f"interlock.{name}": str(value) for name, value in ids.items()}
         with span(f"run {run.target.name}", about, parent=run.request.trace) as current:
@@ -135,18 +170,22 @@ class Worker:
             metrics.runs.labels(execution.result).observe(time.monotonic() - started)
             log.info("The run of %s ended as %s.", run.target.name, execution.result)
 
-    def _start(
-        self, job: int, execution: Execution | None, work: Coroutine[Any, Any, None]
-    ) -> None:
-        task = asyncio.create_task(work)
-        self._jobs[task] = job, execution
+    def _start(self, job: Claim | Timer) -> None:
+        if isinstance(job, Claim):
+            execution = Execution(self._core, self.journal, self._checkpointer, job)
+            job_id, work = job.run.job_id or 0, self._execute(execution)
+        else:
+            job_id, execution, work = job.job_id, None, fire(self._core, job)
+        task = asyncio.create_task(work, context=self._context.copy())
+        self._jobs[task] = job_id, execution
         task.add_done_callback(self._forget)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         """A job that has not ended is now an orphan, and goes back on the queue."""
-        if len(self._jobs) == self._core.settings.concurrency:
-            self._core.signals.publish(JOBS)
-        job, _ = self._jobs.pop(task)
+        job, execution = self._jobs.pop(task)
+        self._made_room()
+        if execution:
+            self._core.signals.unspoken.discard(str(execution.run.id))
         if self.draining:
             self._core.signals.publish(CANCELS)
         if not task.cancelled() and task.exception():
@@ -174,7 +213,12 @@ class Worker:
     async def _requeue(self) -> None:
         async with self._books:
             held = [job for job, _ in self._jobs.values()]
-            await queue.requeue_orphans(self._db, self.heartbeat.worker_id or 0, held)
+            self._requeuing = True
+            try:
+                worker_id = self.heartbeat.worker_id or 0
+                await queue.requeue_orphans(self._db, worker_id, held, self._seats)
+            finally:
+                self._requeuing = False
 
     async def drain(self) -> None:
         """Let each run finish its step, for a while, and hand it to another worker."""

@@ -69,7 +69,7 @@ class RunPost:
                 raise FencedError(f"Run {self.run.id} is no longer this worker's.")
             return result
 
-        return await self.core.db.patient().transact(write)
+        return await self.core.db.transact(write)
 
 
 async def end_turn(core: Core, tx: Transaction, run: Run) -> None:

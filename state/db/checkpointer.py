@@ -114,7 +114,7 @@ class RunCheckpointer(Checkpointer):
     """Writes a run's checkpoints through the journal."""
 
     def __init__(self, db: Database, journal: Journal, allowed: Sequence[tuple[str, ...]]) -> None:
-        super().__init__(db.patient(), allowed)
+        super().__init__(db, allowed)
         self._journal = journal
         self._attempt: _Attempt
 

@@ -16,6 +16,7 @@ from interlock.state.db.signals import CHANNEL, Signals
 from interlock.state.errors import FencedError
 
 _MAX_ENTRIES = 500
+_MAX_EVENTS_IN_ENTRY = 100
 _LINGER_SECONDS = 0.004
 _EVENT_LINGER_SECONDS = 0.04
 
@@ -43,7 +44,7 @@ Rows = Sequence[tuple[Table, Sequence[tuple[Any, ...]]]]
 class _Entry:
     fence: Fence
     rows: Rows
-    parcel: Any
+    events: list[Any] = field(default_factory=list)
     done: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
@@ -89,24 +90,41 @@ class Journal:
         self._db = db.patient()
         self._signals = signals
         self._entries: list[_Entry] = []
+        self._latest: dict[Fence, _Entry] = {}
         self._due = asyncio.Event()
         self._lingers: dict[float, asyncio.TimerHandle] = {}
 
-    def write(
-        self, fence: Fence, rows: Rows, *, parcel: Any = None, urgent: bool = True
-    ) -> asyncio.Future[None]:
-        """Queue rows to commit together, after all that was queued before them.
+    def write(self, fence: Fence, rows: Rows, *, urgent: bool = True) -> asyncio.Future[None]:
+        """Queue rows to commit together, after all that the run queued before them.
 
-        Followers of the run get `parcel` once it is committed. Rows that are not urgent wait
-        a moment for others to share their commit.
+        Rows that are not urgent wait a moment for others to share their commit.
         """
-        entry = _Entry(fence, rows, parcel)
-        self._entries.append(entry)
-        if urgent:
-            self._due.set()
-        elif (linger := _EVENT_LINGER_SECONDS if parcel else _LINGER_SECONDS) not in self._lingers:
-            self._lingers[linger] = asyncio.get_running_loop().call_later(linger, self._due.set)
+        self._commit_within(0 if urgent else _LINGER_SECONDS)
+        return self._add(_Entry(fence, rows)).done
+
+    def log(
+        self, fence: Fence, table: Table, event: tuple[Any, ...], *, urgent: bool
+    ) -> asyncio.Future[None]:
+        """Queue one row, which the run's followers get once it is committed."""
+        entry = self._latest.get(fence)
+        if entry and 0 < len(entry.events) < _MAX_EVENTS_IN_ENTRY:
+            entry.events.append(event)
+        else:
+            events = [event]
+            entry = self._add(_Entry(fence, [(table, events)], events))
+        self._commit_within(0 if urgent else _EVENT_LINGER_SECONDS)
         return entry.done
+
+    def _add(self, entry: _Entry) -> _Entry:
+        self._entries.append(entry)
+        self._latest[entry.fence] = entry
+        return entry
+
+    def _commit_within(self, seconds: float) -> None:
+        if not seconds:
+            self._due.set()
+        elif seconds not in self._lingers:
+            self._lingers[seconds] = asyncio.get_running_loop().call_later(seconds, self._due.set)
 
     async def run(self) -> None:
         while True:
@@ -114,7 +132,7 @@ class Journal:
             self._due.clear()
             while self._lingers:
                 self._lingers.popitem()[1].cancel()
-            entries, self._entries = self._entries, []
+            entries, self._entries, self._latest = self._entries, [], {}
             for start in range(0, len(entries), _MAX_ENTRIES):
                 await self._commit(entries[start : start + _MAX_ENTRIES])
 
@@ -131,8 +149,8 @@ class Journal:
             if entry.fence not in live:
                 _settle(entry, FencedError(f"Run {entry.fence.run_id} is no longer this worker's."))
                 continue
-            if entry.parcel is not None:
-                self._signals.publish(entry.fence.run_id, entry.parcel)
+            if entry.events:
+                self._signals.publish(entry.fence.run_id, *entry.events)
             _settle(entry, None)
         return None
 
@@ -142,11 +160,11 @@ class Journal:
         for entry in entries:
             number = numbers.setdefault(entry.fence, len(numbers) + 1)
             for table, rows in entry.rows:
+                batch = tables.setdefault(table, {}) if rows else {}
                 for row in rows:
-                    batch = tables.setdefault(table, {})
                     batch[(number, *row[: table.key]) if table.key else len(batch)] = (number, *row)
         fences = list(numbers)
-        announced = {entry.fence for entry in entries if entry.parcel is not None}
+        announced = {entry.fence for entry in entries if entry.events}
         held = [(number, *fence, fence in announced) for fence, number in numbers.items()]
         params = {"origin": self._signals.origin} | _arrays(_HELD, held)
         for table, batch in tables.items():

@@ -31,12 +31,12 @@ class Watch:
         self._parcels: list[Any] = []
         self._stale = False
 
-    def wake(self, parcel: Any = None) -> None:
-        if parcel is None or len(self._parcels) >= _MAX_PARCELS:
+    def wake(self, *parcels: Any) -> None:
+        if not parcels or len(self._parcels) >= _MAX_PARCELS:
             self._stale = True
             self._parcels.clear()
         elif not self._stale:
-            self._parcels.append(parcel)
+            self._parcels += parcels
         self._woken.set()
 
     async def wait(self, seconds: float) -> list[Any] | None:
@@ -58,6 +58,8 @@ class Signals:
         self.origin = secrets.token_hex(6)
         """Opens a NOTIFY payload that this process delivers to itself by `publish`."""
         self.closing = False
+        self.unspoken: set[str] = set()
+        """New topics with nothing to read yet. A watch that begins now misses nothing."""
         self._watches: dict[str, set[Watch]] = {}
 
     @contextmanager
@@ -73,9 +75,10 @@ class Signals:
                 if not self._watches[name]:
                     del self._watches[name]
 
-    def publish(self, topic: object, parcel: Any = None) -> None:
-        for watch in self._watches.get(str(topic), ()):
-            watch.wake(parcel)
+    def publish(self, topic: object, *parcels: Any) -> None:
+        self.unspoken.discard(name := str(topic))
+        for watch in self._watches.get(name, ()):
+            watch.wake(*parcels)
 
     def close(self) -> None:
         """Tell those who follow runs to let go, because this process is stopping."""

@@ -38,12 +38,6 @@ async def read(sql: Sql, run_id: UUID, after: int, limit: int = PAGE) -> tuple[l
     return events, not (rows and rows[0]["live"])
 
 
-async def last_seq(sql: Sql, run_id: UUID) -> int:
-    query = "SELECT coalesce(max(seq), 0) AS seq FROM events WHERE run_id = %(id)s"
-    [row] = await sql.all(query, id=run_id)
-    return int(row["seq"])
-
-
 async def append(tx: Transaction, run_id: UUID, name: str, each: Sequence[Any]) -> None:
     """Add to the log of a run that sleeps. The caller holds its thread's lock."""
     await tx.all(

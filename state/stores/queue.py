@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from psycopg.types.json import Jsonb
 
@@ -18,12 +19,8 @@ from interlock.state.runs import Run, Target
 
 DEFAULT = "default"
 
-# Evaluates to the id of a new job for the run `%(id)s`.
-DEFER_RUN = """(procrastinate_defer_jobs_v1(ARRAY[ROW(
-    %(queue)s, 'run', 0, %(thread_id)s::text, NULL,
-    jsonb_build_object('id', %(id)s::uuid, 'org', %(org)s::text), NULL
-)::procrastinate_job_to_defer_v1]))[1]"""
-
+_ADD_RUN = """add_run_job(%(queue)s, {thread},
+    jsonb_build_object('id', {run}, 'org', %(org)s::text), {taker})"""
 HEARTBEAT = "UPDATE procrastinate_workers SET last_heartbeat = now() WHERE id = %s"
 REGISTER = "SELECT worker_id FROM procrastinate_register_worker_v1()"
 UNREGISTER = "SELECT procrastinate_unregister_worker_v1(%s)"
@@ -45,6 +42,23 @@ class Claim:
     thread_status: str
     blank: bool
     """The thread has no checkpoint yet."""
+
+
+@dataclass(eq=False)
+class Seat:
+    """A worker's offer to take a run in the commit that submits it, which spares a claim."""
+
+    run_id: UUID
+    worker: int
+    idle: bool
+    queues: Sequence[str]
+    claim: Claim | None = None
+    """Set if the run has taken the seat."""
+
+
+def add_run(run: str, thread: str, taker: str = "NULL, false") -> str:
+    """SQL for the row (job, taken, blank) of a run's new job. The arguments are SQL too."""
+    return _ADD_RUN.format(run=run, thread=thread, taker=taker)
 
 
 def for_graph(name: str) -> str:
@@ -115,13 +129,16 @@ async def retry_timer(sql: Sql, timer: Timer, seconds: float) -> None:
     )
 
 
-async def requeue_orphans(sql: Sql, worker: int, held: Sequence[int]) -> None:
+async def requeue_orphans(
+    sql: Sql, worker: int, held: Sequence[int], seats: Sequence[Seat]
+) -> None:
     """Put back the jobs of workers that are gone, and any of ours that we no longer hold."""
     await sql.all(
         """WITH orphan AS (
             SELECT id, args, task_name, worker_id, scheduled_at FROM procrastinate_jobs
-            WHERE status = 'doing'
-                AND (worker_id IS NULL OR worker_id = %(worker)s AND id <> ALL(%(held)s::bigint[]))
+            WHERE status = 'doing' AND (worker_id IS NULL OR worker_id = %(worker)s
+                AND id <> ALL(%(held)s::bigint[])
+                AND coalesce(args ->> 'id', '') <> ALL(%(seated)s::text[]))
             FOR UPDATE SKIP LOCKED
         ), run AS (
             UPDATE runs SET status = 'pending', updated_at = now(),
@@ -134,6 +151,7 @@ async def requeue_orphans(sql: Sql, worker: int, held: Sequence[int]) -> None:
         FROM orphan""",
         worker=worker,
         held=list(held),
+        seated=[str(seat.run_id) for seat in seats],
         channel=CHANNEL,
         wake=f"* {JOBS}",
     )

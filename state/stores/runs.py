@@ -1,7 +1,7 @@
 """Runs, from submitted to ended."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
@@ -9,11 +9,12 @@ from psycopg.types.json import Json, Jsonb
 
 from interlock.state.caller import Caller
 from interlock.state.db.journal import Fence
-from interlock.state.db.pool import Sql, Transaction
+from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
 from interlock.state.errors import NotFoundError, TooManyError
 from interlock.state.runs import CancelAction, Event, Run, RunRequest, RunStatus, Target
 from interlock.state.stores import queue
+from interlock.state.stores.queue import Claim, Seat
 from interlock.state.stores.threads import Interrupts, ThreadStatus
 from interlock.state.tracing import traceparent
 
@@ -28,13 +29,22 @@ _INSERT = f"""WITH thread AS (
         metadata = metadata || jsonb_build_object(
             'graph_id', %(name)s::text, 'assistant_id', %(assistant)s::uuid
         )
-    WHERE id = %(thread_id)s {{condition}} RETURNING id
+    WHERE id = %(thread_id)s {{condition}} RETURNING id, status
+), added AS MATERIALIZED (
+    SELECT * FROM thread, {{job}} job
+), run AS (
+    INSERT INTO runs
+        (id, thread_id, task_id, caller, submitted_by, target, request, job_id, status, attempt)
+    SELECT %(id)s, id, %(task_id)s, %(caller)s, %(submitted_by)s, %(target)s, %(request)s, job,
+        CASE WHEN taken THEN 'running' ELSE 'pending' END, taken::int
+    FROM added RETURNING *
 )
-INSERT INTO runs (id, thread_id, task_id, caller, submitted_by, target, request, job_id)
-SELECT %(id)s, thread.id, %(task_id)s, %(caller)s, %(submitted_by)s, %(target)s, %(request)s,
-    {{job}}
-FROM thread
-RETURNING *, pg_notify('{CHANNEL}', '* ' || thread_id) IS NULL"""
+SELECT run.*, added.status AS thread_status, blank,
+    pg_notify('{CHANNEL}', '* ' || thread_id) IS NULL
+FROM run, added"""
+_NEW_JOB = queue.add_run("%(id)s::uuid", "thread.id", "%(worker)s::bigint, %(idle)s")
+_NO_JOB = "(SELECT NULL::bigint AS job, false AS taken, false AS blank)"
+_LATER_JOB = f"({queue.add_run('runs.id', 'runs.thread_id')}).job"
 
 
 @dataclass(frozen=True)
@@ -75,16 +85,23 @@ async def insert(
     target: Target,
     request: RunRequest,
     delayed: bool = False,
+    seat: Seat | None = None,
 ) -> Run:
     """Write the run and its job together. The caller holds the thread's lock."""
-    statement = _INSERT.format(condition="", job="NULL" if delayed else queue.DEFER_RUN)
-    params = _inserted(run_id, thread_id, caller, target, request)
+    statement = _INSERT.format(condition="", job=_NO_JOB if delayed else _NEW_JOB)
+    params = _inserted(run_id, thread_id, caller, target, request, seat)
     [row] = await tx.all(statement, task_id=task_id, submitted_by=submitted_by, **params)
-    return Run.of(row)
+    return _submitted(row, seat)
 
 
 async def append(
-    sql: Sql, run_id: UUID, thread_id: UUID, caller: Caller, target: Target, request: RunRequest
+    sql: Sql,
+    run_id: UUID,
+    thread_id: UUID,
+    caller: Caller,
+    target: Target,
+    request: RunRequest,
+    seat: Seat | None,
 ) -> Run | None:
     """Queue a new task in one statement.
 
@@ -93,10 +110,18 @@ async def append(
     condition = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'assistant_id')
         IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}', '{{}}') AND NOT {_FULL}
         AND held_by IS NULL AND part_of IS NULL AND workspace_id IS NULL"""
-    statement = _INSERT.format(condition=condition, job=queue.DEFER_RUN)
-    params = _inserted(run_id, thread_id, caller, target, request)
+    statement = _INSERT.format(condition=condition, job=_NEW_JOB)
+    params = _inserted(run_id, thread_id, caller, target, request, seat)
     row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)
-    return Run.of(row) if row else None
+    return _submitted(row, seat) if row else None
+
+
+def _submitted(row: Row, seat: Seat | None) -> Run:
+    """Clients expect a new run to be pending, however soon a worker has it."""
+    run = Run.of(row)
+    if seat:
+        seat.claim = Claim(run, 0, row["thread_status"], row["blank"]) if run.attempt else None
+    return replace(run, status="pending", attempt=0)
 
 
 async def check_room(tx: Transaction, thread_id: UUID) -> None:
@@ -111,8 +136,14 @@ def _trace_of(request: RunRequest) -> dict[str, str]:
 
 
 def _inserted(
-    run_id: UUID, thread_id: UUID, caller: Caller, target: Target, request: RunRequest
+    run_id: UUID,
+    thread_id: UUID,
+    caller: Caller,
+    target: Target,
+    request: RunRequest,
+    seat: Seat | None,
 ) -> dict[str, Any]:
+    name = queue.for_target(target)
     return {
         "id": run_id,
         "thread_id": thread_id,
@@ -122,17 +153,18 @@ def _inserted(
         "name": target.name,
         "assistant": target.assistant_id,
         "request": Json(request.model_dump(exclude_defaults=True) | _trace_of(request)),
-        "queue": queue.for_target(target),
+        "queue": name,
+        "worker": seat.worker if seat and name in seat.queues else None,
+        "idle": bool(seat and seat.idle),
     }
 
 
 async def enqueue(tx: Transaction, run: Run) -> None:
     """Give a delayed run its job. The caller holds the thread's lock."""
     await tx.all(
-        f"""UPDATE runs SET job_id = {queue.DEFER_RUN}, updated_at = now()
+        f"""UPDATE runs SET job_id = {_LATER_JOB}, updated_at = now()
         WHERE id = %(id)s AND status = 'pending' AND job_id IS NULL""",
         id=run.id,
-        thread_id=run.thread_id,
         org=run.caller.org,
         queue=queue.for_target(run.target),
     )
@@ -165,7 +197,7 @@ async def rouse(tx: Transaction, thread_id: UUID, caller: Caller, target: Target
     active = "thread_id = %(thread_id)s AND status IN ('pending', 'running')"
     row = await tx.one(
         f"""WITH roused AS (
-            UPDATE runs SET job_id = {queue.DEFER_RUN.replace("%(id)s", "runs.id")}
+            UPDATE runs SET job_id = {_LATER_JOB}
             WHERE {active} AND job_id IS NULL
         ) SELECT 1 FROM runs WHERE {active}""",
         thread_id=thread_id,

@@ -29,10 +29,58 @@ def on_a_database(postgres):
     return lambda test: asyncio.run(run(test))
 
 
-async def submit(db, org, thread_id=None):
+async def submit(db, org, thread_id=None, seat=None):
     caller = Caller("requester", org, ())
     thread_id = thread_id or (await threads.create(db, caller, uuid.uuid4())).id
-    return await runs.append(db, uuid.uuid4(), thread_id, caller, TARGET, RunRequest(input={}))
+    run_id = seat.run_id if seat else uuid.uuid4()
+    return await runs.append(db, run_id, thread_id, caller, TARGET, RunRequest(input={}), seat)
+
+
+def seat_of(worker, *, idle=True, queues=(queue.DEFAULT,)):
+    return queue.Seat(uuid.uuid4(), worker, idle, queues)
+
+
+def test_of_simultaneous_runs_on_a_thread_only_the_first_takes_a_seat(on_a_database):
+    async def test(db, worker):
+        for _ in range(20):
+            thread = await threads.create(db, Caller("requester", "a", ()), uuid.uuid4())
+            seats = [seat_of(worker) for _ in range(3)]
+            made = await asyncio.gather(*(submit(db, "a", thread.id, seat) for seat in seats))
+            [taken] = [seat.claim.run for seat in seats if seat.claim]
+            assert (taken.job_id, taken.attempt) == (min(run.job_id for run in made), 1)
+            assert {run.status for run in made} == {"pending"}
+        assert await queue.claim(db, worker, [queue.DEFAULT], 9, "") == []
+
+    on_a_database(test)
+
+
+def test_a_run_waits_in_the_queue_unless_this_worker_is_the_one_for_it(on_a_database):
+    async def test(db, worker):
+        async def takes(seat):
+            await submit(db, "a", seat=seat)
+            return seat.claim is not None
+
+        assert await takes(seat_of(worker, idle=False))
+        assert not await takes(seat_of(worker, queues=["graph:another"]))
+        assert not await takes(seat_of(worker + 1))  # taken for dead
+        other = (await db.one(queue.REGISTER))["worker_id"]
+        assert await takes(seat_of(worker))
+        assert not await takes(seat_of(worker, idle=False))
+        assert len(await queue.claim(db, other, [queue.DEFAULT], 9, "")) == 3
+
+    on_a_database(test)
+
+
+def test_a_seated_run_goes_back_on_the_queue_only_once_its_seat_is_given_up(on_a_database):
+    async def test(db, worker):
+        run = await submit(db, "a", seat=(seat := seat_of(worker)))
+        await queue.requeue_orphans(db, worker, [], [seat])
+        assert await queue.claim(db, worker, [queue.DEFAULT], 1, "") == []
+        await queue.requeue_orphans(db, worker, [], [])
+        [claim] = await queue.claim(db, worker, [queue.DEFAULT], 1, "")
+        assert (claim.run.id, claim.run.attempt) == (run.id, 2)
+
+    on_a_database(test)
 
 
 def test_one_bad_checkpoint_does_not_fail_its_batch(on_a_database):
