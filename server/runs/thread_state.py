@@ -153,7 +153,8 @@ async def edit_state(
         raise ConflictError("The thread is busy. Wait for its run to end, or cancel it.")
     target = await _todays_target(core, caller, thread)
     await checkpoints.check_exists(core.db, thread.id, at or {})
-    saver = EditCheckpointer(core.db, core.project.allowed_classes, partial(_lock_as_read, thread))
+    lock = partial(_lock_as_read, thread)
+    saver = EditCheckpointer(core.db, core.project.allowed_classes, lock, in_stages=len(steps) > 1)
     async with _open_as_last_run(core, caller, thread, target, "threads.update") as (root, config):
         graph, there = _at(root, config, {"checkpoint_ns": "", **(at or {})})
         there["configurable"][CHECKPOINTER_KEY] = saver

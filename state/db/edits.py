@@ -11,7 +11,7 @@ from typing import Any
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
 from interlock.state.db.checkpointer import Checkpointer
-from interlock.state.db.pool import Database, Transaction
+from interlock.state.db.pool import Connection, Database, Transaction
 
 Then = Callable[[Transaction, AsyncPostgresSaver], Awaitable[None]]
 
@@ -28,6 +28,11 @@ class _Held:
     async def executemany(self, query: str, rows: Sequence[Any]) -> None:
         self.statements.append((query, rows))
 
+    async def send(self, conn: Connection) -> None:
+        async with conn.cursor() as cursor:
+            for query, rows in self.statements:
+                await cursor.executemany(query, rows)
+
 
 class EditCheckpointer(Checkpointer):
     def __init__(
@@ -35,10 +40,16 @@ class EditCheckpointer(Checkpointer):
         db: Database,
         allowed: Sequence[tuple[str, ...]],
         lock: Callable[[Transaction], Awaitable[None]],
+        *,
+        in_stages: bool,
     ) -> None:
-        """`lock` raises if the edit may no longer be written."""
+        """`lock` raises if the edit may no longer be written.
+
+        `in_stages` commits each superstep by itself, for a thread that is deleted if one fails.
+        """
         super().__init__(db, allowed)
         self._lock_thread = lock
+        self._in_stages = in_stages
         self._held = _Held()
 
     @asynccontextmanager
@@ -46,19 +57,23 @@ class EditCheckpointer(Checkpointer):
         if pipeline:  # which every write asks for, and no read
             yield self._held
             return
-        if self._held.statements:  # the next superstep starts from this one
+        if self._held.statements and self._in_stages:
             await self.commit()
         async with super()._cursor() as cursor:
-            yield cursor
+            if not self._held.statements:
+                yield cursor
+                return
+            # An edit as `__copy__` reads its fork back, and may yet be refused.
+            async with cursor.connection.transaction(force_rollback=True):
+                await self._held.send(cursor.connection)
+                yield cursor
 
     async def commit(self, then: Then | None = None) -> None:
         """`then` shares the transaction, and gets a checkpointer that sees what was written."""
 
         async def write(tx: Transaction) -> None:
             await self._lock_thread(tx)
-            async with tx.conn.cursor() as cursor:
-                for query, rows in self._held.statements:
-                    await cursor.executemany(query, rows)
+            await self._held.send(tx.conn)
             if then:
                 await then(tx, AsyncPostgresSaver(tx.conn, serde=self.serde))
 

@@ -194,6 +194,17 @@ def test_an_edit_that_a_run_overtakes_is_refused_and_leaves_nothing(
     assert client.threads.get_state(thread)["values"] == {"log": ["begun"] * (1 + run_ends)}
 
 
+def test_a_fork_and_its_edit_are_saved_together_or_not_at_all(client, thread):
+    client.runs.wait(thread, "steps", input={"count": 0})
+    history = client.threads.get_history(thread, limit=100)
+    fork = {"as_node": "__copy__", "checkpoint": history[5]["checkpoint"]}
+    with pytest.raises(UnprocessableEntityError, match="nowhere"):
+        client.threads.update_state(thread, [[{"count": 50}, "nowhere"]], **fork)
+    assert client.threads.get_history(thread, limit=100) == history
+    client.threads.update_state(thread, [[{"count": 50}, "step_7"]], **fork)
+    assert client.runs.wait(thread, "steps") == {"count": 52}
+
+
 def until_done(stream, runs=1):
     parts = []
     for part in stream:

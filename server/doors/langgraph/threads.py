@@ -17,7 +17,7 @@ from interlock.server.runs.snapshots import command_of
 from interlock.server.runs.thread_state import copy_thread, edit_state
 from interlock.server.web import TheCaller, TheCore, json_response
 from interlock.state.caller import Caller
-from interlock.state.errors import ConflictError, InterlockError
+from interlock.state.errors import ConflictError
 from interlock.state.plain import Strict, plain
 from interlock.state.stores import threads
 from interlock.state.stores.threads import Filter, SortKey, Thread, ThreadStatus, Ttl
@@ -82,7 +82,7 @@ async def create(data: JSONBody[NewThread], caller: TheCaller, core: TheCore) ->
         steps = [[_state_update(each) for each in step.updates] for step in data.supersteps]
         try:
             await edit_state(core, caller, thread, steps)
-        except InterlockError:
+        except Exception:  # a conditional edge can raise anything
             await _delete(core, caller, thread_id)
             raise
         thread = await threads.get(core.db, caller, thread_id)
