@@ -92,6 +92,12 @@ class RunRequest(BaseModel, frozen=True):
     turn: Turn | None = None
 
     @property
+    def breakpoints(self) -> list[tuple[str, str]]:
+        """Each node that it names to stop at, after the field that names it."""
+        given = {"interrupt_before": self.interrupt_before, "interrupt_after": self.interrupt_after}
+        return [(f, name) for f, names in given.items() if names != "*" for name in names or ()]
+
+    @property
     def moves_on(self) -> bool:
         """Whether it takes the thread elsewhere, rather than on from where it stands."""
         steers = (self.command or {}).keys() & {"goto", "update"}

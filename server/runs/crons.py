@@ -12,8 +12,11 @@ from interlock.server.core import Core
 from interlock.server.runs.assistants import resolve
 from interlock.server.runs.projects import scheduled
 from interlock.server.runs.submit import Submission, submit_within
+from interlock.server.runs.thread_state import check_nodes
+from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.runs import RunRequest
 from interlock.state.stores import crons, queue
 from interlock.state.stores.crons import Cron
 
@@ -41,6 +44,15 @@ async def schedule(tx: Transaction, cron: Cron, queue_name: str) -> Cron:
     cron = cron.model_copy(update={"next_run_date": at, "job_id": job_id})
     await crons.save(tx, cron)
     return cron
+
+
+async def check_breakpoints(
+    core: Core, caller: Caller, assistant_id: UUID, request: RunRequest
+) -> None:
+    """When it is saved, since nobody is there to be told when it fires."""
+    if request.breakpoints:
+        resolved = await resolve(core, caller, str(assistant_id), request)
+        await check_nodes(core, caller, Submission(*resolved))
 
 
 async def next_run(core: Core, cron_id: UUID) -> Submission | None:

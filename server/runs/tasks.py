@@ -118,7 +118,10 @@ async def _status(core: Core, run: Run, answer: AIMessage | None, *, waits: bool
     if run.status == "error":
         return "failed"
     if answer is None:
-        return "input_required" if waits or run.at_a_breakpoint else "cancelled"
+        if run.at_a_breakpoint:  # it waits until another task or an edit takes its thread
+            thread = await threads.find(core.db, run.thread_id)
+            waits |= thread is not None and thread.task_id == run.task_id
+        return "input_required" if waits else "cancelled"
     if not answer.response_metadata.get("rejected"):
         return "completed"
     # A thread that goes on after a cancel finds its request withdrawn, which nobody rejected.

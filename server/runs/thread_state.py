@@ -76,20 +76,24 @@ def _at(graph: Compiled, config: RunnableConfig, at: At) -> tuple[Any, RunnableC
     raise NotFoundError(f"There is no subgraph at {namespace!r}.")
 
 
+def _check_node(graph: Compiled, field: str, name: str) -> None:
+    """LangGraph drops a jump or a breakpoint that names no node, and goes on."""
+    if name not in graph.nodes:
+        known = ", ".join(node for node in graph.nodes if node != START)
+        raise InvalidError(field, f"there is no node {name!r}; use one of {known}")
+
+
 def _check_goto(graph: Compiled, command: Command[Any]) -> None:
-    """LangGraph drops a jump to a node that it does not have, and goes on."""
     for each in cast("list[str | Send]", command.goto):
-        name = each.node if isinstance(each, Send) else each
-        if name not in graph.nodes and each != END:
-            known = ", ".join(node for node in graph.nodes if node != START)
-            raise InvalidError("command.goto", f"there is no node {name!r}; use one of {known}")
+        if each != END:
+            _check_node(graph, "command.goto", each.node if isinstance(each, Send) else each)
 
 
-async def check_goto(core: Core, caller: Caller, submission: Submission) -> None:
+async def check_nodes(core: Core, caller: Caller, submission: Submission) -> None:
     """Before the run is submitted, so that a refusal costs no answer to an interrupt."""
     target, request = submission.target, submission.request
     command = command_of(request.command or {})
-    if not command.goto:
+    if not (command.goto or request.breakpoints):
         return
     thread = await threads.find(core.db, submission.thread_id)
     if thread and not thread.visible_to(caller):
@@ -102,6 +106,8 @@ async def check_goto(core: Core, caller: Caller, submission: Submission) -> None
         )
     async with opening as (graph, _):
         _check_goto(graph, command)
+        for field, name in request.breakpoints:
+            _check_node(graph, field, name)
 
 
 async def read_state(

@@ -33,7 +33,7 @@ STATUS = f"""CASE
             ORDER BY a.created_at DESC LIMIT 1
         ) WHEN 'withdrawn' THEN 'cancelled' ELSE 'rejected' END
         ELSE 'completed' END
-    WHEN r.output -> '__interrupt__' IS NULL OR EXISTS (
+    WHEN t.task_id = r.task_id AND r.output -> '__interrupt__' IS NULL OR EXISTS (
         SELECT FROM approvals a
         WHERE a.thread_id = t.id AND a.task_id = r.task_id AND a.status = 'pending'
     ) THEN 'input_required'

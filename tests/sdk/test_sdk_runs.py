@@ -144,6 +144,47 @@ def test_a_jump_is_checked_against_the_graph_that_the_runs_config_makes(client, 
         client.runs.create(thread, "made", command={"goto": "special"})
 
 
+@pytest.mark.parametrize("field", ["interrupt_before", "interrupt_after"])
+def test_a_breakpoint_at_no_node_is_refused_and_costs_no_answer(client, thread, field):
+    def refused(call, *args, **options):
+        with pytest.raises(UnprocessableEntityError, match=f"{field}.*no node 'nowhere'"):
+            call(*args, **options, **{field: ["nowhere"]})
+
+    refused(client.runs.create, thread, "approval", input={})
+    assert client.runs.list(thread) == []
+    client.runs.wait(thread, "approval", input={})
+    refused(client.runs.create, thread, "approval", command={"resume": "no"})
+    assert client.runs.wait(thread, "approval", command={"resume": "yes"})["decision"] == "yes"
+    refused(client.crons.create, "steps", schedule="0 0 1 1 *")
+    cron = client.crons.create("steps", schedule="0 0 1 1 *", **{field: ["step_1"]})
+    refused(client.crons.update, cron["cron_id"])
+    assert [each["payload"][field] for each in client.crons.search()] == [["step_1"]]
+
+
+@pytest.mark.parametrize(
+    ("move", "status"),
+    [
+        (lambda client, thread: client.runs.wait(thread, "steps"), "completed"),
+        (lambda client, thread: client.runs.wait(thread, "steps", input={"count": 0}), "cancelled"),
+        (lambda client, thread: client.threads.update_state(thread, {"count": 7}), "cancelled"),
+    ],
+    ids=["going on", "new input", "an edit"],
+)
+def test_a_task_at_a_breakpoint_waits_until_its_thread_moves(user, client, thread, move, status):
+    def listed(status):
+        found = user.get("/api/tasks", params={"status": status}).json()["items"]
+        return [each["task_id"] for each in found]
+
+    run = client.runs.create(thread, "steps", input={"count": 0}, interrupt_after=["step_1"])
+    task = {"task_id": run["run_id"]}
+    assert user.outcome("steps", task)["status"] == "input_required"
+    assert listed("input_required") == [run["run_id"]]
+    move(client, thread)
+    assert user.outcome("steps", task)["status"] == status
+    assert (listed("input_required"), listed(status)) == ([], [run["run_id"]])
+    assert client.runs.get(thread, run["run_id"])["status"] == "success"
+
+
 def test_a_task_at_a_breakpoint_can_be_cancelled(user, client, thread):
     run = client.runs.create(thread, "steps", input={"count": 0}, interrupt_after=["step_1"])
     assert user.outcome("steps", {"task_id": run["run_id"]})["status"] == "input_required"

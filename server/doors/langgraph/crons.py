@@ -11,7 +11,7 @@ from pydantic import field_validator
 from interlock.server.core import Core
 from interlock.server.doors.langgraph.bodies import Body, Paged, RunOptions, selected
 from interlock.server.runs.assistants import find_assistant, target_of
-from interlock.server.runs.crons import schedule
+from interlock.server.runs.crons import check_breakpoints, schedule
 from interlock.server.runs.projects import scheduled
 from interlock.server.web import TheCaller, TheCore, json_response
 from interlock.state.caller import Caller
@@ -66,6 +66,7 @@ async def create(
     assistant, now = await find_assistant(core, caller, data.assistant_id), datetime.now(UTC)
     target = await target_of(core, caller, assistant)
     request = RunRequest.model_validate({"stream_mode": data.stream_mode} | data.request_fields())
+    await check_breakpoints(core, caller, assistant.assistant_id, request)
     # An execution is a record that people come back to, so it is kept unless the cron says not.
     keeps = await scheduled(core, caller, target, request) is not None
     keeps &= "on_run_completed" not in data.model_fields_set
@@ -98,21 +99,24 @@ def _own(caller: Caller, cron_id: UUID, cron: Cron | None) -> Cron:
 async def update(
     cron_id: FromPath[UUID], data: JSONBody[Changes], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
-    assistant_id = _own(caller, cron_id, await crons.find(core.db, cron_id)).assistant_id
-    assistant = await find_assistant(core, caller, str(assistant_id))
+    old = _own(caller, cron_id, await crons.find(core.db, cron_id))
+    assistant = await find_assistant(core, caller, str(old.assistant_id))
     target = await target_of(core, caller, assistant)
     await scheduled(core, caller, target, RunRequest(input=data.input))
+    if fields := data.request_fields():
+        request = old.request.model_copy(update=fields)
+        await check_breakpoints(core, caller, old.assistant_id, request)
     queue_name = queue.for_target(target)
 
     async def change(tx: Transaction) -> Cron:
         cron = _own(caller, cron_id, await crons.lock(tx, cron_id))
         changes = data.model_dump(include=_OWN_FIELDS & data.model_fields_set) | {
-            "request": cron.request.model_copy(update=data.request_fields()),
+            "request": cron.request.model_copy(update=fields),
             "metadata": cron.metadata | data.metadata,
             "updated_at": datetime.now(UTC),
         }
         # Whoever changes what it runs answers for it: nobody runs their input as another user.
-        if data.request_fields() or cron.owner == caller.id:
+        if fields or cron.owner == caller.id:
             changes |= {"owner": caller.id, "roles": list(caller.roles), "sealed": caller.profile}
         return await schedule(tx, cron.model_copy(update=changes), queue_name)
 

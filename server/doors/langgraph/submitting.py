@@ -7,7 +7,7 @@ from interlock.server.doors.langgraph.authorizing import authorized_run
 from interlock.server.doors.langgraph.bodies import RunBody
 from interlock.server.runs.assistants import resolve
 from interlock.server.runs.submit import Submission, submit
-from interlock.server.runs.thread_state import check_goto
+from interlock.server.runs.thread_state import check_nodes
 from interlock.state.caller import Caller
 from interlock.state.errors import NotFoundError
 from interlock.state.runs import Run
@@ -37,8 +37,8 @@ async def submission_of(
         delay_seconds=body.after_seconds,
         answer=answer,
     )
-    if request.command:
-        await check_goto(core, caller, submission)
+    if request.command or request.interrupt_before or request.interrupt_after:
+        await check_nodes(core, caller, submission)
     return submission
 
 
