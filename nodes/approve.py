@@ -151,6 +151,7 @@ def performing(gate: Gate, perform: Perform, *, idempotent: bool) -> Node:
                 idempotent=idempotent,
                 policy=gate.policy,
                 agent=gate.agent,
+                preview=gate.preview,
             )
         except SkippedError as skipped:
             return {"action": None, "messages": [instead(skipped.approval)]}

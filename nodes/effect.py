@@ -31,6 +31,7 @@ async def once(
     idempotent: bool,
     policy: ApprovalPolicy | None = None,
     agent: str | None = None,
+    preview: Any = None,
 ) -> Any:
     """Return the call's result: the recorded one if it has finished before.
 
@@ -49,7 +50,8 @@ async def once(
 
     while True:
         if tries and not idempotent:
-            verdict = await ask(scope.step_key(key, tries), "outcome", action, policy, agent=agent)
+            question = scope.step_key(key, tries)
+            verdict = await ask(question, "outcome", action, policy, agent=agent, preview=preview)
             if verdict.status == "responded":
                 supplied = verdict.votes[-1]
                 result: Any = supplied.message if supplied.args is None else supplied.args

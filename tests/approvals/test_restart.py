@@ -124,6 +124,7 @@ def test_any_other_call_in_flight_waits_for_a_person(after, name, decision, cont
     question = getattr(after, name).next_pause()
     desk = question.desk
     assert (question.read()["kind"], desk.sent) == ("outcome", ["order 7"])
+    assert question.read()["preview"] == getattr(after, name).read()["preview"] is not None
     assert desk.requester.decide(question.id).status_code == 403
     ok(desk.approver.decide(question.id, **decision))
     assert question.outcome()["content"] == content

@@ -91,6 +91,7 @@ def test_an_unknown_outcome_is_not_repeated_by_one_click(admin, browse, refunds,
     write(page, "Refund order 7")
     card = page.locator("article[data-status=pending]")
     expect(card).to_contain_text("“refunds” may or may not have happened")
+    expect(card).to_contain_text("POST /refunds on billing")
     expect(card.get_by_role("button")).to_have_text(["Give its result", "Skip it", "Try again"])
     press(card, "Try again")
     expect(page.get_by_role("dialog")).to_contain_text("may happen twice")
@@ -106,6 +107,26 @@ def test_an_unknown_outcome_is_not_repeated_by_one_click(admin, browse, refunds,
     confirm(page, "Skip it")
     expect(page.locator(".prose").last).to_contain_text("was not tried again")
     assert [call.json["text"][-1] for call in service.calls] == ["7", "7", "8"]
+
+
+def test_the_middlewares_calls_are_shown_with_the_choices_that_it_allows(org, browse):
+    user = org.user("requester")
+    strict = user.say("middleware", "approve edit reject")
+    lenient = user.say("middleware", "reject respond")
+    page = browse(user)
+    first, second = page.get_by_role("article").first, page.get_by_role("article").last
+    expect(first.get_by_role("button")).to_have_text(["Approve", "Reject"])
+    expect(second.get_by_role("button")).to_have_text(["Reject", "Answer"])
+    for text in ("What will happen", "refund", "close_account"):
+        expect(first.locator(".part")).to_contain_text(text)
+    press(first, "Approve")
+    press(second, "Reject")
+    confirm(page, "Reject", Reason="Not today.")
+
+    expect(page.locator("article[data-status=pending]")).to_have_count(0)
+    told = [json.loads(user.outcome("middleware", task)["content"]) for task in (strict, lenient)]
+    decisions = {"type": "approve"}, {"type": "reject", "message": "Not today."}
+    assert told == [{"decisions": [each] * 2} for each in decisions]
 
 
 def test_a_step_that_asks_is_answered_and_one_that_failed_is_tried_again(org, browse, service):

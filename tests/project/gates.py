@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypedDict
 from urllib.request import ProxyHandler, Request, build_opener
 
 from langgraph.graph import START, StateGraph
-from langgraph.types import Send
+from langgraph.types import Send, interrupt
 
 from interlock.nodes import ask_approval, current_caller, gated
 from interlock.state import ActionState, ApprovalPolicy
@@ -88,3 +88,15 @@ twin_payments = (
     .add_conditional_edges(START, lambda state: [Send("send", prepare(state))] * 2)
     .compile()
 )
+
+
+def ask_as_middleware(state):
+    """As LangChain's human-in-the-loop middleware asks, with the message's words as its choices."""
+    allowed = state["messages"][-1].text.split()
+    calls = [{"name": name, "args": {"order": 7}} for name in ("refund", "close_account")]
+    reviews = [{"action_name": each["name"], "allowed_decisions": allowed} for each in calls]
+    answer = interrupt({"action_requests": calls, "review_configs": reviews})
+    return {"messages": [("ai", json.dumps(answer))]}
+
+
+middleware = sequence(("ask", ask_as_middleware)).compile()

@@ -129,7 +129,11 @@ function choices(approval) {
     const body = [about, form(args, argumentFields(approval)).node];
     dialog("Edit the request", body, "Approve with changes", () => decide("edit", { args }));
   };
-  const allows = (type) => approval.allowed_decisions.includes(type);
+  // The middleware fails its run on a decision that one of its calls does not allow.
+  const reviews = sortOf(approval) === "tools" && approval.action.args.value.review_configs;
+  const limits = Array.isArray(reviews) ? reviews.map((each) => each?.allowed_decisions) : [];
+  const allows = (type) =>
+    [approval.allowed_decisions, ...limits.filter(Array.isArray)].every((it) => it.includes(type));
   const options = (approval.kind === "step" && approval.action.context?.options) || [];
   const choose = (choice) =>
     choice === approval.action.args.choice
@@ -167,8 +171,8 @@ function choices(approval) {
   }
   const hint = approval.kind === "action" && "Nothing is done, and this is the reply instead.";
   return [
-    button("Approve", approve, "primary"),
-    refusing("Reject"),
+    allows("approve") && button("Approve", approve, "primary"),
+    allows("reject") && refusing("Reject"),
     allows("edit") && button("Edit", edit),
     allows("respond") && answering("Answer", { label: "Your answer", hint }),
   ];
