@@ -111,11 +111,11 @@ def _threads() -> int:
 
 
 def _ask_context_tokens(address: str, api_key: str) -> int:
-    import httpx
+    import httpx2
 
     # The answer comes from the server's main loop, which proves that the loop is running. A stop
     # that arrives any earlier can be missed.
-    reply = httpx.get(
+    reply = httpx2.get(
         f"{address}/slots",
         headers={"Authorization": f"Bearer {api_key}"},
         timeout=60,
