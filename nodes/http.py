@@ -63,7 +63,8 @@ async def _from_workflow(paths: list[Path]) -> dict[str, Any]:
     place = scope.run.request.step_of
     if not (paths and place and (execution := await executions.find(scope.db, place[0]))):
         return {}
-    every = await steps.of_execution(scope.db, execution.id)
+    reads_steps = any(path[0] == "steps" for path in paths)
+    every = await steps.of_execution(scope.db, execution.id) if reads_steps else []
     above = upstream([step.spec for step in every]).get(place[1], set())
     return dict(cut_to(values_of(execution, (step for step in every if step.id in above)), paths))
 
