@@ -108,6 +108,12 @@ def test_daily_report_is_reviewed_before_sending_and_names_the_connection_it_lac
     assert [call.json for call in service.calls] == [email]
 
 
+def test_a_daily_report_that_is_refused_is_not_sent(admin, model, accounts):
+    model.say(*sql("SELECT * FROM deals"), "All is well.", MAIL)
+    task = answer(admin, run(admin, "daily-report", recipient=MAIL["to"]), "send", "reject")
+    assert (task["status"], accounts("email")) == ("rejected", [])
+
+
 def onboard(admin, model):
     model.say(*sql("INSERT INTO customers (name) VALUES ('Example Mill')", "sample_execute"))
     return run(admin, "customer-onboarding", name="Example Mill", email="mill@example.com")

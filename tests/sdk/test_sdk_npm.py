@@ -6,20 +6,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.needs import fetch
 
 SOURCE = Path(__file__).parent / "npm"
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    if not shutil.which("npm") and not os.environ.get("CI"):
-        pytest.skip("needs Node.js and npm")
     folder = shutil.copytree(SOURCE, tmp_path_factory.mktemp("node") / "client")
-    install = ["npm", "install", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"]
-    done = subprocess.run(install, cwd=folder, capture_output=True, text=True)
-    if done.returncode and not os.environ.get("CI"):
-        pytest.skip(f"cannot install the npm client: {done.stderr[-300:]}")
-    assert done.returncode == 0, done.stderr
+    flags = "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"
+    fetch("npm", "install", *flags, cwd=folder)
     return folder
 
 
