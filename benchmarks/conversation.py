@@ -1,4 +1,4 @@
-"""What one conversation stores as it grows, with a message of 1 KB in each turn."""
+"""What a late turn of a conversation costs beside turn 10, with a message of 1 KB in each."""
 
 import argparse
 import statistics
@@ -11,27 +11,37 @@ from benchmarks.harness import machine, table
 from benchmarks.teams import ask, serving, timed
 from interlock.server.testing import ScriptedModel
 
+EARLY = 10
+SAMPLES = 21
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=1000)
-    stretch, thread, rows = parser.parse_args().turns // 5, str(uuid.uuid4()), []
+    late = parser.parse_args().turns
     with ScriptedModel() as model, serving(model) as server, database_of(server) as db:
-        admin, before = Org(server).admin, 0
+        admin = Org(server).admin
         admin.save("pal", type="context")
 
-        def turn() -> None:
+        def turn(thread: str) -> None:
             ask(admin, model, "pal", "word " * 200, conversation_id=thread)
 
-        for part in range(1, 6):
-            seconds = statistics.median(timed(turn) for _ in range(stretch))
-            size = bytes_of(db, thread)
-            rows.append(
-                (part * stretch, size / 1e6, (size - before) / stretch / 1e3, seconds * 1e3)
-            )
-            before = size
-    head = ["Turns", "MB before compression", "KB a turn", "Median ms a turn"]
-    print(table(head, rows), machine(), sep="\n\n")
+        def ready_for(number: int) -> str:
+            thread = str(uuid.uuid4())
+            for _ in range(number - 1):
+                turn(thread)
+            return thread
+
+        # The late turns follow one another, in turn with early ones, so both meet the same machine.
+        long = ready_for(late)
+        pairs = [(ready_for(EARLY), long) for _ in range(SAMPLES)]
+        before = bytes_of(db, pairs[0][0]), bytes_of(db, long)
+        seconds = [[timed(turn, thread) for thread in pair] for pair in pairs]
+        times = [1e3 * statistics.median(each) for each in zip(*seconds, strict=True)]
+        added = bytes_of(db, pairs[0][0]) - before[0], (bytes_of(db, long) - before[1]) / SAMPLES
+    figures = {"Median ms": times, "KB stored, before compression": [n / 1e3 for n in added]}
+    rows = [(name, first, last, f"{last / first:.2f}x") for name, (first, last) in figures.items()]
+    print(table(["", f"Turn {EARLY}", f"Turn {late:,}", "Ratio"], rows), machine(), sep="\n\n")
 
 
 if __name__ == "__main__":
