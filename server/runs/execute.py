@@ -29,6 +29,7 @@ from interlock.state.errors import CheckpointError, FencedError, InterlockError
 from interlock.state.plain import clean_text
 from interlock.state.runs import Run
 from interlock.state.stores import checkpoints, runs, threads
+from interlock.state.stores.items import UserStore
 from interlock.state.stores.queue import Claim
 from interlock.state.stores.runs import Outcome
 
@@ -52,7 +53,8 @@ class Execution:
         self._streaming: asyncio.Task[None] | None = None
         self._stopped = False
         self._graph: Compiled | None = None
-        store = core.store_of(run.caller)
+        # A thread that a node starts has no context, so the job's patience does not reach it.
+        store = UserStore(core.store, db.patient(), run.caller)
         saver = checkpointer.fenced(run.fence, blank=claim.blank)
         self._config = graph_config(
             run.caller, run.target, run.thread_id, saver, store, run.request.config

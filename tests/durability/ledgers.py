@@ -5,11 +5,13 @@ import math
 import operator
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from langgraph.config import get_stream_writer
 from langgraph.graph import END, START, StateGraph
+from langgraph.store.base import BaseStore
 from langgraph.types import interrupt
 
 
@@ -68,6 +70,18 @@ def wait_in_a_thread(state):
 
 
 threaded = StateGraph(State).add_node(wait_in_a_thread).set_entry_point("wait_in_a_thread")
+
+
+def store_from_a_thread(state, *, store: BaseStore):
+    """The node's own thread has none of the run's context."""
+    wait_in_a_thread(state)
+    note(state, 1)
+    with ThreadPoolExecutor() as own:
+        own.submit(store.put, ("notes",), "key", {"kept": True}).result()
+    return {"done": [store.get(("notes",), "key").value]}
+
+
+storing = StateGraph(State).add_node(store_from_a_thread).set_entry_point("store_from_a_thread")
 
 
 def gate(name):

@@ -38,6 +38,17 @@ def test_a_run_and_its_stream_ride_out_an_outage(cluster, new_ledger, outage):
     assert ledger.result()["done"] == ledger.starts == [0, 1, 2, 3]
 
 
+def test_a_nodes_own_thread_waits_out_an_outage_that_requests_give_up_on(cluster, new_ledger):
+    ledger = new_ledger("storing").start()
+    ledger.worker_at(0)
+    with cluster.postgres.down():
+        ledger.release()
+        ledger.worker_at(1)
+        for path in (ledger.thread, "/ok"):
+            assert ledger.user.get(path).status_code == 503
+    assert ledger.result().get("done") == [{"kept": True}]
+
+
 def test_every_run_ends_rightly_under_seeded_faults(cluster, tmp_path):
     report = run_chaos(cluster, tmp_path, seed=7, threads=10 * len(FAULTS), per_fault=10)
     assert report.wrong == []
