@@ -94,7 +94,7 @@ def test_a_session_pooler_needs_no_direct_address(postgres):
 
 def test_runs_complete_behind_a_transaction_pooler(postgres, tmp_path):
     with pgbouncer(postgres, "transaction") as pooled:
-        cluster = Cluster(postgres, CONFIG, servers=1, workers=1)
+        cluster = Cluster(postgres, CONFIG, servers=1, workers=1, api_only=False)
         for member in cluster.members:
             member.env["INTERLOCK_DATABASE_URL"] = pooled(cluster.database_url)
         refused = cli(cluster.workers[0].env, "migrate")

@@ -72,9 +72,9 @@ def thaw(member):
 
 
 class Cluster:
-    """`serve --no-worker` and `worker` processes that start at once on a new database."""
+    """`serve` and `worker` processes that start at once on a new database."""
 
-    def __init__(self, postgres, config=None, *, servers=2, workers=2, env=None):
+    def __init__(self, postgres, config=None, *, servers=2, workers=2, env=None, api_only=True):
         self.postgres = postgres
         self.database_url = postgres.new_database()
         self.env = {
@@ -85,7 +85,8 @@ class Cluster:
             **(env or {}),
         }
         unused, graphs = postgres.home.with_name("unused"), ["--config", str(config)] * bool(config)
-        self.servers = [Server(unused, ["--no-worker", *graphs], self.env) for _ in range(servers)]
+        serving = ["--no-worker"] * api_only + graphs
+        self.servers = [Server(unused, serving, self.env) for _ in range(servers)]
         self.workers = [Worker(unused, graphs, self.env) for _ in range(workers)]
         self.members = [*self.servers, *self.workers]
 
