@@ -28,6 +28,7 @@ async def follow(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator[lis
     with core.signals.watch(run_id) as watch:
         while True:
             check_open(core)
+            # A run that has just been seated here has no events yet, which spares the first read.
             unspoken = str(run_id) in core.signals.unspoken and not beats
             batch, ended = ([], False) if unspoken else await events.read(db, run_id, after)
             after = batch[-1].seq if batch else after

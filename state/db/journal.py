@@ -45,6 +45,7 @@ class _Entry:
     fence: Fence
     rows: Rows
     events: list[Any] = field(default_factory=list)
+    """Of an entry from `log`: the very list that is in `rows`, which grows until it is sent."""
     done: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
