@@ -6,7 +6,6 @@ import gc
 import logging
 import signal
 import socket
-import sys
 from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
@@ -15,6 +14,8 @@ from interlock.server.app import create_app
 from interlock.server.core import Core
 from interlock.server.runs.worker import working
 from interlock.state.errors import SetupError
+
+log = logging.getLogger(__name__)
 
 _CLOSING_SECONDS = 5
 
@@ -71,7 +72,7 @@ async def until_signalled() -> None:
     for name in names:
         loop.add_signal_handler(name, stop.set)
     await stop.wait()
-    print("Stopping once the steps in flight have ended.", file=sys.stderr)
+    log.warning("Stopping once the steps in flight have ended.")
     for name in names:
         loop.remove_signal_handler(name)
         signal.signal(name, signal.SIG_DFL)

@@ -36,14 +36,18 @@ class _Json(logging.Formatter):
         return dumps(line).decode()
 
 
-@contextmanager
-def telemetry(settings: Settings) -> Iterator[None]:
-    """Traces leave the process only if the operator has named a collector."""
+def configure_log(settings: Settings) -> None:
     # Libraries stay at warnings: below that they log URLs and headers.
     logging.getLogger("interlock").setLevel(settings.log_level.upper())
     if settings.log_format == "json":
         for handler in logging.getLogger().handlers:
             handler.setFormatter(_Json())
+        logging.captureWarnings(True)
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    """Traces leave the process only if the operator has named a collector."""
     if not any(os.environ.get(f"OTEL_EXPORTER_OTLP{kind}_ENDPOINT") for kind in ("", "_TRACES")):
         yield
         return

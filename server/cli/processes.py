@@ -5,6 +5,7 @@ import shlex
 import signal
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import uvloop
@@ -12,7 +13,11 @@ import uvloop
 from interlock.server.cli.imports import importing
 from interlock.server.cli.sockets import announced, listen, url_for_workers, url_of
 from interlock.state.caller import Caller
-from interlock.state.settings import load_settings
+from interlock.state.errors import SetupError
+from interlock.state.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from interlock.graphs.project import Project
 
 config_option = click.option(
     "--config", type=click.Path(path_type=Path), help="A langgraph.json whose graphs to serve."
@@ -22,6 +27,18 @@ config_option = click.option(
 def _exit_on_sigterm() -> None:
     """Until the event loop takes the signal over, so that the embedded Postgres still stops."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
+def _configured(config: Path | None) -> tuple["Project", Settings]:
+    """Loading a project logs, and its `env` may add to the settings, so they are read twice."""
+    from interlock.graphs.project import load_project
+    from interlock.server.telemetry import configure_log
+
+    with contextlib.suppress(SetupError):
+        configure_log(load_settings())
+    project, settings = load_project(config), load_settings()
+    configure_log(settings)
+    return project, settings
 
 
 @click.command()
@@ -41,17 +58,15 @@ def serve(
     listener = listen(host, port)
     url = url_of(listener)
 
-    from interlock.graphs.project import load_project
     from interlock.server import starter
     from interlock.server.auth.cookies import one_time_link
     from interlock.server.core import open_core, postgres
     from interlock.server.registry import save_agents
-    from interlock.server.telemetry import telemetry
+    from interlock.server.telemetry import tracing
     from interlock.state.agent_files import read_agents
     from interlock.state.specs import dump_spec
 
-    project = load_project(config)
-    settings = load_settings()
+    project, settings = _configured(config)
     specs = {slug: dump_spec(spec) for slug, spec in read_agents(agents).items()} if agents else {}
 
     async def run() -> None:
@@ -70,7 +85,7 @@ def serve(
                     _greet(url, link, token, core.clients.models.default)
                     await until_signalled()
 
-    with telemetry(settings), contextlib.ExitStack() as stack:
+    with tracing(), contextlib.ExitStack() as stack:
         with importing("interlock.server.process"):
             address = stack.enter_context(postgres(settings))
         return uvloop.run(run())
@@ -119,14 +134,12 @@ def worker(config: Path | None, metrics_port: int | None, metrics_host: str) -> 
     """Only execute runs. Start any number, on any machine."""
     _exit_on_sigterm()
 
-    from interlock.graphs.project import load_project
     from interlock.server.core import open_core, postgres
     from interlock.server.process import until_signalled
     from interlock.server.runs.worker import working
-    from interlock.server.telemetry import export_metrics, telemetry
+    from interlock.server.telemetry import export_metrics, tracing
 
-    project = load_project(config)
-    settings = load_settings()
+    project, settings = _configured(config)
 
     async def run() -> None:
         async with open_core(settings, project, address) as core, working(core):
@@ -135,7 +148,7 @@ def worker(config: Path | None, metrics_port: int | None, metrics_host: str) -> 
             click.echo("Interlock is working on runs.")
             await until_signalled()
 
-    with telemetry(settings), postgres(settings) as address:
+    with tracing(), postgres(settings) as address:
         uvloop.run(run())
 
 
