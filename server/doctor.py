@@ -65,9 +65,11 @@ async def _signals(core: Core) -> str:
 
 
 async def _queue(core: Core) -> str:
-    now = await backlog.measure(core.db)
-    finding = "{workers:.0f} workers, {queue_depth:.0f} runs waiting".format(**now)
-    if now["queue_depth"] and not now["workers"]:
+    now = await backlog.measure(core.db, core.settings.takeover_seconds)
+    workers = now["workers"]
+    waiting = now["queue_depth"] + (0 if workers else now["runs_executing"])
+    finding = f"{workers:.0f} workers, {waiting:.0f} runs waiting"
+    if waiting and not workers:
         raise SetupError(f"{finding}. Start `interlock worker`.")
     return finding
 

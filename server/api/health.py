@@ -1,5 +1,7 @@
 """Liveness, readiness and metrics."""
 
+from contextlib import suppress
+
 from litestar import Response, get
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
@@ -7,6 +9,7 @@ from interlock.server.auth.middleware import PUBLIC
 from interlock.server.runs.follow import check_open
 from interlock.server.web import TheCaller, TheCore
 from interlock.state.caller import GLOBAL
+from interlock.state.errors import UnavailableError
 from interlock.state.stores import backlog
 
 
@@ -32,8 +35,11 @@ async def metrics(caller: TheCaller, core: TheCore) -> Response[bytes]:
     """
     caller.require_admin("read metrics")
     now = CollectorRegistry()
-    for name, value in (await backlog.measure(core.db)).items():
-        Gauge(f"interlock_{name}", backlog.GAUGES[name], registry=now).set(value)
+    # In an outage this process's own counters must still arrive, before the scrape times out.
+    with suppress(UnavailableError):
+        await core.db.ping()
+        for name, value in (await backlog.measure(core.db, core.settings.takeover_seconds)).items():
+            Gauge(f"interlock_{name}", backlog.GAUGES[name], registry=now).set(value)
     counted = core.clients.metrics
     shown = counted.registry if caller.org == GLOBAL else counted.totals
     text = generate_latest(shown) + generate_latest(now)

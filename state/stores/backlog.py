@@ -11,15 +11,18 @@ GAUGES = {
 }
 
 
-async def measure(sql: Sql) -> dict[str, float]:
+async def measure(sql: Sql, takeover_seconds: float) -> dict[str, float]:
+    """Workers unregister one another, so the last to die stays registered until another starts."""
     [row] = await sql.all(
         """SELECT count(*) FILTER (WHERE status = 'pending') AS queue_depth,
             coalesce(extract(
                 epoch FROM now() - min(updated_at) FILTER (WHERE status = 'pending')
             ), 0) AS queue_age_seconds,
             count(*) FILTER (WHERE status = 'running') AS runs_executing,
-            (SELECT count(*) FROM procrastinate_workers) AS workers,
+            (SELECT count(*) FROM procrastinate_workers
+                WHERE last_heartbeat > now() - %(silence)s::float8 * interval '1 s') AS workers,
             (SELECT count(*) FROM approvals WHERE status = 'pending') AS approvals_waiting
-        FROM runs WHERE status IN ('pending', 'running') AND job_id IS NOT NULL"""
+        FROM runs WHERE status IN ('pending', 'running') AND job_id IS NOT NULL""",
+        silence=takeover_seconds,
     )
     return {name: float(row[name]) for name in GAUGES}

@@ -1,6 +1,7 @@
 """Metrics, traces, logs and health, from a server and a worker that share only Postgres."""
 
 import json
+import re
 
 import httpx2
 import pytest
@@ -14,6 +15,13 @@ from support.waiting import eventually
 from interlock.server.testing.server import Server, Worker
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
+OLD_GRAPH = """
+import warnings
+from langgraph.graph import MessagesState, StateGraph
+
+warnings.warn("This graph is out of date.")
+graph = StateGraph(MessagesState).add_node("idle", lambda state: {}).set_entry_point("idle")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -154,9 +162,25 @@ def test_a_log_line_is_json_and_names_its_run(paused, pair):
     assert (line["message"], line["trace_id"]) == ("The run of front ended as paused.", TRACE)
 
 
-def test_without_its_database_a_server_is_live_and_not_ready(server, postgres):
-    visitor = Org(server).admin
+def test_a_projects_warnings_and_a_stop_are_logged_as_json_too(tmp_path, model_env):
+    (tmp_path / "old.py").write_text(OLD_GRAPH)
+    config = tmp_path / "langgraph.json"
+    config.write_text('{"python_version": "3.12", "graphs": {"old": "./old.py:graph"}}')
+    env = model_env | {"INTERLOCK_LOG_FORMAT": "json"}
+    with Worker(tmp_path / "data", ["--config", str(config)], env) as worker:
+        worker.stop()
+        logged = worker.output.replace("Interlock is working on runs.\n", "").splitlines()
+    said = " ".join(json.loads(line)["message"] for line in logged)
+    assert re.search("python_version has no effect.*out of date.*Stopping", said, re.DOTALL)
+
+
+def test_without_its_database_a_server_is_live_and_not_ready_and_still_counts(server, postgres):
+    admin, visitor = Org(server).admin, Org(server).admin
     del visitor.headers["Authorization"]
     with postgres.down():
         assert [visitor.get(path).status_code for path in ("/live", "/ok")] == [200, 503]
+        scraped = admin.get("/metrics")
+    assert scraped.status_code == 200
+    assert samples(scraped.text)["interlock_request_seconds_count", "/ok", "503", "GET"] == 1
+    assert "interlock_workers" not in scraped.text
     eventually(lambda: visitor.get("/ok").is_success)

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 from support.api import Org, cli, ok
-from support.cluster import Postgres, free_port
+from support.cluster import Cluster, Postgres, free_port, kill
 from support.database import database_of, everything_stored
+from support.project import CONFIG
+from support.waiting import eventually
 
 from interlock.server.testing import Server
 
@@ -66,3 +68,20 @@ def test_the_doctor_names_what_is_broken_and_calls_nothing(server, admin, model,
     assert "ok   model openai:scripted: it answers" in lines
     assert f"ok   connection {admin.org}/up: it accepts connections" in lines
     assert service.calls == []
+
+
+def test_the_metrics_and_the_doctor_notice_that_the_last_worker_has_died(
+    tmp_path, model_env, model
+):
+    env = model_env | {"INTERLOCK_TAKEOVER_SECONDS": "1"}
+    with (
+        Postgres(tmp_path) as postgres,
+        Cluster(postgres, CONFIG, servers=1, workers=1, env=env) as cluster,
+    ):
+        admin = Org(cluster.servers[0]).admin
+        admin.sdk.runs.create(None, "slow", input={"k": 1, "seconds": 600})
+        eventually(lambda: "interlock_runs_executing 1.0" in admin.get("/metrics").text)
+        kill(cluster.workers[0])
+        eventually(lambda: "interlock_workers 0.0" in admin.get("/metrics").text)
+        model.say("OK.")
+        assert "FAIL queue: 0 workers, 1 runs waiting" in cli(admin.server.env, "doctor").stdout
