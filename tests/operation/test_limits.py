@@ -10,6 +10,7 @@ from support.spaces import socket_of
 from support.waiting import eventually
 
 from interlock.server.testing import Server
+from interlock.server.testing.server import Worker
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +71,20 @@ def test_old_events_and_checkpoints_go_and_a_paused_threads_stay(strict, service
     assert len(admin.sdk.threads.get(ended["conversation_id"])["values"]["messages"]) == 4
     ok(admin.decide(paused["approvals"][0]))
     assert admin.outcome("sender", paused)["status"] == "completed"
+
+
+def test_a_worker_with_one_slot_serves_organisations_in_turn(tmp_path, model_env):
+    graphs, env = ["--config", str(CONFIG)], model_env | {"INTERLOCK_CONCURRENCY": "1"}
+    with Server(tmp_path, [*graphs, "--no-worker"], env) as server, database_of(server) as conn:
+        for org in "aaaabb":
+            server.client(org=org).runs.create(None, "steps", input={"count": 0})
+        gauges = Org(server).admin.get("/metrics").text
+        assert "interlock_queue_depth 6.0\n" in gauges
+        assert "interlock_queue_age_seconds 0.0\n" not in gauges
+        ended = "SELECT caller ->> 'org' FROM runs WHERE status = 'success' ORDER BY updated_at"
+        with Worker(tmp_path, graphs, env):
+            eventually(lambda: conn.execute(ended).rowcount == 6)
+        assert "".join(org for (org,) in conn.execute(ended)) == "ababaa"
 
 
 def test_a_threads_queue_is_bounded(admin):

@@ -1,5 +1,6 @@
 """`interlock backup`, `restore` and `doctor`."""
 
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,11 @@ def test_a_paused_task_moves_from_the_embedded_database_to_an_outside_one(
         wrong_key = moved.env | {"INTERLOCK_SECRET_KEY": "k" * 32}
         assert "another secret key" in cli(wrong_key, "restore", file).stderr
         (cut := tmp_path / "cut").write_bytes(file.read_bytes()[:-100])
+        assert "not a whole backup" in cli(moved.env, "restore", cut).stderr
+        # It fails after the threads have been loaded, and must leave none of them.
+        with zipfile.ZipFile(file) as whole, zipfile.ZipFile(cut, "w") as partial:
+            for name in set(whole.namelist()) - {"tables/approvals.tsv"}:
+                partial.writestr(name, whole.read(name))
         assert "not a whole backup" in cli(moved.env, "restore", cut).stderr
         restored = cli(moved.env, "restore", file)
         assert restored.returncode == 0, restored.stderr
