@@ -24,6 +24,6 @@ def hang_up(host: str, port: int) -> None:
 
 def _descriptors() -> list[int]:
     try:
-        return [int(name) for name in (path.name for path in Path("/dev/fd").iterdir())]
+        return [int(path.name) for path in Path("/dev/fd").iterdir()]
     except OSError:
         return []
