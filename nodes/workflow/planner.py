@@ -1,7 +1,7 @@
 """The model turns a request into a plan, which has the shape of a workflow."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from interlock.nodes.model import briefed, chat_of
 from interlock.nodes.scope import Node, current_scope
 from interlock.nodes.workflow.errands import ErrandState
+from interlock.nodes.workflow.plan_forms import MAX_PLANNED, ChainForm, GraphForm
 from interlock.nodes.workflow.replan import merged
 from interlock.state.errors import InvalidError
 from interlock.state.graph import last_request
@@ -17,16 +18,6 @@ from interlock.state.specs import AgentSpec
 from interlock.state.stores import executions, workflows
 from interlock.state.workflows.spec import Workflow, parse_workflow
 from interlock.state.workflows.uses import check_agents, check_nesting
-
-_MAX_PLANNED = 50
-_MAX_BRIEF = 4
-_FORM = """Reply with only JSON: {"steps": [...]}. Each step has a short lower-case `id` of its \
-own, and `needs`, the ids of the earlier steps whose output it uses. A step is one of:
-- work for a member: {"id": "draft", "agent": "<member>", "input": "what to do", "needs": []}
-- a checkpoint for a person, before anything is sent or changed: \
-{"id": "review", "approval": {}, "question": "what to decide", "needs": ["draft"]}
-- a sub-project: {"id": "launch", "steps": [<steps>], "needs": ["review"]}"""
-_NESTED_FORM = '- a template: {"id": "x", "workflow": "<template>", "inputs": {...}, "needs": []}'
 
 
 @dataclass(frozen=True)
@@ -43,31 +34,39 @@ class Planner:
         known: Mapping[str, Workflow],
         members: Mapping[str, str],
         build: Callable[[list[dict[str, Any]]], Workflow],
+        taken: Collection[str] = (),
     ) -> list[dict[str, Any]]:
         """Steps that `build` accepts. The model is told of each fault, a few times at most."""
         if not members:
             raise InvalidError("team", f"{self.slug} has no team to plan for")
+        chat = chat_of(self.slug, self.spec.model)
+        form = ChainForm() if chat.is_built_in else GraphForm()
+
+        def steps_of(reply: dict[str, Any]) -> list[dict[str, Any]]:
+            return _completed(form.steps(reply["steps"], taken))
 
         def check(reply: dict[str, Any]) -> str | None:
             try:
-                check_nesting(build(_completed(reply["steps"])).steps, known, None)
+                check_nesting(build(steps_of(reply)).steps, known, None)
             except InvalidError as error:
                 return str(error)
             return None
 
-        chat = chat_of(self.slug, self.spec.model)
-        told: list[BaseMessage] = briefed(self._instructions(members, templates))
-        schema = _schema(list(members), list(known), brief=chat.is_built_in)
+        words = form.words(templates=bool(templates))
+        told: list[BaseMessage] = briefed(self._instructions(members, templates, words))
+        schema = form.schema(list(members), list(known))
         reply = await chat.structured([*told, HumanMessage(request)], "plan", schema, check)
-        return _completed(reply["steps"])
+        return steps_of(reply)
 
-    def _instructions(self, members: Mapping[str, str], templates: Mapping[str, Workflow]) -> str:
+    def _instructions(
+        self, members: Mapping[str, str], templates: Mapping[str, Workflow], form: str
+    ) -> str:
         parts = [
             self.spec.instructions,
             getattr(self.spec, "knowledge", ""),
             "Plan the user's request as a few steps for your team. Do not carry it out.",
             "Your team:\n" + "\n".join(f"- {slug}: {about}" for slug, about in members.items()),
-            f"{_FORM}\n{_NESTED_FORM}" if templates else _FORM,
+            form,
             *(f"The template {slug}: {_sketch(each)}" for slug, each in templates.items()),
         ]
         return "\n\n".join(filter(None, parts))
@@ -78,38 +77,10 @@ def _sketch(template: Workflow) -> str:
     steps: list[dict[str, Any]] = [
         step.model_dump(include={"id", "agent", "workflow", "needs"}, exclude_defaults=True)
         | ({"approval": {}} if step.approval else {})
-        for step in template.steps[:_MAX_PLANNED]
+        for step in template.steps[:MAX_PLANNED]
     ]
     inputs = {each.name: each.options or each.type for each in template.inputs}
     return f"{template.description} {json.dumps({'inputs': inputs, 'steps': steps})}"
-
-
-def _schema(members: list[str], templates: list[str], *, brief: bool) -> dict[str, Any]:
-    """Sub-projects go one level deep: not every provider takes a schema that refers to itself.
-
-    The built-in model repeats itself for minutes unless the schema is `brief`, and so ends it.
-    """
-    most = _MAX_BRIEF if brief else _MAX_PLANNED
-    text = {"type": "string"} | ({"maxLength": 120} if brief else {})
-    name = {"type": "string", "pattern": "^[a-z0-9_-]{1,30}$" if brief else "^[a-z0-9_-]+$"}
-    needs = {"type": "array", "items": name, "maxItems": most}
-
-    def kind(*required: str, **fields: Any) -> dict[str, Any]:
-        properties = {"id": name, **fields, "needs": needs}
-        return {"type": "object", "properties": properties, "required": ["id", *required]}
-
-    def list_of(*kinds: dict[str, Any]) -> dict[str, Any]:
-        return {"type": "array", "items": {"anyOf": kinds}, "minItems": 1, "maxItems": most}
-
-    nothing = {"type": "object", "properties": {}, "additionalProperties": True}
-    kinds = [
-        kind("agent", agent={"enum": members}, input=text),
-        kind("approval", approval={"type": "object", "properties": {}}, question=text),
-        *([kind("workflow", workflow={"enum": templates}, inputs=nothing)] if templates else []),
-    ]
-    steps = list_of(*kinds) if brief else list_of(*kinds, kind("steps", steps=list_of(*kinds)))
-    schema = {"type": "object", "properties": {"steps": steps}, "required": ["steps"]}
-    return dict(json.loads(json.dumps(schema)))
 
 
 def _completed(steps: list[dict[str, Any]], inner: bool = False) -> list[dict[str, Any]]:
@@ -178,7 +149,8 @@ def replan(planner: Planner) -> Node:
             check_agents(whole.steps, members, " in this project")
             return whole
 
-        steps = await planner.propose(request, known, known, members, build)
+        taken = {each["id"] for each in (*errand["kept"], *errand["rest"])}
+        steps = await planner.propose(request, known, known, members, build, taken)
         return {"result": steps, "messages": [AIMessage(json.dumps({"steps": steps}))]}
 
     return make

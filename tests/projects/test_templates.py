@@ -1,5 +1,6 @@
 """The starter templates run to their ends, and the sample database stands apart."""
 
+import json
 import os
 
 import pytest
@@ -156,7 +157,7 @@ def test_research_joins_two_researchers(admin, model):
 
 
 @pytest.mark.timeout(900)
-def test_research_runs_on_the_real_local_model(tmp_path):
+def test_the_real_local_model_runs_research_and_plans(tmp_path):
     if not os.environ.get("CI"):
         pytest.importorskip("xllamacpp", reason="The local extra is not installed.")
     with Server(tmp_path, env={"INTERLOCK_EMBEDDINGS": "none"}) as server:
@@ -168,10 +169,17 @@ def test_research_runs_on_the_real_local_model(tmp_path):
                 model={"max_tokens": 24},
             )
         task = run(admin, "research", topic="solar power")
+        admin.save("lead", type="orchestrator", strategy="project")
+        admin.save("writer", type="context", description="Writes and edits", reports_to="lead")
+        body = {"mode": "plan", "message": "Write a brief on tides"}
+        planned = ok(admin.post(admin.tasks("lead"), json=body, timeout=600))
     if "the hub " in (task["error"] or "") and not os.environ.get("CI"):
         pytest.skip(f"The model cannot be had: {task['error']}")
     assert (task["status"], task["metadata"]["usage"]["calls"]) == ("completed", 4)
     assert all(step["output"].strip() for step in task["steps"])
+    chain = [(each["id"], each.get("needs")) for each in json.loads(planned["content"])["steps"]]
+    longest = [("step1", None), ("step2", ["step1"]), ("step3", ["step2"]), ("step4", ["step3"])]
+    assert chain and chain == longest[: len(chain)]
 
 
 def test_the_sample_database_reaches_nothing_else(admin, model, server, tmp_path):
