@@ -72,7 +72,17 @@ class Approval(BaseModel):
         if self.options and self.policy and self.policy.quorum > 1:
             return ["approve", "edit", "reject"]  # one response would settle it alone
         edits = self.kind in {"action", "review"} or (self.kind == "step" and self.policy)
-        return ["approve", *(["edit"] if edits else []), "reject", "respond"]
+        offered = ["approve", *(["edit"] if edits else []), "reject", "respond"]
+        return [each for each in offered if all(each in limit for limit in self._review_limits)]
+
+    @property
+    def _review_limits(self) -> list[list[Any]]:
+        """LangChain's middleware fails its run on a decision that one of its calls forbids."""
+        match self.kind, self.action["args"].get("value"):
+            case "input", {"action_requests": list(), "review_configs": list(reviews)}:
+                limits = (r.get("allowed_decisions") for r in reviews if isinstance(r, dict))
+                return [limit for limit in limits if isinstance(limit, list)]
+        return []
 
     @property
     def options(self) -> list[str]:

@@ -139,6 +139,8 @@ def _conflict(approval: Approval, decision: Decision) -> str | None:
 
 
 def _check(approval: Approval, decision: Decision) -> None:
+    if approval.kind == "input" and decision.type == "respond" and decision.args is not None:
+        return  # the graph is given this answer as it is
     if decision.type not in approval.allowed_decisions:
         raise InvalidError("type", f"must be one of {', '.join(approval.allowed_decisions)} here")
     if decision.type == "edit" and approval.args_schema:

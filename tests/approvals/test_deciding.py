@@ -1,5 +1,7 @@
 """Approve, reject, edit and respond, through the API and the SDK's resume; and who sees what."""
 
+import json
+
 import pytest
 from support.api import Org, ok
 from support.desk import APPROVE, TWO_FROM_FINANCE
@@ -182,3 +184,17 @@ def test_a_bare_interrupt_is_answered_from_the_inbox_by_its_owner(desk, decision
     ok(desk.requester.decide(approval["id"], **decision))
     assert sdk.runs.join(thread, sdk.runs.list(thread)[0]["run_id"])["decision"] == answer
     assert "blue" not in repr(desk.trail())
+
+
+def test_the_middleware_gets_only_decisions_that_it_allows(org):
+    user = org.user("requester")
+    task = user.say("middleware", "approve edit")
+    [approval] = user.inbox()
+    assert approval["allowed_decisions"] == ["approve"]
+    assert user.decide(approval["id"], "reject").status_code == 422
+
+    edit = {"type": "edit", "edited_action": {"name": "refund", "args": {"order": 8}}}
+    answer = {"decisions": [edit, {"type": "approve"}]}
+    body = {"assistant_id": "middleware", "command": {"resume": answer}}
+    state = ok(user.post(f"/threads/{task['conversation_id']}/runs/wait", json=body))
+    assert json.loads(state["messages"][-1]["content"]) == answer

@@ -129,11 +129,7 @@ function choices(approval) {
     const body = [about, form(args, argumentFields(approval)).node];
     dialog("Edit the request", body, "Approve with changes", () => decide("edit", { args }));
   };
-  // The middleware fails its run on a decision that one of its calls does not allow.
-  const reviews = sortOf(approval) === "tools" && approval.action.args.value.review_configs;
-  const limits = Array.isArray(reviews) ? reviews.map((each) => each?.allowed_decisions) : [];
-  const allows = (type) =>
-    [approval.allowed_decisions, ...limits.filter(Array.isArray)].every((it) => it.includes(type));
+  const allows = (type) => approval.allowed_decisions.includes(type);
   const options = (approval.kind === "step" && approval.action.context?.options) || [];
   const choose = (choice) =>
     choice === approval.action.args.choice
