@@ -102,6 +102,13 @@ class Vault:
         value, current = self._opened(sealed, place)
         return None if current else self.seal(value, place)
 
+    def can_open(self, sealed: bytes) -> bool:
+        try:
+            self.resealed(sealed)
+        except SetupError:
+            return False
+        return True
+
     def _opened(self, sealed: bytes, place: str) -> tuple[bytes, bool]:
         body = sealed.partition(b"\0")[2]
         for cipher in self._ciphers:

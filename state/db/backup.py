@@ -74,6 +74,7 @@ async def _write(url: str, vault: Vault, archive: zipfile.ZipFile) -> None:
         if not await _is_ours(conn):
             raise SetupError("This database holds nothing of Interlock's, so there is no backup.")
         tables = {row["name"]: row["columns"] for row in await _rows(conn, _TABLES)}
+        await _check_own_key(conn, vault, [name for name in tables if "sealed" in tables[name]])
         for table, columns in tables.items():
             with archive.open(f"tables/{table}.tsv", "w", force_zip64=True) as entry:
                 async with conn.cursor().copy(_copy(table, columns, "TO STDOUT")) as copy:
@@ -88,6 +89,16 @@ async def _write(url: str, vault: Vault, archive: zipfile.ZipFile) -> None:
             "key_proof": base64.b64encode(vault.seal(b"", _PROOF)).decode(),
         }
         archive.writestr(_MANIFEST, orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
+
+
+async def _check_own_key(conn: Connection, vault: Vault, tables: list[str]) -> None:
+    """A backup made under a wrong key would refuse the right one when it is restored."""
+    query = sql.SQL("SELECT sealed FROM {} WHERE sealed IS NOT NULL LIMIT 100")
+    samples = [row for t in tables for row in await _rows(conn, query.format(sql.Identifier(t)))]
+    if samples and not any(vault.can_open(row["sealed"]) for row in samples):
+        raise SetupError(
+            "This INTERLOCK_SECRET_KEY opens none of the database's secrets. Use the servers' key."
+        )
 
 
 async def restore(url: str, vault: Vault, path: Path, index: PostgresIndexConfig | None) -> None:
@@ -105,7 +116,7 @@ async def restore(url: str, vault: Vault, path: Path, index: PostgresIndexConfig
                     await _load(conn, archive, manifest)
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
         raise SetupError(f"{path} is not a whole backup of Interlock's: {error}") from None
     except psycopg.Error as error:
         raise SetupError(f"Cannot restore {path}, so nothing was: {error}") from None

@@ -28,6 +28,8 @@ def test_a_paused_task_moves_from_the_embedded_database_to_an_outside_one(
     file = tmp_path / "interlock.backup"
     assert cli(server.env, "backup", file).returncode == 0
     assert "File exists" in cli(server.env, "backup", file).stderr
+    mistaken = cli(server.env | {"INTERLOCK_SECRET_KEY": "k" * 32}, "backup", tmp_path / "never")
+    assert "opens none" in mistaken.stderr and not (tmp_path / "never").exists()
     with database_of(server) as conn:
         before = everything_stored(conn)
     key = (Path(server.env["INTERLOCK_DATA_DIR"]) / "secret_key").read_text()
@@ -37,6 +39,9 @@ def test_a_paused_task_moves_from_the_embedded_database_to_an_outside_one(
         moved = Server(tmp_path / "unused", env=env | {"INTERLOCK_SECRET_KEY": key})
         wrong_key = moved.env | {"INTERLOCK_SECRET_KEY": "k" * 32}
         assert "another secret key" in cli(wrong_key, "restore", file).stderr
+        with zipfile.ZipFile(foreign := tmp_path / "foreign", "w") as archive:
+            archive.writestr("manifest.json", "[]")
+        assert "not a whole backup" in cli(moved.env, "restore", foreign).stderr
         (cut := tmp_path / "cut").write_bytes(file.read_bytes()[:-100])
         assert "not a whole backup" in cli(moved.env, "restore", cut).stderr
         # It fails after the threads have been loaded, and must leave none of them.
