@@ -137,8 +137,9 @@ class Postmaster:
             ["cp", "-RL", _installed() / part, scratch / part] for part in parts
         ]
         tops = {scratch / part.partition("/")[0] for part in parts}
+        env = {"PATH": os.pathsep.join([*os.get_exec_path(), os.defpath])}
         for command in [*copies, ["chmod", "-R", "755", *tops]]:
-            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            done = subprocess.run(command, capture_output=True, text=True, check=False, env=env)
             if done.returncode:
                 raise _failure("a copy", self.home, done.stderr)
 
