@@ -13,8 +13,7 @@ from aiohttp import web
 from support.api import Org
 from support.cluster import free_port
 
-from benchmarks.harness import interlock, machine, table
-from benchmarks.teams import timed
+from benchmarks.harness import interlock, machine, table, timed
 
 WORDS = 20
 STARTS = 5

@@ -7,8 +7,8 @@ import uuid
 from support.api import Org
 from support.database import bytes_of, database_of
 
-from benchmarks.harness import machine, table
-from benchmarks.teams import ask, serving, timed
+from benchmarks.harness import machine, table, timed
+from benchmarks.teams import ask, serving
 from interlock.server.testing import ScriptedModel
 
 EARLY = 10

@@ -7,8 +7,8 @@ import argparse
 
 from support.api import Org, User, ok
 
-from benchmarks.harness import machine, percentile_ms, table
-from benchmarks.teams import ask, install, queries, serving, team, timed
+from benchmarks.harness import machine, percentile_ms, table, timed
+from benchmarks.teams import ask, install, queries, serving, team
 from interlock.server.testing import ScriptedModel
 
 WARM_UP = 20

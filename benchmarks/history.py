@@ -10,8 +10,7 @@ from support.api import Org, ok
 from support.database import database_of
 from support.service import Service
 
-from benchmarks.harness import interlock, machine, table
-from benchmarks.teams import timed
+from benchmarks.harness import interlock, machine, table, timed
 
 SIZES = [(10_000, 1_000), (100_000, 10_000)]
 REPEATS = 200

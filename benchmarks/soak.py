@@ -53,11 +53,13 @@ def main() -> None:
             done += sum(clients.map(work, [org] * CLIENTS, range(CLIENTS), [until] * CLIENTS))
             backends = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
             [connections] = db.execute(backends).fetchone()
-            memory = process.memory_info().rss / 1e6
+            # The kernel may drop pages of mapped files, and that could hide a leak.
+            used = process.memory_info()
+            memory = (used.rss - getattr(used, "shared", 0)) / 1e6
             rows.append(
                 (f"{part * minutes / 5:g}", done, memory, connections - 1, process.num_fds())
             )
-    head = ["Minutes", "Tasks", "MB", "Postgres connections", "Open files"]
+    head = ["Minutes", "Tasks", "MB, without mapped files", "Postgres connections", "Open files"]
     print(table(head, rows), machine(), sep="\n\n")
 
 

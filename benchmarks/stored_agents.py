@@ -9,8 +9,8 @@ from contextlib import ExitStack
 
 from support.api import Org, User
 
-from benchmarks.harness import machine, percentile_ms, table
-from benchmarks.teams import ask, install, serving, timed
+from benchmarks.harness import machine, percentile_ms, table, timed
+from benchmarks.teams import ask, install, serving
 from interlock.server.testing import ScriptedModel
 
 SIZES = (10, 5000)

@@ -1,7 +1,6 @@
 """What the benchmarks of stored agents share: teams made from CLINC150, and a stand-in model."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -56,12 +55,6 @@ def serving(model: ScriptedModel) -> Iterator[Server]:
     }
     with scratch_folder() as folder, Server(folder, env=env) as server:
         yield server
-
-
-def timed(work: Callable[..., object], *arguments: object) -> float:
-    started = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - started
 
 
 def ask(user: User, model: ScriptedModel, agent: str, message: str, **rest: object) -> dict:
