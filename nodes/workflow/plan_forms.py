@@ -6,7 +6,6 @@ from typing import Any
 
 MAX_PLANNED = 50
 _MAX_CHAINED = 4
-_MAX_CHAINED_CHARACTERS = 120
 
 Json = dict[str, Any]
 
@@ -35,7 +34,7 @@ class GraphForm:
             properties = {"id": name, **kind["properties"], "needs": needs}
             return _object("id", *kind["required"], **properties)
 
-        kinds = [linked(kind) for kind in _kinds(members, templates, {"type": "string"})]
+        kinds = [linked(kind) for kind in _kinds(members, templates, worded=True)]
         project = linked(_object("steps", steps=_list(kinds, MAX_PLANNED)))
         return _plan([*kinds, project], MAX_PLANNED)
 
@@ -44,24 +43,23 @@ class GraphForm:
 
 
 class ChainForm:
-    """A few short steps in a row, which are named and linked here.
+    """A few steps in a row, which are named and linked here and take their default input.
 
-    The built-in model repeats ids and needs steps that it has not written. Without the bounds it
-    also repeats itself for minutes.
+    The built-in model repeats ids, needs steps that it has not written, and copies the form's
+    examples as instructions. Without a bound it also repeats itself for minutes.
     """
 
     def words(self, *, templates: bool) -> str:
         lines = [
             'Reply with only JSON: {"steps": [...]}, in the order of the work. A step is one of:',
-            '- work for a member: {"agent": "<member>", "input": "what to do"}',
-            '- a checkpoint for a person: {"approval": {}, "question": "what to decide"}',
+            '- work for a member: {"agent": "<member>"}',
+            '- a checkpoint for a person: {"approval": {}}',
         ]
         nested = '- a template: {"workflow": "<template>", "inputs": {...}}'
         return "\n".join([*lines, nested] if templates else lines)
 
     def schema(self, members: list[str], templates: list[str]) -> Json:
-        text = {"type": "string", "maxLength": _MAX_CHAINED_CHARACTERS}
-        return _plan(_kinds(members, templates, text), _MAX_CHAINED)
+        return _plan(_kinds(members, templates, worded=False), _MAX_CHAINED)
 
     def steps(self, written: list[Json], taken: Collection[str]) -> list[Json]:
         ids = (name for n in itertools.count(1) if (name := f"step{n}") not in taken)
@@ -79,11 +77,12 @@ def _list(kinds: list[Json], most: int) -> Json:
     return {"type": "array", "items": {"anyOf": kinds}, "minItems": 1, "maxItems": most}
 
 
-def _kinds(members: list[str], templates: list[str], text: Json) -> list[Json]:
+def _kinds(members: list[str], templates: list[str], *, worded: bool) -> list[Json]:
+    told, asked = ({name: {"type": "string"}} if worded else {} for name in ("input", "question"))
     inputs = {"type": "object", "properties": {}, "additionalProperties": True}
     return [
-        _object("agent", agent={"enum": members}, input=text),
-        _object("approval", approval={"type": "object", "properties": {}}, question=text),
+        _object("agent", agent={"enum": members}, **told),
+        _object("approval", approval={"type": "object", "properties": {}}, **asked),
         *([_object("workflow", workflow={"enum": templates}, inputs=inputs)] if templates else []),
     ]
 
