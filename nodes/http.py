@@ -32,7 +32,7 @@ from interlock.state.templates import (
     render_text,
     template_values,
 )
-from interlock.state.workflows.spec import upstream
+from interlock.state.workflows.reads import steps_in
 
 MESSAGE_SCHEMA = {
     "type": "object",
@@ -63,10 +63,9 @@ async def _from_workflow(paths: list[Path]) -> dict[str, Any]:
     place = scope.run.request.step_of
     if not (paths and place and (execution := await executions.find(scope.db, place[0]))):
         return {}
-    reads_steps = any(path[0] == "steps" for path in paths)
-    every = await steps.of_execution(scope.db, execution.id) if reads_steps else []
-    above = upstream([step.spec for step in every]).get(place[1], set())
-    return dict(cut_to(values_of(execution, (step for step in every if step.id in above)), paths))
+    named = None if ("steps",) in paths else steps_in(paths)
+    above = [] if named == set() else await steps.upstream_of(scope.db, *place, only=named)
+    return dict(cut_to(values_of(execution, above), paths))
 
 
 def prepare_request(agent: str, spec: ApiAgent) -> Node:

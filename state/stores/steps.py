@@ -75,6 +75,26 @@ async def of_execution(sql: Sql, execution_id: UUID) -> list[StepState]:
     return await _select(sql, f"SELECT * {_OF} ORDER BY position", id=execution_id)
 
 
+async def upstream_of(
+    sql: Sql, execution_id: UUID, step_id: str, *, only: Collection[str] | None
+) -> list[StepState]:
+    """The walk goes no further up than it must, and only the steps that are wanted are loaded."""
+    return await _select(
+        sql,
+        f"""WITH RECURSIVE above (step) AS (
+            SELECT %(step)s::text
+        UNION
+            SELECT json_array_elements_text((SELECT spec -> 'needs' {_OF} AND id = step)) FROM above
+        )
+        SELECT * {_OF} AND id <> %(step)s AND (%(only)s::text[] IS NULL OR id = ANY(%(only)s))
+            AND (SELECT true FROM above WHERE step = id LIMIT 1)
+        ORDER BY position""",
+        id=execution_id,
+        step=step_id,
+        only=None if only is None else list(only),
+    )
+
+
 async def named(sql: Sql, execution_id: UUID, ids: Collection[str]) -> dict[str, StepState]:
     query = f"SELECT * {_OF} AND id = ANY(%(ids)s)"
     found = await _select(sql, query, id=execution_id, ids=list(ids)) if ids else []

@@ -38,6 +38,15 @@ def test_an_api_agent_reads_the_inputs_and_the_steps_upstream_and_its_approval_c
     assert studio.sent("post") == ["edited|today|a(x)|", "alone|||"]
 
 
+def test_an_api_agent_that_reads_all_steps_gets_only_those_upstream(studio):
+    body = {"text": "{{ join(',', keys(steps)) }}"}
+    http = {"connection": "service", "method": "POST", "path": "/post", "body": body}
+    studio.admin.save("post", type="api", http=http)
+    chain = step("a"), step("aside", "a"), step("b", "b", "a"), step("post", "post", "b")
+    studio.run(*chain, max_parallel=1)
+    assert studio.sent("post") == ["a,b"]
+
+
 def test_any_graph_runs_each_step_once_and_after_all_that_it_needs(studio):
     chance = random.Random(6)
     needs = {f"s{n}": [f"s{m}" for m in range(n) if chance.random() < 0.2] for n in range(25)}
