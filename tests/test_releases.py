@@ -1,11 +1,15 @@
 """Programs written against a release, and what was stored with it, work in this version."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 from support.api import Org, cli, ok
 from support.database import database_of
+from support.outside import Outside
+from support.paused_tasks import finish, restored, waiting_on
 from support.release import ARGUMENTS, KEY, RELEASES, surface
+from support.waiting import eventually
 
 from interlock.server.testing import Server
 
@@ -34,8 +38,8 @@ def test_its_database_opens_whole_and_its_paused_tasks_finish(
 ):
     expected = json.loads((release / "expected.json").read_text())
     server = Server(tmp_path, ARGUMENTS, model_env | KEY)
-    restored = cli(server.env, "restore", release / "database.zip")
-    assert restored.returncode == 0, restored.stderr
+    done = cli(server.env, "restore", release / "database.zip")
+    assert done.returncode == 0, done.stderr
     with server, database_of(server) as conn:
         admin = Org(server, "demo").admin
         for path, then in expected["reads"].items():
@@ -47,3 +51,30 @@ def test_its_database_opens_whole_and_its_paused_tasks_finish(
             ok(admin.decide(task["approvals"][0]))
             assert admin.outcome(agent, task)["status"] == "completed", agent
     assert [call.headers["X-Key"] for call in service.calls] == ["a stored secret"]
+
+
+@each_release
+@pytest.mark.parametrize("verdict", ["approve", "reject"])
+def test_its_paused_actions_keep_their_approvals_and_their_keys(
+    release, verdict, tmp_path, model_env, model, service
+):
+    """An approval whose id changed would be asked again, so its task would not end."""
+    recorded = json.loads((release / "paused.json").read_text())
+    outside = Outside(service)
+    model.otherwise("An answer.")
+    with restored(release / "paused.zip", outside, tmp_path, model_env | KEY) as user:
+        for name, paused in recorded.items():
+            approval = waiting_on(user, user.task(paused["agent"], paused))
+            assert cut_to(paused["approval"], approval) == paused["approval"], name
+        assert outside.writes == []
+
+        for name, paused in recorded.items():
+            expected = paused[verdict]
+            for write in expected["writes"]:
+                write["key"] = write["key"] or ANY
+            assert finish(user, outside, paused, verdict) == expected, name
+
+        turn = recorded["workspace turn"]
+        status = turn[verdict]["status"]
+        eventually(lambda: ok(user.get(turn["message"]))["deliveries"][0]["status"] == status)
+        assert user.inbox() == []

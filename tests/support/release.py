@@ -1,6 +1,7 @@
-"""What a release promises to keep: its public names, and a database with one of everything.
+"""What a release promises to keep: its public names, its data, and its paused tasks' keys.
 
-`PYTHONPATH=tests uv run python -m support.release` records both for the current version.
+`PYTHONPATH=tests uv run python -m support.release` records them for the current version. It never
+replaces a backup that is there.
 """
 
 import importlib
@@ -17,6 +18,8 @@ from interlock.server.testing import ScriptedModel, Server
 from interlock.state.settings import Settings
 from support.api import Org, cli, ok
 from support.database import database_of, everything_stored
+from support.outside import Outside
+from support.paused_tasks import finish, pause_everything, restored, server_for, waiting_on
 from support.project import CONFIG
 from support.routes import routes_of
 from support.service import Service
@@ -142,13 +145,20 @@ def _the_rest(admin, service, conn):
     yield f"/threads/{plan['conversation_id']}/state"
 
 
-def record(folder):
-    folder.mkdir(parents=True)
+def _env(model):
+    return KEY | {
+        "INTERLOCK_MODEL": "openai:scripted",
+        "INTERLOCK_EMBEDDINGS": "none",
+        "INTERLOCK_PUBLIC_URL": "https://interlock.example",
+        "OPENAI_BASE_URL": model.url,
+    }
+
+
+def record_everything(folder):
+    """Write a backup with one of everything, what it answers, and the public names."""
     with ScriptedModel() as model, Service() as service, tempfile.TemporaryDirectory() as data:
         model.otherwise("An answer.")
-        env = KEY | {"INTERLOCK_MODEL": "openai:scripted", "INTERLOCK_EMBEDDINGS": "none"}
-        env |= {"OPENAI_BASE_URL": model.url, "INTERLOCK_PUBLIC_URL": "https://interlock.example"}
-        with Server(Path(data), ARGUMENTS, env) as server, database_of(server) as conn:
+        with Server(Path(data), ARGUMENTS, _env(model)) as server, database_of(server) as conn:
             admin = Org(server, "demo").admin
             paused = list(_agents(admin, model, service))
             paths = list(_the_rest(admin, service, conn))
@@ -162,5 +172,51 @@ def record(folder):
             (folder / "surface.txt").write_text("\n".join(surface(server)) + "\n")
 
 
+def _pause(backup, model, outside):
+    paused = {}
+    with (
+        tempfile.TemporaryDirectory() as data,
+        server_for(outside, data_dir=Path(data), env=_env(model)) as server,
+    ):
+        admin = Org(server, "demo").admin
+        for name, agent, task in pause_everything(server, model, outside):
+            paused[name] = {"agent": agent, "task_id": task["task_id"]}
+            paused[name] |= {"approval": waiting_on(admin, task), "written": list(outside.writes)}
+            if "message" in task:
+                paused[name]["message"] = task["message"]
+            outside.writes.clear()
+        cli(server.env, "backup", backup).check_returncode()
+    return paused
+
+
+def record_paused(folder):
+    """Write a backup of paused tasks, and what this version does when each is decided."""
+    backup = folder / "paused.zip"
+    with ScriptedModel() as model, Service() as service:
+        model.otherwise("An answer.")
+        outside = Outside(service)
+        paused = _pause(backup, model, outside)
+
+        def finish_all(verdict):
+            with (
+                tempfile.TemporaryDirectory() as data,
+                restored(backup, outside, Path(data), _env(model)) as user,
+            ):
+                return [finish(user, outside, each, verdict) for each in paused.values()]
+
+        endings = [finish_all(verdict) for verdict in ("approve", "approve", "reject")]
+    for task, approved, again, rejected in zip(paused.values(), *endings, strict=True):
+        for write, other in zip(approved["writes"], again["writes"], strict=True):
+            if write["key"] != other["key"]:
+                write["key"] = None  # made by a step that begins only after the pause
+        task |= {"approve": approved, "reject": rejected}
+    (folder / "paused.json").write_text(json.dumps(paused, indent=1) + "\n")
+
+
 if __name__ == "__main__":
-    record(RELEASES / version("interlock"))
+    release = RELEASES / version("interlock")
+    release.mkdir(exist_ok=True)
+    if not (release / "database.zip").exists():
+        record_everything(release)
+    if not (release / "paused.zip").exists():
+        record_paused(release)
