@@ -45,7 +45,8 @@ class Gate:
     """False if what passes here touches nothing outside, so that a replay need not hold it."""
 
     def holds(self, action: Action) -> bool:
-        return self.policy is not None and self.policy.holds(action["args"])
+        user = current_scope().run.caller
+        return self.policy is not None and self.policy.holds(action["args"], user)
 
     def _key(self, action: Action, call: str) -> UUID:
         return current_scope().step_key(digest(action, self.policy), call)
@@ -173,7 +174,7 @@ def reviewed_answer(
         else:
             draft = await chat_of(agent, model).answer(prompt(instructions, state), private=True)
             action: Action = {"name": agent, "args": {"text": str(draft.text)}}
-            if not policy.holds(action["args"]):
+            if not policy.holds(action["args"], scope.run.caller):
                 return {"messages": [draft]}
             approval = await ask(
                 key, "review", action, policy, agent=agent, args_schema=_DRAFT_SCHEMA

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError
 from interlock.state.plain import Input, Strict, plain
-from interlock.state.templates import check_expression, evaluate
+from interlock.state.templates import check_expression, evaluate, user_values
 
 MAX_TIMEOUT_SECONDS = 366 * 24 * 3600
 
@@ -66,13 +66,13 @@ class ApprovalPolicy(Approvers):
             raise ValueError("on_timeout: escalate and escalate_to (roles or users) go together")
         return self
 
-    def holds(self, args: dict[str, Any]) -> bool:
-        """Whether these arguments must wait. A condition that cannot be judged holds them."""
+    def holds(self, args: dict[str, Any], user: Caller) -> bool:
+        """Whether this user's call must wait. A condition that cannot be judged holds it."""
         if self.when is None:
             return True
         try:
-            # An argument named `args` must not stand in for the real ones.
-            verdict = evaluate(self.when, {**args, "args": args})
+            # Arguments named `args` or `user` must not stand in for the real ones.
+            verdict = evaluate(self.when, {**args, "args": args, "user": user_values(user)})
         except InvalidError:
             return True
         return verdict is not False and verdict not in ("", [], {})
