@@ -9,7 +9,7 @@ from interlock.state.plain import Input, Strict
 
 def _model_name(name: str) -> str:
     if not all(name.partition(":")):
-        raise ValueError("write it as provider:name, such as openai:gpt-4o-mini")
+        raise ValueError("write it as provider:name, such as openai:gpt-5.4-mini")
     return name
 
 

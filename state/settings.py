@@ -54,7 +54,7 @@ class Settings(BaseSettings):
     def _has_provider(cls, name: str | None, info: ValidationInfo) -> str | None:
         is_off = name is None or (name, info.field_name) == ("none", "embeddings")
         if not is_off and not all(str(name).partition(":")):
-            raise ValueError("write it as provider:name, such as openai:gpt-4o-mini")
+            raise ValueError("write it as provider:name, such as openai:gpt-5.4-mini")
         return name
 
     @field_validator("database_direct_url")

@@ -16,6 +16,8 @@ from interlock.state.settings import Settings
 from interlock.state.stores import connections
 
 BUILT_IN_MODEL = f"local:{DEFAULT_CHAT_MODEL}"
+# The cheaper, newer models reason by default, and then refuse tools on chat completions.
+DEFAULT_OPENAI_MODEL = "openai:gpt-5.4-mini"
 OPENAI_URL = "https://api.openai.com/v1"
 SMALL_MODEL_NOTICE = (
     "No model is configured, so agents use SmolLM2-360M on this machine (a 720 MB download on "
@@ -27,7 +29,7 @@ SMALL_MODEL_NOTICE = (
 def default_model(settings: Settings) -> str:
     if settings.model:
         return settings.model
-    return "openai:gpt-4o-mini" if os.environ.get("OPENAI_API_KEY") else BUILT_IN_MODEL
+    return DEFAULT_OPENAI_MODEL if os.environ.get("OPENAI_API_KEY") else BUILT_IN_MODEL
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from interlock.state.errors import ModelError
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _ADVICE = (
-    "set INTERLOCK_MODEL, for example to openai:gpt-4o-mini (with OPENAI_API_KEY), "
+    "set INTERLOCK_MODEL, for example to openai:gpt-5.4-mini (with OPENAI_API_KEY), "
     "ollama:llama3.2 or local:/path/model.gguf"
 )
 _HOST = "127.0.0.1"
