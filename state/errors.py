@@ -1,10 +1,23 @@
-"""What can go wrong, in terms that know nothing of HTTP."""
+"""What can go wrong, in terms that do not depend on the route that reports it."""
 
 from pydantic import ValidationError
 
 
 class InterlockError(Exception):
-    """A fault whose message says what was wrong and what to do next."""
+    """A fault whose message says what was wrong and what to do next.
+
+    `str(error)` is a sentence that any user may read. `detail` is for builders and admins: raw
+    bodies, traces, URLs and advice on settings.
+    """
+
+    def __init__(self, message: str = "", *, detail: str = "") -> None:
+        super().__init__(message)
+        self.detail = detail
+
+    @property
+    def in_full(self) -> str:
+        """The sentence and then the detail, for a builder or the server's log."""
+        return f"{self} {self.detail}".strip()
 
 
 class SetupError(InterlockError):
@@ -87,11 +100,20 @@ class NotSentError(ActionError):
 
 
 class DeclinedError(ActionError):
-    """The service itself answered an outward call with an error."""
+    """The service itself refused this very request, so nothing happened."""
 
 
 class OutcomeUnknownError(ActionError):
-    """An outward call was sent and no answer came back."""
+    """An outward call was sent, and nothing that came back says whether it took effect."""
+
+
+def failure_for_status(status: int) -> type[ActionError]:
+    """Return the error for a request that a service answered with this unsuccessful HTTP status.
+
+    Only a 4xx says that the request was turned away. A service can act and then answer with a
+    5xx or a redirect.
+    """
+    return DeclinedError if 400 <= status < 500 else OutcomeUnknownError
 
 
 class StepError(InterlockError):
