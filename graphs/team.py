@@ -74,14 +74,14 @@ async def _select(leader: Leader, state: SupervisorTurn, declined: list[str]) ->
     if len(declined) >= MAX_HOPS:
         reason = f"{', '.join(declined)} each handed the message back; the limit is {MAX_HOPS} hops"
         return Selection(None, "hop_limit", reason=reason)
-    preferred, sticky = state.get("preferred_agent"), state.get("sticky_agents") or [""]
+    preferred = state.get("preferred_agent")
     if preferred in leader.router.candidates:
         return Selection(preferred, "requested")
-    if preferred != "" and sticky[0] in leader.router.candidates:
-        return Selection(sticky[0], "sticky")
+    holders = state.get("sticky_agents")
+    holder = holders[0] if holders and preferred != "" else None
     scope = current_scope()
     chat = chat_of(leader.name, leader.model)
-    return await leader.router.select(state, chat, scope.clients.embedder, declined)
+    return await leader.router.select(state, chat, scope.clients.embedder, declined, holder)
 
 
 def _route(leader: Leader, nodes: dict[str, str]) -> Node:

@@ -1,6 +1,7 @@
 """Selecting an agent for a message: the cheapest way that is sure enough."""
 
 import asyncio
+import logging
 import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -18,12 +19,17 @@ from interlock.state.graph import last_request
 from interlock.state.model_specs import ModelSpec
 from interlock.state.specs import Skill
 
+log = logging.getLogger(__name__)
+
 Routing = Literal["auto", "semantic", "model"]
 
 # Cosine similarities, set for all-MiniLM-L6-v2.
 FLOOR = 0.32
 CONFIDENT = 0.45
 MARGIN = 0.10
+# What another member needs to take a conversation from its holder.
+TAKEOVER_SIMILARITY = 0.55
+TAKEOVER_MARGIN = 0.2
 _SHORTLIST = 8
 _SHORTLIST_BY_WORDS = 25
 _RECENT_MESSAGES = 6
@@ -75,11 +81,24 @@ class Router:
         self._fitting = asyncio.Lock()
 
     async def select(
-        self, state: Any, chat: Chat, embedder: Embedder, without: Collection[str] = ()
+        self,
+        state: Any,
+        chat: Chat,
+        embedder: Embedder,
+        without: Collection[str] = (),
+        holder: str | None = None,
     ) -> Selection:
+        """Choose who gets the latest message, out of the candidates that are not in `without`.
+
+        `holder` is the member that holds the conversation. It keeps the message, with the method
+        `sticky`, unless another fits clearly better.
+        """
         names = [name for name in self.candidates if name not in without]
         if not names:
             return Selection(None, "none")
+        holder = holder if holder in names else None
+        if self._takes_all and holder:
+            return Selection(holder, "sticky")
         if self._takes_all:
             return Selection(names[0], "only", [{"agent": names[0], "score": None}])
         message = last_request(state)
@@ -90,9 +109,10 @@ class Router:
                     "routing: semantic needs an embedding model: INTERLOCK_EMBEDDINGS."
                 )
             if self._routing == "semantic":
-                return Selection(None, "semantic")
+                return Selection(holder, "sticky" if holder else "semantic")
             ranked = self._by_words(message, names)
-            return await self._ask(state, chat, [{"agent": n, "score": None} for n in ranked])
+            unscored = [{"agent": name, "score": None} for name in ranked]
+            return await self._ask(state, chat, unscored, holder)
         scores, cosines = await self._by_meaning(message, chat.org, embedder)
         ranked = sorted(names, key=scores.__getitem__, reverse=True)[:_SHORTLIST]
         shortlist = [
@@ -100,12 +120,17 @@ class Router:
             for name in ranked
         ]
         best, *others = (cosines[name] for name in ranked)
+        if holder and self._routing != "model":
+            lead = scores[ranked[0]] - scores[holder]
+            if best >= TAKEOVER_SIMILARITY and lead >= TAKEOVER_MARGIN:
+                return Selection(ranked[0], "semantic", shortlist)
+            return Selection(holder, "sticky", shortlist)
         sure = best >= CONFIDENT and best - max(others, default=0) >= MARGIN
         # The built-in model chooses worse than embeddings that are unsure.
         if self._routing == "semantic" or (self._routing == "auto" and (sure or chat.is_built_in)):
             fits = max([best, *others]) >= FLOOR
             return Selection(ranked[0] if fits else None, "semantic", shortlist)
-        return await self._ask(state, chat, shortlist)
+        return await self._ask(state, chat, shortlist, holder)
 
     async def _by_meaning(
         self, message: str, org: str, embedder: Embedder
@@ -139,14 +164,20 @@ class Router:
         asked = words(message)
         return sorted(names, key=overlap, reverse=True)[:_SHORTLIST_BY_WORDS]
 
-    async def _ask(self, state: Any, chat: Chat, shortlist: list[dict[str, Any]]) -> Selection:
+    async def _ask(
+        self, state: Any, chat: Chat, shortlist: list[dict[str, Any]], holder: str | None
+    ) -> Selection:
         names = [entry["agent"] for entry in shortlist]
+        if holder and holder not in names:
+            names.append(holder)
+        held = f"{holder} holds the conversation. Keep it unless another agent fits clearly better."
         nobody = "(none)" if "none" in names else "none"
         instructions = "\n".join(
             [
                 self._guidance,
                 "Choose the agent that should handle the user's latest message.",
                 *(self.candidates[name].summary() for name in names),
+                *([held] if holder else []),
                 f'Reply with only {{"agent": "<name>"}}, or {{"agent": "{nobody}"}} if none fits.',
             ]
         ).strip()
@@ -158,7 +189,15 @@ class Router:
         }
         # Not the task's brief: "reply with only a plan" is for the agent that is chosen.
         system, (_, *said) = SystemMessage(instructions), prompt(instructions, state)
-        choice = await chat.structured([system, *said[-_RECENT_MESSAGES:]], "route", schema)
+        try:
+            choice = await chat.structured([system, *said[-_RECENT_MESSAGES:]], "route", schema)
+        except ModelError as error:
+            if holder is None:
+                raise
+            log.warning("%s keeps the conversation, since routing failed. %s", holder, error)
+            return Selection(holder, "sticky", shortlist, "the chat model could not be asked")
+        if choice["agent"] == holder:
+            return Selection(holder, "sticky", shortlist)
         return Selection(None if choice["agent"] == nobody else choice["agent"], "model", shortlist)
 
 

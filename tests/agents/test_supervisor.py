@@ -57,7 +57,7 @@ def test_it_answers_itself_without_attribution_when_nobody_fits(admin, model, te
     assert model.requests[-1]["messages"][0]["content"] == "You are the front desk."
 
 
-def test_a_member_sticks_until_the_client_says_otherwise(admin, model, team):
+def test_every_turn_is_routed_unless_the_client_names_a_member(admin, model, team):
     conversation = str(uuid.uuid4())
 
     def turn(*script, **metadata):
@@ -68,11 +68,12 @@ def test_a_member_sticks_until_the_client_says_otherwise(admin, model, team):
         return routes(events)[0][1:]
 
     assert turn({"agent": "billing"}) == ("billing", "model")
-    assert turn() == ("billing", "sticky")
+    assert turn({"agent": "billing"}) == ("billing", "sticky")
     assert turn(current_sub_agent="shipping") == ("shipping", "requested")
-    assert turn(current_sub_agent="stranger") == ("shipping", "sticky")
+    assert turn({"agent": "shipping"}, current_sub_agent="stranger") == ("shipping", "sticky")
+    assert turn({"agent": "billing"}) == ("billing", "model")
     assert turn({"agent": "billing"}, current_sub_agent=None) == ("billing", "model")
-    assert len(model.requests[-1]["messages"]) == 1 + 9
+    assert len(model.requests[-1]["messages"]) == 1 + 11
     ok(admin.delete("/api/agents/billing"))
     assert turn() == ("shipping", "only")
 
