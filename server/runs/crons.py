@@ -2,11 +2,8 @@
 
 import logging
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from uuid import UUID, uuid4
-from zoneinfo import ZoneInfo
-
-from croniter import CroniterError, croniter
 
 from interlock.server.core import Core
 from interlock.server.runs.assistants import resolve
@@ -17,27 +14,39 @@ from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.runs import RunRequest
+from interlock.state.schedules import next_time
 from interlock.state.stores import crons, queue
 from interlock.state.stores.crons import Cron
 
 log = logging.getLogger(__name__)
 
 
-def _next_time(cron: Cron) -> datetime | None:
-    try:
-        zone = ZoneInfo(cron.timezone) if cron.timezone else UTC
-    except (KeyError, ValueError, OSError):
-        raise InvalidError("timezone", "must be an IANA name, such as Europe/Paris") from None
-    try:
-        at: datetime = croniter(cron.schedule, datetime.now(zone)).get_next(datetime)
-    except (CroniterError, ValueError) as error:
-        raise InvalidError("schedule", f"is not a cron expression: {error}") from None
-    return at if cron.enabled and (cron.end_time is None or at <= cron.end_time) else None
+async def schedule(
+    tx: Transaction, cron: Cron, queue_name: str, *, before: Cron | None = None
+) -> Cron:
+    """Save a cron that is new, or changed from `before`, with a timer for its next time.
+
+    A change that leaves the schedule alone keeps the next time, even one that is just due.
+    """
+    now = await queue.now(tx)
+    cron = cron.model_copy(update={"updated_at": now} | ({} if before else {"created_at": now}))
+    same_times = before and (before.schedule, before.timezone) == (cron.schedule, cron.timezone)
+    at = cron.next_run_date if same_times else None
+    at = at or _time_after(cron, now)
+    if at is None and not same_times:
+        raise InvalidError("schedule", "names no time that is still to come")
+    return await _save_with_timer(tx, cron, at, queue_name)
 
 
-async def schedule(tx: Transaction, cron: Cron, queue_name: str) -> Cron:
-    """Save it, with a timer for its next time from now. Times that were missed are skipped."""
-    at = _next_time(cron)
+def _time_after(cron: Cron, after: datetime) -> datetime | None:
+    return next_time(cron.schedule, cron.timezone, after, seed=str(cron.id))
+
+
+async def _save_with_timer(
+    tx: Transaction, cron: Cron, at: datetime | None, queue_name: str
+) -> Cron:
+    if not cron.enabled or (at and cron.end_time and at > cron.end_time):
+        at = None
     if cron.job_id:
         await queue.withdraw(tx, cron.job_id)
     job_id = at and await queue.set_timer(tx, "cron", at, queue_name, id=cron.id)
@@ -90,4 +99,7 @@ async def fire_cron(
             await submit_within(core, tx, cron.caller, run)
     except (NotFoundError, ConflictError) as error:
         log.warning("The cron %s skips a run: %s", cron.id, error)
-    await schedule(tx, cron, queue.for_target(run.target) if run else queue.DEFAULT)
+    # Times that were missed are skipped. This one is not taken again if the clock goes back.
+    now = await queue.now(tx)
+    at = _time_after(cron, max(now, cron.next_run_date or now))
+    await _save_with_timer(tx, cron, at, queue.for_target(run.target) if run else queue.DEFAULT)

@@ -46,16 +46,15 @@ async def watch_far_side(core: Core, timer: Timer) -> None:
             await audit.record(tx, now.org, None, "approval.withdrawn", now.id, reason=MOVED_ON)
             await resume_task(core, tx, thread, now, {now.interrupt_id or "": True}, run_id, by="")
         else:
-            at = _next_look(watch) if now and now.is_open else None
-            await queue.set_timer(tx, timer.kind, at, **timer.args)
+            pause = _pause_before_next_look(watch) if now and now.is_open else None
+            await queue.set_timer(tx, timer.kind, pause, **timer.args)
 
     return await db.transact(conclude)
 
 
-def _next_look(watch: Watch) -> datetime:
-    now = datetime.now(UTC)
-    pause = (now - watch.since).total_seconds() / 10
-    return now + timedelta(seconds=min(max(pause, _SOONEST_SECONDS), _LATEST_SECONDS))
+def _pause_before_next_look(watch: Watch) -> timedelta:
+    seconds = (datetime.now(UTC) - watch.since).total_seconds() / 10
+    return timedelta(seconds=min(max(seconds, _SOONEST_SECONDS), _LATEST_SECONDS))
 
 
 async def _reach(core: Core, watch: Watch) -> tuple[Link, Far, Standing]:

@@ -35,8 +35,9 @@ class Cron(BaseModel):
     on_run_completed: Literal["delete", "keep"] | None
     next_run_date: datetime | None = None
     job_id: int | None = None
-    created_at: datetime
-    updated_at: datetime
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+    """Both are set when it is saved, by the database's clock."""
 
     @property
     def caller(self) -> Caller:

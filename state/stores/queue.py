@@ -7,8 +7,8 @@ that the two can never disagree. A run's job is locked on its thread; a timer's 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, cast
 from uuid import UUID
 
 from psycopg.types.json import Jsonb
@@ -70,17 +70,28 @@ def for_target(target: Target) -> str:
     return for_graph(target.graphs[0]) if target.graphs else DEFAULT
 
 
+async def now(sql: Sql) -> datetime:
+    """Return the time by the database's clock, which is the one that timers follow."""
+    [row] = await sql.all("SELECT clock_timestamp() AS now")
+    return cast("datetime", row["now"])
+
+
 async def set_timer(
-    sql: Sql, kind: str, at: datetime | None, queue: str = DEFAULT, /, **args: Any
+    sql: Sql, kind: str, due: datetime | timedelta | None, queue: str = DEFAULT, /, **args: Any
 ) -> int:
+    """Add a timer, and return its job's id. It is due at a time, after a delay, or at once.
+
+    A time must come from the database's clock, since this process's may be wrong.
+    """
     [row] = await sql.all(
         """SELECT (procrastinate_defer_jobs_v1(ARRAY[ROW(
-            %(queue)s, %(kind)s, 0, NULL, NULL, %(args)s, coalesce(%(at)s, now())
+            %(queue)s, %(kind)s, 0, NULL, NULL, %(args)s, coalesce(%(at)s, now() + %(delay)s)
         )::procrastinate_job_to_defer_v1]))[1] AS id""",
         queue=queue,
         kind=kind,
         args=Jsonb(args),
-        at=at,
+        at=due if isinstance(due, datetime) else None,
+        delay=due if isinstance(due, timedelta) else timedelta(),
     )
     return int(row["id"])
 

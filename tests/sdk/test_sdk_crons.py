@@ -1,9 +1,11 @@
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 from langgraph_sdk.errors import NotFoundError, UnprocessableEntityError
+from support.database import database_of
 from support.sdk import say, start_held, texts
 from support.waiting import eventually
 
@@ -124,3 +126,38 @@ def test_search_filters_sorts_and_shows_only_ones_own(org, client):
 def test_a_bad_schedule_is_refused_by_name(client, wrong):
     with pytest.raises(UnprocessableEntityError, match=next(iter(wrong))):
         client.crons.create("echo", **{"schedule": YEARLY} | wrong)
+
+
+def test_a_cron_fires_once_when_clocks_go_back_and_ends_at_its_last_time(server, client, thread):
+    """New York has 01:30 twice on the first of these two days."""
+    cron = client.crons.create_for_thread(
+        thread, "echo", schedule="30 1 4,5 11 * 0 2040", timezone="America/New_York", input=say("a")
+    )
+
+    def next_after_firing():
+        runs = len(client.runs.list(thread))
+        with database_of(server) as conn:
+            due_now = "UPDATE procrastinate_jobs SET scheduled_at = now() WHERE args ->> 'id' = %s"
+            conn.execute(due_now, [cron["cron_id"]])
+        eventually(lambda: len(client.runs.list(thread)) == runs + 1)
+        return client.crons.search()[0]["next_run_date"]
+
+    assert datetime.fromisoformat(cron["next_run_date"]) == datetime(2040, 11, 4, 5, 30, tzinfo=UTC)
+    second = next_after_firing()
+    assert datetime.fromisoformat(second) == datetime(2040, 11, 5, 6, 30, tzinfo=UTC)
+    renamed = client.crons.update(cron["cron_id"], metadata={"name": "twice"})
+    assert datetime.fromisoformat(renamed["next_run_date"]) == datetime.fromisoformat(second)
+    assert next_after_firing() is None
+
+
+def test_a_cron_whose_last_time_has_passed_can_still_be_changed(client, thread):
+    cron = client.crons.create_for_thread(thread, "echo", schedule=YEARLY, input=say("once"))
+    for seconds in (2, 10):
+        at = datetime.now(UTC) + timedelta(seconds=seconds)
+        once = f"{at.minute} {at.hour} {at.day} {at.month} * {at.second} {at.year}"
+        with suppress(UnprocessableEntityError):  # on a slow machine it has passed already
+            client.crons.update(cron["cron_id"], schedule=once)
+            break
+    eventually(lambda: client.runs.list(thread))
+    assert client.crons.update(cron["cron_id"], metadata={"done": True})["next_run_date"] is None
+    assert len(client.runs.list(thread)) == 1

@@ -63,7 +63,7 @@ async def create(
 ) -> Response[Any]:
     if thread_id:
         (await threads.get(core.db, caller, thread_id)).changeable()
-    assistant, now = await find_assistant(core, caller, data.assistant_id), datetime.now(UTC)
+    assistant = await find_assistant(core, caller, data.assistant_id)
     target = await target_of(core, caller, assistant)
     request = RunRequest.model_validate({"stream_mode": data.stream_mode} | data.request_fields())
     await check_breakpoints(core, caller, assistant.assistant_id, request)
@@ -81,8 +81,6 @@ async def create(
         thread_id=thread_id,
         request=request,
         metadata=data.metadata,
-        created_at=now,
-        updated_at=now,
         on_run_completed=None if thread_id else "keep" if keeps else data.on_run_completed,
         **data.model_dump(include=_OWN_FIELDS - {"on_run_completed"}),
     )
@@ -113,12 +111,11 @@ async def update(
         changes = data.model_dump(include=_OWN_FIELDS & data.model_fields_set) | {
             "request": cron.request.model_copy(update=fields),
             "metadata": cron.metadata | data.metadata,
-            "updated_at": datetime.now(UTC),
         }
         # Whoever changes what it runs answers for it: nobody runs their input as another user.
         if fields or cron.owner == caller.id:
             changes |= {"owner": caller.id, "roles": list(caller.roles), "sealed": caller.profile}
-        return await schedule(tx, cron.model_copy(update=changes), queue_name)
+        return await schedule(tx, cron.model_copy(update=changes), queue_name, before=cron)
 
     return json_response(_view(await core.db.transact(change)))
 
