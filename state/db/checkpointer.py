@@ -22,6 +22,7 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.constants import START
 from psycopg import AsyncCursor
 
+from interlock.state.db.checkpoint_ids import make_new_ids_follow
 from interlock.state.db.journal import Fence, Journal, Rows, Table
 from interlock.state.db.pool import Database, Row
 from interlock.state.db.serde import Serializer
@@ -78,7 +79,7 @@ def _fits_inline(value: Any) -> bool:
 
 
 class Checkpointer(AsyncPostgresSaver):
-    """Reads threads, and writes edits to them straight through the pool."""
+    """Reads threads. A run writes through `RunCheckpointer`, and an edit through its own."""
 
     def __init__(self, db: Database, allowed: Sequence[tuple[str, ...]] = ()) -> None:
         super().__init__(db.pool, serde=Serializer(allowed_msgpack_modules=list(allowed) or None))
@@ -101,12 +102,24 @@ class Checkpointer(AsyncPostgresSaver):
         read = super().aget_delta_channel_history
         return await self._db.retrying(lambda: read(**query))
 
+    async def _follow_thread(self, config: RunnableConfig) -> None:
+        """Make new checkpoints come after all that the thread has.
+
+        The parent alone would not do: a fork must pass the branch that it leaves, and LangGraph
+        compares a subgraph's ids with those of the graph around it.
+        """
+        query = "SELECT max(checkpoint_id) AS id FROM checkpoints WHERE thread_id = %(thread)s"
+        [highest] = await self._db.all(query, thread=str(config["configurable"]["thread_id"]))
+        if highest["id"]:
+            make_new_ids_follow(highest["id"])
+
 
 @dataclass
 class _Attempt:
     fence: Fence
     blank: bool
     """The claim found no checkpoint on the thread, which spares the first read."""
+    has_read: bool = False
     unconfirmed: list[asyncio.Future[None]] = field(default_factory=list)
 
 
@@ -124,8 +137,13 @@ class RunCheckpointer(Checkpointer):
         return twin
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        blank, self._attempt.blank = self._attempt.blank, False
-        return None if blank else await super().aget_tuple(config)
+        attempt = self._attempt
+        if not attempt.has_read:
+            attempt.has_read = True
+            if attempt.blank:
+                return None
+            await self._follow_thread(config)
+        return await super().aget_tuple(config)
 
     async def _write(self, rows: Rows, *, urgent: bool = True) -> None:
         attempt = self._attempt

@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
 from interlock.state.db.checkpointer import Checkpointer
@@ -51,6 +53,13 @@ class EditCheckpointer(Checkpointer):
         self._lock_thread = lock
         self._in_stages = in_stages
         self._held = _Held()
+        self._has_read = False
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        if not self._has_read:
+            self._has_read = True
+            await self._follow_thread(config)
+        return await super().aget_tuple(config)
 
     @asynccontextmanager
     async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[Any]:

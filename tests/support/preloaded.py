@@ -5,6 +5,8 @@ import os
 import sys
 from importlib import import_module
 
+from support.clocks import apply_skew
+
 os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"  # as the command sets it, before LangGraph loads
 gc.disable()
 for name in ("cli", "process", "starter", "doors.a2a.sdk", "doors.mcp.sdk"):
@@ -25,5 +27,6 @@ def run(arguments, env, streams, path):
         stream.reconfigure(line_buffering=True)
     os.environ.clear()
     os.environ.update(env)
+    apply_skew()
     sys.argv, sys.path[:] = ["interlock", *arguments], path
     main(prog_name="interlock")
