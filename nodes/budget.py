@@ -44,8 +44,9 @@ class RunMeter(Meter):
             each for each in scope.budgets if each.covers is None or agent in each.covers
         ]
 
-    def notice(self, text: str) -> None:
-        self._scope.emit("step", {"agent": self._agent, "node": "model", "notice": text})
+    def notice(self, text: str, detail: str = "") -> None:
+        step = {"agent": self._agent, "node": "model", "notice": text}
+        self._scope.emit("step", step | {"detail": detail} if detail else step)
 
     async def admit(self, estimate: ModelCall) -> None:
         granted: dict[str, int] = {}
@@ -65,8 +66,9 @@ class RunMeter(Meter):
             budget = allowance.budget
             if budget.usd and call.usd is None:
                 raise BudgetError(
-                    f"{allowance.agent} has a budget in usd, but the model {call.model} has no "
-                    f"price. An admin sets one with PUT /api/models/{call.model}."
+                    f"The budget of {allowance.agent} cannot be checked, so it cannot answer.",
+                    detail=f"It has a budget in usd, but the model {call.model} has no "
+                    f"price. An admin sets one with PUT /api/models/{call.model}.",
                 )
             at_least = granted.get(allowance.agent, 1)
             grants = await model_calls.lock_budget(tx, run, allowance, at_least)

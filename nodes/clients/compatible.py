@@ -3,8 +3,9 @@
 Importing this takes seconds, so the gateway does it on first use.
 """
 
+import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import Any, Self, cast
 
@@ -44,6 +45,22 @@ def _keep_apart(message: BaseMessage, thought: Any) -> None:
         )
 
 
+def _filled_in(choice: dict[str, Any]) -> dict[str, Any]:
+    """Return a chunk's choice with the fields that some servers leave out.
+
+    LangChain drops a choice without a `delta`, and its `finish_reason` with it. It also drops a
+    piece of a call that has no `index`, and what is left of the arguments may still be JSON.
+    """
+    delta = choice.get("delta") or {}
+    if calls := delta.get("tool_calls"):
+        filled = [
+            call | {"index": call.get("index") or 0, "function": call.get("function") or {}}
+            for call in calls
+        ]
+        delta = delta | {"tool_calls": filled}
+    return choice | {"delta": delta}
+
+
 class CompatibleChat(ChatOpenAI):
     @model_validator(mode="after")
     def _takes_only_whole_answers(self) -> Self:
@@ -56,13 +73,14 @@ class CompatibleChat(ChatOpenAI):
         default_chunk_class: type,
         base_generation_info: dict[str, Any] | None,
     ) -> ChatGenerationChunk | None:
+        choices = [_filled_in(choice) for choice in chunk.get("choices") or []]
         part = super()._convert_chunk_to_generation_chunk(
-            {**chunk, "choices": chunk.get("choices") or []},
+            {**chunk, "choices": choices},
             default_chunk_class,
             base_generation_info,
         )
-        if part and chunk.get("choices"):
-            delta = chunk["choices"][0]["delta"]
+        if part and choices:
+            delta = choices[0]["delta"]
             _keep_apart(part.message, delta.get(REASONING) or delta.get("reasoning"))
             if isinstance(refusal := delta.get("refusal"), str):  # it comes in place of content
                 part.message.content = part.text = part.text + refusal
@@ -70,16 +88,32 @@ class CompatibleChat(ChatOpenAI):
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
         thoughts = Thoughts()
-        async for part in super()._astream(*args, **kwargs):
-            thought, part.text = thoughts.feed(part.text)
-            part.message.content = part.text
-            _keep_apart(part.message, thought)
-            yield part
+        parts = cast("AsyncGenerator[ChatGenerationChunk]", super()._astream(*args, **kwargs))
+        async with aclosing(parts):
+            while (part := await self._next_in_time(parts)) is not None:
+                thought, part.text = thoughts.feed(part.text)
+                part.message.content = part.text
+                _keep_apart(part.message, thought)
+                yield part
         thought, text = thoughts.end()
         if thought or text:
             rest = AIMessageChunk(content=text)
             _keep_apart(rest, thought)
             yield ChatGenerationChunk(message=rest)
+
+    async def _next_in_time(
+        self, parts: AsyncIterator[ChatGenerationChunk]
+    ) -> ChatGenerationChunk | None:
+        """Return the next chunk, or None at the end.
+
+        LangChain's own limit uses `asyncio.wait_for`, which on Python 3.11 swallows a cancel that
+        arrives together with a chunk.
+        """
+        try:
+            async with asyncio.timeout(self.request_timeout):
+                return await anext(parts, None)
+        except TimeoutError:
+            raise ModelError(f"it said nothing for {self.request_timeout:g} s") from None
 
     def _create_chat_result(
         self, response: Any, generation_info: dict[str, Any] | None = None

@@ -18,6 +18,7 @@ from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.runnables import RunnableConfig
 from opentelemetry.trace import SpanKind
 
+from interlock.nodes.clients import replies
 from interlock.nodes.clients.fitting import fitting
 from interlock.nodes.clients.outbound import redact
 from interlock.nodes.clients.providers import OPENAI_URL, Endpoint, Providers, default_model
@@ -25,10 +26,11 @@ from interlock.state.db.pool import Database
 from interlock.state.errors import InterlockError, ModelError
 from interlock.state.metrics import Metrics
 from interlock.state.model_specs import ModelFacts, ModelSpec, Price
-from interlock.state.plain import clean_text
 from interlock.state.stores import model_facts
 from interlock.state.stores.model_calls import ModelCall
 from interlock.state.tracing import span
+
+NO_ANSWER = "The model gave no usable answer. Please try again later."
 
 _REST_SECONDS = 30
 # A provider that reports more for one call is wrong.
@@ -47,8 +49,8 @@ def usual_facts(name: str) -> ModelFacts:
 class Meter:
     """Hears of each call. This one, for calls outside a run, admits all and keeps nothing."""
 
-    def notice(self, text: str) -> None:
-        """Something that the person who waits should know."""
+    def notice(self, text: str, detail: str = "") -> None:
+        """Tell the person who waits something. Only a builder also reads the detail."""
 
     async def admit(self, estimate: ModelCall) -> None:
         """Return if the call may be made."""
@@ -120,7 +122,7 @@ def _build(endpoint: Endpoint, timeout: float, retries: int) -> BaseChatModel:
         "default_headers": dict(endpoint.headers),
         "http_async_client": endpoint.client,
         "timeout": timeout,
-        "stream_chunk_timeout": timeout,
+        "stream_chunk_timeout": None,  # CompatibleChat bounds the wait for each chunk itself
         "max_retries": retries,
         "stream_usage": True,
         "use_responses_api": False,
@@ -178,7 +180,7 @@ class Model:
         about = {"gen_ai.operation.name": "chat", "gen_ai.request.model": label}
         with span(f"chat {label}", about, kind=SpanKind.CLIENT) as current:
             try:
-                reply = await self.client.ainvoke(messages, config, stream=stream, extra_body=body)
+                reply = await self._reply(messages, config, body, stream=stream)
             except Exception as error:
                 self.metrics.model_calls.labels(label, "error").observe(time.monotonic() - started)
                 await self.meter.release(estimate)
@@ -192,7 +194,22 @@ class Model:
                 self.metrics.tokens.labels(label, direction).inc(count)
                 current.set_attribute(f"gen_ai.usage.{direction}_tokens", count)
         await self.meter.record(self._call(estimate.id, *counts, estimated, seconds))
-        return reply.model_copy(update={"content": clean_text(reply.text)})
+        return reply
+
+    async def _reply(
+        self,
+        messages: Sequence[BaseMessage],
+        config: RunnableConfig,
+        body: dict[str, Any],
+        *,
+        stream: bool,
+    ) -> AIMessage:
+        """Make the call. Only a stream's chunks hold the raw text of its tool calls."""
+        if not stream:
+            whole = await self.client.ainvoke(messages, config, stream=False, extra_body=body)
+            return replies.from_whole(whole)
+        chunks = self.client.astream(messages, config, extra_body=body)
+        return replies.from_chunks([chunk async for chunk in chunks])
 
     def _call(
         self, call_id: uuid.UUID, read: int, written: int, estimated: bool, seconds: float
@@ -207,9 +224,11 @@ def _tokens_of(value: Any) -> int:
 
 def _explained(endpoint: Endpoint, error: Exception) -> ModelError:
     guard = error if isinstance(error, InterlockError) else error.__cause__
-    cause = redact(str(guard if isinstance(guard, InterlockError) else error), endpoint.secrets)
+    said = guard.in_full if isinstance(guard, InterlockError) else str(error)
+    cause = redact(said, endpoint.secrets)
     where = endpoint.base_url.rpartition("@")[2]
     return ModelError(
-        f"The model {endpoint.label} at {where} failed: {cause[:500].rstrip('.')}. "
-        "Check that it is running, or set INTERLOCK_MODEL to another."
+        NO_ANSWER,
+        detail=f"The model {endpoint.label} at {where} failed: {cause[:500].rstrip('.')}. "
+        "Check that it is running, or set INTERLOCK_MODEL to another.",
     )

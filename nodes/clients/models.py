@@ -11,11 +11,12 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
-from interlock.nodes.clients.gateway import Meter, Model, Models
+from interlock.nodes.clients.gateway import NO_ANSWER, Meter, Model, Models
 from interlock.nodes.clients.providers import BUILT_IN_MODEL, SMALL_MODEL_NOTICE
-from interlock.state.errors import InvalidError, ModelError
+from interlock.nodes.clients.replies import fault_of, object_in
+from interlock.state.errors import ModelError
 from interlock.state.model_specs import ModelSpec
-from interlock.state.plain import as_text, check_storable
+from interlock.state.plain import as_text
 from interlock.state.schemas import misfit
 
 T = TypeVar("T")
@@ -72,7 +73,11 @@ class Chat:
     async def act(
         self, messages: Messages, tools: Mapping[str, Offer], *, private: bool = False
     ) -> AIMessage:
-        """A message with tool calls, or else the answer. Their arguments are not yet checked."""
+        """A message with tool calls, or else the answer.
+
+        A call whose arguments are not whole, strict JSON, and every call of a reply that ended
+        abnormally, is in `invalid_tool_calls`. The others are not yet checked against a schema.
+        """
         config = _config(private=private)
         offered = [
             {"name": name, "description": tool.description, "parameters": tool.parameters}
@@ -85,7 +90,7 @@ class Chat:
                 try:
                     return await model.ask(messages, config, stream=True, tools=functions)
                 except ModelError as error:
-                    if not _LACKS_TOOLS.search(str(error)):
+                    if not _LACKS_TOOLS.search(error.detail):
                         raise
             said = _in_words(model.fit(messages, offered))
             call = await _call_by_schema(model, said, offered)
@@ -104,16 +109,16 @@ class Chat:
         names, failures = self.models.in_order(self.org, self.spec), []
         for name in names:
             if self.models.providers.is_starting(name):
-                built_in = name == BUILT_IN_MODEL
-                self.meter.notice(SMALL_MODEL_NOTICE if built_in else f"Starting {name}.")
+                detail = SMALL_MODEL_NOTICE if name == BUILT_IN_MODEL else f"It is {name}."
+                self.meter.notice("The model is starting, which can take a while.", detail)
             try:
                 with self.models.using(self.org, name):
                     last = name == names[-1]
                     model = await self.models.open(self.org, name, self.spec, self.meter, last=last)
                     return await attempt(model)
             except ModelError as error:
-                failures.append(str(error))
-        raise ModelError(" ".join(failures))
+                failures.append(error.detail or str(error))
+        raise ModelError(NO_ANSWER, detail=" ".join(failures))
 
 
 def _config(*, private: bool) -> RunnableConfig:
@@ -130,18 +135,28 @@ async def _structured(
         reply = await model.ask(
             messages, {"tags": [TAG_NOSTREAM]}, stream=False, response_format=form
         )
-        value = _first_object(reply.text)
-        problem: str | None = "it holds no JSON object"
-        if value is not None:
+        problem: str | None
+        try:
+            value = _whole_object(reply)
+        except ValueError as error:
+            problem = str(error)
+        else:
             problem = misfit(value, schema) or (check(value) if check else None)
             if problem is None:
                 return value
         retry = f"That is not valid: {problem}. Reply with only JSON for {json.dumps(schema)}"
         messages += [AIMessage(reply.text), HumanMessage(retry)]
     raise ModelError(
-        f"The model {model.endpoint.label} gave no valid {name} in {REPAIRS + 1} tries: "
-        f"{problem}. Use a model that supports structured output."
+        NO_ANSWER,
+        detail=f"The model {model.endpoint.label} gave no valid {name} in {REPAIRS + 1} tries: "
+        f"{problem}. Use a model that supports structured output.",
     )
+
+
+def _whole_object(reply: AIMessage) -> dict[str, Any]:
+    if fault := fault_of(reply):
+        raise ValueError(fault)
+    return object_in(reply.text)
 
 
 async def _call_by_schema(
@@ -199,13 +214,3 @@ def _in_words(messages: Messages) -> list[BaseMessage]:
         else:
             told.append(message)
     return told
-
-
-def _first_object(text: str) -> dict[str, Any] | None:
-    """Models wrap their JSON in prose and fences."""
-    try:
-        value, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
-        check_storable(value)
-    except (ValueError, RecursionError, InvalidError):
-        return None
-    return dict(value)

@@ -4,12 +4,24 @@ import json
 import re
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-Calls = list[tuple[str, dict[str, Any]]]
-Reply = str | dict[str, Any] | Calls
+Calls = Sequence[tuple[str, dict[str, Any] | str]]
+"""Each tool with its arguments. Arguments that are a string are sent as they are."""
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """A reply that ends abnormally. With no `finish_reason`, the connection just closes."""
+
+    reply: str | Calls
+    finish_reason: str | None = "length"
+
+
+Reply = str | dict[str, Any] | Calls | CutOff
 Step = Reply | Callable[[dict[str, Any]], Reply]
 
 
@@ -55,7 +67,7 @@ class ScriptedModel:
         if faults:
             raise AssertionError("The scripted model had " + "; ".join(faults))
 
-    def _reply(self, request: dict[str, Any]) -> str | Calls | None:
+    def _reply(self, request: dict[str, Any]) -> str | Calls | CutOff | None:
         self.requests.append(request)
         try:
             step = self._steps.popleft()
@@ -91,7 +103,10 @@ class ScriptedModel:
 
 
 def _tool_calls(calls: Calls) -> dict[str, Any]:
-    functions = ({"name": name, "arguments": json.dumps(args)} for name, args in calls)
+    functions = (
+        {"name": name, "arguments": args if isinstance(args, str) else json.dumps(args)}
+        for name, args in calls
+    )
     return {
         "tool_calls": [
             {"index": index, "id": f"call_{index}", "type": "function", "function": function}
@@ -100,9 +115,13 @@ def _tool_calls(calls: Calls) -> dict[str, Any]:
     }
 
 
-def _response(request: dict[str, Any], reply: str | Calls | None) -> tuple[str, str]:
+def _response(request: dict[str, Any], reply: str | Calls | CutOff | None) -> tuple[str, str]:
     if reply is None:
         return "application/json", json.dumps({"error": {"message": "The script has no answer."}})
+    finish_reason: str | None = "stop"
+    if isinstance(reply, CutOff):
+        finish_reason = reply.finish_reason
+        reply = reply.reply
     text, calls = (reply, {}) if isinstance(reply, str) else ("", _tool_calls(reply))
     words = re.findall(r"\S+\s*|\s+", text)
     asked = sum(len(str(message.get("content")).split()) for message in request["messages"])
@@ -116,13 +135,16 @@ def _response(request: dict[str, Any], reply: str | Calls | None) -> tuple[str, 
         choice = {
             "index": 0,
             "message": {"role": "assistant", "content": text} | calls,
-            "finish_reason": "stop",
+            "finish_reason": finish_reason,
         }
-        return "application/json", json.dumps(head | {"choices": [choice], "usage": usage})
+        body = json.dumps(head | {"choices": [choice], "usage": usage})
+        return "application/json", body if finish_reason else body[: len(body) // 2]
     deltas = [{"role": "assistant", "content": word} for word in words or [""]]
     deltas[-1] |= calls
     chunks: list[dict[str, Any]] = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
-    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": finish_reason}]})
     chunks.append({"choices": [], "usage": usage})
     events = [*(json.dumps(head | chunk) for chunk in chunks), "[DONE]"]
+    if finish_reason is None:
+        del events[len(deltas) :]
     return "text/event-stream", "".join(f"data: {event}\n\n" for event in events)

@@ -11,6 +11,7 @@ from support.api import data_of, ok, spoken
 from support.cluster import free_port
 from support.database import database_of, everything_stored
 from support.service import Service
+from support.slow_model import StallingModel
 from support.waiting import eventually
 
 from interlock.nodes.clients.thoughts import Thoughts
@@ -62,7 +63,7 @@ def test_a_model_that_is_down_is_named_and_the_conversation_goes_on(admin, model
     admin.connect("gone", f"http://127.0.0.1:{free_port()}/v1", kind="model")
     admin.save("helper", type="context", model="gone:m")
     task = admin.say("helper", "First")
-    assert (task["status"], task["error"][:19]) == ("failed", "The model gone:m at")
+    assert (task["status"], "The model gone:m at" in task["error"]) == ("failed", True)
     admin.save("helper", type="context")
     model.say("Both.")
     admin.say("helper", "Second", conversation_id=task["conversation_id"])
@@ -94,6 +95,13 @@ def test_a_stream_is_an_answer_only_if_it_marks_its_end(admin, model, provider, 
     assert admin.say("spared", "Hello")["content"] == content
     error = admin.say("helper", "Hello")["error"]
     assert ("before the answer was complete" in (error or "")) == (not ending)
+
+
+def test_a_model_that_stalls_in_mid_answer_times_out(admin):
+    with StallingModel(["Half"]) as slow:
+        admin.connect("slow", slow.url, kind="model")
+        admin.save("helper", type="context", model={"name": "slow:m", "timeout_seconds": 1})
+        assert admin.say("helper", "Hello")["status"] == "failed"
 
 
 def test_a_pool_sends_each_call_to_the_least_busy(admin, provider):

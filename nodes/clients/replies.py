@@ -1,0 +1,139 @@
+"""Reading a model's reply strictly: how it ended, and which of its calls may be believed.
+
+LangChain closes cut-off JSON in streamed tool calls, so `{"amount": 12` of 1250 looks valid. Calls
+are therefore parsed again here, from their raw text.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal, cast
+
+from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_message
+from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.messages.tool import ToolCallChunk, invalid_tool_call, tool_call
+
+from interlock.state.errors import InvalidError, ModelError
+from interlock.state.plain import check_storable, clean_text
+
+Ending = Literal["whole", "unstated", "unknown", "length", "content_filter", "error"]
+
+# Compatible servers pass on their own models' words for these. The worst ending comes first.
+_FINISH_REASONS: dict[Ending, set[str]] = {
+    "error": {"error", "abort", "cancelled", "network_error", "insufficient_system_resource"},
+    "content_filter": {"content_filter", "safety", "recitation", "refusal", "sensitive"},
+    "length": {"length", "max_tokens", "model_length", "model_context_window_exceeded"},
+}
+_NORMAL_REASONS = {
+    *("stop", "tool_calls", "function_call", "tool_call", "tool_use"),
+    *("eos", "eos_token", "end_turn", "stop_sequence", "complete"),
+}
+_FAULTS: dict[Ending, str] = {
+    "length": "the reply was cut off at its length limit",
+    "content_filter": "the reply was stopped by a content filter",
+    "unknown": "the reply did not end normally",
+}
+
+
+def ending_of(parts: Sequence[AIMessage]) -> Ending:
+    """Return how a reply ended, given the whole message or its chunks."""
+    stated = (part.response_metadata.get("finish_reason") for part in parts)
+    reasons = {str(reason).lower() for reason in stated if reason}
+    for ending, words in _FINISH_REASONS.items():
+        if reasons & words:
+            return ending
+    if not reasons:
+        return "unstated"
+    return "whole" if reasons <= _NORMAL_REASONS else "unknown"
+
+
+def fault_of(reply: AIMessage) -> str | None:
+    """Return why no value may be taken from a reply that was not streamed, if there is a reason."""
+    return _FAULTS.get(ending_of([reply]))
+
+
+def from_whole(reply: AIMessage) -> AIMessage:
+    """Return a reply that was not streamed. Such a request offers no tools, so it has no calls."""
+    return _marked(reply, ending_of([reply]), [])
+
+
+def from_chunks(chunks: Sequence[AIMessageChunk]) -> AIMessage:
+    """Return the streamed reply, with every doubtful call moved to `invalid_tool_calls`."""
+    merged = add_ai_message_chunks(*chunks)
+    reply = cast("AIMessage", message_chunk_to_message(merged))
+    return _marked(reply, ending_of(chunks), merged.tool_call_chunks)
+
+
+def _marked(reply: AIMessage, ending: Ending, raw_calls: Sequence[ToolCallChunk]) -> AIMessage:
+    if ending == "error":
+        raise ModelError("its reply ended with an error")
+    calls = []
+    invalid = []
+    for raw in raw_calls:
+        try:
+            args = _arguments(raw["args"] or "", ending)
+        except ValueError as error:
+            text = clean_text(raw["args"] or "")
+            why = clean_text(str(error))
+            invalid.append(invalid_tool_call(name=raw["name"], args=text, id=raw["id"], error=why))
+        else:
+            calls.append(tool_call(name=raw["name"] or "", args=args, id=raw["id"]))
+    facts = {"incomplete": ending} if ending in {"length", "content_filter"} else {}
+    return reply.model_copy(
+        update={
+            "content": clean_text(reply.text),
+            "tool_calls": calls,
+            "invalid_tool_calls": invalid,
+            "response_metadata": reply.response_metadata | facts,
+        }
+    )
+
+
+def _arguments(text: str, ending: Ending) -> dict[str, Any]:
+    """Return a call's arguments, or raise a ValueError that tells the model what was wrong."""
+    if ending in _FAULTS:
+        raise ValueError(_FAULTS[ending])
+    if not text.strip() and ending == "whole":
+        return {}  # some servers send nothing for a tool without parameters
+    try:
+        value, rest = _leading_object(text.lstrip())
+        if rest.strip():
+            raise ValueError("more text follows the object")
+    except ValueError as error:
+        raise ValueError(f"its arguments are not a JSON object ({error})") from None
+    return value
+
+
+def object_in(text: str) -> dict[str, Any]:
+    """Return the JSON object that the text ends with, or raise a ValueError that says why not.
+
+    Models put prose and a code fence before it. Words after it could take it back.
+    """
+    if "{" not in text:
+        raise ValueError("it holds no JSON object")
+    value, rest = _leading_object(text[text.index("{") :])
+    if rest.strip() not in {"", "```"}:
+        raise ValueError("more text follows the JSON object")
+    return value
+
+
+def _leading_object(text: str) -> tuple[dict[str, Any], str]:
+    """Return the JSON object that opens the text, and the text after it."""
+    try:
+        value, end = json.JSONDecoder(object_pairs_hook=_without_duplicates).raw_decode(text)
+        check_storable(value)  # it also refuses NaN and the infinities
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except InvalidError as error:
+        raise ValueError(str(error)) from None
+    if not isinstance(value, dict):
+        raise ValueError("it is another kind of JSON value")
+    return value, text[end:]
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key {key!r} is given twice")
+        found[key] = value
+    return found
