@@ -14,18 +14,21 @@ from uuid import UUID
 import httpx2
 
 from interlock.nodes.clients.http import secrets_of
+from interlock.nodes.clients.mcp_outcomes import KEY_FIELD, Watch, Watches
 from interlock.nodes.clients.outbound import Outbound, redact
 from interlock.state.caller import Caller
-from interlock.state.errors import NotSentError, OutcomeUnknownError
+from interlock.state.errors import ActionError, DeclinedError, NotSentError, OutcomeUnknownError
 from interlock.state.plain import Strict, as_text
 from interlock.state.stores.connections import Connection
 
 if TYPE_CHECKING:
     import mcp
+    from mcp_types import CallToolResult
 
 _IDLE_SECONDS = 600
 _MAX_SESSIONS = 200
 _MAX_PAGES = 50
+_QUOTED_CHARACTERS = 1000
 _MAX_REPLY_BYTES = 20_000_000
 _HTTP_GREETING_SECONDS = 10
 # A server that does not answer would otherwise cost every step of every run its timeout.
@@ -66,6 +69,7 @@ class Session:
         self.calls = 0
         self.keeps_state = False
         self._outbound = outbound
+        self._watches = Watches()
         self._ready: asyncio.Future[mcp.Client] = asyncio.Future()
         self.task = asyncio.create_task(self._hold())
 
@@ -95,7 +99,10 @@ class Session:
                 http = self._outbound.own_client(trusted=self.server.trusted)
                 await stack.enter_async_context(http)
                 http.timeout = httpx2.Timeout(None, connect=_HTTP_GREETING_SECONDS)
-                http.event_hooks = {"request": [self._sign], "response": [_refuse_if_large]}
+                http.event_hooks = {
+                    "request": [self._sign, self._watches.on_request],
+                    "response": [self._watches.on_response, _refuse_if_large],
+                }
                 transport = streamable_http_client(
                     self.server.url, http_client=http, max_sse_event_size=_MAX_REPLY_BYTES
                 )
@@ -117,7 +124,8 @@ class Session:
     def _cause(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        return self._clean(str(error)).rstrip(".") or type(error).__name__
+        said = error.in_full if isinstance(error, ActionError) else str(error)
+        return self._clean(said).rstrip(".") or type(error).__name__
 
     async def list_tools(self) -> list["mcp.Tool"]:
         client, found, cursor = await asyncio.shield(self._ready), [], None
@@ -134,25 +142,25 @@ class Session:
     async def call(
         self, tool: str, args: dict[str, Any], key: UUID, seconds: float
     ) -> tuple[str, bool]:
-        """The result as text, and whether it reports a failure."""
-        from mcp import MCPError
-        from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
+        """Return the result as text, and whether it reports a failure.
 
-        client = self._ready.result()
+        Without a result, raise NotSentError if the request never left, DeclinedError if the server
+        refused that very request, and OutcomeUnknownError in every other case.
+        """
         what = f"The call to {tool} on the MCP server {self.name!r}"
-        meta: Any = {"interlock/idempotencyKey": str(key)}
+        if self.task.done():
+            raise NotSentError(f"{what} was not sent, because the session had ended.")
+        watch = self._watches[str(key)] = Watch()
         self.calls += 1
         try:
             async with asyncio.timeout(seconds):
-                result = await client.call_tool(tool, args, meta=meta)
+                result = await self._result_of(tool, args, key)
         except TimeoutError:
             raise OutcomeUnknownError(f"{what} got no answer within {seconds:g} s.") from None
         except Exception as error:
-            refusals = {INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND}
-            if isinstance(error, MCPError) and error.code in refusals:
-                return f"{what} was refused: {self._cause(error)}.", True
-            raise OutcomeUnknownError(f"{what} broke off: {self._cause(error)}.") from None
+            raise self._failure(what, error, watch) from None
         finally:
+            self._watches.pop(str(key), None)
             self.calls -= 1
             self.used_at = time.monotonic()
         parts = [
@@ -161,6 +169,43 @@ class Session:
         ]
         text = "\n".join(parts) or as_text(result.structured_content or "")
         return self._clean(text), bool(result.is_error)
+
+    async def _result_of(self, tool: str, args: dict[str, Any], key: UUID) -> "CallToolResult":
+        """Make the call. Only its first round can be refused: after that the tool has begun."""
+        from mcp_types import InputRequiredResult
+
+        client = self._ready.result()
+        meta: Any = {KEY_FIELD: str(key)}
+        first = await client.session.call_tool(tool, args, meta=meta, allow_input_required=True)
+        if not isinstance(first, InputRequiredResult):
+            return first
+        if first.input_requests:
+            raise RuntimeError("the tool asked for input, which Interlock cannot give")
+        try:
+            return await client.call_tool(tool, args, meta=meta, request_state=first.request_state)
+        except Exception as error:
+            raise RuntimeError(self._cause(error)) from None
+
+    def _failure(self, what: str, error: Exception, watch: Watch) -> ActionError:
+        from mcp import MCPError
+        from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
+
+        code = error.code if isinstance(error, MCPError) else None
+        refusal = code in {INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND}
+        kind: type[ActionError]
+        if isinstance(self.server, Command):  # over a pipe, the SDK makes up no refusal
+            kind = DeclinedError if refusal else OutcomeUnknownError
+        else:
+            kind = watch.failure(refusal=refusal)
+        cause = self._cause(error)[:_QUOTED_CHARACTERS]
+        detail = f"HTTP {watch.status}: {cause}." if watch.status else f"{cause}."
+        if kind is NotSentError:
+            return kind(f"{what} could not connect.", detail=detail)
+        if kind is OutcomeUnknownError:
+            return kind(f"{what} broke off.", detail=detail)
+        if code == INVALID_PARAMS:  # the model needs the reason, to put its call right
+            return kind(f"{what} was refused: {cause}.")
+        return kind(f"{what} was refused.", detail=detail)
 
 
 async def _refuse_if_large(response: httpx2.Response) -> None:
@@ -204,7 +249,7 @@ class McpSessions:
                 self._drop(key, session)
                 if not may_be_stale:
                     raise NotSentError(
-                        f"The MCP server {name!r} is out of reach: {error}."
+                        f"The MCP server {name!r} is out of reach.", detail=f"{error}."
                     ) from None
         raise silent
 

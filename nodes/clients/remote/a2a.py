@@ -13,12 +13,13 @@ from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
 from google.protobuf.json_format import MessageToDict, ParseError
 
 from interlock.nodes.clients.remote.base import (
-    LastingError,
     Letter,
     Link,
     RefusedError,
     Said,
     Standing,
+    UnreadableError,
+    UnusableError,
 )
 from interlock.nodes.clients.remote.interlock import is_interlock
 from interlock.state.errors import ActionError, OutcomeUnknownError
@@ -26,6 +27,18 @@ from interlock.state.plain import as_text
 from interlock.state.runs import TaskStatus
 
 _BINDINGS = [TransportProtocol.JSONRPC.value, TransportProtocol.HTTP_JSON.value]
+# The protocol's errors that turn a request away before the agent works on it.
+_REFUSALS = (
+    errors.InvalidParamsError,
+    errors.InvalidRequestError,
+    errors.MethodNotFoundError,
+    errors.TaskNotFoundError,
+    errors.TaskNotCancelableError,
+    errors.UnsupportedOperationError,
+    errors.ContentTypeNotSupportedError,
+    errors.ExtensionSupportRequiredError,
+    errors.VersionNotSupportedError,
+)
 _STATUSES: dict[int, TaskStatus] = {
     types.TaskState.TASK_STATE_INPUT_REQUIRED: "input_required",
     types.TaskState.TASK_STATE_AUTH_REQUIRED: "input_required",
@@ -51,27 +64,35 @@ class A2aAgent:
                 raise ValueError(str(error)) from None
             except errors.A2AError as error:
                 may_pass = isinstance(error, errors.InternalError | A2AClientError)
-                kind = ActionError if may_pass else LastingError
-                raise kind(f"{link.name} answered: {link.redact(str(error))[:300]}") from None
+                kind: type[ActionError] = OutcomeUnknownError if may_pass else UnreadableError
+                if isinstance(error, _REFUSALS):
+                    kind = RefusedError
+                said = link.redact(str(error))[:300]
+                raise kind(f"{link.name} answered with an error.", detail=said) from None
 
     async def _discover(self) -> tuple[Client, types.AgentCard]:
-        link = self._link
         if self._known is None:
-            found = await link.client.get(link.at(AGENT_CARD_WELL_KNOWN_PATH))
-            card = parse_agent_card(found.json())
-            spoken = [i for i in card.supported_interfaces if i.protocol_binding in _BINDINGS]
-            usable = [interface for interface in spoken if link.owns(interface.url)]
-            if not usable:
-                raise RefusedError(
-                    f"{link.name} has a card that offers JSON-RPC or REST only at "
-                    f"{link.redact(spoken[0].url)[:300] if spoken else 'no address'}. Its "
-                    "credentials go to no other origin: point it at the card's own address."
-                )
-            del card.supported_interfaces[:]
-            card.supported_interfaces.extend(usable)
-            config = ClientConfig(httpx_client=link.client, supported_protocol_bindings=_BINDINGS)
-            self._known = ClientFactory(config).create(card), card
+            with self._link.preparing(), self._failures():
+                self._known = await self._read_card()
         return self._known
+
+    async def _read_card(self) -> tuple[Client, types.AgentCard]:
+        link = self._link
+        found = await link.client.get(link.at(AGENT_CARD_WELL_KNOWN_PATH))
+        card = parse_agent_card(found.json())
+        spoken = [i for i in card.supported_interfaces if i.protocol_binding in _BINDINGS]
+        usable = [interface for interface in spoken if link.owns(interface.url)]
+        if not usable:
+            raise UnusableError(
+                f"{link.name} cannot be used.",
+                detail="It has a card that offers JSON-RPC or REST only at "
+                f"{link.redact(spoken[0].url)[:300] if spoken else 'no address'}. Its "
+                "credentials go to no other origin: point it at the card's own address.",
+            )
+        del card.supported_interfaces[:]
+        card.supported_interfaces.extend(usable)
+        config = ClientConfig(httpx_client=link.client, supported_protocol_bindings=_BINDINGS)
+        return ClientFactory(config).create(card), card
 
     async def send(self, letter: Letter) -> AsyncGenerator[Said | Standing]:
         with self._failures():

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 from uuid import UUID
@@ -12,7 +12,14 @@ from pydantic import BaseModel
 
 from interlock.nodes.clients.http import secrets_of
 from interlock.nodes.clients.outbound import Outbound, redact
-from interlock.state.errors import ActionError, InterlockError, NotSentError, OutcomeUnknownError
+from interlock.state.errors import (
+    ActionError,
+    DeclinedError,
+    InterlockError,
+    NotSentError,
+    OutcomeUnknownError,
+    failure_for_status,
+)
 from interlock.state.plain import clean_text, dumps
 from interlock.state.policy import Action
 from interlock.state.runs import TaskStatus
@@ -27,8 +34,16 @@ class LastingError(ActionError):
     """Asking again would not help."""
 
 
-class RefusedError(LastingError, NotSentError):
+class RefusedError(LastingError, DeclinedError):
     """The far side turned the request away, so it did nothing."""
+
+
+class UnusableError(LastingError, NotSentError):
+    """The far side cannot be used as it is set up, and was asked to do nothing."""
+
+
+class UnreadableError(LastingError, OutcomeUnknownError):
+    """The far side took the request, and its answer cannot be read."""
 
 
 class FarApproval(BaseModel):
@@ -126,20 +141,36 @@ class Link(httpx2.AsyncBaseTransport):
 
     @contextmanager
     def understanding(self) -> Iterator[None]:
+        """Turn whatever a parser raises into an UnreadableError."""
         try:
             yield
         except (ValueError, LookupError, TypeError, RecursionError, httpx2.HTTPError) as error:
             cause = self.redact(str(error)).partition("\n")[0][:_QUOTED_CHARACTERS]
             protocol = self._remote.protocol
-            raise LastingError(f"{self.name} does not speak {protocol}: {cause}") from None
+            raise UnreadableError(
+                f"{self.name} gave an answer that cannot be read.",
+                detail=f"It does not speak {protocol}: {cause}",
+            ) from None
+
+    @contextmanager
+    def preparing(self) -> Iterator[None]:
+        """Read what comes before a message, such as a card. A failure here has sent nothing."""
+        try:
+            with self.understanding():
+                yield
+        except UnreadableError as error:
+            raise UnusableError(str(error), detail=error.detail) from None
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         try:
             connection = await self._connect()
         except InterlockError as error:
-            raise NotSentError(str(error)) from None
+            raise NotSentError(f"{self.name} cannot be used.", detail=error.in_full) from None
         if _origin(request.url) != _origin(httpx2.URL(connection.url)):
-            raise RefusedError(f"{self.name} sends nothing to {request.url.host}, another origin.")
+            raise UnusableError(
+                f"{self.name} cannot be used.",
+                detail=f"It sends nothing to {request.url.host}, another origin.",
+            )
         request.headers.update(connection.headers)
         self.secrets.update(secrets_of(connection))
         client = self._outbound.client(trusted=connection.trusted)
@@ -158,15 +189,19 @@ class Link(httpx2.AsyncBaseTransport):
             yield
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             cause = str(error) or "timed out"
-            raise NotSentError(f"{self.name} could not connect: {cause}. Check its URL.") from None
+            raise NotSentError(
+                f"{self.name} could not connect.", detail=f"{cause}. Check its URL."
+            ) from None
         except httpx2.HTTPError as error:
             kind = NotSentError if request.method == "GET" else OutcomeUnknownError
-            raise kind(f"{self.name} gave no whole answer ({type(error).__name__}).") from None
+            raise kind(
+                f"{self.name} gave no whole answer.", detail=f"{type(error).__name__}."
+            ) from None
 
     async def _failure(self, request: httpx2.Request, response: httpx2.Response) -> ActionError:
         body = b""
         try:
-            with self._failures(request):
+            with suppress(httpx2.HTTPError):  # the status has said what happened
                 async for chunk in response.aiter_bytes():
                     if len(body := body + chunk) > _QUOTED_BYTES:
                         break
@@ -174,11 +209,14 @@ class Link(httpx2.AsyncBaseTransport):
             await response.aclose()
         status, said = response.status_code, self.redact(body.decode(errors="replace"))
         if response.is_redirect:
-            said = "it redirects, and its credentials follow no redirect. Use the new address."
-        text = f"{self.name} answered {status}: {said[:_QUOTED_CHARACTERS]}"
-        if status == 429 or (status >= 500 and request.method == "GET"):
-            return NotSentError(text)
-        return RefusedError(text) if status < 500 else OutcomeUnknownError(text)
+            said = "It redirects, and its credentials follow no redirect. Use the new address."
+        may_pass = status == 429 or status >= 500
+        kind = failure_for_status(status)
+        if request.method == "GET":  # it asked for no action
+            kind = NotSentError if may_pass else UnusableError
+        elif kind is DeclinedError and not may_pass:
+            kind = RefusedError
+        return kind(f"{self.name} answered {status}.", detail=said[:_QUOTED_CHARACTERS])
 
     async def _capped(
         self, request: httpx2.Request, response: httpx2.Response
@@ -187,8 +225,10 @@ class Link(httpx2.AsyncBaseTransport):
         with self._failures(request):
             async for chunk in response.aiter_bytes():
                 if (size := size + len(chunk)) > cap:
-                    cure = "Ask for less, or raise remote.max_response_bytes."
-                    raise LastingError(f"{self.name} sent more than {cap} bytes. {cure}")
+                    raise UnreadableError(
+                        f"{self.name} sent more than {cap} bytes.",
+                        detail="Ask for less, or raise remote.max_response_bytes.",
+                    )
                 yield chunk
 
 

@@ -15,8 +15,9 @@ class ChatAgent:
 
     async def send(self, letter: Letter) -> AsyncGenerator[Said | Standing]:
         link, body = self._link, letter.body
-        with link.understanding():
+        with link.preparing():
             can = dict((await link.client.get(link.at("/capabilities"))).json())
+        with link.understanding():
             accept = "text/event-stream" if can.get("streaming", True) else "application/json"
             headers = {"Accept": accept, "Idempotency-Key": str(letter.id)}
             url = link.at("/chat")

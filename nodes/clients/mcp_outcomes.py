@@ -1,0 +1,87 @@
+"""What became of a call to an MCP tool that gave no result.
+
+The SDK's errors do not say. It makes up "invalid request" for a 202, a redirect or a wrong content
+type, after which the tool may have acted, and "internal error" for a 401, after which it has not.
+So the HTTP requests of a call are watched, and judged by what really came back.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx2
+
+from interlock.state.errors import (
+    ActionError,
+    DeclinedError,
+    NotSentError,
+    OutcomeUnknownError,
+    failure_for_status,
+)
+
+KEY_FIELD = "interlock/idempotencyKey"
+
+_POST_EXTENSION = "interlock_post"
+_NOT_CONNECTED = {"connection.connect_tcp.failed", "connection.start_tls.failed"}
+_REPLY_TYPES = ("application/json", "text/event-stream")
+
+
+@dataclass
+class _Post:
+    """One HTTP request that carried the call."""
+
+    status: int | None = None
+    content_type: str = ""
+    could_not_connect: bool = False
+
+    async def trace(self, event: str, _: Any) -> None:
+        """Hear of each stage of the request, as httpcore's `trace` extension."""
+        self.could_not_connect |= event in _NOT_CONNECTED
+
+    def failure(self, *, refusal: bool) -> type[ActionError]:
+        if self.status is None:
+            return NotSentError if self.could_not_connect else OutcomeUnknownError
+        if self.status >= 300:
+            return failure_for_status(self.status)
+        server_replied = self.status != 202 and self.content_type.startswith(_REPLY_TYPES)
+        return DeclinedError if refusal and server_replied else OutcomeUnknownError
+
+
+@dataclass
+class Watch:
+    """The HTTP requests of one call. There are several if the SDK follows a 307 or a 308."""
+
+    posts: list[_Post] = field(default_factory=list)
+
+    @property
+    def status(self) -> int | None:
+        return self.posts[-1].status if self.posts else None
+
+    def failure(self, *, refusal: bool) -> type[ActionError]:
+        """Return the kind of failure. `refusal`: the SDK reports an invalid or unknown request."""
+        if not self.posts or any(post.status not in {307, 308} for post in self.posts[:-1]):
+            return OutcomeUnknownError
+        return self.posts[-1].failure(refusal=refusal)
+
+
+class Watches(dict[str, Watch]):
+    """The calls in flight on one HTTP client, by their keys, with the hooks that follow them."""
+
+    async def on_request(self, request: httpx2.Request) -> None:
+        if self and (watch := self.get(_key_of(await request.aread()))):
+            post = _Post()
+            watch.posts.append(post)
+            request.extensions = {**request.extensions, "trace": post.trace, _POST_EXTENSION: post}
+
+    async def on_response(self, response: httpx2.Response) -> None:
+        post = response.request.extensions.get(_POST_EXTENSION)
+        if post and post.status is None:
+            post.status = response.status_code
+            post.content_type = response.headers.get("content-type", "").lower()
+
+
+def _key_of(body: bytes) -> str:
+    try:
+        return str(json.loads(body)["params"]["_meta"][KEY_FIELD])
+    except (ValueError, LookupError, TypeError):
+        return ""
