@@ -62,7 +62,7 @@ class Knowledge:
         try:
             rankings += await self._by_meaning(questions, chat)
         except ModelError as error:
-            chat.meter.notice(f"Searching the knowledge by words alone. {error}")
+            chat.meter.notice(f"Searching the knowledge by words alone. {error}", error.detail)
         fused: dict[int, float] = {}
         for ranking in rankings:
             for place, index in enumerate(ranking):

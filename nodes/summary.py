@@ -43,7 +43,7 @@ async def summary(mind: Mind, chat: Chat) -> str:
         task = [SystemMessage(_TASK), HumanMessage("\n".join(lines))]
         fresh = str((await chat.answer(task, private=True)).text).strip()[:MAX_TEXT]
     except ModelError as error:
-        chat.meter.notice(f"The summary waits for the next turn. {error}")
+        chat.meter.notice(f"The summary waits for the next turn. {error}", error.detail)
         return text
     data = {"through": older[-1].position}
     await mind.save(Note(text=fresh or text, key=key, kind="conversation", data=data), "user")

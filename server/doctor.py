@@ -38,7 +38,7 @@ async def _check(subject: str, probe: Awaitable[str]) -> Finding:
     try:
         return True, subject, await probe
     except InterlockError as error:
-        return False, subject, str(error)
+        return False, subject, error.in_full
 
 
 async def _database(core: Core) -> str:

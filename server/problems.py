@@ -10,6 +10,8 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException, SerializationException, ValidationException
 
 from interlock.state import errors
+from interlock.state.caller import Caller
+from interlock.state.failures import shown_to
 from interlock.state.plain import dumps
 
 log = logging.getLogger(__name__)
@@ -59,7 +61,10 @@ def problem(request: Request[Any, Any, Any], error: Exception) -> Response[bytes
     error = _translated(error)
     status = status_of(error)
     detail = error.detail if isinstance(error, HTTPException) else str(error)
-    if status == 500 and not isinstance(error, errors.InterlockError):
+    if isinstance(error, errors.InterlockError):
+        user = request.scope.get("user")
+        detail = shown_to(user if isinstance(user, Caller) else None, detail, error.detail)
+    elif status == 500:
         log.error("%s failed", request.url.path, exc_info=error)
         detail = "The server failed. Its log has the cause."
     body = {

@@ -52,7 +52,7 @@ async def list_models(models: Models, db: Database, org: str, provider: str | No
         except (ValueError, KeyError, TypeError):
             unreachable[name] = "Its answer is not a list of models."
         except InterlockError as error:
-            unreachable[name] = str(error)
+            unreachable[name] = error.in_full
 
     await asyncio.gather(*(ask(name) for name in providers - {"local"} if provider in {None, name}))
     items = [

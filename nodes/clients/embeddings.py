@@ -25,6 +25,7 @@ Vectors = NDArray[np.float32]
 _BATCH = 64
 _STORED = "<f4"
 _RETRY_SECONDS = 300
+_UNAVAILABLE = "The embedding model is not available."
 
 
 class Embedder:
@@ -46,7 +47,7 @@ class Embedder:
         except ModelError as error:
             if self._chosen:
                 raise
-            log.warning("Going on without embeddings. %s", error)
+            log.warning("Going on without embeddings. %s", error.in_full)
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return False
         return True
@@ -54,10 +55,13 @@ class Embedder:
     async def model(self, org: str, name: str | None = None) -> Embeddings:
         name = name or self.name
         provider, _, model = name.partition(":")
-        key = model if provider == "local" else await self._providers.endpoint(org, name)
-        async with self._loading:
-            if key not in self._models:
-                self._models[key] = await asyncio.to_thread(_load, key)
+        try:
+            key = model if provider == "local" else await self._providers.endpoint(org, name)
+            async with self._loading:
+                if key not in self._models:
+                    self._models[key] = await asyncio.to_thread(_load, key)
+        except ModelError as error:
+            raise ModelError(_UNAVAILABLE, detail=error.in_full) from None
         return self._models[key]
 
     def space_of(self, vectors: Vectors) -> str:
@@ -72,7 +76,7 @@ class Embedder:
         except Exception as error:
             secrets = (s for k in self._models if isinstance(k, Endpoint) for s in k.secrets)
             text = f"The embedding model {self.name} failed: {error} See INTERLOCK_EMBEDDINGS."
-            raise ModelError(redact(text, secrets)) from None
+            raise ModelError(_UNAVAILABLE, detail=redact(text, secrets)) from None
 
     async def embed_once(self, org: str, space: str, texts: Sequence[str]) -> Vectors:
         """For the texts of specs. Postgres keeps them for every process and every version."""

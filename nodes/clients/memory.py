@@ -83,7 +83,7 @@ class Memories:
                 return []
             vectors = await self._embedder.embed(org, texts)
         except ModelError as error:
-            log.warning("Memory goes on by words alone. %s", error)
+            log.warning("Memory goes on by words alone. %s", error.in_full)
             return []
         space = self._embedder.space_of(vectors)
         return [Meaning(space, vector.astype(_STORED).tobytes()) for vector in vectors]

@@ -76,7 +76,10 @@ class _GuardedNetwork(httpcore2.AnyIOBackend):
         verdicts = {each: refusal(host, port, each, self._allowed) for each in addresses}
         permitted = [address for address, refused in verdicts.items() if not refused]
         if not permitted:
-            raise NotSentError(f"{next(iter(verdicts.values()))}.")
+            raise NotSentError(
+                "This server is not allowed to reach that service.",
+                detail=f"{next(iter(verdicts.values()))}.",
+            )
         options = (timeout, local_address, socket_options)
         for address in permitted[:-1]:
             with contextlib.suppress(httpcore2.ConnectError, httpcore2.ConnectTimeout):

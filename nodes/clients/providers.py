@@ -75,7 +75,7 @@ class Providers:
             found = await connections.unseal(self._db, self._vault, org, provider, "model")
         except NotFoundError as error:
             known = "openai, ollama, local or a connection of kind model"
-            raise ModelError(f"The provider of {label} must be {known}. {error}") from None
+            raise ModelError(f"The provider of {label} must be {known}. {error.in_full}") from None
         client = self._outbound.client(trusted=found.trusted)
         headers = tuple((name.title(), value) for name, value in found.headers.items())
         return at(found.url, headers=headers, client=client)

@@ -10,6 +10,7 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from interlock.server.core import Core
 from interlock.server.runs import tasks
 from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.state.caller import Caller
 from interlock.state.errors import NotFoundError
 from interlock.state.runs import TaskStatus
 from interlock.state.stores import activity, figures, messages, threads
@@ -24,9 +25,9 @@ class PastTask(tasks.Task):
     started_at: datetime
 
 
-async def _view(core: Core, asked: Asked) -> PastTask:
+async def _view(core: Core, caller: Caller, asked: Asked) -> PastTask:
     return PastTask(
-        **dict(await tasks.describe(core, asked.latest)),
+        **dict(await tasks.describe(core, asked.latest, caller)),
         agent=asked.latest.target.name,
         message=asked.message,
         started_at=asked.started_at,
@@ -46,14 +47,16 @@ async def list_past_tasks(
     """Newest first. `agent` is the one that was asked, or a member that got the message."""
     wanted = Filter(agent, status, conversation_id)
     found = await activity.tasks(core.db, caller, wanted, before=after, limit=limit + 1)
-    return page([await _view(core, each) for each in found], limit, lambda each: each.task_id)
+    return page(
+        [await _view(core, caller, each) for each in found], limit, lambda each: each.task_id
+    )
 
 
 @get("/tasks/{task_id:uuid}")
 async def get_past_task(task_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> PastTask:
     await tasks.latest_run(core, caller, task_id)
     if asked := await activity.task(core.db, task_id):
-        return await _view(core, asked)
+        return await _view(core, caller, asked)
     raise NotFoundError(f"There is no task {task_id}.")
 
 

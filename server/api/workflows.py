@@ -161,7 +161,7 @@ async def list_executions(
     found = await executions.search(
         core.db, caller, status=status, workflow=workflow, before=after, limit=limit + 1
     )
-    return page(await views.summaries(core, found), limit, lambda each: each.task_id)
+    return page(await views.summaries(core, found, caller), limit, lambda each: each.task_id)
 
 
 @get("/executions/{task_id:uuid}")

@@ -21,7 +21,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InterlockError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(error.in_full) from None
 
 
 @click.group(

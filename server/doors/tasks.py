@@ -34,7 +34,9 @@ async def create_task(
     headers = {"Content-Location": f"{request.url.path.rstrip('/')}/{run.task_id}"}
     if "text/event-stream" in request.headers.get("accept", ""):
         return event_stream(_events(core, caller, run.task_id, None), headers)
-    return json_response(await (tasks.settle if data.wait else tasks.describe)(core, run), headers)
+    return json_response(
+        await (tasks.settle if data.wait else tasks.describe)(core, run, caller), headers
+    )
 
 
 async def _find(core: Core, caller: Caller, org: str, agent: str, task_id: UUID) -> Run:
@@ -50,7 +52,7 @@ async def get_task(
     caller: TheCaller,
     core: TheCore,
 ) -> Task:
-    return await tasks.describe(core, await _find(core, caller, org, agent, task_id))
+    return await tasks.describe(core, await _find(core, caller, org, agent, task_id), caller)
 
 
 @get("/{task_id:uuid}/stream")
@@ -113,7 +115,7 @@ async def resume(
 
 async def _outcome(core: Core, caller: Caller, task_id: UUID, *, wait: bool) -> Task:
     run = await tasks.latest_run(core, caller, task_id)
-    return await (tasks.settle if wait else tasks.describe)(core, run)
+    return await (tasks.settle if wait else tasks.describe)(core, run, caller)
 
 
 async def _events(

@@ -53,13 +53,14 @@ async def a2a_task(core: Core, task: Task, base_url: str) -> Json:
     said = _request(first)
     for approval in await approvals.of_task(core.db, last) if len(chain) > 1 else ():
         said += _exchange(approval)
+    cut_short = {"incomplete": task.incomplete} if task.incomplete else {}
     return {
         "id": ids["taskId"],
         "contextId": ids["contextId"],
         "status": status,
         "artifacts": _artifacts(task, last),
         "history": [message(name, role, [{"text": text}]) for name, role, text in said],
-        "metadata": _camel(plain(task.metadata)),
+        "metadata": _camel(plain(task.metadata)) | cut_short,
     }
 
 
@@ -103,6 +104,8 @@ def _artifacts(task: Task, run: Run) -> list[Json]:
         return []
     name, made = artifact_name(task), task.artifact
     shown: Json = {"artifactId": name, "name": name, "parts": _answer_parts(task.content, run)}
+    if task.incomplete == "cancelled":
+        shown["parts"] = [{"text": task.content}]
     if made:
         kind = "application/json" if made.format == "json" else "text/markdown"
         shown["parts"] = [{"text": made.content, "mediaType": kind}]

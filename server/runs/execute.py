@@ -18,6 +18,7 @@ from interlock.nodes.workflow.waking import sleep
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core
 from interlock.server.runs.config import context_for, graph_config, unreserved
+from interlock.server.runs.cut_short import keep_streamed_text, keeps_streamed_text
 from interlock.server.runs.finish import finish
 from interlock.server.runs.log import RunLog
 from interlock.server.runs.snapshots import command_of, interrupts_of, open_interrupt_ids, output_of
@@ -26,9 +27,9 @@ from interlock.state.db.checkpointer import RunCheckpointer
 from interlock.state.db.journal import Journal
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import CheckpointError, FencedError, InterlockError
-from interlock.state.plain import clean_text
+from interlock.state.failures import failure_of
 from interlock.state.runs import Run
-from interlock.state.stores import checkpoints, runs, threads
+from interlock.state.stores import checkpoints, runs, threads, unfinished_answers
 from interlock.state.stores.items import UserStore
 from interlock.state.stores.queue import Claim
 from interlock.state.stores.runs import Outcome
@@ -36,7 +37,6 @@ from interlock.state.stores.runs import Outcome
 log = logging.getLogger(__name__)
 
 MAX_TAKEOVERS = 10
-_ERROR_CHARACTERS = 4000
 
 
 class Execution:
@@ -115,6 +115,8 @@ class Execution:
         command = dict(request.command or {})
         if run.target.role == "workflow" and run.command_applied:  # it has slept
             return None, self._config
+        if request.input is None and not command:  # the step that was cancelled runs again
+            await unfinished_answers.drop(self._db, run.thread_id)
         if run.attempt > 1 or "resume" in command:
             state = await graph.aget_state(self._config, subgraphs=True)
             if (state.metadata or {}).get("run_id") == str(run.id) and "resume" not in command:
@@ -197,8 +199,11 @@ class Execution:
             await self._db.transact(lambda tx: checkpoints.roll_back(tx, run))
         elif not (error or cut_short or self._log.interrupted) and self._log.values is not None:
             return Outcome("success", "idle", self._log.values)
-        failure = None if error is None else _failure(error)
+        failure = None if error is None else failure_of(error, run.target)
         state = None if isinstance(error, CheckpointError) else await self._state()
+        if cut_short and state and self._graph and keeps_streamed_text(run):
+            await keep_streamed_text(self._db, run, self._graph, state)
+            state = await self._state()
         if state is None or self._graph is None:
             thread = await threads.find(self._db, run.thread_id)
             waiting = thread.interrupts if thread else {}
@@ -227,7 +232,3 @@ class Execution:
     async def _drop_input(self, tx: Transaction) -> None:
         if await runs.hold(tx, self.run.fence):
             await checkpoints.drop_input(tx, self.run.thread_id)
-
-
-def _failure(error: BaseException) -> dict[str, str]:
-    return {"error": type(error).__name__, "message": clean_text(str(error))[:_ERROR_CHARACTERS]}

@@ -1,6 +1,6 @@
 """Executions as clients see them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
@@ -8,6 +8,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from interlock.server.core import Core
+from interlock.server.runs.failure_details import error_in_workflow
 from interlock.state.caller import Caller
 from interlock.state.errors import NotFoundError
 from interlock.state.runs import TaskStatus
@@ -106,16 +107,32 @@ def _detail(step: StepState, asking: dict[UUID, UUID]) -> StepDetail:
     )
 
 
-async def step_summaries(core: Core, task_id: UUID, asking: dict[UUID, UUID]) -> list[StepSummary]:
-    return [_summary(step, asking) for step in await steps.of_execution(core.db, task_id)]
+async def step_summaries(
+    core: Core, task_id: UUID, asking: dict[UUID, UUID], viewer: Caller | None
+) -> list[StepSummary]:
+    shown = [_summary(step, asking) for step in await steps.of_execution(core.db, task_id)]
+    await _add_details(core, task_id, shown, viewer)
+    return shown
 
 
-async def summaries(core: Core, found: Sequence[Execution]) -> list[ExecutionSummary]:
+async def _add_details(
+    core: Core, task_id: UUID, shown: Iterable[StepSummary], viewer: Caller | None
+) -> None:
+    """Give each step's error its detail, if the viewer is a builder."""
+    for step in shown:
+        step.error = await error_in_workflow(core.db, task_id, step.error, viewer, step_id=step.id)
+
+
+async def summaries(
+    core: Core, found: Sequence[Execution], viewer: Caller
+) -> list[ExecutionSummary]:
     current = await steps.current(core.db, [each.id for each in found])
-    return [await _overview(core, each, current.get(each.id, [])) for each in found]
+    return [await _overview(core, each, current.get(each.id, []), viewer) for each in found]
 
 
-async def _overview(core: Core, execution: Execution, current: list[str]) -> ExecutionSummary:
+async def _overview(
+    core: Core, execution: Execution, current: list[str], viewer: Caller
+) -> ExecutionSummary:
     status, asking = execution.status, {}
     if status == "active":
         asking = await executions.pending_approvals(core.db, execution.caller.org, execution.id)
@@ -130,7 +147,7 @@ async def _overview(core: Core, execution: Execution, current: list[str]) -> Exe
         status=status if status != "active" else "input_required" if asking else "running",
         current_steps=current,
         approvals=list(asking),
-        error=execution.error,
+        error=await error_in_workflow(core.db, execution.id, execution.error, viewer),
         usage=await usage_of(core, execution.id, nested=len(execution.lineage) > 1),
         started_at=execution.created_at,
         ended_at=execution.ended_at,
@@ -161,7 +178,8 @@ async def detail(core: Core, caller: Caller, task_id: UUID) -> ExecutionDetail:
         Replaced.model_validate(row | {"step": _detail(StepState(**row["step"]), {})})
         for row in await steps.history(db, task_id)
     ]
-    [overview] = await summaries(core, [execution])
+    await _add_details(core, task_id, shown.values(), caller)
+    [overview] = await summaries(core, [execution], caller)
     return ExecutionDetail(
         **dict(overview),
         **dict(execution.given),

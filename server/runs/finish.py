@@ -74,7 +74,7 @@ async def finish(
 async def give_up(core: Core, run: Run, error: Exception) -> None:
     """Fail a run that could not be ended as it was. Another attempt would meet the same fault."""
     cause = f"{type(error).__name__}: {clean_text(str(error))[:500]}"
-    failure = {"error": "StorageError", "message": f"The run's result cannot be stored: {cause}"}
+    failure = {"error": "StorageError", "message": "The result cannot be stored.", "detail": cause}
     current = await runs.find(core.db, run.id)
     if current and current.fence == run.fence:
         await finish(core, current, Outcome("error", "error", error=failure), [], "error")
@@ -83,14 +83,7 @@ async def give_up(core: Core, run: Run, error: Exception) -> None:
 def _transcript(run: Run, values: Any) -> list[dict[str, Any]]:
     found = values.get("messages") if isinstance(values, dict) else None
     return [
-        {
-            "id": message.id,
-            "kind": "question" if isinstance(message, HumanMessage) else "response",
-            "sender": run.caller.id
-            if isinstance(message, HumanMessage)
-            else message.response_metadata.get("resolvedBy", run.target.name),
-            "content": message.text,
-        }
+        messages.entry_of(message, user=run.caller.id, agent=run.target.name)
         for message in (found if isinstance(found, list) else ())
         if isinstance(message, HumanMessage | AIMessage) and message.id and message.text
     ]

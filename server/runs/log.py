@@ -6,6 +6,7 @@ from typing import Any
 
 from interlock.graphs.team import MEMBER_PREFIX
 from interlock.state.db.journal import Journal
+from interlock.state.failures import STEP_FAILED, is_users_graph
 from interlock.state.plain import dumps
 from interlock.state.runs import Event, Run
 from interlock.state.stores import events
@@ -63,6 +64,8 @@ class RunLog:
         name = "|".join((mode, *namespace))
         if mode in {"debug", "checkpoints", "events", "tasks"}:
             data = _public(data)
+            if not is_users_graph(self._run.target):
+                data = _without_exceptions(data)
         if pauses:
             # A client that sees an interrupt may answer at once, so it commits with the pause.
             self._held.append((name, dumps(data)))
@@ -85,6 +88,19 @@ class RunLog:
 
     def closing_events(self) -> list[Event]:
         return [Event(seq, *held) for seq, held in enumerate(self._held, self._seq + 1)]
+
+
+def _without_exceptions(data: Any, depth: int = 0) -> Any:
+    """Replace each exception, and each task's error. Every viewer reads the same log."""
+    if isinstance(data, BaseException):
+        return STEP_FAILED
+    if depth > 8 or not isinstance(data, dict | list | tuple):
+        return data
+    if not isinstance(data, dict):
+        return [_without_exceptions(item, depth + 1) for item in data]
+    if data.get("error") and {"id", "name"} <= data.keys():
+        return data | {"error": STEP_FAILED}
+    return {key: _without_exceptions(value, depth + 1) for key, value in data.items()}
 
 
 def _public(data: Any, depth: int = 0) -> Any:

@@ -69,7 +69,7 @@ async def _deliver(
         ):
             status = got.status_code
     except NotSentError as error:
-        return str(error), False
+        return error.in_full, False
     except SetupError as error:
         return str(error), True
     except (httpx2.InvalidURL, UnicodeError):

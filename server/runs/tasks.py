@@ -10,15 +10,19 @@ from pydantic import BaseModel
 
 from interlock.server.core import Core
 from interlock.server.runs.artifacts import credit_of
+from interlock.server.runs.cut_short import text_of_chunk
 from interlock.server.runs.executions import StepSummary, step_summaries, usage_of
+from interlock.server.runs.failure_details import error_of_run
 from interlock.server.runs.follow import follow, wait
 from interlock.server.runs.views import approval_view
 from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError, NotFoundError
+from interlock.state.failures import shown_to
 from interlock.state.graph import answer_of
 from interlock.state.runs import Event, Run, TaskStatus
-from interlock.state.stores import approvals, artifacts, executions, runs, threads
+from interlock.state.stores import approvals, artifacts, executions, messages, runs, threads
 from interlock.state.stores.artifacts import Artifact
+from interlock.state.stores.messages import Incomplete
 
 
 class Task(BaseModel):
@@ -28,6 +32,8 @@ class Task(BaseModel):
     mode: str
     status: TaskStatus
     content: str | None
+    incomplete: Incomplete | None = None
+    """Why `content` was cut short, if it was."""
     artifact: Artifact | None
     artifacts: list[Artifact] | None = None
     """For the action `list`: the versions, newest first."""
@@ -69,12 +75,12 @@ async def latest_run_of(core: Core, caller: Caller, agent: str, task_id: UUID) -
     return run
 
 
-async def describe(core: Core, run: Run) -> Task:
-    """The task as this run, its latest, leaves it."""
+async def describe(core: Core, run: Run, viewer: Caller | None = None) -> Task:
+    """The task as this run, its latest, leaves it. A builder's view has its errors' details."""
     pending, steps, is_workflow = [], None, run.target.role == "workflow"
     if is_workflow:
         asking = await executions.pending_approvals(core.db, run.caller.org, run.task_id)
-        pending, steps = list(asking), await step_summaries(core, run.task_id, asking)
+        pending, steps = list(asking), await step_summaries(core, run.task_id, asking, viewer)
     elif run.paused:
         waiting = await approvals.pending(core.db, run.thread_id)
         pending = [approval.id for approval in waiting if approval.task_id == run.task_id]
@@ -82,7 +88,7 @@ async def describe(core: Core, run: Run) -> Task:
     if (run.paused and not pending) or (is_workflow and run.ended):
         latest = await runs.latest_of_task(core.db, run.task_id)
         if latest and latest.id != run.id:
-            return await describe(core, latest)
+            return await describe(core, latest, viewer)
     answer = answer_of(run.output) if run.status == "success" and not run.paused else None
     nested = is_workflow and run.request.step_of is not None
     metadata: dict[str, Any] = {"usage": await usage_of(core, run.task_id, nested=nested)}
@@ -90,19 +96,33 @@ async def describe(core: Core, run: Run) -> Task:
         metadata |= credit_of(answer)
     if isinstance(run.output, dict) and run.output.get("sticky_agents"):
         metadata["current_sub_agent"] = run.output["sticky_agents"][0]
+    content, incomplete = await _content(core, run, answer)
     return Task(
         task_id=run.task_id,
         conversation_id=run.thread_id,
         user_id=run.caller.id,
         mode=run.request.mode or "converse",
         status=await _status(core, run, answer, waits=bool(pending)),
-        content=str(answer.text) if answer else None,
+        content=content,
+        incomplete=incomplete,
         **await _artifacts(core, run) if answer else {"artifact": None},
         steps=steps,
         approvals=pending,
-        error=(run.error["message"] or run.error["error"]) if run.error else None,
+        error=await error_of_run(core.db, run, viewer),
         metadata=metadata,
     )
+
+
+async def _content(
+    core: Core, run: Run, answer: AIMessage | None
+) -> tuple[str | None, Incomplete | None]:
+    """Return the task's text, and why it was cut short if it was."""
+    if answer:
+        return str(answer.text), messages.incomplete_of(answer)
+    if run.status == "interrupted" and not run.rolled_back:
+        if said := await messages.cancelled_answer(core.db, run.thread_id, run.task_id):
+            return said, "cancelled"
+    return None, None
 
 
 async def _artifacts(core: Core, run: Run) -> dict[str, Any]:
@@ -129,10 +149,10 @@ async def _status(core: Core, run: Run, answer: AIMessage | None, *, waits: bool
     return "cancelled" if asked and asked[-1].status == "withdrawn" else "rejected"
 
 
-async def settle(core: Core, run: Run) -> Task:
+async def settle(core: Core, run: Run, viewer: Caller | None = None) -> Task:
     """Wait until the task ends or pauses."""
     while True:
-        task = await describe(core, await wait(core, run))
+        task = await describe(core, await wait(core, run), viewer)
         if task.status != "running":
             return task
         run = await runs.latest_of_task(core.db, run.task_id) or run
@@ -143,7 +163,7 @@ async def updates(core: Core, caller: Caller, task_id: UUID) -> AsyncIterator[Up
 
     The tokens since the last `reset` add up to the task's content.
     """
-    teller, runs_told = _Teller(), 0
+    teller, runs_told = _Teller(caller), 0
     while chain := (await runs.of_task(core.db, task_id))[runs_told:]:
         ended = None
         for run in chain:
@@ -158,7 +178,7 @@ async def updates(core: Core, caller: Caller, task_id: UUID) -> AsyncIterator[Up
                         yield Update(f"{runs_told}-{event.seq}-{number}", *told)
         if ended is None:
             return
-        task = await describe(core, ended)
+        task = await describe(core, ended, caller)
         if task.status == "running":
             continue
         closing = teller.complete(task.content)
@@ -171,18 +191,23 @@ async def updates(core: Core, caller: Caller, task_id: UUID) -> AsyncIterator[Up
 
 
 class _Teller:
-    def __init__(self) -> None:
+    def __init__(self, viewer: Caller) -> None:
+        self._viewer = viewer
         self._message: str | None = None
         self._said: list[str] = []
 
     def tell(self, event: Event) -> list[tuple[str, Any]]:
+        if event.name == "step" and b'"detail"' in event.data:
+            step = orjson.loads(event.data)
+            if detail := step.pop("detail", None):
+                step["notice"] = shown_to(self._viewer, step["notice"], detail)
+            return [("step", step)]
         if event.name in {"route", "step"}:
             return [(event.name, orjson.Fragment(event.data))]
         if event.name.partition("|")[0] != "messages":
             return []
         chunk, _ = orjson.loads(event.data)
-        content = chunk["content"] if chunk.get("type") == "AIMessageChunk" else ""
-        text = content if isinstance(content, str) else str(AIMessage(content).text)
+        text = text_of_chunk(chunk)
         if not text:
             return []
         # A new message starts over: the one before it was cut off, or was not the answer.

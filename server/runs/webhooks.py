@@ -12,6 +12,7 @@ from interlock.server.runs import tasks
 from interlock.server.runs.a2a_tasks import a2a_task
 from interlock.server.runs.views import run_view
 from interlock.state.errors import NotSentError
+from interlock.state.failures import failure_view
 from interlock.state.plain import dumps
 from interlock.state.stores import push_configs, runs
 
@@ -26,7 +27,7 @@ async def _post(core: Core, url: str, body: Any, headers: dict[str, str], what: 
         ) as response:
             return response.status_code < 500 and response.status_code != 429
     except (NotSentError, httpx2.InvalidURL, UnicodeError) as error:
-        log.warning("The %s was refused: %s", what, error)
+        log.warning("The %s was refused: %s", what, getattr(error, "in_full", error))
         return True
     except httpx2.HTTPError:
         return False
@@ -36,7 +37,10 @@ async def send_run(core: Core, run_id: UUID) -> bool:
     run = await runs.find(core.db, run_id)
     if run is None or run.request.webhook is None:
         return True
-    sent = {"values": run.output, "error": run.error, "webhook_sent_at": datetime.now(UTC)}
+    # Someone else, such as an approver, may have named the webhook.
+    viewer = run.caller if run.submitted_by == run.caller.id else None
+    error = run.error and failure_view(run.error, viewer)
+    sent = {"values": run.output, "error": error, "webhook_sent_at": datetime.now(UTC)}
     body, headers = run_view(run) | sent, {"Idempotency-Key": str(run.id)}
     return await _post(core, run.request.webhook, body, headers, f"webhook of run {run.id}")
 
@@ -47,7 +51,7 @@ async def push_task(core: Core, key: UUID) -> bool:
     run = config and await runs.latest_of_task(core.db, config.task_id)
     if not (config and run):
         return True
-    task = await tasks.describe(core, run)
+    task = await tasks.describe(core, run, run.caller)
     state = " ".join(map(str, (run.id, task.status, *task.approvals)))
     if task.status == "running" or state == config.delivered:
         return True

@@ -78,7 +78,8 @@ def _place(org: str, name: str) -> str:
 
 def _unknown(name: str) -> NotFoundError:
     return NotFoundError(
-        f"There is no connection {name!r}. An admin adds it with PUT /api/connections/{name}."
+        f"There is no connection {name!r}.",
+        detail=f"An admin adds it with PUT /api/connections/{name}.",
     )
 
 

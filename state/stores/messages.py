@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, get_args
 from uuid import UUID
 
+from langchain_core.messages import BaseMessage, HumanMessage
 from psycopg.types.json import Jsonb
 from pydantic import BaseModel
 
 from interlock.state.db.pool import Sql
+
+Incomplete = Literal["cancelled", "length", "content_filter"]
 
 
 class Message(BaseModel):
@@ -18,17 +21,37 @@ class Message(BaseModel):
     kind: str
     sender: str
     content: str
+    incomplete: Incomplete | None = None
+    """Why it was cut short, if it was."""
     created_at: datetime
+
+
+def incomplete_of(message: BaseMessage) -> Incomplete | None:
+    """Return why the message was cut short. A graph in code may put anything under that key."""
+    given = message.response_metadata.get("incomplete")
+    return given if given in get_args(Incomplete) else None
+
+
+def entry_of(message: BaseMessage, *, user: str, agent: str) -> dict[str, Any]:
+    """Return a message between this user and this agent as `append` takes it."""
+    is_question = isinstance(message, HumanMessage)
+    return {
+        "id": message.id,
+        "kind": "question" if is_question else "response",
+        "sender": user if is_question else message.response_metadata.get("resolvedBy", agent),
+        "content": message.text,
+        "incomplete": incomplete_of(message),
+    }
 
 
 async def append(
     sql: Sql, thread_id: UUID, task_id: UUID, messages: Sequence[dict[str, Any]]
 ) -> None:
-    """Add those that the transcript lacks. Each has an `id`, `kind`, `sender` and `content`."""
+    """Add those that the transcript lacks. Each is as `entry_of` gives it."""
     await sql.all(
-        """INSERT INTO messages (thread_id, task_id, id, kind, sender, content)
+        """INSERT INTO messages (thread_id, task_id, id, kind, sender, content, incomplete)
         SELECT %(thread_id)s, %(task_id)s, new.* FROM jsonb_to_recordset(%(messages)s)
-            AS new (id text, kind text, sender text, content text)
+            AS new (id text, kind text, sender text, content text, incomplete text)
         ON CONFLICT DO NOTHING""",
         thread_id=thread_id,
         task_id=task_id,
@@ -47,10 +70,23 @@ async def transcript(sql: Sql, thread_id: UUID, *, after: int, limit: int) -> li
     return [Message(**row) for row in rows]
 
 
+async def cancelled_answer(sql: Sql, thread_id: UUID, task_id: UUID) -> str | None:
+    """Return what the task had said when it was cancelled, if it had begun to answer."""
+    row = await sql.one(
+        """SELECT content FROM messages
+        WHERE thread_id = %(thread_id)s AND task_id = %(task_id)s AND incomplete = 'cancelled'
+        ORDER BY position DESC LIMIT 1""",
+        thread_id=thread_id,
+        task_id=task_id,
+    )
+    return row["content"] if row else None
+
+
 async def copy(sql: Sql, source: UUID, thread_id: UUID) -> None:
     await sql.all(
-        """INSERT INTO messages (thread_id, id, task_id, kind, sender, content, created_at)
-        SELECT %(to)s, id, task_id, kind, sender, content, created_at FROM messages
+        """INSERT INTO messages
+            (thread_id, id, task_id, kind, sender, content, incomplete, created_at)
+        SELECT %(to)s, id, task_id, kind, sender, content, incomplete, created_at FROM messages
         WHERE thread_id = %(source)s ORDER BY position""",
         source=source,
         to=thread_id,

@@ -104,7 +104,7 @@ class AgentHandler(RequestHandler):
         with translating(params):
             run = await self._take(params, context)
             read = tasks.describe if params.configuration.return_immediately else tasks.settle
-            shown = await self._shown(await read(self.core, run))
+            shown = await self._shown(await read(self.core, run, self.caller))
             return apply_history_length(shown, params.configuration)
 
     def on_message_send_stream(
@@ -112,7 +112,9 @@ class AgentHandler(RequestHandler):
     ) -> AsyncGenerator[Event]:
         async def stream() -> AsyncGenerator[Event]:
             with translating(params):
-                task = await tasks.describe(self.core, await self._take(params, context))
+                task = await tasks.describe(
+                    self.core, await self._take(params, context), self.caller
+                )
                 # However soon it ended, its answer and its last status come as updates.
                 task = task.model_copy(update={"status": "running", "content": None, "error": None})
                 shown = await self._shown(task)
@@ -127,7 +129,7 @@ class AgentHandler(RequestHandler):
     ) -> AsyncGenerator[Event]:
         async def stream() -> AsyncGenerator[Event]:
             with translating(params):
-                task = await tasks.describe(self.core, await self._find(params.id))
+                task = await tasks.describe(self.core, await self._find(params.id), self.caller)
                 if task.status not in _LIVE:
                     raise ConflictError(
                         f"The task {task.task_id} is {task.status}. Get it instead."
@@ -145,13 +147,13 @@ class AgentHandler(RequestHandler):
     async def on_get_task(self, params: types.GetTaskRequest, context: Context) -> types.Task:
         with translating(params):
             validate_history_length(params)
-            task = await tasks.describe(self.core, await self._find(params.id))
+            task = await tasks.describe(self.core, await self._find(params.id), self.caller)
             return apply_history_length(await self._shown(task), params)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: Context) -> types.Task:
         with translating(params):
             await cancel_task(self.core, self.caller, await self._find(params.id))
-            task = await tasks.settle(self.core, await self._find(params.id))
+            task = await tasks.settle(self.core, await self._find(params.id), self.caller)
             if task.status != "cancelled":
                 raise a2a_errors.TaskNotCancelableError(f"The task {params.id} is {task.status}.")
             return await self._shown(task)
@@ -171,7 +173,7 @@ class AgentHandler(RequestHandler):
             )
             response = types.ListTasksResponse(page_size=size, total_size=total)
             for run in found[:size]:
-                shown = await self._shown(await tasks.describe(self.core, run))
+                shown = await self._shown(await tasks.describe(self.core, run, self.caller))
                 response.tasks.append(apply_history_length(shown, params))
             if len(found) > size:
                 at, task_id = found[size - 1].updated_at.astimezone(UTC), found[size - 1].task_id

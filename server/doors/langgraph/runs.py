@@ -23,6 +23,7 @@ from interlock.server.web import Limit, TheCaller, TheCore, json_response, slow_
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, InvalidError
+from interlock.state.failures import failure_view
 from interlock.state.plain import dumps
 from interlock.state.runs import CancelAction, Run
 from interlock.state.stores import runs, threads
@@ -90,7 +91,7 @@ async def _result(
     elif not inside:
         yield dumps(await approvers_output(core, caller, ended))
     elif ended.error:
-        yield dumps({"__error__": ended.error})
+        yield dumps({"__error__": failure_view(ended.error, caller)})
     else:
         yield dumps({} if ended.output is None else ended.output)
 

@@ -17,6 +17,7 @@ from interlock.server.runs.snapshots import interrupt_view
 from interlock.server.runs.thread_state import edit_state, read_history, read_state
 from interlock.server.web import Limit, TheCaller, TheCore, json_response
 from interlock.state.caller import Caller
+from interlock.state.failures import STEP_FAILED, is_users_graph
 from interlock.state.stores import threads
 from interlock.state.stores.threads import Thread
 
@@ -28,24 +29,35 @@ def _checkpoint(config: Mapping[str, Any] | None) -> dict[str, Any] | None:
     return {key: at[key] for key in ("thread_id", *CHECKPOINT_KEYS) if key in at} if at else None
 
 
-def _task_view(task: PregelTask, *, waits: bool) -> dict[str, Any]:
+def reads_exceptions(caller: Caller, thread: Thread) -> bool:
+    """Whether the caller sees what a task raised. For a stored agent, only builders do."""
+    return caller.is_builder or thread.target is None or is_users_graph(thread.target)
+
+
+def _task_view(task: PregelTask, *, waits: bool, exceptions: bool) -> dict[str, Any]:
     inner = task.state
+    raised = task.error if isinstance(task.error, str) else repr(task.error)
     return {
         "id": task.id,
         "name": task.name,
         "path": task.path,
-        "error": task.error and (task.error if isinstance(task.error, str) else repr(task.error)),
+        "error": task.error and (raised if exceptions else STEP_FAILED),
         "interrupts": [interrupt_view(each) for each in task.interrupts] if waits else [],
         "checkpoint": None if isinstance(inner, StateSnapshot) else _checkpoint(inner),
-        "state": state_view(inner) if isinstance(inner, StateSnapshot) else None,
+        "state": state_view(inner, exceptions=exceptions)
+        if isinstance(inner, StateSnapshot)
+        else None,
         "result": task.result,
     }
 
 
-def state_view(state: StateSnapshot | None) -> dict[str, Any]:
+def state_view(state: StateSnapshot | None, *, exceptions: bool = False) -> dict[str, Any]:
     state = state or _EMPTY
     checkpoint, parent = _checkpoint(state.config), _checkpoint(state.parent_config)
-    tasks = [_task_view(task, waits=task.name in state.next) for task in state.tasks]
+    tasks = [
+        _task_view(task, waits=task.name in state.next, exceptions=exceptions)
+        for task in state.tasks
+    ]
     return {
         "values": state.values,
         "next": state.next,
@@ -83,7 +95,8 @@ class StateQuery(Body):
 async def _read(core: Core, caller: Caller, thread_id: UUID, query: StateQuery) -> Response[Any]:
     thread, at = await readable_thread(core, caller, thread_id), query.checkpoint.at()
     if thread.visible_to(caller):
-        view = state_view(await read_state(core, caller, thread, at, subgraphs=query.subgraphs))
+        state = await read_state(core, caller, thread, at, subgraphs=query.subgraphs)
+        view = state_view(state, exceptions=reads_exceptions(caller, thread))
     elif at:
         raise threads.unknown(thread_id)
     else:
@@ -151,16 +164,18 @@ class HistoryQuery(Body):
 async def _history(
     core: Core, caller: Caller, thread_id: UUID, query: HistoryQuery
 ) -> Response[Any]:
+    thread = await threads.get(core.db, caller, thread_id)
     states = await read_history(
         core,
         caller,
-        await threads.get(core.db, caller, thread_id),
+        thread,
         query.checkpoint.at(),
         limit=query.limit,
         before=query.before and {"configurable": {"checkpoint_id": query.before.checkpoint_id}},
         filter=query.metadata,
     )
-    return json_response([_select(state_view(state), query.select) for state in states])
+    views = (state_view(state, exceptions=reads_exceptions(caller, thread)) for state in states)
+    return json_response([_select(view, query.select) for view in views])
 
 
 @post("/threads/{thread_id:uuid}/history", status_code=200)

@@ -12,7 +12,7 @@ from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 from interlock.server.core import Core
 from interlock.server.doors.langgraph.access import approvers_output, readable_run, sees_inside
 from interlock.server.doors.langgraph.bodies import RunBody
-from interlock.server.doors.langgraph.state import state_view
+from interlock.server.doors.langgraph.state import reads_exceptions, state_view
 from interlock.server.doors.langgraph.submitting import locations, start
 from interlock.server.runs.cancel import cancelling_if_left
 from interlock.server.runs.follow import follow, follow_thread, thread_cursor
@@ -20,6 +20,7 @@ from interlock.server.runs.thread_state import read_state
 from interlock.server.web import TheCaller, TheCore, event_stream, sse
 from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError
+from interlock.state.failures import failure_view
 from interlock.state.plain import dumps
 from interlock.state.runs import Event, Run
 from interlock.state.stores import threads
@@ -99,7 +100,7 @@ async def _run_events(
         if waiting := await approvers_output(core, caller, ended):
             yield b"".join(sse(m, dumps(waiting)) for m in ("updates", "values") if m in modes)
     elif ended and ended.error:
-        yield sse("error", dumps(ended.error))
+        yield sse("error", dumps(failure_view(ended.error, caller)))
 
 
 @post(["/runs/stream", "/threads/{thread_id:uuid}/runs/stream"], status_code=200)
@@ -161,10 +162,11 @@ async def _thread_events(
         if run and run.id != current:
             wire, current = _Wire(run.request.stream_mode if "run_modes" in modes else ()), run.id
         if isinstance(item, Thread) and "state_update" in modes:
-            state = state_view(await read_state(core, caller, item))
+            snapshot = await read_state(core, caller, item)
+            state = state_view(snapshot, exceptions=reads_exceptions(caller, item))
             yield sse("state_update", dumps({"state": state, "thread_id": item.id}))
         elif isinstance(item, Run) and runs_shown:
-            failure = sse("error", dumps(item.error)) if item.error else b""
+            failure = sse("error", dumps(failure_view(item.error, caller))) if item.error else b""
             done = dumps({"status": "run_done", "run_id": item.id})
             yield failure + sse("metadata", done, f"{(item.job_id or 0) + 1}-0")
         elif isinstance(item, list) and run and runs_shown:

@@ -121,6 +121,8 @@ async def _work(
 
 async def _outcome(host: Host, task: Task) -> types.CallToolResult:
     text = task.content or task.error or f"The task is {task.status}."
+    if task.incomplete:
+        text = f"{text}\n\n(This answer was cut short: {task.incomplete}.)"
     if task.status == "input_required":
         notice = conversing.pause_notice(await conversing.waiting(host.core, task), host.base_url)
         text = f"{notice}\nCall GetTask with task_id {task.task_id} for the outcome."

@@ -62,7 +62,7 @@ class _Completion:
     async def whole(self, request: Request[Any, Any, Any]) -> Response[Any]:
         async def settle() -> Task:
             async with self._watched():
-                return await tasks.settle(self.core, self.run)
+                return await tasks.settle(self.core, self.run, self.caller)
 
         async def until_disconnect() -> None:
             while (await request.receive())["type"] != "http.disconnect":
@@ -79,9 +79,11 @@ class _Completion:
         task = settling.result()
         if task.status == "failed":
             return _failure(502, task.error or "The task failed.")
-        text = await self._notice(task) if task.content is None else task.content
+        text = task.content or ""
+        if _lacks_answer(task):
+            text += "\n\n" * bool(text) + await self._notice(task)
         message = {"role": "assistant", "content": text}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        choice = {"index": 0, "message": message, "finish_reason": _finish_reason(task)}
         rest = {"usage": _usage(task), "task": task, "ignored_options": self.ignored}
         return json_response(self._envelope("chat.completion", choices=[choice], **rest))
 
@@ -118,12 +120,21 @@ class _Completion:
         if task is None or task.status == "failed":
             yield _data(error_body(502, task.error if task else "The task was deleted."))
             return
-        if task.content is None:
+        if _lacks_answer(task):
             yield self._chunk({"content": "\n\n" * said + await self._notice(task)})
-        yield self._chunk({}, "stop", task=task, ignored_options=self.ignored)
+        yield self._chunk({}, _finish_reason(task), task=task, ignored_options=self.ignored)
         if with_usage:
             yield _data(self._envelope("chat.completion.chunk", choices=[], usage=_usage(task)))
         yield b"data: [DONE]\n\n"
+
+
+def _lacks_answer(task: Task) -> bool:
+    return task.content is None or task.incomplete == "cancelled"
+
+
+def _finish_reason(task: Task) -> str:
+    """OpenAI's protocol has no reason for a cancel."""
+    return task.incomplete if task.incomplete in ("length", "content_filter") else "stop"
 
 
 def _data(value: Any) -> bytes:

@@ -150,7 +150,7 @@ async def _tree(core: Core, caller: Caller, thread_id: UUID, query: TreeQuery) -
     run = await runs.find(core.db, query.run_id) if query.run_id else next(iter(latest), None)
     if run is None or run.thread_id != thread_id:
         raise errors.NotFoundError("There is no such run on this thread.")
-    narration = Narration(run)
+    narration = Narration(run, caller)
     told: list[Said] = []
     async with aclosing(follow(core, run.id)) as items:
         async for item in items:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from interlock.server.doors.langgraph.protocol.messages import Message
+from interlock.state.caller import Caller
+from interlock.state.failures import failure_view
 from interlock.state.runs import Event, Run
 
 Namespace = tuple[str, ...]
@@ -30,8 +32,9 @@ class Said(NamedTuple):
 class Narration:
     """Feed it a run's events in order, and then the run as it ended."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, viewer: Caller) -> None:
         self._run = run
+        self._viewer = viewer
         self._begun = False
         self._subgraphs: dict[Namespace, bool] = {}
         """Whether each is still running."""
@@ -72,7 +75,7 @@ class Narration:
         waiting = values.pop(_INTERRUPT, ()) if isinstance(values, dict) else ()
         if values is not None and "values" not in run.request.stream_mode:
             yield Said("values", (), values)
-        error = run.error and run.error["message"]
+        error = run.error and failure_view(run.error, self._viewer)["message"]
         status = "completed" if run.status == "success" and not run.paused else "interrupted"
         status = "failed" if run.error else status
         cause = None if run.status == "success" else error or "The run was cancelled."

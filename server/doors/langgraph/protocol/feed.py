@@ -101,7 +101,7 @@ async def thread_feed(
                 yield []
                 continue
             if narration is None or run.id != current:
-                narration, current, seq = Narration(run), run.id, before(run)
+                narration, current, seq = Narration(run, caller), run.id, before(run)
             if isinstance(item, Run):
                 told = list(narration.end(item))
             else:

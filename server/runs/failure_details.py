@@ -1,0 +1,46 @@
+"""Finding the detail of a failure for a builder.
+
+A workflow keeps only the sentence of a step's failure, because its errors flow into other steps
+and into questions for people. The detail stays with the step's own run.
+"""
+
+from uuid import UUID
+
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Sql
+from interlock.state.failures import shown_to
+from interlock.state.runs import Run
+from interlock.state.stores import runs, steps
+
+
+async def error_of_run(sql: Sql, run: Run, viewer: Caller | None) -> str | None:
+    """Return why the run failed, as this viewer may read it."""
+    if run.error is None:
+        return None
+    sentence = run.error["message"] or run.error["error"]
+    if run.target.role == "workflow" and "detail" not in run.error:
+        return await error_in_workflow(sql, run.task_id, sentence, viewer)
+    return shown_to(viewer, sentence, run.error.get("detail"))
+
+
+async def error_in_workflow(
+    sql: Sql,
+    execution_id: UUID,
+    sentence: str | None,
+    viewer: Caller | None,
+    *,
+    step_id: str | None = None,
+) -> str | None:
+    """Return the error of an execution, or of one of its steps, as this viewer may read it."""
+    if not (sentence and viewer and viewer.is_builder):
+        return sentence
+    for task in reversed(await steps.tasks(sql, execution_id)):
+        if step_id:
+            is_meant = task["step_id"] == step_id
+        else:
+            is_meant = sentence.startswith(f"The step {task['step_id']} failed")
+        run = await runs.latest_of_task(sql, task["task_id"]) if is_meant else None
+        if run and run.error and sentence.endswith(run.error["message"]):
+            in_full = await error_of_run(sql, run, viewer)
+            return f"{sentence.removesuffix(run.error['message'])}{in_full}"
+    return sentence

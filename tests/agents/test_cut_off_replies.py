@@ -1,0 +1,155 @@
+"""Replies that end abnormally, and calls whose arguments are not strict JSON."""
+
+import json
+import random
+
+import pytest
+from langchain_core.messages import AIMessageChunk
+from support.api import ok
+
+from interlock.nodes.clients.replies import from_chunks, object_in
+from interlock.server.testing.model import CutOff
+
+ABNORMAL = ["length", "content_filter", "MAX_TOKENS", "unheard_of"]
+LOOSE = ["12", '12, "note": NaN}', "1e999}", '12, "amount": 1250}', '12} {"amount": 1250}', "12}0"]
+
+
+def arguments(service, amount):
+    """The raw text of a refund's arguments, which ends with `amount` as it is."""
+    return f'{{"url": "{service.url}", "amount": {amount}'
+
+
+def paid(service):
+    return [call.json["amount"] for call in service.calls]
+
+
+@pytest.fixture
+def desk(admin):
+    admin.save("desk", type="tool", tools=["refund"])
+
+
+@pytest.mark.parametrize("reason", ABNORMAL)
+@pytest.mark.parametrize("amount", ["12", "12}"])
+def test_no_call_runs_from_a_reply_that_ended_abnormally(
+    admin, desk, model, service, reason, amount
+):
+    calls = [("refund", arguments(service, "5}")), ("refund", arguments(service, amount))]
+    model.say(CutOff(calls, reason), [("refund", arguments(service, "1250}"))], "Refunded.")
+    assert admin.say("desk", "Refund 1250")["content"] == "Refunded."
+    assert paid(service) == [1250]
+
+
+@pytest.mark.parametrize("reason", ["error", None])
+def test_a_reply_that_breaks_off_fails_over_and_runs_nothing(admin, model, service, reason):
+    spec = {"name": "openai:first", "fallbacks": ["openai:spare"]}
+    admin.save("desk", type="tool", tools=["refund"], model=spec)
+    model.say(CutOff([("refund", arguments(service, "12}"))], reason), "Which order?")
+    assert admin.say("desk", "Refund 1250")["content"] == "Which order?"
+    assert (model.requests[-1]["model"], paid(service)) == ("spare", [])
+
+
+@pytest.mark.parametrize("amount", LOOSE)
+def test_loose_arguments_run_nothing_even_if_the_reply_says_it_is_whole(
+    admin, desk, model, service, amount
+):
+    model.say([("refund", arguments(service, amount))], "Sorry.")
+    admin.say("desk", "Refund 1250")
+    assert paid(service) == []
+    assert "not valid" in model.requests[-1]["messages"][-1]["content"]
+
+
+def test_a_call_by_schema_is_asked_for_again_if_it_is_cut_off_or_loose(admin, model, service):
+    admin.save("desk", type="tool", tools=["refund"], model={"tool_calls": "schema"})
+    model.say(
+        {"tool": "refund"},
+        CutOff(arguments(service, "12}")),
+        arguments(service, '1250, "amount": 12}'),
+        arguments(service, "1250}"),
+        {"tool": "(answer)"},
+        "Refunded.",
+    )
+    assert admin.say("desk", "Refund 1250")["content"] == "Refunded."
+    assert paid(service) == [1250]
+    assert "cut off" in model.requests[2]["messages"][-1]["content"]
+
+
+def stream_of(*choices):
+    events = [*(json.dumps({"choices": [{"index": 0, **each}]}) for each in choices), "[DONE]"]
+    body = "".join(f"data: {event}\n\n" for event in events).encode()
+    return 200, body, {"Content-Type": "text/event-stream"}
+
+
+def piece(text, **call):
+    function = {"arguments": text} | ({"name": "refund"} if "id" in call else {})
+    return {"delta": {"role": "assistant", "tool_calls": [{"function": function, **call}]}}
+
+
+@pytest.mark.parametrize(
+    ("ending", "amounts"),
+    [
+        ({"delta": {}, "finish_reason": "tool_calls"}, [1250]),
+        ({"delta": None, "finish_reason": "length"}, []),
+    ],
+)
+def test_a_chunk_that_lacks_a_field_is_not_dropped(admin, service, ending, amounts):
+    first = piece(arguments(service, "12"), index=0, id="a")
+    answers = [
+        stream_of(first, piece("5"), piece("0}", index=0), ending),
+        stream_of({"delta": {"role": "assistant", "content": "Well."}, "finish_reason": "stop"}),
+    ]
+    service.handler = lambda call: answers.pop(0) if "completions" in call.path else (200, {})
+    admin.connect("own", service.url, kind="model")
+    admin.save("desk", type="tool", tools=["refund"], model="own:m")
+    assert admin.say("desk", "Refund 1250")["content"] == "Well."
+    assert [call.json["amount"] for call in service.calls if "amount" in call.json] == amounts
+
+
+def test_no_proper_prefix_of_a_calls_arguments_is_a_call_however_it_is_chunked():
+    dice = random.Random(8)
+    args = {"table": "orders", "where": {"id": [1250, 'a"}'], "paid": True}, "amount": 12.5}
+    whole = json.dumps(args)
+    for length in range(len(whole) + 1):
+        for reason in (None, "length", *(["stop"] if length else [])):
+            cut = dice.randint(0, length)
+            chunks = [
+                AIMessageChunk("", tool_call_chunks=[{"args": text, "index": 0, **named}])
+                for text, named in [
+                    (whole[:cut], {"name": "f", "id": "1"}),
+                    (whole[cut:length], {}),
+                ]
+            ]
+            chunks.append(AIMessageChunk("", response_metadata={"finish_reason": reason}))
+            reply = from_chunks(chunks)
+            if length == len(whole) and reason != "length":
+                assert [call["args"] for call in reply.tool_calls] == [args]
+            else:
+                [invalid] = reply.invalid_tool_calls
+                assert (reply.tool_calls, invalid["args"]) == ([], whole[:length])
+                assert invalid["error"]
+
+
+@pytest.mark.parametrize("amount", [*LOOSE, "12} No, 1250."])
+def test_a_structured_value_is_strict_too(amount):
+    assert object_in('Here:\n```json\n{"amount": 12}\n```') == {"amount": 12}
+    with pytest.raises(ValueError, match=r"."):
+        object_in(f'{{"amount": {amount}')
+
+
+@pytest.mark.parametrize("reason", ["length", "content_filter"])
+@pytest.mark.parametrize("agent", ["teller", "lead"])
+def test_an_answer_that_was_cut_short_says_so_everywhere(admin, model, agent, reason):
+    admin.save("lead", type="orchestrator")
+    admin.save("teller", type="context", reports_to="lead")
+    model.otherwise(CutOff("Once upon a", reason))
+    task = admin.say(agent, "Tell me")
+    assert (task["status"], task["content"]) == ("completed", "Once upon a")
+    assert task["incomplete"] == reason
+    said = ok(admin.get(f"/api/conversations/{task['conversation_id']}/messages"))["items"]
+    assert [each["incomplete"] for each in said] == [None, reason]
+
+    chat = {"model": agent, "messages": [{"role": "user", "content": "Tell me"}]}
+    whole = ok(admin.post("/v1/chat/completions", json=chat))
+    assert whole["choices"][0]["finish_reason"] == reason
+    lines = admin.post("/v1/chat/completions", json=chat | {"stream": True}).text.split("\n\n")
+    last = json.loads(lines[-3].removeprefix("data: "))
+    assert last["choices"][0]["finish_reason"] == reason
