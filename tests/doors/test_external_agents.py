@@ -196,7 +196,7 @@ def test_a_chat_that_breaks_off_is_repeated_only_if_a_person_says_so(admin, serv
 )
 def test_a_chat_that_goes_wrong_names_the_cause(admin, service, events, cause):
     chatting(service, *events)
-    partner(admin, service.url, "chat", max_response_bytes=1000)
+    partner(admin, service.url, "chat", max_response_bytes=1000, idempotent=True)
     assert cause in admin.say("partner", "Hello")["error"]
 
 

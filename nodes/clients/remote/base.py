@@ -216,7 +216,7 @@ class Link(httpx2.AsyncBaseTransport):
             kind = NotSentError if may_pass else UnusableError
         elif kind is DeclinedError and not may_pass:
             kind = RefusedError
-        return kind(f"{self.name} answered {status}.", detail=said[:_QUOTED_CHARACTERS])
+        return kind(f"{self.name} answered {status}.", detail=said[:_QUOTED_BYTES])
 
     async def _capped(
         self, request: httpx2.Request, response: httpx2.Response

@@ -8,7 +8,15 @@ from uuid import UUID
 
 import httpx2
 
-from interlock.nodes.clients.remote.base import Far, FarApproval, Letter, Link, Said, Standing
+from interlock.nodes.clients.remote.base import (
+    Far,
+    FarApproval,
+    Letter,
+    Link,
+    RefusedError,
+    Said,
+    Standing,
+)
 
 _AGENT_PATH = re.compile(r"/(a2a/[^/]+/[^/]+|agent-to-agent/[^/]+/[^/]+/tasks)/?$")
 
@@ -76,4 +84,15 @@ async def detailed(link: Link, far: Far, task: Standing) -> Standing:
 async def vote(link: Link, approval: FarApproval, decision: dict[str, Any]) -> None:
     """The digest binds it to the arguments that were shown here."""
     url = _approval_url(link, approval.id, "/decisions")
-    await link.client.post(url, json=decision | {"digest": approval.digest})
+    try:
+        await link.client.post(url, json=decision | {"digest": approval.digest})
+    except RefusedError as error:
+        raise RefusedError(f"{error} {_reason_in(error.detail)}".strip()) from None
+
+
+def _reason_in(problem: str) -> str:
+    """Return why an Interlock refused a vote. It words that for the approver, not for a builder."""
+    try:
+        return str(json.loads(problem)["detail"])
+    except (ValueError, LookupError, TypeError):
+        return ""
