@@ -8,9 +8,18 @@ from pydantic import BaseModel, ConfigDict
 
 from interlock.server.core import Core
 from interlock.state.caller import GLOBAL, Caller
+from interlock.state.conditions.shapes import ANY, TEXT, Shape, any_of, record, shape_of
 from interlock.state.errors import ConflictError, InvalidError, NotFoundError, StaleError
 from interlock.state.runs import Target
-from interlock.state.specs import AgentSpec, GraphAgent, ToolAgent, dump_spec, parse_agent
+from interlock.state.specs import (
+    AgentSpec,
+    ApiAgent,
+    ContextAgent,
+    GraphAgent,
+    ToolAgent,
+    dump_spec,
+    parse_agent,
+)
 from interlock.state.stores import agents, connections, hierarchy
 from interlock.state.stores.agents import Agent, Expected
 
@@ -58,7 +67,27 @@ def _checked(core: Core, slug: str, data: Any) -> AgentSpec:
         if name not in core.compiler.tools:
             known = ", ".join(core.compiler.tools)
             raise InvalidError("tools", f"{name!r} is not in --config. There are: {known}")
+    if spec.approval:
+        try:
+            spec.approval.check_when(_arguments_of(core, spec))
+        except InvalidError as error:
+            raise error.under("approval") from None
     return spec
+
+
+def _arguments_of(core: Core, spec: AgentSpec) -> Shape:
+    """Return what is known of the arguments that the agent's approval judges."""
+    if isinstance(spec, ContextAgent):
+        return record({"text": TEXT})
+    if isinstance(spec, ApiAgent) and spec.http.parameters is not None:
+        return shape_of(spec.http.parameters, lists_every_field=True)
+    if not isinstance(spec, ToolAgent):
+        return record({"message": TEXT})
+    gated = (spec.approval and spec.approval.tools) or spec.allowed_tools
+    if set(gated) - set(spec.tools):
+        return ANY  # only its server knows an MCP tool's parameters
+    schemas = [core.compiler.tools[name].parameters for name in gated]
+    return any_of([shape_of(schema, lists_every_field=True) for schema in schemas])
 
 
 async def save_agents(core: Core, org: str, given: Mapping[str, Any], *, by: str) -> list[Agent]:

@@ -8,9 +8,11 @@ from pydantic import Field, field_validator, model_validator
 from typing_extensions import TypedDict
 
 from interlock.state.caller import Caller
+from interlock.state.conditions import UndecidedError, check_condition, judge, parse_condition
+from interlock.state.conditions.shapes import ANY, USER, Shape
 from interlock.state.errors import InvalidError
 from interlock.state.plain import Input, Strict, plain
-from interlock.state.templates import check_expression, evaluate, user_values
+from interlock.state.templates import user_values
 
 MAX_TIMEOUT_SECONDS = 366 * 24 * 3600
 
@@ -48,7 +50,7 @@ class ApprovalPolicy(Approvers):
     @classmethod
     def _parses(cls, when: str | None) -> str | None:
         if when is not None:
-            check_expression(when)
+            parse_condition(when)
         return when
 
     @model_validator(mode="after")
@@ -66,16 +68,33 @@ class ApprovalPolicy(Approvers):
             raise ValueError("on_timeout: escalate and escalate_to (roles or users) go together")
         return self
 
+    def check_when(self, arguments: Shape = ANY) -> None:
+        """Raise InvalidError if the condition has a mistake, for arguments of this shape.
+
+        Call it where a policy is written. One that is stored must load whatever it says.
+        """
+        if self.when is None:
+            return
+        fields = {**arguments.fields, "args": arguments, "user": USER}
+        try:
+            check_condition(self.when, Shape("object", fields, closed=arguments.closed))
+        except ValueError as error:
+            hint = ". The argument `user` is args.user" if "user" in arguments.fields else ""
+            raise InvalidError("when", f"{error}{hint}") from None
+
     def holds(self, args: dict[str, Any], user: Caller) -> bool:
         """Whether this user's call must wait. A condition that cannot be judged holds it."""
         if self.when is None:
             return True
+        # Arguments named `args` or `user` must not stand in for the real ones.
+        readings = [{**args, "args": args, "user": user_values(user)}]
+        if isinstance(args.get("user"), dict):
+            # The author may have meant the argument. It can hold a call, and never free one.
+            readings.append(readings[0] | {"user": user_values(user) | args["user"]})
         try:
-            # Arguments named `args` or `user` must not stand in for the real ones.
-            verdict = evaluate(self.when, {**args, "args": args, "user": user_values(user)})
-        except InvalidError:
+            return any(judge(self.when, values) for values in readings)
+        except UndecidedError:
             return True
-        return verdict is not False and verdict not in ("", [], {})
 
     def admits(self, caller: Caller, *, requested_by: str, escalated: bool) -> bool:
         if caller.id == requested_by and not self.allow_requester:

@@ -1,5 +1,6 @@
 """The sign-on providers that the operator trusts, and what each one may assert."""
 
+import logging
 import os
 from collections.abc import Mapping
 from ipaddress import ip_address
@@ -11,12 +12,15 @@ import yaml
 from pydantic import AfterValidator, Field, model_validator
 
 from interlock.server.auth.tokens import is_name
+from interlock.state.conditions import UndecidedError, check_condition, judge
 from interlock.state.errors import InvalidError, SetupError, UnauthenticatedError
 from interlock.state.plain import Strict
 from interlock.state.specs import check_slug
 from interlock.state.stores.connections import check_url
 from interlock.state.stores.identities import Account
 from interlock.state.templates import check_expression, evaluate
+
+log = logging.getLogger(__name__)
 
 # Users of a project's own `@auth.authenticate` take this where others take a provider's name.
 PROJECT_USERS = "auth"
@@ -39,7 +43,13 @@ def _expression(text: str) -> str:
     return text
 
 
+def _condition(text: str) -> str:
+    check_condition(text)
+    return text
+
+
 Expression = Annotated[str, AfterValidator(_expression)]
+Condition = Annotated[str, AfterValidator(_condition)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
@@ -56,7 +66,7 @@ class ProviderSpec(Strict):
     roles_claim: Expression = "groups"
     roles: dict[str, list[Name]] = {}
     default_roles: list[Name] = []
-    require: Expression | None = None
+    require: Condition | None = None
     refetch_seconds: float = Field(default=10, gt=0, le=300)
 
     @model_validator(mode="after")
@@ -77,7 +87,7 @@ class ProviderSpec(Strict):
 
     def account(self, provider: str, claims: Mapping[str, Any]) -> Account:
         """Claims only pick among the organisations and roles that the operator has listed."""
-        if self.require and _claimed(self.require, claims) is not True:
+        if self.require and not _meets(self.require, claims, provider):
             raise UnauthenticatedError(f"This account does not meet what {provider} requires.")
         org = self.org
         if self.org_claim:
@@ -99,6 +109,15 @@ class ProviderSpec(Strict):
         if not (account.subject and is_name(account.own_user)):
             raise UnauthenticatedError("The claim sub is empty, too long or not text.")
         return account
+
+
+def _meets(condition: str, claims: Mapping[str, Any], provider: str) -> bool:
+    """Whether the condition can be judged, and gives `true` itself: a text or a list is no yes."""
+    try:
+        return judge(condition, claims) and _claimed(condition, claims) is True
+    except UndecidedError as error:
+        log.warning("Refused an account of %s: `require` cannot be judged, as %s.", provider, error)
+        return False
 
 
 def _claimed(expression: str, claims: Mapping[str, Any]) -> Any:

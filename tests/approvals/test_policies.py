@@ -64,7 +64,6 @@ def test_an_edit_resets_the_votes_and_the_thread_shows_it(desk):
         ("args.amount > `100`", {"amount": 5}, False),
         ("args.amount > `100`", {"amount": 500, "args": {"amount": 5}}, True),
         ("amount > `100`", {"amount": "500"}, True),
-        ("amuont > `100`", {"amount": 5}, True),
     ],
 )
 def test_a_condition_lets_through_only_what_it_finds_false(desk, model, when, args, waits):

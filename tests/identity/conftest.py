@@ -26,7 +26,7 @@ def sso(tmp_path_factory, model_env):
                 "client_secret_env": "STAFF_SECRET",
                 "org": "acme",
                 "roles": {"it": ["admin"]},
-                "require": "!suspended",
+                "require": "!not_null(suspended, `false`)",
                 "token_seconds": 900,
             },
             "plain": {"issuer": plain.url, "org": "acme", "refetch_seconds": 300, **shared},

@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from support.api import ok
 from support.waiting import eventually
 
-from interlock.server.auth.providers import read_providers
-from interlock.state.errors import SetupError
+from interlock.server.auth.providers import ProviderSpec, read_providers
+from interlock.state.errors import SetupError, UnauthenticatedError
 
 TENANT = "https://example.com/tenant"
 
@@ -111,6 +111,8 @@ GOOD = {"issuer": "https://login.example", "audience": "x", "org": "acme"}
         ({"a": GOOD | {"audience": None}}, "give client_id"),
         ({"a": GOOD | {"client_secret_env": "NO_SUCH_SECRET"}}, "NO_SUCH_SECRET is not set"),
         ({"a": GOOD | {"require": "a ==="}}, "require: .* is not a JMESPath"),
+        ({"a": GOOD | {"require": 'hd == "example.com"'}}, "require: .* as 'example.com'"),
+        ({"a": GOOD | {"require": "email_verified == true"}}, "require: .* write `true`"),
         ({"a": GOOD | {"role": {}}}, "a: role: "),
         ({"a": GOOD, "b": GOOD}, "b: issuer: is another provider's too"),
         ({"a:b": GOOD}, "a:b: name: "),
@@ -122,3 +124,27 @@ def test_a_mistake_in_the_providers_file_is_named(tmp_path, providers, cause):
     (tmp_path / "sso.yaml").write_text(yaml.safe_dump(providers))
     with pytest.raises(SetupError, match=cause):
         read_providers(tmp_path / "sso.yaml")
+
+
+@pytest.mark.parametrize(
+    ("require", "claims", "admitted"),
+    [
+        ("hd == 'example.com'", {"hd": "example.com"}, True),
+        ("hd == 'example.com'", {}, False),
+        ("hd == domain", {}, False),
+        ("hd != 'other.example'", {}, False),
+        ("level != `0`", {"level": "0"}, False),
+        ("!suspended", {}, False),
+        ("!not_null(suspended, `false`)", {}, True),
+        ("email_verified", {"email_verified": "yes"}, False),
+        ("email_verified && sub == '7'", {"email_verified": "false"}, False),
+        ("hd == 'example.com' || sub == '7'", {}, True),
+    ],
+)
+def test_an_account_gets_in_only_if_what_is_required_is_known_to_be_true(require, claims, admitted):
+    provider = ProviderSpec.parse(GOOD | {"require": require})
+    if admitted:
+        assert provider.account("staff", {"sub": "7", **claims}).org == "acme"
+    else:
+        with pytest.raises(UnauthenticatedError, match="does not meet"):
+            provider.account("staff", {"sub": "7", **claims})
