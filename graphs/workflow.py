@@ -14,6 +14,8 @@ from interlock.state.runs import Role
 
 class PlanState(AgentState, total=False):
     directions: dict[str, str]
+    description: str
+    """The whole request, of which the last message may be only a change."""
 
 
 def project_graph(role: Role, planner: Planner) -> StateGraph[Any]:

@@ -109,11 +109,12 @@ def plan(planner: Planner) -> Node:
         if missing := set(wanted) - found.keys():
             raise InvalidError("workflows", f"there is no workflow {min(missing)!r}")
         known = {slug: saved.spec for slug, saved in found.items()}
+        description = state.get("description", request)
         directions = [{"name": n, "default": v} for n, v in state.get("directions", {}).items()]
 
         def build(steps: list[dict[str, Any]]) -> Workflow:
             made = parse_workflow(
-                {"description": request, "directions": directions, "steps": steps}
+                {"description": description, "directions": directions, "steps": steps}
             )
             check_agents(made.steps, planner.members, " on the team")
             return made

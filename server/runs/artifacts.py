@@ -58,8 +58,31 @@ def brief(kind: Kind, plan: Artifact | None, earlier: Artifact | None) -> str:
     if plan:
         parts.append(f"Follow this plan:\n{plan.content}")
     if earlier:
-        parts.append(f"If the user asks for changes, make them to this {kind}:\n{earlier.content}")
+        parts.append(to_change(earlier))
     return "\n\n".join(parts)
+
+
+def to_change(earlier: Artifact) -> str:
+    """Return the end of a brief that offers this version for changes."""
+    return f"If the user asks for changes, make them to this {earlier.kind}:\n{earlier.content}"
+
+
+def whole_request(earlier: Artifact | None, message: str) -> str:
+    """Return a plan's whole request: that of the plan which it changes, and then the message."""
+    if earlier is None or earlier.request in {"", message}:
+        return message
+    return f"{earlier.request}\n\nThen: {message}"
+
+
+async def _changed_plan(sql: Sql, run: Run) -> Artifact | None:
+    """Return the plan that the run was given to change, which may no longer be the current one."""
+    if run.request.mode != "plan":
+        return None
+    current = await artifacts.find(sql, run.thread_id, "plan")
+    if current is None or run.request.brief.endswith(to_change(current)):
+        return current
+    versions = await artifacts.versions(sql, run.thread_id, "plan", None)
+    return next((each for each in versions if run.request.brief.endswith(to_change(each))), None)
 
 
 async def change(
@@ -115,7 +138,7 @@ async def keep_answer(tx: Transaction, run: Run, answer: AIMessage, values: Any)
             run.thread_id,
             KIND_OF_MODE[run.request.mode],
             str(answer.text),
-            request=last_request(values),
+            request=whole_request(await _changed_plan(tx, run), last_request(values)),
             credit=credit_of(answer),
             task_id=run.task_id,
             by=run.caller.id,

@@ -115,7 +115,7 @@ async def _members(core: Core, target: Target) -> list[str]:
 
 async def plan_basis(
     core: Core, caller: Caller, conversation: UUID | None, order: PlanOrder, *, rerun: bool
-) -> tuple[str, str | None]:
+) -> tuple[str, stored.Artifact | None]:
     """For a rerun, the request to plan again. Otherwise the plan that the user may want changed.
 
     Either way, the directions of the plan before stand unless the order has others.
@@ -133,7 +133,7 @@ async def plan_basis(
     with suppress(InvalidError):  # another agent of the conversation may have written it
         declared = parse_workflow(parse_text(before.content)).directions
         order.directions = {d.name: d.default for d in declared if d.default} | order.directions
-    return (before.request, None) if rerun else ("", before.content)
+    return (before.request, None) if rerun else ("", before)
 
 
 def planning(
@@ -141,14 +141,15 @@ def planning(
     request: RunRequest,
     message: str,
     directions: Mapping[str, str],
-    earlier: str | None,
+    earlier: stored.Artifact | None,
 ) -> Submission:
     parts = [
         directions and f"The user's direction:\n{listed(directions)}",
-        earlier and f"If the user asks for changes, make them to this plan:\n{earlier}",
+        earlier and artifacts.to_change(earlier),
     ]
     brief = "\n\n".join(part for part in parts if isinstance(part, str) and part)
-    given = said(message) | {"directions": directions}
+    description = artifacts.whole_request(earlier, message)
+    given = said(message) | {"directions": directions, "description": description}
     return Submission(
         target.model_copy(update={"role": "planner", "graphs": ()}),
         request.model_copy(update={"input": given, "brief": brief}),

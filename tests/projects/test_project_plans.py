@@ -42,6 +42,31 @@ def test_a_request_and_a_direction_become_a_plan_that_build_runs(studio, ask, mo
     assert studio.details(task)["directions"] == {"focus": "B2B", "budget": "50000"}
 
 
+def test_a_plan_that_was_changed_keeps_the_whole_request(studio, ask, model):
+    model.say(*[{"steps": [step("a")]}] * 5)
+    plan = ok(ask("plan", message="Write on tides"))
+    ok(ask("plan", plan, message="Make it shorter"))
+    changed = ok(ask("plan", plan, message="Add the moon"))
+    whole = "Write on tides\n\nThen: Make it shorter\n\nThen: Add the moon"
+    assert json.loads(changed["content"])["description"] == whole
+    assert ok(ask("build", plan))["content"] == f"a({whole})"
+    ok(ask("plan", plan, action="rerun"))
+    assert model.requests[-1]["messages"][-1]["content"] == whole
+    ok(ask("plan", plan, action="rerun", message="Start over"))
+    assert ok(ask("build", plan))["content"] == "a(Start over)"
+
+
+def test_a_plan_in_prose_that_was_changed_is_built_from_the_whole_request(admin, model):
+    admin.save("writer", type="context")
+    model.say("1. Write", "1. Write less", "Done")
+    plan = admin.say("writer", "Write on tides", mode="plan")
+    where = {"conversation_id": plan["conversation_id"]}
+    admin.say("writer", "Make it shorter", mode="plan", **where)
+    ok(admin.post(admin.tasks("writer"), json={"mode": "build", **where}))
+    whole = "Write on tides\n\nThen: Make it shorter"
+    assert model.requests[-1]["messages"][-1]["content"] == whole
+
+
 def test_an_invalid_plan_is_repaired_or_refused_with_the_reason(ask, model):
     loop = {"steps": [step("a", "a", "b"), step("b", "b", "a")]}
     model.say({"steps": [step("x", "ghost")]}, loop, PLAN)
