@@ -13,6 +13,7 @@ from uuid import UUID
 
 from interlock.nodes.scope import current_scope
 from interlock.nodes.tools import Result, Tool
+from interlock.state.errors import DeclinedError
 from interlock.state.plain import as_text
 from interlock.state.policy import Action
 from interlock.state.stores import samples
@@ -73,7 +74,7 @@ async def _perform(allowed: frozenset[int], action: Action, _: UUID) -> Result:
         try:
             outcome, changed = await asyncio.to_thread(_run, image, action["args"]["sql"], allowed)
         except (sqlite3.Error, MemoryError) as error:
-            return {"tool_output": f"The statement failed: {error}", "failed": True}
+            raise DeclinedError(f"The statement failed: {error}") from None
         if changed is None or await samples.replace(scope.db, org, version, changed):
             return {"tool_output": as_text(outcome)}
 

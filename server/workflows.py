@@ -1,5 +1,6 @@
 """Saving workflows, for the API and the starter templates alike."""
 
+import asyncio
 from typing import Any
 
 from interlock.server.core import Core
@@ -10,7 +11,7 @@ from interlock.state.specs import check_slug
 from interlock.state.stores import workflows
 from interlock.state.stores.agents import Expected
 from interlock.state.stores.workflows import Saved
-from interlock.state.workflows.spec import Workflow, parse_workflow
+from interlock.state.workflows.spec import Workflow, parse_workflow, walk
 
 
 def parse_as(slug: str, data: Any) -> Workflow:
@@ -31,6 +32,9 @@ async def save_workflow(
     expected: Expected = None,
 ) -> Saved:
     """A changed spec makes a new version; an equal one does not."""
+    if any(step.when for _, step in walk(spec.steps)):
+        # A rollback brings a stored version, whose conditions may never have been checked.
+        await asyncio.to_thread(parse_workflow, spec.dump())
     current = await workflows.lock(tx, org, slug, expected)
     await check_uses(tx, org, spec, slug, core.project.graphs)
     if current and current.spec.dump() == spec.dump():

@@ -63,6 +63,8 @@ def _result(approval: Approval) -> Result:
         result.decision = "respond"
     if result.decision != "reject":
         result.output = result.choice or args.get("text")
+    if result.choice:
+        result.text = args.get("text")
     return result
 
 

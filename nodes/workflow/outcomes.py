@@ -9,6 +9,7 @@ from interlock.nodes.workflow.values import (
     APPROVED,
     QUESTION,
     request_of,
+    retry_request,
     review_request,
     revision_request,
 )
@@ -72,7 +73,7 @@ async def _answered(turn: Turn, step: StepState, run: Run) -> None:
     if answer.response_metadata.get("rejected"):
         end(turn, step, "rejected", Result(message=text))
     elif purpose == "work":
-        await _worked(turn, step, text)
+        await _worked(turn, step, text, answer.response_metadata.get("failed"))
     elif purpose == "review":
         await _reviewed(turn, step, text)
     elif purpose == "question":
@@ -90,7 +91,7 @@ async def _answered(turn: Turn, step: StepState, run: Run) -> None:
         await _advised(turn, step, run.output["result"])
 
 
-async def _worked(turn: Turn, step: StepState, text: str) -> None:
+async def _worked(turn: Turn, step: StepState, text: str, failed_call: str | None) -> None:
     spec, progress = step.spec, step.progress
     if spec.questions and text.lstrip().startswith(QUESTION):
         if progress.questions >= MAX_QUESTIONS:
@@ -105,12 +106,28 @@ async def _worked(turn: Turn, step: StepState, text: str) -> None:
             project=request_of(turn.execution),
             task=progress.input,
         )
+    elif failed_call:
+        await _after_failed_call(turn, step, failed_call)
     elif spec.review:
         progress.draft = text
         await children.start_review(turn, step, spec.review.agent, review_request(step))
     else:
         end(turn, step, "completed", Result(output=text))
     return None
+
+
+async def _after_failed_call(turn: Turn, step: StepState, error: str) -> None:
+    """Fail the step, whatever its agent made of the error. A retry comes here a second time.
+
+    It goes on in the same conversation, where the agent sees which of its calls succeeded.
+    """
+    progress = step.progress
+    if progress.call_failed:
+        progress.call_failed = False
+        await children.start_work(turn, step, retry_request(step))
+    else:
+        progress.call_failed = True
+        await fail(turn, step, error)
 
 
 async def _reviewed(turn: Turn, step: StepState, comments: str) -> None:
@@ -156,7 +173,7 @@ async def fail(turn: Turn, step: StepState, error: str, may_pass: bool = True) -
         step.status = "pending"
         await turn.alarm(step, min(pause, _LONGEST_BACKOFF_SECONDS))
     elif spec.on_error == "skip":
-        end(turn, step, "skipped", Result(error=error))
+        end(turn, step, "skipped", Result(error=error, passed_over=progress.chosen_after))
     elif spec.on_error == "ask" and progress.purpose != "error":
         progress.failed_at = progress.purpose, step.task_id
         question = (

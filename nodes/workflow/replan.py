@@ -65,7 +65,8 @@ def merged(
             each = {key: value for key, value in gate.items() if key not in {"input", "when"}}
         new.append(each | {"needs": [*needs, *first]})
     outline = errand["outline"] | {"output": None}
-    whole = parse_workflow(outline | {"steps": [*errand["kept"], *new]})
+    stored = {*gates, *(each["id"] for each in errand["kept"])}
+    whole = parse_workflow(outline | {"steps": [*errand["kept"], *new]}, stored=stored)
     check_nesting(whole.steps, known, None)
     before = [Step(**each) for each in (*errand["kept"], *errand["rest"])]
     check_guards(before, whole.steps, errand["at"], known)

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from interlock.nodes.workflow import children, outcomes
+from interlock.nodes.workflow import branches, children, outcomes
 from interlock.nodes.workflow.children import Turn
-from interlock.nodes.workflow.values import input_of, joined, values_of
+from interlock.nodes.workflow.flow import input_of
+from interlock.nodes.workflow.values import joined, values_of
 from interlock.nodes.workflow.waking import stop_steps
+from interlock.state.conditions import UndecidedError
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import InvalidError
 from interlock.state.stores import executions, steps
-from interlock.state.templates import evaluate, render_text
-from interlock.state.workflows.execution import Execution, Progress, Result, StepState
+from interlock.state.templates import render_text
+from interlock.state.workflows.execution import Execution, Progress, StepState
 
 MAX_INPUT_CHARACTERS = 5_000_000
 
@@ -48,15 +50,19 @@ async def _launch(turn: Turn, step: StepState) -> None:
     step.task_id, step.progress = None, Progress(**step.progress.model_dump(include=kept))
     read = await steps.named(turn.tx, execution.id, {*spec.needs, *spec.steps_read()})
     values = values_of(execution, read.values())
-    # A condition that reads a refusal has taken charge of it. Otherwise it stops the step.
-    refusals = {name for need in spec.needs for name in read[need].result.refusals}
-    if refusals := refusals - spec.steps_read("when"):
-        return outcomes.end(turn, step, "skipped", Result(refusals=sorted(refusals)))
+    refusals = await branches.refusals_after(turn, [read[need] for need in spec.needs])
     try:
-        if spec.when is not None and _is_false(evaluate(spec.when, values)):
-            return outcomes.end(turn, step, "skipped", Result())
+        if not await branches.is_chosen(turn, spec, read, refusals):
+            return outcomes.end(turn, step, "skipped", refusals.carried_past(spec))
+    except UndecidedError as error:
+        cause = f"Its `when` cannot be judged: {error}."
+        if refusals.names:  # `on_error` would be a way past them
+            return await outcomes.give_up(turn, step, cause)
+        return await outcomes.fail(turn, step, cause, False)
+    step.progress.chosen_after = sorted(refusals.names)
+    try:
         step.started_at = step.started_at or turn.now
-        message = input_of(step, execution, read)
+        message = await input_of(turn, step, read)
         if len(message) > MAX_INPUT_CHARACTERS:
             raise InvalidError("input", f"is longer than {MAX_INPUT_CHARACTERS} characters")
         step.progress.input = message
@@ -69,11 +75,6 @@ async def _launch(turn: Turn, step: StepState) -> None:
     except InvalidError as error:
         await outcomes.fail(turn, step, str(error), False)
     return None
-
-
-def _is_false(value: Any) -> bool:
-    """As JMESPath has it, where 0 is true."""
-    return value is False or value in (None, "", [], {})
 
 
 async def _ask_people(turn: Turn, step: StepState, text: str, values: dict[str, Any]) -> None:
@@ -111,18 +112,14 @@ async def _deliver(turn: Turn) -> None:
     execution = turn.execution
     every = await steps.of_execution(turn.tx, execution.id)
     last = [step for step in every if not step.dependants]
-    refusals = {name for step in last for name in step.result.refusals}
+    refusals = (await branches.refusals_after(turn, last)).names
     if refused := [step for step in every if step.id in refusals]:
         output = _not_approved(refused)
     elif execution.outline.output is not None:
         output = render_text(execution.outline.output, values_of(execution, every))
     else:
         done = [step for step in every if step.status == "completed"]
-        output = (
-            joined(last)
-            or _not_approved([step for step in every if step.status == "rejected"])
-            or joined(sorted(done, key=lambda s: s.ended_at or turn.now)[-1:])
-        )
+        output = joined(last) or joined(sorted(done, key=lambda s: s.ended_at or turn.now)[-1:])
     await executions.set_status(
         turn.tx, execution, "rejected" if refused else "completed", output=output
     )

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from interlock.state.plain import as_text
-from interlock.state.templates import render_text, user_values
+from interlock.state.templates import user_values
 from interlock.state.workflows.execution import Execution, StepState
 from interlock.state.workflows.reads import STEP_FIELDS
 
@@ -30,15 +30,6 @@ def _readable(step: StepState) -> dict[str, Any]:
     except ValueError:
         data = None
     return step.result.model_dump(include=set(STEP_FIELDS)) | {"status": step.status, "data": data}
-
-
-def input_of(step: StepState, execution: Execution, read: Mapping[str, StepState]) -> str:
-    """By default the outputs of what it needs; or the request, if it needs nothing."""
-    if step.progress.edited_input is not None:
-        return step.progress.edited_input
-    if step.spec.input is not None:
-        return render_text(step.spec.input, values_of(execution, read.values()))
-    return joined(read[need] for need in step.spec.needs) or request_of(execution)
 
 
 def request_of(execution: Execution) -> str:
@@ -79,3 +70,8 @@ def review_request(step: StepState) -> str:
 
 def revision_request(comments: str) -> str:
     return f"A reviewer comments:\n{comments}\n\nRevise your work, and reply with all of it."
+
+
+def retry_request(step: StepState) -> str:
+    advice = "The last try failed. Try again, but repeat no call that succeeded."
+    return f"{step.progress.input}\n\n{advice}"

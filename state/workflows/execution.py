@@ -10,12 +10,11 @@ from pydantic import BaseModel, BeforeValidator
 
 from interlock.state.caller import Caller
 from interlock.state.runs import RunRequest, Target
+from interlock.state.workflows.reads import StepStatus as StepStatus
+from interlock.state.workflows.reads import Verdict
 from interlock.state.workflows.spec import Outline, Step
 
 Status = Literal["active", "completed", "rejected", "failed", "cancelled"]
-StepStatus = Literal[
-    "pending", "running", "waiting", "completed", "rejected", "skipped", "failed", "cancelled"
-]
 Purpose = Literal["work", "review", "question", "decision", "replan", "error"]
 
 ENDED = ("completed", "rejected", "skipped")
@@ -76,17 +75,25 @@ class Progress(BaseModel):
     timed_out: bool = False
     failed_at: tuple[Purpose, UUID | None] | None = None
     """What to try again, while a person is asked about its failure."""
+    chosen_after: list[str] = []
+    """The refusals that its condition chose it for. They still stand if it fails and is skipped."""
+    call_failed: bool = False
+    """The agent's latest answer told of a failed call, and has been counted as a failure."""
 
 
 class Result(BaseModel):
     output: str | None = None
-    decision: Literal["approve", "reject", "respond"] | None = None
+    decision: Verdict | None = None
     choice: str | None = None
+    text: str | None = None
+    """With a choice: the text that it was made about, as people left it."""
     message: str | None = None
     decided_by: list[str] = []
     error: str | None = None
     refusals: list[str] = []
     """The steps, this or upstream, that people did not approve and no condition has read."""
+    passed_over: list[str] = []
+    """The refusals upstream that a condition has read, and did not choose this branch for."""
 
 
 class StepState(BaseModel):

@@ -2,6 +2,7 @@
 
 import graphlib
 from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
 
 from interlock.state.errors import InvalidError
 from interlock.state.workflows.spec import Step, Workflow, upstream
@@ -16,39 +17,53 @@ def check_guards(before: Sequence[Step], after: Sequence[Step], at: str, known: 
     The step `at`, and all that came before it, is already decided.
     """
     was, now = upstream(before), upstream(after)
-    written = {(step.when, doer) for step in before for doer in _doers([step], known)}
     everyone = _doers(before, known)
-    reworded = {
-        step.id
-        for step in after
-        if any((step.when, doer) not in written for doer in _doers([step], known))
-    }
     for gate in (step.id for step in before if any(human_steps(step, known))):
         if gate == at or gate in was[at]:
             continue
-        for old, new in (
-            (_behind(was, gate), _behind(now, gate)),
-            (_held(before, gate, set()), _held(after, gate, reworded)),
-        ):
-            guarded = everyone - _doers((s for s in before if s.id not in old), known)
-            if early := guarded & _doers((s for s in after if s.id not in new), known):
-                cause = f"{min(early)} may only act after the step {gate!r}"
-                raise InvalidError("steps", f"{cause}, and with no new `when` that reads it")
+        behind = _behind(was, gate)
+        guarded = everyone - _doers((step for step in before if step.id not in behind), known)
+        allowed = _ways_by_doer(before, gate, known)
+        proposed = _ways_by_doer(after, gate, known)
+        behind = _behind(now, gate)
+        early = _doers((step for step in after if step.id not in behind), known)
+        early |= {doer for doer, ways in proposed.items() if ways - allowed.get(doer, set())}
+        if early & guarded:
+            cause = f"{min(early & guarded)} may only act after the step {gate!r}"
+            raise InvalidError("steps", f"{cause}, and with no new `when` that reads it")
 
 
 def _behind(above: Mapping[str, Set[str]], gate: str) -> set[str]:
     return {gate, *(name for name in above if gate in above[name])}
 
 
-def _held(steps: Sequence[Step], gate: str, reworded: Set[str]) -> set[str]:
-    """The steps that its refusal stops, or leaves to a condition that the author wrote."""
-    by_id, stopped, conditional = {step.id: step for step in steps}, {gate}, set()
+class _Way(NamedTuple):
+    """A condition under which a step runs although a human step before it was refused."""
+
+    when: str | None
+    is_own: bool
+    """False: it is the condition of a step further up."""
+
+
+def _ways_by_doer(steps: Sequence[Step], gate: str, known: Known) -> dict[str, set[_Way]]:
+    """Return, for each agent behind the gate, the conditions that let it act on a refusal."""
+    by_id = {step.id: step for step in steps}
+    ways: dict[str, set[_Way]] = {gate: set()}
+    by_doer: dict[str, set[_Way]] = {}
     for name in graphlib.TopologicalSorter({s.id: s.needs for s in steps}).static_order():
-        if gate in by_id[name].steps_read("when"):
-            conditional.add(name)
-        elif stopped.intersection(by_id[name].needs):
-            stopped.add(name)
-    return stopped | (conditional - reworded)
+        step = by_id[name]
+        above = [ways[need] for need in step.needs if need in ways]
+        if not above:
+            continue
+        if gate in step.verdicts_read():
+            ways[name] = {_Way(step.when, is_own=True)}
+        elif all(above):
+            ways[name] = {_Way(way.when, is_own=False) for each in above for way in each}
+        else:
+            ways[name] = set()  # the refusal reaches it unread, and stops it
+        for doer in _doers([step], known):
+            by_doer.setdefault(doer, set()).update(ways[name])
+    return by_doer
 
 
 def _doers(steps: Iterable[Step], known: Known) -> set[str]:

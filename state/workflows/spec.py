@@ -1,19 +1,27 @@
 """A workflow: the body of `PUT /api/workflows/{slug}`, and the content of a project's plan."""
 
 import graphlib
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from interlock.state.conditions import check_condition
+from interlock.state.conditions.shapes import Shape
 from interlock.state.errors import InvalidError
 from interlock.state.plain import Input, Strict
 from interlock.state.policy import MAX_TIMEOUT_SECONDS, ApprovalPolicy
 from interlock.state.specs import READ_ONLY, Slug
 from interlock.state.templates import Path, expressions, paths_read
 from interlock.state.workflows.inputs import Direction, WorkflowInput
-from interlock.state.workflows.reads import check_reads, steps_in
+from interlock.state.workflows.reads import (
+    check_reads,
+    request_shape,
+    steps_in,
+    verdicts_in,
+    with_steps,
+)
 
 MAX_STEPS = 2000
 
@@ -98,6 +106,10 @@ class Step(Strict):
     def steps_read(self, *fields: str) -> set[str]:
         return steps_in(path for field in fields or _TEMPLATED for path in self.reads(field))
 
+    def verdicts_read(self) -> set[str]:
+        """Return the steps whose refusal this step's condition can take charge of."""
+        return verdicts_in(self.reads("when"))
+
 
 class Outline(Input):
     """All of a workflow but its steps."""
@@ -118,6 +130,9 @@ class Outline(Input):
     def output_reads(self) -> list[Path]:
         return paths_read(expressions(self.output))
 
+    def request_shape(self) -> Shape:
+        return request_shape(self.inputs, self.directions)
+
 
 class Workflow(Outline):
     steps: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
@@ -130,18 +145,23 @@ class Workflow(Outline):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
-def parse_workflow(data: Any) -> Workflow:
-    """As a client sends it, which may be what `GET` returned. Whom it names is not checked."""
+def parse_workflow(data: Any, *, stored: Collection[str] = ()) -> Workflow:
+    """Parse a workflow as a client sends it, which may be what `GET` returned.
+
+    Whom it names is not checked, and neither are the conditions of the `stored` steps: a mistake
+    in one of those fails its step.
+    """
     if not isinstance(data, dict):
         raise InvalidError("", "A workflow is a mapping with at least `steps`.")
     kept = {k: v for k, v in data.items() if k not in READ_ONLY and v is not None}
     workflow = Workflow.parse(kept)
     for field in ("inputs", "directions"):
         _check_distinct([each.name for each in getattr(workflow, field)], field, "name")
-    _check_steps(workflow, workflow.steps, "steps")
+    request = workflow.request_shape()
+    _check_steps(request, workflow.steps, "steps", stored)
     try:
         every = {step.id for step in workflow.steps}
-        check_reads(workflow.output_reads, workflow.inputs, workflow.directions, every)
+        check_reads(workflow.output_reads, request, every)
     except ValueError as error:
         raise InvalidError("output", str(error)) from None
     return workflow
@@ -189,11 +209,13 @@ def _check_distinct(names: Sequence[str], at: str, field: str) -> None:
         seen.add(name)
 
 
-def _check_steps(outline: Outline, steps: Sequence[Step], at: str) -> None:
+def _check_steps(
+    request: Shape, steps: Sequence[Step], at: str, stored: Collection[str] = ()
+) -> None:
     _check_distinct([step.id for step in steps], at, "id")
-    ids = {step.id for step in steps}
+    options = {step.id: step.options for step in steps}
     for index, step in enumerate(steps):
-        if strays := set(step.needs) - ids:
+        if strays := set(step.needs) - options.keys():
             raise InvalidError(f"{at}.{index}.needs", f"there is no step {min(strays)!r}")
     try:
         above = upstream(steps)
@@ -202,9 +224,22 @@ def _check_steps(outline: Outline, steps: Sequence[Step], at: str) -> None:
     for index, step in enumerate(steps):
         for field in _TEMPLATED:
             try:
-                if paths := step.reads(field):
-                    check_reads(paths, outline.inputs, outline.directions, above[step.id])
+                if field == "when" and step.when is not None and step.id not in stored:
+                    _check_when(step.when, request, above[step.id], options)
+                elif paths := step.reads(field):
+                    check_reads(paths, request, above[step.id])
             except ValueError as error:
                 raise InvalidError(f"{at}.{index}.{field}", str(error)) from None
         if step.steps:
-            _check_steps(outline, step.steps, f"{at}.{index}.steps")
+            inner = [each.id for _, each in walk(step.steps) if step.id in stored]
+            _check_steps(request, step.steps, f"{at}.{index}.steps", inner)
+
+
+def _check_when(
+    when: str, request: Shape, above: Set[str], options: Mapping[str, Sequence[str]]
+) -> None:
+    """Check the spelling first: a text in double quotes would pass for an unknown name."""
+    check_condition(when)
+    paths = paths_read([when])
+    check_reads(paths, request, above)
+    check_condition(when, with_steps(request, {name: options[name] for name in steps_in(paths)}))

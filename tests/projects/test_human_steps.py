@@ -58,6 +58,7 @@ def test_what_was_refused_is_not_the_deliverable(studio):
     task = studio.run(step("a"), human("sign", "a"), step("b", "b", "sign", when=SIGNED))
     task = studio.decide(task, "reject", message="No.")
     assert (task["content"], studio.sent("b")) == ("The step sign was not approved. No.", [])
+    assert task["status"] == "rejected"
 
 
 def test_the_gate_of_a_steps_agent_shows_in_the_task_and_its_refusal_stops_the_rest(studio):
@@ -71,14 +72,15 @@ def test_a_choice_must_be_one_of_the_options(studio):
     task = reviewed(studio, options=["red", "blue"])
     for vote in ({}, {"type": "respond", "message": "green"}, {"type": "edit", "args": {}}):
         assert studio.approver.decide(task["approvals"][0], **vote).status_code == 422
-    assert studio.decide(task, "respond", message="blue")["content"] == "c(b(blue))"
+    assert studio.decide(task, "respond", message="blue")["content"] == "c(b(a(go)))"
 
 
 def test_a_quorum_agrees_on_one_choice(studio):
     task = reviewed(studio, options=["red", "blue"], approval={"quorum": 2})
     assert studio.approver.decide(task["approvals"][0], "respond", message="red").status_code == 422
     task = studio.decide(task, "edit", args={"choice": "red"})
-    assert studio.decide(task, by=studio.admin)["content"] == "c(b(red))"
+    assert studio.decide(task, by=studio.admin)["content"] == "c(b(a(go)))"
+    assert studio.details(task)["steps"][1]["choice"] == "red"
 
 
 def test_no_resume_goto_or_edit_moves_a_workflow_past_a_person(studio):
@@ -179,6 +181,16 @@ def test_feedback_replans_the_rest_but_takes_no_later_checkpoint_away(studio, mo
         (
             [human("sign", "h"), step("c", "c", "sign", when=SIGNED)],
             [human("sign"), step("c", "c", "sign", when=SIGNED), step("again", "c", "c")],
+            "c may only act after the step 'sign'",
+        ),
+        (
+            [human("sign", "h"), step("b", "b", "sign", when=SIGNED), step("c", "c", "b")],
+            [human("sign"), step("c", "c", "sign", when="steps.sign.decision == 'reject'")],
+            "c may only act after the step 'sign'",
+        ),
+        (
+            [human("sign", "h"), step("b", "b", "sign", when=SIGNED), step("c", "c", "b")],
+            [human("sign"), step("a", "a", "sign", when="steps.sign.status"), step("c", "c", "a")],
             "c may only act after the step 'sign'",
         ),
         (
