@@ -21,6 +21,8 @@ from interlock.state.stores import approvals, executions, runs, steps
 from interlock.state.workflows.execution import Result, StepState, StepStatus
 
 MAX_QUESTIONS = 3
+CALL_FAILED = "A call that its agent made did not succeed."
+"""The tool's own words may hold a trace, so they stay in the step's conversation."""
 _LONGEST_BACKOFF_SECONDS = 86_400
 
 
@@ -73,7 +75,7 @@ async def _answered(turn: Turn, step: StepState, run: Run) -> None:
     if answer.response_metadata.get("rejected"):
         end(turn, step, "rejected", Result(message=text))
     elif purpose == "work":
-        await _worked(turn, step, text, answer.response_metadata.get("failed"))
+        await _worked(turn, step, text, call_failed="failed" in answer.response_metadata)
     elif purpose == "review":
         await _reviewed(turn, step, text)
     elif purpose == "question":
@@ -91,7 +93,7 @@ async def _answered(turn: Turn, step: StepState, run: Run) -> None:
         await _advised(turn, step, run.output["result"])
 
 
-async def _worked(turn: Turn, step: StepState, text: str, failed_call: str | None) -> None:
+async def _worked(turn: Turn, step: StepState, text: str, *, call_failed: bool) -> None:
     spec, progress = step.spec, step.progress
     if spec.questions and text.lstrip().startswith(QUESTION):
         if progress.questions >= MAX_QUESTIONS:
@@ -106,8 +108,8 @@ async def _worked(turn: Turn, step: StepState, text: str, failed_call: str | Non
             project=request_of(turn.execution),
             task=progress.input,
         )
-    elif failed_call:
-        await _after_failed_call(turn, step, failed_call)
+    elif call_failed:
+        await _after_failed_call(turn, step)
     elif spec.review:
         progress.draft = text
         await children.start_review(turn, step, spec.review.agent, review_request(step))
@@ -116,7 +118,7 @@ async def _worked(turn: Turn, step: StepState, text: str, failed_call: str | Non
     return None
 
 
-async def _after_failed_call(turn: Turn, step: StepState, error: str) -> None:
+async def _after_failed_call(turn: Turn, step: StepState) -> None:
     """Fail the step, whatever its agent made of the error. A retry comes here a second time.
 
     It goes on in the same conversation, where the agent sees which of its calls succeeded.
@@ -127,7 +129,7 @@ async def _after_failed_call(turn: Turn, step: StepState, error: str) -> None:
         await children.start_work(turn, step, retry_request(step))
     else:
         progress.call_failed = True
-        await fail(turn, step, error)
+        await fail(turn, step, CALL_FAILED)
 
 
 async def _reviewed(turn: Turn, step: StepState, comments: str) -> None:
