@@ -67,7 +67,7 @@ def test_a_plan_in_prose_that_was_changed_is_built_from_the_whole_request(admin,
     assert model.requests[-1]["messages"][-1]["content"] == whole
 
 
-def test_an_invalid_plan_is_repaired_or_refused_with_the_reason(ask, model):
+def test_an_invalid_plan_is_repaired_or_refused_with_the_reason(studio, ask, model):
     loop = {"steps": [step("a", "a", "b"), step("b", "b", "a")]}
     model.say({"steps": [step("x", "ghost")]}, loop, PLAN)
     assert ok(ask("plan", message="Go"))["status"] == "completed"
@@ -75,7 +75,8 @@ def test_an_invalid_plan_is_repaired_or_refused_with_the_reason(ask, model):
     assert ("ghost" in repairs[0], "cycle" in repairs[1]) == (True, True)
     model.say(loop, loop, loop)
     task = ok(ask("plan", message="Go"))
-    assert (task["status"], task["artifact"], "cycle" in task["error"]) == ("failed", None, True)
+    assert (task["status"], task["artifact"]) == ("failed", None)
+    assert "cycle" in studio.admin.task("boss", task)["error"]
 
 
 def test_an_edit_is_checked_and_so_is_the_plan_when_it_is_built(studio, ask, model):
