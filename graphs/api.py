@@ -4,29 +4,22 @@ from typing import Any
 
 from langgraph.graph import StateGraph
 
-from interlock.nodes.approve import Gate, asking, performing
-from interlock.nodes.http import (
-    MESSAGE_SCHEMA,
-    context_keys,
-    prepare_request,
-    preview,
-    send_request,
-)
+from interlock.nodes.api_arguments import prepare_request
+from interlock.nodes.approve import action_node, approval_node
+from interlock.nodes.http import gate_of, report_result, send_request
 from interlock.state.graph import ActionState, AgentState
 from interlock.state.specs import ApiAgent
 
 
 def api_agent(slug: str, spec: ApiAgent) -> StateGraph[ActionState, None, Any, Any]:
-    """Prepare one request, hold it for approval if the spec asks, then send it."""
-    http = spec.http
-    schema = http.parameters or MESSAGE_SCHEMA
-    gate = Gate(spec.approval, slug, schema, preview(http), name=slug, context=context_keys(http))
+    """prepare -> [approve] -> send. The last two do nothing if `prepare` has answered in words."""
+    gate = gate_of(slug, spec)
     graph = StateGraph(ActionState, input_schema=AgentState, output_schema=AgentState)
     graph.add_sequence(
         [
             ("prepare", prepare_request(slug, spec)),
-            *([("approve", asking(gate))] if spec.approval else []),
-            ("send", performing(gate, send_request(http), idempotent=http.repeatable)),
+            *([("approve", approval_node(gate))] if spec.approval else []),
+            ("send", action_node(gate, send_request(spec.http), report_result(spec.http))),
         ]
     )
     return graph.set_entry_point("prepare")

@@ -166,8 +166,9 @@ class Compiler:
                 talkers = frozenset(
                     each.leader.slug for each in team.members if _only_talks(each, variant)
                 )
+                callers = frozenset(each.leader.slug for each in team.members if _calls_api(each))
                 leader = Leader(
-                    agent.slug, router_of(team), graph, spec.model, spec.rework, talkers
+                    agent.slug, router_of(team), graph, spec.model, spec.rework, talkers, callers
                 )
                 members = [
                     Member(
@@ -211,6 +212,10 @@ def _only_talks(team: Team, variant: Variant) -> bool:
     spec = team.leader.spec
     has_steps = team.members or spec.approval or variant.in_workspace
     return isinstance(spec, ContextAgent) and not (has_steps or spec.memory)
+
+
+def _calls_api(team: Team) -> bool:
+    return any(isinstance(each.leader.spec, ApiAgent) for each in crew_of(team).values())
 
 
 def _budgets(team: Team) -> tuple[Allowance, ...]:

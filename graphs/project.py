@@ -41,6 +41,7 @@ class GraphEntry(Strict):
 class ToolEntry(Strict):
     path: str
     idempotent: bool = False
+    read_only: bool = False
 
 
 class StoreIndex(Strict):
@@ -156,7 +157,7 @@ def _load_tool(name: str, given: str | ToolEntry, root: Path) -> Tool:
     found = load_object(entry.path, root)
     try:
         tool = found if isinstance(found, BaseTool) else as_tool(found)
-        return python_tool(name, tool, idempotent=entry.idempotent)
+        return python_tool(name, tool, idempotent=entry.idempotent, read_only=entry.read_only)
     except (ValueError, TypeError, AttributeError) as error:
         raise SetupError(f"tools: {entry.path} cannot be a tool: {error}") from None
 

@@ -8,7 +8,8 @@ from langgraph.config import get_config
 
 from interlock.graphs.compile import COMPILER_KEY, Compiler
 from interlock.graphs.team import reply_of
-from interlock.nodes.effect import once
+from interlock.nodes.actions.ledger import remembered
+from interlock.nodes.handover import Handover, current_handover, handing_over
 from interlock.nodes.scope import SCOPE_KEY, Node, current_scope
 from interlock.state.graph import messages_of
 from interlock.state.runs import Target
@@ -28,19 +29,16 @@ def stored_agent(slug: str) -> Node:
             return (await compiler.target(scope.run.caller.org, slug)).for_new_task()
 
         # Pinned in the ledger: in state, a client could edit it to a version without the gate.
-        pinned = await once(
-            scope.step_key("pin", slug),
-            {"name": effects.PIN, "args": {}},
-            pin,
-            idempotent=True,
-        )
+        pinned = await remembered(scope.step_key("pin", slug), effects.PIN, pin)
         messages = messages_of(state)
         target = Target.model_validate(pinned)
         budgets = await compiler.budgets_of_part(target)
         inner = dataclasses.replace(scope, more_budgets=scope.more_budgets + budgets)
         config = patch_config(get_config(), configurable={SCOPE_KEY: inner})
         async with compiler.open(target, config, "threads.create_run") as graph:
-            result = await graph.ainvoke({"messages": messages}, config)
+            # The graph in code reads the answer, so it gets a result and is handed nothing back.
+            with handing_over(Handover(chosen=current_handover().chosen)):
+                result = await graph.ainvoke({"messages": messages}, config)
         return {"messages": [reply_of(result, messages)]}
 
     return run

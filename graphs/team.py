@@ -6,7 +6,7 @@ agent.<member> -> route                     when the member hands the message ba
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, convert_to_messages
@@ -18,6 +18,9 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from interlock.graphs.context import context_agent
+from interlock.nodes.approve import ACTED
+from interlock.nodes.conversation_tools import HAND_BACK
+from interlock.nodes.handover import Handover, current_handover, handing_over
 from interlock.nodes.model import chat_of
 from interlock.nodes.routing import Candidate, Router, Routing, Selection, log_selection
 from interlock.nodes.scope import Node, current_scope
@@ -29,6 +32,7 @@ from interlock.state.tracing import span
 
 MAX_HOPS = 3
 MEMBER_PREFIX = "agent."
+_KEPT_MARKS = frozenset({"resolvedBy", "resolvedByDisplayName", "failed", ACTED})
 
 Graph = Runnable[Any, Any]
 Supervisor = StateGraph[SupervisorTurn, None, SupervisorState, SupervisorState]
@@ -54,6 +58,8 @@ class Leader:
     rework: str | None
     talkers: frozenset[str] = frozenset()
     """Members whose one step only asks a model. The leader's checkpoint is enough for them."""
+    callers: frozenset[str] = frozenset()
+    """Members that are API agents, or lead one. They hold a conversation only by talking."""
 
 
 def team_graph(leader: Leader, members: Sequence[Member]) -> Supervisor:
@@ -91,10 +97,16 @@ def _route(leader: Leader, nodes: dict[str, str]) -> Node:
         log_selection(leader.name, selection)
         if selection.agent not in nodes:
             return Command(goto="self", update={"sticky_agents": [], "preferred_agent": None})
-        sticky = state.get("sticky_agents", [])
-        if sticky[:1] != [selection.agent] or state.get("preferred_agent") == "":
-            sticky = [selection.agent]
-        update = {"sticky_agents": sticky, "preferred_agent": None}
+        holder, *below = state.get("sticky_agents") or [""]
+        if holder != selection.agent or state.get("preferred_agent") == "":
+            below = []
+        update = {
+            # If the turn pauses or fails, this is who is left holding the conversation.
+            "sticky_agents": [] if selection.agent in leader.callers else [selection.agent, *below],
+            "holders_below": below,
+            "method": selection.method,
+            "preferred_agent": None,
+        }
         return Command(goto=nodes[selection.agent], update=update)
 
     return route
@@ -121,38 +133,53 @@ def _delegate(member: Member, graph: Graph, after: str, *, talks: bool) -> Node:
     async def delegate(state: SupervisorTurn) -> Command[str]:
         brief: dict[str, Any] = {"messages": state.get("messages", [])}
         if leads:
-            brief["sticky_agents"] = state.get("sticky_agents", [])[1:]
-        with span(f"invoke_agent {member.name}", {"gen_ai.agent.name": member.name}):
+            brief["sticky_agents"] = state.get("holders_below", [])
+        about = {"gen_ai.agent.name": member.name}
+        with span(f"invoke_agent {member.name}", about), handing_over(_handover(state)):
             if step and not current_scope().run.request.subgraphs:
                 result = await step.ainvoke(brief, get_config())
             else:
                 result = await graph.ainvoke(brief, config)
-        if isinstance(result, dict) and result.get("hand_back"):
+        reply = reply_of(result, brief["messages"])
+        marks = reply.response_metadata
+        if marks.get(HAND_BACK) or (isinstance(result, dict) and result.get(HAND_BACK)):
             declined = state.get("declined") or []
             declined = declined if declined[:1] == [_turn(state)] else [_turn(state)]
             return Command(
                 goto="route", update={"declined": [*declined, member.name], "sticky_agents": []}
             )
-        reply = reply_of(result, brief["messages"])
         credit = {
             "resolvedBy": member.name,
             "resolvedByDisplayName": member.display_name or member.name,
         }
         # A member that delegated in turn has already named the one that did the work.
-        reply = reply.model_copy(update={"response_metadata": credit | reply.response_metadata})
+        reply = reply.model_copy(update={"response_metadata": credit | marks})
         below = result.get("sticky_agents", []) if leads else []
-        update: dict[str, Any] = {"sticky_agents": [member.name, *below]}
-        if after == END or reply.response_metadata.get("rejected"):
+        update: dict[str, Any] = {
+            "sticky_agents": [] if marks.get(ACTED) else [member.name, *below]
+        }
+        if after == END or marks.get("rejected") or marks.get("joined"):
             return Command(goto=END, update=update | {"messages": [reply]})
         return Command(goto=after, update=update | {"draft": reply})
 
     return delegate
 
 
+def _handover(state: SupervisorTurn) -> Handover:
+    method = state.get("method")
+    return Handover(
+        through_leader=True,
+        chosen=method != "requested",
+        by_default=method in {"requested", "sticky"},
+        may_hand_back=True,
+    )
+
+
 def _answer_itself(graph: Graph) -> Node:
     async def answer(state: SupervisorTurn) -> Command[str]:
         messages = state.get("messages", [])
-        result = await graph.ainvoke({"messages": messages})
+        with handing_over(replace(current_handover(), chosen=True)):
+            result = await graph.ainvoke({"messages": messages})
         return Command(update={"messages": [reply_of(result, messages)]})
 
     return answer
@@ -165,7 +192,7 @@ def _rework(leader: Leader, instructions: str) -> Node:
         chat = chat_of(leader.name, leader.model)
         reply = await chat.answer([SystemMessage(instructions), HumanMessage(task)])
         reply.response_metadata |= {
-            key: value for key, value in draft.response_metadata.items() if "resolvedBy" in key
+            key: value for key, value in draft.response_metadata.items() if key in _KEPT_MARKS
         }
         return Command(update={"messages": [reply], "draft": None})
 

@@ -22,8 +22,16 @@ def tool_agent(
         own = briefing.tools()
         return own if only in own else await listed(only) | own
 
-    limits = spec.max_steps, spec.max_result_characters
-    return tool_loop(ToolLoop(slug, tools, spec.model, spec.approval, *limits), briefing)
+    loop = ToolLoop(
+        slug,
+        tools,
+        spec.model,
+        spec.approval,
+        max_steps=spec.max_steps,
+        max_result_characters=spec.max_result_characters,
+        duplicates=spec.duplicates,
+    )
+    return tool_loop(loop, briefing)
 
 
 def tool_loop(loop: ToolLoop, briefing: Briefing) -> StateGraph[AgentState]:

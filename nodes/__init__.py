@@ -5,5 +5,15 @@ from interlock.nodes.memory import recall, remember
 from interlock.nodes.model import call_model
 from interlock.nodes.routing import route
 from interlock.nodes.scope import current_caller
+from interlock.state.errors import NotSentError
 
-__all__ = ["ask_approval", "call_model", "current_caller", "gated", "recall", "remember", "route"]
+__all__ = [
+    "NotSentError",
+    "ask_approval",
+    "call_model",
+    "current_caller",
+    "gated",
+    "recall",
+    "remember",
+    "route",
+]

@@ -3,9 +3,10 @@
 import uuid
 from dataclasses import dataclass
 
-from interlock.nodes.ask import ask
+from interlock.nodes.actions.asking import ask
 from interlock.nodes.clients.gateway import Meter
 from interlock.nodes.scope import Scope
+from interlock.state.approvals import Question
 from interlock.state.budgets import Allowance
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import BudgetError
@@ -90,7 +91,9 @@ class RunMeter(Meter):
             "args": budget.model_dump(include={"tokens", "usd"}, exclude_none=True),
             "context": {"used": short.used.model_dump()},
         }
-        approval = await ask(key, "budget", action, budget.approval, agent=agent)
+        approval = await ask(
+            Question(id=key, kind="budget", agent=agent, action=action, policy=budget.approval)
+        )
         if approval.status != "approved":
             raise BudgetError(f"{short} The request for more was {approval.status}.")
 

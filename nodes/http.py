@@ -1,22 +1,25 @@
-"""The steps of an API agent: prepare one request, and send it."""
+"""An API agent's call: its rules, its request, and its result in words."""
 
 import contextlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
 
 import httpx2
 
-from interlock.nodes.approve import Perform
+from interlock.nodes.actions.gate import Gate, Perform
+from interlock.nodes.actions.hold import check_hold
+from interlock.nodes.actions.ledger import Done
 from interlock.nodes.clients.http import send
-from interlock.nodes.model import chat_of, prompt
-from interlock.nodes.scope import Node, current_scope
+from interlock.nodes.handover import current_handover
+from interlock.nodes.scope import current_scope
 from interlock.nodes.workflow.values import values_of
-from interlock.state.errors import InterlockError, NotSentError
-from interlock.state.graph import last_request
+from interlock.state import sentences
+from interlock.state.caller import Caller
+from interlock.state.errors import InterlockError, InvalidError, NotSentError
 from interlock.state.plain import as_text, dumps
 from interlock.state.policy import Action
 from interlock.state.specs import ApiAgent, HttpCall
@@ -40,6 +43,34 @@ MESSAGE_SCHEMA = {
     "required": ["message"],
 }
 _HEADER_SAFE = "".join(map(chr, range(0x20, 0x7F)))
+_RESULT_CHARACTERS = 2000
+_COMPACT: dict[str, Any] = {"separators": (",", ":"), "ensure_ascii": False}
+
+
+def gate_of(slug: str, spec: ApiAgent) -> Gate:
+    call, shown = spec.http, preview(spec.http)
+
+    def request_of(action: Action, caller: Caller) -> Any:
+        try:
+            return render(shown, template_values(action, caller))
+        except InvalidError:  # sending it will say why
+            return action
+
+    return Gate(
+        spec.approval,
+        slug,
+        call.parameters or MESSAGE_SCHEMA,
+        shown,
+        name=slug,
+        context=_context_keys(call),
+        read_only=call.only_reads,
+        idempotent=call.repeatable,
+        retries=call.retries,
+        adds_up=call.method in {"POST", "PATCH"},
+        duplicates=spec.duplicates,
+        identity=request_of if call.parameters is None else None,
+        needs_intent=call.parameters is None,
+    )
 
 
 def preview(call: HttpCall) -> dict[str, Any]:
@@ -51,43 +82,26 @@ def _workflow_reads(call: HttpCall) -> list[Path]:
     return [path for path in paths_read(expressions(preview(call))) if path[0] in WORKFLOW_NAMES]
 
 
-def context_keys(call: HttpCall) -> set[str]:
+def _context_keys(call: HttpCall) -> set[str]:
     """What the request reads beside its arguments."""
     keys = {path[0] for path in _workflow_reads(call)}
     return keys if call.parameters is None else {"message", *keys}
 
 
-async def _from_workflow(paths: list[Path]) -> dict[str, Any]:
-    """What these paths reach, of all that the run's step may read. Outside a workflow, nothing."""
-    scope = current_scope()
-    place = scope.run.request.step_of
-    if not (paths and place and (execution := await executions.find(scope.db, place[0]))):
-        return {}
-    named = None if ("steps",) in paths else steps_in(paths)
-    above = [] if named == set() else await steps.upstream_of(scope.db, *place, only=named)
-    return dict(cut_to(values_of(execution, above), paths))
+def workflow_values(call: HttpCall) -> Callable[[], Awaitable[dict[str, Any]]]:
+    """A reader of what the call's templates reach, of all that its step may read."""
+    paths = _workflow_reads(call)
 
+    async def read() -> dict[str, Any]:
+        scope = current_scope()
+        place = scope.run.request.step_of
+        if not (paths and place and (execution := await executions.find(scope.db, place[0]))):
+            return {}
+        named = None if ("steps",) in paths else steps_in(paths)
+        above = [] if named == set() else await steps.upstream_of(scope.db, *place, only=named)
+        return dict(cut_to(values_of(execution, above), paths))
 
-def prepare_request(agent: str, spec: ApiAgent) -> Node:
-    """Fills the arguments. Without `parameters` the one argument is the message itself."""
-    schema, reads = spec.http.parameters, _workflow_reads(spec.http)
-    task = (
-        "Reply with only the JSON arguments for the user's latest request, in this schema: "
-        f"{json.dumps(schema)}"
-    )
-
-    async def prepare(state: Any) -> dict[str, Any]:
-        scope, message = current_scope(), last_request(state)
-        # Nobody should be asked to approve a call that has nowhere to go.
-        await connections.summary(scope.db, scope.run.caller.org, spec.http.connection)
-        args, context = {"message": message}, await _from_workflow(reads)
-        if schema is not None:
-            told = prompt(spec.instructions or spec.description, state, task)
-            args = await chat_of(agent, spec.model).structured(told, "arguments", schema)
-            context["message"] = message
-        return {"action": {"name": agent, "args": args} | ({"context": context} if context else {})}
-
-    return prepare
+    return read
 
 
 def send_request(call: HttpCall) -> Perform:
@@ -99,10 +113,19 @@ def send_request(call: HttpCall) -> Perform:
             client = clients.outbound.client(trusted=connection.trusted)
             request = _request(client, call, connection, template_values(action, caller), key)
         except (InterlockError, httpx2.InvalidURL) as error:
-            raise NotSentError(str(error)) from None
+            cause = error.in_full if isinstance(error, InterlockError) else str(error)
+            raise NotSentError("The request could not be sent.", detail=cause) from None
+        if not call.only_reads:
+            request.extensions["trace"] = _check_hold_when_connected
         return _result(await send(client, request, connection, call), call.response)
 
     return perform
+
+
+async def _check_hold_when_connected(event: str, _: Any) -> None:
+    """Reading the connection and connecting can take long enough for the run to be lost."""
+    if event.endswith(".send_request_headers.started"):
+        await check_hold()
 
 
 def _request(
@@ -147,9 +170,40 @@ def request_url(base: str, call: HttpCall, values: Mapping[str, Any]) -> httpx2.
     return url.copy_with(params=tuple(params)) if params else url
 
 
-def _result(body: str, response: str | None) -> str:
-    """The call has happened, so a reply that `response` does not fit is shown whole."""
-    with contextlib.suppress(ValueError, TypeError, RecursionError, InterlockError):
-        if response and (picked := evaluate(response, json.loads(body))) is not None:
-            return as_text(picked)
-    return body or "Done."
+def _result(body: str, response: str | None) -> str | dict[str, str]:
+    """A text that `response` picks, or else `{"body": ...}` with what it lets through."""
+    if response is None:
+        return {"body": body}
+    picked = None
+    with contextlib.suppress(RecursionError, InterlockError):
+        picked = evaluate(response, _parsed(body))
+    if isinstance(picked, str):
+        return picked
+    return {"body": "" if picked is None else json.dumps(picked, **_COMPACT)}
+
+
+def _parsed(body: str) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        return body
+
+
+def report_result(call: HttpCall) -> Callable[[Done], str]:
+    """The result as it is for a program, or in a sentence for someone who talks to a team."""
+
+    def report(done: Done) -> str:
+        is_reply = isinstance(done.result, dict) and done.result.keys() == {"body"}
+        body = as_text(done.result["body"] if is_reply else done.result)
+        is_for_a_program = (
+            current_scope().run.request.step_of or not current_handover().through_leader
+        )
+        if is_for_a_program or isinstance(done.result, str):
+            return body or "Done."
+        name = sentences.name_of(done.action) if call.parameters else done.action["name"]
+        facts = sentences.in_words(_parsed(body), _RESULT_CHARACTERS).rstrip(".") if body else ""
+        if call.only_reads:
+            return f"{name} found this: {facts}." if facts else f"{name} found nothing to show."
+        return f"{name} is done. The service says: {facts}." if facts else f"{name} is done."
+
+    return report

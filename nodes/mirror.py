@@ -7,10 +7,10 @@ from uuid import UUID
 from langgraph.errors import GraphInterrupt
 from pydantic import BaseModel
 
-from interlock.nodes.ask import ask
+from interlock.nodes.actions.asking import ask
 from interlock.nodes.clients.remote.base import FarApproval, Standing
 from interlock.nodes.scope import current_scope
-from interlock.state.approvals import Approval, Kind, is_question
+from interlock.state.approvals import Approval, Cause, Kind, Question, is_question
 from interlock.state.caller import Caller
 from interlock.state.plain import as_text
 from interlock.state.policy import Action, ApprovalPolicy
@@ -34,20 +34,25 @@ class Watch(BaseModel):
 
 async def mirror(key: UUID, slug: str, spec: ExternalAgent, far: Standing, note: str) -> Approval:
     """Anyone may use the agent, so only its policy's people may vote as its connection."""
-    shown, policy = far.approval, None
+    shown, policy, cause = far.approval, None, None
     kind: Kind = "input"
     action: Action = {"name": "interrupt", "args": {"value": far.text}}
     if shown:
         action = {"name": shown.action["name"], "args": shown.action["args"]}
     if shown and not is_question(shown.kind, action):
-        mirrored = shown.kind in {"review", "outcome", "budget"}
+        mirrored = shown.kind in {"review", "outcome", "budget", "confirm"}
         kind = cast("Kind", shown.kind) if mirrored else "action"
         policy = spec.remote.approval or spec.approval or ApprovalPolicy()
+        if kind == "confirm":  # it is a question to the user, there as here
+            policy = ApprovalPolicy(users=[current_scope().run.caller.id])
+            cause = Cause(message=shown.summary) if shown.summary else None
         about = {"connection": spec.remote.connection, "agent": shown.agent, "approval": shown.id}
         more = {"context": shown.action.get("context"), "preview": shown.preview, "note": note}
         action["context"] = about | {name: value for name, value in more.items() if value}
     try:
-        return await ask(key, kind, action, policy, agent=slug)
+        return await ask(
+            Question(id=key, kind=kind, agent=slug, action=action, policy=policy, cause=cause)
+        )
     except GraphInterrupt:
         scope = current_scope()
         watch = Watch(

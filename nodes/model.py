@@ -6,7 +6,14 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from interlock.nodes.budget import RunMeter
 from interlock.nodes.clients.models import Chat
-from interlock.nodes.scope import Node, current_brief, current_scope
+from interlock.nodes.conversation_tools import (
+    answered_withdrawal,
+    conversation_tools,
+    use_conversation_tool,
+)
+from interlock.nodes.handover import current_handover
+from interlock.nodes.scope import Node, current_brief, current_scope, scope_if_any
+from interlock.state import sentences
 from interlock.state.graph import messages_of
 from interlock.state.memory import as_prompt
 from interlock.state.model_specs import ModelSpec
@@ -22,7 +29,7 @@ def chat_of(agent: str | None, spec: ModelSpec | None) -> Chat:
 def prompt(instructions: str, state: Any, task: str = "") -> list[BaseMessage]:
     """The instructions, then what was said. Other agents' tool calls are no part of that."""
     said: list[BaseMessage] = [
-        AIMessage(message.text) if isinstance(message, AIMessage) else message
+        AIMessage(words_of(message)) if isinstance(message, AIMessage) else message
         for message in messages_of(state)
         if isinstance(message, HumanMessage | SystemMessage)
         or (isinstance(message, AIMessage) and message.text)
@@ -30,16 +37,43 @@ def prompt(instructions: str, state: Any, task: str = "") -> list[BaseMessage]:
     return [*briefed(instructions, task), *said]
 
 
+def words_of(message: AIMessage) -> str:
+    """Its text. An answer that came after later messages also says which request it is about."""
+    about = message.response_metadata.get("about")
+    return f"(About the earlier request {about}) {message.text}" if about else str(message.text)
+
+
 def briefed(instructions: str, task: str = "") -> list[BaseMessage]:
-    """The system message: an agent's instructions, what the mode asks, then this call's task."""
-    text = "\n\n".join(filter(None, [instructions, current_brief(), task])).strip()
+    """The system message: the instructions, what the mode asks, what waits, this call's task."""
+    text = "\n\n".join(filter(None, [instructions, current_brief(), _what_waits(), task])).strip()
     return [SystemMessage(text)] if text else []
 
 
-def answer(instructions: str, model: ModelSpec | None, agent: str | None) -> Node:
+def _what_waits() -> str:
+    scope = scope_if_any()
+    if not (scope and scope.waiting):
+        return ""
+    return (
+        "These earlier requests of the user still wait, and go on by themselves once they are "
+        f"decided. Do not make them again.\n{sentences.what_waits(scope.waiting)}"
+    )
+
+
+def answer(instructions: str, model: ModelSpec | None, agent: str) -> Node:
+    """A stored agent's node that answers, hands the message back or withdraws a request."""
+
     async def call(state: Any) -> dict[str, Any]:
-        chat = chat_of(agent, model)
-        return {"messages": [await chat.answer(prompt(instructions, state))]}
+        if withdrawn := await answered_withdrawal():
+            return {"messages": [withdrawn]}
+        chat, told = chat_of(agent, model), prompt(instructions, state)
+        # A member that was just judged to fit best is offered nothing, and only has to talk.
+        tools = conversation_tools(chat, hand_back=current_handover().by_default)
+        reply = await chat.act(told, tools)
+        if reply.tool_calls or reply.invalid_tool_calls:
+            is_offered = all(each["name"] in tools for each in reply.tool_calls)
+            used = await use_conversation_tool(reply, agent) if is_offered else None
+            reply = used or await chat.answer(told)
+        return {"messages": [reply]}
 
     return call
 
@@ -55,6 +89,7 @@ def call_model(instructions: str = "", *, model: str | None = None) -> Node:
     async def call(state: Any) -> Any:
         held = state.get("recalled") if isinstance(state, dict) else getattr(state, "recalled", ())
         recalled = as_prompt(held or ())
-        return await answer(f"{instructions}\n\n{recalled}".strip(), spec, None)(state)
+        told = prompt(f"{instructions}\n\n{recalled}".strip(), state)
+        return {"messages": [await chat_of(None, spec).answer(told)]}
 
     return call

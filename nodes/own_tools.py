@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 from uuid import UUID
 
-from interlock.nodes.tools import Result, Tool
+from interlock.nodes.tool_results import Result
+from interlock.nodes.tools import Tool
 from interlock.state.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.plain import as_text
 from interlock.state.policy import Action

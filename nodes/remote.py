@@ -8,14 +8,17 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
-from uuid import uuid5
+from uuid import UUID, uuid5
 
 from langchain_core.messages import AIMessage
 
-from interlock.nodes.approve import Gate
-from interlock.nodes.ask import instead
+from interlock.nodes.actions.asking import Refusal
+from interlock.nodes.actions.gate import Gate
+from interlock.nodes.actions.ledger import remembered
+from interlock.nodes.actions.path import perform_action, release
 from interlock.nodes.clients.remote import far_agent
 from interlock.nodes.clients.remote.base import (
     Far,
@@ -27,7 +30,6 @@ from interlock.nodes.clients.remote.base import (
     Standing,
 )
 from interlock.nodes.clients.remote.interlock import detailed, vote
-from interlock.nodes.effect import SkippedError, once
 from interlock.nodes.http import MESSAGE_SCHEMA
 from interlock.nodes.mirror import MOVED_ON, decision_of, mirror, reply_of
 from interlock.nodes.relay import Relay
@@ -37,6 +39,7 @@ from interlock.state.errors import ActionError, OutcomeUnknownError
 from interlock.state.graph import last_request
 from interlock.state.plain import as_text, clean_text
 from interlock.state.policy import Action
+from interlock.state.replies import yes_or_no
 from interlock.state.specs import ExternalAgent
 from interlock.state.stores import connections, runs
 
@@ -48,23 +51,26 @@ _COUNTED = "The last vote was counted, and the far side's policy needs more."
 
 def delegate(slug: str, spec: ExternalAgent) -> Node:
     remote = spec.remote
-    gate = Gate(spec.approval, slug, MESSAGE_SCHEMA, {"connection": remote.connection})
+    gate = Gate(
+        spec.approval,
+        slug,
+        MESSAGE_SCHEMA,
+        {"connection": remote.connection},
+        idempotent=remote.repeatable,
+        retries=0,
+        duplicates=spec.duplicates,
+    )
 
     async def call(state: Any) -> dict[str, Any]:
         scope = current_scope()
         # Nobody should be asked to approve a call that has nowhere to go.
         url = (await connections.summary(scope.db, scope.run.caller.org, remote.connection)).url
         message = f"{current_brief()}\n\n{last_request(state)}".strip()
-        action = await gate.release({"name": slug, "args": {"message": message}})
-        if isinstance(action, Approval):
-            return {"messages": [instead(action)]}
         connect = partial(scope.connection, remote.connection, "http")
         link = Link(scope.clients.outbound, remote, url, connect)
         delegation = _Delegation(slug, spec, gate, link, await far_agent(remote.protocol, link))
         try:
-            return {"messages": [await delegation.run(action)]}
-        except SkippedError as skipped:
-            return {"messages": [instead(skipped.approval)]}
+            return {"messages": [await delegation.run(message)]}
         except asyncio.CancelledError:
             run = await runs.find(scope.db, scope.run.id)
             if run is None or run.cancel_action:  # or else another worker takes it up
@@ -76,6 +82,13 @@ def delegate(slug: str, spec: ExternalAgent) -> Node:
     return call
 
 
+def _standing(recorded: Any) -> Standing:
+    """What a person supplies for an unknown outcome is never a list, so never a far task."""
+    if isinstance(recorded, list):
+        return Standing.model_validate(recorded[0])
+    return Standing(status="completed", text=as_text(recorded))
+
+
 class _Delegation:
     def __init__(self, slug: str, spec: ExternalAgent, gate: Gate, link: Link, far: Far) -> None:
         self._slug, self._spec, self._gate, self._link, self._far = slug, spec, gate, link, far
@@ -84,8 +97,14 @@ class _Delegation:
         self._stream: AsyncGenerator[Said | Standing] | None = None
         self._task = Standing(status="running")
 
-    async def run(self, action: Action) -> AIMessage:
-        self._task, note = await self._send(0, action, None), ""
+    async def run(self, message: str) -> AIMessage:
+        # A plain yes or no answers whatever was asked last, so it repeats no earlier one.
+        is_reply = yes_or_no(message) is not None
+        gate = replace(self._gate, duplicates="allow") if is_reply else self._gate
+        sent = await self._send(gate, 0, message, None)
+        if isinstance(sent, Refusal):
+            return sent.message
+        self._task, note = sent, ""
         for turn in itertools.count(1):
             paused_on = self._task.approval_id
             self._task = task = await self._once((turn, "rest"), self._until_at_rest)
@@ -109,30 +128,18 @@ class _Delegation:
         return AIMessage(text, response_metadata={"rejected": True})
 
     async def _once(
-        self,
-        step: tuple[int, str],
-        call: Callable[[], Awaitable[Standing]],
-        risks: Action | None = None,
+        self, step: tuple[int, str], call: Callable[[], Awaitable[Standing]]
     ) -> Standing:
-        """With `risks`, the call is not safe to repeat."""
+        """The result of an exchange that is safe to repeat."""
 
         async def recorded() -> list[Standing]:
             return [self._link.cleaned(await call())]
 
-        result = await once(
-            self._scope.step_key(*step),
-            risks or {"name": self._slug, "args": {}},
-            recorded,
-            idempotent=risks is None,
-            policy=self._spec.approval,
-            agent=self._slug,
-        )
-        # What a person supplies for an unknown outcome is never a list, so never a far task.
-        if isinstance(result, list):
-            return Standing.model_validate(result[0])
-        return Standing(status="completed", text=as_text(result))
+        return _standing(await remembered(self._scope.step_key(*step), self._slug, recorded))
 
-    async def _send(self, turn: int, action: Action, answers: Standing | None) -> Standing:
+    async def _send(
+        self, gate: Gate, turn: int, message: str, answers: Standing | None
+    ) -> Standing | Refusal:
         run, remote = self._scope.run, self._spec.remote
         hops = run.request.metadata.get("hops")
         hops = hops + 1 if isinstance(hops, int) else 1
@@ -140,26 +147,33 @@ class _Delegation:
             raise ActionError(
                 f"The message has passed {MAX_HOPS} external agents, likely in a loop."
             )
-        letter = Letter(
-            self._scope.step_key(turn, "letter"),
-            uuid5(run.thread_id, f"remote {self._slug}"),
-            action["args"]["message"],
-            {"hops": hops},
-            answers,
-        )
 
-        async def send() -> Standing:
+        async def send(action: Action, _: UUID) -> list[Standing]:
+            letter = Letter(
+                self._scope.step_key(turn, "letter"),
+                uuid5(run.thread_id, f"remote {self._slug}"),
+                action["args"]["message"],
+                {"hops": hops},
+                answers,
+            )
             self._stream = self._far.send(letter)
             try:
                 async with asyncio.timeout(remote.timeout_seconds):
                     if task := await self._listen():
                         self._task = task  # a cancel from here on can name it
-                        return task
+                        return [self._link.cleaned(task)]
             except TimeoutError:
                 pass
             raise OutcomeUnknownError(self._late)
 
-        return await self._once((turn, "send"), send, None if remote.repeatable else action)
+        outcome = await perform_action(
+            gate,
+            {"name": self._slug, "args": {"message": message}},
+            send,
+            key=self._scope.step_key(turn, "send"),
+            call=f"reply {turn}" if turn else "",
+        )
+        return outcome if isinstance(outcome, Refusal) else _standing(outcome.result)
 
     @property
     def _late(self) -> str:
@@ -204,16 +218,21 @@ class _Delegation:
         if verdict.status == "withdrawn" and verdict.message == MOVED_ON:
             return going_on
         decision = decision_of(verdict, task.approval) if task.approval else None
+        refusal = Refusal.by(verdict)
         if agreed and verdict.kind == "input":
             # The reply to a question is the user's own words, like the first message.
-            reply: Action = {"name": self._slug, "args": {"message": as_text(reply_of(verdict))}}
-            released = await self._gate.release(reply, f"reply {turn}")
-            if isinstance(released, Approval):
-                verdict, agreed, decision = released, False, None
-            elif task.approval is None:
-                return await self._send(turn, released, task)
-            elif released != reply:
-                decision = {"type": "respond", "message": released["args"]["message"]}
+            gate, words = replace(self._gate, duplicates="allow"), as_text(reply_of(verdict))
+            reply: Action = {"name": self._slug, "args": {"message": words}}
+            if task.approval is None:
+                passed: Any = await self._send(gate, turn, words, task)
+            else:
+                passed = await release(gate, reply, f"reply {turn}")
+            if isinstance(passed, Standing):
+                return passed
+            if isinstance(passed, Refusal):
+                refusal, agreed, decision = passed, False, None
+            elif passed != reply:
+                decision = {"type": "respond", "message": passed["args"]["message"]}
 
         async def tell() -> Standing:
             if task.approval and decision and (agreed or verdict.status == "rejected"):
@@ -230,7 +249,7 @@ class _Delegation:
             with contextlib.suppress(ActionError):
                 if (now := await self._far.read(task)).status == "completed":
                     return now  # it was decided there first, and has happened
-            return Standing(status="rejected", text=str(instead(verdict).text))
+            return Standing(status="rejected", text=refusal.text)
 
         return await self._once((turn, "vote"), tell)
 

@@ -12,7 +12,8 @@ from typing import Any
 from uuid import UUID
 
 from interlock.nodes.scope import current_scope
-from interlock.nodes.tools import Result, Tool
+from interlock.nodes.tool_results import Result
+from interlock.nodes.tools import Tool
 from interlock.state.errors import DeclinedError
 from interlock.state.plain import as_text
 from interlock.state.policy import Action

@@ -1,14 +1,17 @@
 """What the worker hands to the nodes of a run."""
 
+import asyncio
 import uuid
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 
 from interlock.nodes.clients.bundle import Clients
+from interlock.state.approvals import Approval
 from interlock.state.budgets import Allowance
 from interlock.state.caller import Caller
 from interlock.state.db.journal import Journal
@@ -39,6 +42,12 @@ class Scope(Opaque):
     """Writes to the workspace in which the run is a turn."""
     more_budgets: tuple[Allowance, ...] = ()
     """Those of stored agents that a graph in code has entered."""
+    waiting: tuple[Approval, ...] = ()
+    """What the caller's earlier tasks in this conversation waited for when the run began."""
+    equal_calls: defaultdict[str, asyncio.Lock] = field(
+        default_factory=lambda: defaultdict(asyncio.Lock)
+    )
+    """By fingerprint. Equal calls of one run take turns, so that the second sees the first."""
 
     @property
     def budgets(self) -> tuple[Allowance, ...]:
@@ -63,11 +72,16 @@ def current_scope() -> Scope:
     return scope
 
 
-def current_brief() -> str:
-    """Empty outside a run, as when a router is only tried."""
+def scope_if_any() -> Scope | None:
+    """None outside a run, as when a router is only tried."""
     config = var_child_runnable_config.get() or {}
     scope = config.get("configurable", {}).get(SCOPE_KEY)
-    return scope.run.request.brief if isinstance(scope, Scope) else ""
+    return scope if isinstance(scope, Scope) else None
+
+
+def current_brief() -> str:
+    scope = scope_if_any()
+    return scope.run.request.brief if scope else ""
 
 
 def current_caller() -> Caller:

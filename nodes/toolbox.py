@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.errors import GraphBubbleUp
+from pydantic import BaseModel, ValidationError
 
+from interlock.nodes.actions.hold import check_hold
 from interlock.nodes.clients.mcp import Session
 from interlock.nodes.scope import current_scope
-from interlock.nodes.tools import Result, Tool, Toolbox
-from interlock.state.errors import ActionError, NotFoundError, NotSentError
+from interlock.nodes.tool_results import Result
+from interlock.nodes.tools import Tool, Toolbox
+from interlock.state.errors import ActionError, InvalidError, NotFoundError, NotSentError
 from interlock.state.policy import Action
 from interlock.state.specs import McpSource, ToolAgent, wire_name
 from interlock.state.stores import effects
@@ -20,17 +23,31 @@ from interlock.state.stores import effects
 _STATE_LOST = "The session with {} was restarted, so whatever state it kept is lost."
 
 
-def python_tool(name: str, tool: BaseTool, *, idempotent: bool) -> Tool:
+def python_tool(name: str, tool: BaseTool, *, idempotent: bool, read_only: bool) -> Tool:
     async def perform(action: Action, _: UUID) -> Any:
+        _check_types(tool, action["args"])
         try:
             return {"tool_output": await tool.ainvoke(action["args"])}
         except (GraphBubbleUp, ActionError):
             raise
         except Exception as error:
-            return {"tool_output": f"{type(error).__name__}: {error}", "failed": True}
+            # A ToolException is its author's answer to the model. Any other may follow the act.
+            if read_only or isinstance(error, ToolException):
+                return {"tool_output": f"{type(error).__name__}: {error}", "failed": True}
+            raise
 
     parameters = convert_to_openai_tool(tool)["function"]["parameters"]
-    return Tool(name, tool.description, parameters, perform, idempotent)
+    return Tool(name, tool.description, parameters, perform, idempotent, read_only=read_only)
+
+
+def _check_types(tool: BaseTool, args: dict[str, Any]) -> None:
+    """Refuse arguments that fit the JSON Schema and not the Python types, before the tool runs."""
+    schema = tool.tool_call_schema
+    try:
+        if isinstance(schema, type) and issubclass(schema, BaseModel):
+            schema.model_validate(args)
+    except ValidationError as error:
+        raise NotSentError(f"The call is not valid: {InvalidError.of(error)}.") from None
 
 
 def toolbox(agent: str, spec: ToolAgent, registered: Mapping[str, Tool]) -> Toolbox:
@@ -74,27 +91,41 @@ def _missing(source: McpSource, name: str, fault: str) -> Tool:
     async def perform(*_: Any) -> None:
         raise NotSentError(fault)
 
-    safe, context = name in source.idempotent, {"connection": source.connection}
-    return Tool(name, "", {}, perform, safe, context=context, fault=fault)
+    return Tool(
+        name,
+        "",
+        {},
+        perform,
+        idempotent=name in source.idempotent,
+        read_only=name in source.read_only,
+        context={"connection": source.connection},
+        fault=fault,
+    )
 
 
 def _mcp_tool(agent: str, source: McpSource, session: Session, listed: Any) -> Tool:
+    hints = listed.annotations
+    read_only = listed.name in source.read_only or bool(hints and hints.read_only_hint)
+
     async def perform(action: Action, key: UUID) -> Result:
         scope, name = current_scope(), source.connection
         earlier = await effects.last_session(scope.db, scope.run.thread_id, name)
+        if not read_only:
+            await check_hold()
         text, failed = await session.call(listed.name, action["args"], key, source.timeout_seconds)
         if session.keeps_state and earlier not in {None, session.id}:
             _notice(agent, _STATE_LOST.format(name))
             text = f"{_STATE_LOST.format(name)}\n{text}"
         return {"tool_output": text, "failed": failed, "connection": name, "session": session.id}
 
-    hints = listed.annotations
-    safe = listed.name in source.idempotent or bool(
-        hints and (hints.read_only_hint or hints.idempotent_hint)
-    )
-    context = {"connection": source.connection}
     return Tool(
-        listed.name, listed.description or "", listed.input_schema, perform, safe, context=context
+        listed.name,
+        listed.description or "",
+        listed.input_schema,
+        perform,
+        idempotent=listed.name in source.idempotent or bool(hints and hints.idempotent_hint),
+        read_only=read_only,
+        context={"connection": source.connection},
     )
 
 

@@ -9,20 +9,33 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCa
 from langgraph.types import Send
 from typing_extensions import TypedDict
 
-from interlock.nodes.approve import Gate, Perform
-from interlock.nodes.ask import instead
-from interlock.nodes.clients.fitting import capped
+from interlock.nodes.actions.asking import Refusal
+from interlock.nodes.actions.gate import Gate, Perform
+from interlock.nodes.actions.ledger import Done
+from interlock.nodes.actions.path import perform_action
 from interlock.nodes.clients.models import REPAIRS
-from interlock.nodes.effect import SkippedError, once
+from interlock.nodes.conversation_tools import (
+    answered_withdrawal,
+    conversation_tools,
+    use_conversation_tool,
+)
 from interlock.nodes.model import briefed, chat_of
 from interlock.nodes.scope import Node, current_scope
-from interlock.state.approvals import Approval
+from interlock.nodes.tool_results import (
+    Result,
+    call_key,
+    note_edit,
+    paired,
+    refusal_message,
+    result_message,
+)
 from interlock.state.errors import ActionError, InvalidError, ModelError, NotSentError
 from interlock.state.graph import messages_of
 from interlock.state.model_specs import ModelSpec
-from interlock.state.plain import as_text, check_storable, clean_text
-from interlock.state.policy import Action, ApprovalPolicy, digest
+from interlock.state.plain import check_storable, clean_text
+from interlock.state.policy import Action, ApprovalPolicy
 from interlock.state.schemas import misfit
+from interlock.state.specs import Duplicates
 from interlock.state.stores import effects
 
 MAX_CALLS_AT_ONCE = 16
@@ -39,18 +52,11 @@ class Tool:
     gated: bool = True
     """False for a tool that touches nothing outside, which no approval policy holds."""
     read_only: bool = False
-    """A rewind may call it again without asking for consent."""
+    """It changes nothing, so it is never confirmed or taken for a repeat."""
     context: dict[str, Any] = field(default_factory=dict)
     """Where it acts, for approvers to see."""
     fault: str | None = None
     """Why it cannot be called just now. A call that began earlier must still be settled."""
-
-
-class Result(TypedDict, total=False):
-    tool_output: str
-    failed: bool
-    connection: str
-    session: str
 
 
 Toolbox = Callable[[str | None], Awaitable[dict[str, Tool]]]
@@ -65,6 +71,7 @@ class ToolLoop:
     policy: ApprovalPolicy | None = None
     max_steps: int = 10
     max_result_characters: int = 16_000
+    duplicates: Duplicates = "ask"
 
 
 class Pending(TypedDict):
@@ -80,20 +87,70 @@ def think(loop: ToolLoop, instructions: str) -> Node:
             (m.response_metadata.get("step", 0) for m in turn[::-1] if isinstance(m, AIMessage)), 0
         )
         _check_progress(loop, turn)
-        tools = await _on_offer(loop, steps)
-        told = [*briefed(instructions), *await _paired(loop, messages)]
-        reply = await chat_of(loop.agent, loop.model).act(told, tools)
-        calls = _calls_of(reply) if tools else []
-        marks = {mark for message in turn for mark in message.response_metadata}
-        facts: dict[str, Any] = {"step": steps + 1} if calls else {}
-        if not calls and "rejected" in marks and "approved" not in marks:
-            facts["rejected"] = True
+        if current_scope().run.request.stopping:
+            return {"messages": [_closed(AIMessage(_settled_calls(turn)), turn)]}
+        if not steps and (withdrawn := await answered_withdrawal()):
+            return {"messages": [withdrawn]}
+        chat, tools = chat_of(loop.agent, loop.model), await _on_offer(loop, steps)
+        # Once it has made a call, the message is its own to answer.
+        others = {} if steps else conversation_tools(chat, hand_back=True)
+        others = {name: tool for name, tool in others.items() if name not in tools}
+        told = [*briefed(instructions), *await paired(messages, loop.max_result_characters)]
+        reply = await chat.act(told, {**tools, **others})
+        if reply.tool_calls and reply.tool_calls[0]["name"] in others:
+            if answer := await use_conversation_tool(reply, loop.agent):
+                return {"messages": [answer]}
+        calls = _calls_of(reply) if tools or others else []
         update = {"tool_calls": calls, "invalid_tool_calls": []}
         reply = reply.model_copy(update=update | {"id": reply.id or str(uuid.uuid4())})
-        reply.response_metadata |= facts
+        if not calls:
+            return {"messages": [_closed(reply, turn)]}
+        reply.response_metadata |= {"step": steps + 1, "marks": _marks_of(turn)}
         return {"messages": [reply]}
 
     return step
+
+
+def _marks_of(turn: Sequence[BaseMessage]) -> dict[str, Any]:
+    """What became of the turn's calls. Each step carries it on, as old messages leave the state.
+
+    `write` is there once a write was tried, and holds the error of the latest if that failed.
+    """
+    marks: dict[str, Any] = {}
+    for message in turn:
+        facts = message.response_metadata
+        marks |= facts if isinstance(message, ToolMessage) else facts.get("marks", {})
+    return marks
+
+
+def _last_results(turn: Sequence[BaseMessage]) -> Sequence[ToolMessage]:
+    asked = [index for index, message in enumerate(turn) if isinstance(message, AIMessage)]
+    return [each for each in turn[asked[-1] if asked else 0 :] if isinstance(each, ToolMessage)]
+
+
+def _closed(answer: AIMessage, turn: Sequence[BaseMessage]) -> AIMessage:
+    """The answer, marked with how the turn's calls went, whatever the model says of them."""
+    marks = _marks_of(turn)
+    failures = [each for each in _last_results(turn) if each.status == "error"]
+    if "rejected" in marks and "approved" not in marks:
+        answer.response_metadata["rejected"] = True
+    elif "joined" in marks and "write" not in marks:
+        answer.response_metadata["joined"] = marks["joined"]
+    elif failed := [each for each in failures if "rejected" not in each.response_metadata]:
+        answer.response_metadata["failed"] = str(failed[-1].text)
+    elif marks.get("write"):
+        answer.response_metadata["failed"] = marks["write"]
+    return answer
+
+
+def _settled_calls(turn: Sequence[BaseMessage]) -> str:
+    """What a cancelled task has to say, without asking its model."""
+    fates = (
+        f"{each.name} is done." if each.status == "success" else str(each.text)
+        for each in _last_results(turn)
+        if "invalid" not in each.response_metadata
+    )
+    return " ".join([*fates, "The task was cancelled, so nothing more was done."])
 
 
 async def _on_offer(loop: ToolLoop, steps: int) -> dict[str, Tool]:
@@ -116,106 +173,79 @@ def each_call(state: Any) -> list[Send]:
 def use_tool(loop: ToolLoop) -> Node:
     async def step(state: Pending) -> dict[str, Any]:
         call = state["call"]
-        try:
-            message = await _use(loop, call, _key(state["message_id"], call))
-        except ActionError as error:
-            message = _told(loop, call, {"tool_output": str(error), "failed": True})
-        return {"messages": [message]}
+        return {"messages": [await _use(loop, call, call_key(state["message_id"], call))]}
 
     return step
 
 
 async def _use(loop: ToolLoop, call: ToolCall, key: uuid.UUID) -> ToolMessage:
+    limit = loop.max_result_characters
     effect = await effects.get(current_scope().db, key)
     if effect.done:
-        return _told(loop, call, effect.result)
+        return result_message(call, effect.result, limit)
     tool = (await loop.toolbox(call["name"])).get(call["name"])
     if tool and tool.fault and not effect.tries:
-        raise NotSentError(tool.fault)
+        return result_message(call, {"tool_output": tool.fault, "failed": True}, limit)
     problem = misfit(call["args"], tool.parameters) if tool else "there is no such tool"
-    if _UNREADABLE in call["args"]:
-        problem = "its arguments are not a JSON object"
+    problem = call["args"].get(_UNREADABLE) or problem
     if tool is None or problem:
         result: Result = {"tool_output": f"The call is not valid: {problem}.", "failed": True}
-        return _told(loop, call, result, invalid=True)
+        return result_message(call, result, limit, invalid=True)
+    gate = _gate_of(loop, tool)
+    asked: Action = {"name": tool.name, "args": call["args"]}
+    if tool.context:
+        asked["context"] = tool.context
+    try:
+        outcome = await perform_action(gate, asked, tool.perform, key=key)
+    except ActionError as error:
+        outcome = Done(asked, {"tool_output": error.in_full, "failed": True})
+    if isinstance(outcome, Refusal):
+        return refusal_message(call, outcome, limit)
+    message = result_message(call, outcome.result, limit)
+    if gate.holds(asked):
+        message.response_metadata["approved"] = True
+    if gate.writes:
+        message.response_metadata["write"] = message.text if message.status == "error" else None
+    if outcome.action["args"] != asked["args"]:
+        note_edit(message, outcome.action["args"])
+    return message
+
+
+def _gate_of(loop: ToolLoop, tool: Tool) -> Gate:
     listed = loop.policy and (loop.policy.tools is None or tool.name in loop.policy.tools)
-    gate = Gate(
+    return Gate(
         loop.policy if listed and tool.gated else None,
         loop.agent,
         tool.parameters,
         outward=tool.gated,
+        read_only=tool.read_only,
+        idempotent=tool.idempotent,
+        adds_up=not tool.idempotent,
+        duplicates=loop.duplicates,
     )
-    asked: Action = {"name": tool.name, "args": call["args"]}
-    if tool.context:
-        asked["context"] = tool.context
-    action = await gate.release(asked)
-    if isinstance(action, Approval):
-        return _refused(loop, call, action)
-    try:
-        output = await once(
-            key,
-            action,
-            lambda: tool.perform(action, key),
-            idempotent=tool.idempotent,
-            policy=gate.policy,
-            agent=loop.agent,
-        )
-    except SkippedError as skipped:
-        return _refused(loop, call, skipped.approval)
-    message = _told(loop, call, output, **({"approved": True} if gate.holds(asked) else {}))
-    if action["args"] != asked["args"]:
-        edited = f"An approver changed the arguments to {as_text(action['args'])}."
-        message.content = f"{edited}\n{message.text}"
-    return message
-
-
-def _key(message_id: str, call: ToolCall) -> uuid.UUID:
-    """Made from the message, so that a later turn can still find what became of the call."""
-    what = digest({"name": call["name"], "args": call["args"]}, None)
-    return uuid.uuid5(current_scope().run.thread_id, f"tool {message_id} {call['id']} {what}")
-
-
-def _told(loop: ToolLoop, call: ToolCall, output: Any, **marks: bool) -> ToolMessage:
-    result = (
-        output if isinstance(output, dict) and "tool_output" in output else {"tool_output": output}
-    )
-    return ToolMessage(
-        capped(clean_text(as_text(result["tool_output"])), loop.max_result_characters) or "Done.",
-        name=call["name"],
-        tool_call_id=call["id"],
-        status="error" if result.get("failed") else "success",
-        response_metadata=marks,
-    )
-
-
-def _refused(loop: ToolLoop, call: ToolCall, approval: Approval) -> ToolMessage:
-    said = instead(approval)
-    result = {"tool_output": said.text, "failed": bool(said.response_metadata)}
-    return _told(loop, call, result, **said.response_metadata)
 
 
 _UNREADABLE = "(not JSON)"
+"""The one argument of a call whose own could not be read. Its value says why."""
 
 
 def _calls_of(reply: AIMessage) -> list[ToolCall]:
     """Each with an id of its own, which small servers do not always give."""
-    broken = [{**call, "args": None} for call in reply.invalid_tool_calls]
+    broken = [
+        {**call, "args": {_UNREADABLE: call["error"] or "its arguments are not a JSON object"}}
+        for call in reply.invalid_tool_calls
+    ]
     calls: dict[str, ToolCall] = {}
     for call in [*reply.tool_calls, *broken][:MAX_CALLS_AT_ONCE]:
         args: Any = call["args"]
         try:
             check_storable(args)
         except InvalidError:
-            args = None
+            args = {_UNREADABLE: "its arguments are not a JSON object"}
         given = str(call["id"] or "")
         call_id = given if given and given not in calls else f"call_{uuid.uuid4().hex[:24]}"
         name = clean_text(str(call["name"] or "unnamed"))
-        calls[call_id] = ToolCall(
-            name=name,
-            args={_UNREADABLE: True} if args is None else args,
-            id=call_id,
-            type="tool_call",
-        )
+        calls[call_id] = ToolCall(name=name, args=args, id=call_id, type="tool_call")
     return list(calls.values())
 
 
@@ -234,34 +264,7 @@ def _check_progress(loop: ToolLoop, turn: Sequence[BaseMessage]) -> None:
             break
     if wasted > REPAIRS and isinstance(turn[-1], ToolMessage):
         raise ModelError(
-            f"The model of {loop.agent} made no valid call in {wasted} tries. "
-            f"{turn[-1].name}: {turn[-1].text}"
+            f"{loop.agent} could not work out how to use its tools.",
+            detail=f"Its model made no valid call in {wasted} tries. "
+            f"{turn[-1].name}: {turn[-1].text}",
         )
-
-
-async def _paired(loop: ToolLoop, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Providers want each call followed by its result. A cancel leaves calls without one."""
-    paired: list[BaseMessage] = []
-    for index, message in enumerate(messages):
-        if isinstance(message, ToolMessage):
-            continue
-        calls = message.tool_calls if isinstance(message, AIMessage) else []
-        paired.append(
-            AIMessage(message.text, tool_calls=calls) if isinstance(message, AIMessage) else message
-        )
-        results = {
-            each.tool_call_id: each
-            for each in reversed(messages[index + 1 : index + 1 + len(calls)])
-            if isinstance(each, ToolMessage)
-        }
-        for call in calls:
-            paired.append(results.get(str(call["id"])) or await _fate(loop, str(message.id), call))
-    return paired
-
-
-async def _fate(loop: ToolLoop, message_id: str, call: ToolCall) -> ToolMessage:
-    effect = await effects.get(current_scope().db, _key(message_id, call))
-    if effect.done:
-        return _told(loop, call, effect.result)
-    fate = "while it ran, and may or may not have happened" if effect.tries else "before it ran"
-    return _told(loop, call, {"tool_output": f"The call was cancelled {fate}.", "failed": True})

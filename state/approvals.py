@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from interlock.state.caller import Caller
 from interlock.state.policy import Action, ApprovalPolicy, Decision
 
-Kind = Literal["action", "review", "outcome", "input", "budget", "step"]
+Kind = Literal["action", "review", "outcome", "input", "budget", "step", "confirm"]
 Status = Literal["asking", "pending", "approved", "rejected", "responded", "expired", "withdrawn"]
 
 
@@ -28,25 +28,61 @@ class Vote(BaseModel):
     round: int
     created_at: datetime
 
+    @property
+    def answer(self) -> Any:
+        """What a `respond` supplies."""
+        return self.message if self.args is None else self.args
 
-class Approval(BaseModel):
+
+class Cause(BaseModel):
+    """Why a question is asked."""
+
+    message: str
+    detail: str = ""
+    """For builders only."""
+
+
+class Question(BaseModel):
+    """What a step puts to people. Its `id` is the same whenever that step is replayed."""
+
     id: UUID
+    kind: Kind
+    agent: str
+    action: Action
+    policy: ApprovalPolicy | None = None
+    """None: the thread's owner or an admin decides."""
+    args_schema: dict[str, Any] | None = None
+    preview: Any = None
+    """A template of what the action will do, filled from its arguments when it is shown."""
+    action_id: UUID | None = None
+    """The ledger's key of the call that it is about, if that is known."""
+    repeats: UUID | None = None
+    """The ledger's key of an equal call that was already made or tried."""
+    earlier: UUID | None = None
+    """A request for the same action, with other arguments, that waited when this was asked."""
+    cause: Cause | None = None
+
+
+class Related(BaseModel):
+    """An approval's `earlier` request, or a later one that names it."""
+
+    id: UUID
+    kind: Kind
+    status: Status
+    action: Action
+
+
+class Approval(Question):
+    """A question as it is stored, with its votes."""
+
     org: str
     thread_id: UUID
     owner: str
     task_id: UUID
-    kind: Kind
     status: Status
-    agent: str
     requested_by: str
     requester_roles: tuple[str, ...]
-    action: Action
     digest: str | None
-    args_schema: dict[str, Any] | None
-    preview: Any
-    """A template of what the action will do, filled from its arguments when it is shown."""
-    policy: ApprovalPolicy | None
-    """None: the thread's owner or an admin decides."""
     escalated: bool
     round: int
     message: str | None
@@ -56,6 +92,13 @@ class Approval(BaseModel):
     created_at: datetime
     settled_at: datetime | None
     votes: list[Vote]
+    related: list[Related]
+    aside: bool
+    """Its task has made way for later messages."""
+    detached: bool
+    """No paused step waits for the answer, so it is only recorded."""
+    shown_to: list[str]
+    """Those whose resume was answered with the edited interrupt, and whose next one counts."""
 
     @property
     def requester(self) -> Caller:
@@ -66,9 +109,21 @@ class Approval(BaseModel):
         return self.status in {"asking", "pending"}
 
     @property
+    def needs_a_person(self) -> bool:
+        """Whether it is about a call of ours that may have happened, which nothing else settles."""
+        return self.kind == "outcome" and self.action_id is not None
+
+    @property
+    def outlives_messages(self) -> bool:
+        """Whether it still waits after the conversation's next message."""
+        return self.kind not in {"input", "confirm"}
+
+    @property
     def allowed_decisions(self) -> list[str]:
-        if self.kind == "budget":
+        if self.kind in {"budget", "confirm"}:
             return ["approve", "reject"]
+        if self.detached:
+            return ["reject", "respond"]  # no step is left that could try again
         if self.options and self.policy and self.policy.quorum > 1:
             return ["approve", "edit", "reject"]  # one response would settle it alone
         edits = self.kind in {"action", "review"} or (self.kind == "step" and self.policy)

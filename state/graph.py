@@ -44,7 +44,7 @@ class ActionState(AgentState, total=False):
 
 class SupervisorState(AgentState, total=False):
     sticky_agents: list[str]
-    """The members that the conversation sticks to, one per level of the team."""
+    """The members that hold the conversation, one per level of the team."""
     preferred_agent: str | None
     """A member that the client asks for in this turn, or "" to select afresh."""
 
@@ -54,6 +54,10 @@ class SupervisorTurn(SupervisorState, total=False):
 
     declined: list[str]
     """The id of a message, then the members that have handed it back."""
+    holders_below: list[str]
+    """For the member that has the message, if it leads a team: who holds the conversation there."""
+    method: str
+    """How that member was selected."""
     draft: AIMessage | None
     """A member's answer, on its way to be reworked."""
 
@@ -68,6 +72,20 @@ def last_request(state: Any) -> str:
     """The text of the latest message from the user."""
     messages = reversed(messages_of(state))
     return next((str(each.text) for each in messages if isinstance(each, HumanMessage)), "")
+
+
+def messages_in(given: Any) -> list[Any]:
+    """The `messages` of a run's input, in whatever form its client has written them."""
+    found = given.get("messages") if isinstance(given, dict) else None
+    return found if isinstance(found, list) else [found] if found else []
+
+
+def request_in(given: Any) -> str:
+    """The user's message with which a run's input ends, or "" if it ends otherwise."""
+    try:
+        return last_request({"messages": messages_in(given)[-1:]})
+    except (ValueError, TypeError, NotImplementedError):  # its graph will say what is wrong
+        return ""
 
 
 def answer_of(output: Any) -> AIMessage:

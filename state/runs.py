@@ -41,6 +41,11 @@ class Target(BaseModel, frozen=True):
     disabled: bool = Field(default=False, exclude=True)
     """Never stored, so that a task that has started goes on."""
 
+    @property
+    def is_graph_in_code(self) -> bool:
+        """Whether its state is a graph's own, and not the `messages` of a stored agent."""
+        return not self.agents or (len(self.agents) == 1 and bool(self.graphs))
+
     def for_new_task(self) -> Self:
         if self.disabled:
             raise ConflictError(f"The agent {self.name} is disabled. A builder can enable it.")
@@ -55,6 +60,8 @@ class Turn(BaseModel, frozen=True):
     replay: bool = False
     from_agent: bool = False
     """It answers an agent's message, not a person's."""
+    chosen: bool = False
+    """The message named nobody, and the workspace's policy chose this agent."""
 
 
 class RunRequest(BaseModel, frozen=True):
@@ -90,6 +97,8 @@ class RunRequest(BaseModel, frozen=True):
     step_of: tuple[UUID, str] | None = None
     """The execution, and its step, that wait for this task."""
     turn: Turn | None = None
+    stopping: bool = False
+    """Its task was cancelled. The run settles the calls that had begun, and makes no other."""
 
     @property
     def breakpoints(self) -> list[tuple[str, str]]:

@@ -42,6 +42,8 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return {name: value.strip() for name, value in headers.items()}
 
 
+Duplicates = Literal["ask", "allow"]
+"""Whether a write that equals an earlier one of the conversation is put to a person first."""
 Slug = Annotated[str, AfterValidator(_slug)]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 
@@ -62,6 +64,8 @@ class HttpCall(Strict):
     body: Any = None
     response: str | None = None
     idempotent: bool | None = None
+    read_only: bool = False
+    """The call changes nothing, though its method is not GET or HEAD."""
     timeout_seconds: float = Field(default=30, gt=0, le=3600)
     retries: int = Field(default=2, ge=0, le=10)
     max_response_bytes: int = Field(default=1_000_000, ge=1, le=50_000_000)
@@ -94,9 +98,13 @@ class HttpCall(Strict):
         return response
 
     @property
+    def only_reads(self) -> bool:
+        return self.read_only or self.method in {"GET", "HEAD"}
+
+    @property
     def repeatable(self) -> bool:
         if self.idempotent is None:
-            return self.method in {"GET", "HEAD", "PUT", "DELETE"}
+            return self.only_reads or self.method in {"PUT", "DELETE"}
         return self.idempotent
 
 
@@ -169,6 +177,7 @@ class ApiAgent(_Agent):
 
     type: Literal["api"]
     http: HttpCall
+    duplicates: Duplicates = "ask"
 
 
 class McpSource(Strict):
@@ -176,12 +185,15 @@ class McpSource(Strict):
     tools: list[str] = Field(min_length=1)
     idempotent: list[str] = []
     """Tools that are safe to repeat, besides those that the server marks so."""
+    read_only: list[str] = []
+    """Tools that change nothing, besides those that the server marks so."""
     timeout_seconds: float = Field(default=30, gt=0, le=3600)
 
     @model_validator(mode="after")
     def _lists_its_own(self) -> Self:
-        if strays := set(self.idempotent) - set(self.tools):
-            raise ValueError(f"idempotent names {min(strays)!r}, which is not in its tools")
+        for field, names in {"idempotent": self.idempotent, "read_only": self.read_only}.items():
+            if strays := set(names) - set(self.tools):
+                raise ValueError(f"{field} names {min(strays)!r}, which is not in its tools")
         return self
 
 
@@ -192,6 +204,7 @@ class ToolAgent(_Talker):
     mcp: list[McpSource] = []
     tools: list[str] = []
     """Python tools that the operator has registered."""
+    duplicates: Duplicates = "ask"
     max_steps: int = Field(default=10, ge=1, le=100)
     max_result_characters: int = Field(default=16_000, ge=100, le=1_000_000)
 
@@ -240,6 +253,7 @@ class ExternalAgent(_Agent):
 
     type: Literal["external"]
     remote: Remote
+    duplicates: Duplicates = "ask"
 
 
 class Orchestrator(_Talker):

@@ -39,6 +39,14 @@ class Offer(Protocol):
 
 
 @dataclass(frozen=True)
+class ToolOffer:
+    """An `Offer` whose call its node handles itself."""
+
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Chat:
     """One agent's use of its model, for one organisation."""
 

@@ -160,8 +160,6 @@ async def go_on(turn: Turn, step: StepState) -> bool:
         return True
     else:
         await threads.lock(tx, last.thread_id)
-        if last.error and last.error["error"] == "DeclinedError":
-            await effects.forget_latest_try(tx, last.thread_id)
         request = last.request.model_copy(update={"input": None, "command": None})
         await runs.insert(
             tx, uuid4(), last.thread_id, task_id=last.task_id, caller=last.caller,

@@ -5,10 +5,10 @@ from typing import Any
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.types import interrupt
 
-from interlock.nodes.ask import ask
+from interlock.nodes.actions.asking import ask
 from interlock.nodes.model import briefed, chat_of
 from interlock.nodes.scope import Node, current_scope
-from interlock.state.approvals import Approval
+from interlock.state.approvals import Approval, Question
 from interlock.state.graph import AgentState, last_request
 from interlock.state.plain import as_text
 from interlock.state.policy import ApprovalPolicy
@@ -40,8 +40,16 @@ async def ask_people(state: ErrandState) -> dict[str, Any]:
         "additionalProperties": False,
     }
     policy = errand["policy"] and ApprovalPolicy(**errand["policy"])
-    key = current_scope().step_key("step")
-    result = _result(await ask(key, "step", errand["action"], policy, args_schema=schema))
+    scope = current_scope()
+    question = Question(
+        id=scope.step_key("step"),
+        kind="step",
+        agent=scope.run.target.name,
+        action=errand["action"],
+        policy=policy,
+        args_schema=schema,
+    )
+    result = _result(await ask(question))
     told = f"{result.decision}: {result.choice or result.message or ''}".removesuffix(": ")
     return {"result": result.model_dump(), "messages": [AIMessage(told)]}
 

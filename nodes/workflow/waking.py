@@ -80,7 +80,7 @@ async def stop_task(tx: Transaction, step: StepState, by: str | None, reason: st
         await threads.lock(tx, run.thread_id)
         for each in await runs.active(tx, run.thread_id):
             await runs.cancel(tx, each, "interrupt", reason)
-        await approvals.withdraw_task(tx, run, by, reason)
+        await approvals.withdraw_task(tx, run.thread_id, run.task_id, by, reason)
         await threads.settle_status(tx, run.thread_id)
         await after_cancel(tx, run, by, reason)
 

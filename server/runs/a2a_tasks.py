@@ -100,7 +100,7 @@ async def _status_parts(core: Core, task: Task, base_url: str) -> list[Json]:
 
 
 def _artifacts(task: Task, run: Run) -> list[Json]:
-    if task.content is None:
+    if task.content is None or task.answer is None:
         return []
     name, made = artifact_name(task), task.artifact
     shown: Json = {"artifactId": name, "name": name, "parts": _answer_parts(task.content, run)}

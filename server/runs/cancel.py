@@ -7,11 +7,23 @@ from uuid import UUID
 
 from interlock.nodes.workflow.waking import after_cancel, delete_steps, report
 from interlock.server.core import Core
+from interlock.server.runs import unknown_outcomes
+from interlock.server.runs.tasks import joined_run
+from interlock.state import sentences
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, ForbiddenError
 from interlock.state.runs import CancelAction, Run
-from interlock.state.stores import approvals, audit, checkpoints, queue, runs, threads
+from interlock.state.stores import (
+    approvals,
+    audit,
+    checkpoints,
+    late_messages,
+    queue,
+    runs,
+    tasks_aside,
+    threads,
+)
 
 
 async def cancel_run(
@@ -49,6 +61,8 @@ async def cancelling_if_left(
 
 
 async def cancel_task(core: Core, caller: Caller, run: Run) -> None:
+    run = await joined_run(core, run) or run
+
     async def cancel(tx: Transaction) -> None:
         await threads.lock(tx, run.thread_id)
         active = [
@@ -74,9 +88,18 @@ async def _cancel(
     reason = f"Cancelled by {caller.id}."
     for each in active:
         await runs.cancel(tx, each, action, f"{label}: {reason}" if label else reason)
-    if (last := await runs.latest_of_task(tx, run.task_id)) and last.at_a_breakpoint:
-        await runs.cancel_at_breakpoint(tx, last, reason)
-    await approvals.withdraw_task(tx, run, caller.id, reason)
+    waiting = [each for each in await approvals.of_task(tx, run) if each.status == "pending"]
+    if (last := await runs.latest_of_task(tx, run.task_id)) and last.ended:
+        has_unknown = any(each.needs_a_person for each in waiting)
+        if last.at_a_breakpoint or (has_unknown and last.paused):
+            await runs.cancel_paused(tx, last, reason)
+        await unknown_outcomes.keep_open(tx, last)
+    await approvals.withdraw_task(tx, run.thread_id, run.task_id, caller.id, reason)
+    for approval in waiting:
+        if approval.aside and not approval.needs_a_person:
+            withdrawn = await approvals.get(tx, approval.id)
+            await late_messages.tell(tx, withdrawn, sentences.what_was_not_done(withdrawn))
+    await tasks_aside.drop_if_ended(tx, run.thread_id, run.task_id)
     await threads.settle_status(tx, run.thread_id)
     await after_cancel(tx, run, caller.id, reason)
     await report(tx, run)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from interlock.server.core import Core
 from interlock.server.runs.tasks import Task
+from interlock.state import sentences
 from interlock.state.approvals import Approval, is_question
 from interlock.state.caller import Caller
 from interlock.state.plain import as_text
@@ -73,19 +74,18 @@ def approval_url(base_url: str, approval: Approval) -> str:
 
 def pause_notice(pending: Sequence[Approval], base_url: str) -> str:
     """Says what waits and where. It never quotes a draft that is held for review."""
+    if not pending:
+        return "The task has stopped at a breakpoint."
+    if all(each.kind == "confirm" for each in pending):
+        return sentences.what_waits(pending)
     lines = [f"{_what_waits(each)} ({approval_url(base_url, each)})" for each in pending]
-    where = "A person decides at that link, or with `interlock approvals`."
-    return "\n".join([*lines, where]) if lines else "The task has stopped at a breakpoint."
+    return "\n".join([*lines, "A person decides at that link, or with `interlock approvals`."])
 
 
 def _what_waits(approval: Approval) -> str:
-    agent, name = approval.agent, approval.action["name"]
-    if (question := question_of(approval)) is not None:
-        return f"{agent} asks: {question}"
-    if approval.kind == "review":
-        return f"An answer of {agent} waits for a review."
-    if approval.kind == "budget":
-        return f"{agent} has used up its budget, and waits for more."
-    if approval.kind == "outcome":
-        return f"{name} may or may not have happened, and waits for a person to say."
-    return f"{agent} waits for approval of {name} with {as_text(approval.action['args'])}."
+    question = question_of(approval)
+    return (
+        sentences.what_waits([approval])
+        if question is None
+        else f"{approval.agent} asks: {question}"
+    )

@@ -8,6 +8,7 @@ from uuid import UUID, uuid4
 
 from interlock.nodes.workflow.waking import report
 from interlock.server.core import Core
+from interlock.state import sentences
 from interlock.state.approvals import Approval, Status
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
@@ -21,7 +22,15 @@ from interlock.state.plain import as_text
 from interlock.state.policy import Decision
 from interlock.state.runs import Run, RunRequest, Target
 from interlock.state.schemas import misfit
-from interlock.state.stores import approvals, audit, runs, threads
+from interlock.state.stores import (
+    approvals,
+    audit,
+    effects,
+    late_messages,
+    runs,
+    tasks_aside,
+    threads,
+)
 from interlock.state.stores.queue import Seat
 from interlock.state.stores.threads import Thread
 
@@ -59,8 +68,10 @@ async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decisi
         approval, run_id = await approvals.get(tx, approval_id), uuid4()
         settles = await vote(tx, caller, approval, decision, run_id)
         now = await approvals.get(tx, approval_id)
+        if settles and approval.detached:
+            await _record_outcome(tx, now)
         # After an edit the gate asks again, so that the thread's interrupt shows what is voted on.
-        if thread and (settles or now.round != approval.round):
+        elif thread and (settles or now.round != approval.round):
             answer = {approval.interrupt_id or "": resume_value(approval, decision)}
             await resume_task(
                 core, tx, thread, approval, answer if settles else {}, run_id, by=caller.id
@@ -69,6 +80,15 @@ async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decisi
 
     async with auditing_refusals(core, caller):
         return await core.db.transact(cast)
+
+
+async def _record_outcome(tx: Transaction, approval: Approval) -> None:
+    """Keep what a person has said of a call whose task has ended, and tell its conversation."""
+    text = sentences.what_was_not_done(approval)
+    if approval.status == "responded" and approval.action_id:
+        await effects.finish(tx, approval.action_id, approval.votes[-1].answer)
+        text = f"The action {approval.action['name']} has happened: {approval.message}"
+    await late_messages.tell(tx, approval, text)
 
 
 async def vote(
@@ -104,8 +124,15 @@ async def vote(
 
 async def _overtaking(tx: Transaction, approval: Approval) -> Run | None:
     """A run that will have moved the thread on before a resume, queued now, could start."""
-    queued = (run for run in await runs.active(tx, approval.thread_id) if run.job_id)
-    return next((r for r in queued if r.task_id != approval.task_id and r.request.moves_on), None)
+    if approval.aside or approval.detached:
+        return None
+    for run in await runs.active(tx, approval.thread_id):
+        # A message makes way for a request that outlives it, or else is refused.
+        is_harmless = run.request.input is not None and approval.outlives_messages
+        if run.job_id and run.task_id != approval.task_id and run.request.moves_on:
+            if not is_harmless:
+                return run
+    return None
 
 
 def _status_after(approval: Approval, caller: Caller, decision: Decision) -> Status:
@@ -127,14 +154,24 @@ def _who_decides(approval: Approval, caller: Caller) -> str:
     return f"You may not decide this approval. It needs {' or '.join(who)}."
 
 
+def _expires(approval: Approval) -> bool:
+    """Whether its deadline rejects it, rather than opens it to more people."""
+    escalates = approval.policy and approval.policy.on_timeout == "escalate"
+    return not (approval.needs_a_person or (escalates and not approval.escalated))
+
+
 def _conflict(approval: Approval, decision: Decision) -> str | None:
     if approval.status != "pending":
         return f"The approval {approval.id} is already {approval.status}."
     policy = approval.policy
-    if approval.overdue and policy and (policy.on_timeout == "reject" or approval.escalated):
+    if approval.overdue and policy and _expires(approval):
         return f"The approval {approval.id} has passed its deadline."
-    if decision.digest not in {None, approval.digest}:
-        return f"The approval {approval.id} was edited after you read it. Read it again."
+    if decision.digest != approval.digest and (decision.digest or approval.round):
+        return (
+            f"The approval {approval.id} was edited, and its arguments are now "
+            f"{as_text(approval.action['args'])}. To vote on these, send the digest "
+            f"{approval.digest}."
+        )
     return None
 
 
@@ -183,6 +220,10 @@ async def resume_task(
     for graph in target.graphs if by else ():
         core.compiler.code_graph(graph)
     changes = dict(changes or {})
+    if previous and previous.ended and not previous.paused and approval.aside:
+        answers = {}  # it was cut off before it could pause, so no interrupt waits
+    if previous and previous.cancel_action and approval.aside:
+        changes["stopping"] = True
     command = {**(changes.pop("command", None) or {}), **({"resume": answers} if answers else {})}
     fresh = {"input": None, "checkpoint": None, "strategy": "enqueue", "command": command or None}
     request = (previous.request if previous else RunRequest()).model_copy(update=changes | fresh)
@@ -200,6 +241,7 @@ async def resume_task(
         target=target,
         request=request,
         seat=seat,
+        aside=await tasks_aside.has(tx, approval.task_id),
     )
     await report(tx, run)
     return run
@@ -211,9 +253,10 @@ async def pass_deadline(core: Core, tx: Transaction, approval_id: UUID) -> None:
     approval = await approvals.find(tx, approval_id)
     if not (thread and approval and approval.policy and approval.status == "pending"):
         return
-    if approval.policy.on_timeout == "escalate" and not approval.escalated:
-        await approvals.escalate(tx, approval)
-        await audit.record(tx, approval.org, None, "approval.escalated", approval.id)
+    if not _expires(approval):
+        if approval.policy.on_timeout == "escalate" and not approval.escalated:
+            await approvals.escalate(tx, approval)
+            await audit.record(tx, approval.org, None, "approval.escalated", approval.id)
         return
     run_id = uuid4()
     await approvals.settle(tx, approval, "expired", None, run_id)

@@ -4,9 +4,12 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, suppress
+from dataclasses import replace
 from typing import Any, cast
 
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import patch_config
 from langgraph.errors import GraphDrained
 from langgraph.runtime import RunControl
 from langgraph.types import StateSnapshot
@@ -17,19 +20,30 @@ from interlock.nodes.scope import SCOPE_KEY, Scope
 from interlock.nodes.workflow.waking import sleep
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core
+from interlock.server.runs import making_way
 from interlock.server.runs.config import context_for, graph_config, unreserved
 from interlock.server.runs.cut_short import keep_streamed_text, keeps_streamed_text
 from interlock.server.runs.finish import finish
+from interlock.server.runs.joining import tell_conversation, with_late_messages
 from interlock.server.runs.log import RunLog
 from interlock.server.runs.snapshots import command_of, interrupts_of, open_interrupt_ids, output_of
 from interlock.server.workspaces.worker_side import RunPost
-from interlock.state.db.checkpointer import RunCheckpointer
+from interlock.state.db.aside import AsideCheckpointer
+from interlock.state.db.checkpointer import CHECKPOINTER_KEY, RunCheckpointer
 from interlock.state.db.journal import Journal
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import CheckpointError, FencedError, InterlockError
 from interlock.state.failures import failure_of
 from interlock.state.runs import Run
-from interlock.state.stores import checkpoints, runs, threads, unfinished_answers
+from interlock.state.stores import (
+    approvals,
+    checkpoints,
+    late_messages,
+    runs,
+    tasks_aside,
+    threads,
+    unfinished_answers,
+)
 from interlock.state.stores.items import UserStore
 from interlock.state.stores.queue import Claim
 from interlock.state.stores.runs import Outcome
@@ -65,6 +79,9 @@ class Execution:
             SCOPE_KEY: Scope(run, db, journal, core.clients, self._log.emit, RunPost(core, run)),
             COMPILER_KEY: core.compiler,
         }
+        self._thread_config = self._config
+        self._is_aside = False
+        self._late: list[AIMessage] = []
 
     def stop(self) -> None:
         """Leave the graph now. The run's row then says whether that was a cancel."""
@@ -74,17 +91,55 @@ class Execution:
 
     async def execute(self) -> None:
         """Returns without ending the run if it is for another attempt to go on with."""
+        try:
+            await self._take_its_place()
+        except FencedError:
+            return None
+        except making_way.InTheWayError as refusal:
+            return await self._conclude(refusal, cut_short=False)
         async with AsyncExitStack() as stack:
             self._streaming = asyncio.create_task(self._stream(stack))
+            if self._stopped:
+                self._streaming.cancel()
             await asyncio.wait([self._streaming])
             error = None if self._streaming.cancelled() else self._streaming.exception()
             if isinstance(error, GraphDrained | FencedError):
-                return
+                return None
             try:
                 await self._log.flush()
             except FencedError:
-                return
-            await self._conclude(error, cut_short=self._streaming.cancelled() or self._skipped)
+                return None
+            cut_short = self._streaming.cancelled() or self._skipped
+            return await self._conclude(error, cut_short=cut_short)
+
+    async def _take_its_place(self) -> None:
+        """Have a paused task make way for a new message, or go where this task was set aside."""
+        run = self.run
+        if run.request.input is not None and self._claim.thread_status != "idle":
+            await self._db.transact(lambda tx: making_way.before_running(tx, run))
+        if run.id != run.task_id and await tasks_aside.has(self._db, run.task_id):
+            own = self._config["configurable"][CHECKPOINTER_KEY]
+            aside = AsideCheckpointer(own, tasks_aside.namespace_of(run.task_id))
+            self._config = patch_config(self._config, configurable={CHECKPOINTER_KEY: aside})
+            self._is_aside = True
+
+    async def _catch_up(self) -> None:
+        """Read what waits in a stored agent's conversation, and what came since its last turn."""
+        run = self.run
+        if run.target.is_graph_in_code or run.target.role:
+            return
+        if self._claim.blank and not run.request.turn:
+            return
+        waiting = tuple(
+            each
+            for each in await approvals.open_in_conversation(self._db, run.thread_id)
+            if each.status == "pending" and each.outlives_messages
+            if each.requested_by == run.caller.id and each.task_id != run.task_id
+        )
+        configurable = self._config["configurable"]
+        configurable[SCOPE_KEY] = replace(configurable[SCOPE_KEY], waiting=waiting)
+        if isinstance(run.request.input, dict):
+            self._late = await late_messages.of_thread(self._db, run.thread_id)
 
     @property
     def _skipped(self) -> bool:
@@ -103,11 +158,14 @@ class Execution:
             return
         if run.takeovers > MAX_TAKEOVERS:
             raise InterlockError(f"{run.takeovers} workers died while they had this run.")
+        await self._catch_up()
         start = await self._starting_point(graph)
         if start is not None:
             async with aclosing(cast("Any", self._parts(graph, *start))) as parts:
                 async for namespace, mode, data in parts:
                     await self._log.add(namespace, mode, data)
+            if self._late and start[0] is not None:
+                await late_messages.remove(self._db, run.thread_id, self._late)
 
     async def _starting_point(self, graph: Compiled) -> tuple[Any, RunnableConfig] | None:
         """A retry never gives the graph what an earlier attempt has already saved."""
@@ -115,7 +173,7 @@ class Execution:
         command = dict(request.command or {})
         if run.target.role == "workflow" and run.command_applied:  # it has slept
             return None, self._config
-        if request.input is None and not command:  # the step that was cancelled runs again
+        if request.input is None and not (command or self._is_aside):  # its last step runs again
             await unfinished_answers.drop(self._db, run.thread_id)
         if run.attempt > 1 or "resume" in command:
             state = await graph.aget_state(self._config, subgraphs=True)
@@ -132,7 +190,8 @@ class Execution:
                 command = {key: command[key] for key in command.keys() & {"resume"}}
         config = self._config.copy()
         config["configurable"] = config["configurable"] | (request.checkpoint or {})
-        return (command_of(command) if command else request.input), config
+        given = command_of(command) if command else with_late_messages(request.input, self._late)
+        return given, config
 
     async def _check_nodes(self, graph: Compiled) -> None:
         for node in await checkpoints.paused_nodes(self._db, self.run.thread_id):
@@ -188,25 +247,41 @@ class Execution:
                     return  # stopped for a drain
                 run = current
             outcome = await self._outcome(run, error, cut_short=cut_short)
+            if self._is_aside:
+                try:
+                    outcome = await self._joined(run, outcome)
+                except FencedError:
+                    return
             events = self._log.closing_events() if outcome.status == "success" else []
             if await finish(self._core, run, outcome, events, self._claim.thread_status):
                 self.result = "paused" if outcome.paused else outcome.status
                 return
             recheck = True
 
+    async def _joined(self, run: Run, outcome: Outcome) -> Outcome:
+        """The outcome of a task that was set aside, once its conversation has been told."""
+        values = await tell_conversation(self._core, run, outcome, self._thread_config)
+        if values is not None and outcome.status == "success" and not outcome.paused:
+            await self._log.add((), "values", values)
+            await self._log.flush()
+            outcome = replace(outcome, values=values)
+        return replace(outcome, aside=True)
+
     async def _outcome(self, run: Run, error: BaseException | None, *, cut_short: bool) -> Outcome:
+        if isinstance(error, making_way.InTheWayError):
+            return Outcome("error", "error", error=failure_of(error, run.target), aside=True)
         if run.cancel_action == "rollback":
             await self._db.transact(lambda tx: checkpoints.roll_back(tx, run))
         elif not (error or cut_short or self._log.interrupted) and self._log.values is not None:
             return Outcome("success", "idle", self._log.values)
         failure = None if error is None else failure_of(error, run.target)
         state = None if isinstance(error, CheckpointError) else await self._state()
-        if cut_short and state and self._graph and keeps_streamed_text(run):
+        if cut_short and state and self._graph and keeps_streamed_text(run) and not self._is_aside:
             await keep_streamed_text(self._db, run, self._graph, state)
             state = await self._state()
         if state is None or self._graph is None:
             thread = await threads.find(self._db, run.thread_id)
-            waiting = thread.interrupts if thread else {}
+            waiting = thread.interrupts if thread and not self._is_aside else {}
             return Outcome("error" if failure else "interrupted", "error", None, waiting, failure)
         values = output_of(self._graph, state)
         if run.cancel_action and (cut_short or state.next or run.cancel_action == "rollback"):

@@ -8,13 +8,14 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from interlock.nodes.workflow.advance import after_run
 from interlock.server.core import Core
+from interlock.server.runs import unknown_outcomes
 from interlock.server.runs.artifacts import keep_answer
 from interlock.server.workspaces.worker_side import end_turn
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of
 from interlock.state.plain import clean_text, plain
 from interlock.state.runs import Event, Run
-from interlock.state.stores import approvals, messages, queue, runs
+from interlock.state.stores import approvals, messages, queue, runs, tasks_aside
 from interlock.state.stores.artifacts import KIND_OF_MODE
 from interlock.state.stores.runs import Outcome
 
@@ -25,8 +26,9 @@ async def finish(
     """False if the run was cancelled meanwhile, or is no longer this attempt's."""
     db, origin = core.db, core.signals.origin
     transcribed = (run.target.agents or run.request.mode) and not run.request.turn
-    said = _transcript(run, outcome.values) if transcribed else []
-    plain_end = outcome.thread_status == thread_was == "idle" and outcome.status == "success"
+    said = _transcript(run, outcome.values) if transcribed and not outcome.aside else []
+    stays_idle = outcome.thread_status == thread_was == "idle" and not outcome.aside
+    plain_end = stays_idle and outcome.status == "success"
 
     delivers = (
         run.request.mode in KIND_OF_MODE and outcome.status == "success" and not outcome.paused
@@ -43,11 +45,21 @@ async def finish(
     async def with_the_rest(tx: Transaction) -> bool:
         if not await runs.finish(tx, run, outcome, events, origin=origin):
             return False
+        if outcome.status != "success":
+            await unknown_outcomes.keep_open(tx, run)
         # A workflow's own interrupt asks nobody: its steps do.
         if not plain_end and run.target.role != "workflow":
             await approvals.match_interrupts(
-                tx, run.thread_id, outcome.interrupts, run.caller, run.task_id, run.target.name
+                tx,
+                run.thread_id,
+                outcome.interrupts,
+                run.caller,
+                run.task_id,
+                run.target.name,
+                aside=outcome.aside,
             )
+        if outcome.aside:
+            await tasks_aside.drop_if_ended(tx, run.thread_id, run.task_id)
         if said:
             await messages.append(tx, run.thread_id, run.task_id, said)
         if delivers:
@@ -77,7 +89,10 @@ async def give_up(core: Core, run: Run, error: Exception) -> None:
     failure = {"error": "StorageError", "message": "The result cannot be stored.", "detail": cause}
     current = await runs.find(core.db, run.id)
     if current and current.fence == run.fence:
-        await finish(core, current, Outcome("error", "error", error=failure), [], "error")
+        aside = await tasks_aside.has(core.db, run.task_id)
+        await finish(
+            core, current, Outcome("error", "error", error=failure, aside=aside), [], "error"
+        )
 
 
 def _transcript(run: Run, values: Any) -> list[dict[str, Any]]:

@@ -36,6 +36,8 @@ async def resume(
 ) -> Run:
     pending = await approvals.pending(tx, thread.id)
     owns = thread.visible_to(caller)
+    if thread.status == "interrupted" and not (thread.interrupts or _is_by_id(answer)):
+        pending = [each for each in pending if not each.aside]  # it is meant for the breakpoint
     if not (owns or any(approval.decidable_by(caller) for approval in pending)):
         raise await _turned_away(tx, caller, thread, pending)
     if not pending:
@@ -46,14 +48,18 @@ async def resume(
     # An approver is told of no interrupt but those that they decide.
     bound = _bind(answer, [each for each in pending if owns or each.decidable_by(caller)])
     first = bound[0][0]
+    if any(approval.task_id != first.task_id for approval, _ in bound):
+        raise InvalidError("command.resume", "these interrupts are of two tasks; resume each alone")
     is_requester = owns and caller.id == first.requested_by
     try:
-        await _check_request(tx, thread, target, request, is_requester=is_requester)
+        await _check_request(tx, thread, first, target, request, is_requester=is_requester)
     except (ConflictError, ForbiddenError) as error:
         raise RefusedError(first, error) from None
     answers = {}
     for approval, value in bound:
-        decision = _decision(approval, value)
+        decision = await _as_shown(tx, caller, approval, _decision(approval, value))
+        if decision is None:
+            continue
         if await vote(tx, caller, approval, decision, run_id):
             given = value if approval.kind == "input" else resume_value(approval, decision)
             answers[approval.interrupt_id or ""] = given
@@ -69,6 +75,22 @@ async def resume(
     return await resume_task(
         core, tx, thread, first, answers, run_id, by=caller.id, changes=changes, seat=seat
     )
+
+
+async def _as_shown(
+    tx: Transaction, caller: Caller, approval: Approval, decision: Decision
+) -> Decision | None:
+    """The vote, on the arguments that its voter is known to have been shown.
+
+    A resume has no digest. So the first after an edit casts no vote, and its run reports the
+    edited interrupt. None says so.
+    """
+    if decision.digest or not approval.round or not approval.decidable_by(caller):
+        return decision
+    if caller.id in approval.shown_to or approval.vote_of(caller.id):
+        return decision.model_copy(update={"digest": approval.digest})
+    await approvals.note_shown(tx, approval, caller.id)
+    return None
 
 
 async def record_steering(
@@ -156,13 +178,21 @@ def _bind(answer: Any, pending: list[Approval]) -> list[tuple[Approval, Any]]:
 
 
 async def _check_request(
-    tx: Transaction, thread: Thread, target: Target, request: RunRequest, *, is_requester: bool
+    tx: Transaction,
+    thread: Thread,
+    approval: Approval,
+    target: Target,
+    request: RunRequest,
+    *,
+    is_requester: bool,
 ) -> None:
-    if thread.target and thread.target.name != target.name:
-        raise ConflictError(f"The thread is paused in {thread.target.name}, not in {target.name}.")
+    aside = await runs.latest_of_task(tx, approval.task_id) if approval.aside else None
+    paused_in = aside.target if aside else thread.target
+    if paused_in and paused_in.name != target.name:
+        raise ConflictError(f"The thread is paused in {paused_in.name}, not in {target.name}.")
     if request.command and (target.agents or not is_requester):
         raise ForbiddenError("This resume cannot carry `update` or `goto`. Send it alone.")
-    if await _is_past(tx, thread.id, request.checkpoint or {}):
+    if not aside and await _is_past(tx, thread.id, request.checkpoint or {}):
         raise ConflictError(
             "That checkpoint's interrupt was answered. To answer it differently, run from "
             "the checkpoint without a command, and resume when it pauses again."

@@ -68,7 +68,9 @@ async def _changing(
         if not (execution and thread):
             raise threads.unknown(run.thread_id)
         others = {each.task_id for each in await runs.active(tx, thread.id)} | {thread.held_by}
-        others |= {each.task_id for each in await approvals.pending(tx, thread.id)}
+        others |= {
+            each.task_id for each in await approvals.pending(tx, thread.id) if not each.aside
+        }
         if other := next(iter(others - {None, run.task_id}), None):
             raise ConflictError(f"The conversation is busy with the task {other}.")
         return await change(tx, execution)
@@ -123,17 +125,13 @@ async def rewind(core: Core, caller: Caller, run: Run, asked: Rewind) -> Consequ
 
 
 async def _readers(core: Core, run: Run) -> set[str]:
-    """The names of calls that only read: those of API agents that send GET or HEAD."""
+    """The names of calls that only read: for ledger entries that do not say so."""
     execution = await executions.find(core.db, run.task_id)
     pins = await executions.pinned_agents(core.db, execution) if execution else {}
     targets = [target for target in pins.values() if target.agents]
     crews = [crew_of(await core.compiler.team(target)) for target in targets]
     specs = [(slug, team.leader.spec) for crew in crews for slug, team in crew.items()]
-    readers = {
-        slug
-        for slug, spec in specs
-        if isinstance(spec, ApiAgent) and spec.http.method in {"GET", "HEAD"}
-    }
+    readers = {slug for slug, spec in specs if isinstance(spec, ApiAgent) and spec.http.only_reads}
     tools = {name for _, spec in specs for name in spec.allowed_tools}
     return (readers - tools) | {
         name for name, tool in core.compiler.tools.items() if tool.read_only

@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 from uuid import UUID, uuid4
 
 from psycopg.errors import UniqueViolation
 
 from interlock.server.core import Core
+from interlock.server.runs import making_way
+from interlock.server.runs.confirming import answer_confirmations
 from interlock.server.runs.decide import auditing_refusals
 from interlock.server.runs.resume import record_steering, resume
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, NotFoundError, UnavailableError, UnconfirmedError
 from interlock.state.runs import Run, RunRequest, Target
-from interlock.state.stores import approvals, executions, queue, runs, threads
+from interlock.state.stores import executions, queue, runs, tasks_aside, threads
 from interlock.state.stores.queue import Seat
 from interlock.state.stores.threads import Thread
 from interlock.state.workflows.execution import Commission
@@ -109,6 +111,13 @@ async def submit_within(
         if not thread.visible_to(caller):
             raise threads.unknown(thread.id)
         thread.changeable().check_free()
+    is_said_now = not (submission.delay_seconds or "cron_id" in request.metadata)
+    if request.input is not None and thread.target and is_said_now:
+        answered = await answer_confirmations(
+            core, tx, caller, thread, target, request, run_id=submission.run_id, seat=seat
+        )
+        if answered:
+            return answered
     if limited and thread.busy and request.strategy == "enqueue":
         await runs.check_room(tx, thread.id)
     await _make_way(tx, caller, thread, request)
@@ -134,8 +143,7 @@ async def submit_within(
     if submission.commission:
         await executions.begin(tx, run, submission.commission)
     if submission.delay_seconds > 0:
-        at = datetime.now(UTC) + timedelta(seconds=submission.delay_seconds)
-        await queue.set_timer(tx, "start", at, id=run.id)
+        await queue.set_timer(tx, "start", timedelta(seconds=submission.delay_seconds), id=run.id)
     return run
 
 
@@ -167,11 +175,13 @@ async def _lock_thread(
 async def _make_way(tx: Transaction, caller: Caller, thread: Thread, request: RunRequest) -> None:
     if request.strategy != "enqueue":
         for run in await runs.active(tx, thread.id):
+            if run.id != run.task_id and await tasks_aside.has(tx, run.task_id):
+                continue  # it is no longer the conversation's turn, and people have released it
             if request.strategy == "reject":
                 raise ConflictError(f"The thread is busy with run {run.id}. Wait, or cancel it.")
             await runs.cancel(tx, run, request.strategy, "A newer run took its place.")
     if request.input is not None and thread.interrupts:
-        await approvals.withdraw_thread(tx, thread.id, caller.id, "A new message superseded it.")
+        await making_way.before_queueing(tx, caller, thread)
 
 
 async def _continued(

@@ -15,6 +15,8 @@ from interlock.server.runs.executions import StepSummary, step_summaries, usage_
 from interlock.server.runs.failure_details import error_of_run
 from interlock.server.runs.follow import follow, wait
 from interlock.server.runs.views import approval_view
+from interlock.state import sentences
+from interlock.state.approvals import Approval
 from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError, NotFoundError
 from interlock.state.failures import shown_to
@@ -23,6 +25,9 @@ from interlock.state.runs import Event, Run, TaskStatus
 from interlock.state.stores import approvals, artifacts, executions, messages, runs, threads
 from interlock.state.stores.artifacts import Artifact
 from interlock.state.stores.messages import Incomplete
+
+_AFTER_A_PAUSE = 1_000_000
+"""In an id: later than each event that closed the stream at the pause."""
 
 
 class Task(BaseModel):
@@ -43,6 +48,12 @@ class Task(BaseModel):
     error: str | None
     metadata: dict[str, Any]
 
+    @property
+    def answer(self) -> str | None:
+        """Its `content`, unless that only says what it waits for."""
+        has_answered = self.status in {"completed", "rejected"} or self.incomplete
+        return self.content if has_answered else None
+
 
 class Update(NamedTuple):
     """One event of a task's stream."""
@@ -61,7 +72,10 @@ def position_of(update_id: str, field: str = "id") -> tuple[int, ...]:
 
 
 async def latest_run(core: Core, caller: Caller, task_id: UUID) -> Run:
+    """The id may also be one that a client gave to a yes or no, which went on with a task."""
     run = await runs.latest_of_task(core.db, task_id)
+    if run is None and (answered := await runs.task_with_id(core.db, task_id)):
+        run = await runs.latest_of_task(core.db, answered)
     thread = run and await threads.find(core.db, run.thread_id)
     if not (run and thread and thread.visible_to(caller)):
         raise NotFoundError(f"There is no task {task_id}.")
@@ -77,48 +91,80 @@ async def latest_run_of(core: Core, caller: Caller, agent: str, task_id: UUID) -
 
 async def describe(core: Core, run: Run, viewer: Caller | None = None) -> Task:
     """The task as this run, its latest, leaves it. A builder's view has its errors' details."""
-    pending, steps, is_workflow = [], None, run.target.role == "workflow"
+    if joined := await joined_run(core, run):
+        return await _as_joined(core, run, joined, viewer)
+    pending: list[Approval] = []
+    steps, is_workflow = None, run.target.role == "workflow"
     if is_workflow:
         asking = await executions.pending_approvals(core.db, run.caller.org, run.task_id)
-        pending, steps = list(asking), await step_summaries(core, run.task_id, asking, viewer)
-    elif run.paused:
-        waiting = await approvals.pending(core.db, run.thread_id)
-        pending = [approval.id for approval in waiting if approval.task_id == run.task_id]
+        steps = await step_summaries(core, run.task_id, asking, viewer)
+        pending = [await approvals.get(core.db, approval_id) for approval_id in asking]
+    elif run.paused or run.status in {"interrupted", "error"}:
+        pending = [a for a in await approvals.of_task(core.db, run) if a.status == "pending"]
     # It may have been withdrawn, decided or rewound since the run was read.
-    if (run.paused and not pending) or (is_workflow and run.ended):
+    if run.ended and (is_workflow or not (pending or _answer_of(run))):
         latest = await runs.latest_of_task(core.db, run.task_id)
         if latest and latest.id != run.id:
             return await describe(core, latest, viewer)
-    answer = answer_of(run.output) if run.status == "success" and not run.paused else None
+    answer = _answer_of(run)
     nested = is_workflow and run.request.step_of is not None
     metadata: dict[str, Any] = {"usage": await usage_of(core, run.task_id, nested=nested)}
     if answer:
         metadata |= credit_of(answer)
-    if isinstance(run.output, dict) and run.output.get("sticky_agents"):
-        metadata["current_sub_agent"] = run.output["sticky_agents"][0]
-    content, incomplete = await _content(core, run, answer)
+    if isinstance(run.output, dict) and "sticky_agents" in run.output:
+        metadata["current_sub_agent"] = next(iter(run.output["sticky_agents"] or ()), None)
+    content, incomplete = await _content(core, run, answer, pending)
     return Task(
         task_id=run.task_id,
         conversation_id=run.thread_id,
         user_id=run.caller.id,
         mode=run.request.mode or "converse",
-        status=await _status(core, run, answer, waits=bool(pending)),
+        status=await _status(core, run, answer, waits=any(not each.detached for each in pending)),
         content=content,
         incomplete=incomplete,
         **await _artifacts(core, run) if answer else {"artifact": None},
         steps=steps,
-        approvals=pending,
+        approvals=[approval.id for approval in pending],
         error=await error_of_run(core.db, run, viewer),
         metadata=metadata,
     )
 
 
+def _answer_of(run: Run) -> AIMessage | None:
+    return answer_of(run.output) if run.status == "success" and not run.paused else None
+
+
+async def joined_run(core: Core, run: Run) -> Run | None:
+    """The latest run of the earlier task that this one only asked for again."""
+    answer = _answer_of(run)
+    try:
+        task_id = UUID(str(answer.response_metadata["joined"])) if answer else None
+    except (KeyError, ValueError):
+        return None
+    earlier = await runs.latest_of_task(core.db, task_id) if task_id else None
+    is_same_thread = earlier and earlier.thread_id == run.thread_id
+    return earlier if is_same_thread and task_id != run.task_id else None
+
+
+async def _as_joined(core: Core, run: Run, joined: Run, viewer: Caller | None) -> Task:
+    """A task that has joined another waits with it, and has its outcome."""
+    task = await describe(core, joined, viewer)
+    task.task_id, task.user_id = run.task_id, run.caller.id
+    task.metadata["usage"] = await usage_of(core, run.task_id, nested=False)
+    task.metadata["joined"] = joined.task_id
+    if task.approvals:
+        task.content = f"{sentences.ALREADY_ASKED} {task.content}"
+    return task
+
+
 async def _content(
-    core: Core, run: Run, answer: AIMessage | None
+    core: Core, run: Run, answer: AIMessage | None, pending: list[Approval]
 ) -> tuple[str | None, Incomplete | None]:
     """Return the task's text, and why it was cut short if it was."""
     if answer:
         return str(answer.text), messages.incomplete_of(answer)
+    if pending:
+        return sentences.what_waits(pending), None
     if run.status == "interrupted" and not run.rolled_back:
         if said := await messages.cancelled_answer(core.db, run.thread_id, run.task_id):
             return said, "cancelled"
@@ -137,6 +183,8 @@ async def _status(core: Core, run: Run, answer: AIMessage | None, *, waits: bool
         return "input_required" if waits else "running"
     if run.status == "error":
         return "failed"
+    if run.status == "interrupted":
+        return "cancelled"
     if answer is None:
         if run.at_a_breakpoint:  # it waits until another task or an edit takes its thread
             thread = await threads.find(core.db, run.thread_id)
@@ -155,19 +203,26 @@ async def settle(core: Core, run: Run, viewer: Caller | None = None) -> Task:
         task = await describe(core, await wait(core, run), viewer)
         if task.status != "running":
             return task
+        if joined := await joined_run(core, run):
+            await wait(core, joined)
         run = await runs.latest_of_task(core.db, run.task_id) or run
 
 
-async def updates(core: Core, caller: Caller, task_id: UUID) -> AsyncIterator[Update | None]:
+async def updates(
+    core: Core, caller: Caller, task_id: UUID, *, answer_only: bool = False
+) -> AsyncIterator[Update | None]:
     """The task's stream from its start until it ends or pauses, with None as a heartbeat.
 
-    The tokens since the last `reset` add up to the task's content.
+    The tokens since the last `reset` add up to the task's content. With `answer_only` they leave
+    out what a paused task waits for, which other protocols say in their own way.
     """
     teller, runs_told = _Teller(caller), 0
     while chain := (await runs.of_task(core.db, task_id))[runs_told:]:
         ended = None
         for run in chain:
             runs_told += 1
+            if runs_told > 1 and not answer_only:  # a client may have been told what it waited for
+                yield Update(f"{runs_told}-0-{_AFTER_A_PAUSE}", *teller.start_over())
             async for item in follow(core, run.id):
                 if isinstance(item, Run):
                     ended = item
@@ -179,9 +234,11 @@ async def updates(core: Core, caller: Caller, task_id: UUID) -> AsyncIterator[Up
         if ended is None:
             return
         task = await describe(core, ended, caller)
+        if task.status == "running" and "joined" in task.metadata:
+            task = await settle(core, ended, caller)
         if task.status == "running":
             continue
-        closing = teller.complete(task.content)
+        closing = teller.complete(task.answer if answer_only else task.content)
         for approval_id in task.approvals:
             approval = await approvals.get(core.db, approval_id)
             closing.append(("approval", approval_view(approval, caller)))
@@ -215,6 +272,10 @@ class _Teller:
         self._message = chunk["id"]
         self._said.append(text)
         return [*restart, ("token", {"text": text})]
+
+    def start_over(self) -> tuple[str, Any]:
+        self._said = []
+        return "reset", {}
 
     def _reset(self) -> list[tuple[str, Any]]:
         said, self._said = self._said, []

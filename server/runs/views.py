@@ -8,7 +8,8 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from interlock.state.approvals import Approval, Kind, Status, Vote
+from interlock.state import sentences
+from interlock.state.approvals import Approval, Kind, Related, Status, Vote
 from interlock.state.caller import Caller
 from interlock.state.errors import InvalidError
 from interlock.state.policy import ApprovalPolicy
@@ -40,6 +41,7 @@ def run_view(run: Run) -> dict[str, Any]:
                 "trace",
                 "step_of",
                 "turn",
+                "stopping",
             }
         ),
     }
@@ -54,7 +56,17 @@ class ApprovalView(BaseModel):
     task_id: UUID
     interrupt_id: str | None
     requested_by: str
+    summary: str
+    """What is asked, in words, with whatever its deciders should be warned of."""
+    detail: str | None
+    """For builders: what went wrong with a call whose outcome is unknown."""
     action: dict[str, Any]
+    repeats: UUID | None
+    """The id of an equal action that was already made or tried in the conversation."""
+    earlier: UUID | None
+    """A request for the same action, with other arguments, that waited when this one was made."""
+    related: list[Related]
+    """That request, and later ones that name this as theirs."""
     preview: Any
     """What exactly will happen, with the arguments filled in."""
     args_schema: dict[str, Any] | None
@@ -75,6 +87,10 @@ class ApprovalView(BaseModel):
 def approval_view(approval: Approval, caller: Caller) -> ApprovalView:
     decides = approval.decidable_by(caller)
     shown: dict[str, Any] = {"decisions": approval.votes, "allowed_decisions": []}
+    shown["summary"] = sentences.summary(approval)
+    shown["detail"] = (
+        (approval.cause.detail or None) if approval.cause and caller.is_builder else None
+    )
     if decides and approval.status == "pending":
         shown["allowed_decisions"] = approval.allowed_decisions
     if approval.kind == "review" and not decides:

@@ -26,7 +26,7 @@ async def follow_task(
     with core.signals.watch(run.thread_id, approvals.topic(caller.org)) as watch:
         while True:
             status = None
-            async for update in tasks.updates(core, caller, task_id):
+            async for update in tasks.updates(core, caller, task_id, answer_only=True):
                 if update is None:
                     continue
                 status = update.data.status if update.name == "done" else None

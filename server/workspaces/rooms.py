@@ -113,7 +113,9 @@ class _Room:
     async def _relay(self, workspace: Workspace, task_id: UUID, doing: Activity) -> None:
         about = {"workspace": self.id, "agent": doing.agent, "reply_to": doing.message_id}
         try:
-            async for update in tasks.updates(self._core, Caller("", workspace.org), task_id):
+            async for update in tasks.updates(
+                self._core, Caller("", workspace.org), task_id, answer_only=True
+            ):
                 if update and update.name in _RELAYED:
                     fields = {"step": update.data} if update.name == "step" else update.data
                     self._publish([(None, frame(update.name, **about, **fields))])

@@ -7,19 +7,26 @@ from uuid import UUID
 
 from psycopg.types.json import Json, Jsonb
 
-from interlock.state.approvals import Approval, Kind, Status
+from interlock.state.approvals import Approval, Question, Status
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.errors import FencedError, NotFoundError
 from interlock.state.policy import Action, ApprovalPolicy, Decision, digest
 from interlock.state.runs import Run
 from interlock.state.stores import audit, notifications, queue
-from interlock.state.stores.threads import Interrupts
+from interlock.state.stores.threads import ASIDE, SAME_CONVERSATION, Interrupts
 
-_SELECT = """SELECT a.*, t.owner, coalesce(a.expires_at < clock_timestamp(), false) AS overdue,
+_SELECT = f"""SELECT a.*, t.owner, coalesce(a.expires_at < clock_timestamp(), false) AS overdue,
     (SELECT coalesce(json_agg(d ORDER BY d.id), '[]') FROM decisions d WHERE approval_id = a.id)
-        AS votes
+        AS votes,
+    (SELECT coalesce(json_agg(r), '[]') FROM (
+        SELECT id, kind, status, action FROM approvals WHERE id = a.earlier UNION ALL
+        SELECT id, kind, status, action FROM approvals WHERE earlier = a.id
+    ) r) AS related,
+    {ASIDE} AS aside
     FROM approvals a JOIN threads t ON t.id = a.thread_id"""
+# As `Approval.needs_a_person`.
+_NEEDS_A_PERSON = "kind = 'outcome' AND action_id IS NOT NULL"
 _LIVE_RUN = """SELECT FROM runs
     WHERE id = %(run_id)s AND attempt = %(attempt)s AND status = 'running' FOR SHARE"""
 
@@ -55,8 +62,40 @@ async def get(sql: Sql, approval_id: UUID) -> Approval:
 
 
 async def pending(sql: Sql, thread_id: UUID) -> list[Approval]:
-    rest = "thread_id = %(id)s AND a.status = 'pending' ORDER BY a.created_at"
+    """Those that the thread's paused tasks wait for."""
+    rest = "thread_id = %(id)s AND a.status = 'pending' AND NOT detached ORDER BY a.created_at"
     return await _select(sql, rest, id=thread_id)
+
+
+async def of_interrupts(sql: Sql, waiting: Interrupts, thread_id: UUID) -> list[Approval]:
+    """The latest approval of each of these interrupts, whether or not it is still pending."""
+    ids = [each["id"] for task in waiting.values() for each in task]
+    if not ids:
+        return []
+    rest = (
+        f"thread_id = %(id)s AND interrupt_id = ANY(%(ids)s) AND NOT {ASIDE} ORDER BY a.created_at"
+    )
+    found = await _select(sql, rest, id=thread_id, ids=ids)
+    return list({each.interrupt_id: each for each in found}.values())
+
+
+async def open_in_conversation(sql: Sql, thread_id: UUID) -> list[Approval]:
+    """Those that wait for people, or whose approved action is about to be made."""
+    return await _select(
+        sql,
+        f"""thread_id IN ({SAME_CONVERSATION}) AND (a.status IN ('asking', 'pending')
+            OR a.status = 'approved' AND kind = 'action' AND used_by IS NULL AND EXISTS (
+                SELECT FROM runs WHERE task_id = a.task_id AND status IN ('pending', 'running')
+            ))
+        ORDER BY a.created_at""",
+        thread_id=thread_id,
+    )
+
+
+async def latest_about(sql: Sql, thread_id: UUID, action_id: UUID) -> Approval | None:
+    """The last question that was asked about one call."""
+    rest = "thread_id = %(id)s AND action_id = %(action)s ORDER BY a.created_at DESC LIMIT 1"
+    return next(iter(await _select(sql, rest, id=thread_id, action=action_id)), None)
 
 
 async def of_task(sql: Sql, run: Run) -> list[Approval]:
@@ -104,26 +143,31 @@ async def inbox(
     )
 
 
-async def ask(
-    sql: Sql,
-    run: Run,
-    approval_id: UUID,
-    *,
-    kind: Kind,
-    agent: str,
-    action: Action,
-    policy: ApprovalPolicy | None,
-    args_schema: dict[str, Any] | None,
-    preview: Any,
-) -> Approval:
+async def ask(sql: Sql, run: Run, question: Question) -> Approval:
     """Record a question once, however often its node is replayed."""
+    await _insert(sql, run, question, f"FROM ({_LIVE_RUN}) live")
+    if approval := await find(sql, question.id):
+        return approval
+    raise FencedError(f"Run {run.id} is no longer this worker's.")
+
+
+async def ask_after_run(tx: Transaction, run: Run, question: Question) -> None:
+    """Open a question that a run was stopped too early to ask."""
+    await _insert(tx, run, question, "")
+    if (await get(tx, question.id)).status == "asking":
+        await _publish(tx, {"id": question.id, "status": "asking"}, None)
+
+
+async def _insert(sql: Sql, run: Run, question: Question, source: str) -> None:
     await sql.all(
         f"""INSERT INTO approvals (id, org, thread_id, task_id, kind, status, agent, requested_by,
-            requester_roles, action, digest, args_schema, preview, policy)
+            requester_roles, action, digest, args_schema, preview, policy, action_id, repeats,
+            earlier, cause)
         SELECT %(id)s, %(org)s, %(thread_id)s, %(task_id)s, %(kind)s, 'asking', %(agent)s, %(user)s,
-            %(roles)s, %(action)s, %(digest)s, %(args_schema)s, %(preview)s, %(policy)s
-        FROM ({_LIVE_RUN}) live ON CONFLICT DO NOTHING""",
-        id=approval_id,
+            %(roles)s, %(action)s, %(digest)s, %(args_schema)s, %(preview)s, %(policy)s,
+            %(action_id)s, %(repeats)s, %(earlier)s, %(cause)s
+        {source} ON CONFLICT DO NOTHING""",
+        **question.model_dump(include={"id", "kind", "agent", "action_id", "repeats", "earlier"}),
         run_id=run.id,
         attempt=run.attempt,
         org=run.caller.org,
@@ -131,17 +175,13 @@ async def ask(
         roles=list(run.caller.roles),
         thread_id=run.thread_id,
         task_id=run.task_id,
-        kind=kind,
-        agent=agent,
-        action=Json(action),
-        digest=digest(action, policy),
-        args_schema=Json(args_schema),
-        preview=Json(preview),
-        policy=policy and Jsonb(policy),
+        action=Json(question.action),
+        digest=digest(question.action, question.policy),
+        args_schema=Json(question.args_schema),
+        preview=Json(question.preview),
+        policy=question.policy and Jsonb(question.policy),
+        cause=question.cause and Json(question.cause),
     )
-    if approval := await find(sql, approval_id):
-        return approval
-    raise FencedError(f"Run {run.id} is no longer this worker's.")
 
 
 async def use(sql: Sql, run: Run, action: Action, policy: ApprovalPolicy, step: str) -> bool:
@@ -174,17 +214,31 @@ async def use(sql: Sql, run: Run, action: Action, policy: ApprovalPolicy, step: 
 
 
 async def match_interrupts(
-    tx: Transaction, thread_id: UUID, waiting: Interrupts, caller: Caller, task_id: UUID, agent: str
+    tx: Transaction,
+    thread_id: UUID,
+    waiting: Interrupts,
+    caller: Caller,
+    task_id: UUID,
+    agent: str,
+    *,
+    aside: bool = False,
 ) -> None:
-    """Make the thread's pending approvals those of the interrupts that it now waits on."""
+    """Make the pending approvals those of the interrupts that are now waited on.
+
+    They are the thread's own, or with `aside` those of one task that has made way.
+    """
     interrupts = [each for task in waiting.values() for each in task]
+    own = "a.task_id = %(task)s" if aside else f"NOT {ASIDE}"
     rows = await tx.all(
-        """SELECT a.id, a.status, interrupt_id, r.status IN ('pending', 'running') AS resuming
+        f"""SELECT a.id, a.status, interrupt_id, r.status IN ('pending', 'running') AS resuming
         FROM approvals a LEFT JOIN runs r ON r.id = a.resume_run_id
-        WHERE a.thread_id = %(id)s AND (a.status IN ('asking', 'pending')
-            OR a.id::text = ANY(%(named)s) OR interrupt_id = ANY(%(ids)s))""",
+        WHERE a.thread_id = %(id)s AND (
+            a.status IN ('asking', 'pending') AND {own}
+            OR a.id::text = ANY(%(named)s) OR interrupt_id = ANY(%(ids)s)
+        )""",
         id=thread_id,
-        named=[str(_approval_named_by(each)) for each in interrupts],
+        task=task_id,
+        named=[str(approval_named_by(each)) for each in interrupts],
         ids=[each["id"] for each in interrupts],
     )
     gates = {str(row["id"]): row for row in rows}
@@ -192,13 +246,13 @@ async def match_interrupts(
         row["interrupt_id"]: row for row in rows if row["status"] == "pending" or row["resuming"]
     }
     known = [
-        (each, gates.get(str(_approval_named_by(each))) or answerable.get(each["id"]))
+        (each, gates.get(str(approval_named_by(each))) or answerable.get(each["id"]))
         for each in interrupts
     ]
     kept = {row["id"] for _, row in known if row}
     gone = [row["id"] for row in rows if row["id"] not in kept]
     if gone:
-        await _withdraw(tx, "id = ANY(%(ids)s)", None, "The thread moved on.", ids=gone)
+        await withdraw(tx, gone, None, "The thread moved on.")
     for interrupt, row in known:
         if row is None:
             await _add_input(tx, thread_id, interrupt, caller, task_id, agent)
@@ -206,7 +260,7 @@ async def match_interrupts(
             await _publish(tx, row, interrupt["id"])
 
 
-def _approval_named_by(interrupt: dict[str, Any]) -> Any:
+def approval_named_by(interrupt: dict[str, Any]) -> Any:
     value = interrupt["value"]
     return value.get("approval_id") if isinstance(value, dict) else None
 
@@ -230,12 +284,15 @@ async def _add_input(
     )
 
 
-async def _publish(tx: Transaction, row: Row, interrupt_id: str) -> None:
+async def _publish(tx: Transaction, row: Row, interrupt_id: str | None) -> None:
+    """An unknown outcome can be escalated, and has no other deadline."""
     await tx.all(
-        """UPDATE approvals SET status = 'pending', interrupt_id = %(interrupt_id)s,
-            expires_at = coalesce(
-                expires_at, now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second'
-            )
+        f"""UPDATE approvals SET status = 'pending', interrupt_id = %(interrupt_id)s,
+            detached = false, expires_at = coalesce(expires_at, CASE
+                WHEN NOT ({_NEEDS_A_PERSON})
+                    OR policy ->> 'on_timeout' = 'escalate' AND NOT escalated
+                THEN now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second'
+            END)
         WHERE id = %(id)s""",
         id=row["id"],
         interrupt_id=interrupt_id,
@@ -252,14 +309,15 @@ async def _open(tx: Transaction, approval: Approval) -> None:
     """Start its clock, and tell those who may decide."""
     if approval.expires_at:
         await queue.set_timer(tx, "deadline", approval.expires_at, id=approval.id)
-    await notifications.announce(tx, approval)
+    if approval.kind != "confirm":  # its user is in the conversation
+        await notifications.announce(tx, approval)
 
 
 async def escalate(tx: Transaction, approval: Approval) -> None:
     """Open it to more people, for as long again."""
     await tx.all(
-        """UPDATE approvals SET escalated = true,
-            expires_at = now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second'
+        f"""UPDATE approvals SET escalated = true, expires_at = CASE WHEN NOT ({_NEEDS_A_PERSON})
+            THEN now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second' END
         WHERE id = %(id)s""",
         id=approval.id,
     )
@@ -270,7 +328,8 @@ async def add_vote(tx: Transaction, approval: Approval, by: str, decision: Decis
     if decision.type == "edit":
         action: Action = {**approval.action, "args": decision.args or {}}
         await tx.all(
-            """UPDATE approvals SET action = %(action)s, digest = %(digest)s, round = round + 1
+            """UPDATE approvals SET action = %(action)s, digest = %(digest)s, round = round + 1,
+                shown_to = '{}'
             WHERE id = %(id)s""",
             id=approval.id,
             action=Json(action),
@@ -288,6 +347,12 @@ async def add_vote(tx: Transaction, approval: Approval, by: str, decision: Decis
     )
 
 
+async def note_shown(tx: Transaction, approval: Approval, user: str) -> None:
+    """Record that the user has been sent the arguments as they stand after an edit."""
+    query = "UPDATE approvals SET shown_to = shown_to || %(user)s::text WHERE id = %(id)s"
+    await tx.all(query, id=approval.id, user=user)
+
+
 async def settle(
     tx: Transaction, approval: Approval, status: Status, message: str | None, resume_run: UUID
 ) -> None:
@@ -302,25 +367,43 @@ async def settle(
     )
 
 
+async def withdraw(tx: Transaction, ids: list[UUID], by: str | None, reason: str) -> None:
+    await _withdraw(tx, "id = ANY(%(ids)s)", by, reason, ids=ids)
+
+
 async def withdraw_thread(tx: Transaction, thread_id: UUID, by: str | None, reason: str) -> None:
-    await _withdraw(tx, "thread_id = %(id)s", by, reason, id=thread_id)
+    """Withdraw all of a thread that is being deleted, its unknown outcomes too."""
+    await _withdraw(tx, "thread_id = %(id)s", by, reason, spared="false", id=thread_id)
 
 
-async def withdraw_task(tx: Transaction, run: Run, by: str | None, reason: str) -> None:
+async def withdraw_task(
+    tx: Transaction, thread_id: UUID, task_id: UUID, by: str | None, reason: str
+) -> None:
     where = "thread_id = %(thread_id)s AND task_id = %(task_id)s"
-    await _withdraw(
-        tx, where, by, reason, unused=True, thread_id=run.thread_id, task_id=run.task_id
-    )
+    await _withdraw(tx, where, by, reason, unused=True, thread_id=thread_id, task_id=task_id)
 
 
 async def _withdraw(
-    tx: Transaction, where: str, by: str | None, reason: str, unused: bool = False, **params: Any
+    tx: Transaction,
+    where: str,
+    by: str | None,
+    reason: str,
+    *,
+    unused: bool = False,
+    spared: str = _NEEDS_A_PERSON,
+    **params: Any,
 ) -> None:
-    """With `unused`, also those that were approved and whose action has not begun."""
+    """Withdraw the open ones. With `unused`, also those whose approved action has not begun.
+
+    A question about an unknown outcome stays open, and is detached unless its step was set aside.
+    """
     await tx.all(
-        f"""WITH withdrawn AS (
+        f"""WITH detached AS (
+            UPDATE approvals a SET detached = true, interrupt_id = NULL
+            WHERE {where} AND {spared} AND status = 'pending' AND NOT {ASIDE}
+        ), withdrawn AS (
             UPDATE approvals SET status = 'withdrawn', message = %(reason)s, settled_at = now()
-            WHERE {where} AND (status IN ('asking', 'pending')
+            WHERE {where} AND NOT ({spared}) AND (status IN ('asking', 'pending')
                 OR %(unused)s AND status = 'approved' AND kind = 'action' AND used_by IS NULL)
             RETURNING org, id
         )

@@ -8,6 +8,8 @@ from interlock.state.db.pool import Sql, Transaction
 from interlock.state.errors import NotFoundError
 from interlock.state.runs import Run
 
+ASIDE = "aside/"
+"""Begins the namespaces of tasks that were set aside. No node's namespace can."""
 _PULL = "~__pregel_pull, "
 _COLUMNS = {
     "checkpoints": "checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata",
@@ -67,10 +69,49 @@ async def paused_nodes(sql: Sql, thread_id: UUID) -> list[str]:
 async def copy(tx: Transaction, source: UUID, thread_id: UUID) -> None:
     copies = ", ".join(
         f"""copy_{table} AS (INSERT INTO {table} (thread_id, {columns})
-        SELECT %(to)s, {columns} FROM {table} WHERE thread_id = %(source)s)"""
+        SELECT %(to)s, {columns} FROM {table}
+        WHERE thread_id = %(source)s AND NOT starts_with(checkpoint_ns, '{ASIDE}'))"""
         for table, columns in _COLUMNS.items()
     )
     await tx.all(f"WITH {copies} SELECT", source=str(source), to=str(thread_id))
+
+
+async def copy_latest(tx: Transaction, thread_id: UUID, prefix: str) -> None:
+    """Copy the latest checkpoint, with the subgraphs under way in it, to prefixed namespaces."""
+    of_the_root = {
+        "checkpoints": "checkpoint_id = %(head)s",
+        "checkpoint_writes": "checkpoint_id = %(head)s",
+        "checkpoint_blobs": """(channel, version) IN (
+            SELECT key, value FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions')
+            WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s
+        )""",
+    }
+    copies = ", ".join(
+        f"""copy_{table} AS (INSERT INTO {table} (thread_id, {columns})
+        SELECT thread_id, %(prefix)s || {columns} FROM {table} WHERE thread_id = %(id)s AND (
+            checkpoint_ns = '' AND {of_the_root[table]} OR checkpoint_ns IN (TABLE below)
+        ))"""
+        for table, columns in _COLUMNS.items()
+    )
+    await tx.all(
+        f"""WITH below AS (
+            SELECT DISTINCT checkpoint_ns FROM checkpoints
+            WHERE thread_id = %(id)s AND metadata -> 'parents' ->> '' = %(head)s
+                AND checkpoint_ns <> '' AND NOT starts_with(checkpoint_ns, '{ASIDE}')
+        ), {copies} SELECT""",
+        id=str(thread_id),
+        head=await head(tx, thread_id),
+        prefix=prefix,
+    )
+
+
+async def delete_below(tx: Transaction, thread_id: UUID, prefix: str) -> None:
+    for table in _COLUMNS:
+        await tx.all(
+            f"DELETE FROM {table} WHERE thread_id = %(id)s AND starts_with(checkpoint_ns, %(ns)s)",
+            id=str(thread_id),
+            ns=prefix,
+        )
 
 
 async def delete(tx: Transaction, *thread_ids: UUID) -> None:

@@ -91,3 +91,10 @@ async def copy(sql: Sql, source: UUID, thread_id: UUID) -> None:
         source=source,
         to=thread_id,
     )
+
+
+async def last_task(sql: Sql, thread_id: UUID) -> UUID | None:
+    """Return the task that the conversation's last message belongs to."""
+    query = "SELECT task_id FROM messages WHERE thread_id = %(id)s ORDER BY position DESC LIMIT 1"
+    row = await sql.one(query, id=thread_id)
+    return row["task_id"] if row else None

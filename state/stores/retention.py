@@ -3,11 +3,11 @@
 from uuid import UUID
 
 from interlock.state.db.pool import Sql
-from interlock.state.stores.threads import BUSY
+from interlock.state.stores.threads import ASKING, BUSY
 
 FIRST = UUID(int=0)
 _BATCH = 200
-_AT_REST = f"t.status <> 'interrupted' AND t.interrupts = '{{}}' AND NOT {BUSY}"
+_AT_REST = f"t.status <> 'interrupted' AND t.interrupts = '{{}}' AND NOT {BUSY} AND NOT {ASKING}"
 _CUTOFF = "now() - %(days)s::float8 * interval '1 day'"
 
 

@@ -24,12 +24,13 @@ MAX_QUEUED = 100
 _FULL = f"""EXISTS (SELECT FROM runs
     WHERE thread_id = %(thread_id)s AND status IN ('pending', 'running') OFFSET {MAX_QUEUED - 1})"""
 
-_INSERT = f"""WITH thread AS (
-    UPDATE threads SET target = %(target)s, task_id = %(task_id)s, updated_at = now(),
+_TAKE_THREAD = """UPDATE threads SET target = %(target)s, task_id = %(task_id)s, updated_at = now(),
         metadata = metadata || jsonb_build_object(
             'graph_id', %(name)s::text, 'assistant_id', %(assistant)s::uuid
-        )
-    WHERE id = %(thread_id)s {{condition}} RETURNING id, status
+        )"""
+_LEAVE_THREAD = "UPDATE threads SET updated_at = now()"
+_INSERT = f"""WITH thread AS (
+    {{update}} WHERE id = %(thread_id)s {{condition}} RETURNING id, status
 ), added AS MATERIALIZED (
     SELECT * FROM thread, {{job}} job
 ), run AS (
@@ -56,6 +57,8 @@ class Outcome:
     values: Any = None
     interrupts: Interrupts = field(default_factory=dict)
     error: dict[str, str] | None = None
+    aside: bool = False
+    """It has not run on the thread's own checkpoints, so it leaves the thread as that is."""
 
     @property
     def paused(self) -> bool:
@@ -86,9 +89,14 @@ async def insert(
     request: RunRequest,
     delayed: bool = False,
     seat: Seat | None = None,
+    aside: bool = False,
 ) -> Run:
-    """Write the run and its job together. The caller holds the thread's lock."""
-    statement = _INSERT.format(condition="", job=_NO_JOB if delayed else _NEW_JOB)
+    """Write the run and its job together. The caller holds the thread's lock.
+
+    The run becomes the thread's current task, unless it is of one that was set `aside`.
+    """
+    update = _LEAVE_THREAD if aside else _TAKE_THREAD
+    statement = _INSERT.format(update=update, condition="", job=_NO_JOB if delayed else _NEW_JOB)
     params = _inserted(run_id, thread_id, caller, target, request, seat)
     [row] = await tx.all(statement, task_id=task_id, submitted_by=submitted_by, **params)
     return _submitted(row, seat)
@@ -109,8 +117,11 @@ async def append(
     """
     condition = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'assistant_id')
         IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}', '{{}}') AND NOT {_FULL}
-        AND held_by IS NULL AND part_of IS NULL AND workspace_id IS NULL"""
-    statement = _INSERT.format(condition=condition, job=_NEW_JOB)
+        AND held_by IS NULL AND part_of IS NULL AND workspace_id IS NULL AND NOT EXISTS (
+            SELECT FROM approvals
+            WHERE thread_id = %(thread_id)s AND kind = 'confirm' AND status = 'pending'
+        )"""
+    statement = _INSERT.format(update=_TAKE_THREAD, condition=condition, job=_NEW_JOB)
     params = _inserted(run_id, thread_id, caller, target, request, seat)
     row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)
     return _submitted(row, seat) if row else None
@@ -313,11 +324,11 @@ async def cancel(tx: Transaction, run: Run, action: CancelAction, reason: str) -
     await notify(tx, *((run.id, JOBS) if waits else (CANCELS,)))
 
 
-async def cancel_at_breakpoint(tx: Transaction, run: Run, reason: str) -> None:
-    """Leave the run and its thread as a cancel in mid-run does."""
+async def cancel_paused(tx: Transaction, run: Run, reason: str) -> None:
+    """Leave a run that has ended, and its thread, as a cancel in mid-run does."""
     await tx.all(
         """WITH thread AS (
-            UPDATE threads SET status = 'idle', updated_at = now()
+            UPDATE threads SET status = 'idle', interrupts = '{}', updated_at = now()
             WHERE id = %(thread_id)s AND task_id = %(task_id)s AND status = 'interrupted'
         )
         UPDATE runs SET status = 'interrupted', paused = false, cancel_action = 'interrupt',
@@ -352,7 +363,7 @@ async def finish(
                 updated_at = now(), state_updated_at = now(),
                 expires_at = now() + CASE WHEN stateless THEN interval '{_STATELESS_GRACE}'
                     ELSE ttl_minutes * interval '1 minute' END
-            FROM run WHERE threads.id = run.thread_id
+            FROM run WHERE threads.id = run.thread_id AND NOT %(aside)s
         ), log AS (
             INSERT INTO events (run_id, seq, name, data)
             SELECT run.id, new.*
@@ -378,6 +389,7 @@ async def finish(
         names=[event.name for event in events],
         data=[event.data for event in events],
         origin=origin,
+        aside=outcome.aside,
     )
     return row is not None
 

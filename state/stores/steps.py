@@ -249,7 +249,8 @@ async def actions(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[Ro
     return await sql.all(
         f"""{_THREADS}
         SELECT step_id AS step, name, done, started_at FROM thread JOIN effects USING (thread_id)
-        WHERE step_id = ANY(%(ids)s) AND tries > 0 AND name <> '{PIN}' ORDER BY started_at""",
+        WHERE step_id = ANY(%(ids)s) AND tries > 0 AND NOT read_only AND name <> '{PIN}'
+        ORDER BY started_at""",
         id=execution_id,
         ids=list(ids),
     )

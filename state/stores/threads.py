@@ -18,7 +18,12 @@ Interrupts = dict[str, list[dict[str, Any]]]
 """What a thread waits on, by the id of LangGraph's task."""
 
 BUSY = "EXISTS (SELECT FROM runs WHERE thread_id = t.id AND status IN ('pending', 'running'))"
-_ASKING = "EXISTS (SELECT FROM approvals WHERE thread_id = t.id AND status = 'pending')"
+ASKING = "EXISTS (SELECT FROM approvals WHERE thread_id = t.id AND status = 'pending')"
+SAME_CONVERSATION = """SELECT %(thread_id)s::uuid UNION SELECT id FROM deliveries
+    WHERE conversation_id = (SELECT conversation_id FROM deliveries WHERE id = %(thread_id)s)"""
+"""The thread, and in a workspace the threads of the other turns of its conversation."""
+ASIDE = "EXISTS (SELECT FROM tasks_aside WHERE task_id = a.task_id)"
+"""Whether the task of the approval `a` has made way for later messages."""
 _READERS = "(SELECT readers FROM workspaces WHERE id = t.workspace_id) AS readers"
 SELECT = f"SELECT t.*, {BUSY} AS busy, {_READERS} FROM threads t"
 
@@ -179,11 +184,20 @@ async def set_state(
     )
 
 
+async def set_values(sql: Sql, thread_id: UUID, values: Any) -> None:
+    query = """UPDATE threads SET state_values = %(values)s, updated_at = now(),
+        state_updated_at = now() WHERE id = %(id)s"""
+    await sql.all(query, id=thread_id, values=Jsonb(values))
+
+
 async def settle_status(sql: Sql, thread_id: UUID) -> None:
-    """A thread whose requests were all withdrawn no longer waits for anyone."""
+    """Leave a thread idle if all that it paused on was withdrawn or has made way."""
     await sql.all(
         f"""UPDATE threads t SET status = 'idle', interrupts = '{{}}', updated_at = now()
-        WHERE id = %(id)s AND interrupts <> '{{}}' AND NOT {_ASKING}""",
+        WHERE id = %(id)s AND interrupts <> '{{}}' AND NOT EXISTS (
+            SELECT FROM approvals a
+            WHERE thread_id = t.id AND status = 'pending' AND NOT detached AND NOT {ASIDE}
+        )""",
         id=thread_id,
     )
 
@@ -198,7 +212,7 @@ async def take_expired(tx: Transaction, limit: int) -> list[Thread]:
     rows = await tx.all(
         f"""UPDATE threads SET expires_at = NULL WHERE id IN (
             SELECT id FROM threads t WHERE expires_at < now() AND NOT {BUSY}
-                AND NOT {_ASKING} AND held_by IS NULL
+                AND NOT {ASKING} AND held_by IS NULL
             LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED
         ) RETURNING *, false AS busy""",
         limit=limit,

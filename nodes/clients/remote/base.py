@@ -56,6 +56,7 @@ class FarApproval(BaseModel):
     action: Action
     preview: Any = None
     digest: str | None = None
+    summary: str = ""
 
 
 class Standing(BaseModel):

@@ -49,11 +49,11 @@ class TasksAgent:
 
 
 def _standing(task: Any) -> Standing:
-    was_cancelled = task.get("incomplete") == "cancelled"  # its content is then no answer
+    has_answered = task["status"] in {"completed", "rejected"}
     return Standing(
         status=task["status"],
         task_id=str(UUID(str(task["task_id"]))),
-        text="" if was_cancelled else task["content"] or task["error"] or "",
+        text=(has_answered and task["content"]) or task["error"] or "",
         approval_id=next(iter(task["approvals"]), None),
     )
 

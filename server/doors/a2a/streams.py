@@ -43,7 +43,7 @@ async def events(
         if task.status == "input_required":
             await _until_it_moves(core, caller, task)
         begun, before = False, task
-        async for told in tasks.updates(core, caller, task.task_id):
+        async for told in tasks.updates(core, caller, task.task_id, answer_only=True):
             if told and told.name == "token":
                 yield update(chunk(told.data["text"]), append=begun)
                 begun = True

@@ -106,7 +106,7 @@ async def _work(
         async with cancelling_if_left(core, caller, run, enabled=hanging_up_cancels):
             yield working
             told_at = clock()
-            async for update in tasks.updates(core, caller, run.task_id):
+            async for update in tasks.updates(core, caller, run.task_id, answer_only=True):
                 if update and update.name == "done":
                     yield await _outcome(host, update.data)
                 elif update and update.name == "step":

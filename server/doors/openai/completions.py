@@ -79,7 +79,7 @@ class _Completion:
         task = settling.result()
         if task.status == "failed":
             return _failure(502, task.error or "The task failed.")
-        text = task.content or ""
+        text = task.answer or ""
         if _lacks_answer(task):
             text += "\n\n" * bool(text) + await self._notice(task)
         message = {"role": "assistant", "content": text}
@@ -103,7 +103,9 @@ class _Completion:
         try:
             async with self._watched():
                 yield self._chunk({"role": "assistant", "content": ""})
-                async for update in tasks.updates(self.core, self.caller, self.run.task_id):
+                async for update in tasks.updates(
+                    self.core, self.caller, self.run.task_id, answer_only=True
+                ):
                     if update is None:
                         yield b""
                     elif update.name == "token":
@@ -129,7 +131,7 @@ class _Completion:
 
 
 def _lacks_answer(task: Task) -> bool:
-    return task.content is None or task.incomplete == "cancelled"
+    return task.answer is None or task.incomplete == "cancelled"
 
 
 def _finish_reason(task: Task) -> str:

@@ -1,0 +1,75 @@
+"""What the path of actions needs to know about one kind of call."""
+
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+from uuid import UUID
+
+from interlock.nodes.scope import current_scope
+from interlock.state.approvals import Kind, Question
+from interlock.state.caller import Caller
+from interlock.state.policy import Action, ApprovalPolicy, digest
+
+Perform = Callable[[Action, UUID], Awaitable[Any]]
+"""Makes the call. The second argument is its idempotency key."""
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The rules for one kind of call."""
+
+    policy: ApprovalPolicy | None
+    agent: str | None = None
+    args_schema: dict[str, Any] | None = None
+    preview: Any = None
+    name: str | None = None
+    """The one action that passes here, so that an approval of another cannot be spent on it."""
+    context: Collection[str] | None = None
+    """The only keys that an action's context keeps, since a state edit can add any. None: all."""
+    outward: bool = True
+    """False if the call touches nothing outside this server, and is always safe to make again."""
+    read_only: bool = False
+    idempotent: bool = False
+    retries: int = 2
+    """How often a failure that may pass is tried again, where that is safe."""
+    adds_up: bool = True
+    """Made twice under two keys, it happens twice, as a POST does and a PUT does not."""
+    duplicates: Literal["ask", "ask_across_tasks", "allow"] = "ask"
+    """What becomes of a write that equals an earlier one of the conversation."""
+    identity: Callable[[Action, Caller], Any] | None = None
+    """What makes two calls equal, if not their arguments."""
+    needs_intent: bool = False
+    """No model judges whether the user wants this call, so choosing its agent is not enough."""
+
+    @property
+    def writes(self) -> bool:
+        return self.outward and not self.read_only
+
+    def holds(self, action: Action) -> bool:
+        """Whether the policy makes this action wait."""
+        return self.policy is not None and self.policy.holds(
+            action["args"], current_scope().run.caller
+        )
+
+    def fingerprint(self, action: Action, caller: Caller) -> str:
+        """A hash that is the same for calls that would repeat each other."""
+        same = self.identity(action, caller) if self.identity else action["args"]
+        return digest({"name": action["name"], "args": {"same": _whole_numbers(same)}}, None)
+
+    def question(self, key: UUID, kind: Kind, action: Action, **facts: Any) -> Question:
+        """A question about the action, by default for the people of this gate's policy."""
+        agent = self.agent or current_scope().run.target.name
+        facts = {"policy": self.policy, "preview": self.preview} | facts
+        return Question(id=key, kind=kind, agent=agent, action=action, **facts)
+
+
+def _whole_numbers(value: Any) -> Any:
+    """The value with 40.0 written as 40."""
+    match value:
+        case float() if value.is_integer() and abs(value) < 2**53:
+            return int(value)
+        case dict():
+            return {key: _whole_numbers(item) for key, item in value.items()}
+        case list():
+            return [_whole_numbers(item) for item in value]
+    return value

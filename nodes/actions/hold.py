@@ -1,0 +1,21 @@
+"""Checking, just before a write is sent, that its run is still wanted and still this worker's."""
+
+import time
+
+from interlock.nodes.scope import current_scope
+from interlock.state.errors import NotSentError
+from interlock.state.stores import runs
+
+# An answer that took longer may have reached a process that was frozen, and says nothing of now.
+_FRESH_SECONDS = 1.0
+
+
+async def check_hold() -> None:
+    """Raise NotSentError if the run was cancelled, deleted or taken over."""
+    scope = current_scope()
+    while True:
+        asked_at = time.monotonic()
+        if await runs.to_stop(scope.db, [scope.run.fence]):
+            raise NotSentError("The task was stopped before the call was sent.")
+        if time.monotonic() - asked_at < _FRESH_SECONDS:
+            return

@@ -1,0 +1,83 @@
+"""Bringing the outcome of a task that was set aside back into its conversation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.constants import END, START
+from langgraph.types import StateUpdate
+
+from interlock.server.core import Core
+from interlock.server.runs.snapshots import output_of
+from interlock.state import sentences
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.graph import answer_of, messages_in
+from interlock.state.plain import plain
+from interlock.state.runs import Run
+from interlock.state.stores import approvals, late_messages, runs, threads
+from interlock.state.stores.runs import Outcome
+
+
+def with_late_messages(given: Any, late: Sequence[AIMessage]) -> Any:
+    """A run's input, with the late messages before its own."""
+    if not (late and isinstance(given, dict)):
+        return given
+    return given | {"messages": [*late, *messages_in(given)]}
+
+
+async def tell_conversation(core: Core, run: Run, outcome: Outcome, config: RunnableConfig) -> Any:
+    """Add what the task has to say to its conversation. Calling it again adds nothing.
+
+    Returns the conversation's state if that could take the message at once. While it is paused
+    or has failed, the message waits for its next turn. `config` is the thread's own.
+    """
+    message = await _last_word(core.db, run, outcome)
+    if message is None:
+        return None
+    sender = message.response_metadata.get("resolvedBy", run.target.name)
+
+    async def add(tx: Transaction) -> bool:
+        if is_held := await runs.hold(tx, run.fence):
+            await late_messages.add(tx, run.thread_id, run.task_id, sender, message)
+        return is_held
+
+    return await _write_into_state(core, run, config) if await core.db.transact(add) else None
+
+
+async def _last_word(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | None:
+    """The task's answer, its failure, or a new question for its user."""
+    asked = await approvals.of_task(sql, run)
+    about = {"about": sentences.name_of(asked[0].public_action)} if asked else {}
+    if outcome.error:
+        text = f"The request {about.get('about', '')} has failed. {outcome.error['message']}"
+        return AIMessage(text, id=f"{run.id}-failed")
+    if outcome.paused:
+        new = [each for each in asked if each.status == "asking"]
+        return AIMessage(sentences.what_waits(new), id=f"{new[0].id}-asked") if new else None
+    if outcome.status != "success":
+        return None
+    answer = answer_of(plain(outcome.values))
+    marks = answer.response_metadata | about
+    return AIMessage(answer.content, id=f"{run.task_id}-answer", response_metadata=marks)
+
+
+async def _write_into_state(core: Core, run: Run, config: RunnableConfig) -> Any:
+    thread = await threads.find(core.db, run.thread_id)
+    if not (thread and thread.target and thread.status == "idle") or thread.held_by:
+        return None
+    if thread.target.is_graph_in_code or thread.target.role:
+        return None
+    late = await late_messages.of_thread(core.db, thread.id)
+    graph = await core.compiler.compiled(thread.target)
+    # As input, which every graph takes; and before and after it, an end to whatever was to run.
+    done, update = [StateUpdate(None, END)], [StateUpdate({"messages": late}, START)]
+    await graph.abulk_update_state(config, [done, update, done])
+    values = output_of(graph, await graph.aget_state(config))
+
+    async def record(tx: Transaction) -> None:
+        await threads.set_values(tx, thread.id, values)
+        await late_messages.remove(tx, thread.id, late)
+
+    await core.db.transact(record)
+    return values

@@ -1,0 +1,91 @@
+"""What a new message does to the task that its conversation is paused on.
+
+A stored agent's task is set aside, and goes on waiting. A graph in code has state that cannot be
+merged, so its request is withdrawn, unless that is not the sender's to do.
+"""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import AIMessage
+
+from interlock.state import sentences
+from interlock.state.approvals import Approval
+from interlock.state.caller import Caller
+from interlock.state.db.pool import Transaction
+from interlock.state.errors import ConflictError, FencedError
+from interlock.state.runs import Run
+from interlock.state.stores import approvals, late_messages, runs, tasks_aside, threads
+from interlock.state.stores.threads import Thread
+
+SUPERSEDED = "A new message superseded it."
+
+
+class InTheWayError(ConflictError):
+    """A graph in code waits for a decision that a new message must not end."""
+
+
+async def before_queueing(tx: Transaction, caller: Caller, thread: Thread) -> None:
+    """Refuse the message now if it cannot be taken, and close what only it could have answered."""
+    paused = await approvals.of_interrupts(tx, thread.interrupts, thread.id)
+    pending = [each for each in paused if each.status == "pending"]
+    if pending and not await _can_step_aside(tx, pending[0]):
+        _check_may_withdraw(caller, pending)
+        ended = pending
+    else:
+        ended = [each for each in pending if each.kind == "input"]
+    if ended:
+        await approvals.withdraw(tx, [each.id for each in ended], caller.id, SUPERSEDED)
+
+
+async def before_running(tx: Transaction, run: Run) -> None:
+    """Free the thread for a run with new input. The task may have paused since that was queued."""
+    thread = await threads.lock(tx, run.thread_id)
+    if thread is None or not await runs.hold(tx, run.fence):
+        raise FencedError(f"Run {run.id} is no longer this worker's.")
+    paused = await approvals.of_interrupts(tx, thread.interrupts, thread.id)
+    if not paused or paused[0].task_id == run.task_id:
+        return
+    first = paused[0]
+    is_resuming = any(each.task_id == first.task_id for each in await runs.active(tx, thread.id))
+    pending = [each for each in paused if each.status == "pending"]
+    if not await _can_step_aside(tx, first):
+        decided = [each for each in paused if is_resuming and each.outlives_messages]
+        _check_may_withdraw(run.caller, decided or pending)
+        await approvals.withdraw(tx, [each.id for each in pending], run.caller.id, SUPERSEDED)
+        return
+    ended = [each.id for each in pending if not _outlives(each, run.caller)]
+    await approvals.withdraw(tx, ended, run.caller.id, SUPERSEDED)
+    if len(ended) < len(pending) or (is_resuming and first.kind != "input"):
+        await tasks_aside.add(tx, thread.id, first.task_id)
+    await note_pause(tx, paused)
+
+
+async def note_pause(tx: Transaction, paused: Sequence[Approval]) -> None:
+    """Put into the conversation what the user was told, so that their request has its reply."""
+    first = paused[0]
+    notice = AIMessage(sentences.what_waits(paused), id=f"{first.id}-asked")
+    await late_messages.add(tx, first.thread_id, first.task_id, first.agent, notice)
+
+
+def _outlives(approval: Approval, sender: Caller) -> bool:
+    is_for_another = approval.kind == "confirm" and approval.requested_by != sender.id
+    return approval.outlives_messages or is_for_another
+
+
+async def _can_step_aside(tx: Transaction, approval: Approval) -> bool:
+    paused = await runs.latest_of_task(tx, approval.task_id)
+    return paused is not None and not paused.target.is_graph_in_code
+
+
+def _check_may_withdraw(caller: Caller, waiting: Sequence[Approval]) -> None:
+    for approval in waiting:
+        is_theirs = approval.decidable_by(caller) and not (
+            approval.policy and approval.policy.quorum > 1
+        )
+        is_kept = approval.needs_a_person or approval.status != "pending" or not is_theirs
+        if approval.outlives_messages and is_kept:
+            raise InTheWayError(
+                f"This conversation waits on the request {approval.id}, and its graph cannot take "
+                f"a message meanwhile. {sentences.what_waits([approval])} Wait for that, cancel "
+                "the task, or use another conversation."
+            )

@@ -1,0 +1,71 @@
+"""A checkpointer for a task that was set aside: the same thread, under another namespace."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+
+
+class AsideCheckpointer(BaseCheckpointSaver[str]):
+    """Puts a prefix before each namespace that it stores. The graph never sees that prefix.
+
+    So the ids of the graph's steps, and the keys of their actions, stay what they were.
+    """
+
+    def __init__(self, inner: BaseCheckpointSaver[str], prefix: str) -> None:
+        super().__init__(serde=inner.serde)
+        self._inner = inner
+        self._prefix = prefix
+
+    def _stored(self, config: RunnableConfig) -> RunnableConfig:
+        at = config["configurable"]
+        namespace = self._prefix + at.get("checkpoint_ns", "")
+        return {**config, "configurable": at | {"checkpoint_ns": namespace}}
+
+    def _shown(self, config: RunnableConfig) -> RunnableConfig:
+        at = config["configurable"]
+        namespace = at["checkpoint_ns"].removeprefix(self._prefix)
+        return {**config, "configurable": at | {"checkpoint_ns": namespace}}
+
+    def _shown_tuple(self, saved: CheckpointTuple) -> CheckpointTuple:
+        parent = saved.parent_config and self._shown(saved.parent_config)
+        return saved._replace(config=self._shown(saved.config), parent_config=parent)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        saved = await self._inner.aget_tuple(self._stored(config))
+        return self._shown_tuple(saved) if saved else None
+
+    async def alist(
+        self, config: RunnableConfig | None, **query: Any
+    ) -> AsyncIterator[CheckpointTuple]:
+        async for saved in self._inner.alist(config and self._stored(config), **query):
+            yield self._shown_tuple(saved)
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        saved = await self._inner.aput(self._stored(config), checkpoint, metadata, new_versions)
+        return self._shown(saved)
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await self._inner.aput_writes(self._stored(config), writes, task_id, task_path)
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        return self._inner.get_next_version(current, channel)
