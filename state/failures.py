@@ -29,10 +29,10 @@ def failure_of(error: BaseException, target: Target) -> Failure:
     detail = error.detail if isinstance(error, InterlockError) else ""
     if not is_users_graph(target):
         if isinstance(error, NotFoundError | SetupError):
-            message = f"{target.name} cannot work, because something that it needs is not set up."
+            message = f"The agent {target.name} needs something that is not set up."
             detail = error.in_full
         elif not isinstance(error, InterlockError):
-            message = f"{target.name} failed because of an unexpected error."
+            message = f"The agent {target.name} failed because of an unexpected error."
             detail = f"{kind}: {error}"
     failure = {"error": kind, "message": _storable(message)}
     if detail:

@@ -109,11 +109,12 @@ class CompatibleChat(ChatOpenAI):
         LangChain's own limit uses `asyncio.wait_for`, which on Python 3.11 swallows a cancel that
         arrives together with a chunk.
         """
+        seconds = cast("float", self.request_timeout)
         try:
-            async with asyncio.timeout(self.request_timeout):
+            async with asyncio.timeout(seconds):
                 return await anext(parts, None)
         except TimeoutError:
-            raise ModelError(f"it said nothing for {self.request_timeout:g} s") from None
+            raise ModelError(f"it said nothing for {seconds:g} s") from None
 
     def _create_chat_result(
         self, response: Any, generation_info: dict[str, Any] | None = None

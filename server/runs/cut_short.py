@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.channels import LastValue
 from langgraph.types import StateSnapshot
 
@@ -19,7 +19,6 @@ from interlock.graphs.loader import Compiled
 from interlock.graphs.team import MEMBER_PREFIX
 from interlock.state.db.pool import Database, Sql, Transaction
 from interlock.state.db.serde import Serializer
-from interlock.state.graph import messages_of
 from interlock.state.runs import Run
 from interlock.state.stores import events, messages, runs, unfinished_answers
 
@@ -61,22 +60,31 @@ async def keep_streamed_text(db: Database, run: Run, graph: Compiled, state: Sta
     if streamed is None or (streamed.is_whole and (streamed.has_calls or not run.target.agents)):
         return
     answer = streamed.as_message()
-    channel = graph.channels.get("messages")
-    held = messages_of(state.values) if channel else []
+    held = _growing_messages(graph, state)
     if any(message.id == answer.id for message in held):
         return
-    update = [*held, answer] if isinstance(channel, LastValue) else [answer]
 
     async def keep(tx: Transaction) -> None:
         if not await runs.hold(tx, run.fence):
             return
-        if channel:  # the transcript takes it from the state when the run ends
-            await unfinished_answers.add(tx, run.thread_id, Serializer().dumps_typed(update))
+        if held:  # the transcript takes it from the state when the run ends
+            await unfinished_answers.add(tx, run.thread_id, Serializer().dumps_typed([answer]))
         else:
             entry = messages.entry_of(answer, user=run.caller.id, agent=run.target.name)
             await messages.append(tx, run.thread_id, run.task_id, [entry])
 
     await db.transact(keep)
+
+
+def _growing_messages(graph: Compiled, state: StateSnapshot) -> list[BaseMessage]:
+    """Return the state's `messages` if one can be appended to them, and otherwise none.
+
+    A graph in code may have no such key, overwrite it on each write, or keep other things there.
+    """
+    held = state.values.get("messages") if isinstance(state.values, dict) else None
+    if not isinstance(held, list) or isinstance(graph.channels.get("messages"), LastValue):
+        return []
+    return held if all(isinstance(message, BaseMessage) for message in held) else []
 
 
 async def _last_streamed(sql: Sql, run: Run) -> _Streamed | None:

@@ -1,13 +1,30 @@
 """What is left of an answer that its user stopped."""
 
+import json
+from pathlib import Path
+
 import pytest
 from support.api import data_of, ok, spoken
 from support.slow_model import StallingModel
 from support.waiting import eventually
 
+from interlock.server.testing import Server
+
 WORDS = [f"word{n} " for n in range(20)]
 SAID = "".join(WORDS)
 QUESTION = {"messages": [{"role": "user", "content": "Tell me"}]}
+GRAPHS = ["with_reducer", "without_reducer", "without_messages"]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, model_env):
+    folder = tmp_path_factory.mktemp("storytellers")
+    source = Path(__file__).with_name("storytellers.py")
+    tools = {"divide": f"{source.parents[1]}/project/tools.py:divide"}
+    config = folder / "langgraph.json"
+    config.write_text(json.dumps({"graphs": {g: f"{source}:{g}" for g in GRAPHS}, "tools": tools}))
+    with Server(folder / "data", ["--config", str(config)], model_env) as server:
+        yield server
 
 
 @pytest.fixture
@@ -72,6 +89,14 @@ def test_streamed_text_is_kept_and_marked_for_the_user_and_the_model(admin, user
     assert [each["content"] for each in slow.requests[-1]["messages"]] == said
     assert [content for _, content, _ in transcript(user, conversation)] == [*said, "Done."]
     assert user.task(agent, task)["content"] == SAID
+
+
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_the_task_of_a_graph_in_code_keeps_its_text_whatever_its_state_is(user, slow, graph):
+    task = stopped(user, graph, slow)
+    assert (task["content"], task["incomplete"]) == (SAID, "cancelled")
+    state = user.sdk.threads.get_state(task["conversation_id"])["values"]
+    assert (SAID in str(state)) == (graph == "with_reducer")
 
 
 def test_a_draft_for_review_is_not_kept(admin, user, slow):

@@ -99,7 +99,7 @@ def test_a_failure_is_retried_without_letting_the_next_message_by(admin, clerks,
     outcomes = [m["deliveries"][0] for m in space.settled(sender="root")]
     assert [(each["status"], each["attempts"], each["error"]) for each in outcomes] == [
         ("completed", 2, None),
-        ("failed", 2, "out of order"),
+        ("failed", 2, "The agent a failed because of an unexpected error."),
         ("completed", 1, None),
     ]
     assert [text[-4:] for _, text in space.said(sender="a")] == ["once", "next"]

@@ -24,6 +24,8 @@ function outcome(task, streamed) {
       resolvedBy && h("span.pill.good", `Resolved by ${resolvedByDisplayName ?? resolvedBy}`),
       made && tag(`${sentence(made.kind)}, version ${made.version}`),
       task.status === "cancelled" && tag("Stopped"),
+      task.incomplete === "length" && tag("Cut off at the length limit"),
+      task.incomplete === "content_filter" && tag("Stopped by a content filter"),
       task.steps && h("a", { href: at`console/projects/runs/${task.task_id}` }, "Open the project"),
     ),
   ];
