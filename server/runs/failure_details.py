@@ -6,9 +6,11 @@ and into questions for people. The detail stays with the step's own run.
 
 from uuid import UUID
 
+from interlock.nodes.workflow.outcomes import CALL_FAILED
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Sql
 from interlock.state.failures import shown_to
+from interlock.state.graph import answer_of
 from interlock.state.runs import Run
 from interlock.state.stores import runs, steps
 
@@ -43,4 +45,6 @@ async def error_in_workflow(
         if run and run.error and sentence.endswith(run.error["message"]):
             in_full = await error_of_run(sql, run, viewer)
             return f"{sentence.removesuffix(run.error['message'])}{in_full}"
+        if run and not run.error and sentence.endswith(CALL_FAILED):
+            return shown_to(viewer, sentence, answer_of(run.output).response_metadata.get("failed"))
     return sentence
