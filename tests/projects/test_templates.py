@@ -134,6 +134,28 @@ def test_a_customer_who_is_refused_gets_no_welcome(admin, model):
     assert [step["status"] for step in task["steps"]] == ["rejected", "skipped", "skipped"]
 
 
+def test_a_template_whose_query_keeps_failing_fails(admin, model):
+    model.say(*[[("sample_query", {"sql": "SELECT * FROM nowhere"})], "Here you are."] * 3)
+    task = run(admin, "data-analysis-report", quarter="Q4")
+    assert task["steps"][0]["status"] == task["status"] == "failed"
+    assert ("did not succeed" in task["error"], len(model.requests)) == (True, 6)
+
+
+def test_a_retry_shows_the_agent_why_its_statement_failed(admin, model):
+    model.say(*sql("SELECT * FROM nowhere"), *sql("SELECT 1 AS n"), last_said, last_said)
+    task = run(admin, "data-analysis-report", quarter="Q4")
+    assert (task["status"], task["content"]) == ("completed", '[{"n":1}]')
+    assert "no such table" in json.dumps(model.requests[2]["messages"])
+
+
+def test_a_customer_whose_insert_fails_gets_no_welcome(admin, model):
+    model.say([("sample_execute", {"sql": "INSERT INTO clients VALUES (1)"})], "Added!")
+    task = run(admin, "customer-onboarding", name="Example Mill", email="mill@example.com")
+    task = answer(admin, task, "create")
+    assert "did not succeed" in task["steps"][0]["error"]
+    assert (answer(admin, task, "create", "reject")["status"], len(model.requests)) == ("failed", 2)
+
+
 def test_sales_pipeline_update_uses_the_specialised_agents(admin, model, accounts):
     model.say(*sql("SELECT * FROM deals"), "One is stalled.", "Call them.")
     assert answer(admin, run(admin, "sales-pipeline-update"), "post")["content"] == "Call them."
