@@ -90,7 +90,7 @@ def test_each_type_of_agent_is_held_to_its_own_arguments(admin, agent, good, bad
 
 def waits(desk, model, args, user=None):
     before = len(desk.sent)
-    model.say(args)
+    model.say([("refunds", args)])
     task = (user or desk.requester).say("refunds", "do it")
     outcome = (task["status"], len(desk.sent) - before)
     assert outcome in {("input_required", 0), ("completed", 1)}, task
@@ -134,7 +134,7 @@ def test_a_mistake_that_was_stored_earlier_loads_and_waits(desk, model, server, 
     rewrite_stored(server, "agent_versions", desk.admin.org, "placeholder", when)
     assert ok(desk.admin.get("/api/agents/refunds"))["approval"]["when"] == when
     args = {"env": "prod", "prod": "no", "force": True, "true": False, "amount": "1000"}
-    model.say(args)
+    model.say([("refunds", args)])
     paused = desk.ask()
     assert paused.read()["policy"]["when"] == when
     ok(desk.approver.decide(paused.id))

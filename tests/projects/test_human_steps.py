@@ -27,7 +27,8 @@ def test_a_review_is_an_approval_under_its_policy_and_its_edit_goes_on(studio):
     assert studio.requester.decide(approval["id"]).status_code == 403
     task = studio.decide(task, "edit", first, args={"text": "better"})
     assert (task["approvals"], studio.sent("b")) == ([approval["id"]], [])
-    assert studio.decide(task, by=second)["content"] == "c(b(better))"
+    edited = second.inbox()[0]["digest"]
+    assert studio.decide(task, by=second, digest=edited)["content"] == "c(b(better))"
     assert studio.details(task)["steps"][1]["decided_by"] == ["first", "second"]
 
 
@@ -79,7 +80,8 @@ def test_a_quorum_agrees_on_one_choice(studio):
     task = reviewed(studio, options=["red", "blue"], approval={"quorum": 2})
     assert studio.approver.decide(task["approvals"][0], "respond", message="red").status_code == 422
     task = studio.decide(task, "edit", args={"choice": "red"})
-    assert studio.decide(task, by=studio.admin)["content"] == "c(b(a(go)))"
+    edited = studio.admin.inbox()[0]["digest"]
+    assert studio.decide(task, by=studio.admin, digest=edited)["content"] == "c(b(a(go)))"
     assert studio.details(task)["steps"][1]["choice"] == "red"
 
 

@@ -10,6 +10,7 @@ from interlock.server.testing import Server
 
 LEADER = "project-orchestrator"
 MAIL = {"to": "team@example.com", "subject": "News"}
+SEND = [("email-sender", MAIL)]
 
 
 @pytest.fixture
@@ -70,7 +71,7 @@ def test_data_analysis_report(admin, model):
 
 
 def test_no_starter_agent_acts_unasked_when_it_is_addressed_directly(org, admin, model, accounts):
-    model.say(MAIL, [("sample_execute", {"sql": "DELETE FROM deals"})])
+    model.say(SEND, [("sample_execute", {"sql": "DELETE FROM deals"})])
     user = org.user("requester")
     for slug in ("email-sender", "slack-notifier", "sql-agent"):
         [approval] = user.say(slug, "Do it")["approvals"]
@@ -98,7 +99,7 @@ def test_customer_data_update_is_reviewed_before_the_write(admin, model):
 def test_daily_report_is_reviewed_before_sending_and_names_the_connection_it_lacks(
     admin, model, service
 ):
-    model.say(*sql("SELECT * FROM deals"), "All is well.", MAIL)
+    model.say(*sql("SELECT * FROM deals"), "All is well.", SEND)
     task = run(admin, "daily-report", recipient=MAIL["to"])
     assert "connection 'email'" in task["steps"][-1]["error"]
     admin.connect("email", service.url)
@@ -110,7 +111,7 @@ def test_daily_report_is_reviewed_before_sending_and_names_the_connection_it_lac
 
 
 def test_a_daily_report_that_is_refused_is_not_sent(admin, model, accounts):
-    model.say(*sql("SELECT * FROM deals"), "All is well.", MAIL)
+    model.say(*sql("SELECT * FROM deals"), "All is well.", SEND)
     task = answer(admin, run(admin, "daily-report", recipient=MAIL["to"]), "send", "reject")
     assert (task["status"], accounts("email")) == ("rejected", [])
 
@@ -122,7 +123,7 @@ def onboard(admin, model):
 
 def test_customer_onboarding_has_two_checkpoints(admin, model, accounts):
     task = onboard(admin, model)
-    model.say("Welcome!", MAIL)
+    model.say("Welcome!", SEND)
     task = answer(admin, task, "create")
     assert accounts("email") == []
     assert answer(admin, task, "send")["status"] == "completed"

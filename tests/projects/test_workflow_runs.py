@@ -114,7 +114,7 @@ def test_a_task_keeps_the_agents_and_workflows_that_it_began_with(studio):
 
 
 def test_a_declined_call_is_retried_under_the_same_idempotency_key(studio):
-    studio.script["a"] = [500, 503]
+    studio.script["a"] = [409, 429]
     task = studio.run(step("a", retries=2, backoff_seconds=0.1))
     assert task["content"] == "a(go)"
     assert len({call.headers["Idempotency-Key"] for call in studio.service.calls}) == 1
@@ -122,7 +122,7 @@ def test_a_declined_call_is_retried_under_the_same_idempotency_key(studio):
 
 
 def test_a_back_off_holds_the_retry_back(studio):
-    studio.script["a"] = [500]
+    studio.script["a"] = [409]
     task = studio.run(step("a", retries=1, backoff_seconds=3600), step("b"), wait=False)
     eventually(lambda: studio.task(task)["steps"][0]["error"])
     assert studio.until(task, a="pending", b="completed")["status"] == "running"
@@ -140,7 +140,7 @@ def test_a_retry_after_a_timeout_asks_before_it_repeats_a_call(studio):
 
 
 def test_a_failed_workflow_resumes_from_the_failed_step(studio):
-    studio.script["b"] = [500]
+    studio.script["b"] = [409]
     part = {"id": "part", "needs": ["a"], "steps": [step("first", "a"), step("b", "b", "first")]}
     task = studio.run(step("a"), human("h"), part, step("c", "c", "part", "h", input="end"))
     assert (task["status"], studio.approver.inbox()) == ("failed", [])
@@ -160,14 +160,12 @@ def test_an_input_that_has_grown_too_long_fails_its_step(studio):
 def test_a_failure_can_be_skipped(studio):
     studio.script["a"] = [400]
     task = studio.run(step("a", on_error="skip"), step("b", "b", "a", input="{{steps.a.error}}"))
-    assert (statuses(task), "got 400" in task["content"]) == (
-        {"a": "skipped", "b": "completed"},
-        True,
-    )
+    assert statuses(task) == {"a": "skipped", "b": "completed"}
+    assert task["content"] == f"b({task['steps'][0]['error']})"
 
 
 def test_a_failure_can_ask_the_user_to_retry_to_stop_or_for_an_output(studio):
-    studio.script["a"], user = [500, 500, 500], studio.requester
+    studio.script["a"], user = [409, 409, 409], studio.requester
     task = studio.decide(studio.run(step("a", on_error="ask"), step("b", "b", "a")), by=user)
     assert (task["status"], len(studio.sent("a"))) == ("input_required", 2)
     assert studio.decide(task, "reject", user)["status"] == "failed"
