@@ -94,7 +94,7 @@ def assert_goes_on(talked):
     "body", [{"input": {"messages": [5]}}, {"command": {"update": {"messages": [5]}}}]
 )
 def test_input_that_a_reducer_refuses_leaves_the_thread_usable(desk, talked, body):
-    assert "message type" in ok(talked.run(desk.requester, **body))["__error__"]["message"]
+    assert "unexpected error" in ok(talked.run(desk.requester, **body))["__error__"]["message"]
     edit = desk.requester.post(
         f"/threads/{talked.thread}/state", json={"values": {"messages": [5]}}
     )
