@@ -4,18 +4,20 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import AIMessage, SystemMessage
 
 from interlock.nodes.clients.embeddings import Embedder
 from interlock.nodes.clients.models import Chat
+from interlock.nodes.follow_ups import FOLLOW_UPS
+from interlock.nodes.matching import Match, Matcher, Matches, Profile, Topic, texts_of
 from interlock.nodes.model import chat_of, prompt
 from interlock.nodes.scope import current_scope
-from interlock.nodes.topics import Topics
+from interlock.nodes.takeover import challenge, parts_of, question_in
 from interlock.state.errors import ModelError
-from interlock.state.graph import last_request
+from interlock.state.graph import last_request, messages_of
 from interlock.state.model_specs import ModelSpec
 from interlock.state.specs import Skill
 
@@ -27,9 +29,10 @@ Routing = Literal["auto", "semantic", "model"]
 FLOOR = 0.32
 CONFIDENT = 0.45
 MARGIN = 0.10
-# What another member needs to take a conversation from its holder.
-TAKEOVER_SIMILARITY = 0.55
-TAKEOVER_MARGIN = 0.2
+FOLLOW_UP_MARGIN = 0.2
+# In the ranking, words only settle what meaning leaves close.
+_WORDING = 0.1
+_SUMMARY_CHARACTERS = 1000
 _SHORTLIST = 8
 _SHORTLIST_BY_WORDS = 25
 _RECENT_MESSAGES = 6
@@ -53,6 +56,9 @@ class Candidate:
         skills = "; ".join(f"{s.name} {s.description}".strip() for s in self.skills)
         return f"- {self.name}: {self.description}" + (f" (skills: {skills})" if skills else "")
 
+    def profile(self) -> Profile:
+        return Profile(self.topics(), self.summary()[:_SUMMARY_CHARACTERS])
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -63,6 +69,8 @@ class Selection:
 
 
 class Router:
+    """Chooses among one set of candidates, by embeddings where they are sure enough."""
+
     def __init__(
         self,
         candidates: Sequence[Candidate],
@@ -70,14 +78,18 @@ class Router:
         guidance: str,
         *,
         has_default: bool = False,
+        follow_ups: Sequence[Topic] = FOLLOW_UPS,
     ) -> None:
-        """With `has_default`, nobody is a choice of its own, so even a lone candidate must fit."""
+        """With `has_default`, nobody is a choice of its own, so even a lone candidate must fit.
+
+        `follow_ups` are examples of messages that ask for no candidate in particular.
+        """
         self._takes_all = len(candidates) == 1 and routing != "semantic" and not has_default
         self.candidates = {candidate.name: candidate for candidate in candidates}
         self._routing = routing
         self._guidance = guidance
-        self._owners = [c.name for c in candidates for _ in c.topics()]
-        self._topics: dict[int, Topics] = {}
+        self._follow_ups = follow_ups
+        self._matchers: dict[int, Matcher] = {}
         self._fitting = asyncio.Lock()
 
     async def select(
@@ -91,14 +103,25 @@ class Router:
         """Choose who gets the latest message, out of the candidates that are not in `without`.
 
         `holder` is the member that holds the conversation. It keeps the message, with the method
-        `sticky`, unless another fits clearly better.
+        `sticky`, unless another fits clearly better. It also keeps it if a model fails.
         """
         names = [name for name in self.candidates if name not in without]
         if not names:
             return Selection(None, "none")
-        holder = holder if holder in names else None
-        if self._takes_all and holder:
+        if holder is None or holder not in names:
+            return await self._choose(state, chat, embedder, names, None)
+        if names == [holder]:
             return Selection(holder, "sticky")
+        try:
+            selection = await self._choose(state, chat, embedder, names, holder)
+        except ModelError as error:
+            log.warning("%s keeps the conversation, since routing failed. %s", holder, error)
+            return Selection(holder, "sticky", reason="the model that routes did not answer")
+        return replace(selection, method="sticky") if selection.agent == holder else selection
+
+    async def _choose(
+        self, state: Any, chat: Chat, embedder: Embedder, names: list[str], holder: str | None
+    ) -> Selection:
         if self._takes_all:
             return Selection(names[0], "only", [{"agent": names[0], "score": None}])
         message = last_request(state)
@@ -109,49 +132,42 @@ class Router:
                     "routing: semantic needs an embedding model: INTERLOCK_EMBEDDINGS."
                 )
             if self._routing == "semantic":
-                return Selection(holder, "sticky" if holder else "semantic")
-            ranked = self._by_words(message, names)
-            unscored = [{"agent": name, "score": None} for name in ranked]
+                return Selection(holder, "semantic")
+            unscored = [{"agent": name, "score": None} for name in self._by_words(message, names)]
             return await self._ask(state, chat, unscored, holder)
-        scores, cosines = await self._by_meaning(message, chat.org, embedder)
-        ranked = sorted(names, key=scores.__getitem__, reverse=True)[:_SHORTLIST]
-        shortlist = [
-            {"agent": name, "score": round(scores[name], 3), "similarity": round(cosines[name], 3)}
-            for name in ranked
-        ]
-        best, *others = (cosines[name] for name in ranked)
-        if holder and self._routing != "model":
-            lead = scores[ranked[0]] - scores[holder]
-            if best >= TAKEOVER_SIMILARITY and lead >= TAKEOVER_MARGIN:
-                return Selection(ranked[0], "semantic", shortlist)
-            return Selection(holder, "sticky", shortlist)
-        sure = best >= CONFIDENT and best - max(others, default=0) >= MARGIN
+        matches = await self._match(state, chat.org, embedder, is_held=holder is not None)
+        ranked = sorted(names, key=lambda name: _rank(matches.candidates[name]), reverse=True)
+        if holder:
+            best = challenge(matches, holder, [name for name in names if name != holder])
+            agent = best.member if best.lead > 0 else holder
+            sure = not best.is_close
+        else:
+            agent, sure = _first_choice(matches, ranked[:_SHORTLIST])
+        shortlist = [_entry(name, matches.candidates[name]) for name in ranked[:_SHORTLIST]]
         # The built-in model chooses worse than embeddings that are unsure.
         if self._routing == "semantic" or (self._routing == "auto" and (sure or chat.is_built_in)):
-            fits = max([best, *others]) >= FLOOR
-            return Selection(ranked[0] if fits else None, "semantic", shortlist)
+            return Selection(agent, "semantic", shortlist)
         return await self._ask(state, chat, shortlist, holder)
 
-    async def _by_meaning(
-        self, message: str, org: str, embedder: Embedder
-    ) -> tuple[dict[str, float], dict[str, float]]:
-        """Each candidate's best score, and its best cosine, over its topics."""
-        [query] = await embedder.embed(org, [message])
-        model, space = id(await embedder.model(org)), embedder.space_of(query)
-        async with self._fitting:
-            if model not in self._topics:
-                topics = [topic for each in self.candidates.values() for topic in each.topics()]
-                texts = await embedder.embed_once(org, space, [t for each in topics for t in each])
-                sizes = [len(topic) for topic in topics]
-                self._topics[model] = await asyncio.to_thread(Topics, texts, sizes)
-        scores, cosines = self._topics[model].fit_of(query)
-        return self._best(scores), self._best(cosines)
+    async def _match(self, state: Any, org: str, embedder: Embedder, *, is_held: bool) -> Matches:
+        message = last_request(state)
+        parts = parts_of(message) if is_held else [message]
+        question = question_in(_last_reply(state)) if is_held else None
+        vectors = await embedder.embed(org, [*parts, question] if question else parts)
+        matcher = await self._matcher(org, embedder, embedder.space_of(vectors))
+        return matcher.match(message, vectors[: len(parts)], vectors[-1] if question else None)
 
-    def _best(self, of_topics: list[float]) -> dict[str, float]:
-        best: dict[str, float] = {}
-        for name, value in zip(self._owners, of_topics, strict=True):
-            best[name] = max(value, best.get(name, value))
-        return best
+    async def _matcher(self, org: str, embedder: Embedder, space: str) -> Matcher:
+        model = id(await embedder.model(org))
+        async with self._fitting:
+            if model not in self._matchers:
+                profiles = {name: each.profile() for name, each in self.candidates.items()}
+                known = texts_of(profiles, self._follow_ups)
+                vectors = await embedder.embed_once(org, space, known)
+                self._matchers[model] = await asyncio.to_thread(
+                    Matcher, profiles, self._follow_ups, vectors
+                )
+        return self._matchers[model]
 
     def _by_words(self, message: str, names: list[str]) -> list[str]:
         def words(text: str) -> set[str]:
@@ -189,16 +205,35 @@ class Router:
         }
         # Not the task's brief: "reply with only a plan" is for the agent that is chosen.
         system, (_, *said) = SystemMessage(instructions), prompt(instructions, state)
-        try:
-            choice = await chat.structured([system, *said[-_RECENT_MESSAGES:]], "route", schema)
-        except ModelError as error:
-            if holder is None:
-                raise
-            log.warning("%s keeps the conversation, since routing failed. %s", holder, error)
-            return Selection(holder, "sticky", shortlist, "the chat model could not be asked")
-        if choice["agent"] == holder:
-            return Selection(holder, "sticky", shortlist)
+        choice = await chat.structured([system, *said[-_RECENT_MESSAGES:]], "route", schema)
         return Selection(None if choice["agent"] == nobody else choice["agent"], "model", shortlist)
+
+
+def _rank(match: Match) -> float:
+    return match.score + _WORDING * match.wording
+
+
+def _entry(name: str, match: Match) -> dict[str, Any]:
+    return {
+        "agent": name,
+        "score": round(_rank(match), 3),
+        "similarity": round(match.similarity, 3),
+    }
+
+
+def _first_choice(matches: Matches, ranked: list[str]) -> tuple[str | None, bool]:
+    """Return who gets a message that nobody holds, and whether that is sure."""
+    best, *others = (matches.candidates[name].similarity for name in ranked)
+    if best >= CONFIDENT and best - max(others, default=0) >= MARGIN:
+        return ranked[0], True
+    nearest = max([best, *others])
+    fits = nearest >= FLOOR and matches.follow_up_similarity - nearest < FOLLOW_UP_MARGIN
+    return ranked[0] if fits else None, False
+
+
+def _last_reply(state: Any) -> str:
+    replies = (each for each in reversed(messages_of(state)) if isinstance(each, AIMessage))
+    return next((str(reply.text) for reply in replies), "")
 
 
 def log_selection(agent: str | None, selection: Selection) -> None:
@@ -223,7 +258,8 @@ def route(
         else Candidate(name, skills=[Skill(name=name, examples=list(about))])
         for name, about in options.items()
     ]
-    router = Router(candidates, routing, "", has_default=default not in options)
+    # An edge may well choose between "yes" and "no", so no message is a mere follow-up here.
+    router = Router(candidates, routing, "", has_default=default not in options, follow_ups=())
     spec = ModelSpec.parse({"name": model})
 
     async def choose(state: Any) -> str:
