@@ -6,12 +6,12 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-import yaml
 from pydantic import BaseModel
 
+from interlock.state import yaml_values
 from interlock.state.documents import Document, folded, read_document, read_text
 from interlock.state.errors import InvalidError
-from interlock.state.specs import AgentSpec, parse_agent
+from interlock.state.specs import AgentSpec, ApiAgent, parse_agent
 
 _SUFFIXES = {".yaml", ".yml", ".json"}
 _OTHER_FILES = {"langgraph.json", "package.json", "package-lock.json", "node_modules"}
@@ -31,6 +31,7 @@ def read_agents(path: Path) -> dict[str, AgentSpec]:
         for at, entry in _entries(document.data):
             try:
                 slug, spec = _agent(entry, None if at else document)
+                _check_query(spec, document, at)
                 if slug in specs:
                     raise InvalidError("", f"this is the second agent with the slug {slug}")
             except InvalidError as error:
@@ -81,6 +82,18 @@ def _agent(entry: Any, whole: Document | None) -> tuple[str, AgentSpec]:
         data[field] = "\n\n".join(str(text) for text in (data.get(field), context) if text)
     slug = _slug(loose, whole)
     return slug, parse_agent(slug, data)
+
+
+def _check_query(spec: AgentSpec, document: Document, at: str) -> None:
+    """A query's values are sent as text, in which `1.10` and `1.1` are not the same."""
+    query = spec.http.query if isinstance(spec, ApiAgent) else {}
+    for name, given in query.items():
+        items = enumerate(given) if isinstance(given, list) else [("", given)]
+        for index, value in items:
+            field = f"http.query.{name}.{index}".rstrip(".")
+            typed = isinstance(value, float) and document.spelling(f"{at}.{field}")
+            if typed and typed != str(value):
+                raise InvalidError(field, f"{typed} would be sent as {value}; put it in quotes")
 
 
 def _is_of(kind: type[BaseModel], data: dict[Any, Any]) -> bool:
@@ -159,17 +172,6 @@ def _recased(value: Any, annotation: Any) -> Any:
     return value
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        # Only quotes keep the line breaks that reading a file would turn into "\n".
-        breaks = '"' if re.search("[\x85\u2028\u2029]", value) else "|" if "\n" in value else style
-        return super().represent_scalar(tag, value, breaks)
-
-
-def as_yaml(data: Any) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
-
-
 def write_agent(folder: Path, slug: str, spec: Mapping[str, Any]) -> Path:
     """Knowledge goes to `<slug>/context.md`, unless the agent already has a file of its own."""
     data, knowledge = dict(spec), spec.get("knowledge", "")
@@ -183,5 +185,5 @@ def write_agent(folder: Path, slug: str, spec: Mapping[str, Any]) -> Path:
         path.with_name(_CONTEXT).write_text(data.pop("knowledge"), "utf-8")
     elif path == nested:
         path.with_name(_CONTEXT).unlink(missing_ok=True)
-    path.write_text(as_yaml(data), "utf-8")
+    path.write_text(yaml_values.dump(data), "utf-8")
     return path

@@ -3,12 +3,16 @@
 import codecs
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from interlock.state import yaml_values
 from interlock.state.errors import InvalidError
 
 _MAX_BYTES = 5_000_000
@@ -21,27 +25,6 @@ _BOMS = (
 )
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads JSON data: a date and `no` stay text, and a key that comes twice is a mistake."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    problem = f"{key.value} comes twice"
-                    raise yaml.MarkedYAMLError(None, None, problem, key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-_Loader.add_constructor(
-    "tag:yaml.org,2002:bool",
-    lambda _, node: {"true": True, "false": False}.get(node.value.lower(), node.value),
-)
-
-
 @dataclass(frozen=True)
 class Document:
     path: Path
@@ -50,18 +33,48 @@ class Document:
 
     def located(self, error: InvalidError, within: str = "") -> InvalidError:
         """The same faults, each at its line. `within` is the path that their fields start at."""
-        try:  # YAML reads JSON, apart from its tabs
-            root = yaml.compose(self.text.replace("\t", " "), _Loader)
-        except yaml.YAMLError:
-            root = None
         first, *more = (
             (
-                f"{self.path}, line {_line(root, f'{within}.{field}')}",
+                f"{self.path}, line {self._line(f'{within}.{field}')}",
                 f"{field}: {cause}" if field else cause,
             )
             for field, cause in error.faults
         )
         return InvalidError(*first, *more)
+
+    def spelling(self, field: str) -> str | None:
+        """Return a single value as it was typed, or None if the file has no such field."""
+        steps = list(self._steps_to(field))
+        if len(steps) < len(_parts(field)):
+            return None
+        _, node = steps[-1]
+        return node.value if isinstance(node.value, str) else None
+
+    @cached_property
+    def _root(self) -> Node | None:
+        try:
+            return yaml_values.compose(self.text)
+        except YAMLError:  # JSON that is not YAML, as with a very long key
+            return None
+
+    def _line(self, field: str) -> int:
+        """Return the line of the field, or of the nearest thing around it that the file has."""
+        lines = [marker.start_mark.line + 1 for marker, _ in self._steps_to(field)]
+        return lines[-1] if lines else 1
+
+    def _steps_to(self, field: str) -> Iterator[tuple[Node, Node]]:
+        """Yield the key and value of each part of the field's path, as far as the file has it."""
+        node = self._root
+        for part in _parts(field):
+            children = {}
+            if isinstance(node, MappingNode):
+                children = {folded(key.value): (key, value) for key, value in node.value}
+            elif isinstance(node, SequenceNode):
+                children = {str(index): (item, item) for index, item in enumerate(node.value)}
+            if part not in children:
+                return
+            yield children[part]
+            _, node = children[part]
 
 
 def read_text(path: Path) -> str:
@@ -85,15 +98,15 @@ def read_document(path: Path) -> Document:
     return parse_document(path, read_text(path))
 
 
-def parse_document(path: Path, text: str) -> Document:
+def parse_document(path: Path, text: str, *, check_comments: bool = True) -> Document:
     try:
         if path.suffix.lower() == ".json":
             data = json.loads(text, object_pairs_hook=lambda pairs: _object(pairs, text))
         else:
-            data = yaml.load(text, _Loader)  # noqa: S506 (a SafeLoader)
+            data = yaml_values.load(text, check_comments=check_comments)
     except json.JSONDecodeError as error:
         raise InvalidError(f"{path}, line {error.lineno}", f"is not JSON: {error.msg}") from None
-    except yaml.YAMLError as error:
+    except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
         raise InvalidError(f"{path}, line {line + 1}", str(problem)) from None
@@ -105,12 +118,12 @@ def parse_document(path: Path, text: str) -> Document:
     return Document(path, text, data)
 
 
-def parse_text(text: str) -> Any:
-    """JSON or YAML that came in a request."""
+def parse_text(text: str, *, stored: bool = False) -> Any:
+    """Read JSON or YAML that came in a request. Once it is `stored`, its comments go unchecked."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        return parse_document(Path("content.yaml"), text).data
+        return parse_document(Path("content.yaml"), text, check_comments=not stored).data
 
 
 def _object(pairs: list[tuple[str, Any]], text: str) -> dict[str, Any]:
@@ -137,17 +150,5 @@ def folded(key: object) -> str:
     return re.sub(r"[\s_-]", "", str(key)).casefold()
 
 
-def _line(node: yaml.Node | None, field: str) -> int:
-    """The line of the field, or of the nearest thing around it that the file has."""
-    line = 1
-    for part in filter(None, map(folded, field.split("."))):
-        children = {}
-        if isinstance(node, yaml.MappingNode):
-            children = {folded(key.value): (key, value) for key, value in node.value}
-        elif isinstance(node, yaml.SequenceNode):
-            children = {str(index): (item, item) for index, item in enumerate(node.value)}
-        if part not in children:
-            break
-        marker, node = children[part]
-        line = marker.start_mark.line + 1
-    return line
+def _parts(field: str) -> list[str]:
+    return [part for part in map(folded, field.split(".")) if part]

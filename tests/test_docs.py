@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 from support.api import Org
 
 from interlock.server.testing import Server
+from interlock.state import yaml_values
 from interlock.state.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -59,7 +59,7 @@ def test_the_python_examples_run(server, model, page, tmp_path):
 def test_the_yaml_examples_are_accepted(server, page):
     admin = Org(server).admin
     for number, block in enumerate(blocks(page, "yaml")):
-        spec = yaml.safe_load(block)
+        spec = yaml_values.load(block)
         if "type" in spec:
             admin.save(
                 spec.get("slug", f"example-{number}"),

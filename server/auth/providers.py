@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-import yaml
 from pydantic import AfterValidator, Field, model_validator
 
 from interlock.server.auth.tokens import is_name
 from interlock.state.conditions import UndecidedError, check_condition, judge
+from interlock.state.documents import read_document
 from interlock.state.errors import InvalidError, SetupError, UnauthenticatedError
 from interlock.state.plain import Strict
 from interlock.state.specs import check_slug
@@ -137,9 +137,9 @@ def read_providers(path: Path | None) -> dict[str, ProviderSpec]:
     if path is None:
         return {}
     try:
-        data = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
-        raise SetupError(f"INTERLOCK_SSO_FILE: cannot read {path}: {error}") from None
+        data = read_document(path).data
+    except InvalidError as error:
+        raise SetupError(f"INTERLOCK_SSO_FILE: {error}") from None
     if not isinstance(data, dict):
         raise SetupError(f"{path} must map each provider's name to its settings.")
     specs: dict[str, ProviderSpec] = {}

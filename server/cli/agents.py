@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from interlock.server.cli.client import Api, printable, segment, with_api
-from interlock.state.agent_files import as_yaml, read_agents, write_agent
+from interlock.state import yaml_values
+from interlock.state.agent_files import read_agents, write_agent
 from interlock.state.specs import dump_spec, parse_agent
 
 
@@ -36,7 +37,8 @@ def export_agents(api: Api, folder: Path | None) -> None:
         if agent["org"] == api.org
     }
     if folder is None:
-        click.echo(as_yaml([{"slug": slug, **spec} for slug, spec in specs.items()]), nl=False)
+        listed = [{"slug": slug, **spec} for slug, spec in specs.items()]
+        click.echo(yaml_values.dump(listed), nl=False)
         return
     for slug, spec in specs.items():
         try:

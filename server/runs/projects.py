@@ -88,7 +88,7 @@ async def is_project(core: Core, target: Target) -> bool:
 
 async def checked_plan(core: Core, caller: Caller, target: Target, content: str) -> Workflow:
     """A plan is JSON or YAML, and gives its steps to the orchestrator's team."""
-    plan = parse_workflow(parse_text(content))
+    plan = parse_workflow(parse_text(content, stored=True))
     check_agents(plan.steps, await _members(core, target), f" on the team of {target.name}")
     await check_uses(core.db, caller.org, plan, None, ())
     return plan
@@ -103,6 +103,7 @@ async def edited_plan(
         return payload
     text = content if isinstance(content, str) else json.dumps(content, indent=2)
     try:
+        parse_text(text)  # only now can its author be asked about a doubtful comment
         await checked_plan(core, caller, target, text)
     except InvalidError as error:
         raise error.under("payload.content") from None
@@ -131,7 +132,7 @@ async def plan_basis(
     if before is None:
         return "", None
     with suppress(InvalidError):  # another agent of the conversation may have written it
-        declared = parse_workflow(parse_text(before.content)).directions
+        declared = parse_workflow(parse_text(before.content, stored=True)).directions
         order.directions = {d.name: d.default for d in declared if d.default} | order.directions
     return (before.request, None) if rerun else ("", before)
 

@@ -148,3 +148,13 @@ def test_an_account_gets_in_only_if_what_is_required_is_known_to_be_true(require
     else:
         with pytest.raises(UnauthenticatedError, match="does not meet"):
             provider.account("staff", {"sub": "7", **claims})
+
+
+def test_the_providers_file_keeps_values_as_typed_and_refuses_a_repeated_key(tmp_path):
+    path = tmp_path / "sso.yaml"
+    path.write_text("staff:\n  issuer: https://login.example\n  org: no\n  audience: 0123\n")
+    staff = read_providers(path)["staff"]
+    assert (staff.org, staff.audience) == ("no", "0123")
+    path.write_text(path.read_text() + "  org: other\n")
+    with pytest.raises(SetupError, match="line 5: org comes twice"):
+        read_providers(path)

@@ -19,6 +19,7 @@ instructions: |
   Be kind.
   Be brief.
 """
+API = "type: api\nhttp:\n  connection: post\n"
 
 
 @pytest.fixture
@@ -87,6 +88,10 @@ BOMB = "a0: &a0 [x, x, x]\n" + "".join(
         ("b.yaml", "type: context\nName: a\nname: b\n", "b.yaml, line 3: name: comes twice"),
         ("b.yaml", "type: context\nApproval:\n", "b.yaml, line 2: approval: is empty"),
         ("b.yaml", "type: context\nname: é".encode("cp1252"), "b.yaml, line 2: is not UTF-8"),
+        ("b.yaml", API + "  body:\n    channel: #general\n", "line 5: #general would be dropped"),
+        ("b.yaml", API + "  body:\n    text: {{ message }}\n", "line 5: a key must be text"),
+        ("b.yaml", API + "  query: {v: 1.10}\n", "line 4: http.query.v: 1.10 would be sent as 1.1"),
+        ("b.yaml", API + "  query:\n    v: [1.5, 2.50]\n", "line 5: http.query.v.1: 2.50 would"),
         ("b.yaml", "", "b.yaml, line 1: An agent's spec is a mapping"),
         ("b.yaml", "type: context\nteam: &x [*x]\n", "b.yaml: holds more than"),
         pytest.param("b.yaml", BOMB, "b.yaml: holds more than", id="aliases"),
@@ -155,6 +160,29 @@ def test_an_export_imports_as_the_same_agents(tmp_path, admin, agents):
     agents("export", tmp_path / "out")
     assert agents("import", tmp_path / "out").exit_code == 0
     assert stored(admin) == before
+
+
+def test_unquoted_values_reach_the_service_as_they_were_typed(tmp_path, admin, agents, service):
+    spec = (
+        API
+        + """  method: POST
+  max_response_bytes: 2_500_000
+  query: {postcode: 02134, at: 12:30, page: 2, v: 2.0}
+  headers: {X-Branch: 007}
+  body: {postcode: 02134, at: 12:30, phone: +4930123, country: NO, kilos: 12.50, 1.10: true}
+"""
+    )
+    admin.connect("post", service.url)
+    assert agents("import", write(tmp_path, {"parcel.yaml": spec})).exit_code == 0
+    assert admin.say("parcel", "Send it")["status"] == "completed"
+    [call] = service.calls
+    assert (call.path, call.headers["X-Branch"]) == (
+        "/?postcode=02134&at=12%3A30&page=2&v=2.0",
+        "007",
+    )
+    texts = {"postcode": "02134", "at": "12:30", "phone": "+4930123", "country": "NO"}
+    assert call.json == texts | {"kilos": 12.5, "1.10": True}
+    assert stored(admin)["parcel"]["http"]["max_response_bytes"] == 2_500_000
 
 
 def test_list_tree_disable_and_enable(admin, agents):
