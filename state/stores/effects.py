@@ -99,5 +99,6 @@ async def last_session(sql: Sql, thread_id: UUID, connection: str) -> str | None
 
 
 async def any_made(sql: Sql, thread_id: UUID) -> bool:
-    query = "SELECT 1 FROM effects WHERE thread_id = %(id)s AND tries > 0 LIMIT 1"
+    """Whether the thread has anything in the ledger. A failed call counts: it keeps its key."""
+    query = "SELECT 1 FROM effects WHERE thread_id = %(id)s LIMIT 1"
     return await sql.one(query, id=thread_id) is not None
