@@ -19,6 +19,7 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph_sdk.runtime import AccessContext, _ExecutionRuntime, _ReadRuntime
 
+from interlock.graphs import folders
 from interlock.graphs.team import reply_of
 from interlock.state.errors import SetupError
 from interlock.state.graph import AgentState
@@ -38,9 +39,7 @@ def load_object(reference: str, root: Path) -> Any:
         raise SetupError(f"{reference!r} must be written as ./file.py:name or module:name.")
     try:
         is_file = where.endswith(".py") or "/" in where
-        module = (
-            _import_file((root / where).resolve()) if is_file else importlib.import_module(where)
-        )
+        module = _import_file(where, root) if is_file else importlib.import_module(where)
     except SetupError:
         raise
     except (Exception, SystemExit) as error:
@@ -51,10 +50,13 @@ def load_object(reference: str, root: Path) -> Any:
     return getattr(module, name)
 
 
-def _import_file(path: Path) -> ModuleType:
+def _import_file(where: str, root: Path) -> ModuleType:
     """Import it under the name that its neighbours use: checkpoints refer to classes by it."""
+    path = (root / where).resolve()
     if not path.is_file():
         raise SetupError(f"There is no file {path}.")
+    if path.suffix != ".py":
+        raise SetupError(f"{path} is not a Python file.")
     names = [
         ".".join(path.relative_to(folder).with_suffix("").parts).removesuffix(".__init__")
         for folder in (Path(entry).resolve() for entry in sys.path)
@@ -69,14 +71,7 @@ def _import_file(path: Path) -> ModuleType:
             continue
         if found and found.origin and Path(found.origin).resolve() == path:
             return importlib.import_module(name)
-    name = f"user_graphs_{path.parent.name}_{path.stem}".replace(".", "_")
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        if spec is None or spec.loader is None:
-            raise SetupError(f"{path} is not a Python file.")
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
+    return folders.import_unnamed_file(path, root)
 
 
 def _origin(error: BaseException, root: Path) -> str:
@@ -85,7 +80,7 @@ def _origin(error: BaseException, root: Path) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if frame.filename != __file__ and "importlib" not in frame.filename
+        if frame.filename not in {__file__, folders.__file__} and "importlib" not in frame.filename
     ]
     own = [
         frame

@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import re
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +15,7 @@ from langchain_core.tools import tool as as_tool
 from pydantic import Field
 
 from interlock.graphs.auth import AuthConfig, ProjectAuth
+from interlock.graphs.folders import add_to_import_path
 from interlock.graphs.loader import CodeGraph, load_object
 from interlock.nodes.clients.mcp import Command
 from interlock.nodes.toolbox import python_tool
@@ -137,12 +137,11 @@ def load_project(path: Path | None) -> Project:
             log.warning(
                 "dependencies: %s is not installed, and Interlock installs nothing.", package
             )
-    for folder in [root, *(root / entry for entry in folders)]:
+    paths = [root, *((root / entry).resolve() for entry in folders)]
+    for folder in paths:
         if not folder.is_dir():
             raise SetupError(f"{path}: dependencies: there is no folder {folder}.")
-        for place in (folder, folder / "src"):
-            if place.is_dir() and str(place.resolve()) not in sys.path:
-                sys.path.insert(0, str(place.resolve()))
+    add_to_import_path(paths, root)
     graphs = {}
     for name, given in config.graphs.items():
         entry = GraphEntry(path=given) if isinstance(given, str) else given
