@@ -15,4 +15,4 @@ def make_new_ids_follow(checkpoint_id: str) -> None:
     """
     timestamp = langgraph_ids.UUID(checkpoint_id).time
     if timestamp > (langgraph_ids._last_v6_timestamp or 0):
-        langgraph_ids._last_v6_timestamp = timestamp
+        langgraph_ids._last_v6_timestamp = timestamp  # type: ignore[assignment]

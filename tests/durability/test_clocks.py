@@ -138,3 +138,12 @@ def test_a_cron_fires_each_time_once_by_the_databases_clock(server, skew):
     client.crons.update(cron["cron_id"], enabled=False)
     seconds = (datetime.now(UTC) - before).total_seconds()
     assert len(client.runs.list(thread, limit=1000)) <= seconds + 1
+
+
+def test_a_delay_counts_from_the_databases_clock(server):
+    restart_skewed(server, -HOUR)
+    client = Org(server).admin.sdk
+    waiting = client.runs.create(None, "echo", input=say("later"), after_seconds=600)
+    soon = client.runs.create(None, "echo", input=say("soon"), after_seconds=1)
+    client.runs.join(soon["thread_id"], soon["run_id"])
+    assert client.runs.get(waiting["thread_id"], waiting["run_id"])["status"] == "pending"
