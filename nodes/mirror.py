@@ -15,7 +15,7 @@ from interlock.state.caller import Caller
 from interlock.state.plain import as_text
 from interlock.state.policy import Action, ApprovalPolicy
 from interlock.state.specs import ExternalAgent, Remote
-from interlock.state.stores import queue
+from interlock.state.stores import approvals, queue
 
 MOVED_ON = "The far side has moved on."
 """Why a mirror is withdrawn when the task should go on."""
@@ -36,6 +36,10 @@ async def mirror(key: UUID, slug: str, spec: ExternalAgent, far: Standing, note:
     """Anyone may use the agent, so only its policy's people may vote as its connection."""
     shown, policy, cause = far.approval, None, None
     kind: Kind = "input"
+    earlier = None
+    if shown and shown.earlier:
+        ours = await open_mirror_of(slug, shown.earlier)
+        earlier = ours.id if ours else shown.earlier
     action: Action = {"name": "interrupt", "args": {"value": far.text}}
     if shown:
         action = {"name": shown.action["name"], "args": shown.action["args"]}
@@ -50,9 +54,8 @@ async def mirror(key: UUID, slug: str, spec: ExternalAgent, far: Standing, note:
         more = {"context": shown.action.get("context"), "preview": shown.preview, "note": note}
         action["context"] = about | {name: value for name, value in more.items() if value}
     try:
-        return await ask(
-            Question(id=key, kind=kind, agent=slug, action=action, policy=policy, cause=cause)
-        )
+        question = Question(id=key, kind=kind, agent=slug, action=action, policy=policy)
+        return await ask(question.model_copy(update={"cause": cause, "earlier": earlier}))
     except GraphInterrupt:
         scope = current_scope()
         watch = Watch(
@@ -65,6 +68,16 @@ async def mirror(key: UUID, slug: str, spec: ExternalAgent, far: Standing, note:
         )
         await queue.set_timer(scope.db, "remote", None, **watch.model_dump(mode="json"))
         raise
+
+
+async def open_mirror_of(slug: str, far_id: UUID) -> Approval | None:
+    """The approval by which another task of the conversation waits for this far one."""
+    scope = current_scope()
+    for approval in await approvals.open_in_conversation(scope.db, scope.run.thread_id):
+        is_same = str(approval.action.get("context", {}).get("approval")) == str(far_id)
+        if is_same and approval.agent == slug and approval.task_id != scope.run.task_id:
+            return approval
+    return None
 
 
 def reply_of(approval: Approval) -> str | dict[str, Any]:

@@ -29,19 +29,20 @@ from interlock.nodes.clients.remote.base import (
     Said,
     Standing,
 )
-from interlock.nodes.clients.remote.interlock import detailed, vote
+from interlock.nodes.clients.remote.interlock import detailed, is_interlock, vote
 from interlock.nodes.http import MESSAGE_SCHEMA
-from interlock.nodes.mirror import MOVED_ON, decision_of, mirror, reply_of
+from interlock.nodes.mirror import MOVED_ON, decision_of, mirror, open_mirror_of, reply_of
 from interlock.nodes.relay import Relay
 from interlock.nodes.scope import Node, current_brief, current_scope
+from interlock.state import sentences
 from interlock.state.approvals import Approval
 from interlock.state.errors import ActionError, OutcomeUnknownError
 from interlock.state.graph import last_request
 from interlock.state.plain import as_text, clean_text
 from interlock.state.policy import Action
-from interlock.state.replies import yes_or_no
+from interlock.state.replies import SHOWN_KEY, yes_or_no
 from interlock.state.specs import ExternalAgent
-from interlock.state.stores import connections, runs
+from interlock.state.stores import approvals, connections, runs
 
 MAX_HOPS = 8
 _LONGEST_POLL_SECONDS = 2.0
@@ -113,10 +114,22 @@ class _Delegation:
                 break
             note = note if task.approval_id == paused_on else ""
             key = self._scope.step_key(turn, "mirror")
+            if joined := await self._joined(key, task):
+                return joined.message
             verdict = await mirror(key, self._slug, self._spec, task, note)
             self._task = await self._pass_on(turn, verdict)
             note = self._task.text
         return self._answer(self._task)
+
+    async def _joined(self, key: UUID, task: Standing) -> Refusal | None:
+        """A far task that has joined an earlier one of ours makes this task join it here too."""
+        if task.approval is None or await approvals.find(self._scope.db, key):
+            return None
+        twin = await open_mirror_of(self._slug, task.approval.id)
+        if twin is None:
+            return None
+        text = f"{sentences.ALREADY_ASKED} {sentences.what_waits([twin])}"
+        return Refusal(text, {"joined": str(twin.task_id)})
 
     def _answer(self, task: Standing) -> AIMessage:
         if task.status == "failed":
@@ -148,12 +161,17 @@ class _Delegation:
                 f"The message has passed {MAX_HOPS} external agents, likely in a loop."
             )
 
+        metadata: dict[str, Any] = {"hops": hops}
+        if is_interlock(self._link):
+            # Its confirmations are settled by votes. A yes that comes as a message means another.
+            metadata[SHOWN_KEY] = []
+
         async def send(action: Action, _: UUID) -> list[Standing]:
             letter = Letter(
                 self._scope.step_key(turn, "letter"),
                 uuid5(run.thread_id, f"remote {self._slug}"),
                 action["args"]["message"],
-                {"hops": hops},
+                metadata,
                 answers,
             )
             self._stream = self._far.send(letter)

@@ -3,6 +3,9 @@
 # ruff: noqa: RUF001 (letters of other scripts are meant)
 import re
 
+SHOWN_KEY = "shown_approvals"
+"""In a message's metadata: the only approvals that it may answer, if its sender knows that."""
+
 _YES = (
     "y|yes|yeah|yep|yup|ok|okay|sure|confirm|confirmed|approve|go ahead|do it|do it again|please do"
     "|ja|oui|sí|si|sim|sì|tak|evet|да|так|是|是的|好|好的|はい|네|예|نعم|हाँ|👍"

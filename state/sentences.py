@@ -154,3 +154,10 @@ def what_was_not_done(approval: Approval) -> str:
         fates = {"expired": "was not approved in time", "withdrawn": "was withdrawn"}
         fate = fates.get(approval.status, "was rejected")
     return f"{what} {fate}. {approval.message or ''}".strip()
+
+
+def what_a_person_said(approval: Approval) -> str:
+    """What has become of a call whose outcome was unknown, and whose task has ended."""
+    if approval.status == "responded":
+        return f"The action {approval.action['name']} has happened: {approval.message}"
+    return what_was_not_done(approval)

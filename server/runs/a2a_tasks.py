@@ -86,7 +86,7 @@ def _exchange(approval: Approval) -> list[tuple[object, str, str]]:
 
 
 async def _status_parts(core: Core, task: Task, base_url: str) -> list[Json]:
-    if task.status != "input_required":
+    if task.status != "input_required" and not task.approvals:
         why = task.error or (task.content if task.status == "rejected" else None)
         return [{"text": why}] if why else []
     pending = await conversing.waiting(core, task)
@@ -95,7 +95,7 @@ async def _status_parts(core: Core, task: Task, base_url: str) -> list[Json]:
         {"id": str(each.id), "kind": each.kind, "url": conversing.approval_url(base_url, each)}
         for each in pending
     ]
-    text = question or conversing.pause_notice(pending, base_url)
+    text = question or await conversing.notice(core, task, base_url)
     return [{"text": text}, {"data": {"approvals": listed}}]
 
 

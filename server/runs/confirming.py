@@ -13,7 +13,7 @@ from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import request_in
 from interlock.state.policy import Decision
-from interlock.state.replies import yes_or_no
+from interlock.state.replies import SHOWN_KEY, yes_or_no
 from interlock.state.runs import Run, RunRequest, Target
 from interlock.state.stores import approvals, late_messages, messages, runs, tasks_aside
 from interlock.state.stores.queue import Seat
@@ -49,6 +49,9 @@ async def answer_confirmations(
     latest = [each for each in asked if each.task_id == asked[-1].task_id]
     words = request_in(request.input)
     decision = decision_in(words, latest)
+    shown = request.metadata.get(SHOWN_KEY)
+    if isinstance(shown, list) and any(str(each.id) not in shown for each in latest):
+        decision = None
     if decision is None or not await _is_last_word(tx, latest[0], target):
         await _withdraw(tx, caller, asked)
         return None

@@ -1,6 +1,7 @@
 """Talking to an agent through a protocol whose other end may be a model.
 
-Such a caller can start a task, follow it and answer a question. It can never decide an approval.
+Such a caller can start a task, follow it, and pass on its user's answer to a question or to a
+confirmation. It can never decide any other approval.
 """
 
 from collections.abc import Sequence
@@ -72,14 +73,24 @@ def approval_url(base_url: str, approval: Approval) -> str:
     return f"{base_url}/approvals/{approval.id}"
 
 
-def pause_notice(pending: Sequence[Approval], base_url: str) -> str:
-    """Says what waits and where. It never quotes a draft that is held for review."""
-    if not pending:
-        return "The task has stopped at a breakpoint."
-    if all(each.kind == "confirm" for each in pending):
-        return sentences.what_waits(pending)
+async def notice(core: Core, task: Task, base_url: str) -> str:
+    """Say what a task waits for and where, or why it has no answer. No held draft is quoted.
+
+    A task that was cancelled or has failed can still wait, for a call whose outcome is unknown.
+    """
+    pending = await waiting(core, task)
     lines = [f"{_what_waits(each)} ({approval_url(base_url, each)})" for each in pending]
-    return "\n".join([*lines, "A person decides at that link, or with `interlock approvals`."])
+    if any(each.kind != "confirm" for each in pending):
+        lines.append("A person decides at that link, or with `interlock approvals`.")
+    if task.status == "cancelled":
+        lines.insert(0, "The task was cancelled.")
+    elif task.status == "failed":
+        lines.insert(0, task.error or "The task failed.")
+    elif not pending:
+        lines.append("The task has stopped at a breakpoint.")
+    elif "joined" in task.metadata:
+        lines[0] = f"{sentences.ALREADY_ASKED} {lines[0]}"
+    return "\n".join(lines)
 
 
 def _what_waits(approval: Approval) -> str:

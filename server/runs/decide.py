@@ -27,6 +27,7 @@ from interlock.state.stores import (
     audit,
     effects,
     late_messages,
+    queue,
     runs,
     tasks_aside,
     threads,
@@ -70,6 +71,8 @@ async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decisi
         now = await approvals.get(tx, approval_id)
         if settles and approval.detached:
             await _record_outcome(tx, now)
+            if thread and thread.workspace_id:  # its timer tells the room
+                await queue.set_timer(tx, "turn", None, id=thread.id)
         # After an edit the gate asks again, so that the thread's interrupt shows what is voted on.
         elif thread and (settles or now.round != approval.round):
             answer = {approval.interrupt_id or "": resume_value(approval, decision)}
@@ -84,11 +87,9 @@ async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decisi
 
 async def _record_outcome(tx: Transaction, approval: Approval) -> None:
     """Keep what a person has said of a call whose task has ended, and tell its conversation."""
-    text = sentences.what_was_not_done(approval)
     if approval.status == "responded" and approval.action_id:
         await effects.finish(tx, approval.action_id, approval.votes[-1].answer)
-        text = f"The action {approval.action['name']} has happened: {approval.message}"
-    await late_messages.tell(tx, approval, text)
+    await late_messages.tell(tx, approval, sentences.what_a_person_said(approval))
 
 
 async def vote(

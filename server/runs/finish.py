@@ -101,4 +101,5 @@ def _transcript(run: Run, values: Any) -> list[dict[str, Any]]:
         messages.entry_of(message, user=run.caller.id, agent=run.target.name)
         for message in (found if isinstance(found, list) else ())
         if isinstance(message, HumanMessage | AIMessage) and message.id and message.text
+        if not message.id.startswith(messages.RETOLD)
     ]

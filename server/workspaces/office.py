@@ -11,11 +11,15 @@ from typing import Any, TypeVar
 from uuid import UUID, uuid4
 
 from interlock.server.core import Core
+from interlock.server.workspaces import confirming
 from interlock.server.workspaces.turn import start_turn, target_of
+from interlock.state import sentences
+from interlock.state.approvals import Approval
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.mail import ALL, FLOOR, Delivery, Draft, Ending, Message, mentions
+from interlock.state.policy import Decision
 from interlock.state.stores import (
     conversations,
     deliveries,
@@ -71,13 +75,87 @@ class Office:
         if parent and parent.conversation_id != where:
             raise InvalidError("reply_to", "is a message of another conversation")
         agents = self._addressees(voice, draft, await self.conversation(where))
+        asked = []
+        if voice.agent is None and draft.topic is None:
+            asked = await confirming.asked_of(self.tx, voice.caller, where)
+        if answered := confirming.answered_by(draft, asked):
+            return await self._confirm(voice, draft, answered)
         only = agents[0] if len(agents) == 1 and not draft.topic else None
         update = {"conversation_id": where, "recipient": draft.recipient or only or None}
         # Whatever a person says begins an exchange, with turns and a budget of its own.
         exchange = parent.exchange_id if parent and voice.agent else None
         message = await self.log(voice, draft.model_copy(update=update), exchange)
+        for question in asked:
+            await self._withdraw(voice.caller, question)
         await self.deliver(message, voice.caller, agents, counted=exchange is not None)
         return message
+
+    async def _confirm(
+        self, voice: Voice, draft: Draft, answered: Sequence[tuple[confirming.Asked, Decision]]
+    ) -> Message:
+        """Log a yes or no, which no agent is given, and settle the question that it answers."""
+        question, decision = answered[-1]
+        notice = await self.message(question.notice_id)
+        is_clear = len(answered) == 1 and await confirming.is_clear(
+            self.tx, draft, question, notice
+        )
+        place = {"conversation_id": notice.conversation_id}
+        if is_clear:
+            place["reply_to"] = notice.id
+        message = await self.log(voice, draft.model_copy(update=place), notice.exchange_id)
+        if is_clear:
+            await confirming.settle(self.core, self.tx, voice.caller, question, decision)
+            self.touch(question.delivery)
+        else:
+            await self._ask_which(message, [each for each, _ in answered])
+        return message
+
+    async def _withdraw(self, caller: Caller, asked: confirming.Asked) -> None:
+        if await confirming.withdraw(self.tx, caller, asked):
+            delivery = asked.delivery
+            said = " ".join(map(sentences.what_was_not_done, asked.approvals))
+            voice = Voice(caller, delivery.agent, delivery.task_id)
+            await self.conclude(delivery, voice, "rejected", said, may_mention=False)
+
+    async def _ask_which(self, answer: Message, asked: Sequence[confirming.Asked]) -> None:
+        last = asked[-1].delivery
+        how = f'Name the agent that you mean, as in "@{last.agent} yes".'
+        if len({each.delivery.agent for each in asked}) < len(asked):
+            how = "Send it as a reply to the question that you mean."
+        text = f"It is not clear what that answers, so I have done nothing. {how}"
+        await self._notify(last, answer, uuid4(), text, None)
+
+    async def tell_of(self, delivery: Delivery, approvals: Sequence[Approval]) -> None:
+        """Tell the room, once, that each approval waits, or what a person has said of its call."""
+        for approval in approvals:
+            notice_id = confirming.notice_id(approval)
+            if await message_log.find(self.tx, self.workspace.id, notice_id):
+                continue
+            if approval.is_open:
+                text = sentences.what_waits([approval])
+                if approval.kind == "input":  # a message here would start another turn
+                    text += " (Answer it in your inbox of approvals.)"
+            else:
+                text = sentences.what_a_person_said(approval)
+            data = {"approval": str(approval.id), "status": approval.status}
+            asked = await self.message(delivery.message_id)
+            await self._notify(delivery, asked, notice_id, text, data)
+
+    async def _notify(
+        self, delivery: Delivery, about: Message, message_id: UUID, text: str, data: Any
+    ) -> None:
+        """Say something to a turn's user that is not its reply, and that no agent is given."""
+        notice = Draft.model_construct(
+            id=message_id,
+            content=text,
+            data=data,
+            conversation_id=about.conversation_id,
+            recipient=delivery.caller.id,
+            kind="event",
+            reply_to=about.id,
+        )
+        voice = Voice(delivery.caller, delivery.agent, delivery.task_id)
+        await self.log(voice, notice, about.exchange_id)
 
     def _addressees(self, voice: Voice, draft: Draft, conversation: Conversation) -> list[str]:
         spec = self.workspace.spec
@@ -166,9 +244,19 @@ class Office:
         self.touch_all()
 
     async def conclude(
-        self, delivery: Delivery, voice: Voice, ending: Ending, said: str, data: Any = None
+        self,
+        delivery: Delivery,
+        voice: Voice,
+        ending: Ending,
+        said: str,
+        data: Any = None,
+        *,
+        may_mention: bool = True,
     ) -> None:
-        """End a delivery with the agent's reply, or with the reason why there is none."""
+        """End a delivery with the agent's reply, or with the reason why there is none.
+
+        A sentence of our own may quote an action's arguments, where a name mentions nobody.
+        """
         failed = ending in {"failed", "cancelled"}
         await deliveries.set_status(self.tx, delivery, ending, said if failed else None)
         self.touch(delivery)
@@ -191,7 +279,8 @@ class Office:
             reply_to=asked.id,
         )
         direct = (await self.conversation(asked.conversation_id)).agent
-        agents = [] if failed or direct else self._mentioned(said, delivery.agent)
+        mentions_count = may_mention and not (failed or direct)
+        agents = self._mentioned(said, delivery.agent) if mentions_count else []
         if awaited and asked.sender not in agents:
             agents.insert(0, asked.sender)
         message = await self.log(voice, reply, asked.exchange_id)

@@ -9,7 +9,7 @@ from interlock.server.runs.submit import Submission, submit_within
 from interlock.state.budgets import Allowance
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import NotFoundError
-from interlock.state.mail import FLOOR, Delivery, Message
+from interlock.state.mail import FLOOR, Delivery, Message, mentions
 from interlock.state.plain import as_text
 from interlock.state.runs import Run, RunRequest, Target, Turn
 from interlock.state.stores import agents, conversations, deliveries, message_log, shared_context
@@ -55,6 +55,7 @@ async def start_turn(
         agent=delivery.agent,
         replay=bool(conversation.replay_of),
         from_agent=message.sender_type == "agent",
+        chosen=not _is_meant_for(delivery.agent, message, conversation),
     )
     request = RunRequest(input=given, mode="converse", brief=brief, charged_to=first, turn=turn)
     submission = Submission(
@@ -66,6 +67,16 @@ async def start_turn(
     )
     await submit_within(core, tx, delivery.caller, submission)
     await deliveries.begin(tx, delivery, delivery.id)
+
+
+def _is_meant_for(agent: str, message: Message, conversation: Conversation) -> bool:
+    """Whether somebody has picked this agent, which a policy and a broadcast have not.
+
+    Whoever subscribes an agent to a topic has picked it for every such event.
+    """
+    is_named = message.recipient == agent or agent in mentions(message.content)
+    is_subscribed = message.topic is not None and message.recipient is None
+    return is_named or is_subscribed or conversation.agent == agent
 
 
 async def retry_turn(core: Core, tx: Transaction, delivery: Delivery, failed: Run) -> None:

@@ -77,6 +77,8 @@ async def end_turn(core: Core, tx: Transaction, run: Run) -> None:
 
     async def end(office: Office, delivery: Delivery) -> None:
         voice, error = Voice(run.caller, delivery.agent, run.task_id), run.error
+        pending = [each for each in await approvals.of_task(tx, run) if each.status == "pending"]
+        await office.tell_of(delivery, pending)
         if run.paused and await approvals.pending(tx, run.thread_id):
             # It steps aside: one person's decision must not hold up everyone's messages.
             await deliveries.set_status(tx, delivery, "input_required")
@@ -97,8 +99,12 @@ async def end_turn(core: Core, tx: Transaction, run: Run) -> None:
             await office.deliver(message, run.caller, chosen, counted=False)
         else:
             answer = answer_of(run.output)
-            ending: Ending = "rejected" if answer.response_metadata.get("rejected") else "completed"
-            await office.conclude(delivery, voice, ending, str(answer.text))
+            marks = answer.response_metadata
+            ending: Ending = "rejected" if marks.get("rejected") else "completed"
+            is_refusal = bool(marks.get("rejected") or marks.get("joined"))
+            await office.conclude(
+                delivery, voice, ending, str(answer.text), may_mention=not is_refusal
+            )
 
     await _in_turn(core, tx, run, end)
 
@@ -109,6 +115,18 @@ async def end_cancelled_turn(core: Core, tx: Transaction, thread_id: UUID) -> No
     for run in await runs.of_thread(tx, thread_id, limit=1):
         if run.ended:
             await end_turn(core, tx, run)
+            await _tell_outcomes(core, tx, run)
+
+
+async def _tell_outcomes(core: Core, tx: Transaction, run: Run) -> None:
+    """Tell the room what a person has said of a call that was unknown when its turn ended."""
+    settled = [a for a in await approvals.of_task(tx, run) if a.detached and not a.is_open]
+    turn = run.request.turn
+    workspace = settled and turn and await workspaces.find(tx, turn.workspace_id, lock=True)
+    if workspace and (delivery := await deliveries.find(tx, run.thread_id)):
+        office = Office(core, tx, workspace)
+        await office.tell_of(delivery, settled)
+        await office.close()
 
 
 async def check_mailboxes(core: Core, tx: Transaction, workspace_id: UUID) -> None:

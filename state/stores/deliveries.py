@@ -59,6 +59,20 @@ async def find(sql: Sql, delivery_id: UUID) -> Delivery | None:
     return _of(row) if row else None
 
 
+async def to_confirm(sql: Sql, conversation_id: UUID, user: str) -> list[Delivery]:
+    """The conversation's turns that wait for this user to confirm something, oldest first."""
+    rows = await sql.all(
+        """SELECT * FROM deliveries d
+        WHERE conversation_id = %(id)s AND status = 'input_required' AND EXISTS (
+            SELECT FROM approvals a WHERE a.thread_id = d.id AND a.status = 'pending'
+                AND kind = 'confirm' AND requested_by = %(user)s
+        ) ORDER BY seq, agent""",
+        id=conversation_id,
+        user=user,
+    )
+    return [_of(row) for row in rows]
+
+
 async def next_up(sql: Sql, workspace_id: UUID, agents: Collection[str]) -> list[Delivery]:
     """The first in line for each of these agents that is free.
 

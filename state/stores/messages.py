@@ -12,6 +12,8 @@ from pydantic import BaseModel
 from interlock.state.db.pool import Sql
 
 Incomplete = Literal["cancelled", "length", "content_filter"]
+RETOLD = "retold-"
+"""Begins the id of a message that a client has sent again as history. No transcript takes it."""
 
 
 class Message(BaseModel):

@@ -1,6 +1,7 @@
 import threading
 
 import pytest
+from support.shop import Shop
 
 REFUND = {"connection": "billing", "method": "POST", "path": "/refunds", "response": "result.text"}
 
@@ -39,3 +40,17 @@ def slow(admin, service):
     admin.save("slow", type="api", http=REFUND)
     yield release
     release.set()
+
+
+@pytest.fixture
+def shop(org, service):
+    return Shop(org, service)
+
+
+@pytest.fixture
+def stall(service):
+    """The service takes each call, and answers only when the test has ended."""
+    over = threading.Event()
+    service.handler = lambda call: over.wait() and None
+    yield
+    over.set()

@@ -66,8 +66,12 @@ async def test_a_pause_outlasts_any_message_and_a_subscriber_hears_its_outcome(
         assert task.status.state == State.TASK_STATE_INPUT_REQUIRED
         assert "Order 7" in task.status.message.parts[0].text
         for parts in ([types.Part(text="approve")], [vote]):
-            assert (await send(client, "", parts=parts, task_id=task.id)).status == task.status
-    assert (service.calls, finance.inbox()[0]["decisions"]) == ([], [])
+            later = await send(client, "", parts=parts, task_id=task.id)
+            assert (later.id != task.id, later.context_id) == (True, task.context_id)
+        still = await client.get_task(types.GetTaskRequest(id=task.id))
+    assert (still.status.state, approvals_of(still)) == (task.status.state, approvals_of(task))
+    waiting = ok(finance.get(f"/api/approvals/{approvals_of(task)[0]}"))
+    assert (service.calls, waiting["decisions"]) == ([], [])
 
     async with a2a_client(finance, "refunds", wire, streaming=True) as client:
         stream = client.subscribe(types.SubscribeToTaskRequest(id=task.id))

@@ -187,17 +187,20 @@ def test_a_chat_that_breaks_off_is_repeated_only_if_a_person_says_so(admin, serv
 
 
 @pytest.mark.parametrize(
-    ("events", "cause"),
+    ("events", "status", "cause"),
     [
-        ([("error", {"message": "Out of ink."})], "Out of ink."),
-        ([("token", {"word": "a"})], "does not speak chat"),
-        (tokens("a" * 2000), "more than 1000 bytes"),
+        ([("error", {"message": "Out of ink."})], "failed", "Out of ink."),
+        ([("token", {"word": "a"})], "input_required", "does not speak chat"),
+        (tokens("a" * 2000), "input_required", "more than 1000 bytes"),
     ],
 )
-def test_a_chat_that_goes_wrong_names_the_cause(admin, service, events, cause):
+def test_a_chat_that_goes_wrong_names_the_cause(admin, service, events, status, cause):
     chatting(service, *events)
     partner(admin, service.url, "chat", max_response_bytes=1000, idempotent=True)
-    assert cause in admin.say("partner", "Hello")["error"]
+    task = admin.say("partner", "Hello")
+    assert task["status"] == status
+    unknown = [f"{each['summary']} {each['detail']}" for each in admin.inbox()]
+    assert cause in (task["error"] or unknown[0])
 
 
 def test_a_secret_that_comes_back_in_pieces_is_kept_out(admin, service, server):

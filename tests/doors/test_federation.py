@@ -7,6 +7,7 @@ import pytest
 from support.api import Org, data_of, ok
 from support.cluster import kill
 from support.database import database_of
+from support.shop import Chat, pay, told
 from support.waiting import eventually
 
 from interlock.server.testing import Server
@@ -110,6 +111,70 @@ def test_a_cancel_here_withdraws_the_request_there(near, org, refunds, finance, 
     task = user.say("partner", "Order 7")
     ok(user.post(f"{user.tasks('partner')}/{task['task_id']}/cancel"))
     assert eventually(lambda: finance.inbox("withdrawn"))
+
+
+def test_a_far_confirmation_is_put_to_the_user_here(near, shop, model, protocol):
+    shop.refunds()
+    model.otherwise(pay())
+    chat = Chat(delegate(near, shop.org.user("envoy"), "refunds", protocol), "partner")
+    assert chat.say("Refund order 7")["content"] == "done"
+    for message in ("thanks!", "What is your returns policy?"):
+        task = chat.say(message)
+        assert chat.approval(task)["kind"] == "confirm"
+        assert task["content"].endswith("Shall I do it again? Reply yes or no.")
+    assert near.admin.decide(task["approvals"][0]).status_code == 403
+    assert chat.say("no")["status"] == "rejected"
+    chat.say("Do it once more")
+    assert shop.paid == [40]
+    assert chat.say("yes")["content"] == "done"
+    assert shop.paid == [40, 40]
+
+
+@pytest.mark.parametrize(("answer", "left"), [("yes", [25]), ("no", [25, 40]), ("stop", [40])])
+def test_a_far_question_about_replacing_is_answered_here(near, shop, model, protocol, answer, left):
+    def amounts(user):
+        return sorted(each["action"]["args"]["amount"] for each in user.inbox())
+
+    shop.refunds({})
+    model.say(pay(40), pay(25))
+    model.otherwise("All right.")
+    chat = Chat(delegate(near, shop.org.user("envoy"), "refunds", protocol), "partner")
+    chat.say("Refund 40")
+    assert chat.say("no, 25")["content"].endswith("or no to keep both.")
+    chat.say(answer)
+    assert amounts(shop.approver) == left
+    eventually(lambda: amounts(near.admin) == left)
+    assert shop.paid == []
+
+
+def test_a_far_task_steps_aside_and_is_joined_as_one_of_ours_would(near, shop, model, protocol):
+    shop.refunds({})
+    model.say(pay(), "Not yet.", pay())
+    chat = Chat(delegate(near, shop.org.user("envoy"), "refunds", protocol), "partner")
+    first = chat.say("Refund order 7")
+    assert chat.say("any news?")["content"] == "Not yet."
+    assert "waits for approval" in told(model.requests[-1])
+    again = chat.say("Please refund it")
+    assert again["metadata"]["joined"] == first["task_id"]
+    assert [each["id"] for each in near.admin.inbox()] == first["approvals"]
+
+    ok(shop.approver.decide(shop.approver.inbox()[0]["id"]))
+    assert [finished(chat.user, task)["content"] for task in (first, again)] == ["done", "done"]
+    assert (chat.transcript[-1], shop.paid) == ("done", [40])
+
+
+def test_a_far_cancel_during_a_call_says_what_is_unknown(near, shop, stall, protocol):
+    shop.agent(None)
+    envoy = shop.org.user("envoy")
+    user = delegate(near, envoy, "refunds", protocol)
+    task = user.say("partner", "Order 7", wait=False)
+    eventually(lambda: shop.service.calls)
+    [thread] = envoy.sdk.threads.search()
+    [run] = envoy.sdk.runs.list(thread["thread_id"])
+    ok(envoy.post(f"{envoy.tasks('refunds')}/{run['run_id']}/cancel"))
+    said = finished(user, task)["content"]
+    assert "may or may not have happened" in said
+    assert "{" not in said
 
 
 def test_a_far_draft_is_shown_only_to_those_who_decide_here(near, org, admin, model, protocol):

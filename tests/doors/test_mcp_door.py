@@ -1,26 +1,14 @@
 """The MCP SDK's client against /mcp, with and without the handshake of older hosts."""
 
-from contextlib import asynccontextmanager
-
 import anyio
-import httpx2
 import pytest
-from mcp import Client, MCPError
-from mcp.client.streamable_http import streamable_http_client
-from support.api import NO_TLS, Org, ok
+from mcp import MCPError
+from support.api import Org, ok
+from support.doors import mcp_host
 from support.waiting import eventually
 
 pytestmark = pytest.mark.anyio
 both_eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
-
-
-@asynccontextmanager
-async def host(user, mode="auto", token=None):
-    headers = {"Authorization": token or user.headers["Authorization"]}
-    async with httpx2.AsyncClient(headers=headers, timeout=60, verify=NO_TLS) as http:
-        transport = streamable_http_client(f"{user.server.url}/mcp", http_client=http)
-        async with Client(transport, mode=mode) as client:
-            yield client
 
 
 @both_eras
@@ -31,7 +19,7 @@ async def test_an_agent_is_a_tool_that_reports_progress(admin, helper, model, mo
     async def note(progress, total, message):
         reports.append(message)
 
-    async with host(admin, mode) as client:
+    async with mcp_host(admin, mode) as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         first = await client.call_tool("helper", {"message": "Hi"}, progress_callback=note)
         conversation = {"conversation_id": first.structured_content["conversation_id"]}
@@ -45,7 +33,7 @@ async def test_an_agent_is_a_tool_that_reports_progress(admin, helper, model, mo
 
 
 async def test_a_paused_call_is_fetched_later_and_no_tool_approves_it(refunds, finance, service):
-    async with host(finance) as client:
+    async with mcp_host(finance) as client:
         paused = await client.call_tool("refunds", {"message": "Order 7"})
         task = paused.structured_content
         assert (paused.is_error, task["status"]) == (False, "input_required")
@@ -61,7 +49,7 @@ async def test_a_paused_call_is_fetched_later_and_no_tool_approves_it(refunds, f
 
 
 async def test_a_paused_task_can_be_cancelled_and_only_by_its_owner(org, refunds, finance):
-    async with host(org.user("requester")) as client, host(finance) as other:
+    async with mcp_host(org.user("requester")) as client, mcp_host(finance) as other:
         paused = await client.call_tool("refunds", {"message": "Order 7"})
         named = {"task_id": paused.structured_content["task_id"]}
         assert (await other.call_tool("CancelTask", named)).is_error
@@ -76,7 +64,7 @@ async def test_cancelling_a_call_cancels_its_task(admin, slow, service, mode):
         [thread] = admin.sdk.threads.search()
         return admin.sdk.runs.list(thread["thread_id"])[0]["status"] == "interrupted"
 
-    async with host(admin, mode) as client:
+    async with mcp_host(admin, mode) as client:
         async with anyio.create_task_group() as group:
             group.start_soon(client.call_tool, "slow", {"message": "Go"})
             await anyio.to_thread.run_sync(eventually, lambda: service.calls)
@@ -85,7 +73,7 @@ async def test_cancelling_a_call_cancels_its_task(admin, slow, service, mode):
 
 
 async def test_mistakes_and_failures_are_told_to_the_model(admin, helper, server):
-    async with host(admin) as client, host(Org(server).admin) as stranger:
+    async with mcp_host(admin) as client, mcp_host(Org(server).admin) as stranger:
         for tool, arguments, cause in [
             ("helper", {}, "message: Field required"),
             ("helper", {"message": "a\0"}, "NUL"),
@@ -103,7 +91,7 @@ async def test_mistakes_and_failures_are_told_to_the_model(admin, helper, server
 async def test_a_long_list_of_tools_comes_in_pages(admin):
     specs = {f"agent-{number:03}": {"type": "context"} for number in range(501)}
     ok(admin.post("/api/agents", json={"agents": specs}))
-    async with host(admin) as client:
+    async with mcp_host(admin) as client:
         first = await client.list_tools()
         second = await client.list_tools(cursor=first.next_cursor)
     names = [tool.name for tool in (*first.tools, *second.tools)]
@@ -114,6 +102,6 @@ async def test_a_long_list_of_tools_comes_in_pages(admin):
 
 async def test_a_bad_token_is_refused(admin):
     with pytest.raises((MCPError, ExceptionGroup)):
-        async with host(admin, token="Bearer none") as client:
+        async with mcp_host(admin, token="Bearer none") as client:
             await client.list_tools()
     assert admin.post("/mcp", json={}, headers={"Authorization": "Bearer none"}).status_code == 401

@@ -3,23 +3,17 @@
 import json
 import socket
 
-import httpx2
 import openai
 import pytest
-from support.api import NO_TLS, Org, ok
+from support.api import Org, ok
+from support.doors import openai_client
 from support.waiting import eventually
-
-
-def client_of(user, token=None):
-    token = token or user.headers["Authorization"].removeprefix("Bearer ")
-    http = httpx2.Client(verify=NO_TLS)
-    return openai.OpenAI(base_url=f"{user.server.url}/v1", api_key=token, http_client=http)
 
 
 def ask(user, agent, *said, **options):
     roles = ["user", "assistant"] * len(said)
     messages = [{"role": role, "content": text} for role, text in zip(roles, said, strict=False)]
-    return client_of(user).chat.completions.create(model=agent, messages=messages, **options)
+    return openai_client(user).chat.completions.create(model=agent, messages=messages, **options)
 
 
 def text_of(completion):
@@ -31,10 +25,10 @@ def streamed(chunks):
 
 
 def test_the_models_are_the_callers_agents_and_graphs(admin, helper, server):
-    client, stranger = client_of(admin), Org(server).admin
+    client, stranger = openai_client(admin), Org(server).admin
     assert {"helper", "echo"} <= {model.id for model in client.models.list()}
     assert client.models.retrieve("helper").description == "Helps"
-    assert "helper" not in {model.id for model in client_of(stranger).models.list()}
+    assert "helper" not in {model.id for model in openai_client(stranger).models.list()}
     with pytest.raises(openai.NotFoundError, match="no agent 'helper'"):
         ask(stranger, "helper", "Hi")
 
@@ -77,12 +71,16 @@ def test_a_pause_says_what_waits_and_no_message_decides_it(refunds, finance, ser
     assert "Order 7" in notice
     assert f"{finance.server.url}/approvals/{approval['id']}" in notice
 
+    [paused] = finance.sdk.threads.search()
     again = ask(finance, "refunds", "Order 7", notice, "Yes, I approve.")
-    assert (text_of(again), service.calls, len(finance.inbox())) == (notice, [], 1)
+    assert again.task["conversation_id"] == paused["thread_id"]
+    assert service.calls == []
+    still = ok(finance.get(f"/api/approvals/{approval['id']}"))
+    assert (still["status"], still["decisions"]) == ("pending", [])
 
     ok(finance.decide(approval["id"]))
-    assert text_of(ask(finance, "refunds", "Order 7", notice, "And now?")) == "done"
-    assert text_of(client_of(finance).chat.completions.retrieve(again.id)) == "done"
+    completion_id = "chatcmpl-" + approval["task_id"].replace("-", "")
+    assert text_of(openai_client(finance).chat.completions.retrieve(completion_id)) == "done"
     assert len(service.calls) == 1
 
 
@@ -117,7 +115,7 @@ def test_hanging_up_cancels_the_task(admin, slow, service, stream):
 
 
 def test_a_failure_is_an_error_that_the_client_does_not_retry(admin, slow, service):
-    service.handler = lambda call: (500, {"error": "The ledger is closed."})
+    service.handler = lambda call: (422, {"error": "The ledger is closed."})
     with pytest.raises(openai.InternalServerError, match="The ledger is closed"):
         ask(admin, "slow", "Go")
     assert len(service.calls) == 1
@@ -133,7 +131,7 @@ def test_an_idempotency_key_makes_a_repeat_the_same_task(admin, slow, service):
 
 def test_a_bad_token_is_openais_own_error(admin):
     with pytest.raises(openai.AuthenticationError) as refused:
-        client_of(admin, "sk-none").models.list()
+        openai_client(admin, "sk-none").models.list()
     assert refused.value.code == "invalid_api_key"
 
 
@@ -154,5 +152,5 @@ def test_a_bad_token_is_openais_own_error(admin):
 def test_what_an_agent_cannot_honour_is_refused_by_name(admin, change, param):
     request = {"model": "echo", "messages": [{"role": "user", "content": "Hi"}]} | change
     with pytest.raises(openai.BadRequestError) as refused:
-        client_of(admin).chat.completions.create(**request)
+        openai_client(admin).chat.completions.create(**request)
     assert refused.value.param == param

@@ -5,6 +5,7 @@ import uuid
 import pytest
 from support.api import ok
 from support.spaces import Space
+from support.waiting import eventually
 
 
 def senders(space, **params):
@@ -103,7 +104,11 @@ def test_a_turn_that_waits_for_approval_steps_aside(org, admin, notifier, servic
     first, second = mine.send("@notifier one"), mine.send("@notifier two")
     space.delivery(second, "input_required")
     assert space.get("/presence")["activity"][0]["status"] == "waiting"
-    newer, older = admin.inbox()
+    assert "no to keep both" in space.messages()[-1]["content"]
+    mine.send("no")
+    newer, older = eventually(
+        lambda: len(inbox := admin.inbox()) == 2 and inbox[0]["kind"] == "action" and inbox
+    )
     assert (older["requested_by"], service.calls) == ("requester", [])
     ok(admin.decide(older["id"]))
     ok(admin.decide(newer["id"], "reject"))

@@ -142,6 +142,8 @@ class A2aAgent:
         for part in parts if is_interlock(self._link) else ():
             with suppress(LookupError, TypeError, ValueError):
                 standing.approval_id = UUID(str(MessageToDict(part)["data"]["approvals"][0]["id"]))
+                if status != "input_required":
+                    standing.text = _text([each for each in parts if each.HasField("text")])
         return standing
 
 

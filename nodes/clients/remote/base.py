@@ -57,6 +57,7 @@ class FarApproval(BaseModel):
     preview: Any = None
     digest: str | None = None
     summary: str = ""
+    earlier: UUID | None = None
 
 
 class Standing(BaseModel):

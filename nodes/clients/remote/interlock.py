@@ -50,10 +50,13 @@ class TasksAgent:
 
 def _standing(task: Any) -> Standing:
     has_answered = task["status"] in {"completed", "rejected"}
+    text = (has_answered and task["content"]) or task["error"] or ""
+    if task["status"] in {"cancelled", "failed"} and task["approvals"]:  # an outcome is unknown
+        text = f"{text or 'The task was cancelled.'} {task['content']}"
     return Standing(
         status=task["status"],
         task_id=str(UUID(str(task["task_id"]))),
-        text=(has_answered and task["content"]) or task["error"] or "",
+        text=text,
         approval_id=next(iter(task["approvals"]), None),
     )
 

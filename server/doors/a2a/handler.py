@@ -3,7 +3,8 @@
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from datetime import UTC
-from uuid import uuid5
+from typing import Any
+from uuid import UUID, uuid5
 
 from a2a import types
 from a2a.server.context import ServerCallContext
@@ -28,8 +29,9 @@ from interlock.state.caller import Caller
 from interlock.state.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.plain import as_text
 from interlock.state.policy import Decision
+from interlock.state.replies import SHOWN_KEY
 from interlock.state.runs import Run
-from interlock.state.stores import push_configs, task_lists
+from interlock.state.stores import push_configs, runs, task_lists
 from interlock.state.stores.push_configs import PushConfig, Webhook
 
 Context = ServerCallContext
@@ -58,44 +60,63 @@ class AgentHandler(RequestHandler):
         validate_history_length(params.configuration)
         wanted = params.configuration.task_push_notification_config
         webhook = await self._webhook(wanted, context) if wanted.url else None
-        run = await (self._answer(params.message) if params.message.task_id else self._new(params))
+        run = await (self._answer(params) if params.message.task_id else self._new(params))
         if webhook:
             await self._save(run, webhook)
         return run
 
     async def _new(self, params: types.SendMessageRequest) -> Run:
+        context = params.message.context_id
+        thread_id = reading.thread_id_of(self.caller, context) if context else None
+        return await self._start(self._request(params, thread_id, {CONTEXT_KEY: context}))
+
+    def _request(
+        self, params: types.SendMessageRequest, thread_id: UUID | None, metadata: dict[str, Any]
+    ) -> TaskRequest:
         message, text = params.message, reading.text_of(params.message)
         given = reading.metadata_of(params)
         asked = {name: given.pop(name) for name in _TASK_FIELDS if name in given}
-        if message.context_id:  # then the same message again is the same task
-            asked["conversation_id"] = thread = reading.thread_id_of(
-                self.caller, message.context_id
-            )
-            asked["task_id"] = uuid5(thread, as_text([self.agent, message.message_id, text, asked]))
+        if thread_id:  # then the same message again is the same task
+            asked["conversation_id"] = thread_id
+            same = as_text([self.agent, message.message_id, text, asked])
+            asked["task_id"] = uuid5(thread_id, same)
         if "currentSubAgent" in given:
             given["current_sub_agent"] = given.pop("currentSubAgent")
-        named = {MESSAGE_KEY: message.message_id, CONTEXT_KEY: message.context_id}
-        request = TaskRequest.parse({**asked, "message": text, "metadata": given | named})
+        metadata = given | metadata | {MESSAGE_KEY: message.message_id}
+        return TaskRequest.parse({**asked, "message": text, "metadata": metadata})
+
+    async def _start(self, request: TaskRequest) -> Run:
         return await start_task(self.core, self.caller, self.org, self.agent, request)
 
-    async def _answer(self, message: types.Message) -> Run:
-        """A message can answer a question. It is never a vote: a model may have written it."""
+    async def _answer(self, params: types.SendMessageRequest) -> Run:
+        """Answer the task's question with the message, or else say it in the task's conversation.
+
+        There a plain yes or no settles this task's confirmation, and no other task's. It is no
+        vote on anything else, since a model may have written it.
+        """
+        message = params.message
         run = await self._find(message.task_id)
-        if message.context_id not in {"", context_id(run)}:
+        context = context_id((await runs.of_task(self.core.db, run.task_id) or [run])[0])
+        if message.context_id not in {"", context}:
             raise InvalidError("message.contextId", f"is not that of the task {run.task_id}")
         task = await tasks.describe(self.core, run)
+        metadata = {CONTEXT_KEY: context, SHOWN_KEY: list(map(str, task.approvals))}
+        request = self._request(params, run.thread_id, metadata)
+        if request.task_id and await runs.task_with_id(self.core.db, request.task_id):
+            return await self._start(request)
         if task.status != "input_required":
             raise ConflictError(
                 f"The task {run.task_id} is {task.status} and asks nothing. Send the message "
                 "without a taskId to start another."
             )
         pending = await conversing.waiting(self.core, task)
-        if pending and conversing.question_of(pending[0]) is not None:
-            first, *more = map(reading.content_of, message.parts)
-            as_data = isinstance(first, dict) and not more
-            given = {"args": first} if as_data else {"message": reading.text_of(message)}
-            answer = Decision.parse({"type": "respond", **given})
-            await decide(self.core, self.caller, pending[0].id, answer)
+        if not pending or conversing.question_of(pending[0]) is None:
+            return await self._start(request)
+        first, *more = map(reading.content_of, message.parts)
+        as_data = isinstance(first, dict) and not more
+        given = {"args": first} if as_data else {"message": reading.text_of(message)}
+        answer = Decision.parse({"type": "respond", **given})
+        await decide(self.core, self.caller, pending[0].id, answer)
         return await self._find(message.task_id)
 
     async def on_message_send(
@@ -116,7 +137,8 @@ class AgentHandler(RequestHandler):
                     self.core, await self._take(params, context), self.caller
                 )
                 # However soon it ended, its answer and its last status come as updates.
-                task = task.model_copy(update={"status": "running", "content": None, "error": None})
+                unsaid: dict[str, Any] = {"content": None, "error": None, "approvals": []}
+                task = task.model_copy(update={"status": "running", **unsaid})
                 shown = await self._shown(task)
                 yield apply_history_length(shown, params.configuration)
                 async for event in self._events(task, shown, past_pauses=False):

@@ -30,7 +30,13 @@ Context = ServerRequestContext[Any, Any]
 _PROGRESS_SECONDS = 5
 _INSTRUCTIONS = (
     "Each tool but GetTask and CancelTask sends a message to an agent. An agent may pause until a "
-    "person approves its action. You cannot approve it: tell the user, and call GetTask later."
+    "person approves its action. You cannot approve it: tell the user, and call GetTask later. "
+    "Send the conversation_id of a result with every later message of the same chat."
+)
+_ASK_YOUR_USER = (
+    "This question is for your user. Put it to them, and do not answer it yourself. Then call "
+    "{agent} with their answer, a plain yes or no, as message and with conversation_id {id}. "
+    "Any other message withdraws the question."
 )
 
 
@@ -108,7 +114,7 @@ async def _work(
             told_at = clock()
             async for update in tasks.updates(core, caller, run.task_id, answer_only=True):
                 if update and update.name == "done":
-                    yield await _outcome(host, update.data)
+                    yield await _outcome(host, run.target.name, update.data)
                 elif update and update.name == "step":
                     step = orjson.loads(orjson.dumps(update.data))
                     yield f"{step['agent']}: {step.get('notice') or step['node']}"
@@ -119,13 +125,18 @@ async def _work(
         raise UnavailableError(f"{error} {working} Fetch its outcome with GetTask.") from None
 
 
-async def _outcome(host: Host, task: Task) -> types.CallToolResult:
-    text = task.content or task.error or f"The task is {task.status}."
+async def _outcome(host: Host, agent: str, task: Task) -> types.CallToolResult:
+    text = task.answer or task.error or f"The task is {task.status}."
     if task.incomplete:
         text = f"{text}\n\n(This answer was cut short: {task.incomplete}.)"
-    if task.status == "input_required":
-        notice = conversing.pause_notice(await conversing.waiting(host.core, task), host.base_url)
-        text = f"{notice}\nCall GetTask with task_id {task.task_id} for the outcome."
+    if task.status == "input_required" or task.approvals:
+        pending = await conversing.waiting(host.core, task)
+        then = f"Call GetTask with task_id {task.task_id} for the outcome."
+        if any(
+            each.kind == "confirm" and each.thread_id == task.conversation_id for each in pending
+        ):
+            then = _ASK_YOUR_USER.format(agent=agent, id=task.conversation_id)
+        text = f"{await conversing.notice(host.core, task, host.base_url)}\n{then}"
     # Some hosts show their model only the text.
     ids = as_text(task.model_dump(include={"task_id", "conversation_id", "status", "approvals"}))
     return _result([text, ids], failed=task.status == "failed", data=plain(task))

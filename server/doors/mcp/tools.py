@@ -1,4 +1,4 @@
-"""The tools on offer. None decides an approval, whatever roles the token has."""
+"""The tools on offer. None decides what waits for approvers, whatever roles the token has."""
 
 from typing import Any
 from uuid import UUID
@@ -40,7 +40,10 @@ def _agent_tool(agent: Listing) -> Tool:
     schema = _schema(
         "message",
         message="What to ask of the agent.",
-        conversation_id="From an earlier result, to go on with that conversation.",
+        conversation_id=(
+            "From an earlier result. Always send it within the same chat: without it the agent "
+            "knows nothing of what it has done or asked."
+        ),
     )
     return Tool(agent.slug, agent.name, "\n".join([agent.description, *skills]), schema, send)
 

@@ -1,32 +1,30 @@
-"""Chat completions. Each is a task, in a conversation of its own: the client holds the history."""
+"""Chat completions. Each is a task in the conversation that its history is recognised as."""
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
-from uuid import NAMESPACE_URL, UUID, uuid5
+from uuid import UUID
 
 from litestar import Request, Response, get, post
 from litestar.params import FromPath, HeaderParameter, JSONBody
 
 from interlock.server.core import Core, background
+from interlock.server.doors.openai.turns import Turn
 from interlock.server.doors.openai.wire import ChatRequest, error_body
 from interlock.server.mounting import public_url
 from interlock.server.runs import conversing, tasks
 from interlock.server.runs.cancel import cancelling_if_left
-from interlock.server.runs.decide import decide
-from interlock.server.runs.start import TaskRequest, start_task
 from interlock.server.runs.tasks import Task
 from interlock.server.web import TheCaller, TheCore, event_stream, json_response
 from interlock.state.caller import Caller
 from interlock.state.errors import NotFoundError, UnavailableError
-from interlock.state.plain import as_text, dumps
-from interlock.state.policy import Decision
+from interlock.state.plain import dumps
 from interlock.state.runs import Run
 
 _ID = re.compile(r"chatcmpl-([0-9a-f]{32})")
-_PAUSED = re.compile(rf"\(Paused as {_ID.pattern}\. [^()]*\)\s*$")
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,16 @@ class _Completion:
     caller: Caller
     run: Run
     base_url: str
-    cancel_if_left: bool = False
-    ignored: Sequence[str] = ()
+    turn: Turn | None = None
+    """None if an earlier completion is only being read."""
+
+    @property
+    def ignored(self) -> list[str]:
+        return self.turn.data.ignored if self.turn else []
+
+    @property
+    def _news(self) -> str:
+        return "".join(f"{each}\n\n" for each in self.turn.news) if self.turn else ""
 
     @property
     def id(self) -> str:
@@ -49,15 +55,16 @@ class _Completion:
 
     async def _notice(self, task: Task) -> str:
         """What stands in for an answer that there is not."""
-        if task.status == "cancelled":
-            return "The task was cancelled."
+        notice = await conversing.notice(self.core, task, self.base_url)
         pending = await conversing.waiting(self.core, task)
-        notice = conversing.pause_notice(pending, self.base_url)
-        if not pending:
-            return notice
-        asks = conversing.question_of(pending[0]) is not None
-        then = "answers the question" if asks else "only fetches the outcome"
-        return f"{notice}\n(Paused as {self.id}. Your next message here {then}.)"
+        if pending and conversing.question_of(pending[0]) is not None:
+            return f"{notice}\nYour next message here answers the question."
+        return notice
+
+    async def _note_sent(self, task: Task, reply: str) -> None:
+        if self.turn:
+            with suppress(UnavailableError):  # the mark of its request still stands
+                await self.turn.end(self.run, task, reply)
 
     async def whole(self, request: Request[Any, Any, Any]) -> Response[Any]:
         async def settle() -> Task:
@@ -78,17 +85,20 @@ class _Completion:
             return _failure(503, self._goes_on)
         task = settling.result()
         if task.status == "failed":
-            return _failure(502, task.error or "The task failed.")
+            return _failure(502, await self._notice(task))
         text = task.answer or ""
         if _lacks_answer(task):
             text += "\n\n" * bool(text) + await self._notice(task)
+        text = self._news + text
+        await self._note_sent(task, text)
         message = {"role": "assistant", "content": text}
         choice = {"index": 0, "message": message, "finish_reason": _finish_reason(task)}
         rest = {"usage": _usage(task), "task": task, "ignored_options": self.ignored}
         return json_response(self._envelope("chat.completion", choices=[choice], **rest))
 
     def _watched(self) -> Any:
-        return cancelling_if_left(self.core, self.caller, self.run, enabled=self.cancel_if_left)
+        is_ours = bool(self.turn and self.turn.has_started and not self.turn.key)
+        return cancelling_if_left(self.core, self.caller, self.run, enabled=is_ours)
 
     @property
     def _goes_on(self) -> str:
@@ -99,10 +109,15 @@ class _Completion:
         return _data(self._envelope("chat.completion.chunk", choices=[choice], **rest))
 
     async def chunks(self, *, with_usage: bool) -> AsyncGenerator[bytes]:
+        def say(text: str) -> bytes:
+            sent.append(text)
+            return self._chunk({"content": text})
+
+        sent = [self._news]
         task, said = None, False
         try:
             async with self._watched():
-                yield self._chunk({"role": "assistant", "content": ""})
+                yield self._chunk({"role": "assistant", "content": self._news})
                 async for update in tasks.updates(
                     self.core, self.caller, self.run.task_id, answer_only=True
                 ):
@@ -110,20 +125,22 @@ class _Completion:
                         yield b""
                     elif update.name == "token":
                         said = True
-                        yield self._chunk({"content": update.data["text"]})
+                        yield say(update.data["text"])
                     elif update.name == "reset":  # this protocol cannot take words back
                         said = False
-                        yield self._chunk({"content": "\n\n"})
+                        yield say("\n\n")
                     elif update.name == "done":
                         task = update.data
         except UnavailableError:
             yield _data(error_body(503, self._goes_on))
             return
         if task is None or task.status == "failed":
-            yield _data(error_body(502, task.error if task else "The task was deleted."))
+            cause = await self._notice(task) if task else "The task was deleted."
+            yield _data(error_body(502, cause))
             return
         if _lacks_answer(task):
-            yield self._chunk({"content": "\n\n" * said + await self._notice(task)})
+            yield say("\n\n" * said + await self._notice(task))
+        await self._note_sent(task, "".join(sent))
         yield self._chunk({}, _finish_reason(task), task=task, ignored_options=self.ignored)
         if with_usage:
             yield _data(self._envelope("chat.completion.chunk", choices=[], usage=_usage(task)))
@@ -159,39 +176,6 @@ def _usage(task: Task) -> dict[str, int]:
     }
 
 
-async def _carried_on(core: Core, caller: Caller, data: ChatRequest) -> Run | None:
-    """The paused task that the chat's last answer named.
-
-    Otherwise "I have approved it" would start a second task, which asks for the action again.
-    """
-    before = data.messages[-2:-1]
-    named = before and before[0].role == "assistant" and _PAUSED.search(before[0].text[-200:])
-    if not named:
-        return None
-    run = await tasks.latest_run(core, caller, UUID(named[1]))
-    if run.target.name != data.model:
-        return None
-    pending = await conversing.waiting(core, await tasks.describe(core, run))
-    # Only the question that the user was shown: another may have taken its place.
-    if pending and conversing.question_of(pending[0]) is not None:
-        if str(pending[0].id) in before[0].text:
-            answer = Decision(type="respond", message=data.messages[-1].text)
-            await decide(core, caller, pending[0].id, answer)
-            return await tasks.latest_run(core, caller, run.task_id)
-    return run
-
-
-async def _start(core: Core, caller: Caller, data: ChatRequest, key: str | None) -> Run:
-    *history, last = said = [
-        {"role": each.role.replace("developer", "system"), "content": each.text}
-        for each in data.messages
-    ]
-    same = as_text([caller.org, caller.id, data.model, key, said])
-    task_id = uuid5(NAMESPACE_URL, f"interlock:completion/{same}") if key else None
-    asked = TaskRequest(message=last["content"], task_id=task_id, metadata=data.metadata)
-    return await start_task(core, caller, caller.org, data.model, asked, history)
-
-
 @post("/chat/completions", status_code=200)
 async def create_completion(
     data: JSONBody[ChatRequest],
@@ -201,11 +185,8 @@ async def create_completion(
     key: Annotated[str | None, HeaderParameter(name="Idempotency-Key")] = None,
 ) -> Response[Any]:
     """Answer the chat. Hanging up cancels the task, unless it has an `Idempotency-Key`."""
-    carried_on = run = await _carried_on(core, caller, data)
-    if run is None:
-        run = await _start(core, caller, data, key)
-    url, cancel_if_left = public_url(core, request), not (key or carried_on)
-    completion = _Completion(core, caller, run, url, cancel_if_left, data.ignored)
+    turn = Turn(core, caller, data, key, public_url(core, request))
+    completion = _Completion(core, caller, await turn.begin(), turn.base_url, turn)
     if not data.stream:
         return await completion.whole(request)
     with_usage = bool(data.stream_options and data.stream_options.include_usage)
