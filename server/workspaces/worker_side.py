@@ -1,6 +1,6 @@
 """What the run path does for a workspace: it carries a turn's writes, and ends the turn."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 from uuid import UUID
@@ -8,6 +8,8 @@ from uuid import UUID
 from interlock.server.core import Core
 from interlock.server.workspaces.office import Office, Voice
 from interlock.server.workspaces.turn import retry_turn
+from interlock.state import sentences
+from interlock.state.approvals import Approval
 from interlock.state.db.pool import Transaction
 from interlock.state.errors import BudgetError, FencedError
 from interlock.state.graph import answer_of
@@ -77,8 +79,8 @@ async def end_turn(core: Core, tx: Transaction, run: Run) -> None:
 
     async def end(office: Office, delivery: Delivery) -> None:
         voice, error = Voice(run.caller, delivery.agent, run.task_id), run.error
-        pending = [each for each in await approvals.of_task(tx, run) if each.status == "pending"]
-        await office.tell_of(delivery, pending)
+        asked = await approvals.of_task(tx, run)
+        await office.tell_of(delivery, [each for each in asked if each.status == "pending"])
         if run.paused and await approvals.pending(tx, run.thread_id):
             # It steps aside: one person's decision must not hold up everyone's messages.
             await deliveries.set_status(tx, delivery, "input_required")
@@ -99,14 +101,18 @@ async def end_turn(core: Core, tx: Transaction, run: Run) -> None:
             await office.deliver(message, run.caller, chosen, counted=False)
         else:
             answer = answer_of(run.output)
-            marks = answer.response_metadata
-            ending: Ending = "rejected" if marks.get("rejected") else "completed"
-            is_refusal = bool(marks.get("rejected") or marks.get("joined"))
-            await office.conclude(
-                delivery, voice, ending, str(answer.text), may_mention=not is_refusal
-            )
+            ending: Ending = "rejected" if answer.response_metadata.get("rejected") else "completed"
+            said = str(answer.text)
+            may_mention = not _quotes_an_action(said, asked)
+            await office.conclude(delivery, voice, ending, said, may_mention=may_mention)
 
     await _in_turn(core, tx, run, end)
+
+
+def _quotes_an_action(said: str, asked: Sequence[Approval]) -> bool:
+    """Whether it is one of our own sentences that hold an action's arguments."""
+    declined = (sentences.what_was_not_done(each) for each in asked if each.kind == "confirm")
+    return said.startswith(sentences.ALREADY_ASKED) or said.endswith(tuple(declined))
 
 
 async def end_cancelled_turn(core: Core, tx: Transaction, thread_id: UUID) -> None:

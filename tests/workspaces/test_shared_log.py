@@ -93,6 +93,11 @@ def test_a_replay_holds_an_action_that_has_no_gate(org, admin, notifier, service
         ("root", "earlier"),
         ("notifier", "done"),
         ("debugger", "again"),
+        (
+            "notifier",
+            'The request notifier ("again") waits for approval by someone with the role approver '
+            "or admin or debugger.",
+        ),
         ("notifier", "done"),
     ]
     assert [call.json["text"] for call in service.calls] == ["earlier", "again", "again"]
