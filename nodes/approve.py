@@ -99,9 +99,14 @@ def reviewed_answer(
             action: Action = {"name": agent, "args": {"text": str(draft.text)}}
             if not gate.holds(action):
                 return {"messages": [draft]}
+            if incomplete := draft.response_metadata.get("incomplete"):
+                action["context"] = {"incomplete": incomplete}
             approval = await ask(gate.question(key, "review", action, args_schema=_DRAFT_SCHEMA))
         if approval.status == "approved":
-            return {"messages": [AIMessage(approval.action["args"]["text"])]}
+            marks = {} if approval.round else approval.action.get("context", {})
+            return {
+                "messages": [AIMessage(approval.action["args"]["text"], response_metadata=marks)]
+            }
         return {"messages": [Refusal.by(approval).message]}
 
     return review

@@ -195,9 +195,9 @@ def report_result(call: HttpCall) -> Callable[[Done], str]:
     def report(done: Done) -> str:
         is_reply = isinstance(done.result, dict) and done.result.keys() == {"body"}
         body = as_text(done.result["body"] if is_reply else done.result)
-        is_for_a_program = (
-            current_scope().run.request.step_of or not current_handover().through_leader
-        )
+        request = current_scope().run.request
+        is_kept = request.step_of or request.mode == "build"  # as a step's output or a deliverable
+        is_for_a_program = is_kept or not current_handover().through_leader
         if is_for_a_program or isinstance(done.result, str):
             return body or "Done."
         name = sentences.name_of(done.action) if call.parameters else done.action["name"]

@@ -15,7 +15,13 @@ from interlock.nodes.clients.mcp import Session
 from interlock.nodes.scope import current_scope
 from interlock.nodes.tool_results import Result
 from interlock.nodes.tools import Tool, Toolbox
-from interlock.state.errors import ActionError, InvalidError, NotFoundError, NotSentError
+from interlock.state.errors import (
+    ActionError,
+    InterlockError,
+    InvalidError,
+    NotFoundError,
+    NotSentError,
+)
 from interlock.state.policy import Action
 from interlock.state.specs import McpSource, ToolAgent, wire_name
 from interlock.state.stores import effects
@@ -60,11 +66,11 @@ def toolbox(agent: str, spec: ToolAgent, registered: Mapping[str, Tool]) -> Tool
         for listed in await asyncio.gather(*(_mcp_tools(agent, each) for each in sources)):
             found += listed
         if only is None:
-            faults = dict.fromkeys(tool.fault for tool in found if tool.fault)
+            faults = {str(tool.fault): tool.fault.detail for tool in found if tool.fault}
             if not (found := [tool for tool in found if not tool.fault]):
-                raise NotSentError(" ".join(faults))
-            for fault in faults:
-                _notice(agent, f"{fault} Going on without it.")
+                raise NotSentError(" ".join(faults), detail=" ".join(faults.values()).strip())
+            for fault, detail in faults.items():
+                _notice(agent, f"{fault} Going on without it.", detail)
         return {wire_name(tool.name): tool for tool in found}
 
     return tools
@@ -77,19 +83,21 @@ async def _mcp_tools(agent: str, source: McpSource) -> list[Tool]:
             scope.run.caller, name, lambda: scope.connection(name, "mcp"), source.timeout_seconds
         )
     except (NotSentError, NotFoundError) as error:
-        return [_missing(source, wanted, str(error)) for wanted in source.tools]
+        return [_missing(source, wanted, error) for wanted in source.tools]
     offered = {tool.name: tool for tool in listed}
     return [
         _mcp_tool(agent, source, session, offered[wanted])
         if wanted in offered
-        else _missing(source, wanted, f"The MCP server {name!r} has no tool {wanted!r}.")
+        else _missing(
+            source, wanted, NotSentError(f"The MCP server {name!r} has no tool {wanted!r}.")
+        )
         for wanted in source.tools
     ]
 
 
-def _missing(source: McpSource, name: str, fault: str) -> Tool:
+def _missing(source: McpSource, name: str, fault: InterlockError) -> Tool:
     async def perform(*_: Any) -> None:
-        raise NotSentError(fault)
+        raise NotSentError(str(fault), detail=fault.detail)
 
     return Tool(
         name,
@@ -129,5 +137,6 @@ def _mcp_tool(agent: str, source: McpSource, session: Session, listed: Any) -> T
     )
 
 
-def _notice(agent: str, text: str) -> None:
-    current_scope().emit("step", {"agent": agent, "node": "tool", "notice": text})
+def _notice(agent: str, text: str, detail: str = "") -> None:
+    notice = {"agent": agent, "node": "tool", "notice": text}
+    current_scope().emit("step", notice | ({"detail": detail} if detail else {}))

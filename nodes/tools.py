@@ -29,7 +29,13 @@ from interlock.nodes.tool_results import (
     refusal_message,
     result_message,
 )
-from interlock.state.errors import ActionError, InvalidError, ModelError, NotSentError
+from interlock.state.errors import (
+    ActionError,
+    InterlockError,
+    InvalidError,
+    ModelError,
+    NotSentError,
+)
 from interlock.state.graph import messages_of
 from interlock.state.model_specs import ModelSpec
 from interlock.state.plain import check_storable, clean_text
@@ -55,7 +61,7 @@ class Tool:
     """It changes nothing, so it is never confirmed or taken for a repeat."""
     context: dict[str, Any] = field(default_factory=dict)
     """Where it acts, for approvers to see."""
-    fault: str | None = None
+    fault: InterlockError | None = None
     """Why it cannot be called just now. A call that began earlier must still be settled."""
 
 
@@ -185,7 +191,7 @@ async def _use(loop: ToolLoop, call: ToolCall, key: uuid.UUID) -> ToolMessage:
         return result_message(call, effect.result, limit)
     tool = (await loop.toolbox(call["name"])).get(call["name"])
     if tool and tool.fault and not effect.tries:
-        return result_message(call, {"tool_output": tool.fault, "failed": True}, limit)
+        return result_message(call, {"tool_output": str(tool.fault), "failed": True}, limit)
     problem = misfit(call["args"], tool.parameters) if tool else "there is no such tool"
     problem = call["args"].get(_UNREADABLE) or problem
     if tool is None or problem:

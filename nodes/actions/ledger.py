@@ -114,7 +114,7 @@ class _Call:
             retried += 1
 
     async def send(self) -> Any:
-        """One try. The ledger counts it before it is sent, and takes that back if it did nothing."""
+        """One try. The ledger counts it beforehand, and takes that back if it did nothing."""
         await self._record(self.tries + 1)
         about = {"interlock.effect": str(self.key)}
         try:

@@ -10,6 +10,8 @@ from interlock.state.runs import Run
 
 ASIDE = "aside/"
 """Begins the namespaces of tasks that were set aside. No node's namespace can."""
+UNFINISHED = "~unfinished_answer"
+"""The path of the write that holds the text of a cancelled answer."""
 _PULL = "~__pregel_pull, "
 _COLUMNS = {
     "checkpoints": "checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata",
@@ -80,7 +82,7 @@ async def copy_latest(tx: Transaction, thread_id: UUID, prefix: str) -> None:
     """Copy the latest checkpoint, with the subgraphs under way in it, to prefixed namespaces."""
     of_the_root = {
         "checkpoints": "checkpoint_id = %(head)s",
-        "checkpoint_writes": "checkpoint_id = %(head)s",
+        "checkpoint_writes": f"checkpoint_id = %(head)s AND task_path <> '{UNFINISHED}'",
         "checkpoint_blobs": """(channel, version) IN (
             SELECT key, value FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions')
             WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s

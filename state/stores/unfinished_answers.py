@@ -3,11 +3,10 @@
 from uuid import UUID
 
 from interlock.state.db.pool import Sql
-from interlock.state.stores.checkpoints import head
+from interlock.state.stores.checkpoints import UNFINISHED, head
 
 # LangGraph applies the writes of this task id as part of their checkpoint's own state.
 _NO_TASK = str(UUID(int=0))
-_PATH = "~unfinished_answer"
 # Far above the indexes that LangGraph gives to a command's own writes.
 _INDEX = 1_000_000
 
@@ -24,7 +23,7 @@ async def add(sql: Sql, thread_id: UUID, serialised: tuple[str, bytes]) -> None:
         id=str(thread_id),
         head=await head(sql, thread_id),
         task=_NO_TASK,
-        path=_PATH,
+        path=UNFINISHED,
         index=_INDEX,
         type=serialised[0],
         blob=serialised[1],
@@ -39,5 +38,5 @@ async def drop(sql: Sql, thread_id: UUID) -> None:
             AND task_path = %(path)s""",
         id=str(thread_id),
         head=await head(sql, thread_id),
-        path=_PATH,
+        path=UNFINISHED,
     )

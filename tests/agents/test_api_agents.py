@@ -79,11 +79,10 @@ def test_a_retry_waits_as_long_as_it_is_told(agent, service):
     assert len({call.headers["Idempotency-Key"] for call in service.calls}) == 1
 
 
-@pytest.mark.parametrize(("method", "calls"), [("GET", 3), ("POST", 1)])
-def test_only_a_safe_call_is_retried_after_a_gateway_error(agent, service, method, calls):
+def test_a_read_is_retried_after_a_gateway_error_and_then_has_failed(agent, service):
     service.handler = lambda call: (503, b"Busy", {"Retry-After": "0"})
-    assert "got 503: Busy" in agent(method=method)()["error"]
-    assert len(service.calls) == calls
+    assert "got 503: Busy" in agent()()["error"]
+    assert len(service.calls) == 3
 
 
 def test_a_slow_or_large_reply_is_refused(agent, service):

@@ -112,7 +112,8 @@ def test_the_filesystem_server_writes_only_after_approval(admin, model, folder):
 
 def test_each_user_has_a_session_and_hears_when_its_state_is_lost(org, model):
     tools = ["count", "settings"]
-    org.admin.save("worker", type="tool", mcp=[{"connection": "counter", "tools": tools}])
+    counter = {"connection": "counter", "tools": tools}
+    org.admin.save("worker", type="tool", mcp=[counter], duplicates="allow")
     one, other = org.user("one"), org.user("other")
     first = call(one, model, "count")
     same = {"conversation_id": first["conversation_id"]}

@@ -157,7 +157,7 @@ def test_a_copy_of_the_thread_has_its_artifacts_and_a_stranger_has_none(org, mod
 def test_a_task_without_a_message_does_not_act_on_the_last_one_again(admin, service):
     admin.connect("crm", service.url)
     http = {"connection": "crm", "method": "POST", "body": {"text": "{{ message }}"}}
-    admin.save("sender", type="api", http=http)
+    admin.save("sender", type="api", http=http, duplicates="allow")
     first = admin.post(admin.tasks("sender"), json={}).json()
     assert first["status"] == "completed"
     for message in ("Go", None):

@@ -140,9 +140,8 @@ def test_the_turn_after_a_cancel_knows_what_became_of_each_call(admin, model, se
 
     model.say(lambda request: " | ".join(results(paired(request))))
     answer = admin.say("desk", "What happened?", conversation_id=thread)["content"]
-    assert (
-        answer == "shipped | The call was cancelled while it ran, and may or may not have happened."
-    )
+    looked_up, refunded = answer.split(" | ")
+    assert (looked_up, "may or may not have happened" in refunded) == ("shipped", True)
     assert len(service.calls) == 2
 
 

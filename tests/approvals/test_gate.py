@@ -124,7 +124,7 @@ def test_an_approval_of_one_function_cannot_run_another(desk):
 def test_a_gated_function_gets_the_edit_the_requester_and_an_idempotency_key(desk):
     paused = pay(desk)
     ok(desk.first.decide(paused.id, "edit", args={"url": desk.service.url, "text": "order 8"}))
-    ok(desk.second.decide(paused.id))
+    ok(desk.second.decide(paused.id, digest=paused.read()["digest"]))
     assert paused.outcome()["status"] == "completed"
     [call] = desk.service.calls
     assert (call.json["text"], call.json["user"]) == ("order 8", "requester")
@@ -154,7 +154,7 @@ def test_a_function_that_fails_is_not_called_again_without_asking(desk):
     desk.service.handler = lambda call: (500, {})
     payload = {"args": {"url": desk.service.url, "text": "order 7"}}
     failed = Paused(desk, "free_payment", desk.requester.say("free_payment", None, payload=payload))
-    assert failed.task["status"] == "failed"
+    assert failed.task["status"] == "input_required"
     assert "__interrupt__" in ok(failed.run(desk.requester))
     [question] = desk.requester.inbox()
     ok(desk.requester.decide(question["id"], "respond", args={"receipt": 12}))

@@ -8,11 +8,10 @@ from support.api import ok
 from support.desk import APPROVE, Paused
 
 
-def test_no_vote_counts_once_a_later_message_is_under_way(desk):
-    """The message was queued before the pause, so it found nothing to withdraw."""
+def test_a_request_outlives_a_message_to_another_agent_that_was_queued_before_it(desk):
     first, second = threading.Event(), threading.Event()
     desk.service.handler = lambda call: (
-        {"first": first, "second": second}[call.json["text"]].wait(60) and (200, {})
+        {"first": first}.get(call.json["text"], second).wait(60) and (200, {})
     )
     desk.agent(None, "lookup")
     desk.agent({})
@@ -22,12 +21,11 @@ def test_no_vote_counts_once_a_later_message_is_under_way(desk):
     later = user.say("lookup", "second", conversation_id=thread, wait=False)
     first.set()
     paused = Paused(desk, "refunds", user.outcome("refunds", gated))
-    late = desk.approver.decide(paused.id)
+    ok(desk.approver.decide(paused.id))
     second.set()
-    assert (late.status_code, later["task_id"] in late.text) == (409, True)
     assert user.outcome("lookup", later)["status"] == "completed"
-    assert (paused.read()["status"], paused.outcome()["status"]) == ("withdrawn", "cancelled")
-    assert desk.sent == ["first", "second"]
+    assert paused.outcome()["status"] == "completed"
+    assert desk.sent == ["first", "second", "order 7"]
 
 
 def test_the_task_of_a_copy_cannot_be_joined_by_taking_its_id(desk):

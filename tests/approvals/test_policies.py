@@ -51,7 +51,7 @@ def test_an_edit_resets_the_votes_and_the_thread_shows_it(desk):
     stale = {"type": "approve", "digest": seen["digest"]}
     assert desk.first.decide(paused.id, **stale).status_code == 409
     assert paused.resume(desk.first, {"decisions": [stale]}).status_code == 409
-    assert ok(desk.second.decide(paused.id))["status"] == "pending"
+    assert ok(desk.second.decide(paused.id, digest=edited["digest"]))["status"] == "pending"
     ok(desk.first.decide(paused.id, digest=edited["digest"]))
     assert (paused.outcome()["status"], desk.sent) == ("completed", ["order 8"])
 
@@ -68,7 +68,7 @@ def test_an_edit_resets_the_votes_and_the_thread_shows_it(desk):
 )
 def test_a_condition_lets_through_only_what_it_finds_false(desk, model, when, args, waits):
     desk.agent({"when": when}, http=AMOUNT)
-    model.say(args)
+    model.say([("refunds", args)])
     task = desk.requester.say("refunds", "refund it")
     expected = ("input_required", []) if waits else ("completed", [args["amount"]])
     assert (task["status"], desk.sent) == expected
@@ -76,11 +76,11 @@ def test_a_condition_lets_through_only_what_it_finds_false(desk, model, when, ar
 
 def test_an_edit_to_below_the_condition_still_needs_the_quorum(desk, model):
     desk.agent(TWO_FROM_FINANCE | {"when": "amount > `100`"}, http=AMOUNT)
-    model.say({"amount": 500})
+    model.say([("refunds", {"amount": 500})])
     paused = desk.ask()
     ok(desk.first.decide(paused.id, "edit", args={"amount": 50}))
     assert (paused.outcome()["status"], desk.sent) == ("input_required", [])
-    ok(desk.second.decide(paused.id))
+    ok(desk.second.decide(paused.id, digest=paused.read()["digest"]))
     assert (paused.outcome()["status"], desk.sent) == ("completed", [50])
     paused.cancel()
     assert paused.read()["status"] == "approved"
@@ -131,17 +131,6 @@ def test_a_cancel_withdraws_the_request_and_the_thread_goes_on(desk):
     again = desk.ask("order 8", conversation_id=paused.thread)
     ok(desk.approver.decide(again.id))
     assert (again.outcome()["status"], desk.sent) == ("completed", ["order 8"])
-
-
-def test_a_new_message_supersedes_the_request(desk):
-    old = desk.pause(TWO_FROM_FINANCE)
-    ok(desk.first.decide(old.id))
-    new = desk.ask(conversation_id=old.thread)
-    assert (old.read()["status"], old.outcome()["status"]) == ("withdrawn", "cancelled")
-    assert desk.second.decide(old.id).status_code == 409
-    assert ok(desk.second.decide(new.id))["status"] == "pending"
-    ok(desk.first.decide(new.id))
-    assert (new.outcome()["status"], desk.sent) == ("completed", ["order 7"])
 
 
 @pytest.mark.parametrize("change", ["ungated", "deleted", "all deleted"])

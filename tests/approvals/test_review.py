@@ -29,7 +29,8 @@ def test_a_held_draft_is_shown_only_to_those_who_may_decide(desk, server, model,
     eventually(lambda: desk.service.calls)
     edit = {"type": "edit", "edited_action": {"args": {"text": f"{draft} again"}}}
     desk.first.sdk.runs.wait(thread, agent, command={"resume": {"decisions": [edit]}})
-    ok(desk.second.decide(approval["id"], "reject"))
+    [edited] = desk.second.inbox()
+    ok(desk.second.decide(approval["id"], "reject", digest=edited["digest"]))
     sdk.runs.join(thread, sdk.runs.list(thread)[0]["run_id"])
     seen += [desk.requester.inbox("rejected"), desk.service.calls[0].body, server.output]
     seen += [desk.admin.get(f"/api/approvals/{approval['id']}").text, desk.trail()]
