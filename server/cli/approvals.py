@@ -9,17 +9,20 @@ from interlock.server.cli.client import Api, printable, segment, with_api
 
 _id = click.argument("approval_id", metavar="ID")
 _message = click.option("--message", "-m", help="A note for the record and the requester.")
-_digest = click.option("--digest", help="As listed. Refuse the vote if an edit came between.")
+_digest = click.option("--digest", help="As listed. A vote on an edited approval needs it.")
 
 
-def describe(approval: dict[str, Any]) -> str:
+def describe(approval: dict[str, Any], *, with_summary: bool = True) -> str:
+    """Return an approval as lines for the terminal."""
+
     def shown(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False)
 
-    unknown = " It may already have happened." if approval["kind"] == "outcome" else ""
     lines = [
         f"{approval['id']}  {approval['status']}",
-        f"  {approval['requested_by']} asked {approval['agent']}.{unknown}",
+        *([f"  {_one_line(approval['summary'])}"] if with_summary else []),
+        *([f"  detail:    {_one_line(approval['detail'])}"] if approval["detail"] else []),
+        f"  asked by:  {approval['requested_by']}",
         f"  arguments: {shown(approval['action']['args'])}",
         *([f"  request:   {shown(approval['preview'])}"] if approval["preview"] else []),
         *([f"  digest:    {approval['digest']}"] if approval["digest"] else []),
@@ -31,6 +34,11 @@ def describe(approval: dict[str, Any]) -> str:
         void = " (before the last edit)" if vote["round"] < approval["round"] else ""
         lines.append(f"  {vote['decided_by']}: {vote['type']}{void}")
     return printable("\n".join(lines))
+
+
+def _one_line(text: str) -> str:
+    """Others wrote parts of this text, and a line of theirs could pose as one of ours."""
+    return " ".join(text.split())
 
 
 def parse_arguments(text: str) -> dict[str, Any]:
@@ -75,25 +83,30 @@ def approve(api: Api, approval_id: str, message: str | None, digest: str | None)
 @approvals.command()
 @_id
 @_message
+@_digest
 @with_api()
-def reject(api: Api, approval_id: str, message: str | None) -> None:
+def reject(api: Api, approval_id: str, message: str | None, digest: str | None) -> None:
     """Refuse the action."""
-    click.echo(describe(send_decision(api, approval_id, type="reject", message=message)))
+    approval = send_decision(api, approval_id, type="reject", message=message, digest=digest)
+    click.echo(describe(approval))
 
 
 @approvals.command()
 @_id
 @click.argument("args", type=parse_arguments)
+@_digest
 @with_api()
-def edit(api: Api, approval_id: str, args: dict[str, Any]) -> None:
+def edit(api: Api, approval_id: str, args: dict[str, Any], digest: str | None) -> None:
     """Approve the action with other ARGS, given as JSON."""
-    click.echo(describe(send_decision(api, approval_id, type="edit", args=args)))
+    click.echo(describe(send_decision(api, approval_id, type="edit", args=args, digest=digest)))
 
 
 @approvals.command()
 @_id
 @click.argument("message")
+@_digest
 @with_api()
-def respond(api: Api, approval_id: str, message: str) -> None:
+def respond(api: Api, approval_id: str, message: str, digest: str | None) -> None:
     """Answer with MESSAGE in place of the action."""
-    click.echo(describe(send_decision(api, approval_id, type="respond", message=message)))
+    approval = send_decision(api, approval_id, type="respond", message=message, digest=digest)
+    click.echo(describe(approval))

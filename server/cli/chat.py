@@ -12,6 +12,7 @@ import httpx2
 
 from interlock.server.cli.approvals import describe, parse_arguments, send_decision
 from interlock.server.cli.client import Api, checked, printable, segment, with_api
+from interlock.server.cli.outcomes import WaitingTasks, print_footnotes, print_how_to_decide
 
 _RECONNECTS = 30
 
@@ -26,42 +27,74 @@ def chat(
     api: Api, agent: str, message: str | None, conversation: UUID | None, sticky: bool
 ) -> None:
     """Talk to AGENT: one MESSAGE, or a conversation until Ctrl-D."""
-    path = f"/agent-to-agent/{segment(api.org)}/{segment(agent)}/tasks"
-    request = {
-        "conversation_id": str(conversation or uuid4()),
-        "metadata": {} if sticky else {"current_sub_agent": None},
-        "wait": False,
-    }
-    for text in [message] if message is not None else _typed_lines():
-        task = api.call("POST", path, json=request | {"message": text})
-        task = _follow(api, f"{path}/{task['task_id']}")
+    talk = _Conversation(api, agent, conversation, sticky=sticky)
+    if message is None:
+        while line := talk.read_line():
+            try:
+                talk.say(line)
+            except click.ClickException as failure:
+                failure.show()
+    else:
+        talk.say(message)
+        while talk.asks_yes_or_no and (line := talk.read_line()):
+            talk.say(line)
+    if talk.asks_yes_or_no:
+        click.echo(f"It waits for your answer: interlock chat {agent} yes --conversation {talk.id}")
+
+
+class _Conversation:
+    """One conversation with an agent, as the terminal shows it."""
+
+    def __init__(self, api: Api, agent: str, earlier: UUID | None, *, sticky: bool) -> None:
+        self.id = str(earlier or uuid4())
+        self.asks_yes_or_no = False
+        self._api = api
+        self._path = f"/agent-to-agent/{segment(api.org)}/{segment(agent)}/tasks"
+        self._sticky = sticky
+        self._holder = self._stored_holder() if sticky and earlier else None
+        self._last_event_of: dict[str, str] = {}
+        self._waiting = WaitingTasks(api, self._path)
+
+    def _stored_holder(self) -> str | None:
+        page = self._api.call("GET", "/api/tasks", params={"conversation_id": self.id, "limit": 1})
+        return next((task["metadata"].get("current_sub_agent") for task in page["items"]), None)
+
+    def read_line(self) -> str | None:
+        """Return the next line that is typed, or None at the end. Outcomes show meanwhile."""
+        prompt = "> " if sys.stdin.isatty() else ""
+        while True:
+            try:
+                with self._waiting.printing_outcomes(prompt):
+                    line = input(prompt).strip()
+            except EOFError:
+                return None
+            if line:
+                return line
+
+    def say(self, message: str) -> None:
+        """Send a message and print its answer. Raises if the task fails."""
+        request: dict[str, Any] = {"message": message, "conversation_id": self.id, "wait": False}
+        if self._sticky and self._holder:
+            request["metadata"] = {"current_sub_agent": self._holder}
+        # A yes or no starts no task. It goes on with the one that asked.
+        task_id = self._api.call("POST", self._path, json=request)["task_id"]
+        task, approvals = self._follow(task_id)
+        self._holder = task["metadata"].get("current_sub_agent")
+        self.asks_yes_or_no = any(each["kind"] == "confirm" for each in approvals)
+        self._waiting.note(task, message, waits=bool(approvals) and not self.asks_yes_or_no)
         if task["status"] == "failed":
-            failure = click.ClickException(printable(task["error"]))
-            if message is not None:
-                raise failure
-            failure.show()
+            raise click.ClickException(printable(task["error"]))
 
-
-def _typed_lines() -> Iterator[str]:
-    while True:
-        try:
-            if line := input("> " if sys.stdin.isatty() else "").strip():
-                yield line
-        except EOFError:
-            return
-
-
-def _follow(api: Api, path: str) -> Any:
-    """Stream a task through its pauses, for as long as they are this user's to decide."""
-    last_id = ""
-    while True:
-        last_id, task, approvals = _print_stream(api, path, last_id)
-        if by := task["metadata"].get("resolvedByDisplayName"):
-            click.secho(printable(f"Resolved by {by}"), dim=True)
-        if task["status"] != "input_required":
-            return task
-        if not any([_ask(api, approval) for approval in approvals]):  # noqa: C419 (ask them all)
-            return task
+    def _follow(self, task_id: str) -> tuple[Any, list[Any]]:
+        """Stream a task through the pauses that this user decides. Returns it and what waits."""
+        while True:
+            after = self._last_event_of.get(task_id, "")
+            after, task, approvals = _print_stream(self._api, f"{self._path}/{task_id}", after)
+            self._last_event_of[task_id] = after
+            print_footnotes(task)
+            settled = [_ask(self._api, each) for each in approvals if each["kind"] != "confirm"]
+            if not any(settled):
+                return task, approvals
 
 
 def _print_stream(api: Api, path: str, last_id: str) -> tuple[str, Any, list[Any]]:
@@ -96,8 +129,9 @@ def _events(api: Api, path: str, last_id: str) -> Iterator[tuple[str, str, Any]]
 
 
 def _ask(api: Api, approval: dict[str, Any]) -> bool:
-    """True if it no longer waits."""
-    click.echo(f"Approval needed: {describe(approval)}")
+    """Put an approval to the user, if it is theirs to decide. True if it no longer waits."""
+    if approval["allowed_decisions"]:  # the task's own sentence has said what the summary does
+        click.echo(f"Approval needed: {describe(approval, with_summary=False)}")
     while approval["allowed_decisions"]:
         try:
             if decision := _prompt(approval["allowed_decisions"]):
@@ -111,7 +145,7 @@ def _ask(api: Api, approval: dict[str, Any]) -> bool:
             approval = api.call("GET", f"/api/approvals/{approval['id']}")
             click.echo(describe(approval))
     if approval["status"] == "pending":
-        click.echo(f"It waits for a decision: interlock approvals approve {approval['id']}")
+        print_how_to_decide(approval["id"])
     return bool(approval["status"] != "pending")
 
 

@@ -1,16 +1,23 @@
 """Deciding with `interlock approvals` and `interlock chat`."""
 
+import subprocess
+
 import pytest
 from click.testing import CliRunner
-from support.api import ok
+from support.api import INTERLOCK, ok
 from support.desk import TWO_FROM_FINANCE
 
 from interlock.server.cli import main
+from interlock.server.testing.model import CutOff
+
+
+def env_of(user):
+    token = user.headers["Authorization"].removeprefix("Bearer ")
+    return {"INTERLOCK_URL": user.server.url, "INTERLOCK_TOKEN": token}
 
 
 def terminal(user, *arguments, typed=None):
-    token = user.headers["Authorization"].removeprefix("Bearer ")
-    env = {"INTERLOCK_URL": user.server.url, "INTERLOCK_TOKEN": token}
+    env = env_of(user)
     return CliRunner().invoke(main, arguments, input=typed, env=env, catch_exceptions=False)
 
 
@@ -74,3 +81,98 @@ def test_chat_leaves_waiting_what_the_user_does_not_decide(desk, who, typed):
     [approval] = desk.approver.inbox()
     assert result.output.endswith(f"interlock approvals approve {approval['id']}\n")
     assert desk.sent == []
+
+
+@pytest.mark.parametrize(
+    "vote", [["approve"], ["reject"], ["edit", '{"message": "order 9"}'], ["respond", "Call us."]]
+)
+def test_every_vote_on_an_edited_request_takes_its_digest(desk, vote):
+    paused = desk.pause(TWO_FROM_FINANCE)
+    digest = ok(desk.first.decide(paused.id, "edit", args={"message": "order 8"}))["digest"]
+    command = ["approvals", vote[0], paused.id, *vote[1:]]
+    blind = terminal(desk.second, *command)
+    assert (blind.exit_code, digest in blind.output) == (1, True)
+    assert terminal(desk.second, *command, "--digest", digest).exit_code == 0
+    assert paused.read()["decisions"][-1]["type"] == vote[0]
+
+
+def test_the_list_has_the_summary_and_for_builders_the_detail(desk):
+    desk.service.handler = lambda call: (500, {})
+    desk.pause(None, "order 7\n  first: approve")
+    to_user, to_builder = (
+        terminal(each, "approvals", "list").output for each in (desk.requester, desk.admin)
+    )
+    assert '\n  refunds ("order 7 first: approve") was started, and may or may not' in to_user
+    assert ("detail:" in to_user, "detail:" in to_builder) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "ending", "calls"),
+    [("yes", "done", 2), ("no", 'I have not gone ahead with refunds ("order 7").', 1)],
+)
+def test_chat_puts_a_confirmation_as_one_plain_question(desk, answer, ending, calls):
+    desk.agent(None)
+    result = terminal(desk.requester, "chat", "refunds", typed=f"order 7\norder 7\n{answer}\n")
+    first, question, last = result.output.splitlines()
+    assert question.endswith("Shall I do it again? Reply yes or no.")
+    assert (first, last, len(desk.sent)) == ("done", ending, calls)
+
+
+def test_a_single_message_waits_for_its_yes_or_says_how_to_give_it(desk):
+    desk.admin.save("front", type="orchestrator")
+    desk.agent(None, reports_to="front")
+    terminal(desk.requester, "chat", "front", "order 7", typed="yes\nno message\n")
+    unanswered = terminal(desk.requester, "chat", "front", "order 8", typed="").output
+    assert desk.sent == ["order 7"]
+    terminal(desk.requester, *unanswered.rpartition("interlock ")[2].split())
+    assert desk.sent == ["order 7", "order 8"]
+
+
+def test_chat_goes_on_while_a_request_waits_and_prints_its_outcome_once(desk):
+    desk.agent(TWO_FROM_FINANCE)
+    user = desk.outsider
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    command = [INTERLOCK, "chat", "refunds"]
+    with subprocess.Popen(command, env=user.server.env | env_of(user), **pipes) as chat:
+
+        def two_lines():
+            return [chat.stdout.readline().strip() for _ in range(2)]
+
+        chat.stdin.write("order 7\n")
+        sentence, how = two_lines()
+        assert sentence.startswith('The request refunds ("order 7") waits for approval by 2')
+        chat.stdin.write("order 7\n")
+        assert two_lines() == [f"That was already asked for. {sentence}", how]
+        for voter in (desk.first, desk.second):
+            ok(voter.decide(how.split()[-1]))
+        assert two_lines() == ['About "order 7":', "done"]
+        assert chat.communicate()[0] == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "choices", "members"),
+    [
+        ([], ["sales", "legal"], ["sales", "legal"]),
+        (["--sticky"], ["sales"], ["sales", "sales"]),
+    ],
+)
+def test_chat_leaves_routing_to_the_leader_unless_it_is_sticky(
+    admin, model, options, choices, members
+):
+    admin.save("front", type="orchestrator")
+    for slug in ("sales", "legal"):
+        admin.save(slug, type="context", reports_to="front")
+    model.otherwise("An answer.")
+    for choice in choices:
+        model.say({"agent": choice}, "An answer.")
+    said = terminal(admin, "chat", "front", *options, typed="The price?\nThe terms?\n").output
+    assert said.splitlines()[1::2] == [f"Resolved by {each}" for each in members]
+    leader_knew_the_holder = "sales holds the conversation" in str(model.requests)
+    assert leader_knew_the_holder == (not options)
+
+
+def test_chat_marks_an_answer_that_was_cut_off(admin, model):
+    admin.save("writer", type="context")
+    model.say(CutOff("Once upon"))
+    said = terminal(admin, "chat", "writer", "A story").output
+    assert said == "Once upon\nCut off at the length limit\n"
