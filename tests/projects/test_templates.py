@@ -80,6 +80,27 @@ def test_no_starter_agent_acts_unasked_when_it_is_addressed_directly(org, admin,
     assert query(admin, model, "SELECT count(*) AS n FROM deals") == '[{"n":3}]'
 
 
+def test_a_request_that_the_leader_passes_on_is_put_to_approvers_and_not_confirmed(
+    admin, model, accounts
+):
+    model.say({"agent": "slack-notifier"})
+    admin.say(LEADER, "Tell Slack that we are done")
+    assert [each["kind"] for each in admin.inbox()] == ["action"]
+
+
+def test_the_same_workflow_runs_twice_in_a_conversation_with_one_approval_each(
+    admin, model, accounts
+):
+    body = {"mode": "build", "payload": {"workflow": "sales-pipeline-update"}}
+    for _ in range(2):
+        model.say(*sql("SELECT * FROM deals"), "One is stalled.", "Call them.")
+        task = ok(admin.post(admin.tasks(LEADER), json=body))
+        assert [(each["kind"], each["repeats"]) for each in admin.inbox()] == [("action", None)]
+        assert answer(admin, task, "post")["status"] == "completed"
+        body["conversation_id"] = task["conversation_id"]
+    assert accounts("slack") == [{"text": "Call them."}] * 2
+
+
 def test_customer_data_update_is_reviewed_before_the_write(admin, model):
     tier = "SELECT tier FROM customers WHERE id = 1"
     update = {"sql": "UPDATE customers SET tier = 'plus' WHERE id = 1"}
