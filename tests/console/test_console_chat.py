@@ -147,7 +147,10 @@ def test_an_answer_is_markdown_while_it_streams_and_can_be_stopped(admin, browse
     write(page, "A long story")
     expect(page.get_by_role("log").locator("strong")).to_have_text("upon")
     press(page, "Stop")
-    expect(page.get_by_text("Stopped", exact=True)).to_be_visible()
+    for _ in ("live", "as it was kept"):
+        expect(page.get_by_text("Stopped", exact=True)).to_be_visible()
+        expect(page.locator(".prose")).to_have_text("Once upon a")
+        page.reload()
     assert [task["status"] for task in ok(admin.get("/api/tasks"))["items"]] == ["cancelled"]
 
 

@@ -42,7 +42,7 @@ def test_an_approval_on_a_phone_lets_the_other_browser_go_on(org, browse, refund
 
 def test_an_edit_must_be_read_before_the_next_vote(org, browse, refunds, service, model):
     refunds(http=AMOUNT, approval={"quorum": 2})
-    model.say({"account": LONG_NUMBER, "amount": 250})
+    model.say([("refunds", {"account": LONG_NUMBER, "amount": 250})])
     requester = org.user("requester")
     task = requester.say("refunds", "Refund 250")
     first, second = (browse(org.user(name, "approver")) for name in ("first", "second"))
@@ -90,7 +90,7 @@ def test_an_unknown_outcome_is_not_repeated_by_one_click(admin, browse, refunds,
     page = browse(admin, "/console/chat")
     write(page, "Refund order 7")
     card = page.locator("article[data-status=pending]")
-    expect(card).to_contain_text("“refunds” may or may not have happened")
+    expect(card).to_contain_text('refunds ("Refund order 7") was started, and may or may not have')
     expect(card).to_contain_text("POST /refunds on billing")
     expect(card.get_by_role("button")).to_have_text(["Give its result", "Skip it", "Try again"])
     press(card, "Try again")

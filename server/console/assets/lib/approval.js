@@ -17,6 +17,7 @@ function sortOf({ kind, policy, action }) {
   return kind === "input" && action.args.value?.action_requests ? "tools" : kind;
 }
 
+/** A few words for a list. A card leads with the approval's `summary`. */
 export function headline(approval) {
   const { agent, action } = approval;
   const who = sentence(agent);
@@ -25,6 +26,7 @@ export function headline(approval) {
     review: `${who} has a draft for review`,
     outcome: `“${action.name}” may or may not have happened`,
     budget: `${who} has used up its budget`,
+    confirm: `${who} asks before it goes on`,
     input: `${who} has a question`,
     step: `The step “${action.name}” needs a decision`,
     failure: `The step “${action.name}” failed`,
@@ -35,9 +37,8 @@ export function headline(approval) {
 export const statusPill = ({ status }) => pill(status === "pending" ? "waiting" : status);
 
 const ADVICE = {
-  outcome: "It was started, and no result came. Find out whether it happened before you decide.",
+  outcome: "Find out whether it happened before you decide.",
   failure: "The project waits until you say how it goes on.",
-  budget: "Approve to grant this much again.",
 };
 
 const part = (title, ...body) => h(".part", h("h3", title), body);
@@ -66,7 +67,8 @@ function subject(approval) {
   if (kind === "budget") return part("More budget", data(args));
   if (kind === "failure") return part("The error", data(args.text));
   const shown = preview ?? (kind === "tools" ? args.value.action_requests : args);
-  const title = kind === "outcome" ? "What was started" : "What will happen";
+  const titles = { outcome: "What was started", confirm: "What would happen" };
+  const title = titles[kind] ?? "What will happen";
   return part(title, preview?.method ? request(preview) : data(shown));
 }
 
@@ -143,13 +145,18 @@ function choices(approval) {
   if (options.length)
     return [options.map((each) => button(each, () => choose(each), "primary")), refusing("Reject")];
   switch (sortOf(approval)) {
+    case "confirm": {
+      const [yes, no] = approval.earlier ? ["Replace", "Keep both"] : ["Yes", "No"];
+      return [button(yes, approve, "primary"), button(no, reject)];
+    }
     case "outcome": {
       // It often appears where Approve has just been pressed, so no single click repeats it.
       const risk = "If it has already happened, it may happen twice.";
+      const again = `Try “${approval.action.name}” again?`;
       return [
         answering("Give its result", { label: "The result" }),
         refusing("Skip it"),
-        confirming("Try again", `Try “${approval.action.name}” again?`, risk, approve),
+        allows("approve") && confirming("Try again", again, risk, approve),
       ];
     }
     case "failure":
@@ -181,7 +188,32 @@ function footer(approval) {
   return h(".row.decide", choices(approval));
 }
 
+function related(approval) {
+  const link = ({ id, status }) =>
+    h(
+      "li",
+      h("a", { href: at`console/inbox/${id}` }, id === approval.earlier ? "Earlier" : "Later"),
+      ` (${status})`,
+    );
+  const requests = approval.related.filter((each) => each.kind !== "confirm");
+  return requests.length > 0 && h("ul.plain", requests.map(link));
+}
+
+function heading(approval) {
+  const words = sortOf(approval) === "failure" ? headline(approval) : approval.summary;
+  const title = h("a", { href: at`console/inbox/${approval.id}` }, words);
+  const by = ["Asked by ", h("strong", approval.requested_by), " ", when(approval.created_at)];
+  return h(
+    ".row.apart",
+    h("div", h("h2", title), h("p.muted", by)),
+    approval.repeats && h("span.pill.bad", "Repeat"),
+    statusPill(approval),
+  );
+}
+
 function body(approval, asked) {
+  // The user is asked about their own request, so there is no policy to explain.
+  if (approval.kind === "confirm") return [heading(approval), approval.preview && subject(approval)];
   const {
     question,
     options,
@@ -199,29 +231,16 @@ function body(approval, asked) {
   const advice = ADVICE[sortOf(approval)];
   const why = advice ? approval.status === "pending" && advice : question;
   const condition = approval.policy?.when;
-  const title = h("a", { href: at`console/inbox/${approval.id}` }, headline(approval));
   return [
-    h(
-      ".row.apart",
-      h(
-        "div",
-        h("h2", title),
-        h(
-          "p.muted",
-          "Asked by ",
-          h("strong", approval.requested_by),
-          " ",
-          when(approval.created_at),
-        ),
-      ),
-      statusPill(approval),
-    ),
+    heading(approval),
     why && h("p.text", why),
     subject(approval),
     facts([
       ["Their request", wish && data(wish)],
       ...Object.entries(context).map(([key, value]) => [sentence(key), value && data(value)]),
       ["Used so far", spent && (approval.kind === "budget" ? used(spent) : data(spent))],
+      ["Detail", approval.detail && data(approval.detail)],
+      ["Related requests", related(approval)],
       ["Held because", condition && h("code", condition)],
       ["Needs", rule(approval)],
       ["Deadline", deadline(approval)],

@@ -56,3 +56,12 @@ export const slugOf = (name = "") =>
 
 export const used = (usage) =>
   count(usage.total_tokens, "token") + (usage.usd ? ` · ${dollars(usage.usd)}` : "");
+
+const CUT_SHORT = {
+  cancelled: "Stopped",
+  length: "Cut off at the length limit",
+  content_filter: "Cut off by the provider's filter",
+};
+
+/** Why an `incomplete` answer ends where it does. */
+export const cutShort = ({ incomplete }) => CUT_SHORT[incomplete];

@@ -55,7 +55,9 @@ const listeners = new Set();
 export function learn(approval) {
   const known = approvals.get(approval.id);
   const age = (each) => each.decisions.length + each.escalated + 1000 * (each.status !== "pending");
-  if (known && age(known) >= age(approval) && known.status === approval.status) return known;
+  // Its summary also changes with the requests that it names.
+  const isSame = known?.status === approval.status && known.summary === approval.summary;
+  if (isSame && age(known) >= age(approval)) return known;
   if (known && age(known) > age(approval)) return known;
   approvals.set(approval.id, approval);
   for (const listener of [...listeners]) listener(approval);

@@ -1,97 +1,97 @@
-// A conversation's tasks, each as a message and its answer, followed until it ends.
+// A conversation's tasks in the order of time. One that waits can answer after later ones have.
 
-import { at, post, taskAt } from "./api.js";
-import { approvalCard } from "./approval.js";
-import { fill, h } from "./dom.js";
-import { sentence } from "./format.js";
-import { subscribe } from "./live.js";
-import { markdown } from "./markdown.js";
+import { at, get } from "./api.js";
 import { log } from "./talk.js";
-import { button, notice, tag } from "./ui.js";
+import { cancel, isOpen, turn } from "./turn.js";
+import { button } from "./ui.js";
 
-export const isOpen = (task) => task.status === "running" || task.status === "input_required";
+// The id of a transcript's notice about an approval begins with that approval's.
+const NOTICE = /^([0-9a-f-]{36})-(asked|withdrawn|rejected|responded|expired)$/;
 
-function outcome(task, streamed) {
-  const { resolvedBy, resolvedByDisplayName } = task.metadata;
-  const text = task.content ?? streamed;
-  const made = task.artifact;
-  const isData = made && made.format !== "markdown" && made.kind === "plan";
-  return [
-    isData ? h("p", "The plan is ready.") : text && markdown(text),
-    task.status === "failed" && notice(`${task.error} Send it again, or tell an admin.`, "bad"),
-    h(
-      ".row",
-      resolvedBy && h("span.pill.good", `Resolved by ${resolvedByDisplayName ?? resolvedBy}`),
-      made && tag(`${sentence(made.kind)}, version ${made.version}`),
-      task.status === "cancelled" && tag("Stopped"),
-      task.incomplete === "length" && tag("Cut off at the length limit"),
-      task.incomplete === "content_filter" && tag("Stopped by a content filter"),
-      task.steps && h("a", { href: at`console/projects/runs/${task.task_id}` }, "Open the project"),
-    ),
-  ];
+/** Keeps `entries` sorted. What has no time is happening now, and goes last. */
+function timelineOf(entries, tasks) {
+  const times = new WeakMap();
+  const cards = new Set();
+  const instant = (time) => (time ? Date.parse(time) : Infinity);
+  const isLater = (entry, time) => times.get(entry) > instant(time);
+  return {
+    place(entry, time) {
+      const next = [...entries.children].find((each) => isLater(each, time));
+      times.set(entry, instant(time));
+      entries.insertBefore(entry, next ?? null);
+    },
+    /** Whether another entry had come after this one by that time. */
+    hasMovedOn: ({ nextElementSibling: next }, time) => next !== null && !isLater(next, time),
+    has: (taskId) => tasks.has(taskId),
+    /** True for the first that asks, so that each approval has one card. */
+    claimCard: (id) => !cards.has(id) && !!cards.add(id),
+  };
 }
 
-function turn(first, changed) {
-  const [asks, answer, progress] = [h(".stack"), h(".stack"), h("p.loading")];
-  const seen = new Set();
-  let [task, streamed, doing, frameAsked] = [first, "", "Working…", false];
-  const draw = () => {
-    frameAsked = false;
-    fill(answer, outcome(task, streamed));
-    answer.ariaBusy = String(task.status === "running");
-    progress.hidden = task.status !== "running";
-    progress.textContent = doing;
+/** A conversation's whole transcript. A notice about an approval comes with that `approval`. */
+export async function transcriptOf(conversationId) {
+  const messages = [];
+  let after;
+  do {
+    const page = await get(at`api/conversations/${conversationId}/messages`, { limit: 1000, after });
+    messages.push(...page.items);
+    after = page.next;
+  } while (after);
+  const withApproval = async (message) => {
+    const id = NOTICE.exec(message.id)?.[1];
+    const approval = id && (await get(at`api/approvals/${id}`).catch(() => null));
+    return { ...message, approval, isNotice: !!id };
   };
-  const handle = ({ type, data, detail }) => {
-    if (type === "ok") return;
-    if (type === "error") task = { ...task, status: "failed", error: detail };
-    else if (type === "done") task = data;
-    else task = { ...task, status: "running" };
-    if (type === "token") streamed += data.text;
-    if (type === "reset") streamed = "";
-    if (type === "route" && data.agent) doing = `Asking ${data.agent}…`;
-    if (type === "step" && data.notice) doing = data.notice;
-    if (type === "approval" && !seen.has(data.id)) asks.append(approvalCard(data));
-    if (type === "approval") seen.add(data.id);
-    if (!isOpen(task)) end();
-    if (type !== "token") changed(task);
-    if (!frameAsked) requestAnimationFrame(draw);
-    frameAsked = true;
-  };
-  const end = isOpen(task) && subscribe({ task: task.task_id }, handle);
-  draw();
-  const said = first.message && h("p.said", first.message);
-  return h(".turn", said, h(".reply", asks, answer, progress));
+  return Promise.all(messages.map(withApproval));
+}
+
+/** Shows what a task's own messages tell beyond its request and its answer, and when that came. */
+function replay(shown, [, ...messages]) {
+  for (const message of messages) {
+    if (message.approval) shown.showPastCard(message.approval);
+    else if (message.kind === "question") shown.showReply(message.content);
+    else if (!message.isNotice) shown.showPastAnswer(message.created_at);
+  }
 }
 
 /** `onEnd` gets each task that ends while it is followed. */
 export function turns(placeholder, onEnd = () => {}) {
   const { node, entries, toEnd } = log("Conversation");
+  const shown = new Map();
+  const timeline = timelineOf(entries, shown);
   const open = new Map();
-  const cancel = ([id, agent]) => post(taskAt(agent, id, "cancel"));
-  const stop = button("Stop", () => Promise.all([...open].map(cancel)), "", { hidden: true });
-  const drawn = (task) => {
+  // A request that waits is not stopped with the answers that are being written.
+  const running = () => [...open.values()].filter((task) => task.status === "running");
+  const stop = button("Stop", () => Promise.all(running().map(cancel)), "", { hidden: true });
+  const add = (task) => {
     const note = (now) => {
-      if (isOpen(now)) open.set(task.task_id, task.agent);
+      if (isOpen(now)) open.set(task.task_id, { ...task, status: now.status });
       else if (open.delete(task.task_id)) onEnd(now);
-      stop.hidden = !open.size;
+      stop.hidden = !running().length;
     };
+    placeholder.remove();
     note(task);
-    return turn(task, note);
+    shown.set(task.task_id, turn(task, timeline, note));
+    return shown.get(task.task_id);
   };
   entries.append(placeholder);
   return {
     node,
     stop,
+    /** The task of a message that was just sent. That of a yes or no is the one that asked. */
     add(task) {
-      placeholder.remove();
-      entries.append(drawn(task));
+      if (shown.has(task.task_id)) shown.get(task.task_id).showReply(task.message);
+      else add(task).start();
       toEnd();
     },
     /** Tasks from before those that are shown, newest first, and a way to get more. */
-    addEarlier(tasks, more) {
-      placeholder.remove();
-      tasks.forEach((task) => entries.prepend(drawn(task)));
+    addEarlier(tasks, transcript, more) {
+      const later = [...shown.values()];
+      const added = tasks.toReversed().map((task) => [task.task_id, add(task)]);
+      const messagesOf = Map.groupBy(transcript, (message) => message.task_id);
+      for (const [id, each] of added) replay(each, messagesOf.get(id) ?? []);
+      for (const [, each] of added) each.start();
+      later.forEach((each) => each.redraw());
       const earlier =
         more && button("Show earlier messages", () => more().then(() => earlier.remove()));
       if (earlier) entries.prepend(earlier);

@@ -116,7 +116,12 @@ async function run(id) {
     task.error && ui.notice(task.error, "bad"),
     ui.card("Timeline", timeline(task, items)),
     task.message && ui.card("Message", h("p.text", task.message)),
-    task.content && ui.card("Answer", markdown(task.content)),
+    task.content &&
+      ui.card(
+        task.approvals.length ? "Waiting" : "Answer",
+        markdown(task.content),
+        task.incomplete && h(".row", ui.tag(cutShort(task))),
+      ),
   ];
 }
 

@@ -4,7 +4,7 @@ import { absolute, at, get, many, post, remove, tasksOf, uuid, go } from "../lib
 import { fill, h } from "../lib/dom.js";
 import { clip, named, when } from "../lib/format.js";
 import { composer } from "../lib/talk.js";
-import { turns } from "../lib/turns.js";
+import { transcriptOf, turns } from "../lib/turns.js";
 import { confirming, empty, head, link, load, menu, paged } from "../lib/ui.js";
 import { artifacts } from "./chat/artifacts.js";
 
@@ -116,8 +116,9 @@ export default async function chat(place, wanted) {
     );
   drawTitle(!!past);
 
-  const addPage = (page) =>
-    thread.addEarlier(page.items, page.next && (() => earlier(page.next).then(addPage)));
+  const transcript = past && (await transcriptOf(id));
+  const addPage = ({ items, next }) =>
+    thread.addEarlier(items, transcript, next && (() => earlier(next).then(addPage)));
   if (past) addPage(past);
   const lastMade = past?.items.find((task) => task.artifact);
   if (lastMade) documents.show(lastMade.mode);

@@ -23,6 +23,7 @@ const OWN_KEYS = {
   max_steps: ["tool"],
   max_result_characters: ["tool"],
   http: ["api"],
+  duplicates: ["api", "tool"],
   remote: ["external"],
   graph: ["graph"],
 };
@@ -38,6 +39,16 @@ const knowledge = {
   label: "Knowledge",
   kind: "area",
   hint: "What it knows, in Markdown.",
+};
+
+const duplicates = {
+  key: "duplicates",
+  label: "The same call twice in a conversation",
+  options: [
+    ["ask", "Ask first"],
+    ["allow", "Allow"],
+  ],
+  usual: "ask",
 };
 
 function connection(known, kind) {
@@ -67,7 +78,7 @@ const httpFields = (known) => [
     key: "parameters",
     label: "Arguments",
     kind: "json",
-    hint: "A JSON Schema. The model fills the arguments from the message.",
+    hint: "A JSON Schema. With it, a model makes the call, asks for what is missing, or declines.",
   },
   {
     key: "response",
@@ -75,6 +86,7 @@ const httpFields = (known) => [
     placeholder: "result.text",
     hint: "A JMESPath into the response. Empty: all of it.",
   },
+  { key: "read_only", label: "The call only reads, whatever its method", kind: "check" },
 ];
 
 const toolFields = (known) => [
@@ -97,6 +109,12 @@ const toolFields = (known) => [
         half: true,
         hint: "With commas between.",
       },
+      {
+        key: "read_only",
+        label: "Tools that only read",
+        kind: "list",
+        hint: "Besides those that the server marks so. They may be repeated without a question.",
+      },
     ],
   },
   {
@@ -107,12 +125,13 @@ const toolFields = (known) => [
     hint: "Those that the operator has registered.",
   },
   { key: "max_steps", label: "Most steps", kind: "number", half: true, placeholder: "10" },
+  duplicates,
 ];
 
 const ownFields = {
   context: () => [instructions, knowledge],
   tool: toolFields,
-  api: (known) => [{ key: "http", kind: "group", fields: httpFields(known) }],
+  api: (known) => [{ key: "http", kind: "group", fields: httpFields(known) }, duplicates],
   external: (known) => [
     {
       key: "remote",

@@ -1,0 +1,149 @@
+// One task in a conversation: its message, its cards and its answer, followed until it ends.
+
+import { at, post, taskAt } from "./api.js";
+import { approvalCard } from "./approval.js";
+import { fill, h } from "./dom.js";
+import { clip, cutShort, sentence } from "./format.js";
+import { onApproval, subscribe } from "./live.js";
+import { markdown } from "./markdown.js";
+import { confirming, notice, tag } from "./ui.js";
+
+export const isOpen = (task) => task.status === "running" || task.status === "input_required";
+export const cancel = (task) => post(taskAt(task.agent, task.task_id, "cancel"));
+
+/** While a task waits, its `content` only says what its cards do. */
+const textOf = (task, streamed) => (task.approvals.length ? streamed : (task.content ?? streamed));
+
+function outcome(task, streamed) {
+  const { resolvedBy, resolvedByDisplayName } = task.metadata;
+  const text = textOf(task, streamed);
+  const made = task.artifact;
+  const isData = made && made.format !== "markdown" && made.kind === "plan";
+  // To send it again could repeat a call whose outcome is unknown.
+  const advice = task.approvals.length ? "" : " Send it again, or tell an admin.";
+  return [
+    isData ? h("p", "The plan is ready.") : text && markdown(text),
+    task.status === "failed" && notice(task.error + advice, "bad"),
+    h(
+      ".row",
+      resolvedBy && h("span.pill.good", `Resolved by ${resolvedByDisplayName ?? resolvedBy}`),
+      made && tag(`${sentence(made.kind)}, version ${made.version}`),
+      task.incomplete ? tag(cutShort(task)) : task.status === "cancelled" && tag("Stopped"),
+      task.steps && h("a", { href: at`console/projects/runs/${task.task_id}` }, "Open the project"),
+    ),
+  ];
+}
+
+/**
+ * `timeline` orders the conversation's entries, and knows its other tasks and their cards.
+ * `changed` gets the task whenever its status may have changed.
+ */
+export function turn(first, timeline, changed) {
+  const answer = h(".stack");
+  const progress = h("p.loading");
+  const question = "Withdraw this request?";
+  const consequence = "What waits is not carried out.";
+  const withdraw = h(".row", confirming("Withdraw", question, consequence, () => cancel(first), "link"));
+  const approvals = new Map();
+  let task = first;
+  let streamed = "";
+  let doing = "Working…";
+  let hasPaused = false;
+  let isFrameAsked = false;
+  let entry, cards, lastQuestion, unsubscribe, cursor;
+
+  function openEntry(heading, time) {
+    cards = h(".stack");
+    entry = h(".turn", heading, h(".reply", cards, answer, withdraw, progress));
+    timeline.place(entry, time);
+  }
+
+  /** What a task says after a pause goes below the messages that were sent meanwhile. */
+  function goOn(time) {
+    if (!hasPaused || !timeline.hasMovedOn(entry, time)) return;
+    openEntry(h("p.hint", `About “${clip(first.message || "your request", 80)}”`), time);
+  }
+
+  function showCard(approval, time) {
+    if (!timeline.claimCard(approval.id)) return;
+    goOn(time);
+    approvals.set(approval.id, approval);
+    const card = cards.appendChild(approvalCard(approval));
+    if (approval.kind === "confirm") lastQuestion = card;
+  }
+
+  /** The task that it joined has the card and the outcome. */
+  const isEcho = () => timeline.has(task.metadata.joined);
+  const canBeWithdrawn = (each) =>
+    each.status === "pending" && !["confirm", "outcome"].includes(each.kind);
+
+  function draw() {
+    isFrameAsked = false;
+    fill(answer, isEcho() ? h("p", "That was already asked for.") : outcome(task, streamed));
+    answer.ariaBusy = String(task.status === "running");
+    progress.hidden = task.status !== "running";
+    progress.textContent = doing;
+    withdraw.hidden =
+      task.status !== "input_required" || ![...approvals.values()].some(canBeWithdrawn);
+  }
+
+  function handle({ type, data, detail, cursor: position }) {
+    if (type === "ok") return;
+    cursor = position ?? cursor;
+    if (type === "error") task = { ...task, status: "failed", error: detail };
+    else if (type === "done") task = data;
+    else task = { ...task, status: "running" };
+    if (type === "token") streamed += data.text;
+    if (type === "reset") streamed = "";
+    if (type === "route" && data.agent) doing = `Asking ${data.agent}…`;
+    if (type === "step" && data.notice) doing = data.notice;
+    if (type === "approval") showCard(data);
+    const hasEnded = !isOpen(task);
+    if (type === "token" || (hasEnded && !task.approvals.length && (task.content || task.error)))
+      goOn();
+    if (type === "done") hasPaused ||= task.approvals.length > 0;
+    if (hasEnded || isEcho()) stopFollowing();
+    if (type !== "token") changed(task);
+    if (!isFrameAsked) requestAnimationFrame(draw);
+    isFrameAsked = true;
+  }
+
+  function follow() {
+    unsubscribe ??= subscribe({ task: first.task_id }, handle, cursor);
+  }
+
+  function stopFollowing() {
+    unsubscribe?.();
+    unsubscribe = undefined;
+  }
+
+  onApproval((approval) => {
+    const before = approvals.get(approval.id);
+    if (!before) return;
+    approvals.set(approval.id, approval);
+    // A task that was stopped goes on once more, when a person says what became of its call.
+    if (before.status === "pending" && approval.status !== "pending") follow();
+  });
+
+  openEntry(first.message && h("p.said", first.message), first.started_at);
+  return {
+    /** Shows it, and follows it if there is more to come. */
+    start() {
+      hasPaused &&= !isOpen(task) && !task.approvals.length; // or its replay would seem late
+      draw();
+      if (!isEcho() && (isOpen(task) || task.approvals.length)) follow();
+    },
+    redraw: draw,
+    /** A yes or no that was typed, which goes below its question. */
+    showReply(words) {
+      const said = h("p.said", words);
+      if (lastQuestion) lastQuestion.after(said);
+      else cards.append(said);
+    },
+    showPastCard(approval) {
+      showCard(approval, approval.created_at);
+      hasPaused = true;
+    },
+    showPastAnswer: goOn,
+  };
+}
