@@ -139,7 +139,7 @@ def test_a_step_that_asks_is_answered_and_one_that_failed_is_tried_again(org, br
     waiting = page.locator("article[data-status=pending]")
     question = waiting.filter(has_text="Which currency?")
     failure = waiting.filter(has_text="The step “send” failed")
-    expect(failure).to_contain_text("got 400")
+    expect(failure).to_contain_text("The service turned the request down.")
     expect(question.get_by_role("button")).to_have_text(["Answer", "Yes", "No"])
     press(question, "Answer")
     confirm(page, "Send answer", **{"Your answer": "euro"})

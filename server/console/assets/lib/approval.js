@@ -6,7 +6,7 @@ import { form } from "./form.js";
 import { count, moment, pretty, sentence, used, when } from "./format.js";
 import { hasVoted, learn, onApproval } from "./live.js";
 import { markdown } from "./markdown.js";
-import { button, confirming, data, dialog, facts, folded, notice, pill } from "./ui.js";
+import { button, confirming, data, dialog, facts, folded, notice, pill, tag } from "./ui.js";
 
 const VOTES = { approve: "approved", reject: "rejected", edit: "edited", respond: "answered" };
 
@@ -34,7 +34,11 @@ export function headline(approval) {
   return headlines[sortOf(approval)] ?? `${who} needs a decision`;
 }
 
-export const statusPill = ({ status }) => pill(status === "pending" ? "waiting" : status);
+export function statusPill({ kind, earlier, status }) {
+  // "Rejected" would read as if the second request had been dropped.
+  const answer = kind === "confirm" && earlier && { approved: "Replaced", rejected: "Kept both" };
+  return answer?.[status] ? tag(answer[status]) : pill(status === "pending" ? "waiting" : status);
+}
 
 const ADVICE = {
   outcome: "Find out whether it happened before you decide.",

@@ -43,7 +43,8 @@ export function turn(first, timeline, changed) {
   const progress = h("p.loading");
   const question = "Withdraw this request?";
   const consequence = "What waits is not carried out.";
-  const withdraw = h(".row", confirming("Withdraw", question, consequence, () => cancel(first), "link"));
+  const takeBack = () => cancel(first);
+  const withdraw = h(".row", confirming("Withdraw", question, consequence, takeBack, "link"));
   const approvals = new Map();
   let task = first;
   let streamed = "";

@@ -31,7 +31,13 @@ function conversations(current) {
 async function agentsToAsk(wanted) {
   if (wanted) return [await get(at`api/agents/${wanted}`)];
   const tops = (await many("api/hierarchy")).filter((each) => each.status === "enabled");
-  return tops.sort((a, b) => b.members.length - a.members.length);
+  tops.sort((a, b) => b.members.length - a.members.length);
+  // A new chat opens with the first: the largest team that is for talking, not for projects.
+  for (const leader of tops.filter((each) => each.members.length)) {
+    const { strategy } = await get(at`api/agents/${leader.slug}`);
+    if (strategy !== "project") return [leader, ...tops.filter((each) => each !== leader)];
+  }
+  return tops;
 }
 
 function modeSwitch() {
