@@ -35,6 +35,8 @@ def server(tmp_path_factory, model_env):
 def any_answer(request):
     """The examples show the API, so what the model says does not matter."""
     schema = request.get("response_format", {}).get("json_schema", {}).get("schema")
+    if any(tool["function"]["name"] == "announcer" for tool in request.get("tools", ())):
+        return [("announcer", {"text": request["messages"][-1]["content"]})]
     if schema is None:
         return "An answer."
     return {name: rule.get("enum", ["text"])[0] for name, rule in schema["properties"].items()}

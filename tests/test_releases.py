@@ -43,7 +43,10 @@ def test_its_database_opens_whole_and_its_paused_tasks_finish(
     with server, database_of(server) as conn:
         admin = Org(server, "demo").admin
         for path, then in expected["reads"].items():
-            assert cut_to(then, ok(admin.get(path))) == then, path
+            now = ok(admin.get(path))
+            if path == "/api/audit":  # newest first, and an upgrade adds entries of its own
+                now["items"] = now["items"][-len(then["items"]) :]
+            assert cut_to(then, now) == then, path
 
         conn.execute("UPDATE connections SET url = %s WHERE name = 'crm'", [service.url])
         model.say("Tidied.")

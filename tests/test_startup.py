@@ -47,11 +47,11 @@ def test_a_first_start_serves_a_real_model_and_a_real_action(tmp_path, plain_spa
             done = subprocess.run(["sh", "-c", lines], capture_output=True, check=True)
             return json.loads(done.stdout)["content"]
 
-        notice = "Announce that lunch is at noon"
-        cli(server.env, "chat", "concierge", notice, input="n\n")
+        request = "Announce that lunch is at noon"
+        cli(server.env, "chat", "concierge", request, input="n\n")
         assert board() == "The noticeboard is empty."
-        cli(server.env, "chat", "concierge", notice, input="y\n")
-        assert board() == f"- {notice} (you)"
+        cli(server.env, "chat", "concierge", request, input="y\n")
+        assert board() == "- Lunch is at noon (you)"
 
 
 def test_the_noticeboard_works_after_a_later_server_has_gone(server):
@@ -76,7 +76,7 @@ def test_the_starter_team_is_installed_once(tmp_path, model_env):
 
 
 @pytest.mark.timeout(400)
-def test_it_installs_from_git_beside_a_users_own_graphs_and_state(tmp_path, model_env):
+def test_it_installs_from_git_beside_a_users_own_graphs_and_state(tmp_path, model_env, model):
     """The install builds a wheel, so this also shows that the wheel lacks nothing."""
     source, venv, project = tmp_path / "source", tmp_path / "venv", tmp_path / "project"
     listed = subprocess.check_output(
@@ -110,11 +110,12 @@ def test_it_installs_from_git_beside_a_users_own_graphs_and_state(tmp_path, mode
             assert server.client("author").runs.wait(None, "sign", input={"text": ""}) == {
                 "text": "author"
             }
+            model.say([("announcer", {"text": "Hello"})])
             chat = [command[0], "chat", "announcer", "Hello"]
             posted = subprocess.run(
                 chat, cwd=project, env=server.env, input="y\n", capture_output=True, text=True
             )
-            assert posted.stdout.endswith("Done.\n"), posted.stderr
+            assert posted.stdout.endswith("Your notice was posted.\n"), posted.stderr
         finally:
             process.terminate()
 

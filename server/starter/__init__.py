@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from interlock.server.core import Core
+from interlock.server.starter.upgrade import upgrade_team
 from interlock.server.workflows import parse_as, save_workflow
 from interlock.state.agent_files import read_agents
 from interlock.state.caller import Caller
@@ -35,6 +36,8 @@ async def install_starter_team(core: Core) -> None:
                 template = parse_as(path.stem, read_document(path).data)
                 await save_workflow(core, tx, ORG, path.stem, template, by="interlock")
             await workspaces.save_template(tx, ORG, "starter", Template.parse(_WORKSPACE))
+        if await milestones.reach(tx, "starter team, second edition"):
+            await upgrade_team(tx, ORG, read_agents(here / "team"))
 
     await core.db.transact(install)
 

@@ -22,11 +22,17 @@ skills:
       - How do I create an agent?
       - How do I use a better model?
       - How do I connect my API?
+  - name: notices
+    description: How notices work
+    examples:
+      - How do I make an announcement?
+      - Who is allowed to post on the noticeboard?
 instructions: Answer in one or two sentences, using only these facts.
 knowledge: |
   Interlock is a self-hosted runtime for AI agents that people can trust with real actions.
   An action that needs approval waits until an approver says yes, and then happens once.
   Everything is saved in Postgres, so a crash loses nothing.
   To create an agent, write a YAML file and run `interlock agents import`.
+  To make an announcement, write "Announce that" and the news. Anyone can.
   To use a better model, set INTERLOCK_MODEL.
 model: {temperature: 0}

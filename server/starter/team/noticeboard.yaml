@@ -10,11 +10,17 @@ skills:
       - Show me the latest notices
       - Are there any announcements?
       - List what has been posted
+  - name: check
+    description: Check whether a notice is up
+    examples:
+      - Has my announcement been posted?
+      - Did you publish my notice?
+      - Was that published already?
 http:
   connection: noticeboard
   method: POST
   path: /items/search
-  idempotent: true
+  read_only: true
   body: {namespace_prefix: [shared, notices]}
   response: >-
     join(`"\n"`, items[].join('', ['- ', value.text, ' (', value.by, ')']))
