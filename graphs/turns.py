@@ -50,7 +50,10 @@ async def _policy(state: TurnState) -> str:
 
 
 async def _moderator(state: TurnState) -> dict[str, Any]:
-    """The agent that fits best, or else the orchestrator, whose model does the choosing."""
+    """The agent that fits best, or else the orchestrator, whose model does the choosing.
+
+    Nobody holds a group chat: the last agent chosen may have been talking to someone else.
+    """
     speakers, scope = state["speakers"], current_scope()
     chair = next((each for each in speakers if each["role"] == "orchestrator"), speakers[0])
     candidates = [

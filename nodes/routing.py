@@ -110,7 +110,7 @@ class Router:
             return Selection(None, "none")
         if holder is None or holder not in names:
             return await self._choose(state, chat, embedder, names, None)
-        if names == [holder]:
+        if names == [holder] or not last_request(state).strip():
             return Selection(holder, "sticky")
         try:
             selection = await self._choose(state, chat, embedder, names, holder)
@@ -132,7 +132,7 @@ class Router:
                     "routing: semantic needs an embedding model: INTERLOCK_EMBEDDINGS."
                 )
             if self._routing == "semantic":
-                return Selection(holder, "semantic")
+                return Selection(None, "semantic")
             unscored = [{"agent": name, "score": None} for name in self._by_words(message, names)]
             return await self._ask(state, chat, unscored, holder)
         matches = await self._match(state, chat.org, embedder, is_held=holder is not None)
