@@ -133,7 +133,7 @@ class _Delegation:
 
     def _answer(self, task: Standing) -> AIMessage:
         if task.status == "failed":
-            raise ActionError(f"The external agent {self._slug} failed: {task.text or 'no cause'}")
+            raise ActionError(f"The external agent {self._slug} failed.", detail=task.text)
         if task.status == "completed":
             self._relay.finish()
             return AIMessage(task.text, id=self._relay.message_id)
@@ -221,12 +221,13 @@ class _Delegation:
                         await self.abandon()
                         raise
                     except ActionError as error:
-                        trouble = f" Last: {error}"
+                        trouble = f"Last: {error.in_full}"
                     await asyncio.sleep(pause)
                     pause = min(pause * 2, _LONGEST_POLL_SECONDS)
         except TimeoutError:
             await self.abandon()
-            raise ActionError(f"{self._late} It was asked to cancel the task.{trouble}") from None
+            told = f"{self._late} It was asked to cancel the task."
+            raise ActionError(told, detail=trouble) from None
 
     async def _pass_on(self, turn: int, verdict: Approval) -> Standing:
         """Tell the far side what was decided here. The text of a running task is a note."""

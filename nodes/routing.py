@@ -129,7 +129,8 @@ class Router:
         if not (wanted and message.strip() and await embedder.available(chat.org)):
             if self._routing == "semantic" and message.strip():
                 raise ModelError(
-                    "routing: semantic needs an embedding model: INTERLOCK_EMBEDDINGS."
+                    "No agent could be chosen for the message.",
+                    detail="routing: semantic needs an embedding model: INTERLOCK_EMBEDDINGS.",
                 )
             if self._routing == "semantic":
                 return Selection(None, "semantic")
@@ -137,6 +138,7 @@ class Router:
             return await self._ask(state, chat, unscored, holder)
         matches = await self._match(state, chat.org, embedder, is_held=holder is not None)
         ranked = sorted(names, key=lambda name: _rank(matches.candidates[name]), reverse=True)
+        agent: str | None
         if holder:
             best = challenge(matches, holder, [name for name in names if name != holder])
             agent = best.member if best.lead > 0 else holder

@@ -19,7 +19,7 @@ SEEN = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
 """Whether the thread `t` is in the caller's activity: their own, or for an admin, anyone's."""
 
 # Reading a field of an output parses all of it. A search of its text is many times cheaper.
-STATUS = f"""CASE
+_OWN_STATUS = f"""CASE
     WHEN r.target ->> 'role' = 'workflow'
         AND r.task_id IN (SELECT unnest(part.lineage) {ASKING} AND a.org = %(org)s)
         THEN 'input_required'
@@ -38,6 +38,15 @@ STATUS = f"""CASE
         WHERE a.thread_id = t.id AND a.task_id = r.task_id AND a.status = 'pending'
     ) THEN 'input_required'
     ELSE 'cancelled' END"""
+# A task that only asked again for what waits has the status of the task that it joined.
+# The inner `r` hides the outer one, so that `_OWN_STATUS` reads that task's latest run.
+STATUS = f"""coalesce(CASE WHEN NOT r.paused AND strpos(r.output::text, '"joined"') > 0 THEN (
+    SELECT {_OWN_STATUS} FROM (
+        SELECT * FROM runs earlier WHERE earlier.thread_id = t.id
+            AND earlier.task_id::text = r.output #>> '{{messages,-1,response_metadata,joined}}'
+        ORDER BY earlier.created_at DESC LIMIT 1
+    ) r
+) END, {_OWN_STATUS})"""
 """For filters and counts: what `describe` says of the task whose latest run is `r`, on `t`."""
 
 # `f` is a task's first run and `r` its latest.

@@ -99,6 +99,22 @@ def test_asking_again_joins_the_request_that_waits(shop, model):
     assert shop.paid == [40]
 
 
+def test_a_task_that_joined_is_listed_under_the_status_that_it_shows(shop, model):
+    def listed(status):
+        found = ok(shop.requester.get("/api/tasks", params={"status": status}))["items"]
+        return {task["task_id"] for task in found}
+
+    shop.refunds({})
+    model.otherwise(pay())
+    chat = shop.chat("refunds")
+    first, again = chat.say("Refund it"), chat.say("any news?")
+    both = {first["task_id"], again["task_id"]}
+    assert (listed("input_required"), listed("completed")) == (both, set())
+    ok(shop.approver.decide(first["approvals"][0], type="reject"))
+    assert chat.now(again)["status"] == "rejected"
+    assert (listed("rejected"), listed("completed")) == (both, set())
+
+
 def test_a_tool_is_not_called_twice_unasked_in_one_turn_or_in_two(shop, model):
     shop.clerk()
     call = shop.refund_call()
