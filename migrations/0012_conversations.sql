@@ -5,7 +5,8 @@ ALTER TABLE approvals DROP CONSTRAINT approvals_kind_check, ADD CONSTRAINT appro
 ALTER TABLE approvals
     ADD COLUMN action_id uuid, -- the key in `effects` of the call that it is about, if known
     ADD COLUMN repeats uuid, -- the key of an equal call that was already made or tried
-    ADD COLUMN earlier uuid, -- a request for the same action that waited when this one was made
+    ADD COLUMN earlier uuid, -- an earlier request for the same action, of which to warn deciders
+    ADD COLUMN fingerprint text, -- as in `effects`, of the call as it was asked for, before edits
     ADD COLUMN cause json, -- why an outcome is unknown: a `message`, and a `detail` for builders
     ADD COLUMN detached boolean NOT NULL DEFAULT false, -- no paused step waits for its answer
     ADD COLUMN shown_to text[] NOT NULL DEFAULT '{}'; -- whom the last edit was sent back to

@@ -86,7 +86,9 @@ def _confirmation(agent: str, request: Approval, name: str) -> Question:
 async def _withdraw(answer: Approval) -> AIMessage:
     name = answer.action["args"]["request"]
     if answer.status != "approved":
-        return AIMessage(f"I have not withdrawn your request {name}.")
-    if await withdraw_request(UUID(answer.action["context"]["approval"]), "Its user withdrew it."):
+        return AIMessage(sentences.what_was_not_done(answer))
+    if await withdraw_request(
+        UUID(answer.action["context"]["approval"]), "It is no longer wanted."
+    ):
         return AIMessage(f"Your request {name} no longer waits, and will not be carried out.")
     return Refusal(f"It is too late: {name} was approved already.", {"rejected": True}).message

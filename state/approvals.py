@@ -59,7 +59,9 @@ class Question(BaseModel):
     repeats: UUID | None = None
     """The ledger's key of an equal call that was already made or tried."""
     earlier: UUID | None = None
-    """A request for the same action, with other arguments, that waited when this was asked."""
+    """A request for the same action that waited when this was asked, or an equal one that ended."""
+    fingerprint: str | None = None
+    """Of the call as it was asked for. An edit leaves it, so that asking again is still seen."""
     cause: Cause | None = None
 
 
@@ -70,6 +72,7 @@ class Related(BaseModel):
     kind: Kind
     status: Status
     action: Action
+    message: str | None
 
 
 class Approval(Question):

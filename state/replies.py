@@ -2,35 +2,51 @@
 
 # ruff: noqa: RUF001 (letters of other scripts are meant)
 import re
+from typing import Literal
 
 SHOWN_KEY = "shown_approvals"
 """In a message's metadata: the only approvals that it may answer, if its sender knows that."""
 
 _YES = (
-    "y|yes|yeah|yep|yup|ok|okay|sure|confirm|confirmed|approve|go ahead|do it|do it again|please do"
-    "|ja|oui|sí|si|sim|sì|tak|evet|да|так|是|是的|好|好的|はい|네|예|نعم|हाँ|👍"
+    "y|yes|yeah|yep|yup|confirm|confirmed|approve|go ahead|do it|do it again|please do"
+    "|ja|oui|sí|si|sim|sì|tak|evet|да|так|是|是的|はい|네|예|نعم|हाँ"
 )
+_ACKNOWLEDGEMENT = "ok|okay|sure|好|好的|👍"
 _NO = "n|no|nope|nah|nein|non|não|nao|nee|nej|nie|hayır|нет|ні|不|不是|いいえ|아니요|لا|नहीं"
 _STOP = "cancel|stop|reject|don't|dont|do not|don't do it|do not do it|never mind|不要|👎"
-_COURTESY = "please|thanks|thank you|bitte|danke|merci|gracias|por favor|grazie"
+_PLEASE = "please|bitte|por favor"
+_THANKS = "thanks|thank you|danke|merci|gracias|grazie"
 _LONGEST = 60
 
-
-def _only(words: str) -> re.Pattern[str]:
-    return re.compile(rf"(({_COURTESY}) )?({words})( ({words}|{_COURTESY}))*")
-
-
-_PLAIN_YES = _only(_YES)
-_PLAIN_NO = _only(_NO)
-_NO_OR_STOP = _only(f"{_NO}|{_STOP}")
+Asked = Literal["go ahead", "again", "replace"]
+"""What the user was asked: whether to go ahead, to repeat a write, or to replace a request."""
 
 
-def yes_or_no(message: str, *, stop_is_no: bool = True) -> bool | None:
-    """True for a plain yes, False for a plain no, and None if it says anything more or else."""
+def _phrase(words: str, fillers: str) -> re.Pattern[str]:
+    """Return a pattern for a text that has one of `words`, and otherwise only those or fillers."""
+    return re.compile(rf"(({fillers}) )*({words})( ({words}|{fillers}))*")
+
+
+_COURTESY = f"{_PLEASE}|{_THANKS}"
+_PLAIN_YES = _phrase(_YES, f"{_COURTESY}|{_ACKNOWLEDGEMENT}")
+_PLAIN_OK = _phrase(_ACKNOWLEDGEMENT, _PLEASE)
+_NO_OR_STOP = _phrase(f"{_NO}|{_STOP}", _COURTESY)
+_REPLACE = _phrase(f"{_YES}|replace|replace it", f"{_COURTESY}|{_ACKNOWLEDGEMENT}")
+_KEEP_BOTH = _phrase(f"{_NO}|keep both|both", _COURTESY)
+
+# People say "ok" without reading, so it never repeats a write or ends a request, and "ok, thanks"
+# agrees to nothing. "No" lets a second request go on beside the first, which "stop" must never do.
+_ANSWERS: dict[Asked, list[tuple[re.Pattern[str], bool]]] = {
+    "go ahead": [(_PLAIN_YES, True), (_PLAIN_OK, True), (_NO_OR_STOP, False)],
+    "again": [(_PLAIN_YES, True), (_NO_OR_STOP, False)],
+    "replace": [(_REPLACE, True), (_KEEP_BOTH, False)],
+}
+
+
+def yes_or_no(message: str, asked: Asked = "go ahead") -> bool | None:
+    """Return True for a plain yes, False for a plain no, and None for any other message."""
     if len(message) > _LONGEST:
         return None
     words = re.split(r"[\s.,!¡。，！]+", message.casefold().replace("’", "'"))
     text = " ".join(filter(None, words))
-    if _PLAIN_YES.fullmatch(text):
-        return True
-    return False if (_NO_OR_STOP if stop_is_no else _PLAIN_NO).fullmatch(text) else None
+    return next((answer for pattern, answer in _ANSWERS[asked] if pattern.fullmatch(text)), None)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from interlock.state.approvals import Approval, is_question
+from interlock.state.approvals import Approval, Related, is_question
 from interlock.state.plain import as_text
 from interlock.state.policy import Action
 
@@ -63,7 +63,7 @@ def _what_waits(approval: Approval) -> str:
         case "step":
             return f"The step {approval.action['name']} waits for a decision by {whom}."
         case "outcome":
-            return f"{summary(approval)} It waits for {whom} to say what became of it."
+            return f"{summary(approval)} It waits for {whom} to say in the inbox what became of it."
         case "input":
             return f"{agent} waits for approval by {whom}."
     waits = f"The request {name_of(approval.action)} waits for approval by {whom}."
@@ -87,7 +87,9 @@ def summary(approval: Approval) -> str:
             return f"{agent} has used up its budget. Approve to grant as much again."
         case "input":
             return f"{agent} asks a question."
-    return " ".join([f"{agent} needs approval for {action}.", *_warnings(approval)])
+    request = "The request" if agent == approval.action["name"] else f"{agent}'s request"
+    needs = "needs" if approval.is_open else "needed"
+    return " ".join([f"{request} {action} {needs} approval.", *_warnings(approval)])
 
 
 def _question(approval: Approval) -> str:
@@ -108,18 +110,25 @@ def _question(approval: Approval) -> str:
 
 
 def _warnings(approval: Approval) -> list[str]:
-    repeat = "The same action was already made or tried in this conversation."
-    others = [
-        f"The same user has also asked for {name_of(each.action)}, which is {each.status}."
-        for each in approval.related
-        if each.status in {"pending", "approved"} and each.kind == "action"
-    ]
-    doubts = [
-        f"The user is being asked whether {name_of(each.action)} replaces it."
-        for each in approval.related
-        if each.status == "pending" and each.kind == "confirm"
-    ]
-    return [*([repeat] if approval.repeats else []), *others, *doubts]
+    repeat = ["The same action was already made or tried in this conversation."]
+    about_others = [_warning_about(other, approval) for other in approval.related]
+    return [*(repeat if approval.repeats else []), *filter(None, about_others)]
+
+
+def _warning_about(other: Related, approval: Approval) -> str | None:
+    """Return what the approval's deciders should know of another request in its conversation."""
+    name = name_of(other.action)
+    match other.kind, other.status:
+        case "action", "pending" | "approved":
+            return f"This conversation has also asked for {name}, which is {other.status}."
+        case "action", "rejected" | "withdrawn" | "expired" if other.id == approval.earlier:
+            note = f" ({other.message.removesuffix('.')})" if other.message else ""
+            return f"The earlier request {name} ended as {other.status}{note}."
+        case "confirm", "pending":
+            return f"There is an open question whether {name} replaces it."
+        case "confirm", "withdrawn":
+            return f"{name} was asked for later, and nobody has said whether that replaces it."
+    return None
 
 
 def _votes(approval: Approval) -> list[str]:
@@ -149,11 +158,19 @@ def what_was_not_done(approval: Approval) -> str:
     if approval.kind == "outcome":
         fate = "may have happened, and was not tried again"
     elif approval.kind == "confirm":
-        return f"I have not gone ahead with {name_of(approval.action)}."
+        return _not_confirmed(approval)
     else:
         fates = {"expired": "was not approved in time", "withdrawn": "was withdrawn"}
         fate = fates.get(approval.status, "was rejected")
     return f"{what} {fate}. {approval.message or ''}".strip()
+
+
+def _not_confirmed(approval: Approval) -> str:
+    if approval.action["name"] == WITHDRAW:
+        return f"I have not withdrawn your request {approval.action['args']['request']}."
+    waiting = [each for each in approval.related if each.status == "pending"]
+    stays = [f"Your earlier request {name_of(each.action)} still waits." for each in waiting]
+    return " ".join([f"I have not gone ahead with {name_of(approval.action)}.", *stays])
 
 
 def what_a_person_said(approval: Approval) -> str:

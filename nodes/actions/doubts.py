@@ -45,6 +45,8 @@ async def clear_doubts(
     if isinstance(earlier, Refusal):
         return earlier
     repeats = None if is_scheduled else await _made_before(gate, action)
+    if gate.holds(action) and not (earlier or is_scheduled):
+        earlier = await _refused_before(gate, action) or _latest_of_another_user(others)
     is_unasked = gate.needs_intent and was_chosen()
     if not gate.holds(action) and (repeats or is_unasked):
         answer = await user.confirm("confirm", repeats=repeats)
@@ -68,7 +70,25 @@ def _equal_among(others: list[Approval], gate: Gate, action: Action) -> Approval
     if gate.duplicates == "allow":
         return None
     wanted = gate.fingerprint(action, current_scope().run.caller)
-    return next((a for a in others if gate.fingerprint(a.action, a.requester) == wanted), None)
+    for approval in others:
+        if wanted in {approval.fingerprint, gate.fingerprint(approval.action, approval.requester)}:
+            return approval
+    return None
+
+
+async def _refused_before(gate: Gate, action: Action) -> UUID | None:
+    """Return the last equal request if it was rejected or withdrawn, or has expired."""
+    scope = current_scope()
+    fingerprint = gate.fingerprint(action, scope.run.caller)
+    last = await approvals.latest_equal(scope.db, scope.run.thread_id, fingerprint)
+    return last.id if last and last.status in {"rejected", "withdrawn", "expired"} else None
+
+
+def _latest_of_another_user(others: list[Approval]) -> UUID | None:
+    """Return a request that this user cannot replace, and that approvers should see beside it."""
+    user = current_scope().run.caller.id
+    theirs = [each.id for each in others if each.kind == "action" and each.requested_by != user]
+    return theirs[-1] if theirs else None
 
 
 async def _made_before(gate: Gate, action: Action) -> UUID | None:

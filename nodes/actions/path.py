@@ -37,6 +37,8 @@ async def perform_action(
             effect = await effects.get(scope.db, _effect_key(released))
         if scope.run.request.stopping and not effect.begun:
             return _cancelled_before(action)
+        if gate.policy:
+            await approvals.link_edited(scope.db, scope.run, str(scope.step_key(call)), effect.key)
         return await make_once(gate, released, effect, perform)
 
 
@@ -111,6 +113,7 @@ async def ask_if_held(
         if not gate.holds(action):
             return None
         facts = {"args_schema": gate.args_schema, "action_id": action_id, **vars(findings)}
+        facts["fingerprint"] = gate.fingerprint(action, scope.run.caller)
         approval = await ask(gate.question(key, "action", action, **facts))
     return approval if settled(approval).status == "approved" else Refusal.by(approval)
 

@@ -6,14 +6,14 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.decide import resume_task, vote
-from interlock.server.runs.making_way import SUPERSEDED
+from interlock.server.runs.making_way import SUPERSEDED, can_step_aside, note_pause
 from interlock.state import sentences
 from interlock.state.approvals import Approval
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import request_in
 from interlock.state.policy import Decision
-from interlock.state.replies import SHOWN_KEY, yes_or_no
+from interlock.state.replies import SHOWN_KEY, Asked, yes_or_no
 from interlock.state.runs import Run, RunRequest, Target
 from interlock.state.stores import approvals, late_messages, messages, runs, tasks_aside
 from interlock.state.stores.queue import Seat
@@ -22,9 +22,18 @@ from interlock.state.stores.threads import Thread
 
 def decision_in(message: str, asked: Sequence[Approval]) -> Decision | None:
     """The vote that a message casts on these confirmations. None if it is about something else."""
-    # "No" lets a second request go on beside the first, which "stop" must never do.
-    answer = yes_or_no(message, stop_is_no=not any(each.earlier for each in asked))
-    return None if answer is None else Decision(type="approve" if answer else "reject")
+    answers = {yes_or_no(message, _what_it_asks(approval)) for approval in asked}
+    if answers == {True}:
+        return Decision(type="approve")
+    return Decision(type="reject") if answers == {False} else None
+
+
+def _what_it_asks(confirmation: Approval) -> Asked:
+    if confirmation.earlier:
+        return "replace"
+    is_far = confirmation.cause is not None  # an external agent's, which may be about a repeat
+    is_withdrawal = confirmation.action["name"] == sentences.WITHDRAW
+    return "again" if confirmation.repeats or is_far or is_withdrawal else "go ahead"
 
 
 async def answer_confirmations(
@@ -78,12 +87,16 @@ async def _is_last_word(tx: Transaction, approval: Approval, target: Target) -> 
 
 
 async def _withdraw(tx: Transaction, caller: Caller, asked: Sequence[Approval]) -> None:
+    """Withdraw the questions, and say in the conversation what was therefore not done."""
     await approvals.withdraw(tx, [each.id for each in asked], caller.id, SUPERSEDED)
     for approval in asked:
-        if approval.aside:
-            withdrawn = await approvals.get(tx, approval.id)
-            await late_messages.tell(tx, withdrawn, sentences.what_was_not_done(withdrawn))
-            await tasks_aside.drop_if_ended(tx, approval.thread_id, approval.task_id)
+        if not await can_step_aside(tx, approval):
+            continue  # a graph in code keeps its own messages
+        if not approval.aside:
+            await note_pause(tx, [each for each in asked if each.task_id == approval.task_id])
+        withdrawn = await approvals.get(tx, approval.id)
+        await late_messages.tell(tx, withdrawn, sentences.what_was_not_done(withdrawn))
+        await tasks_aside.drop_if_ended(tx, approval.thread_id, approval.task_id)
 
 
 async def _transcribe(tx: Transaction, asked: Sequence[Approval], words: str, run_id: UUID) -> None:

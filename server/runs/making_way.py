@@ -28,7 +28,7 @@ async def before_queueing(tx: Transaction, caller: Caller, thread: Thread) -> No
     """Refuse the message now if it cannot be taken, and close what only it could have answered."""
     paused = await approvals.of_interrupts(tx, thread.interrupts, thread.id)
     pending = [each for each in paused if each.status == "pending"]
-    if pending and not await _can_step_aside(tx, pending[0]):
+    if pending and not await can_step_aside(tx, pending[0]):
         _check_may_withdraw(caller, pending)
         ended = pending
     else:
@@ -48,7 +48,7 @@ async def before_running(tx: Transaction, run: Run) -> None:
     first = paused[0]
     is_resuming = any(each.task_id == first.task_id for each in await runs.active(tx, thread.id))
     pending = [each for each in paused if each.status == "pending"]
-    if not await _can_step_aside(tx, first):
+    if not await can_step_aside(tx, first):
         decided = [each for each in paused if is_resuming and each.outlives_messages]
         _check_may_withdraw(run.caller, decided or pending)
         await approvals.withdraw(tx, [each.id for each in pending], run.caller.id, SUPERSEDED)
@@ -72,7 +72,8 @@ def _outlives(approval: Approval, sender: Caller) -> bool:
     return approval.outlives_messages or is_for_another
 
 
-async def _can_step_aside(tx: Transaction, approval: Approval) -> bool:
+async def can_step_aside(tx: Transaction, approval: Approval) -> bool:
+    """Return whether the approval's task is a stored agent's, whose state is only messages."""
     paused = await runs.latest_of_task(tx, approval.task_id)
     return paused is not None and not paused.target.is_graph_in_code
 

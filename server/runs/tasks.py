@@ -168,6 +168,10 @@ async def _content(
     if run.status == "interrupted" and not run.rolled_back:
         if said := await messages.cancelled_answer(core.db, run.thread_id, run.task_id):
             return said, "cancelled"
+    if run.paused:
+        asked = await approvals.of_task(core.db, run)
+        if asked and (asked[-1].kind, asked[-1].status) == ("confirm", "withdrawn"):
+            return sentences.what_was_not_done(asked[-1]), None
     return None, None
 
 

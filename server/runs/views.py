@@ -64,7 +64,7 @@ class ApprovalView(BaseModel):
     repeats: UUID | None
     """The id of an equal action that was already made or tried in the conversation."""
     earlier: UUID | None
-    """A request for the same action, with other arguments, that waited when this one was made."""
+    """A request for the same action that waited when this was made, or an equal one that ended."""
     related: list[Related]
     """That request, and later ones that name this as theirs."""
     preview: Any

@@ -20,8 +20,8 @@ _SELECT = f"""SELECT a.*, t.owner, coalesce(a.expires_at < clock_timestamp(), fa
     (SELECT coalesce(json_agg(d ORDER BY d.id), '[]') FROM decisions d WHERE approval_id = a.id)
         AS votes,
     (SELECT coalesce(json_agg(r), '[]') FROM (
-        SELECT id, kind, status, action FROM approvals WHERE id = a.earlier UNION ALL
-        SELECT id, kind, status, action FROM approvals WHERE earlier = a.id
+        SELECT id, kind, status, action, message FROM approvals WHERE id = a.earlier UNION ALL
+        SELECT id, kind, status, action, message FROM approvals WHERE earlier = a.id
     ) r) AS related,
     {ASIDE} AS aside
     FROM approvals a JOIN threads t ON t.id = a.thread_id"""
@@ -89,6 +89,24 @@ async def open_in_conversation(sql: Sql, thread_id: UUID) -> list[Approval]:
             ))
         ORDER BY a.created_at""",
         thread_id=thread_id,
+    )
+
+
+async def latest_equal(sql: Sql, thread_id: UUID, fingerprint: str) -> Approval | None:
+    """Return the conversation's latest request for approval of an equal call."""
+    rest = f"""thread_id IN ({SAME_CONVERSATION}) AND fingerprint = %(fingerprint)s
+        ORDER BY a.created_at DESC LIMIT 1"""
+    return next(iter(await _select(sql, rest, thread_id=thread_id, fingerprint=fingerprint)), None)
+
+
+async def link_edited(sql: Sql, run: Run, step: str, action_id: UUID) -> None:
+    """Record which call was made in the place of the request that this step has spent."""
+    await sql.all(
+        """UPDATE approvals SET action_id = %(action_id)s
+        WHERE thread_id = %(thread_id)s AND used_by = %(step)s AND round > 0""",
+        thread_id=run.thread_id,
+        step=step,
+        action_id=action_id,
     )
 
 
@@ -162,12 +180,13 @@ async def _insert(sql: Sql, run: Run, question: Question, source: str) -> None:
     await sql.all(
         f"""INSERT INTO approvals (id, org, thread_id, task_id, kind, status, agent, requested_by,
             requester_roles, action, digest, args_schema, preview, policy, action_id, repeats,
-            earlier, cause)
+            earlier, cause, fingerprint)
         SELECT %(id)s, %(org)s, %(thread_id)s, %(task_id)s, %(kind)s, 'asking', %(agent)s, %(user)s,
             %(roles)s, %(action)s, %(digest)s, %(args_schema)s, %(preview)s, %(policy)s,
-            %(action_id)s, %(repeats)s, %(earlier)s, %(cause)s
+            %(action_id)s, %(repeats)s, %(earlier)s, %(cause)s, %(fingerprint)s
         {source} ON CONFLICT DO NOTHING""",
         **question.model_dump(include={"id", "kind", "agent", "action_id", "repeats", "earlier"}),
+        fingerprint=question.fingerprint,
         run_id=run.id,
         attempt=run.attempt,
         org=run.caller.org,

@@ -62,11 +62,18 @@ async def finish(sql: Sql, key: UUID, result: Any) -> None:
 async def latest_equal(
     sql: Sql, thread_id: UUID, fingerprint: str, *, except_in_task: UUID | None
 ) -> Effect | None:
-    """The conversation's latest call with this fingerprint that has happened, or may have."""
+    """The conversation's latest call with this fingerprint that has happened, or may have.
+
+    A call that an approver edited also counts with the fingerprint that it was asked for under.
+    """
     row = await sql.one(
         f"""SELECT key, tries, done FROM effects
-        WHERE thread_id IN ({SAME_CONVERSATION}) AND fingerprint = %(fingerprint)s AND tries > 0
+        WHERE thread_id IN ({SAME_CONVERSATION}) AND tries > 0
             AND task_id IS DISTINCT FROM %(task_id)s
+            AND (fingerprint = %(fingerprint)s OR key IN (
+                SELECT action_id FROM approvals a
+                WHERE a.thread_id IN ({SAME_CONVERSATION}) AND a.fingerprint = %(fingerprint)s
+            ))
         ORDER BY started_at DESC LIMIT 1""",
         thread_id=thread_id,
         fingerprint=fingerprint,
