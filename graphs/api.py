@@ -7,6 +7,7 @@ from langgraph.graph import StateGraph
 from interlock.nodes.api_arguments import prepare_request
 from interlock.nodes.approve import action_node, approval_node
 from interlock.nodes.http import gate_of, report_result, send_request
+from interlock.nodes.model import reminding
 from interlock.state.graph import ActionState, AgentState
 from interlock.state.specs import ApiAgent
 
@@ -17,7 +18,7 @@ def api_agent(slug: str, spec: ApiAgent) -> StateGraph[ActionState, None, Any, A
     graph = StateGraph(ActionState, input_schema=AgentState, output_schema=AgentState)
     graph.add_sequence(
         [
-            ("prepare", prepare_request(slug, spec)),
+            ("prepare", reminding(prepare_request(slug, spec), slug, spec.model)),
             *([("approve", approval_node(gate))] if spec.approval else []),
             ("send", action_node(gate, send_request(spec.http), report_result(spec.http))),
         ]

@@ -22,6 +22,7 @@ from interlock.nodes.approve import ACTED
 from interlock.nodes.conversation_tools import HAND_BACK
 from interlock.nodes.handover import Handover, current_handover, handing_over
 from interlock.nodes.model import chat_of
+from interlock.nodes.reminder import has_reminder, with_reminder, without_reminder
 from interlock.nodes.routing import Candidate, Router, Routing, Selection, log_selection
 from interlock.nodes.scope import Node, current_scope
 from interlock.state.graph import SupervisorState, SupervisorTurn, last_request
@@ -68,7 +69,7 @@ def team_graph(leader: Leader, members: Sequence[Member]) -> Supervisor:
     after = "rework" if leader.rework else END
     graph.add_node("route", _route(leader, nodes), destinations=(*nodes.values(), "self"))
     for member in members:
-        step = _delegate(member, member.graph, after, talks=member.name in leader.talkers)
+        step = _delegate(leader, member, member.graph, after)
         graph.add_node(nodes[member.name], step, destinations=(after, "route"))
     graph.add_node("self", _answer_itself(leader.own), destinations=(END,))
     if leader.rework:
@@ -118,7 +119,8 @@ def _turn(state: SupervisorTurn) -> str:
     return str(messages[-1].id) if messages else ""
 
 
-def _delegate(member: Member, graph: Graph, after: str, *, talks: bool) -> Node:
+def _delegate(leader: Leader, member: Member, graph: Graph, after: str) -> Node:
+    talks = member.name in leader.talkers
     # `graph` is a variable of its own because LangGraph finds subgraphs in a node's closure.
     leads = "sticky_agents" in getattr(graph, "channels", ())
     # An answer that will be reworked is not the answer, so it is not streamed.
@@ -154,6 +156,9 @@ def _delegate(member: Member, graph: Graph, after: str, *, talks: bool) -> Node:
         }
         # A member that delegated in turn has already named the one that did the work.
         reply = reply.model_copy(update={"response_metadata": credit | marks})
+        # No model words an action's result, so only the leader's can have read the message.
+        if marks.get(ACTED) and chat_of(leader.name, leader.model).is_built_in:
+            reply = await with_reminder(reply)
         below = result.get("sticky_agents", []) if leads else []
         update: dict[str, Any] = {
             "sticky_agents": [] if marks.get(ACTED) else [member.name, *below]
@@ -188,12 +193,15 @@ def _answer_itself(graph: Graph) -> Node:
 def _rework(leader: Leader, instructions: str) -> Node:
     async def rework(state: SupervisorTurn) -> Command[str]:
         draft = state.get("draft") or AIMessage("")
-        task = f"The user asked:\n{last_request(state)}\n\nThe answer to rework:\n{draft.text}"
+        text = without_reminder(draft)
+        task = f"The user asked:\n{last_request(state)}\n\nThe answer to rework:\n{text}"
         chat = chat_of(leader.name, leader.model)
         reply = await chat.answer([SystemMessage(instructions), HumanMessage(task)])
         reply.response_metadata |= {
             key: value for key, value in draft.response_metadata.items() if key in _KEPT_MARKS
         }
+        if chat.is_built_in or has_reminder(draft):
+            reply = await with_reminder(reply)
         return Command(update={"messages": [reply], "draft": None})
 
     return rework

@@ -12,6 +12,7 @@ from interlock.nodes.conversation_tools import (
     use_conversation_tool,
 )
 from interlock.nodes.handover import current_handover
+from interlock.nodes.reminder import with_reminder, without_reminder
 from interlock.nodes.scope import Node, current_brief, current_scope, scope_if_any
 from interlock.state import sentences
 from interlock.state.graph import messages_of
@@ -40,7 +41,8 @@ def prompt(instructions: str, state: Any, task: str = "") -> list[BaseMessage]:
 def words_of(message: AIMessage) -> str:
     """Its text. An answer that came after later messages also says which request it is about."""
     about = message.response_metadata.get("about")
-    return f"(About the earlier request {about}) {message.text}" if about else str(message.text)
+    text = without_reminder(message)
+    return f"(About the earlier request {about}) {text}" if about else text
 
 
 def briefed(instructions: str, task: str = "") -> list[BaseMessage]:
@@ -75,7 +77,24 @@ def answer(instructions: str, model: ModelSpec | None, agent: str) -> Node:
             reply = used or await chat.answer(told)
         return {"messages": [reply]}
 
-    return call
+    return reminding(call, agent, model)
+
+
+def reminding(node: Node, agent: str, model: ModelSpec | None) -> Node:
+    """Wrap a node so that, on the built-in model, its answer says if a request still waits.
+
+    That model overlooks the request in its prompt and cannot withdraw it, so a user who writes
+    "cancel that" would believe it gone.
+    """
+
+    async def step(state: Any) -> Any:
+        update = await node(state)
+        if current_scope().waiting and update.get("messages") and chat_of(agent, model).is_built_in:
+            *earlier, reply = update["messages"]
+            return update | {"messages": [*earlier, await with_reminder(reply)]}
+        return update
+
+    return step
 
 
 def call_model(instructions: str = "", *, model: str | None = None) -> Node:

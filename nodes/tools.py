@@ -19,7 +19,7 @@ from interlock.nodes.conversation_tools import (
     conversation_tools,
     use_conversation_tool,
 )
-from interlock.nodes.model import briefed, chat_of
+from interlock.nodes.model import briefed, chat_of, reminding
 from interlock.nodes.scope import Node, current_scope
 from interlock.nodes.tool_results import (
     Result,
@@ -114,7 +114,7 @@ def think(loop: ToolLoop, instructions: str) -> Node:
         reply.response_metadata |= {"step": steps + 1, "marks": _marks_of(turn)}
         return {"messages": [reply]}
 
-    return step
+    return reminding(step, loop.agent, loop.model)
 
 
 def _marks_of(turn: Sequence[BaseMessage]) -> dict[str, Any]:
@@ -224,7 +224,8 @@ def _gate_of(loop: ToolLoop, tool: Tool) -> Gate:
         loop.agent,
         tool.parameters,
         outward=tool.gated,
-        read_only=tool.read_only,
+        # The ledger would otherwise list a tool that touches nothing outside as a write.
+        read_only=tool.read_only or not tool.gated,
         idempotent=tool.idempotent,
         adds_up=not tool.idempotent,
         duplicates=loop.duplicates,

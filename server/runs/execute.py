@@ -20,7 +20,7 @@ from interlock.nodes.scope import SCOPE_KEY, Scope
 from interlock.nodes.workflow.waking import sleep
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core
-from interlock.server.runs import making_way
+from interlock.server.runs import early_ends, making_way
 from interlock.server.runs.config import context_for, graph_config, unreserved
 from interlock.server.runs.cut_short import keep_streamed_text, keeps_streamed_text
 from interlock.server.runs.finish import finish
@@ -175,6 +175,7 @@ class Execution:
             return None, self._config
         if request.input is None and not (command or self._is_aside):  # its last step runs again
             await unfinished_answers.drop(self._db, run.thread_id)
+            await early_ends.take_back(self._db, run)
         if run.attempt > 1 or "resume" in command:
             state = await graph.aget_state(self._config, subgraphs=True)
             if (state.metadata or {}).get("run_id") == str(run.id) and "resume" not in command:
@@ -247,6 +248,7 @@ class Execution:
                     return  # stopped for a drain
                 run = current
             outcome = await self._outcome(run, error, cut_short=cut_short)
+            outcome = await early_ends.with_writes(self._db, run, outcome)
             if self._is_aside:
                 try:
                     outcome = await self._joined(run, outcome)

@@ -7,6 +7,7 @@ and into questions for people. The detail stays with the step's own run.
 from uuid import UUID
 
 from interlock.nodes.workflow.outcomes import CALL_FAILED
+from interlock.server.runs.early_ends import done_before_cancel
 from interlock.state.caller import Caller
 from interlock.state.db.pool import Sql
 from interlock.state.failures import shown_to
@@ -16,9 +17,9 @@ from interlock.state.stores import runs, steps
 
 
 async def error_of_run(sql: Sql, run: Run, viewer: Caller | None) -> str | None:
-    """Return why the run failed, as this viewer may read it."""
+    """Return why the run failed, as this viewer may read it, or what it did before a cancel."""
     if run.error is None:
-        return None
+        return await done_before_cancel(sql, run)
     sentence = run.error["message"] or run.error["error"]
     if run.target.role == "workflow" and "detail" not in run.error:
         return await error_in_workflow(sql, run.task_id, sentence, viewer)

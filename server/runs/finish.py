@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from interlock.nodes.workflow.advance import after_run
 from interlock.server.core import Core
-from interlock.server.runs import unknown_outcomes
+from interlock.server.runs import early_ends, unknown_outcomes
 from interlock.server.runs.artifacts import keep_answer
 from interlock.server.workspaces.worker_side import end_turn
 from interlock.state.db.pool import Transaction
@@ -62,6 +62,8 @@ async def finish(
             await tasks_aside.drop_if_ended(tx, run.thread_id, run.task_id)
         if said:
             await messages.append(tx, run.thread_id, run.task_id, said)
+        if outcome.status != "success":
+            await early_ends.tell_of_writes(tx, run, outcome)
         if delivers:
             await keep_answer(tx, run, answer_of(plain(outcome.values)), outcome.values)
         await after_run(tx, run, outcome)
@@ -90,9 +92,9 @@ async def give_up(core: Core, run: Run, error: Exception) -> None:
     current = await runs.find(core.db, run.id)
     if current and current.fence == run.fence:
         aside = await tasks_aside.has(core.db, run.task_id)
-        await finish(
-            core, current, Outcome("error", "error", error=failure, aside=aside), [], "error"
-        )
+        outcome = Outcome("error", "error", error=failure, aside=aside)
+        outcome = await early_ends.with_writes(core.db, current, outcome)
+        await finish(core, current, outcome, [], "error")
 
 
 def _transcript(run: Run, values: Any) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from langgraph.constants import END, START
 from langgraph.types import StateUpdate
 
 from interlock.server.core import Core
+from interlock.server.runs.early_ends import writes_of
 from interlock.server.runs.snapshots import output_of
 from interlock.state import sentences
 from interlock.state.db.pool import Sql, Transaction
@@ -50,6 +51,10 @@ async def _last_word(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | None:
     asked = await approvals.of_task(sql, run)
     about = {"about": sentences.name_of(asked[0].public_action)} if asked else {}
     if outcome.error:
+        if any(write.fate == "done" for write in await writes_of(sql, run)):
+            # The request itself may be what was done, so it is not said to have failed.
+            text = outcome.error["message"]
+            return AIMessage(text, id=f"{run.id}-failed", response_metadata=about)
         text = f"The request {about.get('about', '')} has failed. {outcome.error['message']}"
         return AIMessage(text, id=f"{run.id}-failed")
     if outcome.paused:

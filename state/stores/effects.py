@@ -10,6 +10,7 @@ from interlock.state.approvals import Question
 from interlock.state.db.journal import Table
 from interlock.state.db.pool import Sql
 from interlock.state.stores.threads import SAME_CONVERSATION
+from interlock.state.writes import Write
 
 PIN = "(pin)"
 """Names an entry that only keeps the versions that a step has pinned, and is no outward call."""
@@ -109,3 +110,17 @@ async def any_made(sql: Sql, thread_id: UUID) -> bool:
     """Whether the thread has anything in the ledger. A failed call counts: it keeps its key."""
     query = "SELECT 1 FROM effects WHERE thread_id = %(id)s LIMIT 1"
     return await sql.one(query, id=thread_id) is not None
+
+
+async def writes_of(sql: Sql, task_id: UUID, thread_id: UUID) -> list[Write]:
+    """The writes that the task made or tried, oldest first."""
+    rows = await sql.all(
+        """SELECT name, tries, done, result FROM effects
+        WHERE thread_id = %(thread_id)s AND task_id = %(task_id)s
+            AND NOT read_only AND name <> %(pin)s
+        ORDER BY started_at""",
+        thread_id=thread_id,
+        task_id=task_id,
+        pin=PIN,
+    )
+    return [Write.from_ledger(**row) for row in rows]

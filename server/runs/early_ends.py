@@ -1,0 +1,65 @@
+"""Keeping the writes of a task that failed or was cancelled from being forgotten."""
+
+from dataclasses import replace
+
+from langchain_core.messages import AIMessage
+
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.runs import Run
+from interlock.state.stores import approvals, effects, late_messages
+from interlock.state.stores.runs import Outcome
+from interlock.state.writes import Write, after_cancel, after_failure
+
+_ENDED_EARLY = "ended_early"
+"""Marks the late message that tells a conversation of such a task."""
+
+
+async def writes_of(sql: Sql, run: Run) -> list[Write]:
+    """The writes of a stored agent's task. A graph in code reports its own."""
+    if not run.target.agents or run.target.role:
+        return []
+    return await effects.writes_of(sql, run.task_id, run.thread_id)
+
+
+async def with_writes(sql: Sql, run: Run, outcome: Outcome) -> Outcome:
+    """Return the outcome with its error, if it has one, saying what was done before it."""
+    if outcome.error is None:
+        return outcome
+    message = after_failure(outcome.error["message"], await writes_of(sql, run))
+    return replace(outcome, error=outcome.error | {"message": message})
+
+
+async def done_before_cancel(sql: Sql, run: Run) -> str | None:
+    """Say what the task had done, if it was cancelled while it ran or while it waited.
+
+    This is not stored as the run's error, which LangGraph's clients would raise.
+    """
+    if not (run.status == "interrupted" or run.paused):
+        return None
+    sentence = after_cancel(await writes_of(sql, run))
+    if sentence and run.status != "interrupted":
+        asked = await approvals.of_task(sql, run)
+        if not asked or asked[-1].status != "withdrawn" or any(each.is_open for each in asked):
+            return None
+    return sentence
+
+
+async def tell_of_writes(tx: Transaction, run: Run, outcome: Outcome) -> None:
+    """Put the early end of a task that wrote into the transcript and the next prompt.
+
+    A task that was set aside, a workflow's step and a workspace's turn report by their own means.
+    """
+    if outcome.aside or run.request.step_of or run.request.turn or run.cancel_action == "rollback":
+        return
+    writes = await writes_of(tx, run)
+    text = outcome.error["message"] if outcome.error else after_cancel(writes)
+    if writes and text:
+        message = AIMessage(text, id=f"{run.id}-ended", response_metadata={_ENDED_EARLY: True})
+        await late_messages.add(tx, run.thread_id, run.task_id, run.target.name, message)
+
+
+async def take_back(sql: Sql, run: Run) -> None:
+    """Keep an early end out of the next prompt, because the thread goes on from that step."""
+    late = await late_messages.of_thread(sql, run.thread_id) if run.target.agents else []
+    if outdated := [each for each in late if _ENDED_EARLY in each.response_metadata]:
+        await late_messages.remove(sql, run.thread_id, outdated)

@@ -1,0 +1,50 @@
+"""What a user is told about the writes of a task that ended early."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+Fate = Literal["done", "failed", "unknown"]
+
+_ADVICE_TO_RETRY = re.compile(r"\s*(Please try|Try) again( later)?\.")
+
+
+@dataclass(frozen=True)
+class Write:
+    name: str
+    fate: Fate
+
+    @classmethod
+    def from_ledger(cls, name: str, tries: int, done: bool, result: Any) -> Self:
+        """A tool that reports an error has finished its call, but has not done its work."""
+        if not done:
+            return cls(name, "unknown" if tries else "failed")
+        is_error = isinstance(result, dict) and "tool_output" in result and result.get("failed")
+        return cls(name, "failed" if is_error else "done")
+
+
+def names_of(writes: Sequence[Write], fate: Fate) -> str:
+    """List the writes that had this fate, such as `refund (2 times), notify`."""
+    counts = Counter(write.name for write in writes if write.fate == fate)
+    return ", ".join(name if n == 1 else f"{name} ({n} times)" for name, n in counts.items())
+
+
+def after_failure(sentence: str, writes: Sequence[Write]) -> str:
+    """Add to a failure's sentence what has taken effect, or may have.
+
+    Advice to try again is then dropped, because following it would repeat those writes.
+    """
+    facts = []
+    if done := names_of(writes, "done"):
+        facts.append(f"Before the task failed, this was already done: {done}.")
+    if unknown := names_of(writes, "unknown"):
+        facts.append(f"This may or may not have happened: {unknown}.")
+    return " ".join([_ADVICE_TO_RETRY.sub("", sentence), *facts]) if facts else sentence
+
+
+def after_cancel(writes: Sequence[Write]) -> str | None:
+    """Say what a cancelled task had done. None if it had done nothing."""
+    done = names_of(writes, "done")
+    return f"Before the task was cancelled, this was already done: {done}." if done else None
