@@ -124,14 +124,14 @@ def test_prose_in_place_of_json_is_repaired_twice_at_most(admin, model, service)
     admin.save(
         "sender",
         type="api",
+        model={"tool_calls": "schema"},
         http={"connection": "crm", "parameters": ARGUMENTS, "query": {"n": "{{ args.n }}"}},
     )
-    model.say(
-        "Sure, I can help!", {"n": "three"}, '<think>{"n": 1}</think>Here:\n```json\n{"n": 3}\n```'
-    )
+    fenced = '<think>{"n": 1}</think>Here:\n```json\n{"n": 3}\n```'
+    model.say({"tool": "sender"}, "Sure, I can help!", {"n": "three"}, fenced)
     assert admin.say("sender", "Three")["status"] == "completed"
     assert "'three' is not of type 'integer'" in model.requests[-1]["messages"][-1]["content"]
-    model.say("No.", "No.", "No.")
+    model.say({"tool": "sender"}, "No.", "No.", "No.")
     assert "no valid arguments in 3 tries" in admin.say("sender", "Three")["error"]
     assert [call.path for call in service.calls] == ["/?n=3"]
 
@@ -149,7 +149,8 @@ def test_a_model_without_native_tools_calls_them_through_a_schema(admin, model):
 
 
 def test_a_model_without_native_tools_answers_instead_of_repeating_its_call(admin, model, service):
-    admin.save("desk", type="tool", tools=["refund"], model={"tool_calls": "schema"})
+    by_schema = {"tool_calls": "schema"}
+    admin.save("desk", type="tool", tools=["refund"], model=by_schema, duplicates="allow")
     refund = [{"tool": "refund"}, {"url": service.url, "amount": 5}]
     model.say(*refund, *refund, "Refunded.", *refund, {"tool": "(answer)"}, "Again.")
     task = admin.say("desk", "Refund 5")

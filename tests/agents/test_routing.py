@@ -128,8 +128,13 @@ def test_the_writer_keeps_changes_to_its_text(admin, model):
 
 def test_a_follow_up_that_nobody_holds_is_for_the_leader(admin, model):
     save_starter_team(admin)
-    for message in ("thanks!", "any news?", "ok", "hello", "is it approved yet?"):
+    for message in ("thanks!", "ok", "hello", "is it approved yet?"):
         assert Talk(admin, model).send(message) == [(None, "semantic")], message
+
+
+def test_a_member_that_reads_out_the_news_is_asked_for_any(admin, model):
+    save_starter_team(admin)
+    assert Talk(admin, model).send("any news?") == [("noticeboard", "semantic")]
 
 
 def test_a_member_whose_skill_is_small_talk_still_gets_it(admin, model):

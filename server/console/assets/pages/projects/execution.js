@@ -7,7 +7,7 @@ import { stepsDrawing } from "../../lib/drawing.js";
 import { form } from "../../lib/form.js";
 import { between, duration, used, when } from "../../lib/format.js";
 import { markdown } from "../../lib/markdown.js";
-import { isOpen } from "../../lib/turns.js";
+import { isOpen } from "../../lib/turn.js";
 import * as ui from "../../lib/ui.js";
 
 const LOOK_MILLISECONDS = 700;
