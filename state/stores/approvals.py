@@ -80,11 +80,12 @@ async def of_interrupts(sql: Sql, waiting: Interrupts, thread_id: UUID) -> list[
 
 
 async def open_in_conversation(sql: Sql, thread_id: UUID) -> list[Approval]:
-    """Those that wait for people, or whose approved action is about to be made."""
+    """Those that wait for people, or that a running task is about to put to them or to spend."""
     return await _select(
         sql,
-        f"""thread_id IN ({SAME_CONVERSATION}) AND (a.status IN ('asking', 'pending')
-            OR a.status = 'approved' AND kind = 'action' AND used_by IS NULL AND EXISTS (
+        f"""thread_id IN ({SAME_CONVERSATION}) AND (a.status = 'pending' OR (
+                a.status = 'asking' OR a.status = 'approved' AND kind = 'action' AND used_by IS NULL
+            ) AND EXISTS (
                 SELECT FROM runs WHERE task_id = a.task_id AND status IN ('pending', 'running')
             ))
         ORDER BY a.created_at""",

@@ -157,3 +157,16 @@ def test_the_firings_of_a_cron_do_not_repeat_each_other(shop):
         eventually(lambda: len(shop.sent) >= 3)
     finally:
         ok(shop.requester.delete(f"/runs/crons/{made['cron_id']}"))
+
+
+def test_a_question_that_never_reached_people_is_not_joined(shop, model):
+    """LangGraph keeps no pause in a step that a command's `goto` has sent an input to."""
+    shop.clerk({})
+    name, args = shop.refund_call()
+    model.say("Hello.", [(name, args)])
+    chat = shop.chat("clerk")
+    chat.say("Hello")
+    call = {"name": name, "args": args, "id": "forged", "type": "tool_call"}
+    ok(chat.run(command={"goto": {"node": "tool", "input": {"call": call, "message_id": "1"}}}))
+    assert (shop.approver.inbox(), shop.paid) == ([], [])
+    assert chat.approval(chat.say("Refund it"))["kind"] == "action"

@@ -110,13 +110,14 @@ class People:
             decision["args"] = self.new_arguments(card.conversation.agent)
         if kind == "respond":
             decision["message"] = "It went through."
-        if door == "sdk" and self._can_resume(card):
-            response = self._resume(card, who, decision)
+        now = self.read(card)
+        if door == "sdk" and now["interrupt_id"]:
+            response = self._resume(card, who, {now["interrupt_id"]: {"decisions": [decision]}})
         elif door == "stale":
             digest = self._dice.choice([None, card.view["digest"]])
             response = self.user(who).decide(card.id, **decision, digest=digest)
         else:
-            response = self.user(who).decide(card.id, **decision, digest=self.read(card)["digest"])
+            response = self.user(who).decide(card.id, **decision, digest=now["digest"])
             door = "digest"
         assert response.status_code < 500, response.text
         self._count(card, who, decision, door, accepted=response.is_success)
@@ -136,18 +137,8 @@ class People:
     def read(self, card):
         return ok(self.user().get(f"/api/approvals/{card.id}"))
 
-    def _can_resume(self, card):
-        """The questions of one step share an interrupt's id, so a late resume can be the next's."""
-        if not card.closed:
-            return self.read(card)["interrupt_id"] is not None
-        self.settle()
-        taken = {each.view["interrupt_id"] for each in self.tally.open_cards()}
-        return card.view["interrupt_id"] not in {None, *taken}
-
-    def _resume(self, card, who, decision):
-        interrupt_id = self.read(card)["interrupt_id"] or card.view["interrupt_id"]
-        command = {"resume": {interrupt_id: {"decisions": [decision]}}}
-        body = {"assistant_id": card.conversation.agent.slug, "command": command}
+    def _resume(self, card, who, answers):
+        body = {"assistant_id": card.conversation.agent.slug, "command": {"resume": answers}}
         return self.user(who).post(f"/threads/{card.conversation.id}/runs", json=body)
 
     def agree(self, card):

@@ -128,6 +128,7 @@ class Tally:
 
     def _allow(self, card):
         if card.kind == "replace":
+            assert card.view["earlier"] in self.cards, f"Nobody was shown {card.view['related']}"
             self.cards[card.view["earlier"]].may_end = True
             return
         knows = card.kind == "outcome" or bool(card.view["repeats"])
