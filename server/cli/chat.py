@@ -51,13 +51,16 @@ class _Conversation:
         self._api = api
         self._path = f"/agent-to-agent/{segment(api.org)}/{segment(agent)}/tasks"
         self._sticky = sticky
-        self._holder = self._stored_holder() if sticky and earlier else None
+        last = self._last_task() if earlier else None
+        self._holder = last["metadata"].get("current_sub_agent") if last else None
+        # The task whose question the next message may withdraw.
+        self._asking = last["task_id"] if last and last["status"] == "input_required" else None
         self._last_event_of: dict[str, str] = {}
         self._waiting = WaitingTasks(api, self._path)
 
-    def _stored_holder(self) -> str | None:
+    def _last_task(self) -> Any:
         page = self._api.call("GET", "/api/tasks", params={"conversation_id": self.id, "limit": 1})
-        return next((task["metadata"].get("current_sub_agent") for task in page["items"]), None)
+        return next(iter(page["items"]), None)
 
     def read_line(self) -> str | None:
         """Return the next line that is typed, or None at the end. Outcomes show meanwhile."""
@@ -78,12 +81,22 @@ class _Conversation:
             request["metadata"] = {"current_sub_agent": self._holder}
         # A yes or no starts no task. It goes on with the one that asked.
         task_id = self._api.call("POST", self._path, json=request)["task_id"]
+        if self._asking not in {None, task_id}:
+            self._print_what_was_not_done()
         task, approvals = self._follow(task_id)
         self._holder = task["metadata"].get("current_sub_agent")
         self.asks_yes_or_no = any(each["kind"] == "confirm" for each in approvals)
+        self._asking = task_id if self.asks_yes_or_no else None
         self._waiting.note(task, message, waits=bool(approvals) and not self.asks_yes_or_no)
         if task["status"] == "failed":
             raise click.ClickException(printable(task["error"]))
+
+    def _print_what_was_not_done(self) -> None:
+        """Print the last words of the task that asked, if a message has withdrawn its question."""
+        task = self._api.call("GET", f"/api/tasks/{self._asking}")
+        self._asking = None
+        if task["status"] == "cancelled" and task["content"] and not task["incomplete"]:
+            click.echo(printable(task["content"]))
 
     def _follow(self, task_id: str) -> tuple[Any, list[Any]]:
         """Stream a task through the pauses that this user decides. Returns it and what waits."""

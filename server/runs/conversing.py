@@ -15,7 +15,9 @@ from interlock.state.caller import Caller
 from interlock.state.plain import as_text
 from interlock.state.runs import Target
 from interlock.state.specs import Skill
-from interlock.state.stores import agents, approvals
+from interlock.state.stores import agents, approvals, runs
+
+_CANCELLED = "The task was cancelled."
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,9 @@ async def notice(core: Core, task: Task, base_url: str) -> str:
     pending = await waiting(core, task)
     lines = [f"{_what_waits(each)} ({approval_url(base_url, each)})" for each in pending]
     if any(each.kind != "confirm" for each in pending):
-        lines.append("A person decides at that link, or with `interlock approvals`.")
+        lines.append("A person decides at that link.")
     if task.status == "cancelled":
-        lines.insert(0, "The task was cancelled.")
+        lines.insert(0, await why_cancelled(core, task))
     elif task.status == "failed":
         lines.insert(0, task.error or "The task failed.")
     elif not pending:
@@ -91,6 +93,17 @@ async def notice(core: Core, task: Task, base_url: str) -> str:
     elif "joined" in task.metadata:
         lines[0] = f"{sentences.ALREADY_ASKED} {lines[0]}"
     return "\n".join(lines)
+
+
+async def why_cancelled(core: Core, task: Task) -> str:
+    """Say that a task was cancelled, with the reason if its request was withdrawn for one."""
+    run = await runs.latest_of_task(core.db, task.metadata.get("joined", task.task_id))
+    asked = await approvals.of_task(core.db, run) if run else []
+    if not asked or asked[-1].status != "withdrawn":
+        return _CANCELLED
+    last = asked[-1]
+    reason = sentences.what_was_not_done(last) if last.kind == "confirm" else last.message
+    return f"{_CANCELLED} {reason or ''}".strip()
 
 
 def _what_waits(approval: Approval) -> str:

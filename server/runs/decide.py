@@ -8,6 +8,7 @@ from uuid import UUID, uuid4
 
 from interlock.nodes.workflow.waking import report
 from interlock.server.core import Core
+from interlock.server.runs.transcribing import transcribe_pause, transcribe_vote
 from interlock.state import sentences
 from interlock.state.approvals import Approval, Status
 from interlock.state.caller import Caller
@@ -69,7 +70,11 @@ async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decisi
         approval, run_id = await approvals.get(tx, approval_id), uuid4()
         settles = await vote(tx, caller, approval, decision, run_id)
         now = await approvals.get(tx, approval_id)
+        if settles and approval.kind == "confirm":
+            await transcribe_vote(tx, now)
         if settles and approval.detached:
+            if thread:
+                await transcribe_pause(tx, thread)
             await _record_outcome(tx, now)
             if thread and thread.workspace_id:  # its timer tells the room
                 await queue.set_timer(tx, "turn", None, id=thread.id)
@@ -220,6 +225,8 @@ async def resume_task(
         raise ConflictError(f"The thread {thread.id} has no graph to resume.")
     for graph in target.graphs if by else ():
         core.compiler.code_graph(graph)
+    if approval.aside:
+        await transcribe_pause(tx, thread)
     changes = dict(changes or {})
     if previous and previous.ended and not previous.paused and approval.aside:
         answers = {}  # it was cut off before it could pause, so no interrupt waits

@@ -118,6 +118,13 @@ def test_chat_puts_a_confirmation_as_one_plain_question(desk, answer, ending, ca
     assert (first, last, len(desk.sent)) == ("done", ending, calls)
 
 
+def test_chat_says_once_what_a_withdrawn_question_left_undone(desk):
+    desk.agent(None)
+    typed = "order 7\norder 7\norder 8\norder 9\n"
+    lines = terminal(desk.requester, "chat", "refunds", typed=typed).output.splitlines()
+    assert lines[2:] == ['I have not gone ahead with refunds ("order 7").', "done", "done"]
+
+
 def test_a_single_message_waits_for_its_yes_or_says_how_to_give_it(desk):
     desk.admin.save("front", type="orchestrator")
     desk.agent(None, reports_to="front")

@@ -45,7 +45,7 @@ def test_a_request_outlives_later_messages_and_its_outcome_comes_last(shop, mode
     assert "metadata" not in sent.value.post_data_json
     expect(page.get_by_role("article")).to_be_visible()
     write(page, "any news?")
-    so_far = ["Refund order 7", "refunds needs approval", "any news?", "It still waits."]
+    so_far = ["Refund order 7", "approval", "any news?", "It still waits."]
     expect_also_after_a_reload(page, *so_far)
     expect(page.locator("article[data-status=pending]")).to_be_visible()
     expect(page.get_by_role("button", name="Stop")).to_be_hidden()
@@ -64,9 +64,11 @@ def test_a_request_that_is_made_twice_has_one_card_and_one_outcome(shop, page):
     write(page, "Order 7")
     expect(page.get_by_role("article")).to_be_visible()
     write(page, "Order 7")
-    so_far = ["Order 7", "needs approval", "Order 7", "That was already asked for."]
+    so_far = ["Order 7", "approval", "Order 7", "That was already asked for."]
     expect(lines(page)).to_contain_text(so_far)
+    expect(lines(page).last).to_contain_text("waits for approval by 2")
     shop.agree(shop.first.inbox()[0]["id"])
+    so_far[-1] += " It has been answered."
     expect_also_after_a_reload(page, *so_far, "done")
 
 
@@ -102,6 +104,64 @@ def test_a_correction_replaces_a_request_or_stays_beside_it(shop, model, page, b
     expect(cards).to_have_count(3)
     expect(page.locator("article[data-status=pending]")).to_have_count(len(waiting))
     assert [each["action"]["args"]["amount"] for each in shop.first.inbox()] == waiting
+
+
+def transcript(shop, page):
+    path = f"/api/conversations/{page.url.rpartition('/')[2]}/messages"
+    return [message["content"] for message in ok(shop.requester.get(path))["items"]]
+
+
+def ask_twice(shop, page):
+    shop.agent(None)
+    page = page()
+    write(page, "Order 7")
+    expect(lines(page).last).to_have_text("done")
+    write(page, "Order 7")
+    expect(page.get_by_role("article")).to_contain_text("What would happen")
+    return page
+
+
+@pytest.mark.parametrize(("button", "ending"), [("Yes", "done"), ("No", "I have not gone ahead")])
+def test_a_question_that_a_button_has_answered_is_kept(shop, page, button, ending):
+    page = ask_twice(shop, page)
+    press(page.get_by_role("article"), button)
+    expect_also_after_a_reload(page, "Order 7", "done", "Order 7", "do it again?", ending)
+    expect(page.get_by_role("article")).to_contain_text("What was asked for")
+    question, answer, _ = transcript(shop, page)[3:]
+    assert ("do it again?" in question, answer) == (True, button.lower())
+
+
+def test_a_question_that_the_next_message_withdraws_says_what_was_not_done(shop, page):
+    page = ask_twice(shop, page)
+    write(page, "Order 8")
+    asked = ["Order 7", "done", "Order 7", "do it again?"]
+    expect_also_after_a_reload(page, *asked, "I have not gone ahead", "Order 8", "done")
+    expect(page.get_by_role("article")).to_contain_text("What was asked for")
+    expect(page.get_by_text("Stopped", exact=True)).to_have_count(0)
+
+
+def test_an_open_question_comes_before_the_outcome_that_overtakes_it(shop, model, page):
+    shop.refunds(TWO_FROM_FINANCE)
+    model.say(pay(40), pay(25))
+    page = page()
+    write(page, "Refund 40")
+    expect(page.get_by_role("article")).to_have_count(1)
+    write(page, "no, 25")
+    expect(page.get_by_role("button", name="Replace")).to_be_visible()
+    shop.agree(shop.first.inbox()[0]["id"])
+    asked = ["Refund 40", "approval", "no, 25", "replace it?"]
+    expect_also_after_a_reload(page, *asked, "done")
+    question, outcome = transcript(shop, page)[-2:]
+    assert ("replace it?" in question, outcome) == (True, "done")
+
+
+def test_a_failed_task_does_not_advise_sending_it_again(shop, page):
+    shop.service.handler = lambda call: (422, {})
+    shop.agent(None)
+    page = page()
+    write(page, "Order 7")
+    expect(page.get_by_role("log").locator(".notice")).to_be_visible()
+    expect(page.get_by_role("log")).not_to_contain_text("Send it again")
 
 
 def test_an_approvers_card_says_that_the_action_is_a_repeat(shop, browse):

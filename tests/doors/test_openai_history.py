@@ -129,6 +129,34 @@ def test_chats_that_open_alike_stay_apart_while_nothing_is_at_stake(shop, helper
         assert chats[0].conversation_id != chats[1].conversation_id
 
 
+@pytest.mark.parametrize("opening", [["Hours?"], ["Hours?", "And Sundays?", "And May 1?"]])
+def test_a_new_chat_does_not_join_an_older_one_that_ends_as_it_begins(shop, model, opening):
+    shop.refunds({})
+    model.say(pay(40), *["Nine to five."] * 2 * len(opening), pay(10), "Fine.")
+    older, newer = (OpenAiChat(shop.requester, "refunds") for _ in range(2))
+    older.say("Refund 40")
+    first = older.conversation_id
+    for chat in (older, newer):
+        for message in opening:
+            chat.say(message)
+    reply = newer.say("Refund 10")
+    assert "waits for approval" in reply
+    assert "interlock approvals" not in reply
+    older.say("Any news?")
+    assert older.conversation_id == first != newer.conversation_id
+
+
+def test_a_replaced_request_is_told_with_the_reason(shop, model):
+    shop.refunds({})
+    model.say(pay(40), pay(25), "Fine.")
+    chat = OpenAiChat(shop.requester, "refunds")
+    for message in ("Refund 40", "No, 25", "yes"):
+        chat.say(message)
+    news = chat.say("And now?").split("\n\n")[0]
+    assert news.startswith("About your earlier request refunds (order: 7, amount: 40): ")
+    assert "replaced" in news
+
+
 def test_an_equal_request_is_a_new_one_with_a_key_for_another_user_or_later(shop, server, chat):
     chat.say("Refund order 7")
     fresh = chat.branch(without=2)

@@ -1,9 +1,9 @@
 """Recognising a chat from its history, which is all that a client of this protocol sends.
 
 Each completion leaves marks: digests of the chat's last messages, before and after the reply. A
-history that ends with a marked exchange goes on in that conversation. A weaker likeness, such as
-the same first message, counts only where a write is at stake. To join two chats by mistake costs
-a question, and to part one could cost a second write.
+history that ends with a marked exchange goes on in that conversation, and one that matches as a
+whole comes first. A weaker likeness, such as the same first message, counts only where a write is
+at stake. To join two chats by mistake costs a question, and to part one could cost a second write.
 """
 
 import re
@@ -68,6 +68,7 @@ class History:
     async def mark_reply(self, sql: Sql, run: Run, awaited: Awaited, reply: str) -> None:
         after = replace(self, said=[*self.said, ("assistant", _words(reply))])
         keys = {after._key(len(after.said), length) for length in _TAILS}
+        keys.add(after._whole_key(len(after.said)))
         quotes = [words[:_QUOTED_CHARACTERS] for _, words in after.said[-2:]]
         await chat_marks.add(sql, [*keys, self._key(0, 0)], run, awaited, quotes)
 
@@ -98,6 +99,8 @@ class History:
         """
         for end in range(len(self.said) - 1, 0, -1)[:_LOOK_BACK]:
             role = self.said[end - 1][0]
+            if role == "assistant" and end > 1:
+                yield self._whole_key(end), role, True
             for length in _TAILS if role == "assistant" else [_LONGEST_TAIL]:
                 is_sure = role == "assistant" and min(length, end) > 1
                 yield self._key(end, length), role, is_sure
@@ -105,6 +108,10 @@ class History:
     def _quotes(self, mark: Mark) -> bool:
         """Whether the message holds that exchange, as a front end's request for a title does."""
         return all(quote and quote in self.said[-1][1] for quote in mark.quotes)
+
+    def _whole_key(self, end: int) -> UUID:
+        """Return the key of a chat with just these messages, which no longer chat's tail has."""
+        return uuid5(self._key(end, end), "whole")
 
     def _key(self, end: int, length: int) -> UUID:
         tail = self.said[max(end - length, 0) : end]

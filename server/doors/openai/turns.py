@@ -185,7 +185,7 @@ class Turn:
         if asked.detached:  # its task has ended, so all there is to tell is what a person said
             outcome = sentences.what_a_person_said(asked)
         else:
-            outcome = task.answer or task.error or "It was cancelled."
+            outcome = task.answer or task.error or await conversing.why_cancelled(self.core, task)
         return f"About your earlier request {sentences.name_of(asked.public_action)}: {outcome}"
 
     async def _in_place_of_state(

@@ -54,6 +54,12 @@ function request({ method, connection, path = "", ...rest }) {
   return [line, hasKeys(rest) && data(sent)];
 }
 
+function titleOfCall({ kind, status }) {
+  if (kind === "outcome") return "What was started";
+  if (status !== "pending") return "What was asked for";
+  return kind === "confirm" ? "What would happen" : "What will happen";
+}
+
 function subject(approval) {
   const [kind, { args }, preview] = [sortOf(approval), approval.action, approval.preview];
   if (kind === "review" && !hasKeys(args))
@@ -71,9 +77,7 @@ function subject(approval) {
   if (kind === "budget") return part("More budget", data(args));
   if (kind === "failure") return part("The error", data(args.text));
   const shown = preview ?? (kind === "tools" ? args.value.action_requests : args);
-  const titles = { outcome: "What was started", confirm: "What would happen" };
-  const title = titles[kind] ?? "What will happen";
-  return part(title, preview?.method ? request(preview) : data(shown));
+  return part(titleOfCall(approval), preview?.method ? request(preview) : data(shown));
 }
 
 function rule({ policy, escalated }) {

@@ -14,21 +14,40 @@ export const cancel = (task) => post(taskAt(task.agent, task.task_id, "cancel"))
 /** While a task waits, its `content` only says what its cards do. */
 const textOf = (task, streamed) => (task.approvals.length ? streamed : (task.content ?? streamed));
 
+/** Whether its question was withdrawn, which its `content` then says. */
+const saysWhatWasNotDone = (task) =>
+  task.status === "cancelled" && !!task.content && !task.incomplete && !task.approvals.length;
+
+const FATES = {
+  running: "It is being carried out.",
+  input_required: "It still waits for a decision.",
+  completed: "It has been answered.",
+  rejected: "It was not approved.",
+  cancelled: "It was cancelled.",
+  failed: "It has failed.",
+};
+
+/** What a task says that has joined another, whose status is `status`. */
+function echo(task, status) {
+  const stillWaits = status === "input_required" && task.approvals.length > 0;
+  return h("p", stillWaits ? task.content : `That was already asked for. ${FATES[status]}`);
+}
+
 function outcome(task, streamed) {
   const { resolvedBy, resolvedByDisplayName } = task.metadata;
   const text = textOf(task, streamed);
   const made = task.artifact;
   const isData = made && made.format !== "markdown" && made.kind === "plan";
-  // To send it again could repeat a call whose outcome is unknown.
-  const advice = task.approvals.length ? "" : " Send it again, or tell an admin.";
+  const isStopped = task.status === "cancelled" && !saysWhatWasNotDone(task);
   return [
     isData ? h("p", "The plan is ready.") : text && markdown(text),
-    task.status === "failed" && notice(task.error + advice, "bad"),
+    // No advice to send it again: a write of it may have been made.
+    task.status === "failed" && notice(task.error, "bad"),
     h(
       ".row",
       resolvedBy && h("span.pill.good", `Resolved by ${resolvedByDisplayName ?? resolvedBy}`),
       made && tag(`${sentence(made.kind)}, version ${made.version}`),
-      task.incomplete ? tag(cutShort(task)) : task.status === "cancelled" && tag("Stopped"),
+      task.incomplete ? tag(cutShort(task)) : isStopped && tag("Stopped"),
       task.steps && h("a", { href: at`console/projects/runs/${task.task_id}` }, "Open the project"),
     ),
   ];
@@ -80,7 +99,8 @@ export function turn(first, timeline, changed) {
 
   function draw() {
     isFrameAsked = false;
-    fill(answer, isEcho() ? h("p", "That was already asked for.") : outcome(task, streamed));
+    const joinedStatus = timeline.statusOf(task.metadata.joined);
+    fill(answer, isEcho() ? echo(task, joinedStatus) : outcome(task, streamed));
     answer.ariaBusy = String(task.status === "running");
     progress.hidden = task.status !== "running";
     progress.textContent = doing;
@@ -100,8 +120,9 @@ export function turn(first, timeline, changed) {
     if (type === "step" && data.notice) doing = data.notice;
     if (type === "approval") showCard(data);
     const hasEnded = !isOpen(task);
-    if (type === "token" || (hasEnded && !task.approvals.length && (task.content || task.error)))
-      goOn();
+    const hasLastWord = hasEnded && !task.approvals.length && (task.content || task.error);
+    // A withdrawn question ended before the message that withdrew it, so its words stay in place.
+    if (type === "token" || (hasLastWord && !saysWhatWasNotDone(task))) goOn();
     if (type === "done") hasPaused ||= task.approvals.length > 0;
     if (hasEnded || isEcho()) stopFollowing();
     if (type !== "token") changed(task);
@@ -135,6 +156,8 @@ export function turn(first, timeline, changed) {
       if (!isEcho() && (isOpen(task) || task.approvals.length)) follow();
     },
     redraw: draw,
+    status: () => task.status,
+    joined: () => task.metadata.joined,
     /** A yes or no that was typed, which goes below its question. */
     showReply(words) {
       const said = h("p.said", words);

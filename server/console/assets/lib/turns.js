@@ -6,7 +6,7 @@ import { cancel, isOpen, turn } from "./turn.js";
 import { button } from "./ui.js";
 
 // The id of a transcript's notice about an approval begins with that approval's.
-const NOTICE = /^([0-9a-f-]{36})-(asked|withdrawn|rejected|responded|expired)$/;
+const NOTICE = /^([0-9a-f-]{36})-(asked|answered|withdrawn|rejected|responded|expired)$/;
 
 /** Keeps `entries` sorted. What has no time is happening now, and goes last. */
 function timelineOf(entries, tasks) {
@@ -23,6 +23,7 @@ function timelineOf(entries, tasks) {
     /** Whether another entry had come after this one by that time. */
     hasMovedOn: ({ nextElementSibling: next }, time) => next !== null && !isLater(next, time),
     has: (taskId) => tasks.has(taskId),
+    statusOf: (taskId) => tasks.get(taskId)?.status(),
     /** True for the first that asks, so that each approval has one card. */
     claimCard: (id) => !cards.has(id) && !!cards.add(id),
   };
@@ -68,6 +69,7 @@ export function turns(placeholder, onEnd = () => {}) {
       if (isOpen(now)) open.set(task.task_id, { ...task, status: now.status });
       else if (open.delete(task.task_id)) onEnd(now);
       stop.hidden = !running().length;
+      for (const each of shown.values()) if (each.joined() === task.task_id) each.redraw();
     };
     placeholder.remove();
     note(task);
