@@ -11,6 +11,7 @@ from langgraph.types import StateUpdate
 from interlock.server.core import Core
 from interlock.server.runs.early_ends import writes_of
 from interlock.server.runs.snapshots import output_of
+from interlock.server.runs.transcribing import transcribe_pause
 from interlock.state import sentences
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.graph import answer_of, messages_in
@@ -40,6 +41,8 @@ async def tell_conversation(core: Core, run: Run, outcome: Outcome, config: Runn
 
     async def add(tx: Transaction) -> bool:
         if is_held := await runs.hold(tx, run.fence):
+            if thread := await threads.find(tx, run.thread_id):
+                await transcribe_pause(tx, thread)
             await late_messages.add(tx, run.thread_id, run.task_id, sender, message)
         return is_held
 
