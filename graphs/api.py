@@ -9,7 +9,7 @@ from interlock.nodes.approve import action_node, approval_node
 from interlock.nodes.http import gate_of, report_result, send_request
 from interlock.nodes.model import reminding
 from interlock.state.graph import ActionState, AgentState
-from interlock.state.specs import ApiAgent
+from interlock.state.specs.agents import ApiAgent
 
 
 def api_agent(slug: str, spec: ApiAgent) -> StateGraph[ActionState, None, Any, Any]:

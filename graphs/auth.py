@@ -8,8 +8,8 @@ from typing import Any, Literal
 from langgraph_sdk import Auth
 
 from interlock.graphs.loader import load_object
-from interlock.state.errors import SetupError
-from interlock.state.plain import Strict
+from interlock.state.base.errors import SetupError
+from interlock.state.base.json_data import Strict
 
 _PARAMETERS = frozenset(
     {"request", "body", "path", "method", "path_params", "query_params", "headers", "authorization"}

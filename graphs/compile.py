@@ -14,7 +14,6 @@ from interlock.graphs.api import api_agent
 from interlock.graphs.context import context_agent
 from interlock.graphs.external import external_agent
 from interlock.graphs.loader import CodeGraph, Compiled
-from interlock.graphs.planning import planner_of
 from interlock.graphs.team import Leader, Member, team_graph
 from interlock.graphs.tool import tool_agent
 from interlock.graphs.turns import TURNS, turn_graph
@@ -22,12 +21,11 @@ from interlock.graphs.workflow import project_graph
 from interlock.nodes.routing import Candidate, Router
 from interlock.nodes.tools import Tool
 from interlock.nodes.workflow.planner import Planner
-from interlock.state.budgets import Allowance
-from interlock.state.caller import GLOBAL
+from interlock.state.base.caller import GLOBAL
+from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Database, Sql
-from interlock.state.errors import NotFoundError
-from interlock.state.runs import Role, Target
-from interlock.state.specs import (
+from interlock.state.records.runs import Role, Target
+from interlock.state.specs.agents import (
     AgentSpec,
     ApiAgent,
     ContextAgent,
@@ -37,8 +35,10 @@ from interlock.state.specs import (
     Skill,
     ToolAgent,
 )
-from interlock.state.stores import agents, hierarchy
-from interlock.state.stores.agents import Agent
+from interlock.state.specs.budgets import Allowance
+from interlock.state.specs.plan_mode import planner_of
+from interlock.state.stores.agents import agents, hierarchy
+from interlock.state.stores.agents.agents import Agent
 
 COMPILER_KEY = "__interlock_compiler"
 _CACHED_TEAMS = 512

@@ -8,7 +8,7 @@ from interlock.nodes.briefing import Briefing
 from interlock.nodes.model import answer
 from interlock.nodes.tools import Tool, ToolLoop
 from interlock.state.graph import AgentState
-from interlock.state.specs import ContextAgent, Orchestrator
+from interlock.state.specs.agents import ContextAgent, Orchestrator
 
 
 def context_agent(

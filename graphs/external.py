@@ -4,7 +4,7 @@ from langgraph.graph import StateGraph
 
 from interlock.nodes.remote import delegate
 from interlock.state.graph import AgentState
-from interlock.state.specs import ExternalAgent
+from interlock.state.specs.agents import ExternalAgent
 
 
 def external_agent(slug: str, spec: ExternalAgent) -> StateGraph[AgentState]:

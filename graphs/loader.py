@@ -21,9 +21,9 @@ from langgraph_sdk.runtime import AccessContext, _ExecutionRuntime, _ReadRuntime
 
 from interlock.graphs import folders
 from interlock.graphs.team import reply_of
-from interlock.state.errors import SetupError
+from interlock.state.base.errors import SetupError
 from interlock.state.graph import AgentState
-from interlock.state.runs import Target
+from interlock.state.records.runs import Target
 
 Compiled = Pregel[Any, Any, Any, Any]
 

@@ -20,9 +20,9 @@ from interlock.graphs.loader import CodeGraph, load_object
 from interlock.nodes.clients.mcp import Command
 from interlock.nodes.toolbox import python_tool
 from interlock.nodes.tools import Tool
-from interlock.state.errors import InvalidError, SetupError
-from interlock.state.plain import Strict
-from interlock.state.specs import Slug
+from interlock.state.base.errors import InvalidError, SetupError
+from interlock.state.base.json_data import Strict
+from interlock.state.specs.agents import Slug
 
 log = logging.getLogger(__name__)
 

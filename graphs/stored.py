@@ -12,9 +12,9 @@ from interlock.nodes.actions.ledger import remembered
 from interlock.nodes.handover import Handover, current_handover, handing_over
 from interlock.nodes.scope import SCOPE_KEY, Node, current_scope
 from interlock.state.graph import messages_of
-from interlock.state.runs import Target
-from interlock.state.specs import check_slug
-from interlock.state.stores import effects
+from interlock.state.records.runs import Target
+from interlock.state.specs.agents import check_slug
+from interlock.state.stores.approvals import ledger
 
 
 def stored_agent(slug: str) -> Node:
@@ -29,7 +29,7 @@ def stored_agent(slug: str) -> Node:
             return (await compiler.target(scope.run.caller.org, slug)).for_new_task()
 
         # Pinned in the ledger: in state, a client could edit it to a version without the gate.
-        pinned = await remembered(scope.step_key("pin", slug), effects.PIN, pin)
+        pinned = await remembered(scope.step_key("pin", slug), ledger.PIN, pin)
         messages = messages_of(state)
         target = Target.model_validate(pinned)
         budgets = await compiler.budgets_of_part(target)

@@ -25,11 +25,11 @@ from interlock.nodes.model import chat_of
 from interlock.nodes.reminder import has_reminder, with_reminder, without_reminder
 from interlock.nodes.routing import Candidate, Router, Routing, Selection, log_selection
 from interlock.nodes.scope import Node, current_scope
+from interlock.state.base.json_data import as_text, plain
+from interlock.state.base.tracing import span
 from interlock.state.graph import SupervisorState, SupervisorTurn, last_request
-from interlock.state.model_specs import ModelSpec
-from interlock.state.plain import as_text, plain
-from interlock.state.specs import Orchestrator, Skill, check_slug
-from interlock.state.tracing import span
+from interlock.state.specs.agents import Orchestrator, Skill, check_slug
+from interlock.state.specs.models import ModelSpec
 
 MAX_HOPS = 3
 MEMBER_PREFIX = "agent."

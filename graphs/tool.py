@@ -9,7 +9,7 @@ from interlock.nodes.briefing import Briefing
 from interlock.nodes.toolbox import toolbox
 from interlock.nodes.tools import Pending, Tool, ToolLoop, each_call, think, use_tool
 from interlock.state.graph import AgentState
-from interlock.state.specs import ToolAgent
+from interlock.state.specs.agents import ToolAgent
 
 
 def tool_agent(

@@ -13,10 +13,10 @@ from interlock.nodes.model import chat_of
 from interlock.nodes.routing import Candidate, Router, log_selection
 from interlock.nodes.scope import current_scope
 from interlock.state.graph import AgentState
-from interlock.state.model_specs import ModelSpec
-from interlock.state.runs import Target
-from interlock.state.specs import Skill
-from interlock.state.workspaces import Policy
+from interlock.state.records.runs import Target
+from interlock.state.specs.agents import Skill
+from interlock.state.specs.models import ModelSpec
+from interlock.state.specs.workspaces import Policy
 
 # No slug has brackets, so no agent can take its place.
 TURNS = Target(name="(turns)", assistant_id=uuid.uuid5(uuid.NAMESPACE_URL, "interlock:turns"))

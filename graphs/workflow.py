@@ -9,7 +9,7 @@ from interlock.nodes.workflow.advance import advance
 from interlock.nodes.workflow.errands import ErrandState, answer_question, ask_people, ask_user
 from interlock.nodes.workflow.planner import Planner, plan, replan
 from interlock.state.graph import AgentState
-from interlock.state.runs import Role
+from interlock.state.records.runs import Role
 
 
 class PlanState(AgentState, total=False):

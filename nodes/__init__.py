@@ -5,7 +5,7 @@ from interlock.nodes.memory import recall, remember
 from interlock.nodes.model import call_model
 from interlock.nodes.routing import route
 from interlock.nodes.scope import current_caller
-from interlock.state.errors import NotSentError
+from interlock.state.base.errors import NotSentError
 
 __all__ = [
     "NotSentError",

@@ -15,14 +15,14 @@ from interlock.nodes.conversation_tools import (
 from interlock.nodes.http import workflow_values
 from interlock.nodes.model import chat_of, prompt
 from interlock.nodes.scope import Node, current_scope
-from interlock.nodes.workflow.values import MAY_ASK, QUESTION
-from interlock.state import sentences
-from interlock.state.errors import ModelError, StepError
+from interlock.state.base.errors import ModelError, StepError
+from interlock.state.base.json_schema import misfit
 from interlock.state.graph import last_request
-from interlock.state.policy import Action
-from interlock.state.schemas import misfit
-from interlock.state.specs import ApiAgent, wire_name
-from interlock.state.stores import connections
+from interlock.state.records import sentences
+from interlock.state.specs.agents import ApiAgent, wire_name
+from interlock.state.specs.policy import Action
+from interlock.state.stores.access import connections
+from interlock.state.workflows.values import MAY_ASK, QUESTION
 
 _TASK = (
     "Call {tool} only if the user's latest message asks for that, or completes such a request. "

@@ -14,13 +14,13 @@ from interlock.nodes.actions.ledger import Done
 from interlock.nodes.actions.path import ask_if_held, check_arguments, perform_action
 from interlock.nodes.model import chat_of, prompt
 from interlock.nodes.scope import Node, current_scope
-from interlock.state.approvals import Approval
-from interlock.state.errors import InvalidError
-from interlock.state.model_specs import ModelSpec
-from interlock.state.plain import as_text, plain
-from interlock.state.policy import Action, ApprovalPolicy
-from interlock.state.specs import Duplicates
-from interlock.state.stores import approvals
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import as_text, plain
+from interlock.state.records.approvals import Approval
+from interlock.state.specs.agents import Duplicates
+from interlock.state.specs.models import ModelSpec
+from interlock.state.specs.policy import Action, ApprovalPolicy
+from interlock.state.stores.approvals import approvals
 
 ACTED = "acted"
 """Marks the message that ends an action, made or not. Its agent then lets the conversation go."""

@@ -12,7 +12,7 @@ from interlock.nodes.scope import Node, current_scope
 from interlock.nodes.summary import summary
 from interlock.nodes.tools import Tool
 from interlock.nodes.workspace_tools import workspace_tools
-from interlock.state.specs import ContextAgent, Orchestrator, ToolAgent, wire_name
+from interlock.state.specs.agents import ContextAgent, Orchestrator, ToolAgent, wire_name
 
 
 class Briefing:

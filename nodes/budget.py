@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from interlock.nodes.actions.asking import ask
 from interlock.nodes.clients.gateway import Meter
 from interlock.nodes.scope import Scope
-from interlock.state.approvals import Question
-from interlock.state.budgets import Allowance
+from interlock.state.base.errors import BudgetError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import BudgetError
-from interlock.state.policy import Action
-from interlock.state.stores import model_calls
-from interlock.state.stores.model_calls import ModelCall, Usage
+from interlock.state.records.approvals import Question
+from interlock.state.specs.budgets import Allowance
+from interlock.state.specs.policy import Action
+from interlock.state.stores.runs import model_calls
+from interlock.state.stores.runs.model_calls import ModelCall, Usage
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from interlock.nodes.actions.withdrawing import withdraw_request
 from interlock.nodes.clients.models import Chat, ToolOffer
 from interlock.nodes.handover import current_handover
 from interlock.nodes.scope import current_scope
-from interlock.state import sentences
-from interlock.state.approvals import Approval, Question
-from interlock.state.policy import ApprovalPolicy
-from interlock.state.sentences import WITHDRAW
-from interlock.state.stores import approvals
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval, Question
+from interlock.state.records.sentences import WITHDRAW
+from interlock.state.specs.policy import ApprovalPolicy
+from interlock.state.stores.approvals import approvals
 
 HAND_BACK = "hand_back"
 """The tool, and the mark on the empty message by which a member gives the user's message back."""

@@ -16,15 +16,10 @@ from interlock.nodes.actions.ledger import Done
 from interlock.nodes.clients.http import send
 from interlock.nodes.handover import current_handover
 from interlock.nodes.scope import current_scope
-from interlock.nodes.workflow.values import values_of
-from interlock.state import sentences
-from interlock.state.caller import Caller
-from interlock.state.errors import InterlockError, InvalidError, NotSentError
-from interlock.state.plain import as_text, dumps
-from interlock.state.policy import Action
-from interlock.state.specs import ApiAgent, HttpCall
-from interlock.state.stores import connections, executions, steps
-from interlock.state.templates import (
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InterlockError, InvalidError, NotSentError
+from interlock.state.base.json_data import as_text, dumps
+from interlock.state.base.templates import (
     WORKFLOW_NAMES,
     Path,
     cut_to,
@@ -35,7 +30,13 @@ from interlock.state.templates import (
     render_text,
     template_values,
 )
+from interlock.state.records import sentences
+from interlock.state.specs.agents import ApiAgent, HttpCall
+from interlock.state.specs.policy import Action
+from interlock.state.stores.access import connections
+from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.reads import steps_in
+from interlock.state.workflows.values import values_of
 
 MESSAGE_SCHEMA = {
     "type": "object",

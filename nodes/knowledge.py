@@ -13,10 +13,10 @@ from langchain_core.messages import HumanMessage
 from interlock.nodes.clients.embeddings import Vectors, dots
 from interlock.nodes.clients.models import Chat
 from interlock.nodes.scope import current_scope
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
+from interlock.state.base.json_data import clean_text
 from interlock.state.graph import messages_of
-from interlock.state.plain import clean_text
-from interlock.state.stores import spec_texts
+from interlock.state.stores.agents import spec_texts
 
 # Sizes are in characters. A passage is about what a small embedding model reads well.
 _PASSAGE = 800

@@ -8,9 +8,10 @@ from typing import Any
 from langchain_core.messages import HumanMessage
 
 from interlock.nodes.scope import Node, current_scope
-from interlock.state.errors import InvalidError
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Input, clean_text
 from interlock.state.graph import last_request, messages_of
-from interlock.state.memory import (
+from interlock.state.specs.memory import (
     MAX_TEXT,
     Kind,
     Memory,
@@ -21,8 +22,7 @@ from interlock.state.memory import (
     as_prompt,
     key_of,
 )
-from interlock.state.plain import Input, clean_text
-from interlock.state.stores.memories import Query
+from interlock.state.stores.agents.memories import Query
 
 _SHORTEST_REMARK = 10
 _PROMPT_CHARACTERS = 6000

@@ -6,9 +6,9 @@ from interlock.nodes.memory import Mind, Search
 from interlock.nodes.own_tools import field, own_tool
 from interlock.nodes.scope import current_scope
 from interlock.nodes.tools import Tool
-from interlock.state.memory import Note
-from interlock.state.plain import clean_text
-from interlock.state.stores import memories
+from interlock.state.base.json_data import clean_text
+from interlock.state.specs.memory import Note
+from interlock.state.stores.agents import memories
 
 _FOUND = 20
 _SHOWN = {"key", "scope", "kind", "text", "data", "updated_at"}

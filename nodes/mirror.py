@@ -10,12 +10,13 @@ from pydantic import BaseModel
 from interlock.nodes.actions.asking import ask
 from interlock.nodes.clients.remote.base import FarApproval, Standing
 from interlock.nodes.scope import current_scope
-from interlock.state.approvals import Approval, Cause, Kind, Question, is_question
-from interlock.state.caller import Caller
-from interlock.state.plain import as_text
-from interlock.state.policy import Action, ApprovalPolicy
-from interlock.state.specs import ExternalAgent, Remote
-from interlock.state.stores import approvals, queue
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import as_text
+from interlock.state.records.approvals import Approval, Cause, Kind, Question, is_question
+from interlock.state.specs.agents import ExternalAgent, Remote
+from interlock.state.specs.policy import Action, ApprovalPolicy
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import queue
 
 MOVED_ON = "The far side has moved on."
 """Why a mirror is withdrawn when the task should go on."""

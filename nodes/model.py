@@ -14,10 +14,10 @@ from interlock.nodes.conversation_tools import (
 from interlock.nodes.handover import current_handover
 from interlock.nodes.reminder import with_reminder, without_reminder
 from interlock.nodes.scope import Node, current_brief, current_scope, scope_if_any
-from interlock.state import sentences
 from interlock.state.graph import messages_of
-from interlock.state.memory import as_prompt
-from interlock.state.model_specs import ModelSpec
+from interlock.state.records import sentences
+from interlock.state.specs.memory import as_prompt
+from interlock.state.specs.models import ModelSpec
 
 
 def chat_of(agent: str | None, spec: ModelSpec | None) -> Chat:

@@ -6,9 +6,9 @@ from uuid import UUID
 
 from interlock.nodes.tool_results import Result
 from interlock.nodes.tools import Tool
-from interlock.state.errors import ConflictError, InvalidError, NotFoundError
-from interlock.state.plain import as_text
-from interlock.state.policy import Action
+from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.base.json_data import as_text
+from interlock.state.specs.policy import Action
 
 
 def own_tool(

@@ -3,8 +3,8 @@
 from langchain_core.messages import AIMessage
 
 from interlock.nodes.scope import current_scope
-from interlock.state.stores import approvals
-from interlock.state.stores.artifacts import KIND_OF_MODE
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs.artifacts import KIND_OF_MODE
 
 STILL_WAITS = "Your earlier request still waits. To withdraw it, cancel its task."
 _ENDING = f"\n\n{STILL_WAITS}"

@@ -34,15 +34,17 @@ from interlock.nodes.http import MESSAGE_SCHEMA
 from interlock.nodes.mirror import MOVED_ON, decision_of, mirror, open_mirror_of, reply_of
 from interlock.nodes.relay import Relay
 from interlock.nodes.scope import Node, current_brief, current_scope
-from interlock.state import sentences
-from interlock.state.approvals import Approval
-from interlock.state.errors import ActionError, OutcomeUnknownError
+from interlock.state.base.errors import ActionError, OutcomeUnknownError
+from interlock.state.base.json_data import as_text, clean_text
+from interlock.state.base.yes_or_no import SHOWN_KEY, yes_or_no
 from interlock.state.graph import last_request
-from interlock.state.plain import as_text, clean_text
-from interlock.state.policy import Action
-from interlock.state.replies import SHOWN_KEY, yes_or_no
-from interlock.state.specs import ExternalAgent
-from interlock.state.stores import approvals, connections, runs
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval
+from interlock.state.specs.agents import ExternalAgent
+from interlock.state.specs.policy import Action
+from interlock.state.stores.access import connections
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import runs
 
 MAX_HOPS = 8
 _LONGEST_POLL_SECONDS = 2.0

@@ -16,10 +16,10 @@ from interlock.nodes.matching import Match, Matcher, Matches, Profile, Topic, te
 from interlock.nodes.model import chat_of, prompt
 from interlock.nodes.scope import current_scope
 from interlock.nodes.takeover import challenge, parts_of, question_in
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 from interlock.state.graph import last_request, messages_of
-from interlock.state.model_specs import ModelSpec
-from interlock.state.specs import Skill
+from interlock.state.specs.agents import Skill
+from interlock.state.specs.models import ModelSpec
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from uuid import UUID
 from interlock.nodes.scope import current_scope
 from interlock.nodes.tool_results import Result
 from interlock.nodes.tools import Tool
-from interlock.state.errors import DeclinedError
-from interlock.state.plain import as_text
-from interlock.state.policy import Action
-from interlock.state.stores import samples
+from interlock.state.base.errors import DeclinedError
+from interlock.state.base.json_data import as_text
+from interlock.state.specs.policy import Action
+from interlock.state.stores.agents import samples
 
 _SEED = """
 CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT, email TEXT, tier TEXT);

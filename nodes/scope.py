@@ -11,16 +11,16 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 
 from interlock.nodes.clients.bundle import Clients
-from interlock.state.approvals import Approval
-from interlock.state.budgets import Allowance
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InterlockError
+from interlock.state.base.json_data import Opaque
 from interlock.state.db.journal import Journal
 from interlock.state.db.pool import Database
-from interlock.state.errors import InterlockError
-from interlock.state.mail import Post
-from interlock.state.plain import Opaque
-from interlock.state.runs import Run
-from interlock.state.stores import connections
+from interlock.state.records.approvals import Approval
+from interlock.state.records.runs import Run
+from interlock.state.records.workspace_messages import Post
+from interlock.state.specs.budgets import Allowance
+from interlock.state.stores.access import connections
 
 # LangGraph saves no key that starts with "__", and the server strips such keys from requests.
 SCOPE_KEY = "__interlock"

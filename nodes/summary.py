@@ -6,11 +6,12 @@ from interlock.nodes.clients.fitting import capped
 from interlock.nodes.clients.models import Chat
 from interlock.nodes.memory import Mind, summary_key
 from interlock.nodes.scope import current_scope
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 from interlock.state.graph import WINDOW
-from interlock.state.memory import MAX_TEXT, Note
-from interlock.state.stores import memories, messages
-from interlock.state.stores.memories import Query
+from interlock.state.specs.memory import MAX_TEXT, Note
+from interlock.state.stores.agents import memories
+from interlock.state.stores.agents.memories import Query
+from interlock.state.stores.runs import messages
 
 _MOST_AT_ONCE = 100
 _INPUT_CHARACTERS = 16_000

@@ -12,10 +12,10 @@ from interlock.nodes.actions.asking import Refusal
 from interlock.nodes.clients.fitting import capped
 from interlock.nodes.model import words_of
 from interlock.nodes.scope import current_scope
-from interlock.state import sentences
-from interlock.state.plain import as_text, clean_text
-from interlock.state.policy import digest
-from interlock.state.stores import approvals, effects
+from interlock.state.base.json_data import as_text, clean_text
+from interlock.state.records import sentences
+from interlock.state.specs.policy import digest
+from interlock.state.stores.approvals import approvals, ledger
 
 _OURS = "recorded"
 """Marks a result that the server wrote. Chat front ends close open calls with their own."""
@@ -76,7 +76,7 @@ async def paired(messages: Sequence[BaseMessage], limit: int) -> list[BaseMessag
 async def _from_the_ledger(message_id: str, call: ToolCall, limit: int) -> ToolMessage | None:
     """What became of the call. None if nothing is on record about it."""
     scope, key = current_scope(), call_key(message_id, call)
-    effect = await effects.get(scope.db, key)
+    effect = await ledger.get(scope.db, key)
     approval = await approvals.latest_about(scope.db, scope.run.thread_id, key)
     if effect.done:
         message = result_message(call, effect.result, limit)

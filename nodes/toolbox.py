@@ -15,16 +15,16 @@ from interlock.nodes.clients.mcp import Session
 from interlock.nodes.scope import current_scope
 from interlock.nodes.tool_results import Result
 from interlock.nodes.tools import Tool, Toolbox
-from interlock.state.errors import (
+from interlock.state.base.errors import (
     ActionError,
     InterlockError,
     InvalidError,
     NotFoundError,
     NotSentError,
 )
-from interlock.state.policy import Action
-from interlock.state.specs import McpSource, ToolAgent, wire_name
-from interlock.state.stores import effects
+from interlock.state.specs.agents import McpSource, ToolAgent, wire_name
+from interlock.state.specs.policy import Action
+from interlock.state.stores.approvals import ledger
 
 _STATE_LOST = "The session with {} was restarted, so whatever state it kept is lost."
 
@@ -117,7 +117,7 @@ def _mcp_tool(agent: str, source: McpSource, session: Session, listed: Any) -> T
 
     async def perform(action: Action, key: UUID) -> Result:
         scope, name = current_scope(), source.connection
-        earlier = await effects.last_session(scope.db, scope.run.thread_id, name)
+        earlier = await ledger.last_session(scope.db, scope.run.thread_id, name)
         if not read_only:
             await check_hold()
         text, failed = await session.call(listed.name, action["args"], key, source.timeout_seconds)

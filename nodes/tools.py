@@ -29,20 +29,20 @@ from interlock.nodes.tool_results import (
     refusal_message,
     result_message,
 )
-from interlock.state.errors import (
+from interlock.state.base.errors import (
     ActionError,
     InterlockError,
     InvalidError,
     ModelError,
     NotSentError,
 )
+from interlock.state.base.json_data import check_storable, clean_text
+from interlock.state.base.json_schema import misfit
 from interlock.state.graph import messages_of
-from interlock.state.model_specs import ModelSpec
-from interlock.state.plain import check_storable, clean_text
-from interlock.state.policy import Action, ApprovalPolicy
-from interlock.state.schemas import misfit
-from interlock.state.specs import Duplicates
-from interlock.state.stores import effects
+from interlock.state.specs.agents import Duplicates
+from interlock.state.specs.models import ModelSpec
+from interlock.state.specs.policy import Action, ApprovalPolicy
+from interlock.state.stores.approvals import ledger
 
 MAX_CALLS_AT_ONCE = 16
 
@@ -186,7 +186,7 @@ def use_tool(loop: ToolLoop) -> Node:
 
 async def _use(loop: ToolLoop, call: ToolCall, key: uuid.UUID) -> ToolMessage:
     limit = loop.max_result_characters
-    effect = await effects.get(current_scope().db, key)
+    effect = await ledger.get(current_scope().db, key)
     if effect.done:
         return result_message(call, effect.result, limit)
     tool = (await loop.toolbox(call["name"])).get(call["name"])

@@ -6,10 +6,10 @@ from typing import Any, get_args
 from interlock.nodes.own_tools import field, own_tool
 from interlock.nodes.scope import current_scope
 from interlock.nodes.tools import Tool
-from interlock.state.mail import Draft, Kind, Priority
-from interlock.state.runs import Turn
-from interlock.state.stores import shared_context
-from interlock.state.workspaces import MAX_CONTEXT_KEYS, Write
+from interlock.state.records.runs import Turn
+from interlock.state.records.workspace_messages import Draft, Kind, Priority
+from interlock.state.specs.workspaces import MAX_CONTEXT_KEYS, Write
+from interlock.state.stores.workspaces import shared_context
 
 
 def workspace_tools(turn: Turn) -> dict[str, Tool]:

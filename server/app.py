@@ -41,8 +41,8 @@ from interlock.server.doors import a2a, langgraph, mcp, openai, tasks, websocket
 from interlock.server.observe import observe
 from interlock.server.problems import problem
 from interlock.server.workspaces.rooms import Rooms
-from interlock.state.caller import Caller
-from interlock.state.errors import UnauthenticatedError
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import UnauthenticatedError
 
 MAX_BODY_BYTES = 10_000_000
 # A browser's client needs these to name its run, to reconnect and to page.

@@ -21,18 +21,18 @@ from interlock.server.auth.login import Logins
 from interlock.server.auth.oidc import Provider
 from interlock.server.auth.providers import read_providers
 from interlock.server.auth.tokens import Tokens
-from interlock.state.caller import GLOBAL, Caller
-from interlock.state.db.checkpointer import Checkpointer
+from interlock.state.base.caller import GLOBAL, Caller
+from interlock.state.base.secrets import Vault, secret_keys
+from interlock.state.base.settings import Settings
 from interlock.state.db.embedded import embedded_postgres
+from interlock.state.db.langgraph.checkpointer import Checkpointer
 from interlock.state.db.migrate import migrate
 from interlock.state.db.pool import Address, Database, open_database
 from interlock.state.db.portable_vectors import make_vectors_portable
 from interlock.state.db.signals import Signals
-from interlock.state.secrets import Vault, secret_keys
-from interlock.state.settings import Settings
-from interlock.state.stores.items import PostgresStore, UserStore
-from interlock.state.stores.queue import Seat
-from interlock.state.stores.threads import Ttl
+from interlock.state.stores.runs.items import PostgresStore, UserStore
+from interlock.state.stores.runs.queue import Seat
+from interlock.state.stores.runs.threads import Ttl
 
 Seating = Callable[[UUID], AbstractContextManager[Seat | None]]
 

@@ -9,11 +9,12 @@ from langchain_core.messages import HumanMessage
 from interlock.nodes.clients.catalogue import list_models
 from interlock.nodes.clients.models import Chat
 from interlock.server.core import Core
-from interlock.state.caller import GLOBAL, Caller
+from interlock.state.base.caller import GLOBAL, Caller
+from interlock.state.base.errors import InterlockError, SetupError
 from interlock.state.db.signals import notify
-from interlock.state.errors import InterlockError, SetupError
-from interlock.state.model_specs import ModelSpec
-from interlock.state.stores import backlog, connections
+from interlock.state.specs.models import ModelSpec
+from interlock.state.stores.access import connections
+from interlock.state.stores.reports import backlog
 
 Finding = tuple[bool, str, str]
 """Whether it passed, what was checked, and what was found."""

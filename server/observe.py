@@ -7,8 +7,8 @@ from litestar.types import ASGIApp, Message, Receive, Scope, Send
 from opentelemetry import trace
 
 from interlock.server.problems import status_of
-from interlock.state.metrics import Metrics
-from interlock.state.tracing import span
+from interlock.state.base.metrics import Metrics
+from interlock.state.base.tracing import span
 
 
 def observe(app: ASGIApp, metrics: Metrics) -> ASGIApp:

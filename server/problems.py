@@ -9,10 +9,10 @@ from langgraph.store.base import InvalidNamespaceError
 from litestar import Request, Response
 from litestar.exceptions import HTTPException, SerializationException, ValidationException
 
-from interlock.state import errors
-from interlock.state.caller import Caller
-from interlock.state.failures import shown_to
-from interlock.state.plain import dumps
+from interlock.state.base import errors
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import dumps
+from interlock.state.records.failures import shown_to
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ import uvicorn
 from interlock.server.app import create_app
 from interlock.server.core import Core
 from interlock.server.runs.worker import working
-from interlock.state.errors import SetupError
+from interlock.state.base.errors import SetupError
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from interlock.server.core import Core
-from interlock.state.caller import GLOBAL, Caller
-from interlock.state.conditions.shapes import ANY, TEXT, Shape, any_of, record, shape_of
-from interlock.state.errors import ConflictError, InvalidError, NotFoundError, StaleError
-from interlock.state.runs import Target
-from interlock.state.specs import (
+from interlock.state.base.caller import GLOBAL, Caller
+from interlock.state.base.conditions.shapes import ANY, TEXT, Shape, any_of, record, shape_of
+from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError, StaleError
+from interlock.state.records.runs import Target
+from interlock.state.specs.agents import (
     AgentSpec,
     ApiAgent,
     ContextAgent,
@@ -20,8 +20,9 @@ from interlock.state.specs import (
     dump_spec,
     parse_agent,
 )
-from interlock.state.stores import agents, connections, hierarchy
-from interlock.state.stores.agents import Agent, Expected
+from interlock.state.stores.access import connections
+from interlock.state.stores.agents import agents, hierarchy
+from interlock.state.stores.agents.agents import Agent, Expected
 
 
 class AgentView(BaseModel):

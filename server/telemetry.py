@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from opentelemetry import trace
 from prometheus_client import start_http_server
 
-from interlock.state.errors import SetupError
-from interlock.state.metrics import Metrics
-from interlock.state.plain import dumps
-from interlock.state.runs import Run
-from interlock.state.settings import Settings
+from interlock.state.base.errors import SetupError
+from interlock.state.base.json_data import dumps
+from interlock.state.base.metrics import Metrics
+from interlock.state.base.settings import Settings
+from interlock.state.records.runs import Run
 
 CURRENT_RUN: ContextVar[Run | None] = ContextVar("run", default=None)
 

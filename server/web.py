@@ -15,9 +15,9 @@ from pydantic import BaseModel
 
 from interlock.server.core import Core
 from interlock.server.workspaces.rooms import Rooms
-from interlock.state.caller import Caller
-from interlock.state.errors import UnavailableError
-from interlock.state.plain import dumps
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import UnavailableError
+from interlock.state.base.json_data import dumps
 
 T = TypeVar("T")
 

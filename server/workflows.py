@@ -5,12 +5,12 @@ from typing import Any
 
 from interlock.server.core import Core
 from interlock.server.runs.projects import check_uses
+from interlock.state.base.errors import InvalidError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import InvalidError
-from interlock.state.specs import check_slug
-from interlock.state.stores import workflows
-from interlock.state.stores.agents import Expected
-from interlock.state.stores.workflows import Saved
+from interlock.state.specs.agents import check_slug
+from interlock.state.stores.agents.agents import Expected
+from interlock.state.stores.workflows import workflows
+from interlock.state.stores.workflows.workflows import Saved
 from interlock.state.workflows.spec import Workflow, parse_workflow, walk
 
 

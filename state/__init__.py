@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from interlock.state.caller import Caller
+    from interlock.state.base.caller import Caller
     from interlock.state.graph import ActionState, AgentState
-    from interlock.state.policy import Action, ApprovalPolicy
+    from interlock.state.specs.policy import Action, ApprovalPolicy
 
 __all__ = ["Action", "ActionState", "AgentState", "ApprovalPolicy", "Caller"]
 

@@ -12,8 +12,8 @@ from langchain_core.messages import (
 from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict
 
-from interlock.state.plain import as_text
-from interlock.state.policy import Action
+from interlock.state.base.json_data import as_text
+from interlock.state.specs.policy import Action
 
 WINDOW = 40
 

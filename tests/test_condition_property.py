@@ -5,8 +5,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from interlock.state import ApprovalPolicy, Caller
-from interlock.state.conditions import UndecidedError, check_condition, judge
-from interlock.state.conditions.shapes import ANY
+from interlock.state.base.conditions import UndecidedError, check_condition, judge
+from interlock.state.base.conditions.shapes import ANY
 
 QUICK = settings(max_examples=300, deadline=None, database=None)
 

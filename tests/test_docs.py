@@ -9,8 +9,8 @@ import pytest
 from support.api import Org
 
 from interlock.server.testing import Server
-from interlock.state import yaml_values
-from interlock.state.settings import Settings
+from interlock.state.base import yaml_values
+from interlock.state.base.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]

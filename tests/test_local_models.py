@@ -25,7 +25,7 @@ from pydantic import BaseModel, SecretStr
 from interlock.nodes.clients.local.chat import DEFAULT_CHAT_MODEL, LocalChatServer
 from interlock.nodes.clients.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
 from interlock.nodes.clients.local.weights import find_gguf
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 
 T = TypeVar("T")
 

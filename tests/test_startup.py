@@ -159,7 +159,7 @@ def test_a_bad_setting_is_named(tmp_path, settings, named):
 
 
 def test_the_compose_file_uses_only_settings_that_exist():
-    from interlock.state.settings import Settings
+    from interlock.state.base.settings import Settings
 
     api = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["api"]
     own = {name for name in api["environment"] if name.startswith("INTERLOCK_")}

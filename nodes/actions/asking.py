@@ -7,9 +7,9 @@ from langchain_core.messages import AIMessage
 from langgraph.types import interrupt
 
 from interlock.nodes.scope import current_scope
-from interlock.state import sentences
-from interlock.state.approvals import Approval, Question
-from interlock.state.stores import approvals
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval, Question
+from interlock.state.stores.approvals import approvals
 
 _HOW_TO_SETTLE = " Approve to try again, reject to skip it, or respond with its result."
 

@@ -12,10 +12,10 @@ from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.withdrawing import withdraw_request
 from interlock.nodes.handover import was_chosen
 from interlock.nodes.scope import current_scope
-from interlock.state import sentences
-from interlock.state.approvals import Approval
-from interlock.state.policy import Action, ApprovalPolicy, digest
-from interlock.state.stores import approvals, effects
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval
+from interlock.state.specs.policy import Action, ApprovalPolicy, digest
+from interlock.state.stores.approvals import approvals, ledger
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ async def _made_before(gate: Gate, action: Action) -> UUID | None:
     if gate.duplicates == "allow" or not gate.adds_up:
         return None
     scope = current_scope()
-    effect = await effects.latest_equal(
+    effect = await ledger.latest_equal(
         scope.db,
         scope.run.thread_id,
         gate.fingerprint(action, scope.run.caller),

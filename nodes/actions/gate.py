@@ -6,9 +6,9 @@ from typing import Any, Literal
 from uuid import UUID
 
 from interlock.nodes.scope import current_scope
-from interlock.state.approvals import Kind, Question
-from interlock.state.caller import Caller
-from interlock.state.policy import Action, ApprovalPolicy, digest
+from interlock.state.base.caller import Caller
+from interlock.state.records.approvals import Kind, Question
+from interlock.state.specs.policy import Action, ApprovalPolicy, digest
 
 Perform = Callable[[Action, UUID], Awaitable[Any]]
 """Makes the call. The second argument is its idempotency key."""

@@ -3,8 +3,8 @@
 import time
 
 from interlock.nodes.scope import current_scope
-from interlock.state.errors import NotSentError
-from interlock.state.stores import runs
+from interlock.state.base.errors import NotSentError
+from interlock.state.stores.runs import runs
 
 # An answer that took longer may have reached a process that was frozen, and says nothing of now.
 _FRESH_SECONDS = 1.0

@@ -15,13 +15,13 @@ from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.hold import check_hold
 from interlock.nodes.actions.outcome import did_nothing, failure_of, pause_before_retry
 from interlock.nodes.scope import current_scope
-from interlock.state.approvals import Cause, Question
-from interlock.state.errors import FencedError, InterlockError
-from interlock.state.plain import clean_text, dumps, plain
-from interlock.state.policy import Action
-from interlock.state.stores import approvals, effects
-from interlock.state.stores.effects import Effect
-from interlock.state.tracing import span
+from interlock.state.base.errors import FencedError, InterlockError
+from interlock.state.base.json_data import clean_text, dumps, plain
+from interlock.state.base.tracing import span
+from interlock.state.records.approvals import Cause, Question
+from interlock.state.specs.policy import Action
+from interlock.state.stores.approvals import approvals, ledger
+from interlock.state.stores.approvals.ledger import Effect
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ async def make_once(gate: Gate, action: Action, effect: Effect, perform: Perform
 
 async def remembered(key: UUID, name: str, work: Callable[[], Awaitable[Any]]) -> Any:
     """The result of work that is safe to repeat, kept so that a replay sees the same."""
-    effect = await effects.get(current_scope().db, key)
+    effect = await ledger.get(current_scope().db, key)
     if effect.done:
         return effect.result
     gate = Gate(None, outward=False, idempotent=True, retries=0)
@@ -130,7 +130,7 @@ class _Call:
             raise
 
     async def finish(self, result: Any) -> Any:
-        await effects.finish(current_scope().db, self.key, result)
+        await ledger.finish(current_scope().db, self.key, result)
         return result
 
     async def _record(self, tries: int) -> None:
@@ -139,7 +139,7 @@ class _Call:
         fingerprint = gate.fingerprint(self.action, scope.run.caller) if is_watched else None
         question = dumps(self._question(tries)).decode() if gate.writes else None
         row = (self.key, self.action["name"], tries, gate.read_only, fingerprint, question)
-        await scope.journal.write(scope.run.fence, [(effects.STARTED, [row])])
+        await scope.journal.write(scope.run.fence, [(ledger.STARTED, [row])])
 
     def _question(self, tries: int, cause: Cause | None = None) -> Question:
         key = current_scope().step_key(self.key, tries)

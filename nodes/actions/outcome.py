@@ -2,7 +2,7 @@
 
 from interlock.nodes.actions.gate import Gate
 from interlock.nodes.clients.http import PassingError
-from interlock.state.errors import DeclinedError, NotSentError
+from interlock.state.base.errors import DeclinedError, NotSentError
 
 _LONGEST_PAUSE_SECONDS = 60
 

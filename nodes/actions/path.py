@@ -10,12 +10,12 @@ from interlock.nodes.actions.doubts import clear_doubts
 from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.ledger import Done, make_once
 from interlock.nodes.scope import current_scope
-from interlock.state.approvals import Approval
-from interlock.state.errors import ConflictError, InvalidError
-from interlock.state.policy import Action, ApprovalPolicy, digest
-from interlock.state.schemas import misfit
-from interlock.state.stores import approvals, effects
-from interlock.state.stores.effects import Effect
+from interlock.state.base.errors import ConflictError, InvalidError
+from interlock.state.base.json_schema import misfit
+from interlock.state.records.approvals import Approval
+from interlock.state.specs.policy import Action, ApprovalPolicy, digest
+from interlock.state.stores.approvals import approvals, ledger
+from interlock.state.stores.approvals.ledger import Effect
 
 
 async def perform_action(
@@ -29,12 +29,12 @@ async def perform_action(
     scope = current_scope()
     check_arguments(gate, action)
     async with _turn_among_equals(gate, action):
-        effect = await effects.get(scope.db, key or _effect_key(action))
+        effect = await ledger.get(scope.db, key or _effect_key(action))
         released = await release(gate, action, call, effect)
         if isinstance(released, Refusal):
             return released
         if key is None and released != action:
-            effect = await effects.get(scope.db, _effect_key(released))
+            effect = await ledger.get(scope.db, _effect_key(released))
         if scope.run.request.stopping and not effect.begun:
             return _cancelled_before(action)
         if gate.policy:

@@ -3,10 +3,11 @@
 from uuid import UUID
 
 from interlock.nodes.scope import current_scope
-from interlock.state import sentences
+from interlock.state.base.errors import FencedError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import FencedError
-from interlock.state.stores import approvals, late_messages, queue, runs, tasks_aside, threads
+from interlock.state.records import sentences
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import late_messages, queue, runs, tasks_aside, threads
 
 
 async def withdraw_request(approval_id: UUID, reason: str) -> bool:

@@ -11,13 +11,13 @@ from interlock.nodes.clients.mcp import Command, McpSessions
 from interlock.nodes.clients.memory import Memories
 from interlock.nodes.clients.outbound import Outbound
 from interlock.nodes.clients.providers import Providers
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.metrics import Metrics
+from interlock.state.base.secrets import Vault
+from interlock.state.base.settings import Settings
 from interlock.state.db.pool import Database
-from interlock.state.metrics import Metrics
-from interlock.state.secrets import Vault
-from interlock.state.settings import Settings
-from interlock.state.stores.connections import Connection, Kind, unseal
-from interlock.state.stores.signing_keys import SigningKeys
+from interlock.state.stores.access.connections import Connection, Kind, unseal
+from interlock.state.stores.access.signing_keys import SigningKeys
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import httpx2
 from pydantic import BaseModel
 
 from interlock.nodes.clients.gateway import Models, usual_facts
+from interlock.state.base.errors import InterlockError
 from interlock.state.db.pool import Database
-from interlock.state.errors import InterlockError
-from interlock.state.model_specs import ModelFacts
-from interlock.state.stores import connections, model_facts
+from interlock.state.specs.models import ModelFacts
+from interlock.state.stores.access import connections
+from interlock.state.stores.agents import model_facts
 
 _LIST_SECONDS = 5
 _MAX_CONNECTIONS = 1000

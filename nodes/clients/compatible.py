@@ -16,7 +16,7 @@ from openai._streaming import ServerSentEvent, SSEDecoder
 from pydantic import model_validator
 
 from interlock.nodes.clients.thoughts import Thoughts
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 
 REASONING = "reasoning_content"
 _END = re.compile(r'^\[DONE\]|"finish_reason"\s*:\s*"[^"]')

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from interlock.nodes.clients.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
 from interlock.nodes.clients.outbound import redact
 from interlock.nodes.clients.providers import Endpoint, Providers
+from interlock.state.base.errors import ModelError
 from interlock.state.db.pool import Database
-from interlock.state.errors import ModelError
-from interlock.state.stores import spec_texts
+from interlock.state.stores.agents import spec_texts
 
 log = logging.getLogger(__name__)
 

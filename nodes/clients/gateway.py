@@ -22,13 +22,13 @@ from interlock.nodes.clients import replies
 from interlock.nodes.clients.fitting import fitting
 from interlock.nodes.clients.outbound import redact
 from interlock.nodes.clients.providers import OPENAI_URL, Endpoint, Providers, default_model
+from interlock.state.base.errors import InterlockError, ModelError
+from interlock.state.base.metrics import Metrics
+from interlock.state.base.tracing import span
 from interlock.state.db.pool import Database
-from interlock.state.errors import InterlockError, ModelError
-from interlock.state.metrics import Metrics
-from interlock.state.model_specs import ModelFacts, ModelSpec, Price
-from interlock.state.stores import model_facts
-from interlock.state.stores.model_calls import ModelCall
-from interlock.state.tracing import span
+from interlock.state.specs.models import ModelFacts, ModelSpec, Price
+from interlock.state.stores.agents import model_facts
+from interlock.state.stores.runs.model_calls import ModelCall
 
 NO_ANSWER = "The model gave no usable answer. Please try again later."
 

@@ -8,14 +8,14 @@ from email.utils import parsedate_to_datetime
 import httpx2
 
 from interlock.nodes.clients.outbound import redact
-from interlock.state.errors import (
+from interlock.state.base.errors import (
     ActionError,
     NotSentError,
     OutcomeUnknownError,
     failure_for_status,
 )
-from interlock.state.specs import HttpCall
-from interlock.state.stores.connections import Connection
+from interlock.state.specs.agents import HttpCall
+from interlock.state.stores.access.connections import Connection
 
 _MAX_REDIRECTS = 5
 _QUOTED_CHARACTERS = 300

@@ -16,10 +16,15 @@ import httpx2
 from interlock.nodes.clients.http import secrets_of
 from interlock.nodes.clients.mcp_outcomes import KEY_FIELD, Watch, Watches
 from interlock.nodes.clients.outbound import Outbound, redact
-from interlock.state.caller import Caller
-from interlock.state.errors import ActionError, DeclinedError, NotSentError, OutcomeUnknownError
-from interlock.state.plain import Strict, as_text
-from interlock.state.stores.connections import Connection
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import (
+    ActionError,
+    DeclinedError,
+    NotSentError,
+    OutcomeUnknownError,
+)
+from interlock.state.base.json_data import Strict, as_text
+from interlock.state.stores.access.connections import Connection
 
 if TYPE_CHECKING:
     import mcp

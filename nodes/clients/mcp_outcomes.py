@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx2
 
-from interlock.state.errors import (
+from interlock.state.base.errors import (
     ActionError,
     DeclinedError,
     NotSentError,

@@ -8,12 +8,12 @@ from uuid import UUID
 import numpy as np
 
 from interlock.nodes.clients.embeddings import Embedder, dots
+from interlock.state.base.errors import ModelError
+from interlock.state.base.json_data import as_text, clean_text
 from interlock.state.db.pool import Database
-from interlock.state.errors import ModelError
-from interlock.state.memory import KEEP_DAYS, MAX_TEXT, Memory, Note, Owner
-from interlock.state.plain import as_text, clean_text
-from interlock.state.stores import memories
-from interlock.state.stores.memories import Meaning, Query
+from interlock.state.specs.memory import KEEP_DAYS, MAX_TEXT, Memory, Note, Owner
+from interlock.state.stores.agents import memories
+from interlock.state.stores.agents.memories import Meaning, Query
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from langgraph.constants import TAG_NOSTREAM
 from interlock.nodes.clients.gateway import NO_ANSWER, Meter, Model, Models
 from interlock.nodes.clients.providers import BUILT_IN_MODEL, SMALL_MODEL_NOTICE
 from interlock.nodes.clients.replies import fault_of, object_in
-from interlock.state.errors import ModelError
-from interlock.state.model_specs import ModelSpec
-from interlock.state.plain import as_text
-from interlock.state.schemas import misfit
+from interlock.state.base.errors import ModelError
+from interlock.state.base.json_data import as_text
+from interlock.state.base.json_schema import misfit
+from interlock.state.specs.models import ModelSpec
 
 T = TypeVar("T")
 Messages = Sequence[BaseMessage]

@@ -13,9 +13,9 @@ from typing import Any
 import httpcore2
 import httpx2
 
-from interlock.state.errors import NotSentError
-from interlock.state.settings import Settings
-from interlock.state.tracing import traceparent
+from interlock.state.base.errors import NotSentError
+from interlock.state.base.settings import Settings
+from interlock.state.base.tracing import traceparent
 
 LOOPBACK = ("127.0.0.0/8", "::1")
 _NAT64 = ip_network("64:ff9b::/96")

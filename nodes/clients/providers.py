@@ -9,11 +9,11 @@ import httpx2
 
 from interlock.nodes.clients.local.chat import DEFAULT_CHAT_MODEL, LocalChatServer
 from interlock.nodes.clients.outbound import Outbound
+from interlock.state.base.errors import ModelError, NotFoundError
+from interlock.state.base.secrets import Vault
+from interlock.state.base.settings import Settings
 from interlock.state.db.pool import Database
-from interlock.state.errors import ModelError, NotFoundError
-from interlock.state.secrets import Vault
-from interlock.state.settings import Settings
-from interlock.state.stores import connections
+from interlock.state.stores.access import connections
 
 BUILT_IN_MODEL = f"local:{DEFAULT_CHAT_MODEL}"
 # The cheaper, newer models reason by default, and then refuse tools on chat completions.

@@ -12,8 +12,8 @@ from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.messages.tool import ToolCallChunk, invalid_tool_call, tool_call
 
-from interlock.state.errors import InvalidError, ModelError
-from interlock.state.plain import check_storable, clean_text
+from interlock.state.base.errors import InvalidError, ModelError
+from interlock.state.base.json_data import check_storable, clean_text
 
 Ending = Literal["whole", "unstated", "unknown", "length", "content_filter", "error"]
 

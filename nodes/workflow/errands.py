@@ -8,11 +8,11 @@ from langgraph.types import interrupt
 from interlock.nodes.actions.asking import ask
 from interlock.nodes.model import briefed, chat_of
 from interlock.nodes.scope import Node, current_scope
-from interlock.state.approvals import Approval, Question
+from interlock.state.base.json_data import as_text
 from interlock.state.graph import AgentState, last_request
-from interlock.state.plain import as_text
-from interlock.state.policy import ApprovalPolicy
-from interlock.state.specs import AgentSpec
+from interlock.state.records.approvals import Approval, Question
+from interlock.state.specs.agents import AgentSpec
+from interlock.state.specs.policy import ApprovalPolicy
 from interlock.state.workflows.execution import Result
 
 _ANSWER = {

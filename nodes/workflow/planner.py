@@ -11,11 +11,11 @@ from interlock.nodes.model import briefed, chat_of
 from interlock.nodes.scope import Node, current_scope
 from interlock.nodes.workflow.errands import ErrandState
 from interlock.nodes.workflow.plan_forms import MAX_PLANNED, ChainForm, GraphForm
-from interlock.nodes.workflow.replan import merged
-from interlock.state.errors import InvalidError
+from interlock.state.base.errors import InvalidError
 from interlock.state.graph import last_request
-from interlock.state.specs import AgentSpec
-from interlock.state.stores import executions, workflows
+from interlock.state.scheduler.replan import merged
+from interlock.state.specs.agents import AgentSpec
+from interlock.state.stores.workflows import executions, workflows
 from interlock.state.workflows.spec import Workflow, parse_workflow
 from interlock.state.workflows.uses import check_agents, check_nesting
 

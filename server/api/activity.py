@@ -10,13 +10,14 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from interlock.server.core import Core
 from interlock.server.runs import tasks
 from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
-from interlock.state.caller import Caller
-from interlock.state.errors import NotFoundError
-from interlock.state.runs import TaskStatus
-from interlock.state.stores import activity, figures, messages, threads
-from interlock.state.stores.activity import Asked, Conversation, Filter, Moment
-from interlock.state.stores.figures import Figures
-from interlock.state.stores.messages import Message
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError
+from interlock.state.records.runs import TaskStatus
+from interlock.state.stores.reports import activity, figures
+from interlock.state.stores.reports.activity import Asked, Conversation, Filter, Moment
+from interlock.state.stores.reports.figures import Figures
+from interlock.state.stores.runs import messages, threads
+from interlock.state.stores.runs.messages import Message
 
 
 class PastTask(tasks.Task):

@@ -18,15 +18,15 @@ from interlock.server.runs import tasks
 from interlock.server.runs.submit import Submission, submit
 from interlock.server.runs.tasks import Task
 from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
-from interlock.state.caller import Caller
-from interlock.state.errors import ForbiddenError, InvalidError
-from interlock.state.model_specs import ModelSpec
-from interlock.state.plain import Input
-from interlock.state.runs import RunRequest
-from interlock.state.specs import dump_spec
-from interlock.state.stores import agents, hierarchy
-from interlock.state.stores.agents import Agent, Expected
-from interlock.state.stores.hierarchy import Branch
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ForbiddenError, InvalidError
+from interlock.state.base.json_data import Input
+from interlock.state.records.runs import RunRequest
+from interlock.state.specs.agents import dump_spec
+from interlock.state.specs.models import ModelSpec
+from interlock.state.stores.agents import agents, hierarchy
+from interlock.state.stores.agents.agents import Agent, Expected
+from interlock.state.stores.agents.hierarchy import Branch
 
 IfMatch = Annotated[str | None, HeaderParameter(name="If-Match")]
 IfNoneMatch = Annotated[Literal["*"] | None, HeaderParameter(name="If-None-Match")]

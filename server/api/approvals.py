@@ -11,10 +11,10 @@ from interlock.server.core import Core
 from interlock.server.runs.decide import decide
 from interlock.server.runs.views import ApprovalView, approval_view
 from interlock.server.web import Limit, Page, TheCaller, TheCore, page
-from interlock.state.approvals import Approval
-from interlock.state.caller import Caller
-from interlock.state.policy import Decision
-from interlock.state.stores import approvals
+from interlock.state.base.caller import Caller
+from interlock.state.records.approvals import Approval
+from interlock.state.specs.policy import Decision
+from interlock.state.stores.approvals import approvals
 
 Shown = Literal["pending", "approved", "rejected", "responded", "expired", "withdrawn"]
 

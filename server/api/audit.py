@@ -11,9 +11,9 @@ from litestar.di import NamedDependency, Provide
 from litestar.params import FromQuery, SkipValidation
 
 from interlock.server.web import Limit, Page, Position, Streamed, TheCaller, TheCore, page
-from interlock.state.plain import as_text, dumps, plain
-from interlock.state.stores import audit
-from interlock.state.stores.audit import AuditEntry, Filter
+from interlock.state.base.json_data import as_text, dumps, plain
+from interlock.state.stores.access import audit
+from interlock.state.stores.access.audit import AuditEntry, Filter
 
 Wanted = NamedDependency[SkipValidation[Filter]]
 Batches = AsyncIterator[list[AuditEntry]]

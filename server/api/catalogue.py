@@ -6,12 +6,12 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from interlock.server.core import Core
 from interlock.server.registry import AgentView, copy_agent
 from interlock.server.web import Limit, Page, TheCaller, TheCore, page
-from interlock.state.caller import GLOBAL
-from interlock.state.errors import NotFoundError
-from interlock.state.plain import Input
-from interlock.state.specs import Slug
-from interlock.state.stores import agents
-from interlock.state.stores.agents import Agent
+from interlock.state.base.caller import GLOBAL
+from interlock.state.base.errors import NotFoundError
+from interlock.state.base.json_data import Input
+from interlock.state.specs.agents import Slug
+from interlock.state.stores.agents import agents
+from interlock.state.stores.agents.agents import Agent
 
 
 async def _entry(core: Core, slug: str) -> Agent:

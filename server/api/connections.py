@@ -4,9 +4,9 @@ from litestar import Router, delete, get, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
 from interlock.server.web import Limit, Page, TheCaller, TheCore, page
-from interlock.state.specs import check_slug
-from interlock.state.stores import connections
-from interlock.state.stores.connections import ConnectionSpec, ConnectionSummary
+from interlock.state.specs.agents import check_slug
+from interlock.state.stores.access import connections
+from interlock.state.stores.access.connections import ConnectionSpec, ConnectionSummary
 
 
 @get("/")

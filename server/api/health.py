@@ -8,9 +8,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 from interlock.server.auth.middleware import PUBLIC
 from interlock.server.runs.follow import check_open
 from interlock.server.web import TheCaller, TheCore
-from interlock.state.caller import GLOBAL
-from interlock.state.errors import UnavailableError
-from interlock.state.stores import backlog
+from interlock.state.base.caller import GLOBAL
+from interlock.state.base.errors import UnavailableError
+from interlock.state.stores.reports import backlog
 
 
 @get("/live", opt=PUBLIC, security=[{}], tags=["health"])

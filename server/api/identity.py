@@ -9,10 +9,10 @@ from litestar.types import Scope
 
 from interlock.server.api.login import LoginCode, User
 from interlock.server.web import Limit, Page, TheCaller, TheCore, page
-from interlock.state.errors import ForbiddenError
-from interlock.state.stores import api_keys, identities
-from interlock.state.stores.api_keys import ApiKey, KeySpec, NewKey
-from interlock.state.stores.identities import Identity
+from interlock.state.base.errors import ForbiddenError
+from interlock.state.stores.access import api_keys, identities
+from interlock.state.stores.access.api_keys import ApiKey, KeySpec, NewKey
+from interlock.state.stores.access.identities import Identity
 
 
 def _refuse_a_key(scope: Scope, to: str) -> None:

@@ -15,9 +15,9 @@ from interlock.server.auth.tokens import DEFAULT_SECONDS
 from interlock.server.core import Core
 from interlock.server.mounting import public_url
 from interlock.server.web import Page, TheCore
-from interlock.state.caller import Caller
-from interlock.state.errors import InvalidError
-from interlock.state.plain import Input
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Input
 
 
 class LoginOption(BaseModel):

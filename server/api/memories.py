@@ -8,13 +8,15 @@ from litestar.params import FromQuery, JSONBody, PathParameter
 
 from interlock.server.core import Core
 from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError, NotFoundError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import InvalidError, NotFoundError
-from interlock.state.memory import Kind, Memory, Note, Owner
-from interlock.state.specs import check_slug
-from interlock.state.stores import audit, memories, workspaces
-from interlock.state.stores.memories import Holder
+from interlock.state.specs.agents import check_slug
+from interlock.state.specs.memory import Kind, Memory, Note, Owner
+from interlock.state.stores.access import audit
+from interlock.state.stores.agents import memories
+from interlock.state.stores.agents.memories import Holder
+from interlock.state.stores.workspaces import workspaces
 
 
 async def _holder(

@@ -9,9 +9,10 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from interlock.nodes.clients.catalogue import Catalogue, ModelView, list_models
 from interlock.server.runs.tasks import latest_run
 from interlock.server.web import Page, TheCaller, TheCore
-from interlock.state.errors import InvalidError
-from interlock.state.model_specs import ModelFacts, ModelSpec, ToolCalls
-from interlock.state.stores import model_calls, model_facts
+from interlock.state.base.errors import InvalidError
+from interlock.state.specs.models import ModelFacts, ModelSpec, ToolCalls
+from interlock.state.stores.agents import model_facts
+from interlock.state.stores.runs import model_calls
 
 
 @get("/models")

@@ -6,9 +6,9 @@ from litestar import Request, Router, delete, get, put
 from litestar.params import FromPath, JSONBody
 
 from interlock.server.web import Page, TheCaller, TheCore
-from interlock.state.specs import check_slug
-from interlock.state.stores import notifications
-from interlock.state.stores.notifications import Notification, NotificationSpec
+from interlock.state.specs.agents import check_slug
+from interlock.state.stores.approvals import notifications
+from interlock.state.stores.approvals.notifications import Notification, NotificationSpec
 
 
 class SavedNotification(Notification):

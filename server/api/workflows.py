@@ -16,13 +16,13 @@ from interlock.server.runs.executions import ExecutionDetail, ExecutionSummary
 from interlock.server.runs.projects import check_uses
 from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
 from interlock.server.workflows import parse_as, save_workflow
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ForbiddenError, InvalidError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ForbiddenError, InvalidError
-from interlock.state.runs import TaskStatus
-from interlock.state.stores import executions, workflows
-from interlock.state.stores.agents import Expected
-from interlock.state.stores.workflows import Saved
+from interlock.state.records.runs import TaskStatus
+from interlock.state.stores.agents.agents import Expected
+from interlock.state.stores.workflows import executions, workflows
+from interlock.state.stores.workflows.workflows import Saved
 from interlock.state.workflows.spec import Workflow
 
 Slug = FromPath[str]

@@ -26,11 +26,11 @@ from interlock.server.workspaces.log import read_log
 from interlock.server.workspaces.office import as_member, send
 from interlock.server.workspaces.outside import Ack, Poll, Taken
 from interlock.server.workspaces.rooms import start_of
-from interlock.state.errors import NotFoundError, UnauthenticatedError
-from interlock.state.mail import Draft, Kind, Message, Status
-from interlock.state.stores import message_log, shared_context, workspaces
-from interlock.state.stores.message_log import Filter
-from interlock.state.workspaces import Entry, Write
+from interlock.state.base.errors import NotFoundError, UnauthenticatedError
+from interlock.state.records.workspace_messages import Draft, Kind, Message, Status
+from interlock.state.specs.workspaces import Entry, Write
+from interlock.state.stores.workspaces import message_log, shared_context, workspaces
+from interlock.state.stores.workspaces.message_log import Filter
 
 Id = FromPath[UUID]
 Text = Annotated[str | None, QueryParameter(max_length=1000)]

@@ -11,13 +11,14 @@ from interlock.server.web import Limit, Page, TheCaller, TheCore, page
 from interlock.server.workspaces import lifecycle
 from interlock.server.workspaces.lifecycle import NewConversation, NewWorkspace
 from interlock.server.workspaces.replay import Span, replay
-from interlock.state.caller import Caller
-from interlock.state.errors import InvalidError, NotFoundError
-from interlock.state.specs import check_slug
-from interlock.state.stores import audit, conversations, deliveries, presence, workspaces
-from interlock.state.stores.deliveries import Activity
-from interlock.state.stores.presence import Presence
-from interlock.state.workspaces import Conversation, Template, Workspace, WorkspaceSpec
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError, NotFoundError
+from interlock.state.specs.agents import check_slug
+from interlock.state.specs.workspaces import Conversation, Template, Workspace, WorkspaceSpec
+from interlock.state.stores.access import audit
+from interlock.state.stores.workspaces import conversations, deliveries, presence, workspaces
+from interlock.state.stores.workspaces.deliveries import Activity
+from interlock.state.stores.workspaces.presence import Presence
 
 ONE = "/workspaces/{workspace_id:uuid}"
 CONVERSATION = ONE + "/conversations/{conversation_id:uuid}"

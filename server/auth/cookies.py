@@ -8,8 +8,8 @@ from litestar.response import Redirect
 from litestar.types import Scope
 
 from interlock.server.core import Core
-from interlock.state.errors import UnauthenticatedError
-from interlock.state.stores import sessions
+from interlock.state.base.errors import UnauthenticatedError
+from interlock.state.stores.access import sessions
 
 Connection = ASGIConnection[Any, Any, Any, Any]
 

@@ -9,9 +9,9 @@ import jwt
 
 from interlock.server.auth.oidc import Provider
 from interlock.server.auth.tokens import Tokens, refused
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Database
-from interlock.state.stores import api_keys, identities
+from interlock.state.stores.access import api_keys, identities
 
 Kind = Literal["token", "key", "provider"]
 _RECHECK_SECONDS = 10

@@ -16,11 +16,11 @@ import orjson
 
 from interlock.server.auth.oidc import Provider
 from interlock.server.auth.pkce import challenge_of, new_verifier
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError, SetupError, UnauthenticatedError
+from interlock.state.base.secrets import Vault
 from interlock.state.db.pool import Database
-from interlock.state.errors import NotFoundError, SetupError, UnauthenticatedError
-from interlock.state.secrets import Vault
-from interlock.state.stores import identities
+from interlock.state.stores.access import identities
 
 LOGIN_SECONDS = 600
 _CODE_SECONDS = 60

@@ -9,9 +9,9 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 from interlock.server.auth.cookies import session_credential
 from interlock.server.auth.project import authenticate_user
 from interlock.server.core import Core
-from interlock.state.caller import Caller
-from interlock.state.errors import InvalidError, UnauthenticatedError
-from interlock.state.stores import tickets
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError, UnauthenticatedError
+from interlock.state.stores.access import tickets
 
 PUBLIC = {"public": True}
 # The project's own authenticate handler may admit users here, because its other handlers apply.

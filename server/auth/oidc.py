@@ -17,7 +17,7 @@ from pydantic import AfterValidator, BaseModel
 from interlock.nodes.clients.outbound import Outbound
 from interlock.server.auth.providers import ProviderSpec, check_secure
 from interlock.server.auth.tokens import refused
-from interlock.state.errors import NotSentError, UnauthenticatedError, UnavailableError
+from interlock.state.base.errors import NotSentError, UnauthenticatedError, UnavailableError
 
 log = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ from litestar.types import Receive, Scope
 from interlock.graphs.auth import ProjectAuth
 from interlock.server.auth.users import caller_of, user_of
 from interlock.server.core import Core
-from interlock.state import errors
-from interlock.state.caller import Caller
-from interlock.state.plain import plain
+from interlock.state.base import errors
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import plain
 
 Filter = dict[str, Any]
 """What metadata must hold: a single value equals, and a list is contained."""

@@ -11,14 +11,14 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from interlock.server.auth.tokens import is_name
-from interlock.state.conditions import UndecidedError, check_condition, judge
-from interlock.state.documents import read_document
-from interlock.state.errors import InvalidError, SetupError, UnauthenticatedError
-from interlock.state.plain import Strict
-from interlock.state.specs import check_slug
-from interlock.state.stores.connections import check_url
-from interlock.state.stores.identities import Account
-from interlock.state.templates import check_expression, evaluate
+from interlock.state.base.conditions import UndecidedError, check_condition, judge
+from interlock.state.base.documents import read_document
+from interlock.state.base.errors import InvalidError, SetupError, UnauthenticatedError
+from interlock.state.base.json_data import Strict
+from interlock.state.base.templates import check_expression, evaluate
+from interlock.state.specs.agents import check_slug
+from interlock.state.stores.access.connections import check_url
+from interlock.state.stores.access.identities import Account
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import time
 
 from litestar.types import ASGIApp, Receive, Scope, Send
 
-from interlock.state.caller import Caller
-from interlock.state.errors import TooManyError
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import TooManyError
 
 _BURST_SECONDS = 5
 _MAX_USERS = 10_000

@@ -6,9 +6,9 @@ from typing import Any
 
 import jwt
 
-from interlock.state.caller import Caller
-from interlock.state.errors import InvalidError, UnauthenticatedError
-from interlock.state.plain import UNSTORABLE
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError, UnauthenticatedError
+from interlock.state.base.json_data import UNSTORABLE
 
 AUDIENCE = "interlock"
 DEFAULT_SECONDS = 30 * 24 * 3600

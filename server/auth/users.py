@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from interlock.server.auth.providers import PROJECT_USERS
 from interlock.server.auth.tokens import is_name
-from interlock.state.caller import Caller
-from interlock.state.errors import SetupError, UnauthenticatedError
-from interlock.state.plain import dumps
-from interlock.state.secrets import Vault
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import SetupError, UnauthenticatedError
+from interlock.state.base.json_data import dumps
+from interlock.state.base.secrets import Vault
 
 _DEFAULT_ORG = "demo"
 _PROPERTIES = (

@@ -13,7 +13,7 @@ from interlock.server.cli.imports import defer_package
 from interlock.server.cli.keys import keys
 from interlock.server.cli.login import login
 from interlock.server.cli.secrets import secrets
-from interlock.state.errors import InterlockError
+from interlock.state.base.errors import InterlockError
 
 
 class _Commands(click.Group):

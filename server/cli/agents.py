@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from interlock.server.cli.client import Api, printable, segment, with_api
-from interlock.state import yaml_values
-from interlock.state.agent_files import read_agents, write_agent
-from interlock.state.specs import dump_spec, parse_agent
+from interlock.state.base import yaml_values
+from interlock.state.specs.agent_files import read_agents, write_agent
+from interlock.state.specs.agents import dump_spec, parse_agent
 
 
 @click.group()

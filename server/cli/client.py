@@ -17,9 +17,9 @@ import uvloop
 
 from interlock.server.auth.tokens import Tokens
 from interlock.server.cli.sockets import announced_url, listen, url_of
-from interlock.state.caller import Caller
-from interlock.state.secrets import secret_key
-from interlock.state.settings import Settings, load_settings
+from interlock.state.base.caller import Caller
+from interlock.state.base.secrets import secret_key
+from interlock.state.base.settings import Settings, load_settings
 
 _CONTROLS = re.compile("[\\x00-\\x08\\x0b-\\x1f\\x7f-\\x9f\\u202a-\\u202e\\u2066-\\u2069]")
 

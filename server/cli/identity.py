@@ -3,9 +3,9 @@
 import click
 
 from interlock.server.auth.tokens import DEFAULT_SECONDS, Tokens
-from interlock.state.caller import Caller
-from interlock.state.secrets import secret_key
-from interlock.state.settings import load_settings
+from interlock.state.base.caller import Caller
+from interlock.state.base.secrets import secret_key
+from interlock.state.base.settings import load_settings
 
 
 @click.command()

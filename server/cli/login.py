@@ -12,7 +12,7 @@ import httpx2
 from interlock.server.auth.pkce import challenge_of, new_verifier
 from interlock.server.cli.client import checked, printable
 from interlock.server.cli.sockets import announced_url
-from interlock.state.settings import load_settings
+from interlock.state.base.settings import load_settings
 
 _PATIENCE_SECONDS = 600
 

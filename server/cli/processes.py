@@ -12,9 +12,9 @@ import uvloop
 
 from interlock.server.cli.imports import importing
 from interlock.server.cli.sockets import announced, listen, url_for_workers, url_of
-from interlock.state.caller import Caller
-from interlock.state.errors import SetupError
-from interlock.state.settings import Settings, load_settings
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import SetupError
+from interlock.state.base.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from interlock.graphs.project import Project
@@ -63,8 +63,8 @@ def serve(
     from interlock.server.core import open_core, postgres
     from interlock.server.registry import save_agents
     from interlock.server.telemetry import tracing
-    from interlock.state.agent_files import read_agents
-    from interlock.state.specs import dump_spec
+    from interlock.state.specs.agent_files import read_agents
+    from interlock.state.specs.agents import dump_spec
 
     project, settings = _configured(config)
     specs = {slug: dump_spec(spec) for slug, spec in read_agents(agents).items()} if agents else {}

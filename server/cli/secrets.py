@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 import uvloop
 
-from interlock.state.caller import GLOBAL
-from interlock.state.secrets import Vault, secret_keys
-from interlock.state.settings import Settings, load_settings
+from interlock.state.base.caller import GLOBAL
+from interlock.state.base.secrets import Vault, secret_keys
+from interlock.state.base.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from interlock.state.db.pool import Database
@@ -40,7 +40,7 @@ def secrets() -> None:
 def reseal_all() -> None:
     """Encrypt every stored secret under INTERLOCK_SECRET_KEY, so that old keys can go."""
     from interlock.state.db.reseal import Resealed, reseal
-    from interlock.state.stores import audit
+    from interlock.state.stores.access import audit
 
     async def work(_: Settings, db: "Database", vault: Vault) -> Resealed:
         report = await reseal(db, vault)
@@ -59,7 +59,7 @@ def reseal_all() -> None:
 @click.option("--revoke", is_flag=True, help="Stop publishing earlier keys now, not in an hour.")
 def rotate_signing_key(revoke: bool) -> None:
     """Sign the tokens that go to other services with a new key."""
-    from interlock.state.stores.signing_keys import SigningKeys
+    from interlock.state.stores.access.signing_keys import SigningKeys
 
     key_id = _on_database(lambda *parts: SigningKeys(*parts).rotate(revoke=revoke))
     click.echo(f"Signing with the key {key_id}.")

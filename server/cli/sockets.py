@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 
-from interlock.state.errors import SetupError
-from interlock.state.settings import Settings
+from interlock.state.base.errors import SetupError
+from interlock.state.base.settings import Settings
 
 
 def listen(host: str, port: int) -> socket.socket:

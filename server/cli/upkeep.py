@@ -7,8 +7,8 @@ import click
 import uvloop
 
 from interlock.server.cli.processes import config_option
-from interlock.state.secrets import Vault, secret_keys
-from interlock.state.settings import load_settings
+from interlock.state.base.secrets import Vault, secret_keys
+from interlock.state.base.settings import load_settings
 
 _file = click.argument("file", type=click.Path(path_type=Path, dir_okay=False))
 

@@ -16,8 +16,8 @@ from interlock.server.console.rendering import SECTIONS, site_of
 from interlock.server.core import Core
 from interlock.server.problems import problem
 from interlock.server.web import TheCaller, TheCore
-from interlock.state.errors import NotFoundError, UnauthenticatedError
-from interlock.state.stores import sessions
+from interlock.state.base.errors import NotFoundError, UnauthenticatedError
+from interlock.state.stores.access import sessions
 
 AnyRequest = Request[Any, Any, Any]
 

@@ -10,8 +10,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from litestar import Request, Response
 
 from interlock.server.auth.cookies import root_of
-from interlock.state.caller import Caller
-from interlock.state.errors import NotFoundError
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError
 
 SECTIONS = ("inbox", "chat", "agents", "projects", "workspaces", "activity")
 

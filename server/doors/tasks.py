@@ -15,9 +15,9 @@ from interlock.server.runs.rewind import Consequences, Rewind
 from interlock.server.runs.start import TaskRequest, check_org, start_task
 from interlock.server.runs.tasks import Task
 from interlock.server.web import TheCaller, TheCore, event_stream, json_response, sse
-from interlock.state.caller import Caller
-from interlock.state.plain import dumps
-from interlock.state.runs import Run
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import dumps
+from interlock.state.records.runs import Run
 
 
 @post("/", status_code=200)

@@ -22,16 +22,17 @@ from interlock.server.web import TheCaller, TheCore, TheRooms
 from interlock.server.workspaces import feeds, office, outside
 from interlock.server.workspaces.log import Frame, frame
 from interlock.server.workspaces.rooms import Rooms, start_of
-from interlock.state.caller import Caller
-from interlock.state.errors import (
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import (
     InterlockError,
     InvalidError,
     UnauthenticatedError,
     UnavailableError,
 )
-from interlock.state.mail import Draft
-from interlock.state.plain import Input
-from interlock.state.stores import tickets, workspaces
+from interlock.state.base.json_data import Input
+from interlock.state.records.workspace_messages import Draft
+from interlock.state.stores.access import tickets
+from interlock.state.stores.workspaces import workspaces
 
 MAX_SUBSCRIPTIONS = 100
 MAX_FRAME = 1_000_000

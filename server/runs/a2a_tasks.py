@@ -7,11 +7,12 @@ from pydantic.alias_generators import to_camel
 from interlock.server.core import Core
 from interlock.server.runs import conversing
 from interlock.server.runs.tasks import Task
-from interlock.state.approvals import Approval
-from interlock.state.plain import plain
-from interlock.state.runs import Run, TaskStatus
-from interlock.state.stores import approvals, runs
-from interlock.state.stores.artifacts import KIND_OF_MODE
+from interlock.state.base.json_data import plain
+from interlock.state.records.approvals import Approval
+from interlock.state.records.runs import Run, TaskStatus
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import runs
+from interlock.state.stores.runs.artifacts import KIND_OF_MODE
 
 Json = dict[str, Any]
 

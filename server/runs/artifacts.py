@@ -6,14 +6,14 @@ from uuid import UUID
 from langchain_core.messages import AIMessage
 from pydantic import Field
 
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.base.json_data import Strict
 from interlock.state.db.pool import Sql, Transaction
-from interlock.state.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.graph import last_request
-from interlock.state.plain import Strict
-from interlock.state.runs import Run
-from interlock.state.stores import artifacts
-from interlock.state.stores.artifacts import KIND_OF_MODE, Artifact, Kind
+from interlock.state.records.runs import Run
+from interlock.state.stores.runs import artifacts
+from interlock.state.stores.runs.artifacts import KIND_OF_MODE, Artifact, Kind
 
 Change = Literal["read", "list", "edit", "set_current", "delete"]
 

@@ -5,11 +5,11 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.config import unreserved
-from interlock.state.caller import GLOBAL, Caller
-from interlock.state.errors import NotFoundError
-from interlock.state.runs import RunRequest, Target
-from interlock.state.stores import assistants
-from interlock.state.stores.assistants import Assistant, Filter
+from interlock.state.base.caller import GLOBAL, Caller
+from interlock.state.base.errors import NotFoundError
+from interlock.state.records.runs import RunRequest, Target
+from interlock.state.stores.agents import assistants
+from interlock.state.stores.agents.assistants import Assistant, Filter
 
 
 def code_graphs(core: Core) -> list[dict[str, Any]]:

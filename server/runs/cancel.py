@@ -5,18 +5,18 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from uuid import UUID
 
-from interlock.nodes.workflow.waking import after_cancel, delete_steps, report
 from interlock.server.core import Core
 from interlock.server.runs import unknown_outcomes
 from interlock.server.runs.tasks import joined_run
-from interlock.state import sentences
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, ForbiddenError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, ForbiddenError
-from interlock.state.runs import CancelAction, Run
-from interlock.state.stores import (
-    approvals,
-    audit,
+from interlock.state.records import sentences
+from interlock.state.records.runs import CancelAction, Run
+from interlock.state.scheduler.waking import after_cancel, delete_steps, report
+from interlock.state.stores.access import audit
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import (
     checkpoints,
     late_messages,
     queue,

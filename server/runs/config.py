@@ -11,9 +11,9 @@ from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
 from interlock.graphs.loader import RUNTIME_KEY, Compiled
-from interlock.state.caller import Caller
-from interlock.state.db.checkpointer import CHECKPOINTER_KEY
-from interlock.state.runs import Target
+from interlock.state.base.caller import Caller
+from interlock.state.db.langgraph.checkpointer import CHECKPOINTER_KEY
+from interlock.state.records.runs import Target
 
 CHECKPOINT_KEYS = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
 _RESERVED = frozenset(

@@ -7,17 +7,18 @@ from uuid import UUID
 from interlock.server.core import Core
 from interlock.server.runs.decide import resume_task, vote
 from interlock.server.runs.making_way import SUPERSEDED, can_step_aside, note_pause
-from interlock.state import sentences
-from interlock.state.approvals import Approval
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.yes_or_no import SHOWN_KEY, Asked, yes_or_no
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import request_in
-from interlock.state.policy import Decision
-from interlock.state.replies import SHOWN_KEY, Asked, yes_or_no
-from interlock.state.runs import Run, RunRequest, Target
-from interlock.state.stores import approvals, late_messages, messages, runs, tasks_aside
-from interlock.state.stores.queue import Seat
-from interlock.state.stores.threads import Thread
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval
+from interlock.state.records.runs import Run, RunRequest, Target
+from interlock.state.specs.policy import Decision
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import late_messages, messages, runs, tasks_aside
+from interlock.state.stores.runs.queue import Seat
+from interlock.state.stores.runs.threads import Thread
 
 
 def decision_in(message: str, asked: Sequence[Approval]) -> Decision | None:

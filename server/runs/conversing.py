@@ -9,13 +9,15 @@ from dataclasses import dataclass
 
 from interlock.server.core import Core
 from interlock.server.runs.tasks import Task
-from interlock.state import sentences
-from interlock.state.approvals import Approval, is_question
-from interlock.state.caller import Caller
-from interlock.state.plain import as_text
-from interlock.state.runs import Target
-from interlock.state.specs import Skill
-from interlock.state.stores import agents, approvals, runs
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import as_text
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval, is_question
+from interlock.state.records.runs import Target
+from interlock.state.specs.agents import Skill
+from interlock.state.stores.agents import agents
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import runs
 
 _CANCELLED = "The task was cancelled."
 

@@ -10,13 +10,13 @@ from interlock.server.runs.assistants import resolve
 from interlock.server.runs.projects import scheduled
 from interlock.server.runs.submit import Submission, submit_within
 from interlock.server.runs.thread_state import check_nodes
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.base.schedules import next_time
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, InvalidError, NotFoundError
-from interlock.state.runs import RunRequest
-from interlock.state.schedules import next_time
-from interlock.state.stores import crons, queue
-from interlock.state.stores.crons import Cron
+from interlock.state.records.runs import RunRequest
+from interlock.state.stores.runs import crons, queue
+from interlock.state.stores.runs.crons import Cron
 
 log = logging.getLogger(__name__)
 

@@ -17,10 +17,10 @@ from langgraph.types import StateSnapshot
 
 from interlock.graphs.loader import Compiled
 from interlock.graphs.team import MEMBER_PREFIX
+from interlock.state.db.langgraph.serializer import Serializer
 from interlock.state.db.pool import Database, Sql, Transaction
-from interlock.state.db.serde import Serializer
-from interlock.state.runs import Run
-from interlock.state.stores import events, messages, runs, unfinished_answers
+from interlock.state.records.runs import Run
+from interlock.state.stores.runs import events, messages, runs, unfinished_answers
 
 
 @dataclass

@@ -6,35 +6,23 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
 
-from interlock.nodes.workflow.waking import report
 from interlock.server.core import Core
 from interlock.server.runs.transcribing import transcribe_pause, transcribe_vote
-from interlock.state import sentences
-from interlock.state.approvals import Approval, Status
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, ForbiddenError, InterlockError, InvalidError
+from interlock.state.base.json_data import as_text
+from interlock.state.base.json_schema import misfit
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import (
-    ConflictError,
-    ForbiddenError,
-    InterlockError,
-    InvalidError,
-)
-from interlock.state.plain import as_text
-from interlock.state.policy import Decision
-from interlock.state.runs import Run, RunRequest, Target
-from interlock.state.schemas import misfit
-from interlock.state.stores import (
-    approvals,
-    audit,
-    effects,
-    late_messages,
-    queue,
-    runs,
-    tasks_aside,
-    threads,
-)
-from interlock.state.stores.queue import Seat
-from interlock.state.stores.threads import Thread
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval, Status
+from interlock.state.records.runs import Run, RunRequest, Target
+from interlock.state.scheduler.waking import report
+from interlock.state.specs.policy import Decision
+from interlock.state.stores.access import audit
+from interlock.state.stores.approvals import approvals, ledger
+from interlock.state.stores.runs import late_messages, queue, runs, tasks_aside, threads
+from interlock.state.stores.runs.queue import Seat
+from interlock.state.stores.runs.threads import Thread
 
 _SETTLES: dict[str, Status] = {"reject": "rejected", "respond": "responded"}
 
@@ -93,7 +81,7 @@ async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decisi
 async def _record_outcome(tx: Transaction, approval: Approval) -> None:
     """Keep what a person has said of a call whose task has ended, and tell its conversation."""
     if approval.status == "responded" and approval.action_id:
-        await effects.finish(tx, approval.action_id, approval.votes[-1].answer)
+        await ledger.finish(tx, approval.action_id, approval.votes[-1].answer)
     await late_messages.tell(tx, approval, sentences.what_a_person_said(approval))
 
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 from langchain_core.messages import AIMessage
 
 from interlock.state.db.pool import Sql, Transaction
-from interlock.state.runs import Run
-from interlock.state.stores import approvals, effects, late_messages
-from interlock.state.stores.runs import Outcome
-from interlock.state.writes import Write, after_cancel, after_failure
+from interlock.state.records.runs import Run
+from interlock.state.records.writes import Write, after_cancel, after_failure
+from interlock.state.stores.approvals import approvals, ledger
+from interlock.state.stores.runs import late_messages
+from interlock.state.stores.runs.runs import Outcome
 
 _ENDED_EARLY = "ended_early"
 """Marks the late message that tells a conversation of such a task."""
@@ -18,7 +19,7 @@ async def writes_of(sql: Sql, run: Run) -> list[Write]:
     """The writes of a stored agent's task. A graph in code reports its own."""
     if not run.target.agents or run.target.role:
         return []
-    return await effects.writes_of(sql, run.task_id, run.thread_id)
+    return await ledger.writes_of(sql, run.task_id, run.thread_id)
 
 
 async def with_writes(sql: Sql, run: Run, outcome: Outcome) -> Outcome:

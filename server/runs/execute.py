@@ -17,7 +17,6 @@ from langgraph.types import StateSnapshot
 from interlock.graphs.compile import COMPILER_KEY
 from interlock.graphs.loader import Compiled
 from interlock.nodes.scope import SCOPE_KEY, Scope
-from interlock.nodes.workflow.waking import sleep
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core
 from interlock.server.runs import early_ends, making_way
@@ -28,15 +27,16 @@ from interlock.server.runs.joining import tell_conversation, with_late_messages
 from interlock.server.runs.log import RunLog
 from interlock.server.runs.snapshots import command_of, interrupts_of, open_interrupt_ids, output_of
 from interlock.server.workspaces.worker_side import RunPost
-from interlock.state.db.aside import AsideCheckpointer
-from interlock.state.db.checkpointer import CHECKPOINTER_KEY, RunCheckpointer
+from interlock.state.base.errors import CheckpointError, FencedError, InterlockError
 from interlock.state.db.journal import Journal
+from interlock.state.db.langgraph.aside_checkpointer import AsideCheckpointer
+from interlock.state.db.langgraph.checkpointer import CHECKPOINTER_KEY, RunCheckpointer
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import CheckpointError, FencedError, InterlockError
-from interlock.state.failures import failure_of
-from interlock.state.runs import Run
-from interlock.state.stores import (
-    approvals,
+from interlock.state.records.failures import failure_of
+from interlock.state.records.runs import Run
+from interlock.state.scheduler.waking import sleep
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import (
     checkpoints,
     late_messages,
     runs,
@@ -44,9 +44,9 @@ from interlock.state.stores import (
     threads,
     unfinished_answers,
 )
-from interlock.state.stores.items import UserStore
-from interlock.state.stores.queue import Claim
-from interlock.state.stores.runs import Outcome
+from interlock.state.stores.runs.items import UserStore
+from interlock.state.stores.runs.queue import Claim
+from interlock.state.stores.runs.runs import Outcome
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,12 @@ from pydantic import BaseModel
 
 from interlock.server.core import Core
 from interlock.server.runs.failure_details import error_in_workflow
-from interlock.state.caller import Caller
-from interlock.state.errors import NotFoundError
-from interlock.state.runs import TaskStatus
-from interlock.state.stores import executions, model_calls, steps, threads
-from interlock.state.stores.model_calls import Usage
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError
+from interlock.state.records.runs import TaskStatus
+from interlock.state.stores.runs import model_calls, threads
+from interlock.state.stores.runs.model_calls import Usage
+from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import Execution, Purpose, StepState, StepStatus
 
 

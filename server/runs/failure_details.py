@@ -6,14 +6,15 @@ and into questions for people. The detail stays with the step's own run.
 
 from uuid import UUID
 
-from interlock.nodes.workflow.outcomes import CALL_FAILED
 from interlock.server.runs.early_ends import done_before_cancel
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Sql
-from interlock.state.failures import shown_to
 from interlock.state.graph import answer_of
-from interlock.state.runs import Run
-from interlock.state.stores import runs, steps
+from interlock.state.records.failures import shown_to
+from interlock.state.records.runs import Run
+from interlock.state.scheduler.step_outcomes import CALL_FAILED
+from interlock.state.stores.runs import runs
+from interlock.state.stores.workflows import steps
 
 
 async def error_of_run(sql: Sql, run: Run, viewer: Caller | None) -> str | None:

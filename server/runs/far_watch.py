@@ -15,10 +15,12 @@ from interlock.nodes.clients.remote.interlock import detailed
 from interlock.nodes.mirror import MOVED_ON, Watch
 from interlock.server.core import Core
 from interlock.server.runs.decide import resume_task
+from interlock.state.base.errors import InterlockError, NotFoundError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import InterlockError, NotFoundError
-from interlock.state.stores import approvals, audit, queue, threads
-from interlock.state.stores.queue import Timer
+from interlock.state.stores.access import audit
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import queue, threads
+from interlock.state.stores.runs.queue import Timer
 
 log = logging.getLogger(__name__)
 

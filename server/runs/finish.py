@@ -6,18 +6,19 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from interlock.nodes.workflow.advance import after_run
 from interlock.server.core import Core
 from interlock.server.runs import early_ends, unknown_outcomes
 from interlock.server.runs.artifacts import keep_answer
 from interlock.server.workspaces.worker_side import end_turn
+from interlock.state.base.json_data import clean_text, plain
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of
-from interlock.state.plain import clean_text, plain
-from interlock.state.runs import Event, Run
-from interlock.state.stores import approvals, messages, queue, runs, tasks_aside
-from interlock.state.stores.artifacts import KIND_OF_MODE
-from interlock.state.stores.runs import Outcome
+from interlock.state.records.runs import Event, Run
+from interlock.state.scheduler.progress import after_run
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import messages, queue, runs, tasks_aside
+from interlock.state.stores.runs.artifacts import KIND_OF_MODE
+from interlock.state.stores.runs.runs import Outcome
 
 
 async def finish(

@@ -4,10 +4,10 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.state.errors import UnavailableError
-from interlock.state.runs import Event, Run
-from interlock.state.stores import events, runs, threads
-from interlock.state.stores.threads import Thread
+from interlock.state.base.errors import UnavailableError
+from interlock.state.records.runs import Event, Run
+from interlock.state.stores.runs import events, runs, threads
+from interlock.state.stores.runs.threads import Thread
 
 HEARTBEAT_SECONDS = 1.0
 # A quiet run is read again now and then, in case a signal was lost.

@@ -10,7 +10,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from interlock.state.db.pool import CONNECT
-from interlock.state.stores import queue
+from interlock.state.stores.runs import queue
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,14 @@ from interlock.server.core import Core
 from interlock.server.runs.early_ends import writes_of
 from interlock.server.runs.snapshots import output_of
 from interlock.server.runs.transcribing import transcribe_pause
-from interlock.state import sentences
+from interlock.state.base.json_data import plain
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.graph import answer_of, messages_in
-from interlock.state.plain import plain
-from interlock.state.runs import Run
-from interlock.state.stores import approvals, late_messages, runs, threads
-from interlock.state.stores.runs import Outcome
+from interlock.state.records import sentences
+from interlock.state.records.runs import Run
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import late_messages, runs, threads
+from interlock.state.stores.runs.runs import Outcome
 
 
 def with_late_messages(given: Any, late: Sequence[AIMessage]) -> Any:

@@ -5,11 +5,11 @@ import time
 from typing import Any
 
 from interlock.graphs.team import MEMBER_PREFIX
+from interlock.state.base.json_data import dumps
 from interlock.state.db.journal import Journal
-from interlock.state.failures import STEP_FAILED, is_users_graph
-from interlock.state.plain import dumps
-from interlock.state.runs import Event, Run
-from interlock.state.stores import events
+from interlock.state.records.failures import STEP_FAILED, is_users_graph
+from interlock.state.records.runs import Event, Run
+from interlock.state.stores.runs import events
 
 INTERRUPT = "__interrupt__"
 _QUIET_SECONDS = 0.05

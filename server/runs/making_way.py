@@ -8,14 +8,15 @@ from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage
 
-from interlock.state import sentences
-from interlock.state.approvals import Approval
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, FencedError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, FencedError
-from interlock.state.runs import Run
-from interlock.state.stores import approvals, late_messages, runs, tasks_aside, threads
-from interlock.state.stores.threads import Thread
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval
+from interlock.state.records.runs import Run
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import late_messages, runs, tasks_aside, threads
+from interlock.state.stores.runs.threads import Thread
 
 SUPERSEDED = "A new message superseded it."
 

@@ -12,13 +12,15 @@ from uuid import UUID, uuid5
 import httpx2
 
 from interlock.server.core import Core
-from interlock.state.approvals import Approval
+from interlock.state.base.errors import NotSentError, SetupError
+from interlock.state.base.json_data import as_text, dumps
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import NotSentError, SetupError
-from interlock.state.plain import as_text, dumps
-from interlock.state.stores import approvals, audit, notifications, queue
-from interlock.state.stores.notifications import Receiver
-from interlock.state.stores.queue import Timer
+from interlock.state.records.approvals import Approval
+from interlock.state.stores.access import audit
+from interlock.state.stores.approvals import approvals, notifications
+from interlock.state.stores.approvals.notifications import Receiver
+from interlock.state.stores.runs import queue
+from interlock.state.stores.runs.queue import Timer
 
 _TRIES = 30  # about a day, at pauses that grow from a second to an hour
 _LONGEST_PAUSE_SECONDS = 3600

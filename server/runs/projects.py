@@ -8,21 +8,22 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from interlock.nodes.workflow.children import said
-from interlock.nodes.workflow.values import listed
 from interlock.server.core import Core
 from interlock.server.runs import artifacts
 from interlock.server.runs.submit import Submission
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.documents import parse_text
+from interlock.state.base.errors import ConflictError, InvalidError
+from interlock.state.base.json_data import Strict, as_text
 from interlock.state.db.pool import Sql
-from interlock.state.documents import parse_text
-from interlock.state.errors import ConflictError, InvalidError
-from interlock.state.plain import Strict, as_text
-from interlock.state.runs import RunRequest, Target
-from interlock.state.specs import Orchestrator, Slug
-from interlock.state.stores import agents, threads, workflows
-from interlock.state.stores import artifacts as stored
-from interlock.state.stores.workflows import Saved
+from interlock.state.records.runs import RunRequest, Target
+from interlock.state.scheduler.step_tasks import said
+from interlock.state.specs.agents import Orchestrator, Slug
+from interlock.state.stores.agents import agents
+from interlock.state.stores.runs import artifacts as stored
+from interlock.state.stores.runs import threads
+from interlock.state.stores.workflows import workflows
+from interlock.state.stores.workflows.workflows import Saved
 from interlock.state.workflows.execution import Commission, Given
 from interlock.state.workflows.inputs import filled
 from interlock.state.workflows.spec import Workflow, parse_workflow, walk
@@ -32,6 +33,7 @@ from interlock.state.workflows.uses import (
     check_nesting,
     workflows_named,
 )
+from interlock.state.workflows.values import listed
 
 
 class Directed(Strict):

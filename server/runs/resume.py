@@ -9,15 +9,17 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.decide import RefusedError, resume_task, resume_value, vote
-from interlock.state.approvals import Approval
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, ForbiddenError, InterlockError, InvalidError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, ForbiddenError, InterlockError, InvalidError
-from interlock.state.policy import Decision
-from interlock.state.runs import Run, RunRequest, Target
-from interlock.state.stores import approvals, audit, checkpoints, runs, threads
-from interlock.state.stores.queue import Seat
-from interlock.state.stores.threads import Thread
+from interlock.state.records.approvals import Approval
+from interlock.state.records.runs import Run, RunRequest, Target
+from interlock.state.specs.policy import Decision
+from interlock.state.stores.access import audit
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import checkpoints, runs, threads
+from interlock.state.stores.runs.queue import Seat
+from interlock.state.stores.runs.threads import Thread
 
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 _SHAPE = '{"decisions": [{"type": "approve" | "reject" | "edit" | "respond"}]}'

@@ -8,9 +8,9 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.cancel import delete_thread
+from interlock.state.base.errors import InvalidError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import InvalidError
-from interlock.state.stores import retention, threads
+from interlock.state.stores.runs import retention, threads
 
 log = logging.getLogger(__name__)
 

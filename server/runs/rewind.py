@@ -7,16 +7,19 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from interlock.graphs.compile import crew_of
-from interlock.nodes.workflow.children import reopen
-from interlock.nodes.workflow.waking import stop_task
 from interlock.server.core import Core
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, ForbiddenError, InvalidError
+from interlock.state.base.json_data import Input
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, ForbiddenError, InvalidError
-from interlock.state.plain import Input
-from interlock.state.runs import Run
-from interlock.state.specs import ApiAgent
-from interlock.state.stores import approvals, audit, executions, runs, steps, threads
+from interlock.state.records.runs import Run
+from interlock.state.scheduler.step_tasks import reopen
+from interlock.state.scheduler.waking import stop_task
+from interlock.state.specs.agents import ApiAgent
+from interlock.state.stores.access import audit
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import runs, threads
+from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import Execution, Result, StepState
 from interlock.state.workflows.spec import Step, upstream
 from interlock.state.workflows.uses import human_steps

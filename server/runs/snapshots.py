@@ -5,8 +5,8 @@ from typing import Any
 from langgraph.types import Command, Interrupt, Send, StateSnapshot
 
 from interlock.graphs.loader import Compiled
-from interlock.state.plain import plain
-from interlock.state.stores.threads import Interrupts
+from interlock.state.base.json_data import plain
+from interlock.state.stores.runs.threads import Interrupts
 
 
 def interrupt_view(interrupt: Interrupt[Any]) -> dict[str, Any]:

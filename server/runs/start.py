@@ -11,14 +11,15 @@ from interlock.server.core import Core
 from interlock.server.runs import artifacts, projects, tasks
 from interlock.server.runs.artifacts import Change
 from interlock.server.runs.submit import Submission, submit
-from interlock.state.caller import GLOBAL, Caller
+from interlock.state.base.caller import GLOBAL, Caller
+from interlock.state.base.errors import ConflictError, InvalidError
+from interlock.state.base.json_data import Input
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, InvalidError
-from interlock.state.plain import Input
-from interlock.state.runs import Run, RunRequest, Target
-from interlock.state.stores import agents, runs, threads
-from interlock.state.stores import artifacts as stored
-from interlock.state.stores.artifacts import KIND_OF_MODE, Kind
+from interlock.state.records.runs import Run, RunRequest, Target
+from interlock.state.stores.agents import agents
+from interlock.state.stores.runs import artifacts as stored
+from interlock.state.stores.runs import runs, threads
+from interlock.state.stores.runs.artifacts import KIND_OF_MODE, Kind
 
 History = Sequence[dict[str, str]]
 

@@ -14,13 +14,19 @@ from interlock.server.runs import making_way
 from interlock.server.runs.confirming import answer_confirmations
 from interlock.server.runs.decide import auditing_refusals
 from interlock.server.runs.resume import record_steering, resume
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import (
+    ConflictError,
+    NotFoundError,
+    UnavailableError,
+    UnconfirmedError,
+)
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, NotFoundError, UnavailableError, UnconfirmedError
-from interlock.state.runs import Run, RunRequest, Target
-from interlock.state.stores import executions, queue, runs, tasks_aside, threads
-from interlock.state.stores.queue import Seat
-from interlock.state.stores.threads import Thread
+from interlock.state.records.runs import Run, RunRequest, Target
+from interlock.state.stores.runs import queue, runs, tasks_aside, threads
+from interlock.state.stores.runs.queue import Seat
+from interlock.state.stores.runs.threads import Thread
+from interlock.state.stores.workflows import executions
 from interlock.state.workflows.execution import Commission
 
 

@@ -15,16 +15,18 @@ from interlock.server.runs.executions import StepSummary, step_summaries, usage_
 from interlock.server.runs.failure_details import error_of_run
 from interlock.server.runs.follow import follow, wait
 from interlock.server.runs.views import approval_view
-from interlock.state import sentences
-from interlock.state.approvals import Approval
-from interlock.state.caller import Caller
-from interlock.state.errors import InvalidError, NotFoundError
-from interlock.state.failures import shown_to
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError, NotFoundError
 from interlock.state.graph import answer_of
-from interlock.state.runs import Event, Run, TaskStatus
-from interlock.state.stores import approvals, artifacts, executions, messages, runs, threads
-from interlock.state.stores.artifacts import Artifact
-from interlock.state.stores.messages import Incomplete
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval
+from interlock.state.records.failures import shown_to
+from interlock.state.records.runs import Event, Run, TaskStatus
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import artifacts, messages, runs, threads
+from interlock.state.stores.runs.artifacts import Artifact
+from interlock.state.stores.runs.messages import Incomplete
+from interlock.state.stores.workflows import executions
 
 _AFTER_A_PAUSE = 1_000_000
 """In an id: later than each event that closed the stream at the pause."""

@@ -21,15 +21,17 @@ from interlock.server.core import Core
 from interlock.server.runs.config import graph_config
 from interlock.server.runs.snapshots import command_of, output_of, still_asking
 from interlock.server.runs.submit import Submission
-from interlock.state.caller import Caller
-from interlock.state.db.checkpointer import CHECKPOINTER_KEY
-from interlock.state.db.edits import EditCheckpointer
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.db.langgraph.checkpointer import CHECKPOINTER_KEY
+from interlock.state.db.langgraph.edit_checkpointer import EditCheckpointer
 from interlock.state.db.pool import Transaction
 from interlock.state.db.signals import notify
-from interlock.state.errors import ConflictError, InvalidError, NotFoundError
-from interlock.state.runs import Target
-from interlock.state.stores import approvals, artifacts, audit, checkpoints, messages, runs, threads
-from interlock.state.stores.threads import Thread
+from interlock.state.records.runs import Target
+from interlock.state.stores.access import audit
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import artifacts, checkpoints, messages, runs, threads
+from interlock.state.stores.runs.threads import Thread
 
 At = dict[str, Any] | None
 """A checkpoint's id and namespace. None is the thread's latest."""

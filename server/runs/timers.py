@@ -3,7 +3,6 @@
 import logging
 from uuid import UUID
 
-from interlock.nodes.workflow.waking import ring
 from interlock.server.core import Core
 from interlock.server.runs.crons import fire_cron, next_run
 from interlock.server.runs.decide import pass_deadline
@@ -12,8 +11,9 @@ from interlock.server.runs.notify import notify_approvers
 from interlock.server.runs.webhooks import push_task, send_run
 from interlock.server.workspaces.worker_side import check_mailboxes, end_cancelled_turn
 from interlock.state.db.pool import Transaction
-from interlock.state.stores import queue, runs, threads
-from interlock.state.stores.queue import Timer
+from interlock.state.scheduler.waking import ring
+from interlock.state.stores.runs import queue, runs, threads
+from interlock.state.stores.runs.queue import Timer
 
 log = logging.getLogger(__name__)
 

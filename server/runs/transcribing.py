@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from interlock.state import sentences
-from interlock.state.approvals import Approval
 from interlock.state.db.pool import Transaction
-from interlock.state.stores import approvals, messages, runs
-from interlock.state.stores.threads import Thread
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import messages, runs
+from interlock.state.stores.runs.threads import Thread
 
 
 async def transcribe_vote(tx: Transaction, confirmation: Approval) -> None:

@@ -1,8 +1,9 @@
 """Asking a person about each write that was under way when its task was cancelled or failed."""
 
 from interlock.state.db.pool import Transaction
-from interlock.state.runs import Run
-from interlock.state.stores import approvals, effects, runs, tasks_aside
+from interlock.state.records.runs import Run
+from interlock.state.stores.approvals import approvals, ledger
+from interlock.state.stores.runs import runs, tasks_aside
 
 
 async def keep_open(tx: Transaction, run: Run) -> None:
@@ -10,7 +11,7 @@ async def keep_open(tx: Transaction, run: Run) -> None:
 
     The caller holds the thread's lock, and the task has no run at work.
     """
-    questions = await effects.open_questions(tx, run.task_id)
+    questions = await ledger.open_questions(tx, run.task_id)
     for question in questions:
         await approvals.ask_after_run(tx, run, question)
     is_open = any(a.needs_a_person and a.is_open for a in await approvals.of_task(tx, run))

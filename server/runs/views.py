@@ -8,13 +8,13 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from interlock.state import sentences
-from interlock.state.approvals import Approval, Kind, Related, Status, Vote
-from interlock.state.caller import Caller
-from interlock.state.errors import InvalidError
-from interlock.state.policy import ApprovalPolicy
-from interlock.state.runs import Run
-from interlock.state.templates import render, render_text, template_values
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.templates import render, render_text, template_values
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval, Kind, Related, Status, Vote
+from interlock.state.records.runs import Run
+from interlock.state.specs.policy import ApprovalPolicy
 
 
 def run_view(run: Run) -> dict[str, Any]:

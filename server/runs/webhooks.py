@@ -11,10 +11,10 @@ from interlock.server.core import Core
 from interlock.server.runs import tasks
 from interlock.server.runs.a2a_tasks import a2a_task
 from interlock.server.runs.views import run_view
-from interlock.state.errors import NotSentError
-from interlock.state.failures import failure_view
-from interlock.state.plain import dumps
-from interlock.state.stores import push_configs, runs
+from interlock.state.base.errors import NotSentError
+from interlock.state.base.json_data import dumps
+from interlock.state.records.failures import failure_view
+from interlock.state.stores.runs import push_configs, runs
 
 log = logging.getLogger(__name__)
 

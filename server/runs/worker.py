@@ -18,14 +18,14 @@ from interlock.server.runs.heartbeat import Heartbeat
 from interlock.server.runs.retention import enforce_retention, sweep_store, sweep_threads
 from interlock.server.runs.timers import fire
 from interlock.server.telemetry import CURRENT_RUN
-from interlock.state.db.checkpointer import RunCheckpointer
+from interlock.state.base.errors import UnavailableError
+from interlock.state.base.tracing import span
 from interlock.state.db.journal import Journal
+from interlock.state.db.langgraph.checkpointer import RunCheckpointer
 from interlock.state.db.pool import patient_context
 from interlock.state.db.signals import CANCELS, JOBS
-from interlock.state.errors import UnavailableError
-from interlock.state.stores import queue, runs
-from interlock.state.stores.queue import Claim, Seat, Timer
-from interlock.state.tracing import span
+from interlock.state.stores.runs import queue, runs
+from interlock.state.stores.runs.queue import Claim, Seat, Timer
 
 log = logging.getLogger(__name__)
 

@@ -6,14 +6,16 @@ from pathlib import Path
 from interlock.server.core import Core
 from interlock.server.starter.upgrade import upgrade_team
 from interlock.server.workflows import parse_as, save_workflow
-from interlock.state.agent_files import read_agents
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.documents import read_document
+from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Transaction
-from interlock.state.documents import read_document
-from interlock.state.errors import NotFoundError
-from interlock.state.stores import agents, connections, milestones, workspaces
-from interlock.state.stores.connections import Connection, ConnectionSpec
-from interlock.state.workspaces import Template
+from interlock.state.specs.agent_files import read_agents
+from interlock.state.specs.workspaces import Template
+from interlock.state.stores.access import connections
+from interlock.state.stores.access.connections import Connection, ConnectionSpec
+from interlock.state.stores.agents import agents, milestones
+from interlock.state.stores.workspaces import workspaces
 
 ORG = "demo"
 _WORKSPACE = {

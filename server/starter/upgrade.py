@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from interlock.state.db.pool import Transaction
-from interlock.state.specs import AgentSpec, ApiAgent
-from interlock.state.stores import agents
-from interlock.state.stores.agents import Agent
+from interlock.state.specs.agents import AgentSpec, ApiAgent
+from interlock.state.stores.agents import agents
+from interlock.state.stores.agents.agents import Agent
 
 _AUTHOR = "interlock"
 _SEARCH_OF_THE_BOARD = ("noticeboard", "POST", "/items/search")

@@ -106,8 +106,8 @@ class Server(Process):
     def token(self, user: str = "tester", *roles: str, org: str = "demo") -> str:
         # pytest imports this module for every project, so the rest waits until it is needed.
         from interlock.server.auth.tokens import Tokens
-        from interlock.state.caller import Caller
-        from interlock.state.secrets import stored_secret
+        from interlock.state.base.caller import Caller
+        from interlock.state.base.secrets import stored_secret
 
         key = self.env.get("INTERLOCK_SECRET_KEY") or stored_secret(self._data_dir / "secret_key")
         return Tokens(key).issue(Caller(user, org, roles))

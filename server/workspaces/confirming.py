@@ -9,13 +9,15 @@ from interlock.server.core import Core
 from interlock.server.runs.confirming import decision_in
 from interlock.server.runs.decide import resume_task, vote
 from interlock.server.runs.making_way import SUPERSEDED
-from interlock.state.approvals import Approval
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Transaction
-from interlock.state.mail import ALL, Delivery, Draft, Message
-from interlock.state.policy import Decision
-from interlock.state.stores import approvals, deliveries, message_log, threads
-from interlock.state.stores.message_log import Filter
+from interlock.state.records.approvals import Approval
+from interlock.state.records.workspace_messages import ALL, Delivery, Draft, Message
+from interlock.state.specs.policy import Decision
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import threads
+from interlock.state.stores.workspaces import deliveries, message_log
+from interlock.state.stores.workspaces.message_log import Filter
 
 _ADDRESS = re.compile(r"\s*@([\w-]+)[,:]?\s+")
 

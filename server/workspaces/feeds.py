@@ -9,8 +9,8 @@ from interlock.server.runs import tasks
 from interlock.server.runs.follow import check_open
 from interlock.server.runs.views import approval_view
 from interlock.server.workspaces.log import Frame, frame
-from interlock.state.caller import Caller
-from interlock.state.stores import approvals
+from interlock.state.base.caller import Caller
+from interlock.state.stores.approvals import approvals
 
 _LOOK_SECONDS = 5.0
 _INBOX = 1000

@@ -8,15 +8,17 @@ from pydantic import Field
 from interlock.server.core import Core
 from interlock.server.runs.cancel import delete_thread
 from interlock.server.workspaces.office import Office, as_member
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.base.json_data import Input
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, InvalidError, NotFoundError
-from interlock.state.memory import Owner
-from interlock.state.plain import Input
-from interlock.state.specs import Slug
-from interlock.state.stores import audit, conversations, memories, workspaces
-from interlock.state.stores.memories import Holder
-from interlock.state.workspaces import Conversation, Name, Template, Workspace, WorkspaceSpec
+from interlock.state.specs.agents import Slug
+from interlock.state.specs.memory import Owner
+from interlock.state.specs.workspaces import Conversation, Name, Template, Workspace, WorkspaceSpec
+from interlock.state.stores.access import audit
+from interlock.state.stores.agents import memories
+from interlock.state.stores.agents.memories import Holder
+from interlock.state.stores.workspaces import conversations, workspaces
 
 _READ_ONLY = {"id", "owner", "access", "cursor", "created_at"}
 _AUDITED = {"name", "agents", "members", "viewers", "everyone"}

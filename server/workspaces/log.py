@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from interlock.state.base.json_data import dumps
 from interlock.state.db.pool import Sql
-from interlock.state.plain import dumps
-from interlock.state.stores import message_log, shared_context
+from interlock.state.stores.workspaces import message_log, shared_context
 
 PAGE = 200
 _STATUS = {"id", "conversation_id", "status", "deliveries"}

@@ -13,21 +13,29 @@ from uuid import UUID, uuid4
 from interlock.server.core import Core
 from interlock.server.workspaces import confirming
 from interlock.server.workspaces.turn import start_turn, target_of
-from interlock.state import sentences
-from interlock.state.approvals import Approval
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, InvalidError, NotFoundError
-from interlock.state.mail import ALL, FLOOR, Delivery, Draft, Ending, Message, mentions
-from interlock.state.policy import Decision
-from interlock.state.stores import (
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval
+from interlock.state.records.workspace_messages import (
+    ALL,
+    FLOOR,
+    Delivery,
+    Draft,
+    Ending,
+    Message,
+    mentions,
+)
+from interlock.state.specs.policy import Decision
+from interlock.state.specs.workspaces import Conversation, Entry, Workspace
+from interlock.state.stores.workspaces import (
     conversations,
     deliveries,
     message_log,
     shared_context,
     workspaces,
 )
-from interlock.state.workspaces import Conversation, Entry, Workspace
 
 T = TypeVar("T")
 

@@ -12,12 +12,12 @@ from pydantic import BaseModel, Field
 from interlock.server.core import Core
 from interlock.server.runs.follow import HEARTBEAT_SECONDS, check_open
 from interlock.server.workspaces.office import Office, Voice, as_member
-from interlock.state.caller import Caller
-from interlock.state.errors import ConflictError, NotFoundError
-from interlock.state.mail import MAX_CONTENT, Delivery, Message
-from interlock.state.plain import Input
-from interlock.state.stores import deliveries, message_log, workspaces
-from interlock.state.workspaces import Data
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, NotFoundError
+from interlock.state.base.json_data import Input
+from interlock.state.records.workspace_messages import MAX_CONTENT, Delivery, Message
+from interlock.state.specs.workspaces import Data
+from interlock.state.stores.workspaces import deliveries, message_log, workspaces
 
 
 class Lease(Input):

@@ -5,13 +5,14 @@ from uuid import UUID, uuid4
 from interlock.server.core import Core
 from interlock.server.workspaces.office import Office, Voice, as_member
 from interlock.server.workspaces.turn import HISTORY
-from interlock.state.caller import Caller
-from interlock.state.errors import InvalidError
-from interlock.state.mail import Draft, Message
-from interlock.state.plain import Input
-from interlock.state.stores import audit, conversations, deliveries, message_log
-from interlock.state.stores.message_log import Filter
-from interlock.state.workspaces import Conversation
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Input
+from interlock.state.records.workspace_messages import Draft, Message
+from interlock.state.specs.workspaces import Conversation
+from interlock.state.stores.access import audit
+from interlock.state.stores.workspaces import conversations, deliveries, message_log
+from interlock.state.stores.workspaces.message_log import Filter
 
 MAX_EXCHANGES = 100
 

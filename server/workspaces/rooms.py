@@ -15,12 +15,13 @@ from interlock.server.core import Core
 from interlock.server.runs import tasks
 from interlock.server.runs.follow import HEARTBEAT_SECONDS, check_open
 from interlock.server.workspaces.log import Frame, frame, read_log
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError, UnavailableError
 from interlock.state.db.signals import notify
-from interlock.state.errors import InvalidError, UnavailableError
-from interlock.state.stores import approvals, deliveries, presence, workspaces
-from interlock.state.stores.deliveries import Activity
-from interlock.state.workspaces import Workspace
+from interlock.state.specs.workspaces import Workspace
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.workspaces import deliveries, presence, workspaces
+from interlock.state.stores.workspaces.deliveries import Activity
 
 log = logging.getLogger(__name__)
 

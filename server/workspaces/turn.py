@@ -6,14 +6,15 @@ from typing import Any
 from interlock.graphs.turns import TURNS, Speaker
 from interlock.server.core import Core
 from interlock.server.runs.submit import Submission, submit_within
-from interlock.state.budgets import Allowance
+from interlock.state.base.errors import NotFoundError
+from interlock.state.base.json_data import as_text
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import NotFoundError
-from interlock.state.mail import FLOOR, Delivery, Message, mentions
-from interlock.state.plain import as_text
-from interlock.state.runs import Run, RunRequest, Target, Turn
-from interlock.state.stores import agents, conversations, deliveries, message_log, shared_context
-from interlock.state.workspaces import Conversation, Seat, Workspace
+from interlock.state.records.runs import Run, RunRequest, Target, Turn
+from interlock.state.records.workspace_messages import FLOOR, Delivery, Message, mentions
+from interlock.state.specs.budgets import Allowance
+from interlock.state.specs.workspaces import Conversation, Seat, Workspace
+from interlock.state.stores.agents import agents
+from interlock.state.stores.workspaces import conversations, deliveries, message_log, shared_context
 
 HISTORY = 20
 _CONTEXT_CHARACTERS = 8000

@@ -8,23 +8,17 @@ from uuid import UUID
 from interlock.server.core import Core
 from interlock.server.workspaces.office import Office, Voice
 from interlock.server.workspaces.turn import retry_turn
-from interlock.state import sentences
-from interlock.state.approvals import Approval
+from interlock.state.base.errors import BudgetError, FencedError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import BudgetError, FencedError
 from interlock.state.graph import answer_of
-from interlock.state.mail import FLOOR, Delivery, Draft, Ending, Message
-from interlock.state.runs import Run
-from interlock.state.stores import (
-    approvals,
-    conversations,
-    deliveries,
-    message_log,
-    runs,
-    threads,
-    workspaces,
-)
-from interlock.state.workspaces import Entry, Write
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval
+from interlock.state.records.runs import Run
+from interlock.state.records.workspace_messages import FLOOR, Delivery, Draft, Ending, Message
+from interlock.state.specs.workspaces import Entry, Write
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import runs, threads
+from interlock.state.stores.workspaces import conversations, deliveries, message_log, workspaces
 
 T = TypeVar("T")
 Work = Callable[[Office, Delivery], Awaitable[T]]

@@ -17,10 +17,10 @@ import psycopg
 from langgraph.store.postgres.base import PostgresIndexConfig
 from psycopg import sql
 
+from interlock.state.base.errors import SetupError
+from interlock.state.base.secrets import Vault
 from interlock.state.db.migrate import migrate, reach
 from interlock.state.db.pool import Connection
-from interlock.state.errors import SetupError
-from interlock.state.secrets import Vault
 
 FORMAT = 1
 _MANIFEST = "manifest.json"

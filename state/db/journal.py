@@ -7,23 +7,18 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
-from uuid import UUID
+from typing import Any
 
+from interlock.state.base.errors import FencedError
 from interlock.state.db.arrays import pack
 from interlock.state.db.pool import Database
 from interlock.state.db.signals import CHANNEL, Signals
-from interlock.state.errors import FencedError
+from interlock.state.records.runs import Fence
 
 _MAX_ENTRIES = 500
 _MAX_EVENTS_IN_ENTRY = 100
 _LINGER_SECONDS = 0.004
 _EVENT_LINGER_SECONDS = 0.04
-
-
-class Fence(NamedTuple):
-    run_id: UUID
-    attempt: int
 
 
 @dataclass(frozen=True, eq=False)

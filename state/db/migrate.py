@@ -12,8 +12,8 @@ from langgraph.store.postgres.aio import AsyncPostgresStore
 from langgraph.store.postgres.base import PostgresIndexConfig
 
 from interlock import migrations
+from interlock.state.base.errors import SetupError
 from interlock.state.db.pool import Connection, connect
-from interlock.state.errors import SetupError
 
 _LOCK = 0x696E7465726C6F63
 _OLDEST_POSTGRES = 15

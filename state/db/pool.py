@@ -18,9 +18,9 @@ from psycopg.rows import dict_row
 from psycopg.types.json import set_json_dumps, set_json_loads
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
+from interlock.state.base.errors import SetupError, UnavailableError
+from interlock.state.base.json_data import dumps
 from interlock.state.db.arrays import Packed, PackedDumper
-from interlock.state.errors import SetupError, UnavailableError
-from interlock.state.plain import dumps
 
 log = logging.getLogger(__name__)
 

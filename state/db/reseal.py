@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from interlock.state.base.errors import SetupError
+from interlock.state.base.secrets import Vault
 from interlock.state.db.pool import Database
-from interlock.state.errors import SetupError
-from interlock.state.secrets import Vault
 
 _COLUMNS = """SELECT quote_ident(table_name) AS table_name, column_name::text
     FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)

@@ -8,8 +8,8 @@ from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator
 
-from interlock.state.caller import Caller
-from interlock.state.runs import RunRequest, Target
+from interlock.state.base.caller import Caller
+from interlock.state.records.runs import RunRequest, Target
 from interlock.state.workflows.reads import StepStatus as StepStatus
 from interlock.state.workflows.reads import Verdict
 from interlock.state.workflows.spec import Outline, Step

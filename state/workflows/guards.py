@@ -4,7 +4,7 @@ import graphlib
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from interlock.state.errors import InvalidError
+from interlock.state.base.errors import InvalidError
 from interlock.state.workflows.spec import Step, Workflow, upstream
 from interlock.state.workflows.uses import agents_named, human_steps, workflows_named
 

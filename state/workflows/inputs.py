@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from interlock.state.errors import InvalidError
-from interlock.state.plain import Strict
-from interlock.state.schemas import check_schema, misfit
-from interlock.state.specs import Slug
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Strict
+from interlock.state.base.json_schema import check_schema, misfit
+from interlock.state.specs.agents import Slug
 
 FILE_FIELDS = ("name", "content", "media_type")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Literal, get_args
 
-from interlock.state.conditions.shapes import ANY, TEXT, TEXTS, USER, Shape, record, shape_of
-from interlock.state.templates import Path
+from interlock.state.base.conditions.shapes import ANY, TEXT, TEXTS, USER, Shape, record, shape_of
+from interlock.state.base.templates import Path
 from interlock.state.workflows.inputs import Direction
 
 StepStatus = Literal[

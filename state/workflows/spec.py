@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from interlock.state.conditions import check_condition
-from interlock.state.conditions.shapes import Shape
-from interlock.state.errors import InvalidError
-from interlock.state.plain import Input, Strict
-from interlock.state.policy import MAX_TIMEOUT_SECONDS, ApprovalPolicy
-from interlock.state.specs import READ_ONLY, Slug
-from interlock.state.templates import Path, expressions, paths_read
+from interlock.state.base.conditions import check_condition
+from interlock.state.base.conditions.shapes import Shape
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Input, Strict
+from interlock.state.base.templates import Path, expressions, paths_read
+from interlock.state.specs.agents import READ_ONLY, Slug
+from interlock.state.specs.policy import MAX_TIMEOUT_SECONDS, ApprovalPolicy
 from interlock.state.workflows.inputs import Direction, WorkflowInput
 from interlock.state.workflows.reads import (
     check_reads,

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from interlock.state.errors import InvalidError
-from interlock.state.schemas import misfit
-from interlock.state.templates import expressions
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_schema import misfit
+from interlock.state.base.templates import expressions
 from interlock.state.workflows.spec import Step, Workflow, walk
 
 MAX_NESTING = 5

@@ -12,9 +12,9 @@ from support.service import Service
 
 from interlock.nodes.clients.mcp import Command, Session
 from interlock.nodes.clients.outbound import Outbound
-from interlock.state.errors import DeclinedError, NotSentError, OutcomeUnknownError
-from interlock.state.settings import Settings
-from interlock.state.stores.connections import Connection
+from interlock.state.base.errors import DeclinedError, NotSentError, OutcomeUnknownError
+from interlock.state.base.settings import Settings
+from interlock.state.stores.access.connections import Connection
 
 STREAM = {"Content-Type": "text/event-stream"}
 

@@ -13,7 +13,7 @@ from support.needs import missing
 import interlock.server
 from interlock.nodes.clients.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
 from interlock.server.testing import Server
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 
 STARTER = Path(interlock.server.__file__).parent / "starter" / "team"
 REQUESTS = {

@@ -6,7 +6,7 @@ from support.stored import rewrite_stored
 
 from interlock.nodes import ask_approval, gated
 from interlock.state import ApprovalPolicy
-from interlock.state.errors import InvalidError
+from interlock.state.base.errors import InvalidError
 
 PARAMETERS = {
     "type": "object",

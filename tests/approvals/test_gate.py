@@ -5,7 +5,7 @@ from support.api import ok
 from support.desk import APPROVE, TWO_FROM_FINANCE, Paused
 
 from interlock.nodes import gated
-from interlock.state.errors import InvalidError
+from interlock.state.base.errors import InvalidError
 
 
 @pytest.fixture(params=["stored", "team", "code"])

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from interlock.state.base.errors import UnavailableError
 from interlock.state.db.pool import Address, open_database, patient_context
-from interlock.state.errors import UnavailableError
 
 
 def with_hasty_database(postgres, work):

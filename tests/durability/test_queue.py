@@ -6,14 +6,14 @@ import uuid
 import pytest
 from langgraph.checkpoint.base import empty_checkpoint
 
-from interlock.state.caller import Caller
-from interlock.state.db.checkpointer import RunCheckpointer
+from interlock.state.base.caller import Caller
 from interlock.state.db.journal import Journal
+from interlock.state.db.langgraph.checkpointer import RunCheckpointer
 from interlock.state.db.migrate import migrate
 from interlock.state.db.pool import Address, open_database
 from interlock.state.db.signals import Signals
-from interlock.state.runs import RunRequest, Target
-from interlock.state.stores import checkpoints, queue, runs, threads
+from interlock.state.records.runs import RunRequest, Target
+from interlock.state.stores.runs import checkpoints, queue, runs, threads
 
 TARGET = Target(name="any", assistant_id=uuid.UUID(int=1))
 

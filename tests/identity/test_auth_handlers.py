@@ -18,12 +18,12 @@ from websockets.sync.client import connect
 
 from interlock.graphs.project import load_project
 from interlock.server.testing import Server
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import SetupError
+from interlock.state.base.secrets import Vault
 from interlock.state.db.embedded import embedded_postgres
 from interlock.state.db.pool import Address, open_database
 from interlock.state.db.reseal import reseal
-from interlock.state.errors import SetupError
-from interlock.state.secrets import Vault
 
 CONFIG = Path(__file__).parent / "project" / "langgraph.json"
 DOOR = ("/threads", "/runs", "/assistants", "/store")

@@ -9,8 +9,8 @@ from support.database import database_of
 
 from interlock.server.cli.secrets import secrets
 from interlock.server.testing import Server
-from interlock.state.errors import SetupError
-from interlock.state.secrets import Vault
+from interlock.state.base.errors import SetupError
+from interlock.state.base.secrets import Vault
 
 OLD, NEW = "old" * 11, "new" * 11
 

@@ -9,7 +9,7 @@ from support.api import ok
 from support.waiting import eventually
 
 from interlock.server.auth.providers import ProviderSpec, read_providers
-from interlock.state.errors import SetupError, UnauthenticatedError
+from interlock.state.base.errors import SetupError, UnauthenticatedError
 
 TENANT = "https://example.com/tenant"
 

@@ -9,7 +9,7 @@ from support.prompts import briefing
 
 from interlock.nodes.clients.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
 from interlock.server.testing import Server
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 
 PET = "Which pet do I own?"
 

@@ -7,9 +7,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from interlock.state.documents import parse_text
-from interlock.state.errors import InvalidError
-from interlock.state.yaml_values import dump, load
+from interlock.state.base.documents import parse_text
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.yaml_values import dump, load
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 LOOKALIKES = """02134 007 089 -012 12:30 1:02:03.5 +4930123 +1.5 0x1F 0o17 0b11 1_000 2024_01

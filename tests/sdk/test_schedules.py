@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from interlock.state.schedules import next_time
+from interlock.state.base.schedules import next_time
 
 MINUTE, DAY = timedelta(minutes=1), timedelta(days=1)
 # Noon before each change. Lord Howe moves by half an hour, and Havana and Santiago at midnight.

@@ -13,7 +13,7 @@ from support.waiting import eventually
 
 from interlock.graphs.project import load_project
 from interlock.server.testing import Server
-from interlock.state.errors import SetupError
+from interlock.state.base.errors import SetupError
 
 GREETER = """
 import os

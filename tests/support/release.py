@@ -15,7 +15,7 @@ import click
 
 from interlock.server.cli import main
 from interlock.server.testing import ScriptedModel, Server
-from interlock.state.settings import Settings
+from interlock.state.base.settings import Settings
 from support.api import Org, cli, ok
 from support.database import database_of, everything_stored
 from support.outside import Outside

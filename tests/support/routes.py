@@ -11,7 +11,7 @@ from litestar.routes import HTTPRoute, WebSocketRoute
 from interlock.graphs.project import Project
 from interlock.server.app import create_app
 from interlock.server.core import open_core, postgres
-from interlock.state.settings import Settings
+from interlock.state.base.settings import Settings
 
 WEBSOCKET = "WEBSOCKET"
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")

@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from interlock.server.auth.tokens import Tokens
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
 
 
 def test_it_carries_messages_status_tokens_and_presence(org, admin, writers, model):

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from interlock.nodes.clients.local.failures import explained
 from interlock.nodes.clients.local.sockets import hang_up
 from interlock.nodes.clients.local.weights import find_gguf
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 

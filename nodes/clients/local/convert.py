@@ -15,7 +15,7 @@ from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 
 _Q8_0 = gguf.GGMLQuantizationType.Q8_0
 _F32 = gguf.GGMLQuantizationType.F32

@@ -9,7 +9,7 @@ from langchain_core.embeddings import Embeddings
 
 from interlock.nodes.clients.local import hub
 from interlock.nodes.clients.local.failures import explained
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 
 DEFAULT_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 
 
 @contextmanager

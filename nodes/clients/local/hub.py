@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 
 
 def is_repo(name: str) -> bool:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from interlock.nodes.clients.local import hub
-from interlock.state.errors import ModelError
+from interlock.state.base.errors import ModelError
 
 # Best first. Q4_K_M leads because a repo of GGUF files usually holds a large model.
 _QUANTISATIONS = ("q4_k_m", "q8_0", "q5_k_m", "q6_k", "q4_0")

@@ -22,9 +22,9 @@ from interlock.nodes.clients.remote.base import (
     UnusableError,
 )
 from interlock.nodes.clients.remote.interlock import is_interlock
-from interlock.state.errors import ActionError, OutcomeUnknownError
-from interlock.state.plain import as_text
-from interlock.state.runs import TaskStatus
+from interlock.state.base.errors import ActionError, OutcomeUnknownError
+from interlock.state.base.json_data import as_text
+from interlock.state.records.runs import TaskStatus
 
 _BINDINGS = [TransportProtocol.JSONRPC.value, TransportProtocol.HTTP_JSON.value]
 # The protocol's errors that turn a request away before the agent works on it.

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from interlock.nodes.clients.http import secrets_of
 from interlock.nodes.clients.outbound import Outbound, redact
-from interlock.state.errors import (
+from interlock.state.base.errors import (
     ActionError,
     DeclinedError,
     InterlockError,
@@ -20,11 +20,11 @@ from interlock.state.errors import (
     OutcomeUnknownError,
     failure_for_status,
 )
-from interlock.state.plain import clean_text, dumps
-from interlock.state.policy import Action
-from interlock.state.runs import TaskStatus
-from interlock.state.specs import Remote
-from interlock.state.stores.connections import Connection
+from interlock.state.base.json_data import clean_text, dumps
+from interlock.state.records.runs import TaskStatus
+from interlock.state.specs.agents import Remote
+from interlock.state.specs.policy import Action
+from interlock.state.stores.access.connections import Connection
 
 _QUOTED_BYTES = 2000
 _QUOTED_CHARACTERS = 300

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 import httpx2
 
 from interlock.nodes.clients.remote.base import LastingError, Letter, Link, Said, Standing
-from interlock.state.errors import OutcomeUnknownError
+from interlock.state.base.errors import OutcomeUnknownError
 
 
 class ChatAgent:

@@ -4,7 +4,7 @@ from a2a import types
 from a2a.utils.constants import PROTOCOL_VERSION_0_3, PROTOCOL_VERSION_1_0, TransportProtocol
 
 from interlock.server.runs.conversing import Listing
-from interlock.state.specs import Skill
+from interlock.state.specs.agents import Skill
 
 
 def agent_card(agent: Listing, url: str) -> types.AgentCard:

@@ -25,14 +25,15 @@ from interlock.server.runs.cancel import cancel_task
 from interlock.server.runs.decide import decide
 from interlock.server.runs.start import TaskRequest, start_task
 from interlock.server.runs.tasks import Task
-from interlock.state.caller import Caller
-from interlock.state.errors import ConflictError, InvalidError, NotFoundError
-from interlock.state.plain import as_text
-from interlock.state.policy import Decision
-from interlock.state.replies import SHOWN_KEY
-from interlock.state.runs import Run
-from interlock.state.stores import push_configs, runs, task_lists
-from interlock.state.stores.push_configs import PushConfig, Webhook
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.base.json_data import as_text
+from interlock.state.base.yes_or_no import SHOWN_KEY
+from interlock.state.records.runs import Run
+from interlock.state.specs.policy import Decision
+from interlock.state.stores.reports import task_lists
+from interlock.state.stores.runs import push_configs, runs
+from interlock.state.stores.runs.push_configs import PushConfig, Webhook
 
 Context = ServerCallContext
 Config = types.TaskPushNotificationConfig

@@ -13,11 +13,11 @@ from a2a.utils.proto_utils import validate_proto_required_fields
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
-from interlock.state import errors
-from interlock.state.caller import Caller
-from interlock.state.plain import as_text, check_storable
-from interlock.state.stores.connections import ConnectionSpec
-from interlock.state.stores.push_configs import Webhook
+from interlock.state.base import errors
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import as_text, check_storable
+from interlock.state.stores.access.connections import ConnectionSpec
+from interlock.state.stores.runs.push_configs import Webhook
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ from interlock.server.doors.a2a.card import agent_card
 from interlock.server.doors.a2a.handler import AgentHandler
 from interlock.server.mounting import App
 from interlock.server.runs.conversing import listing
-from interlock.state.caller import GLOBAL
-from interlock.state.plain import dumps
+from interlock.state.base.caller import GLOBAL
+from interlock.state.base.json_data import dumps
 
 # Clients from before 0.3 look for the second.
 _CARD_PATHS = (AGENT_CARD_WELL_KNOWN_PATH, "/.well-known/agent.json")

@@ -11,7 +11,7 @@ from interlock.server.runs import tasks
 from interlock.server.runs.a2a_tasks import a2a_task, artifact_name
 from interlock.server.runs.follow import check_open
 from interlock.server.runs.tasks import Task
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
 
 # A resume is signalled. A cancel of a paused task is only seen by looking.
 _LOOK_SECONDS = 1.0

@@ -4,11 +4,12 @@ import dataclasses
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.state.caller import Caller
-from interlock.state.errors import NotFoundError
-from interlock.state.runs import Run
-from interlock.state.stores import approvals, runs, threads
-from interlock.state.stores.threads import Interrupts, Thread
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError
+from interlock.state.records.runs import Run
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import runs, threads
+from interlock.state.stores.runs.threads import Interrupts, Thread
 
 
 async def decidable_interrupts(core: Core, caller: Caller, thread: Thread) -> Interrupts:

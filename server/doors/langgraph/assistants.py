@@ -15,11 +15,12 @@ from interlock.server.runs.assistants import code_graphs, find_assistant, target
 from interlock.server.runs.cancel import delete_thread
 from interlock.server.runs.thread_state import open_graph
 from interlock.server.web import TheCaller, TheCore, json_response
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
-from interlock.state.stores import assistants, threads
-from interlock.state.stores.assistants import Assistant, Definition, Filter, SortKey, Version
+from interlock.state.stores.agents import assistants
+from interlock.state.stores.agents.assistants import Assistant, Definition, Filter, SortKey, Version
+from interlock.state.stores.runs import threads
 
 Reference = FromPath[str]
 

@@ -19,10 +19,10 @@ from interlock.server.auth.project import Filter, authorize, matches
 from interlock.server.core import Core
 from interlock.server.doors.langgraph.bodies import RunBody
 from interlock.server.runs.assistants import find_assistant
-from interlock.state.caller import Caller
-from interlock.state.errors import ForbiddenError, InvalidError, NotFoundError
-from interlock.state.plain import check_storable, plain
-from interlock.state.stores import crons, threads
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ForbiddenError, InvalidError, NotFoundError
+from interlock.state.base.json_data import check_storable, plain
+from interlock.state.stores.runs import crons, threads
 
 # Every way to start a run passes `authorized_run`.
 _STARTS = {"runs", "runs/wait", "runs/stream", "runs/batch"}

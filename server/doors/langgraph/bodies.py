@@ -7,10 +7,10 @@ from uuid import UUID
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
 from interlock.server.runs.config import CHECKPOINT_KEYS, unreserved
-from interlock.state.errors import InvalidError
-from interlock.state.plain import Input, Strict
-from interlock.state.runs import RunRequest, Strategy
-from interlock.state.stores.connections import check_url
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Input, Strict
+from interlock.state.records.runs import RunRequest, Strategy
+from interlock.state.stores.access.connections import check_url
 
 MAX_DELAY_SECONDS = 366 * 24 * 3600
 

@@ -14,12 +14,12 @@ from interlock.server.runs.assistants import find_assistant, target_of
 from interlock.server.runs.crons import check_breakpoints, schedule
 from interlock.server.runs.projects import scheduled
 from interlock.server.web import TheCaller, TheCore, json_response
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import NotFoundError
-from interlock.state.runs import RunRequest
-from interlock.state.stores import crons, queue, threads
-from interlock.state.stores.crons import Cron, Filter, SortKey
+from interlock.state.records.runs import RunRequest
+from interlock.state.stores.runs import crons, queue, threads
+from interlock.state.stores.runs.crons import Cron, Filter, SortKey
 
 _OWN_FIELDS = {"schedule", "timezone", "end_time", "enabled", "on_run_completed"}
 

@@ -20,13 +20,13 @@ from interlock.server.runs.follow import wait as wait_for
 from interlock.server.runs.submit import submit_within, unconfirmed
 from interlock.server.runs.views import run_view
 from interlock.server.web import Limit, TheCaller, TheCore, json_response, slow_json
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, InvalidError
+from interlock.state.base.json_data import dumps
 from interlock.state.db.pool import Transaction
-from interlock.state.errors import ConflictError, InvalidError
-from interlock.state.failures import failure_view
-from interlock.state.plain import dumps
-from interlock.state.runs import CancelAction, Run
-from interlock.state.stores import runs, threads
+from interlock.state.records.failures import failure_view
+from interlock.state.records.runs import CancelAction, Run
+from interlock.state.stores.runs import runs, threads
 
 MAX_BATCH = 1000
 RUN = "/threads/{thread_id:uuid}/runs/{run_id:uuid}"

@@ -16,10 +16,10 @@ from interlock.server.runs.config import CHECKPOINT_KEYS
 from interlock.server.runs.snapshots import interrupt_view
 from interlock.server.runs.thread_state import edit_state, read_history, read_state
 from interlock.server.web import Limit, TheCaller, TheCore, json_response
-from interlock.state.caller import Caller
-from interlock.state.failures import STEP_FAILED, is_users_graph
-from interlock.state.stores import threads
-from interlock.state.stores.threads import Thread
+from interlock.state.base.caller import Caller
+from interlock.state.records.failures import STEP_FAILED, is_users_graph
+from interlock.state.stores.runs import threads
+from interlock.state.stores.runs.threads import Thread
 
 _EMPTY = StateSnapshot({}, (), {}, None, None, None, (), ())
 

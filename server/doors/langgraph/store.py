@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from interlock.server.doors.langgraph.bodies import Body
 from interlock.server.web import TheCaller, TheCore, json_response
-from interlock.state.errors import InvalidError
+from interlock.state.base.errors import InvalidError
 
 
 def _label(label: str) -> str:

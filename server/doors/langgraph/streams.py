@@ -18,13 +18,13 @@ from interlock.server.runs.cancel import cancelling_if_left
 from interlock.server.runs.follow import follow, follow_thread, thread_cursor
 from interlock.server.runs.thread_state import read_state
 from interlock.server.web import TheCaller, TheCore, event_stream, sse
-from interlock.state.caller import Caller
-from interlock.state.errors import InvalidError
-from interlock.state.failures import failure_view
-from interlock.state.plain import dumps
-from interlock.state.runs import Event, Run
-from interlock.state.stores import threads
-from interlock.state.stores.threads import Thread
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import dumps
+from interlock.state.records.failures import failure_view
+from interlock.state.records.runs import Event, Run
+from interlock.state.stores.runs import threads
+from interlock.state.stores.runs.threads import Thread
 
 LastEventId = Annotated[str | None, HeaderParameter(name="Last-Event-ID")]
 Modes = FromQuery[list[str] | None]

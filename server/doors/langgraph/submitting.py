@@ -8,10 +8,10 @@ from interlock.server.doors.langgraph.bodies import RunBody
 from interlock.server.runs.assistants import resolve
 from interlock.server.runs.submit import Submission, submit
 from interlock.server.runs.thread_state import check_nodes
-from interlock.state.caller import Caller
-from interlock.state.errors import NotFoundError
-from interlock.state.runs import Run
-from interlock.state.stores import threads
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError
+from interlock.state.records.runs import Run
+from interlock.state.stores.runs import threads
 
 
 async def submission_of(

@@ -16,12 +16,12 @@ from interlock.server.runs.retention import prune_history
 from interlock.server.runs.snapshots import command_of
 from interlock.server.runs.thread_state import copy_thread, edit_state
 from interlock.server.web import TheCaller, TheCore, json_response
-from interlock.state.caller import Caller
-from interlock.state.errors import ConflictError
-from interlock.state.plain import Strict, plain
-from interlock.state.stores import threads
-from interlock.state.stores.threads import Filter, SortKey, Thread, ThreadStatus, Ttl
-from interlock.state.templates import check_expression, evaluate
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError
+from interlock.state.base.json_data import Strict, plain
+from interlock.state.base.templates import check_expression, evaluate
+from interlock.state.stores.runs import threads
+from interlock.state.stores.runs.threads import Filter, SortKey, Thread, ThreadStatus, Ttl
 
 ThreadId = FromPath[UUID]
 

@@ -11,8 +11,8 @@ from interlock.server.doors.mcp.calls import CALL_KEY, Host
 from interlock.server.mounting import Mounted, preload, public_url
 from interlock.server.runs.cancel import cancel_task
 from interlock.server.web import TheCaller, TheCore
-from interlock.state.caller import Caller
-from interlock.state.stores import runs
+from interlock.state.base.caller import Caller
+from interlock.state.stores.runs import runs
 
 _SESSION = "Mcp-Session-Id"
 

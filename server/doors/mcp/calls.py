@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from interlock.server.core import Core
-from interlock.state.caller import Caller
-from interlock.state.plain import as_text, clean_text
-from interlock.state.runs import Run
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import as_text, clean_text
+from interlock.state.records.runs import Run
 
 CALL_KEY = "mcp_call"
 

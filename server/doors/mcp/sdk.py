@@ -21,8 +21,8 @@ from interlock.server.mounting import App, sheltered
 from interlock.server.runs import conversing, tasks
 from interlock.server.runs.cancel import cancelling_if_left
 from interlock.server.runs.tasks import Task
-from interlock.state.errors import InterlockError, InvalidError, UnavailableError
-from interlock.state.plain import as_text, clean_text, plain
+from interlock.state.base.errors import InterlockError, InvalidError, UnavailableError
+from interlock.state.base.json_data import as_text, clean_text, plain
 
 Context = ServerRequestContext[Any, Any]
 

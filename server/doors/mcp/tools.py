@@ -9,9 +9,9 @@ from interlock.server.runs import conversing, tasks
 from interlock.server.runs.cancel import cancel_task
 from interlock.server.runs.conversing import Listing
 from interlock.server.runs.start import TaskRequest, start_task
-from interlock.state.errors import InvalidError, NotFoundError
-from interlock.state.plain import Input
-from interlock.state.runs import Run
+from interlock.state.base.errors import InvalidError, NotFoundError
+from interlock.state.base.json_data import Input
+from interlock.state.records.runs import Run
 
 _PAGE = 500
 

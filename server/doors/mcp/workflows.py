@@ -5,9 +5,9 @@ from typing import Any
 from interlock.server.doors.mcp.calls import Host, Tool
 from interlock.server.runs.projects import default_orchestrator
 from interlock.server.runs.start import TaskRequest, start_task
-from interlock.state.runs import Run
-from interlock.state.stores import workflows
-from interlock.state.stores.workflows import Saved
+from interlock.state.records.runs import Run
+from interlock.state.stores.workflows import workflows
+from interlock.state.stores.workflows.workflows import Saved
 from interlock.state.workflows.inputs import schema_of
 
 _PREFIX = "Workflow_"  # it has a capital, so no agent's slug can hide one

@@ -11,8 +11,8 @@ from interlock.server.doors.openai.wire import error_body
 from interlock.server.problems import problem
 from interlock.server.runs.conversing import Listing, listing, listings
 from interlock.server.web import TheCaller, TheCore
-from interlock.state.errors import UnauthenticatedError
-from interlock.state.plain import dumps
+from interlock.state.base.errors import UnauthenticatedError
+from interlock.state.base.json_data import dumps
 
 _MOST_MODELS = 100_000  # OpenAI's list has no pages
 

@@ -19,10 +19,10 @@ from interlock.server.runs import conversing, tasks
 from interlock.server.runs.cancel import cancelling_if_left
 from interlock.server.runs.tasks import Task
 from interlock.server.web import TheCaller, TheCore, event_stream, json_response
-from interlock.state.caller import Caller
-from interlock.state.errors import NotFoundError, UnavailableError
-from interlock.state.plain import dumps
-from interlock.state.runs import Run
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError, UnavailableError
+from interlock.state.base.json_data import dumps
+from interlock.state.records.runs import Run
 
 _ID = re.compile(r"chatcmpl-([0-9a-f]{32})")
 

@@ -13,12 +13,12 @@ from typing import Self
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from interlock.server.doors.openai.wire import ChatMessage
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import as_text
 from interlock.state.db.pool import Sql
-from interlock.state.plain import as_text
-from interlock.state.runs import Run
-from interlock.state.stores import chat_marks
-from interlock.state.stores.chat_marks import Awaited, Mark
+from interlock.state.records.runs import Run
+from interlock.state.stores.runs import chat_marks
+from interlock.state.stores.runs.chat_marks import Awaited, Mark
 
 _LONGEST_TAIL = 20
 _TAILS = (_LONGEST_TAIL, 6, 2, 1)

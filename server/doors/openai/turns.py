@@ -15,17 +15,18 @@ from interlock.server.runs.decide import decide
 from interlock.server.runs.start import TaskRequest, start_task
 from interlock.server.runs.tasks import Task
 from interlock.server.runs.thread_state import open_graph
-from interlock.state import sentences
-from interlock.state.approvals import Approval
-from interlock.state.caller import Caller
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import as_text
+from interlock.state.base.yes_or_no import SHOWN_KEY
 from interlock.state.graph import messages_in, recent_messages, request_in
-from interlock.state.plain import as_text
-from interlock.state.policy import Decision
-from interlock.state.replies import SHOWN_KEY
-from interlock.state.runs import Run
-from interlock.state.stores import approvals, runs
-from interlock.state.stores.chat_marks import Awaited
-from interlock.state.stores.messages import RETOLD
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval
+from interlock.state.records.runs import Run
+from interlock.state.specs.policy import Decision
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import runs
+from interlock.state.stores.runs.chat_marks import Awaited
+from interlock.state.stores.runs.messages import RETOLD
 
 Messages = list[dict[str, str]]
 

@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from interlock.state.errors import InvalidError
-from interlock.state.plain import Input
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Input
 
 # What a client may send for each option that an agent cannot honour.
 _ONLY: dict[str, tuple[Any, ...]] = {

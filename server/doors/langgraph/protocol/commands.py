@@ -12,11 +12,11 @@ from interlock.server.doors.langgraph.protocol.events import MODES, Namespace, N
 from interlock.server.doors.langgraph.protocol.feed import before, find_own
 from interlock.server.doors.langgraph.submitting import start
 from interlock.server.runs.follow import follow
-from interlock.state import errors
-from interlock.state.caller import Caller
-from interlock.state.plain import Input, Strict
-from interlock.state.runs import Run
-from interlock.state.stores import events, runs, threads
+from interlock.state.base import errors
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import Input, Strict
+from interlock.state.records.runs import Run
+from interlock.state.stores.runs import events, runs, threads
 
 Reply = dict[str, Any]
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from interlock.server.doors.langgraph.protocol.messages import Message
-from interlock.state.caller import Caller
-from interlock.state.failures import failure_view
-from interlock.state.runs import Event, Run
+from interlock.state.base.caller import Caller
+from interlock.state.records.failures import failure_view
+from interlock.state.records.runs import Event, Run
 
 Namespace = tuple[str, ...]
 

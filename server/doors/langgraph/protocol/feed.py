@@ -12,11 +12,11 @@ from interlock.server.core import Core
 from interlock.server.doors.langgraph.bodies import Body
 from interlock.server.doors.langgraph.protocol.events import Namespace, Narration, Said
 from interlock.server.runs.follow import HEARTBEAT_SECONDS, check_open, follow_thread, thread_cursor
-from interlock.state.caller import Caller
-from interlock.state.plain import dumps
-from interlock.state.runs import Run
-from interlock.state.stores import runs, threads
-from interlock.state.stores.threads import Thread
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import dumps
+from interlock.state.records.runs import Run
+from interlock.state.stores.runs import runs, threads
+from interlock.state.stores.runs.threads import Thread
 
 REPLAYED_RUNS = 10
 # An event's number is its run's job and then its place in the run. JavaScript has 53 bits.

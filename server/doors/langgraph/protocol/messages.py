@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 from langchain_core.messages import AIMessage
 
-from interlock.state.plain import as_text
+from interlock.state.base.json_data import as_text
 
 Data = dict[str, Any]
 

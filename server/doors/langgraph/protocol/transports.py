@@ -15,10 +15,10 @@ from interlock.server.core import Core
 from interlock.server.doors.langgraph.protocol.commands import Command, Reply, failure, obey
 from interlock.server.doors.langgraph.protocol.feed import Subscription, find_own, thread_feed
 from interlock.server.web import TheCaller, TheCore, event_stream, json_response, sse
-from interlock.state.caller import Caller
-from interlock.state.errors import InvalidError, NotFoundError, UnavailableError
-from interlock.state.plain import dumps
-from interlock.state.stores import threads
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError, NotFoundError, UnavailableError
+from interlock.state.base.json_data import dumps
+from interlock.state.stores.runs import threads
 
 EVENTS = "/threads/{thread_id:uuid}/stream/events"
 MAX_SUBSCRIPTIONS = 100

@@ -1,0 +1,1 @@
+"""What any program needs, with no knowledge of agents: errors, JSON, settings, secrets."""

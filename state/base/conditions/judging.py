@@ -1,0 +1,265 @@
+"""Judging a condition: it is true, it is false, or it cannot be told."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from jmespath.visitor import TreeInterpreter
+
+from interlock.state.base.conditions.mistakes import (
+    EQUALITIES,
+    Node,
+    check_condition,
+    parse_condition,
+)
+from interlock.state.base.conditions.shapes import ANY, KIND_NAMES, Shape, is_date_or_time, kind_of
+
+_PATH_NODES = frozenset({"field", "index", "current", "identity"})
+_PATH_CHAINS = frozenset({"subexpression", "index_expression"})
+
+
+class UndecidedError(Exception):
+    """A condition cannot be judged. The message says why, and quotes none of the values."""
+
+
+class _AbsentError(UndecidedError):
+    """A field or an item is not there."""
+
+
+class _NotJsonError(_AbsentError):
+    def __init__(self, field: Node) -> None:
+        super().__init__(f"the field {field['value']!r} is empty, since the output is not JSON")
+        self.field = field
+
+
+NOT_JSON = object()
+"""Stands for data that could not be parsed. A condition can test for it, and cannot read it."""
+
+
+def judge(
+    condition: str,
+    values: Mapping[str, Any],
+    declared: Shape | None = None,
+    *,
+    null_in_order: bool = False,
+) -> bool:
+    """Return whether the condition is true of the values, or raise UndecidedError.
+
+    Null counts as missing, unless the values are `declared`: then null is a value like any other,
+    and a declared field that is absent is null. With `null_in_order`, `<` and `>` are false of it.
+    """
+    try:
+        # An earlier release may have stored it, with a mistake that is refused today.
+        check_condition(condition, declared or ANY)
+    except ValueError as error:
+        raise UndecidedError(str(error)) from None
+    declared_fields = None if declared is None else dict(_declared_fields(values, declared))
+    try:
+        return _Judge(declared_fields, null_in_order).decide(parse_condition(condition), values)
+    except RecursionError:
+        raise UndecidedError("it is nested too deeply") from None
+
+
+def _declared_fields(value: Any, shape: Shape) -> Iterator[tuple[int, Collection[str]]]:
+    """Yield the `id` of each object within the value, and the fields that it declares."""
+    if isinstance(value, dict):
+        yield id(value), shape.fields
+        for name in value.keys() & shape.fields.keys():
+            yield from _declared_fields(value[name], shape.fields[name])
+    elif isinstance(value, list) and shape.item:
+        for item in value:
+            yield from _declared_fields(item, shape.item)
+
+
+class _Judge(TreeInterpreter):
+    """JMESPath's own interpreter, made to raise wherever it would make up a null or a false."""
+
+    def __init__(
+        self, declared_fields: Mapping[int, Collection[str]] | None, null_in_order: bool
+    ) -> None:
+        super().__init__()
+        self._declared_fields = declared_fields or {}
+        self._allows_null = declared_fields is not None
+        self._null_in_order = null_in_order
+
+    def decide(self, node: Any, value: Any) -> bool:
+        """Return whether a part is true. One side of `||` or `&&` can settle it alone."""
+        if node["type"] not in {"or_expression", "and_expression"}:
+            try:
+                return self._truth_of(self.visit(node, value))
+            except _NotJsonError as fault:
+                if _is_path(node) and any(last is fault.field for last in node["children"][-1:]):
+                    return False
+                raise
+        settling = bool(node["type"] == "or_expression")
+        faults = []
+        for side in node["children"]:
+            try:
+                if self.decide(side, value) == settling:
+                    return settling
+            except UndecidedError as fault:
+                faults.append(fault)
+        if faults:
+            raise faults[0]
+        return not settling
+
+    def _truth_of(self, value: Any) -> bool:
+        if isinstance(value, str) and value.strip().lower() == "false":
+            raise UndecidedError('it takes the text "false" for a boolean')
+        if kind_of(value) == "number":
+            # In JMESPath 0 is true, but whoever sent it may have meant false.
+            if value == 0 and not self._allows_null:
+                raise UndecidedError("it takes 0 for a boolean")
+            return True
+        return bool(self._present(value, "a value"))
+
+    def _present(self, value: Any, name: str) -> Any:
+        if value is None and not self._allows_null:
+            raise _AbsentError(f"{name} is missing")
+        return value
+
+    def _or_null(self, node: Node, value: Any) -> Any:
+        """Return the value of a part that the condition itself expects to be absent at times."""
+        try:
+            return self.visit(node, value)  # type: ignore[arg-type]
+        except _AbsentError:
+            if _is_path(node):
+                return None
+            raise
+
+    def _require(self, value: Any, kind: type) -> Any:
+        if self._present(value, "a value") is not None and not isinstance(value, kind):
+            found = KIND_NAMES[kind_of(value)]
+            raise UndecidedError(f"it takes {found} for {KIND_NAMES[kind_of(kind())]}")
+        return value
+
+    def _on_first(self, node: Any, value: Any, kind: type) -> Any:
+        """Return the node with its first child worked out, which must be of this kind."""
+        first, *rest = node["children"]
+        return node | {"children": [_literal(self._require(self.visit(first, value), kind)), *rest]}
+
+    def visit_field(self, node: Any, value: Any) -> Any:
+        name = node["value"]
+        if self._require(value, dict) is None:
+            return None
+        if name not in value and name not in self._declared_fields.get(id(value), ()):
+            raise _AbsentError(f"the field {name!r} is missing")
+        if value.get(name) is NOT_JSON:
+            raise _NotJsonError(node)
+        return self._present(value.get(name), f"the field {name!r}")
+
+    def visit_index(self, node: Any, value: Any) -> Any:
+        if self._require(value, list) is None:
+            return None
+        if not -len(value) <= node["value"] < len(value):
+            raise _AbsentError(f"the item {node['value']} is missing")
+        return self._present(value[node["value"]], f"the item {node['value']}")
+
+    def visit_slice(self, node: Any, value: Any) -> Any:
+        if node["children"][2] == 0:
+            raise UndecidedError("a slice has a step of 0")
+        return super().visit_slice(node, self._require(value, list))
+
+    def visit_identity(self, node: Any, value: Any) -> Any:
+        return self._present(value, "an item")
+
+    def visit_flatten(self, node: Any, value: Any) -> Any:
+        return super().visit_flatten(self._on_first(node, value, list), value)
+
+    def visit_projection(self, node: Any, value: Any) -> Any:
+        return super().visit_projection(self._on_first(node, value, list), value)
+
+    def visit_value_projection(self, node: Any, value: Any) -> Any:
+        return super().visit_value_projection(self._on_first(node, value, dict), value)
+
+    def visit_filter_projection(self, node: Any, value: Any) -> Any:
+        source, projected, test = node["children"]
+        items = self._require(self.visit(source, value), list)
+        kept = items and [item for item in items if self.decide(test, item)]
+        return super().visit_projection(node | {"children": [_literal(kept), projected]}, value)
+
+    def visit_not_expression(self, node: Any, value: Any) -> bool:
+        return not self.decide(node["children"][0], value)
+
+    def visit_or_expression(self, node: Any, value: Any) -> Any:
+        first = self.visit(node["children"][0], value)
+        return first if self._truth_of(first) else self.visit(node["children"][1], value)
+
+    def visit_and_expression(self, node: Any, value: Any) -> Any:
+        first = self.visit(node["children"][0], value)
+        return self.visit(node["children"][1], value) if self._truth_of(first) else first
+
+    def visit_comparator(self, node: Any, value: Any) -> Any:
+        sides = node["children"]
+        is_equality = node["value"] in EQUALITIES
+        if is_equality and any(map(_is_null, sides)):
+            left, right = (self._or_null(side, value) for side in sides)
+        else:
+            left, right = (self.visit(side, value) for side in sides)
+            if is_equality:
+                self._check_alike(left, right)
+            elif self._null_in_order and (left is None or right is None):
+                return None
+            else:
+                _check_ordered(left, right)
+        return self.COMPARATOR_FUNC[node["value"]](left, right)
+
+    def _check_alike(self, left: Any, right: Any) -> None:
+        """Raise if two values could differ only in their types, as 1 and "1" do."""
+        if self._allows_null and (left is None or right is None):
+            return
+        if kind_of(left) != kind_of(right):
+            raise _mixed(left, right)
+        if isinstance(left, list) and len(left) == len(right):
+            for pair in zip(left, right, strict=True):
+                self._check_alike(*pair)
+        elif isinstance(left, dict) and left.keys() == right.keys():
+            for name in left:
+                self._check_alike(left[name], right[name])
+
+    def visit_function_expression(self, node: Any, value: Any) -> Any:
+        name = node["value"]
+        visit = self._or_null if name == "not_null" else self.visit
+        arguments = [visit(child, value) for child in node["children"]]
+        call = node | {"children": [_literal(argument) for argument in arguments]}
+        try:
+            result = super().visit_function_expression(call, value)
+        except (ValueError, TypeError, OverflowError):
+            kinds = " and ".join(KIND_NAMES[kind_of(argument)] for argument in arguments)
+            raise UndecidedError(f"{name} cannot take {kinds} like this") from None
+        if name == "contains" and isinstance(arguments[0], list):
+            for item in arguments[0]:
+                self._check_alike(item, arguments[1])
+        if name == "to_number" and result is None and arguments[0] is not None:
+            raise UndecidedError(f"to_number cannot read {KIND_NAMES[kind_of(arguments[0])]}")
+        if isinstance(result, float) and not math.isfinite(result):
+            raise UndecidedError(f"{name} gives no finite number")
+        return self._present(result, f"the result of {name}")
+
+
+def _literal(value: Any) -> Node:
+    return {"type": "literal", "value": value, "children": []}
+
+
+def _is_null(node: Node) -> bool:
+    return bool(node["type"] == "literal" and node["value"] is None)
+
+
+def _is_path(node: Node) -> bool:
+    if node["type"] in _PATH_CHAINS:
+        return all(map(_is_path, node["children"]))
+    return node["type"] in _PATH_NODES
+
+
+def _check_ordered(left: Any, right: Any) -> None:
+    if kind_of(left) != kind_of(right):
+        raise _mixed(left, right)
+    if kind_of(left) == "number":
+        return
+    if not (isinstance(left, str) and is_date_or_time(left) and is_date_or_time(right)):
+        raise UndecidedError("only numbers, and dates and times in ISO 8601, have an order")
+
+
+def _mixed(left: Any, right: Any) -> UndecidedError:
+    first = KIND_NAMES[kind_of(left)]
+    return UndecidedError(f"it compares {first} with {KIND_NAMES[kind_of(right)]}")

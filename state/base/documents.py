@@ -1,0 +1,154 @@
+"""Text, YAML and JSON files as people save them. An error names the file and line."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from interlock.state.base import yaml_values
+from interlock.state.base.errors import InvalidError
+
+_MAX_BYTES = 5_000_000
+_MAX_VALUES = 1_000_000
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    text: str
+    data: Any
+
+    def located(self, error: InvalidError, within: str = "") -> InvalidError:
+        """The same faults, each at its line. `within` is the path that their fields start at."""
+        first, *more = (
+            (
+                f"{self.path}, line {self._line(f'{within}.{field}')}",
+                f"{field}: {cause}" if field else cause,
+            )
+            for field, cause in error.faults
+        )
+        return InvalidError(*first, *more)
+
+    def spelling(self, field: str) -> str | None:
+        """Return a single value as it was typed, or None if the file has no such field."""
+        steps = list(self._steps_to(field))
+        if len(steps) < len(_parts(field)):
+            return None
+        _, node = steps[-1]
+        return node.value if isinstance(node.value, str) else None
+
+    @cached_property
+    def _root(self) -> Node | None:
+        try:
+            return yaml_values.compose(self.text)
+        except YAMLError:  # JSON that is not YAML, as with a very long key
+            return None
+
+    def _line(self, field: str) -> int:
+        """Return the line of the field, or of the nearest thing around it that the file has."""
+        lines = [marker.start_mark.line + 1 for marker, _ in self._steps_to(field)]
+        return lines[-1] if lines else 1
+
+    def _steps_to(self, field: str) -> Iterator[tuple[Node, Node]]:
+        """Yield the key and value of each part of the field's path, as far as the file has it."""
+        node = self._root
+        for part in _parts(field):
+            children = {}
+            if isinstance(node, MappingNode):
+                children = {folded(key.value): (key, value) for key, value in node.value}
+            elif isinstance(node, SequenceNode):
+                children = {str(index): (item, item) for index, item in enumerate(node.value)}
+            if part not in children:
+                return
+            yield children[part]
+            _, node = children[part]
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise InvalidError(str(path), f"is larger than {_MAX_BYTES} bytes")
+        data = path.read_bytes()
+        encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
+        text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise InvalidError(str(path), f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InvalidError(f"{path}, line {line}", "is not UTF-8; save it as that") from None
+    if "\0" in text:  # UTF-16 without its byte order mark looks like this
+        raise InvalidError(f"{path}, line 1", "is not UTF-8; save it as that")
+    return text
+
+
+def read_document(path: Path) -> Document:
+    return parse_document(path, read_text(path))
+
+
+def parse_document(path: Path, text: str, *, check_comments: bool = True) -> Document:
+    try:
+        if path.suffix.lower() == ".json":
+            data = json.loads(text, object_pairs_hook=lambda pairs: _object(pairs, text))
+        else:
+            data = yaml_values.load(text, check_comments=check_comments)
+    except json.JSONDecodeError as error:
+        raise InvalidError(f"{path}, line {error.lineno}", f"is not JSON: {error.msg}") from None
+    except YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
+        raise InvalidError(f"{path}, line {line + 1}", str(problem)) from None
+    except RecursionError:
+        raise InvalidError(str(path), "is nested too deeply") from None
+    except ValueError as error:
+        raise InvalidError(str(path), str(error)) from None
+    _check_size(data, path)
+    return Document(path, text, data)
+
+
+def parse_text(text: str, *, stored: bool = False) -> Any:
+    """Read JSON or YAML that came in a request. Once it is `stored`, its comments go unchecked."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return parse_document(Path("content.yaml"), text, check_comments=not stored).data
+
+
+def _object(pairs: list[tuple[str, Any]], text: str) -> dict[str, Any]:
+    data = {}
+    for key, value in pairs:
+        if key in data:
+            raise json.JSONDecodeError(f"{key} comes twice", text, text.rfind(f'"{key}"'))
+        data[key] = value
+    return data
+
+
+def _check_size(data: Any, path: Path) -> None:
+    """A few lines of aliases can stand for billions of values, or for an endless one."""
+    values = [data]
+    for value in values:
+        if isinstance(value, dict | list):
+            values.extend(value.values() if isinstance(value, dict) else value)
+        if len(values) > _MAX_VALUES:
+            raise InvalidError(str(path), f"holds more than {_MAX_VALUES} values")
+
+
+def folded(key: object) -> str:
+    """`reportsTo`, `Reports-To` and `reports_to` are one key."""
+    return re.sub(r"[\s_-]", "", str(key)).casefold()
+
+
+def _parts(field: str) -> list[str]:
+    return [part for part in map(folded, field.split(".")) if part]

@@ -1,0 +1,1 @@
+"""LangGraph's storage on our connections, and every use of its private names."""

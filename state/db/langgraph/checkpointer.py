@@ -1,0 +1,208 @@
+"""LangGraph's Postgres checkpointer on its own tables, without its lock, and group-committed."""
+
+import asyncio
+import copy
+import math
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    get_serializable_checkpoint_metadata,
+)
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.constants import START
+from psycopg import AsyncCursor
+
+from interlock.state.base.json_data import UNSTORABLE, dumps
+from interlock.state.db.journal import Journal, Rows, Table
+from interlock.state.db.langgraph.checkpoint_ids import make_new_ids_follow
+from interlock.state.db.langgraph.serializer import Serializer
+from interlock.state.db.pool import Database, Row
+from interlock.state.records.runs import Fence
+
+CHECKPOINTER_KEY = "__pregel_checkpointer"
+_COMMAND_TASK = "00000000-0000-0000-0000-000000000000"
+
+_BLOBS = Table(
+    "blobs",
+    dict.fromkeys(["thread", "ns", "channel", "version", "type"], "text") | {"blob": "bytea"},
+    """INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
+    SELECT thread, ns, channel, version, type, blob FROM {rows} ON CONFLICT DO NOTHING""",
+)
+_CHECKPOINTS = Table(
+    "checkpoints",
+    dict.fromkeys(["thread", "ns", "id", "parent", "checkpoint", "metadata"], "text"),
+    """INSERT INTO checkpoints
+        (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata)
+    SELECT thread, ns, id, parent, checkpoint::jsonb, metadata::jsonb FROM {rows}
+    ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id)
+    DO UPDATE SET checkpoint = excluded.checkpoint, metadata = excluded.metadata""",
+    key=3,
+)
+# A negative index is an error, an interrupt or a resume, which replaces the one before it.
+_WRITES = Table(
+    "writes",
+    dict.fromkeys(["thread", "ns", "checkpoint", "task", "path"], "text")
+    | {"idx": "int4", "channel": "text", "type": "text", "blob": "bytea"},
+    """INSERT INTO checkpoint_writes AS saved
+        (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)
+    SELECT thread, ns, checkpoint, task, path, idx, channel, type, blob FROM {rows}
+    ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id, task_id, idx)
+    DO UPDATE SET channel = excluded.channel, type = excluded.type, blob = excluded.blob
+    WHERE saved.idx < 0""",
+    key=6,
+)
+# Committed with a command's writes, so that a retry knows not to apply them twice.
+_COMMAND = Table(
+    "command",
+    {"applied": "bool"},
+    "UPDATE runs SET command_applied = applied FROM {rows} WHERE runs.id = live.run_id",
+    key=1,
+)
+
+
+def _fits_inline(value: Any) -> bool:
+    """Whether jsonb holds the value exactly. Anything else goes into a blob."""
+    if isinstance(value, str):
+        return not UNSTORABLE.search(value)
+    if isinstance(value, float):
+        return math.isfinite(value) and abs(value) < 1e15
+    return value is None or isinstance(value, int)
+
+
+class Checkpointer(AsyncPostgresSaver):
+    """Reads threads. A run writes through `RunCheckpointer`, and an edit through its own."""
+
+    def __init__(self, db: Database, allowed: Sequence[tuple[str, ...]] = ()) -> None:
+        super().__init__(db.pool, serde=Serializer(allowed_msgpack_modules=list(allowed) or None))
+        self._db = db
+
+    @asynccontextmanager
+    async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[AsyncCursor[Row]]:
+        async with self._db.pool.connection() as conn, conn.cursor(binary=True) as cursor:
+            if pipeline:
+                async with conn.transaction():
+                    yield cursor
+            else:
+                yield cursor
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        read = super().aget_tuple
+        return await self._db.retrying(lambda: read(config))
+
+    async def aget_delta_channel_history(self, **query: Any) -> Any:
+        read = super().aget_delta_channel_history
+        return await self._db.retrying(lambda: read(**query))
+
+    async def _follow_thread(self, config: RunnableConfig) -> None:
+        """Make new checkpoints come after all that the thread has.
+
+        The parent alone would not do: a fork must pass the branch that it leaves, and LangGraph
+        compares a subgraph's ids with those of the graph around it.
+        """
+        query = "SELECT max(checkpoint_id) AS id FROM checkpoints WHERE thread_id = %(thread)s"
+        [highest] = await self._db.all(query, thread=str(config["configurable"]["thread_id"]))
+        if highest["id"]:
+            make_new_ids_follow(highest["id"])
+
+
+@dataclass
+class _Attempt:
+    fence: Fence
+    blank: bool
+    """The claim found no checkpoint on the thread, which spares the first read."""
+    has_read: bool = False
+    unconfirmed: list[asyncio.Future[None]] = field(default_factory=list)
+
+
+class RunCheckpointer(Checkpointer):
+    """Writes a run's checkpoints through the journal."""
+
+    def __init__(self, db: Database, journal: Journal, allowed: Sequence[tuple[str, ...]]) -> None:
+        super().__init__(db, allowed)
+        self._journal = journal
+        self._attempt: _Attempt
+
+    def fenced(self, fence: Fence, *, blank: bool) -> Self:
+        twin = copy.copy(self)
+        twin._attempt = _Attempt(fence, blank)
+        return twin
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        attempt = self._attempt
+        if not attempt.has_read:
+            attempt.has_read = True
+            if attempt.blank:
+                return None
+            await self._follow_thread(config)
+        return await super().aget_tuple(config)
+
+    async def _write(self, rows: Rows, *, urgent: bool = True) -> None:
+        attempt = self._attempt
+        earlier, attempt.unconfirmed = attempt.unconfirmed, []
+        for written in (*earlier, self._journal.write(attempt.fence, rows, urgent=urgent)):
+            await written
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        at = config["configurable"]
+        thread, ns = str(at["thread_id"]), at["checkpoint_ns"]
+        inline, blobs = {}, {}
+        for channel, value in checkpoint["channel_values"].items():
+            if _fits_inline(value):
+                inline[channel] = value
+                continue
+            blobs[channel] = value
+            if isinstance(value, _DeltaSnapshot):
+                inline[channel] = True
+        versions = {channel: new_versions[channel] for channel in new_versions if channel in blobs}
+        row = (
+            thread,
+            ns,
+            checkpoint["id"],
+            at.get("checkpoint_id"),
+            dumps({**checkpoint, "channel_values": inline}).decode(),
+            dumps(get_serializable_checkpoint_metadata(config, metadata)).decode(),
+        )
+        blob_rows = self._dump_blobs(thread, ns, blobs, versions)
+        rows: Rows = [(_BLOBS, blob_rows), (_CHECKPOINTS, [row])]
+        if metadata.get("source") == "input" and START in checkpoint["channel_values"]:
+            # No node runs before the next checkpoint is saved, so this one shares its commit.
+            written = self._journal.write(self._attempt.fence, rows, urgent=False)
+            self._attempt.unconfirmed.append(written)
+        else:
+            await self._write(rows)
+        saved = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
+        return {"configurable": saved}
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        at = config["configurable"]
+        where = (str(at["thread_id"]), at["checkpoint_ns"], at["checkpoint_id"])
+        rows: Rows = [
+            (_WRITES, self._dump_writes(*where, task_id, task_path, writes)),
+            (_COMMAND, [(True,)] if task_id == _COMMAND_TASK else []),
+        ]
+        # A checkpoint follows an ordinary step at once, and can share the commit. Nothing
+        # follows an interrupt or an error.
+        last = any(channel in WRITES_IDX_MAP and channel != "__resume__" for channel, _ in writes)
+        await self._write(rows, urgent=last)

@@ -1,0 +1,90 @@
+"""A state edit's checkpoints, held back so that they can commit under the thread's lock.
+
+An edit runs the graph's conditional edges, which are users' code and may take long. No lock or
+connection is held meanwhile.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
+from interlock.state.db.langgraph.checkpointer import Checkpointer
+from interlock.state.db.pool import Connection, Database, Transaction
+
+Then = Callable[[Transaction, AsyncPostgresSaver], Awaitable[None]]
+
+
+class _Held:
+    """Stands in for a cursor."""
+
+    def __init__(self) -> None:
+        self.statements: list[tuple[str, Sequence[Any]]] = []
+
+    async def execute(self, query: str, params: Any) -> None:
+        self.statements.append((query, [params]))
+
+    async def executemany(self, query: str, rows: Sequence[Any]) -> None:
+        self.statements.append((query, rows))
+
+    async def send(self, conn: Connection) -> None:
+        async with conn.cursor() as cursor:
+            for query, rows in self.statements:
+                await cursor.executemany(query, rows)
+
+
+class EditCheckpointer(Checkpointer):
+    def __init__(
+        self,
+        db: Database,
+        allowed: Sequence[tuple[str, ...]],
+        lock: Callable[[Transaction], Awaitable[None]],
+        *,
+        in_stages: bool,
+    ) -> None:
+        """`lock` raises if the edit may no longer be written.
+
+        `in_stages` commits each superstep by itself, for a thread that is deleted if one fails.
+        """
+        super().__init__(db, allowed)
+        self._lock_thread = lock
+        self._in_stages = in_stages
+        self._held = _Held()
+        self._has_read = False
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        if not self._has_read:
+            self._has_read = True
+            await self._follow_thread(config)
+        return await super().aget_tuple(config)
+
+    @asynccontextmanager
+    async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[Any]:
+        if pipeline:  # which every write asks for, and no read
+            yield self._held
+            return
+        if self._held.statements and self._in_stages:
+            await self.commit()
+        async with super()._cursor() as cursor:
+            if not self._held.statements:
+                yield cursor
+                return
+            # An edit as `__copy__` reads its fork back, and may yet be refused.
+            async with cursor.connection.transaction(force_rollback=True):
+                await self._held.send(cursor.connection)
+                yield cursor
+
+    async def commit(self, then: Then | None = None) -> None:
+        """`then` shares the transaction, and gets a checkpointer that sees what was written."""
+
+        async def write(tx: Transaction) -> None:
+            await self._lock_thread(tx)
+            await self._held.send(tx.conn)
+            if then:
+                await then(tx, AsyncPostgresSaver(tx.conn, serde=self.serde))
+
+        await self._db.transact(write)
+        self._held.statements.clear()

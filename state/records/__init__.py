@@ -1,0 +1,1 @@
+"""What the server writes: runs, approvals, failures and workspaces' messages."""

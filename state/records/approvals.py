@@ -1,0 +1,178 @@
+"""An approval: one question that a paused thread puts to people."""
+
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from interlock.state.base.caller import Caller
+from interlock.state.specs.policy import Action, ApprovalPolicy, Decision
+
+Kind = Literal["action", "review", "outcome", "input", "budget", "step", "confirm"]
+Status = Literal["asking", "pending", "approved", "rejected", "responded", "expired", "withdrawn"]
+
+
+def is_question(kind: str, action: Action) -> bool:
+    """Whether it only asks the user something, and releases no action."""
+    asked = action["args"].get("value")
+    # LangChain's middleware gates its tools with a bare interrupt of this shape.
+    return kind == "input" and not (isinstance(asked, dict) and "action_requests" in asked)
+
+
+class Vote(BaseModel):
+    decided_by: str
+    type: Literal["approve", "reject", "edit", "respond"]
+    message: str | None
+    args: dict[str, Any] | None
+    round: int
+    created_at: datetime
+
+    @property
+    def answer(self) -> Any:
+        """What a `respond` supplies."""
+        return self.message if self.args is None else self.args
+
+
+class Cause(BaseModel):
+    """Why a question is asked."""
+
+    message: str
+    detail: str = ""
+    """For builders only."""
+
+
+class Question(BaseModel):
+    """What a step puts to people. Its `id` is the same whenever that step is replayed."""
+
+    id: UUID
+    kind: Kind
+    agent: str
+    action: Action
+    policy: ApprovalPolicy | None = None
+    """None: the thread's owner or an admin decides."""
+    args_schema: dict[str, Any] | None = None
+    preview: Any = None
+    """A template of what the action will do, filled from its arguments when it is shown."""
+    action_id: UUID | None = None
+    """The ledger's key of the call that it is about, if that is known."""
+    repeats: UUID | None = None
+    """The ledger's key of an equal call that was already made or tried."""
+    earlier: UUID | None = None
+    """A request for the same action that waited when this was asked, or an equal one that ended."""
+    fingerprint: str | None = None
+    """Of the call as it was asked for. An edit leaves it, so that asking again is still seen."""
+    cause: Cause | None = None
+
+
+class Related(BaseModel):
+    """An approval's `earlier` request, or a later one that names it."""
+
+    id: UUID
+    kind: Kind
+    status: Status
+    action: Action
+    message: str | None
+
+
+class Approval(Question):
+    """A question as it is stored, with its votes."""
+
+    org: str
+    thread_id: UUID
+    owner: str
+    task_id: UUID
+    status: Status
+    requested_by: str
+    requester_roles: tuple[str, ...]
+    digest: str | None
+    escalated: bool
+    round: int
+    message: str | None
+    interrupt_id: str | None
+    expires_at: datetime | None
+    overdue: bool
+    created_at: datetime
+    settled_at: datetime | None
+    votes: list[Vote]
+    related: list[Related]
+    aside: bool
+    """Its task has made way for later messages."""
+    detached: bool
+    """No paused step waits for the answer, so it is only recorded."""
+    shown_to: list[str]
+    """Those whose resume was answered with the edited interrupt, and whose next one counts."""
+
+    @property
+    def requester(self) -> Caller:
+        return Caller(self.requested_by, self.org, self.requester_roles)
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in {"asking", "pending"}
+
+    @property
+    def needs_a_person(self) -> bool:
+        """Whether it is about a call of ours that may have happened, which nothing else settles."""
+        return self.kind == "outcome" and self.action_id is not None
+
+    @property
+    def outlives_messages(self) -> bool:
+        """Whether it still waits after the conversation's next message."""
+        return self.kind not in {"input", "confirm"}
+
+    @property
+    def allowed_decisions(self) -> list[str]:
+        if self.kind in {"budget", "confirm"}:
+            return ["approve", "reject"]
+        if self.detached:
+            return ["reject", "respond"]  # no step is left that could try again
+        if self.options and self.policy and self.policy.quorum > 1:
+            return ["approve", "edit", "reject"]  # one response would settle it alone
+        edits = self.kind in {"action", "review"} or (self.kind == "step" and self.policy)
+        offered = ["approve", *(["edit"] if edits else []), "reject", "respond"]
+        return [each for each in offered if all(each in limit for limit in self._review_limits)]
+
+    @property
+    def _review_limits(self) -> list[list[Any]]:
+        """LangChain's middleware fails its run on a decision that one of its calls forbids."""
+        match self.kind, self.action["args"].get("value"):
+            case "input", {"action_requests": list(), "review_configs": list(reviews)}:
+                limits = (r.get("allowed_decisions") for r in reviews if isinstance(r, dict))
+                return [limit for limit in limits if isinstance(limit, list)]
+        return []
+
+    @property
+    def options(self) -> list[str]:
+        """What a human step lets people choose among."""
+        offered = self.action.get("context", {}).get("options") if self.kind == "step" else None
+        return list(offered or ())
+
+    def choice_in(self, vote: Vote | Decision) -> Any:
+        """To approve is to agree with the choice that stands."""
+        if vote.type == "approve":
+            return self.action["args"].get("choice")
+        return (vote.args or {}).get("choice", vote.message)
+
+    @property
+    def public_action(self) -> Action:
+        """The action as those who may not decide see it: without a held draft."""
+        return {"name": self.action["name"], "args": {}} if self.kind == "review" else self.action
+
+    def decidable_by(self, caller: Caller) -> bool:
+        if caller.org != self.org:
+            return False
+        if self.policy is None:
+            return caller.id == self.owner or caller.is_admin
+        return self.policy.admits(caller, requested_by=self.requested_by, escalated=self.escalated)
+
+    def visible_to(self, caller: Caller) -> bool:
+        involved = caller.is_admin or caller.id in {self.owner, self.requested_by}
+        return self.status != "asking" and (
+            self.decidable_by(caller) or (caller.org == self.org and involved)
+        )
+
+    def vote_of(self, user: str) -> Vote | None:
+        """Their latest vote on the arguments as they now stand."""
+        mine = (v for v in reversed(self.votes) if (v.decided_by, v.round) == (user, self.round))
+        return next(mine, None)

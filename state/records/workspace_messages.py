@@ -1,0 +1,120 @@
+"""The messages of a workspace, and their deliveries to its agents."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Protocol, Self
+from uuid import UUID, uuid4
+
+from pydantic import BaseModel, Field, model_validator
+
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Input
+from interlock.state.specs.workspaces import Data, Entry, Name, Write
+
+ALL = "*"
+FLOOR = ""
+"""The mailbox of the messages for which the workspace's policy has yet to choose an agent."""
+MAX_CONTENT = 100_000
+
+Kind = Literal["command", "event", "response", "task", "question", "result"]
+Priority = Literal["low", "normal", "high", "urgent"]
+Status = Literal["pending", "delivered", "failed"]
+Ending = Literal["completed", "rejected", "failed", "cancelled"]
+DeliveryStatus = Literal["queued", "running", "input_required"] | Ending
+
+_MENTION = re.compile(r"(?<![\w@/])@([\w-]+)")
+
+
+def mentions(content: str) -> list[str]:
+    return list(dict.fromkeys(name.lower() for name in _MENTION.findall(content)))
+
+
+class Draft(Input):
+    content: str = Field(max_length=MAX_CONTENT)
+    id: UUID = Field(default_factory=uuid4)
+    """Sending an id again returns its message and sends nothing."""
+    conversation_id: UUID | None = None
+    recipient: Name | None = None
+    """An agent, a member, or `*` for all agents."""
+    kind: Kind = "question"
+    topic: Name | None = None
+    """The type of an event."""
+    priority: Priority = "normal"
+    data: Data = None
+    reply_to: UUID | None = None
+    sender: Name | None = None
+    """The outside agent that the caller speaks as."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.content.strip():
+            raise InvalidError("content", "must not be empty")
+        if self.topic and "kind" not in self.model_fields_set:
+            self.kind = "event"
+        if self.topic and self.kind != "event":
+            raise InvalidError("topic", f"only an event has one, not a {self.kind}")
+        return self
+
+
+class Progress(BaseModel):
+    """How far one recipient is with a message."""
+
+    agent: str | None
+    """None while the workspace's policy chooses one."""
+    status: DeliveryStatus
+    attempts: int
+    task_id: UUID | None
+    error: str | None
+
+
+class Message(BaseModel):
+    id: UUID
+    cursor: int
+    conversation_id: UUID
+    sender: str
+    sender_type: Literal["user", "agent"]
+    recipient: str | None
+    kind: Kind
+    topic: str | None
+    priority: Priority
+    content: str
+    data: Any
+    status: Status
+    deliveries: list[Progress]
+    reply_to: UUID | None
+    exchange_id: UUID
+    """The message that began the exchange."""
+    task_id: UUID | None
+    """The task that wrote it."""
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Delivery:
+    id: UUID
+    workspace_id: UUID
+    conversation_id: UUID
+    message_id: UUID
+    seq: int
+    priority: int
+    agent: str
+    caller: Caller
+    status: DeliveryStatus
+    attempts: int
+    task_id: UUID | None
+    leased_until: datetime | None
+    error: str | None
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in {"queued", "running", "input_required"}
+
+
+class Post(Protocol):
+    """How the nodes of one run write to its workspace. The worker supplies it."""
+
+    async def send(self, draft: Draft) -> Message: ...
+
+    async def write(self, write: Write, write_id: UUID) -> Entry: ...

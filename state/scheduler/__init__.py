@@ -1,0 +1,1 @@
+"""How a workflow's rows move on, each time in one transaction."""

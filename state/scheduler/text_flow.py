@@ -1,0 +1,68 @@
+"""The text that flows through a workflow, and is the input of a step that names none."""
+
+from collections.abc import Mapping, Sequence
+
+from interlock.state.base.templates import render_text
+from interlock.state.scheduler.step_tasks import Turn
+from interlock.state.stores.workflows import steps
+from interlock.state.workflows.execution import StepState
+from interlock.state.workflows.values import request_of, values_of
+
+
+async def input_of(turn: Turn, step: StepState, read: Mapping[str, StepState]) -> str:
+    """Return the step's input. By default it is the text so far, which starts as the request."""
+    if step.progress.edited_input is not None:
+        return step.progress.edited_input
+    if step.spec.input is not None:
+        return render_text(step.spec.input, values_of(turn.execution, read.values()))
+    sources = await _sources(turn, [read[need] for need in step.spec.needs])
+    if not sources:
+        return request_of(turn.execution)
+    return "\n\n".join(dict.fromkeys(filter(None, map(_text_after, sources))))
+
+
+def _text_after(step: StepState) -> str | None:
+    """Return the text that flows on. A choice or a refusal leaves it as it was."""
+    if step.result.choice is not None or (step.status == "rejected" and not step.result.output):
+        return step.progress.input if step.result.text is None else step.result.text
+    return step.result.output
+
+
+async def _sources(turn: Turn, needs: Sequence[StepState]) -> list[StepState]:
+    """Return the steps whose text flows in: those that spoke, and the last before each silent one.
+
+    Where one branch ran and its twin was skipped, only the newer text counts: what came before
+    both has already gone into it.
+    """
+    sources = await _past_silent(turn, needs)
+    older = {source.id for source in sources} - {need.id for need in needs}
+    superseded: set[str] = set()
+    for source in sources:
+        if candidates := older - superseded - {source.id}:
+            above = await steps.upstream_of(turn.tx, turn.execution.id, source.id, only=candidates)
+            superseded |= {each.id for each in above}
+    return [source for source in sources if source.id not in superseded]
+
+
+def _is_silent(step: StepState) -> bool:
+    """Whether the step was skipped, or its agent answered with nothing, as a bare 204 does."""
+    if step.status == "completed":
+        return not (step.result.output or step.spec.approval)
+    return step.status == "skipped"
+
+
+async def _past_silent(turn: Turn, needs: Sequence[StepState]) -> list[StepState]:
+    """Return these steps in their order, with the needs of a silent step in its place."""
+    found: list[StepState] = []
+    seen = {need.id for need in needs}
+    stack = list(reversed(needs))
+    while stack:
+        step = stack.pop()
+        if not _is_silent(step):
+            found.append(step)
+            continue
+        unseen = [name for name in step.spec.needs if name not in seen]
+        seen.update(unseen)
+        above = await steps.named(turn.tx, turn.execution.id, unseen)
+        stack += [above[name] for name in reversed(unseen)]
+    return found

@@ -1,0 +1,96 @@
+"""How a workflow's run sleeps, and what wakes or stops it.
+
+While any step works, the run stays `pending` without a job: it holds no worker, and whoever
+follows it keeps following. When only people can move it on, it ends as paused, and their
+decision starts the task's next run.
+"""
+
+from uuid import UUID, uuid4
+
+from interlock.state.db.pool import Transaction
+from interlock.state.records.runs import Run
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import checkpoints, runs, threads
+from interlock.state.stores.workflows import executions, steps
+from interlock.state.workflows.execution import Execution, StepState
+
+
+async def wake(tx: Transaction, execution: Execution) -> None:
+    """The caller holds its lock. A run that is awake looks for due steps before it sleeps."""
+    if await runs.rouse(tx, execution.thread_id, execution.caller, execution.target):
+        return
+    run = await runs.insert(
+        tx,
+        uuid4(),
+        execution.thread_id,
+        task_id=execution.id,
+        caller=execution.caller,
+        submitted_by=execution.caller.id,
+        target=execution.target,
+        request=execution.request,
+    )
+    await report(tx, run)
+
+
+async def report(tx: Transaction, run: Run) -> None:
+    """If the run is a step's, tell the workflow that it has ended, paused or gone on."""
+    if run.request.step_of is None:
+        return
+    execution_id, step = run.request.step_of
+    execution = await executions.lock(tx, execution_id)
+    if execution and await steps.mark_due(tx, execution_id, step, run.task_id):
+        await wake(tx, execution)
+
+
+async def ring(tx: Transaction, execution_id: UUID) -> None:
+    """A step's back-off or timeout may have passed."""
+    execution = await executions.lock(tx, execution_id)
+    if execution and execution.status == "active" and (await steps.outlook(tx, execution_id)).due:
+        await wake(tx, execution)
+
+
+async def sleep(tx: Transaction, run: Run) -> bool:
+    """False if the run should end instead: it is cancelled, or waits for nobody but people."""
+    await threads.lock(tx, run.thread_id)
+    ahead = await steps.outlook(tx, run.task_id)
+    if not (ahead.due or ahead.running or ahead.backing_off):
+        return False
+    slept = await runs.put_to_sleep(tx, run)
+    if slept and ahead.due:
+        await runs.rouse(tx, run.thread_id, run.caller, run.target)
+    return slept
+
+
+async def after_cancel(tx: Transaction, run: Run, by: str | None, reason: str) -> None:
+    """Part of the commit that cancels a task: it reaches the steps of a workflow."""
+    execution = await executions.lock(tx, run.task_id) if run.target.role == "workflow" else None
+    if execution and execution.status == "active":
+        await stop_steps(tx, execution, by, reason)
+        await executions.set_status(tx, execution, "cancelled")
+        await executions.release_thread(tx, execution)
+
+
+async def stop_steps(tx: Transaction, execution: Execution, by: str | None, reason: str) -> None:
+    for step in await steps.under_way(tx, execution.id):
+        await stop_task(tx, step, by, reason)
+        step.status, step.due_at = "cancelled", None
+        await steps.save(tx, execution.id, step)
+
+
+async def stop_task(tx: Transaction, step: StepState, by: str | None, reason: str) -> None:
+    if run := step.task_id and await runs.latest_of_task(tx, step.task_id):
+        await threads.lock(tx, run.thread_id)
+        for each in await runs.active(tx, run.thread_id):
+            await runs.cancel(tx, each, "interrupt", reason)
+        await approvals.withdraw_task(tx, run.thread_id, run.task_id, by, reason)
+        await threads.settle_status(tx, run.thread_id)
+        await after_cancel(tx, run, by, reason)
+
+
+async def delete_steps(tx: Transaction, thread_id: UUID, by: str | None) -> None:
+    """The threads of the steps go with the conversation."""
+    for execution in await executions.of_thread(tx, thread_id):
+        await stop_steps(tx, execution, by, "The thread was deleted.")
+        for each in await executions.step_threads(tx, execution):
+            await threads.delete(tx, each)
+            await checkpoints.delete(tx, each)

@@ -1,0 +1,324 @@
+"""Agent specs: the body of `PUT /api/agents/{slug}` and the YAML file format."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Input, Strict
+from interlock.state.base.json_schema import check_schema
+from interlock.state.base.templates import WORKFLOW_NAMES, check_expression, check_template
+from interlock.state.specs.budgets import Budget
+from interlock.state.specs.memory import MemorySpec
+from interlock.state.specs.models import ModelSpec
+from interlock.state.specs.policy import ApprovalPolicy
+
+READ_ONLY = ("slug", "org", "version", "status", "updated_by", "updated_at")
+TEMPLATE_NAMES = ("message", "args", "user", *WORKFLOW_NAMES)
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_OWN_HEADERS = frozenset({"host", "content-length", "transfer-encoding", "connection"})
+
+
+def _slug(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_-]{1,64}", text):
+        raise ValueError("must be 1 to 64 lower-case letters, digits, '-' or '_'")
+    return text
+
+
+def check_slug(text: str, field: str = "slug") -> str:
+    try:
+        return _slug(text)
+    except ValueError as error:
+        raise InvalidError(field, str(error)) from None
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _OWN_HEADERS:
+            raise ValueError(f"{name!r} cannot be set as a header")
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError(f"the value of {name} must be printable ASCII on one line")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+Duplicates = Literal["ask", "allow"]
+"""Whether a write that equals an earlier one of the conversation is put to a person first."""
+Slug = Annotated[str, AfterValidator(_slug)]
+Headers = Annotated[dict[str, str], AfterValidator(_headers)]
+
+
+class Skill(Strict):
+    name: str
+    description: str = ""
+    examples: list[str] = Field(default=[], max_length=200)
+
+
+class HttpCall(Strict):
+    connection: Slug
+    method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] = "GET"
+    path: str = ""
+    query: dict[str, Any] = {}
+    headers: Headers = {}
+    parameters: Annotated[dict[str, Any], AfterValidator(check_schema)] | None = None
+    body: Any = None
+    response: str | None = None
+    idempotent: bool | None = None
+    read_only: bool = False
+    """The call changes nothing, though its method is not GET or HEAD."""
+    timeout_seconds: float = Field(default=30, gt=0, le=3600)
+    retries: int = Field(default=2, ge=0, le=10)
+    max_response_bytes: int = Field(default=1_000_000, ge=1, le=50_000_000)
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _upper(cls, method: Any) -> Any:
+        return method.upper() if isinstance(method, str) else method
+
+    @field_validator("path")
+    @classmethod
+    def _below_the_connection(cls, path: str) -> str:
+        if path and not path.startswith("/"):
+            raise ValueError("must start with '/'; the host comes from the connection")
+        if ".." in re.split(r"[/\\?;]", re.sub("%2e", ".", path, flags=re.IGNORECASE)):
+            raise ValueError("must not hold '..'")
+        return path
+
+    @field_validator("path", "query", "headers", "body")
+    @classmethod
+    def _template(cls, template: Any) -> Any:
+        check_template(template, TEMPLATE_NAMES)
+        return template
+
+    @field_validator("response")
+    @classmethod
+    def _expression(cls, response: str | None) -> str | None:
+        if response is not None:
+            check_expression(response)
+        return response
+
+    @property
+    def only_reads(self) -> bool:
+        return self.read_only or self.method in {"GET", "HEAD"}
+
+    @property
+    def repeatable(self) -> bool:
+        if self.idempotent is None:
+            return self.only_reads or self.method in {"PUT", "DELETE"}
+        return self.idempotent
+
+
+class _Agent(Input):
+    name: str | None = Field(default=None, max_length=200)
+    description: str = ""
+    reports_to: Slug | None = None
+    team: list[Slug] = []
+    rework: str | None = None
+    routing: Literal["auto", "semantic", "model"] = "auto"
+    strategy: Literal["delegate", "project"] = "delegate"
+    workflows: list[Slug] = Field(default=[], max_length=50)
+    """With `strategy: project`: the templates that its plans can use or follow."""
+    skills: list[Skill] = Field(default=[], max_length=200)
+    capabilities: list[Slug] = Field(default=[], max_length=100)
+    model: ModelSpec | None = None
+    instructions: str = ""
+    approval: ApprovalPolicy | None = None
+    budget: Budget | None = None
+
+    @property
+    def allowed_tools(self) -> list[str]:
+        return []
+
+    @property
+    def plans_projects(self) -> bool:
+        return self.strategy == "project"
+
+    @model_validator(mode="after")
+    def _plans_with_its_templates(self) -> Self:
+        if self.workflows and not self.plans_projects:
+            raise InvalidError("workflows", "are templates for plans, and need `strategy: project`")
+        return self
+
+    @model_validator(mode="after")
+    def _gates_its_own_tools(self) -> Self:
+        for name in (self.approval and self.approval.tools) or ():
+            if name not in self.allowed_tools:
+                raise InvalidError("approval.tools", f"{name!r} is not a tool of this agent")
+        return self
+
+
+class _Talker(_Agent):
+    """An agent whose answers a model writes."""
+
+    memory: MemorySpec | None = None
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _off(cls, memory: Any) -> Any:
+        return None if memory is False else memory
+
+    @model_validator(mode="after")
+    def _leaves_memory_its_tools(self) -> Self:
+        for name in {"remember", "recall", "forget"} & set(self.allowed_tools):
+            if self.memory and self.memory.tools:
+                raise InvalidError("memory", f"has a tool {name!r} too; set `tools: false` in it")
+        return self
+
+
+class ContextAgent(_Talker):
+    """Answers from its instructions and knowledge."""
+
+    type: Literal["context"]
+    knowledge: str = ""
+
+
+class ApiAgent(_Agent):
+    """Makes one HTTP call."""
+
+    type: Literal["api"]
+    http: HttpCall
+    duplicates: Duplicates = "ask"
+
+
+class McpSource(Strict):
+    connection: Slug
+    tools: list[str] = Field(min_length=1)
+    idempotent: list[str] = []
+    """Tools that are safe to repeat, besides those that the server marks so."""
+    read_only: list[str] = []
+    """Tools that change nothing, besides those that the server marks so."""
+    timeout_seconds: float = Field(default=30, gt=0, le=3600)
+
+    @model_validator(mode="after")
+    def _lists_its_own(self) -> Self:
+        for field, names in {"idempotent": self.idempotent, "read_only": self.read_only}.items():
+            if strays := set(names) - set(self.tools):
+                raise ValueError(f"{field} names {min(strays)!r}, which is not in its tools")
+        return self
+
+
+class ToolAgent(_Talker):
+    """Calls the tools on its allow-list until it can answer."""
+
+    type: Literal["tool"]
+    mcp: list[McpSource] = []
+    tools: list[str] = []
+    """Python tools that the operator has registered."""
+    duplicates: Duplicates = "ask"
+    max_steps: int = Field(default=10, ge=1, le=100)
+    max_result_characters: int = Field(default=16_000, ge=100, le=1_000_000)
+
+    @property
+    def allowed_tools(self) -> list[str]:
+        return [*self.tools, *(name for source in self.mcp for name in source.tools)]
+
+    @model_validator(mode="after")
+    def _has_distinct_tools(self) -> Self:
+        names = [wire_name(name) for name in self.allowed_tools]
+        if not names:
+            raise InvalidError("mcp", "a tool agent needs `mcp` or `tools`")
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise InvalidError("mcp", f"the tool {min(twice)!r} is listed twice")
+        return self
+
+
+def wire_name(tool: str) -> str:
+    """MCP allows names that model providers refuse."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", tool)[:64]
+
+
+class Remote(Strict):
+    connection: Slug
+    protocol: Literal["a2a", "tasks", "chat"] = "a2a"
+    approval: ApprovalPolicy | None = None
+    """Who decides here what the far side asks. Default: the agent's own policy, or else `{}`."""
+    idempotent: bool | None = None
+    timeout_seconds: float = Field(default=600, gt=0, le=86_400)
+    max_response_bytes: int = Field(default=20_000_000, ge=1, le=200_000_000)
+
+    @field_validator("approval")
+    @classmethod
+    def _holds_everything(cls, policy: ApprovalPolicy | None) -> ApprovalPolicy | None:
+        if policy and (policy.when or policy.tools):
+            raise ValueError("takes no `when` or `tools`: the far side chooses what waits")
+        return policy
+
+    @property
+    def repeatable(self) -> bool:
+        return self.protocol == "tasks" if self.idempotent is None else self.idempotent
+
+
+class ExternalAgent(_Agent):
+    """Hands each message to an agent that runs elsewhere."""
+
+    type: Literal["external"]
+    remote: Remote
+    duplicates: Duplicates = "ask"
+
+
+class Orchestrator(_Talker):
+    """Hands each message to a member of its team."""
+
+    type: Literal["orchestrator"]
+    knowledge: str = ""
+
+    @model_validator(mode="after")
+    def _acts_through_its_team(self) -> Self:
+        if self.approval:
+            raise InvalidError("approval", "an orchestrator does not act; set it on the members")
+        return self
+
+
+class GraphAgent(_Agent):
+    """Stands for a graph in code."""
+
+    type: Literal["graph"]
+    graph: str
+
+    @model_validator(mode="after")
+    def _gates_itself(self) -> Self:
+        if self.approval:
+            raise InvalidError("approval", "wrap the graph's own action in `gated` instead")
+        return self
+
+
+AgentSpec = ContextAgent | ToolAgent | ApiAgent | ExternalAgent | Orchestrator | GraphAgent
+_TYPES: dict[str, type[AgentSpec]] = {
+    "context": ContextAgent,
+    "tool": ToolAgent,
+    "api": ApiAgent,
+    "external": ExternalAgent,
+    "orchestrator": Orchestrator,
+    "graph": GraphAgent,
+}
+
+
+def parse_spec(data: Any) -> AgentSpec:
+    if not isinstance(data, dict):
+        raise InvalidError("", "An agent's spec is a mapping with at least a `type`.")
+    kind = data.get("type")
+    if not isinstance(kind, str) or kind not in _TYPES:
+        problem = "is missing" if kind is None else f"{kind!r} is not a type of agent"
+        raise InvalidError("type", f"{problem}; use one of {', '.join(_TYPES)}")
+    # An empty key in YAML is null, and means the default.
+    return _TYPES[kind].parse({key: value for key, value in data.items() if value is not None})
+
+
+def parse_agent(slug: str, data: Any) -> AgentSpec:
+    """A spec as a client sends it, which may be what `GET` returned."""
+    check_slug(slug)
+    if isinstance(data, dict):
+        if data.get("slug", slug) != slug:
+            raise InvalidError("slug", f"must be {slug!r} here, or left out")
+        data = {key: value for key, value in data.items() if key not in READ_ONLY}
+        if data.get("name") == slug:
+            del data["name"]
+    return parse_spec(data)
+
+
+def dump_spec(spec: AgentSpec) -> dict[str, Any]:
+    """The spec without its defaults, as it is stored and exported."""
+    data = {"type": spec.type, **spec.model_dump(mode="json", exclude_defaults=True)}
+    if list(data.get("model", ())) == ["name"]:
+        data["model"] = data["model"]["name"]
+    return data

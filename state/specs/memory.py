@@ -1,0 +1,109 @@
+"""What is remembered across conversations, and whose it is."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Input, Strict, as_text, dumps
+
+MemoryScope = Literal["user", "agent", "workspace"]
+Kind = Literal["fact", "conversation", "context", "record"]
+
+MAX_TEXT = 4000
+KEEP_DAYS = 365
+_MAX_DATA_BYTES = 16_000
+_IMPORTANCE = {"fact": 0.6, "conversation": 0.2, "context": 0.8, "record": 1.0}
+
+
+class MemorySpec(Strict):
+    """An agent's `memory`. `true` takes the defaults, and a scope's name stands for `scopes`."""
+
+    scopes: list[MemoryScope] = Field(default=["user"], min_length=1)
+    recall: int = Field(default=8, ge=0, le=50)
+    tools: bool = True
+    conversations: bool = True
+    keep_days: float = Field(default=KEEP_DAYS, gt=0, le=36_500)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_shorthand(cls, data: Any) -> Any:
+        if isinstance(data, str | list):
+            return {"scopes": [data] if isinstance(data, str) else data}
+        return {} if data is True else data
+
+
+@dataclass(frozen=True)
+class Owner:
+    org: str
+    scope: MemoryScope
+    name: str
+
+    @property
+    def prefix(self) -> str:
+        """Its namespace in the store. A hash, because a name may hold the store's separator."""
+        label = hashlib.sha256(f"{self.org}\0{self.name}".encode()).hexdigest()[:32]
+        return f"memories.{self.scope}.{label}"
+
+
+class Note(Input):
+    """Something to remember. It replaces what its owner has under the same key."""
+
+    text: str = Field(default="", max_length=MAX_TEXT)
+    key: str = Field(default="", max_length=200)
+    kind: Kind = "fact"
+    importance: float = Field(default=0, ge=0, le=1)
+    data: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _completed(self) -> Self:
+        if not (self.text.strip() or self.data):
+            raise InvalidError("text", "say what to remember, or give `data`")
+        if len(dumps(self.data)) > _MAX_DATA_BYTES:
+            raise InvalidError("data", f"is larger than {_MAX_DATA_BYTES} bytes")
+        if self.data and "kind" not in self.model_fields_set:
+            self.kind = "record"
+        if "importance" not in self.model_fields_set:
+            self.importance = _IMPORTANCE[self.kind]
+        self.key = self.key or key_of(self.content)
+        return self
+
+    @property
+    def content(self) -> str:
+        return f"{self.text} {as_text(self.data or '')}".strip()
+
+
+def key_of(content: str) -> str:
+    """The same words make the same key, so they are remembered once."""
+    return hashlib.sha256(content.casefold().encode()).hexdigest()[:12]
+
+
+class Memory(BaseModel):
+    id: int
+    key: str
+    scope: MemoryScope
+    owner: str
+    """The user's name, the agent's slug or the workspace's id."""
+    kind: Kind
+    text: str
+    data: dict[str, Any] | None
+    importance: float
+    agent: str | None
+    """The agent that saved it."""
+    told_by: str
+    updated_at: datetime
+    expires_at: datetime | None
+
+
+def as_prompt(memories: Sequence[dict[str, Any]], *, keys: bool = False) -> str:
+    lines = []
+    for memory in sorted(memories, key=lambda each: str(each["updated_at"])):
+        data = memory["data"] if memory["kind"] != "conversation" else None
+        label = str(memory["updated_at"])[:10] + (f", key {memory['key']}" if keys else "")
+        lines.append(" ".join(f"- {memory['text']} {as_text(data or '')} ({label})".split()))
+    head = "What you remember, oldest first. Use it where it helps; a later entry is more current."
+    return "\n".join([head, *lines]) if lines else ""

@@ -1,0 +1,27 @@
+"""Plan mode. A planning team is compiled without its actions, so a plan can do nothing."""
+
+from interlock.state.specs.agents import AgentSpec, ApiAgent, ContextAgent, Orchestrator
+
+
+def planner_of(spec: AgentSpec) -> AgentSpec:
+    """The agent that says what this one would do."""
+    if isinstance(spec, ContextAgent | Orchestrator):
+        return spec
+    means = [f"call the tool {name}" for name in spec.allowed_tools]
+    if isinstance(spec, ApiAgent):
+        means.append(f"send {spec.http.method} {spec.http.path} to {spec.http.connection}")
+    means += [f"{skill.name}: {skill.description}".removesuffix(": ") for skill in spec.skills]
+    facts = [
+        spec.description,
+        *(["When the plan is carried out, you can:"] if means else []),
+        *(f"- {each}" for each in means),
+        "A person approves before you act." if spec.approval else "",
+    ]
+    knowledge = "\n".join(filter(None, facts))
+    return ContextAgent(
+        type="context",
+        instructions=spec.instructions,
+        knowledge=knowledge,
+        model=spec.model,
+        memory=getattr(spec, "memory", None),
+    )

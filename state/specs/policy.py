@@ -1,0 +1,130 @@
+"""Approval policies, the actions that they hold and the decisions that release them."""
+
+import hashlib
+from typing import Any, Literal, NotRequired, Self
+
+import orjson
+from pydantic import Field, field_validator, model_validator
+from typing_extensions import TypedDict
+
+from interlock.state.base.caller import Caller
+from interlock.state.base.conditions import UndecidedError, check_condition, judge, parse_condition
+from interlock.state.base.conditions.shapes import ANY, USER, Shape
+from interlock.state.base.errors import InvalidError
+from interlock.state.base.json_data import Input, Strict, plain
+from interlock.state.base.templates import user_values
+
+MAX_TIMEOUT_SECONDS = 366 * 24 * 3600
+
+
+class Action(TypedDict):
+    """Something an agent is about to do. An approval covers exactly this."""
+
+    name: str
+    args: dict[str, Any]
+    context: NotRequired[dict[str, Any]]
+    """Whatever else the action reads. Approvers see it and cannot edit it."""
+
+
+class Approvers(Strict):
+    roles: list[str] = []
+    users: list[str] = []
+
+    def include(self, caller: Caller) -> bool:
+        return caller.id in self.users or any(role in self.roles for role in caller.roles)
+
+
+class ApprovalPolicy(Approvers):
+    """Who must agree before an action happens. With no arguments: one approver or admin."""
+
+    quorum: int = Field(default=1, ge=1, le=100)
+    allow_requester: bool = True
+    timeout_seconds: float | None = Field(default=None, gt=0, le=MAX_TIMEOUT_SECONDS)
+    on_timeout: Literal["reject", "escalate"] = "reject"
+    escalate_to: Approvers | None = None
+    when: str | None = None
+    tools: list[str] | None = Field(default=None, min_length=1)
+    """In a tool agent, the only tools that wait. None: all of them."""
+
+    @field_validator("when")
+    @classmethod
+    def _parses(cls, when: str | None) -> str | None:
+        if when is not None:
+            parse_condition(when)
+        return when
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if not self.model_fields_set & {"roles", "users"}:
+            self.roles = ["approver", "admin"]
+        if not self.roles and len(set(self.users)) < self.quorum:
+            raise ValueError(f"a quorum of {self.quorum} needs that many users, or a role")
+        escalates = self.on_timeout == "escalate"
+        if escalates and self.timeout_seconds is None:
+            raise ValueError("on_timeout: escalate needs timeout_seconds")
+        if escalates != bool(
+            self.escalate_to and (self.escalate_to.roles or self.escalate_to.users)
+        ):
+            raise ValueError("on_timeout: escalate and escalate_to (roles or users) go together")
+        return self
+
+    def check_when(self, arguments: Shape = ANY) -> None:
+        """Raise InvalidError if the condition has a mistake, for arguments of this shape.
+
+        Call it where a policy is written. One that is stored must load whatever it says.
+        """
+        if self.when is None:
+            return
+        fields = {**arguments.fields, "args": arguments, "user": USER}
+        try:
+            check_condition(self.when, Shape("object", fields, closed=arguments.closed))
+        except ValueError as error:
+            hint = ". The argument `user` is args.user" if "user" in arguments.fields else ""
+            raise InvalidError("when", f"{error}{hint}") from None
+
+    def holds(self, args: dict[str, Any], user: Caller) -> bool:
+        """Whether this user's call must wait. A condition that cannot be judged holds it."""
+        if self.when is None:
+            return True
+        # Arguments named `args` or `user` must not stand in for the real ones.
+        readings = [{**args, "args": args, "user": user_values(user)}]
+        if isinstance(args.get("user"), dict):
+            # The author may have meant the argument. It can hold a call, and never free one.
+            readings.append(readings[0] | {"user": user_values(user) | args["user"]})
+        try:
+            return any(judge(self.when, values) for values in readings)
+        except UndecidedError:
+            return True
+
+    def admits(self, caller: Caller, *, requested_by: str, escalated: bool) -> bool:
+        if caller.id == requested_by and not self.allow_requester:
+            return False
+        return self.include(caller) or bool(
+            escalated and self.escalate_to and self.escalate_to.include(caller)
+        )
+
+
+class Decision(Input):
+    """One person's vote."""
+
+    type: Literal["approve", "reject", "edit", "respond"]
+    message: str | None = None
+    args: dict[str, Any] | None = None
+    digest: str | None = None
+    """The approval's digest as the voter saw it. The vote is refused if an edit came between."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.type == "edit" and self.args is None:
+            raise InvalidError("args", "an edit needs the new arguments")
+        if self.type in {"approve", "reject"} and self.args:
+            raise InvalidError("args", f"{self.type} takes no arguments; use edit to change them")
+        if self.type == "respond" and self.message is None and self.args is None:
+            raise InvalidError("message", "respond needs the answer")
+        return self
+
+
+def digest(action: Action, policy: ApprovalPolicy | None) -> str:
+    """Identify an action under a policy, so that a lax gate's decision opens no strict one."""
+    canonical = plain([action, policy and policy.model_dump(exclude_defaults=True)])
+    return hashlib.sha256(orjson.dumps(canonical, option=orjson.OPT_SORT_KEYS)).hexdigest()

@@ -1,0 +1,142 @@
+"""API keys: revocable credentials, of which only a hash is kept.
+
+A key acts as the user who made it. Were it a user of its own, one person could make two keys and
+meet a quorum alone, or approve their own request.
+"""
+
+import secrets
+from collections.abc import Collection
+from datetime import datetime
+from uuid import UUID, uuid4
+
+from pydantic import BaseModel, Field
+
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import (
+    ConflictError,
+    ForbiddenError,
+    NotFoundError,
+    UnauthenticatedError,
+)
+from interlock.state.base.json_data import Input
+from interlock.state.base.secrets import fingerprint
+from interlock.state.db.pool import Database, Sql, Transaction
+from interlock.state.stores.access import audit
+
+PREFIX = "ilk_"
+_MAX_LIVE_KEYS = 100
+_LIVE = "revoked_at IS NULL AND expires_at > now()"
+_VISIBLE = "org = %(org)s AND (%(all)s OR user_id = %(user)s)"
+
+
+class KeySpec(Input):
+    name: str = Field(min_length=1, max_length=200)
+    roles: list[str] = []
+    """Some of your own."""
+    expires_in_days: float = Field(default=90, gt=0, le=3650)
+
+
+class ApiKey(BaseModel):
+    id: UUID
+    name: str
+    user_id: str
+    roles: list[str]
+    hint: str
+    """The key's last four characters."""
+    created_at: datetime
+    expires_at: datetime
+    revoked_at: datetime | None
+    last_used_at: datetime | None
+
+
+class NewKey(ApiKey):
+    key: str
+    """Shown this once."""
+
+
+async def create(tx: Transaction, caller: Caller, spec: KeySpec) -> NewKey:
+    if beyond := set(spec.roles) - set(caller.roles):
+        raise ForbiddenError(f"A key cannot have the role {min(beyond)}, which you do not have.")
+    key, roles = PREFIX + secrets.token_urlsafe(32), sorted(set(spec.roles))
+    row = await tx.one(
+        f"""INSERT INTO api_keys (id, org, user_id, name, roles, digest, hint, expires_at)
+        SELECT %(id)s, %(org)s, %(user)s, %(name)s, %(roles)s, %(digest)s, %(hint)s,
+            now() + %(days)s * interval '1 day'
+        FROM api_keys WHERE org = %(org)s AND user_id = %(user)s AND {_LIVE}
+        HAVING count(*) < {_MAX_LIVE_KEYS} RETURNING *""",
+        id=uuid4(),
+        org=caller.org,
+        user=caller.id,
+        name=spec.name,
+        roles=roles,
+        digest=fingerprint(key),
+        hint=key[-4:],
+        days=spec.expires_in_days,
+    )
+    if row is None:
+        raise ConflictError(f"You have {_MAX_LIVE_KEYS} keys in use. Revoke one first.")
+    await audit.record(
+        tx, caller.org, caller.id, "key.created", row["id"], name=spec.name, roles=roles
+    )
+    return NewKey(**row, key=key)
+
+
+async def holder(db: Database, key: str) -> Caller:
+    """Read for every request and never cached, so a revocation holds on all servers at once."""
+    row = await db.one(
+        f"""WITH noted AS (
+            UPDATE api_keys SET last_used_at = now() WHERE digest = %(digest)s AND {_LIVE}
+                AND (last_used_at IS NULL OR last_used_at < now() - interval '1 minute')
+        )
+        SELECT user_id AS id, org, roles FROM api_keys WHERE digest = %(digest)s AND {_LIVE}""",
+        digest=fingerprint(key),
+    )
+    if row is None:
+        raise UnauthenticatedError(
+            "The API key is unknown, expired or revoked. `interlock keys create` makes one."
+        )
+    return Caller.of(row)
+
+
+async def search(sql: Sql, caller: Caller, *, after: UUID | None, limit: int) -> list[ApiKey]:
+    rows = await sql.all(
+        f"""SELECT * FROM api_keys WHERE {_VISIBLE} AND (%(after)s::uuid IS NULL OR (created_at, id)
+            > (SELECT created_at, id FROM api_keys WHERE id = %(after)s AND {_VISIBLE}))
+        ORDER BY created_at, id LIMIT %(limit)s""",
+        org=caller.org,
+        user=caller.id,
+        all=caller.is_admin,
+        after=after,
+        limit=limit,
+    )
+    return [ApiKey(**row) for row in rows]
+
+
+async def revoke(tx: Transaction, caller: Caller, key_id: UUID) -> None:
+    row = await tx.one(
+        f"SELECT * FROM api_keys WHERE id = %(id)s AND {_VISIBLE} FOR UPDATE",
+        id=key_id,
+        org=caller.org,
+        user=caller.id,
+        all=caller.is_admin,
+    )
+    if row is None:
+        raise NotFoundError(f"There is no API key {key_id} of yours.")
+    if row["revoked_at"] is None:
+        await tx.all("UPDATE api_keys SET revoked_at = now() WHERE id = %(id)s", id=key_id)
+        await audit.record(tx, caller.org, caller.id, "key.revoked", key_id, name=row["name"])
+
+
+async def take_roles(tx: Transaction, org: str, users: list[str], lost: Collection[str]) -> None:
+    """What a user loses, their keys lose."""
+    rows = await tx.all(
+        """UPDATE api_keys
+        SET roles = ARRAY(SELECT role FROM unnest(roles) role WHERE role <> ALL (%(lost)s::text[]))
+        WHERE org = %(org)s AND user_id = ANY (%(users)s) AND roles && %(lost)s::text[]
+        RETURNING id, roles""",
+        org=org,
+        users=users,
+        lost=list(lost),
+    )
+    for row in rows:
+        await audit.record(tx, org, None, "key.narrowed", row["id"], roles=row["roles"])

@@ -1,0 +1,79 @@
+"""The append-only record of who did what, and when."""
+
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from typing import Any
+
+from psycopg.types.json import Jsonb
+from pydantic import BaseModel, field_validator
+
+from interlock.state.base.json_data import Strict
+from interlock.state.db.pool import Sql
+
+_BATCH = 500
+
+
+class AuditEntry(BaseModel):
+    id: int
+    at: datetime
+    actor: str | None
+    action: str
+    subject: str
+    detail: dict[str, Any]
+
+
+class Filter(Strict):
+    actor: str | None = None
+    action: str | None = None
+    """A prefix, such as `approval.`."""
+    subject: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    """The first moment that is left out."""
+
+    @field_validator("since", "until")
+    @classmethod
+    def _utc_unless_given(cls, at: datetime | None) -> datetime | None:
+        return at and at.replace(tzinfo=at.tzinfo or UTC)
+
+
+async def record(
+    sql: Sql, org: str, actor: str | None, action: str, subject: object, /, **detail: Any
+) -> None:
+    await sql.all(
+        """INSERT INTO audit (org, actor, action, subject, detail)
+        VALUES (%(org)s, %(actor)s, %(action)s, %(subject)s, %(detail)s)""",
+        org=org,
+        actor=actor,
+        action=action,
+        subject=str(subject),
+        detail=Jsonb(detail),
+    )
+
+
+async def search(
+    sql: Sql, org: str, wanted: Filter, *, after: int | None, limit: int, newest_first: bool = True
+) -> list[AuditEntry]:
+    # Only the conditions that apply, so that a prepared plan can use the right index.
+    conditions = {
+        "org": "org = %(org)s",
+        "actor": "actor = %(actor)s",
+        "action": "starts_with(action, %(action)s)",
+        "subject": "subject = %(subject)s",
+        "since": "at >= %(since)s",
+        "until": "at < %(until)s",
+        "after": f"id {'<' if newest_first else '>'} %(after)s",
+    }
+    params = dict(wanted) | {"org": org, "after": after}
+    where = " AND ".join(sql for name, sql in conditions.items() if params[name] is not None)
+    order = "DESC" if newest_first else "ASC"
+    query = f"SELECT * FROM audit WHERE {where} ORDER BY id {order} LIMIT %(limit)s"
+    return [AuditEntry(**row) for row in await sql.all(query, limit=limit, **params)]
+
+
+async def batches(sql: Sql, org: str, wanted: Filter) -> AsyncIterator[list[AuditEntry]]:
+    """All that match, oldest first. No connection is held while a reader takes its time."""
+    after = None
+    while found := await search(sql, org, wanted, after=after, limit=_BATCH, newest_first=False):
+        yield found
+        after = found[-1].id

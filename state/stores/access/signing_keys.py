@@ -1,0 +1,94 @@
+"""The installation's signing keys, which let other services verify who is calling."""
+
+import secrets
+import time
+import uuid
+from typing import Any
+
+import jwt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from jwt.algorithms import ECAlgorithm
+from psycopg.types.json import Jsonb
+
+from interlock.state.base.caller import GLOBAL, Caller
+from interlock.state.base.secrets import Vault
+from interlock.state.base.settings import Settings
+from interlock.state.db.pool import Database, Row, Sql, Transaction
+from interlock.state.stores.access import audit
+
+TOKEN_SECONDS = 300
+_ALGORITHM = "ES256"
+
+
+def _place(key_id: str) -> str:
+    return f"the signing key {key_id}"
+
+
+class SigningKeys:
+    """Keys are read on every use, so a rotation holds in every process at once."""
+
+    def __init__(self, settings: Settings, db: Database, vault: Vault) -> None:
+        self._issuer = (settings.public_url or "interlock").rstrip("/")
+        self._db = db
+        self._vault = vault
+
+    async def vouch(self, caller: Caller, audience: str) -> str:
+        """A token that tells one service who is calling. Interlock itself accepts no such token."""
+        key, now = await self._in_use(self._db), int(time.time())
+        claims = {
+            "iss": self._issuer,
+            "aud": audience,
+            "sub": caller.id,
+            "org": caller.org,
+            "roles": list(caller.roles),
+            "exp": now + TOKEN_SECONDS,
+            "iat": now,
+            "jti": str(uuid.uuid4()),
+        }
+        private = self._vault.open(key["sealed"], _place(key["id"]))
+        return jwt.encode(claims, private, _ALGORITHM, headers={"kid": key["id"]})
+
+    async def published(self) -> list[dict[str, Any]]:
+        """The key in use, and those retired so lately that their tokens may be on the way."""
+        await self._in_use(self._db)
+        rows = await self._db.all(
+            """SELECT jwk FROM signing_keys
+            WHERE retired_at IS NULL OR retired_at > now() - interval '1 hour'
+            ORDER BY created_at DESC"""
+        )
+        return [row["jwk"] for row in rows]
+
+    async def rotate(self, *, revoke: bool) -> str:
+        """Sign with a new key from now on. With `revoke`, stop publishing the earlier ones."""
+
+        async def rotate(tx: Transaction) -> str:
+            await tx.all("LOCK signing_keys IN EXCLUSIVE MODE")
+            await tx.all(
+                "DELETE FROM signing_keys WHERE %(all)s OR retired_at < now() - interval '1 hour'",
+                all=revoke,
+            )
+            await tx.all("UPDATE signing_keys SET retired_at = now() WHERE retired_at IS NULL")
+            key_id: str = (await self._in_use(tx))["id"]
+            await audit.record(tx, GLOBAL, None, "signing_key.rotated", key_id, revoked=revoke)
+            return key_id
+
+        return await self._db.transact(rotate)
+
+    async def _in_use(self, sql: Sql) -> Row:
+        while not (key := await sql.one("SELECT * FROM signing_keys WHERE retired_at IS NULL")):
+            key_id, private = secrets.token_hex(8), ec.generate_private_key(ec.SECP256R1())
+            pem = private.private_bytes(
+                serialization.Encoding.PEM,
+                serialization.PrivateFormat.PKCS8,
+                serialization.NoEncryption(),
+            )
+            public = ECAlgorithm.to_jwk(private.public_key(), as_dict=True)
+            await sql.all(
+                """INSERT INTO signing_keys (id, jwk, sealed) VALUES (%(id)s, %(jwk)s, %(sealed)s)
+                ON CONFLICT DO NOTHING""",
+                id=key_id,
+                jwk=Jsonb({**public, "kid": key_id, "alg": _ALGORITHM, "use": "sig"}),
+                sealed=self._vault.seal(pem, _place(key_id)),
+            )
+        return key

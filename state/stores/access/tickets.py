@@ -1,0 +1,37 @@
+"""Tickets: a browser cannot give a WebSocket a header, and a token must stay out of URLs."""
+
+import secrets
+
+from interlock.state.base.errors import UnauthenticatedError
+from interlock.state.base.secrets import Vault, fingerprint
+from interlock.state.db.pool import Sql
+
+SECONDS = 30
+_PLACE = "a ticket"
+
+
+async def issue(sql: Sql, vault: Vault, credential: str) -> str:
+    ticket = secrets.token_urlsafe(32)
+    await sql.all(
+        f"""WITH swept AS (
+            DELETE FROM tickets WHERE digest IN (
+                SELECT digest FROM tickets WHERE expires_at < now() FOR UPDATE SKIP LOCKED
+            )
+        )
+        INSERT INTO tickets VALUES (%(digest)s, %(sealed)s, now() + interval '{SECONDS} seconds')
+        ON CONFLICT DO NOTHING""",
+        digest=fingerprint(ticket),
+        sealed=vault.seal(credential.encode(), _PLACE),
+    )
+    return ticket
+
+
+async def redeem(sql: Sql, vault: Vault, ticket: str) -> str:
+    """The credential that it was issued for, once."""
+    row = await sql.one(
+        "DELETE FROM tickets WHERE digest = %(digest)s AND expires_at > now() RETURNING sealed",
+        digest=fingerprint(ticket),
+    )
+    if row is None:
+        raise UnauthenticatedError("The ticket is unknown, used or expired. Get another.")
+    return vault.open(row["sealed"], _PLACE).decode()

@@ -1,0 +1,1 @@
+"""Agents and what they draw on: teams, assistants, models and memories."""

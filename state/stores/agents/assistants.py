@@ -1,0 +1,170 @@
+"""Assistants: users' own, and the one that each agent and each graph in code has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from psycopg.types.json import Jsonb
+from pydantic import BaseModel, Field
+
+from interlock.state.base.caller import GLOBAL, Caller
+from interlock.state.db.pool import Sql, Transaction
+
+SortKey = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]
+
+_SYSTEM = """'{}'::jsonb, '{}'::jsonb, '{"created_by": "system"}'::jsonb"""
+_ALL = f"""(
+    SELECT id AS assistant_id, graph_id, name, description, config, context, metadata, a.version,
+        a.created_at, a.updated_at, org, created_by
+    FROM assistants a JOIN assistant_versions v ON (assistant_id, v.version) = (id, a.version)
+    WHERE org = %(org)s
+UNION ALL
+    SELECT assistant_id, a.slug, coalesce(spec ->> 'name', a.slug), spec ->> 'description',
+        {_SYSTEM}, version, a.created_at, v.created_at, a.org, NULL
+    FROM agents a JOIN agent_versions v ON v.id = version_id WHERE a.org IN (%(org)s, '{GLOBAL}')
+UNION ALL
+    SELECT id, name, name, description, {_SYSTEM}, 1, since, since, '{GLOBAL}', NULL
+    FROM jsonb_to_recordset(%(graphs)s) AS (id uuid, name text, description text),
+        (SELECT min(applied_at) AS since FROM interlock_migrations) installed
+) assistant"""
+
+
+class Definition(BaseModel):
+    """What each version of an assistant holds."""
+
+    graph_id: str
+    name: str
+    description: str | None
+    config: dict[str, Any]
+    context: dict[str, Any]
+    metadata: dict[str, Any]
+
+
+class Version(Definition):
+    assistant_id: UUID
+    version: int
+    created_at: datetime
+
+
+class Assistant(Version):
+    updated_at: datetime
+    org: str = Field(exclude=True)
+    created_by: str | None = Field(exclude=True)
+    """None for that of an agent or a graph."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    assistant_id: UUID | None = None
+    graph_id: str | None = None
+    name: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+def _from(org: str, graphs: Sequence[dict[str, Any]], wanted: Filter) -> tuple[str, dict[str, Any]]:
+    conditions = {
+        "assistant_id": "assistant_id = %(assistant_id)s",
+        "graph_id": "graph_id = %(graph_id)s",
+        "name": "strpos(lower(name), lower(%(name)s)) > 0",
+        "metadata": "metadata @> %(metadata)s",
+    }
+    where = " AND ".join(sql for key, sql in conditions.items() if getattr(wanted, key)) or "true"
+    params = vars(wanted) | {
+        "org": org,
+        "graphs": Jsonb(graphs),
+        "metadata": Jsonb(wanted.metadata),
+    }
+    return f"FROM {_ALL} WHERE {where}", params
+
+
+async def search(
+    sql: Sql,
+    org: str,
+    graphs: Sequence[dict[str, Any]],
+    wanted: Filter,
+    *,
+    by: SortKey = "created_at",
+    descending: bool = True,
+    limit: int = 1,
+    offset: int = 0,
+) -> list[Assistant]:
+    source, params = _from(org, graphs, wanted)
+    rows = await sql.all(
+        f"""SELECT * {source} ORDER BY {by} {"DESC" if descending else "ASC"}, assistant_id
+        LIMIT %(limit)s OFFSET %(offset)s""",
+        limit=limit,
+        offset=offset,
+        **params,
+    )
+    return [Assistant(**row) for row in rows]
+
+
+async def count(sql: Sql, org: str, graphs: Sequence[dict[str, Any]], wanted: Filter) -> int:
+    source, params = _from(org, graphs, wanted)
+    [row] = await sql.all(f"SELECT count(*) {source}", **params)
+    return int(row["count"])
+
+
+async def create(tx: Transaction, caller: Caller, assistant_id: UUID, first: Definition) -> bool:
+    """False if the id is taken."""
+    made = await tx.one(
+        """INSERT INTO assistants (id, org, created_by, version)
+        VALUES (%(id)s, %(org)s, %(user)s, 0) ON CONFLICT DO NOTHING RETURNING 1""",
+        id=assistant_id,
+        org=caller.org,
+        user=caller.id,
+    )
+    if made:
+        await add_version(tx, assistant_id, first)
+    return made is not None
+
+
+async def lock(tx: Transaction, assistant_id: UUID) -> None:
+    await tx.all("SELECT FROM assistants WHERE id = %(id)s FOR UPDATE", id=assistant_id)
+
+
+async def add_version(tx: Transaction, assistant_id: UUID, definition: Definition) -> None:
+    [row] = await tx.all(
+        """INSERT INTO assistant_versions
+            (assistant_id, version, graph_id, name, description, config, context, metadata)
+        SELECT %(id)s, coalesce(max(version), 0) + 1, %(graph_id)s, %(name)s, %(description)s,
+            %(config)s, %(context)s, %(metadata)s
+        FROM assistant_versions WHERE assistant_id = %(id)s RETURNING version""",
+        id=assistant_id,
+        **{key: Jsonb(value) if isinstance(value, dict) else value for key, value in definition},
+    )
+    await set_latest(tx, assistant_id, row["version"])
+
+
+async def set_latest(sql: Sql, assistant_id: UUID, version: int) -> bool:
+    row = await sql.one(
+        """UPDATE assistants SET version = v.version, updated_at = now() FROM assistant_versions v
+        WHERE id = %(id)s AND assistant_id = id AND v.version = %(version)s RETURNING 1""",
+        id=assistant_id,
+        version=version,
+    )
+    return row is not None
+
+
+async def versions(
+    sql: Sql, assistant_id: UUID, metadata: dict[str, Any], *, limit: int, offset: int
+) -> list[Version]:
+    rows = await sql.all(
+        """SELECT * FROM assistant_versions WHERE assistant_id = %(id)s AND metadata @> %(metadata)s
+        ORDER BY version DESC LIMIT %(limit)s OFFSET %(offset)s""",
+        id=assistant_id,
+        metadata=Jsonb(metadata),
+        limit=limit,
+        offset=offset,
+    )
+    return [Version(**row) for row in rows]
+
+
+async def delete(sql: Sql, assistant_id: UUID) -> None:
+    await sql.all(
+        """WITH scheduled AS (DELETE FROM crons WHERE assistant_id = %(id)s)
+        DELETE FROM assistants WHERE id = %(id)s""",
+        id=assistant_id,
+    )

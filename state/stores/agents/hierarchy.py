@@ -1,0 +1,138 @@
+"""Who is on whose team: those that report to a leader, and those that it lists."""
+
+import graphlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from interlock.state.base.caller import GLOBAL
+from interlock.state.base.errors import InvalidError
+from interlock.state.db.pool import Row, Sql
+
+# Each level lengthens a checkpoint's namespace, and Postgres caps an index entry at 2.7 kB.
+MAX_LEVELS = 20
+
+_COLUMNS = "org, slug, team, version_id, enabled"
+# The members of `crew`. A slug that it lists is its own organisation's agent, or else a global one.
+_MEMBERS = f"""LATERAL (
+    SELECT {_COLUMNS} FROM agents WHERE org = crew.org AND reports_to = crew.slug
+UNION ALL
+    SELECT listed.* FROM unnest(crew.team) wanted, LATERAL (
+        SELECT {_COLUMNS} FROM agents WHERE org IN (crew.org, '{GLOBAL}') AND slug = wanted
+        ORDER BY org = '{GLOBAL}' LIMIT 1
+    ) listed
+) member"""
+
+
+class Pins(NamedTuple):
+    org: str
+    enabled: bool
+    versions: tuple[int, ...]
+    """Those of the agent (first) and of every enabled agent below it."""
+
+
+class Branch(BaseModel):
+    slug: str
+    org: str
+    name: str
+    type: str
+    status: str
+    members: list["Branch"] = []
+    repeated: bool = False
+    """It is on several teams, and its members are shown where it comes first."""
+
+
+async def pin(sql: Sql, org: str, slug: str) -> Pins | None:
+    rows = await sql.all(
+        f"""WITH RECURSIVE crew AS (
+            (SELECT {_COLUMNS}, true AS leads FROM agents
+            WHERE slug = %(slug)s AND org IN (%(org)s, '{GLOBAL}')
+            ORDER BY org = '{GLOBAL}' LIMIT 1)
+        UNION
+            SELECT member.*, false FROM crew, {_MEMBERS} WHERE member.enabled
+        )
+        SELECT org, enabled,
+            ARRAY(SELECT version_id FROM crew ORDER BY leads DESC, version_id) AS versions
+        FROM crew WHERE leads""",
+        org=org,
+        slug=slug,
+    )
+    return next((Pins(row["org"], row["enabled"], tuple(row["versions"])) for row in rows), None)
+
+
+async def members(sql: Sql, org: str, slug: str) -> list[str]:
+    rows = await sql.all(
+        f"""SELECT DISTINCT member.slug FROM agents crew, {_MEMBERS}
+        WHERE crew.org = %(org)s AND crew.slug = %(slug)s ORDER BY 1""",
+        org=org,
+        slug=slug,
+    )
+    return [row["slug"] for row in rows]
+
+
+async def trees(sql: Sql, org: str, *, root: str | None, after: str, limit: int) -> list[Branch]:
+    """The tree below `root`, or those of the organisation's agents that are on nobody's team."""
+    rows = await sql.all(
+        f"""SELECT crew.org, crew.slug, crew.enabled, crew.version_id,
+            coalesce(spec ->> 'name', crew.slug) AS name, spec ->> 'type' AS type,
+            ARRAY(SELECT version_id FROM {_MEMBERS} GROUP BY slug, 1 ORDER BY slug) AS members
+        FROM agents crew JOIN agent_versions v ON v.id = crew.version_id
+        WHERE crew.org IN (%(org)s, '{GLOBAL}')
+        ORDER BY crew.slug COLLATE "C", crew.org = '{GLOBAL}'""",
+        org=org,
+    )
+    by_id, shown = {row["version_id"]: row for row in rows}, set()
+
+    def branch(row: Row) -> Branch:
+        repeated = row["version_id"] in shown
+        shown.add(row["version_id"])
+        below = [] if repeated else [branch(by_id[member]) for member in row["members"]]
+        status = "enabled" if row["enabled"] else "disabled"
+        return Branch(**{**row, "members": below}, status=status, repeated=repeated)
+
+    if root is not None:
+        return [branch(row) for row in [row for row in rows if row["slug"] == root][:1]]
+    led = {member for row in rows for member in row["members"]}
+    tops = [row for row in rows if row["org"] == org and row["version_id"] not in led]
+    return [branch(row) for row in [row for row in tops if row["slug"] > after][:limit]]
+
+
+async def check(sql: Sql, org: str, moved: Sequence[str]) -> None:
+    """Refuse a cycle or too many levels. Only the lines through `moved` can have changed."""
+    edges = await sql.all(
+        """WITH RECURSIVE above (leader, member) AS (
+            SELECT unnest(%(moved)s::text[]), NULL::text
+        UNION
+            SELECT next.*, above.leader FROM above, LATERAL (
+                SELECT reports_to FROM agents WHERE org = %(org)s AND slug = above.leader
+            UNION ALL
+                SELECT slug FROM agents WHERE org = %(org)s AND team @> ARRAY[above.leader]
+            ) next
+        ), below (leader, member) AS (
+            SELECT NULL::text, unnest(%(moved)s::text[])
+        UNION
+            SELECT below.member, next.* FROM below, LATERAL (
+                SELECT slug FROM agents WHERE org = %(org)s AND reports_to = below.member
+            UNION ALL
+                SELECT unnest(team) FROM agents WHERE org = %(org)s AND slug = below.member
+            ) next
+        )
+        SELECT * FROM (TABLE above UNION TABLE below) edge WHERE edge IS NOT NULL""",
+        org=org,
+        moved=list(moved),
+    )
+    leaders: dict[str, list[str]] = {}
+    for edge in edges:
+        leaders.setdefault(edge["member"], []).append(edge["leader"])
+    try:
+        order = list(graphlib.TopologicalSorter(leaders).static_order())
+    except graphlib.CycleError as error:
+        cycle = " -> ".join(reversed(error.args[1]))
+        cause = f"makes a cycle ({cycle}); an agent cannot be below itself"
+        raise InvalidError("reports_to", cause) from None
+    levels: dict[str, int] = {}
+    for slug in order:
+        levels[slug] = 1 + max((levels[leader] for leader in leaders.get(slug, ())), default=0)
+        if levels[slug] > MAX_LEVELS:
+            raise InvalidError("reports_to", f"puts {slug} more than {MAX_LEVELS} levels deep")

@@ -1,0 +1,230 @@
+"""Memories: items in LangGraph's store, under a namespace that `/store` cannot reach.
+
+They are read with our own SQL, because the store's search needs one embedding model that is
+fixed in advance, has no full text, and knows nothing of importance or age.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from psycopg.types.json import Jsonb
+
+from interlock.state.base.errors import InvalidError
+from interlock.state.db.pool import Row, Sql, Transaction
+from interlock.state.specs.memory import Kind, Memory, Note, Owner
+
+MAX_PER_OWNER = 2000
+_HALF_LIFE_DAYS = 90
+_NEAR = 0.25  # the cosine from which two texts are about the same thing
+
+_ITEMS = "memories m JOIN store s USING (prefix, key)"
+_LIVE = "(s.expires_at IS NULL OR s.expires_at > now())"
+_COLUMNS = "m.id, m.prefix, m.key, m.told_by, s.value, s.updated_at, s.expires_at"
+_LEXEMES = "tsvector_to_array(to_tsvector('english', %(text)s))"
+
+
+@dataclass(frozen=True)
+class Meaning:
+    embedder: str
+    vector: bytes
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str = ""
+    key: str | None = None
+    kind: Kind | None = None
+    where: dict[str, Any] | None = None
+    """What a record's `data` must contain."""
+    without: Sequence[str] = ()
+    """Keys to leave out."""
+    loose: bool = False
+    """Give context the first half of the places, and fill up with facts that do not match."""
+
+
+@dataclass(frozen=True)
+class Holder:
+    """Whose memories a person looks at: those that a user has told, or those of an owner."""
+
+    org: str
+    told_by: str | None = None
+    owner: Owner | None = None
+
+
+def _memory(row: Row) -> Memory:
+    return Memory(**row | row["value"])
+
+
+async def put(
+    tx: Transaction,
+    owner: Owner,
+    note: Note,
+    meaning: Meaning | None,
+    *,
+    told_by: str,
+    agent: str | None,
+    keep_days: float,
+    thread_id: UUID | None = None,
+) -> Memory:
+    """It lasts `keep_days` times its importance, or for ever if that is 1."""
+    value = note.model_dump(exclude={"key"}) | {
+        "scope": owner.scope,
+        "owner": owner.name,
+        "agent": agent,
+    }
+    minutes = None if note.importance == 1 else max(1, round(keep_days * 1440 * note.importance))
+    [row] = await tx.all(
+        f"""WITH s AS (
+            INSERT INTO store (prefix, key, value, ttl_minutes, expires_at)
+            VALUES (%(prefix)s, %(key)s, %(value)s, %(minutes)s::int,
+                now() + %(minutes)s::int * interval '1 minute')
+            ON CONFLICT (prefix, key) DO UPDATE SET value = excluded.value, updated_at = now(),
+                ttl_minutes = excluded.ttl_minutes, expires_at = excluded.expires_at
+            RETURNING *
+        ), m AS (
+            INSERT INTO memories (prefix, key, org, told_by, thread_id, words, embedder, embedding)
+            SELECT prefix, key, %(org)s, %(told_by)s, %(thread_id)s::uuid,
+                strip(to_tsvector('english', key || ' ' || %(content)s)), %(embedder)s::text,
+                %(embedding)s::bytea
+            FROM s
+            ON CONFLICT (prefix, key) DO UPDATE SET told_by = excluded.told_by,
+                thread_id = excluded.thread_id, words = excluded.words,
+                embedder = excluded.embedder, embedding = excluded.embedding
+            RETURNING *
+        ), weakest AS (
+            DELETE FROM store WHERE prefix = %(prefix)s AND expires_at IS NOT NULL AND key IN (
+                SELECT key FROM store WHERE prefix = %(prefix)s AND key <> %(key)s
+                ORDER BY expires_at DESC NULLS FIRST OFFSET {MAX_PER_OWNER - 1}
+            )
+        )
+        SELECT {_COLUMNS}, (
+            SELECT count(*) FROM store
+            WHERE prefix = %(prefix)s AND key <> %(key)s AND expires_at IS NULL
+        ) AS permanent FROM m, s""",
+        prefix=owner.prefix,
+        key=note.key,
+        value=Jsonb(value),
+        minutes=minutes,
+        org=owner.org,
+        told_by=told_by,
+        thread_id=thread_id,
+        content=note.content,
+        embedder=meaning and meaning.embedder,
+        embedding=meaning and meaning.vector,
+    )
+    if minutes is None and row["permanent"] >= MAX_PER_OWNER:
+        cause = f"the {owner.scope} has {MAX_PER_OWNER} memories that never expire; erase some"
+        raise InvalidError("importance", cause)
+    return _memory(row)
+
+
+async def search(
+    sql: Sql, owners: Sequence[Owner], query: Query, cosines: Mapping[int, float], limit: int
+) -> list[Memory]:
+    """Best first: relevance, raised by importance that fades with age. A match lives on."""
+    rows = await sql.all(
+        f"""WITH scored AS MATERIALIZED (
+            SELECT {_COLUMNS}, (%(cosines)s::jsonb -> m.id::text)::float8 AS cosine,
+                (length(words) - length(ts_delete(words, asked)))::float8
+                    / greatest(cardinality(asked), 1) AS shared,
+                (value ->> 'importance')::float8 * 0.5 ^ (
+                    date_part('epoch', now() - updated_at) / 86400 / {_HALF_LIFE_DAYS}
+                ) AS strength,
+                value ->> 'kind' AS kind, row_number() OVER (
+                    PARTITION BY value -> 'kind' ORDER BY value -> 'importance' DESC, id DESC
+                ) AS place
+            FROM {_ITEMS}, (SELECT {_LEXEMES} AS asked OFFSET 0) question
+            WHERE prefix = ANY(%(prefixes)s) AND {_LIVE} AND key <> ALL(%(without)s::text[])
+                AND key = coalesce(%(key)s, key) AND value @> %(shape)s
+        ), best AS (
+            SELECT * FROM scored, LATERAL (
+                SELECT %(text)s = '' OR shared > 0 OR coalesce(cosine, 0) >= {_NEAR} AS matches,
+                    %(loose)s AND kind = 'context' AND place <= (%(limit)s + 1) / 2 AS stands,
+                    (0.05 + greatest(coalesce(cosine + 0.3 * shared, shared), 0))
+                        * (1 + strength) AS score
+            ) rank
+            WHERE matches OR %(loose)s AND kind IN ('context', 'fact')
+            ORDER BY stands DESC, matches DESC, score DESC, id DESC LIMIT %(limit)s
+        ), renewed AS (
+            UPDATE store s SET expires_at = now() + ttl_minutes * interval '1 minute' FROM best
+            WHERE (s.prefix, s.key) = (best.prefix, best.key) AND (matches OR stands)
+                AND s.expires_at < now() + ttl_minutes * interval '0.99 minute'
+        )
+        SELECT * FROM best ORDER BY stands DESC, matches DESC, score DESC, id DESC""",
+        prefixes=[owner.prefix for owner in owners],
+        text=query.text,
+        key=query.key,
+        shape=_shape(query.kind, query.where),
+        without=list(query.without),
+        loose=query.loose,
+        cosines=Jsonb(cosines),
+        limit=limit,
+    )
+    return [_memory(row) for row in rows]
+
+
+def _shape(kind: Kind | None, data: dict[str, Any] | None = None) -> Jsonb:
+    return Jsonb({name: part for name, part in (("kind", kind), ("data", data)) if part})
+
+
+async def vectors(sql: Sql, owners: Sequence[Owner], embedder: str) -> dict[int, bytes | None]:
+    """By id. None for a memory that was saved without this embedding model."""
+    rows = await sql.all(
+        """SELECT id, CASE WHEN embedder = %(embedder)s THEN embedding END AS embedding
+        FROM memories WHERE prefix = ANY(%(prefixes)s)""",
+        prefixes=[owner.prefix for owner in owners],
+        embedder=embedder,
+    )
+    return {row["id"]: row["embedding"] for row in rows}
+
+
+async def by_ids(sql: Sql, ids: Sequence[int]) -> list[Memory]:
+    rows = await sql.all(f"SELECT {_COLUMNS} FROM {_ITEMS} WHERE id = ANY(%(ids)s)", ids=list(ids))
+    return [_memory(row) for row in rows]
+
+
+async def set_meaning(sql: Sql, memory: Memory, meaning: Meaning) -> None:
+    await sql.all(
+        """UPDATE memories SET embedder = %(embedder)s, embedding = %(embedding)s
+        WHERE id = %(id)s AND embedder IS DISTINCT FROM %(embedder)s""",
+        id=memory.id,
+        embedder=meaning.embedder,
+        embedding=meaning.vector,
+    )
+
+
+async def forget(sql: Sql, owners: Sequence[Owner], key: str) -> int:
+    query = "DELETE FROM store WHERE prefix = ANY(%(prefixes)s) AND key = %(key)s RETURNING 1"
+    return len(await sql.all(query, prefixes=[owner.prefix for owner in owners], key=key))
+
+
+def _held(holder: Holder) -> tuple[str, dict[str, Any]]:
+    if holder.owner:
+        return "m.prefix = %(prefix)s", {"prefix": holder.owner.prefix}
+    return "m.org = %(org)s AND m.told_by = %(user)s", {"org": holder.org, "user": holder.told_by}
+
+
+async def listing(
+    sql: Sql, holder: Holder, *, text: str, kind: Kind | None, before: int | None, limit: int
+) -> list[Memory]:
+    held, params = _held(holder)
+    rows = await sql.all(
+        f"""SELECT {_COLUMNS} FROM {_ITEMS}
+        WHERE {held} AND {_LIVE} AND value @> %(shape)s AND id < coalesce(%(before)s::int8, id + 1)
+            AND tsvector_to_array(words) @> {_LEXEMES}
+        ORDER BY id DESC LIMIT %(limit)s""",
+        text=text,
+        shape=_shape(kind),
+        before=before,
+        limit=limit,
+        **params,
+    )
+    return [_memory(row) for row in rows]
+
+
+async def erase(sql: Sql, holder: Holder, only: int | None) -> int:
+    held, params = _held(holder)
+    query = f"DELETE FROM memories m WHERE {held} AND id = coalesce(%(only)s::int8, id) RETURNING 1"
+    return len(await sql.all(query, only=only, **params))

@@ -1,0 +1,1 @@
+"""Approvals and their votes, the ledger of actions, and approvers' webhooks."""

@@ -1,0 +1,439 @@
+"""Approvals and the votes on them."""
+
+import hashlib
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from psycopg.types.json import Json, Jsonb
+
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import FencedError, NotFoundError
+from interlock.state.db.pool import Row, Sql, Transaction
+from interlock.state.records.approvals import Approval, Question, Status
+from interlock.state.records.runs import Run
+from interlock.state.specs.policy import Action, ApprovalPolicy, Decision, digest
+from interlock.state.stores.access import audit
+from interlock.state.stores.approvals import notifications
+from interlock.state.stores.runs import queue
+from interlock.state.stores.runs.threads import ASIDE, SAME_CONVERSATION, Interrupts
+
+_SELECT = f"""SELECT a.*, t.owner, coalesce(a.expires_at < clock_timestamp(), false) AS overdue,
+    (SELECT coalesce(json_agg(d ORDER BY d.id), '[]') FROM decisions d WHERE approval_id = a.id)
+        AS votes,
+    (SELECT coalesce(json_agg(r), '[]') FROM (
+        SELECT id, kind, status, action, message FROM approvals WHERE id = a.earlier UNION ALL
+        SELECT id, kind, status, action, message FROM approvals WHERE earlier = a.id
+    ) r) AS related,
+    {ASIDE} AS aside
+    FROM approvals a JOIN threads t ON t.id = a.thread_id"""
+# As `Approval.needs_a_person`.
+_NEEDS_A_PERSON = "kind = 'outcome' AND action_id IS NOT NULL"
+_LIVE_RUN = """SELECT FROM runs
+    WHERE id = %(run_id)s AND attempt = %(attempt)s AND status = 'running' FOR SHARE"""
+
+
+def unknown(approval_id: UUID) -> NotFoundError:
+    return NotFoundError(f"There is no approval {approval_id}.")
+
+
+def topic(org: str) -> str:
+    """Signalled, by a trigger, when any of the organisation's approvals changes."""
+    return "approvals:" + hashlib.sha256(org.encode()).hexdigest()
+
+
+async def clock(sql: Sql) -> datetime:
+    """The time by which approvals are stamped."""
+    [row] = await sql.all("SELECT now()")
+    now: datetime = row["now"]
+    return now
+
+
+async def _select(sql: Sql, rest: str, **params: Any) -> list[Approval]:
+    return [Approval(**row) for row in await sql.all(f"{_SELECT} WHERE {rest}", **params)]
+
+
+async def find(sql: Sql, approval_id: UUID) -> Approval | None:
+    return next(iter(await _select(sql, "a.id = %(id)s", id=approval_id)), None)
+
+
+async def get(sql: Sql, approval_id: UUID) -> Approval:
+    if approval := await find(sql, approval_id):
+        return approval
+    raise unknown(approval_id)
+
+
+async def pending(sql: Sql, thread_id: UUID) -> list[Approval]:
+    """Those that the thread's paused tasks wait for."""
+    rest = "thread_id = %(id)s AND a.status = 'pending' AND NOT detached ORDER BY a.created_at"
+    return await _select(sql, rest, id=thread_id)
+
+
+async def of_interrupts(sql: Sql, waiting: Interrupts, thread_id: UUID) -> list[Approval]:
+    """The latest approval of each of these interrupts, whether or not it is still pending."""
+    ids = [each["id"] for task in waiting.values() for each in task]
+    if not ids:
+        return []
+    rest = (
+        f"thread_id = %(id)s AND interrupt_id = ANY(%(ids)s) AND NOT {ASIDE} ORDER BY a.created_at"
+    )
+    found = await _select(sql, rest, id=thread_id, ids=ids)
+    return list({each.interrupt_id: each for each in found}.values())
+
+
+async def open_in_conversation(sql: Sql, thread_id: UUID) -> list[Approval]:
+    """Those that wait for people, or that a running task is about to put to them or to spend."""
+    return await _select(
+        sql,
+        f"""thread_id IN ({SAME_CONVERSATION}) AND (a.status = 'pending' OR (
+                a.status = 'asking' OR a.status = 'approved' AND kind = 'action' AND used_by IS NULL
+            ) AND EXISTS (
+                SELECT FROM runs WHERE task_id = a.task_id AND status IN ('pending', 'running')
+            ))
+        ORDER BY a.created_at""",
+        thread_id=thread_id,
+    )
+
+
+async def latest_equal(sql: Sql, thread_id: UUID, fingerprint: str) -> Approval | None:
+    """Return the conversation's latest request for approval of an equal call."""
+    rest = f"""thread_id IN ({SAME_CONVERSATION}) AND fingerprint = %(fingerprint)s
+        ORDER BY a.created_at DESC LIMIT 1"""
+    return next(iter(await _select(sql, rest, thread_id=thread_id, fingerprint=fingerprint)), None)
+
+
+async def link_edited(sql: Sql, run: Run, step: str, action_id: UUID) -> None:
+    """Record which call was made in the place of the request that this step has spent."""
+    await sql.all(
+        """UPDATE approvals SET action_id = %(action_id)s
+        WHERE thread_id = %(thread_id)s AND used_by = %(step)s AND round > 0""",
+        thread_id=run.thread_id,
+        step=step,
+        action_id=action_id,
+    )
+
+
+async def latest_about(sql: Sql, thread_id: UUID, action_id: UUID) -> Approval | None:
+    """The last question that was asked about one call."""
+    rest = "thread_id = %(id)s AND action_id = %(action)s ORDER BY a.created_at DESC LIMIT 1"
+    return next(iter(await _select(sql, rest, id=thread_id, action=action_id)), None)
+
+
+async def of_task(sql: Sql, run: Run) -> list[Approval]:
+    rest = "thread_id = %(thread_id)s AND a.task_id = %(task_id)s ORDER BY a.created_at"
+    return await _select(sql, rest, thread_id=run.thread_id, task_id=run.task_id)
+
+
+async def recent(sql: Sql, thread_id: UUID) -> list[Approval]:
+    rest = "thread_id = %(id)s AND a.status <> 'asking' ORDER BY a.created_at DESC LIMIT 20"
+    return await _select(sql, rest, id=thread_id)
+
+
+async def inbox(
+    sql: Sql,
+    caller: Caller,
+    *,
+    status: str | None,
+    before: UUID | None,
+    limit: int,
+    or_settled_since: datetime | None = None,
+) -> list[Approval]:
+    """Those that the caller may decide or has requested, newest first."""
+    wanted = "a.status = %(status)s" if status else "a.status <> 'asking'"
+    if or_settled_since:
+        wanted += " OR settled_at > %(since)s"
+    return await _select(
+        sql,
+        f"""a.org = %(org)s AND ({wanted})
+            AND (%(before)s::uuid IS NULL
+                OR a.created_at < (SELECT created_at FROM approvals WHERE id = %(before)s))
+            AND (requested_by = %(user)s
+                OR policy IS NULL AND (t.owner = %(user)s OR %(admin)s)
+                OR policy -> 'users' ? %(user)s OR policy -> 'roles' ?| %(roles)s::text[]
+                OR escalated AND (policy #> '{{escalate_to,users}}' ? %(user)s
+                    OR policy #> '{{escalate_to,roles}}' ?| %(roles)s::text[]))
+        ORDER BY a.created_at DESC LIMIT %(limit)s""",
+        org=caller.org,
+        user=caller.id,
+        roles=list(caller.roles),
+        admin=caller.is_admin,
+        status=status,
+        since=or_settled_since,
+        before=before,
+        limit=limit,
+    )
+
+
+async def ask(sql: Sql, run: Run, question: Question) -> Approval:
+    """Record a question once, however often its node is replayed."""
+    await _insert(sql, run, question, f"FROM ({_LIVE_RUN}) live")
+    if approval := await find(sql, question.id):
+        return approval
+    raise FencedError(f"Run {run.id} is no longer this worker's.")
+
+
+async def ask_after_run(tx: Transaction, run: Run, question: Question) -> None:
+    """Open a question that a run was stopped too early to ask."""
+    await _insert(tx, run, question, "")
+    if (await get(tx, question.id)).status == "asking":
+        await _publish(tx, {"id": question.id, "status": "asking"}, None)
+
+
+async def _insert(sql: Sql, run: Run, question: Question, source: str) -> None:
+    await sql.all(
+        f"""INSERT INTO approvals (id, org, thread_id, task_id, kind, status, agent, requested_by,
+            requester_roles, action, digest, args_schema, preview, policy, action_id, repeats,
+            earlier, cause, fingerprint)
+        SELECT %(id)s, %(org)s, %(thread_id)s, %(task_id)s, %(kind)s, 'asking', %(agent)s, %(user)s,
+            %(roles)s, %(action)s, %(digest)s, %(args_schema)s, %(preview)s, %(policy)s,
+            %(action_id)s, %(repeats)s, %(earlier)s, %(cause)s, %(fingerprint)s
+        {source} ON CONFLICT DO NOTHING""",
+        **question.model_dump(include={"id", "kind", "agent", "action_id", "repeats", "earlier"}),
+        fingerprint=question.fingerprint,
+        run_id=run.id,
+        attempt=run.attempt,
+        org=run.caller.org,
+        user=run.caller.id,
+        roles=list(run.caller.roles),
+        thread_id=run.thread_id,
+        task_id=run.task_id,
+        action=Json(question.action),
+        digest=digest(question.action, question.policy),
+        args_schema=Json(question.args_schema),
+        preview=Json(question.preview),
+        policy=question.policy and Jsonb(question.policy),
+        cause=question.cause and Json(question.cause),
+    )
+
+
+async def use(sql: Sql, run: Run, action: Action, policy: ApprovalPolicy, step: str) -> bool:
+    """Spend an approval of exactly this action. Only the step that spent it can find it again."""
+    row = await sql.one(
+        f"""WITH found AS (
+            SELECT id, used_by IS NULL AS unused FROM approvals
+            WHERE thread_id = %(thread_id)s AND task_id = %(task_id)s AND requested_by = %(user)s
+                AND kind = 'action' AND status = 'approved' AND digest = %(digest)s
+                AND (used_by IS NULL OR used_by = %(step)s) AND EXISTS ({_LIVE_RUN})
+            ORDER BY used_by IS NULL LIMIT 1 FOR UPDATE
+        ), spent AS (
+            UPDATE approvals SET used_by = %(step)s
+            WHERE id = (SELECT id FROM found WHERE unused) RETURNING org, id, action
+        ), trail AS (
+            INSERT INTO audit (org, actor, action, subject, detail)
+            SELECT org, %(user)s, 'approval.used', id, jsonb_build_object('action', action)
+            FROM spent
+        )
+        SELECT 1 FROM found""",
+        step=step,
+        run_id=run.id,
+        attempt=run.attempt,
+        thread_id=run.thread_id,
+        task_id=run.task_id,
+        user=run.caller.id,
+        digest=digest(action, policy),
+    )
+    return row is not None
+
+
+async def match_interrupts(
+    tx: Transaction,
+    thread_id: UUID,
+    waiting: Interrupts,
+    caller: Caller,
+    task_id: UUID,
+    agent: str,
+    *,
+    aside: bool = False,
+) -> None:
+    """Make the pending approvals those of the interrupts that are now waited on.
+
+    They are the thread's own, or with `aside` those of one task that has made way.
+    """
+    interrupts = [each for task in waiting.values() for each in task]
+    own = "a.task_id = %(task)s" if aside else f"NOT {ASIDE}"
+    rows = await tx.all(
+        f"""SELECT a.id, a.status, interrupt_id, r.status IN ('pending', 'running') AS resuming
+        FROM approvals a LEFT JOIN runs r ON r.id = a.resume_run_id
+        WHERE a.thread_id = %(id)s AND (
+            a.status IN ('asking', 'pending') AND {own}
+            OR a.id::text = ANY(%(named)s) OR interrupt_id = ANY(%(ids)s)
+        )""",
+        id=thread_id,
+        task=task_id,
+        named=[str(approval_named_by(each)) for each in interrupts],
+        ids=[each["id"] for each in interrupts],
+    )
+    gates = {str(row["id"]): row for row in rows}
+    answerable = {
+        row["interrupt_id"]: row for row in rows if row["status"] == "pending" or row["resuming"]
+    }
+    known = [
+        (each, gates.get(str(approval_named_by(each))) or answerable.get(each["id"]))
+        for each in interrupts
+    ]
+    kept = {row["id"] for _, row in known if row}
+    gone = [row["id"] for row in rows if row["id"] not in kept]
+    if gone:
+        await withdraw(tx, gone, None, "The thread moved on.")
+    for interrupt, row in known:
+        if row is None:
+            await _add_input(tx, thread_id, interrupt, caller, task_id, agent)
+        elif row["status"] in {"asking", "pending"}:
+            await _publish(tx, row, interrupt["id"])
+
+
+def approval_named_by(interrupt: dict[str, Any]) -> Any:
+    value = interrupt["value"]
+    return value.get("approval_id") if isinstance(value, dict) else None
+
+
+async def _add_input(
+    tx: Transaction, thread_id: UUID, interrupt: Row, caller: Caller, task_id: UUID, agent: str
+) -> None:
+    await tx.all(
+        """INSERT INTO approvals (id, org, thread_id, task_id, kind, status, agent, requested_by,
+            requester_roles, action, interrupt_id)
+        VALUES (gen_random_uuid(), %(org)s, %(thread_id)s, %(task_id)s, 'input', 'pending',
+            %(agent)s, %(user)s, %(roles)s, %(action)s, %(interrupt_id)s)""",
+        org=caller.org,
+        user=caller.id,
+        roles=list(caller.roles),
+        thread_id=thread_id,
+        task_id=task_id,
+        agent=agent,
+        action=Json({"name": "interrupt", "args": {"value": interrupt["value"]}}),
+        interrupt_id=interrupt["id"],
+    )
+
+
+async def _publish(tx: Transaction, row: Row, interrupt_id: str | None) -> None:
+    """An unknown outcome can be escalated, and has no other deadline."""
+    await tx.all(
+        f"""UPDATE approvals SET status = 'pending', interrupt_id = %(interrupt_id)s,
+            detached = false, expires_at = coalesce(expires_at, CASE
+                WHEN NOT ({_NEEDS_A_PERSON})
+                    OR policy ->> 'on_timeout' = 'escalate' AND NOT escalated
+                THEN now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second'
+            END)
+        WHERE id = %(id)s""",
+        id=row["id"],
+        interrupt_id=interrupt_id,
+    )
+    if row["status"] == "asking":
+        approval = await get(tx, row["id"])
+        detail = approval.model_dump(include={"kind", "agent", "thread_id", "policy"})
+        who, action = (approval.org, approval.requested_by), approval.public_action
+        await audit.record(tx, *who, "approval.requested", approval.id, action=action, **detail)
+        await _open(tx, approval)
+
+
+async def _open(tx: Transaction, approval: Approval) -> None:
+    """Start its clock, and tell those who may decide."""
+    if approval.expires_at:
+        await queue.set_timer(tx, "deadline", approval.expires_at, id=approval.id)
+    if approval.kind != "confirm":  # its user is in the conversation
+        await notifications.announce(tx, approval)
+
+
+async def escalate(tx: Transaction, approval: Approval) -> None:
+    """Open it to more people, for as long again."""
+    await tx.all(
+        f"""UPDATE approvals SET escalated = true, expires_at = CASE WHEN NOT ({_NEEDS_A_PERSON})
+            THEN now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second' END
+        WHERE id = %(id)s""",
+        id=approval.id,
+    )
+    await _open(tx, await get(tx, approval.id))
+
+
+async def add_vote(tx: Transaction, approval: Approval, by: str, decision: Decision) -> None:
+    if decision.type == "edit":
+        action: Action = {**approval.action, "args": decision.args or {}}
+        await tx.all(
+            """UPDATE approvals SET action = %(action)s, digest = %(digest)s, round = round + 1,
+                shown_to = '{}'
+            WHERE id = %(id)s""",
+            id=approval.id,
+            action=Json(action),
+            digest=digest(action, approval.policy),
+        )
+    await tx.all(
+        """INSERT INTO decisions (approval_id, round, decided_by, type, message, args)
+        SELECT id, round, %(by)s, %(type)s, %(message)s, %(args)s
+        FROM approvals WHERE id = %(id)s""",
+        id=approval.id,
+        by=by,
+        type=decision.type,
+        message=decision.message,
+        args=Json(decision.args),
+    )
+
+
+async def note_shown(tx: Transaction, approval: Approval, user: str) -> None:
+    """Record that the user has been sent the arguments as they stand after an edit."""
+    query = "UPDATE approvals SET shown_to = shown_to || %(user)s::text WHERE id = %(id)s"
+    await tx.all(query, id=approval.id, user=user)
+
+
+async def settle(
+    tx: Transaction, approval: Approval, status: Status, message: str | None, resume_run: UUID
+) -> None:
+    await tx.all(
+        """UPDATE approvals SET status = %(status)s, message = %(message)s,
+            resume_run_id = %(resume_run)s, settled_at = now()
+        WHERE id = %(id)s""",
+        id=approval.id,
+        status=status,
+        message=message,
+        resume_run=resume_run,
+    )
+
+
+async def withdraw(tx: Transaction, ids: list[UUID], by: str | None, reason: str) -> None:
+    await _withdraw(tx, "id = ANY(%(ids)s)", by, reason, ids=ids)
+
+
+async def withdraw_thread(tx: Transaction, thread_id: UUID, by: str | None, reason: str) -> None:
+    """Withdraw all of a thread that is being deleted, its unknown outcomes too."""
+    await _withdraw(tx, "thread_id = %(id)s", by, reason, spared="false", id=thread_id)
+
+
+async def withdraw_task(
+    tx: Transaction, thread_id: UUID, task_id: UUID, by: str | None, reason: str
+) -> None:
+    where = "thread_id = %(thread_id)s AND task_id = %(task_id)s"
+    await _withdraw(tx, where, by, reason, unused=True, thread_id=thread_id, task_id=task_id)
+
+
+async def _withdraw(
+    tx: Transaction,
+    where: str,
+    by: str | None,
+    reason: str,
+    *,
+    unused: bool = False,
+    spared: str = _NEEDS_A_PERSON,
+    **params: Any,
+) -> None:
+    """Withdraw the open ones. With `unused`, also those whose approved action has not begun.
+
+    A question about an unknown outcome stays open, and is detached unless its step was set aside.
+    """
+    await tx.all(
+        f"""WITH detached AS (
+            UPDATE approvals a SET detached = true, interrupt_id = NULL
+            WHERE {where} AND {spared} AND status = 'pending' AND NOT {ASIDE}
+        ), withdrawn AS (
+            UPDATE approvals SET status = 'withdrawn', message = %(reason)s, settled_at = now()
+            WHERE {where} AND NOT ({spared}) AND (status IN ('asking', 'pending')
+                OR %(unused)s AND status = 'approved' AND kind = 'action' AND used_by IS NULL)
+            RETURNING org, id
+        )
+        INSERT INTO audit (org, actor, action, subject, detail)
+        SELECT org, %(by)s, 'approval.withdrawn', id, jsonb_build_object('reason', %(reason)s::text)
+        FROM withdrawn""",
+        by=by,
+        reason=reason,
+        unused=unused,
+        **params,
+    )

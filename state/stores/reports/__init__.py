@@ -1,0 +1,1 @@
+"""Queries that only read, across the other stores: lists and totals."""

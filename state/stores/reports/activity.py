@@ -1,0 +1,186 @@
+"""What has been asked of agents: tasks, conversations, and what happened within a task."""
+
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from interlock.state.base.caller import Caller
+from interlock.state.db.pool import Sql
+from interlock.state.records.runs import Run
+from interlock.state.stores.approvals.ledger import PIN
+from interlock.state.stores.workflows.executions import ASKING
+
+SEEN = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
+    t.workspace_id IS NULL
+    OR (SELECT readers FROM workspaces WHERE id = t.workspace_id) && ARRAY[%(user)s, '']
+))"""
+"""Whether the thread `t` is in the caller's activity: their own, or for an admin, anyone's."""
+
+# Reading a field of an output parses all of it. A search of its text is many times cheaper.
+_OWN_STATUS = f"""CASE
+    WHEN r.target ->> 'role' = 'workflow'
+        AND r.task_id IN (SELECT unnest(part.lineage) {ASKING} AND a.org = %(org)s)
+        THEN 'input_required'
+    WHEN r.status IN ('pending', 'running') THEN 'running'
+    WHEN r.status = 'error' THEN 'failed'
+    WHEN r.status = 'interrupted' THEN 'cancelled'
+    WHEN NOT r.paused THEN CASE WHEN strpos(r.output::text, '"rejected"') > 0
+        AND r.output #>> '{{messages,-1,response_metadata,rejected}}' = 'true'
+        THEN CASE (
+            SELECT a.status FROM approvals a WHERE a.thread_id = t.id AND a.task_id = r.task_id
+            ORDER BY a.created_at DESC LIMIT 1
+        ) WHEN 'withdrawn' THEN 'cancelled' ELSE 'rejected' END
+        ELSE 'completed' END
+    WHEN t.task_id = r.task_id AND r.output -> '__interrupt__' IS NULL OR EXISTS (
+        SELECT FROM approvals a
+        WHERE a.thread_id = t.id AND a.task_id = r.task_id AND a.status = 'pending'
+    ) THEN 'input_required'
+    ELSE 'cancelled' END"""
+# A task that only asked again for what waits has the status of the task that it joined.
+# The inner `r` hides the outer one, so that `_OWN_STATUS` reads that task's latest run.
+STATUS = f"""coalesce(CASE WHEN NOT r.paused AND strpos(r.output::text, '"joined"') > 0 THEN (
+    SELECT {_OWN_STATUS} FROM (
+        SELECT * FROM runs earlier WHERE earlier.thread_id = t.id
+            AND earlier.task_id::text = r.output #>> '{{messages,-1,response_metadata,joined}}'
+        ORDER BY earlier.created_at DESC LIMIT 1
+    ) r
+) END, {_OWN_STATUS})"""
+"""For filters and counts: what `describe` says of the task whose latest run is `r`, on `t`."""
+
+# `f` is a task's first run and `r` its latest.
+_TASKS = """threads t JOIN runs f ON f.thread_id = t.id AND f.id = f.task_id,
+    LATERAL (SELECT * FROM runs WHERE task_id = f.id ORDER BY created_at DESC LIMIT 1) r"""
+ROUTE = "convert_from(data, 'UTF8')::jsonb"
+_ROUTES = f"""(
+    SELECT {ROUTE} AS route, seq, task_id, runs.created_at
+    FROM runs JOIN events ON run_id = runs.id AND name = 'route'
+) routes"""
+_MESSAGE = "coalesce(f.request #>> '{input,messages,-1,content}', '')"
+_MAX_MOMENTS = 1000
+
+
+def viewer(caller: Caller) -> dict[str, Any]:
+    return {"org": caller.org, "user": caller.id, "admin": caller.is_admin}
+
+
+def is_work(run: str) -> str:
+    """Reading an artifact, or putting a workflow's question to people, asks nothing of an agent."""
+    return f"""{run}.request ->> 'action' IS NULL
+        AND {run}.target ->> 'role' IS DISTINCT FROM 'errand'"""
+
+
+class Asked(NamedTuple):
+    latest: Run
+    message: str
+    started_at: datetime
+
+
+class Filter(NamedTuple):
+    agent: str | None = None
+    status: str | None = None
+    conversation_id: UUID | None = None
+
+
+async def _asked(sql: Sql, rest: str, **params: Any) -> list[Asked]:
+    rows = await sql.all(
+        f"SELECT r.*, {_MESSAGE} AS message, f.created_at AS started_at FROM {_TASKS} WHERE {rest}",
+        **params,
+    )
+    return [Asked(Run.of(row), row["message"], row["started_at"]) for row in rows]
+
+
+async def task(sql: Sql, task_id: UUID) -> Asked | None:
+    return next(iter(await _asked(sql, "f.id = %(id)s", id=task_id)), None)
+
+
+async def tasks(
+    sql: Sql, caller: Caller, wanted: Filter, *, before: UUID | None, limit: int
+) -> list[Asked]:
+    """Newest first."""
+    conditions = {
+        "agent": f"""(f.target ->> 'name' = %(agent)s OR EXISTS (
+            SELECT FROM {_ROUTES} WHERE task_id = f.id AND route ->> 'agent' = %(agent)s))""",
+        "status": f"{STATUS} = %(status)s",
+        "conversation_id": "t.id = %(conversation_id)s",
+        "before": "(f.created_at, f.id) < (SELECT created_at, id FROM runs WHERE id = %(before)s)",
+    }
+    params = wanted._asdict() | {"before": before}
+    where = [SEEN, is_work("f"), *(each for name, each in conditions.items() if params[name])]
+    rest = f"{' AND '.join(where)} ORDER BY f.created_at DESC, f.id DESC LIMIT %(limit)s"
+    return await _asked(sql, rest, limit=limit, **params, **viewer(caller))
+
+
+class Conversation(BaseModel):
+    id: UUID
+    agent: str
+    title: str
+    """The start of its first message."""
+    created_at: datetime
+
+
+async def conversations(
+    sql: Sql, caller: Caller, *, before: UUID | None, limit: int
+) -> list[Conversation]:
+    """The caller's own, newest first, without previews and the threads of steps and workspaces."""
+    rows = await sql.all(
+        f"""SELECT t.id, t.created_at, f.target ->> 'name' AS agent, left({_MESSAGE}, 200) AS title
+        FROM threads t,
+            LATERAL (SELECT * FROM runs WHERE thread_id = t.id ORDER BY created_at LIMIT 1) f
+        WHERE t.org = %(org)s AND t.owner = %(user)s AND t.workspace_id IS NULL
+            AND t.part_of IS NULL AND NOT t.stateless AND f.request ->> 'mode' IS NOT NULL
+            AND f.target ->> 'draft' IS DISTINCT FROM 'true'
+            AND (%(before)s::uuid IS NULL OR (t.created_at, t.id)
+                < (SELECT created_at, id FROM threads WHERE id = %(before)s))
+        ORDER BY t.created_at DESC, t.id DESC LIMIT %(limit)s""",
+        before=before,
+        limit=limit,
+        **viewer(caller),
+    )
+    return [Conversation(**row) for row in rows]
+
+
+class Moment(BaseModel):
+    kind: Literal["route", "model", "tool", "approval"]
+    agent: str | None
+    name: str | None
+    """The member that was chosen, the model, or the action."""
+    started_at: datetime
+    """For a route, when its run was submitted."""
+    seconds: float | None
+    detail: dict[str, Any]
+
+
+async def timeline(sql: Sql, task_id: UUID) -> list[Moment]:
+    """Oldest first, with what the steps of a workflow did."""
+    rows = await sql.all(
+        f"""WITH family AS (
+            SELECT %(id)s::uuid AS task_id UNION
+            SELECT task_id FROM step_tasks JOIN executions e ON e.id = execution_id
+            WHERE %(id)s = ANY(lineage)
+                AND lineage[1] = (SELECT lineage[1] FROM executions WHERE id = %(id)s)
+        )
+        SELECT 'route' AS kind, route ->> 'from' AS agent, route ->> 'agent' AS name,
+            created_at AS started_at, NULL::float8 AS seconds,
+            route - 'from' - 'agent' AS detail, seq
+        FROM {_ROUTES} JOIN family USING (task_id)
+        UNION ALL SELECT 'model', agent, model, created_at - seconds * interval '1 second', seconds,
+            jsonb_build_object(
+                'input_tokens', input_tokens, 'output_tokens', output_tokens, 'usd', usd
+            ), 0
+        FROM model_calls JOIN family USING (task_id)
+        UNION ALL SELECT 'tool', NULL, name, started_at,
+            extract(epoch FROM finished_at - started_at),
+            jsonb_build_object('done', done, 'tries', tries), 0
+        FROM effects JOIN family USING (task_id) WHERE name <> '{PIN}'
+        UNION ALL SELECT 'approval', agent, action ->> 'name', a.created_at,
+            extract(epoch FROM settled_at - a.created_at),
+            jsonb_build_object('id', a.id, 'status', a.status), 0
+        FROM family JOIN runs ON runs.id = family.task_id
+            JOIN approvals a ON (a.thread_id, a.task_id) = (runs.thread_id, runs.id)
+        WHERE a.status <> 'asking'
+        ORDER BY started_at, seq LIMIT {_MAX_MOMENTS}""",
+        id=task_id,
+    )
+    return [Moment(**row) for row in rows]

@@ -1,0 +1,46 @@
+"""Searching the tasks of one agent."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from interlock.state.base.caller import Caller
+from interlock.state.db.pool import Sql
+from interlock.state.records.runs import Run
+from interlock.state.stores.reports.activity import SEEN, STATUS, viewer
+
+# Each task's latest run. A workflow's steps are parts of its task, and are not listed.
+_TASKS = f"""SELECT * FROM (
+    SELECT DISTINCT ON (r.task_id) r.*, {STATUS} AS task_status
+    FROM threads t JOIN runs r ON r.thread_id = t.id
+    WHERE {SEEN} AND r.target ->> 'name' = %(agent)s
+        AND t.part_of IS NULL AND (%(thread_id)s::uuid IS NULL OR t.id = %(thread_id)s)
+    ORDER BY r.task_id, r.created_at DESC
+) latest WHERE (%(status)s::text IS NULL OR task_status = %(status)s)
+    AND (%(since)s::timestamptz IS NULL OR updated_at >= %(since)s)"""
+
+
+@dataclass(frozen=True)
+class Filter:
+    agent: str
+    thread_id: UUID | None
+    status: str | None
+    since: datetime | None
+
+
+async def search(
+    sql: Sql, caller: Caller, wanted: Filter, *, before: tuple[datetime, UUID] | None, limit: int
+) -> tuple[list[Run], int]:
+    """A page of tasks' latest runs, the last to change first, and how many tasks match."""
+    params = viewer(caller) | vars(wanted)
+    at, task_id = before or (None, None)
+    rows = await sql.all(
+        f"""{_TASKS} AND (%(at)s::timestamptz IS NULL OR (updated_at, task_id) < (%(at)s, %(id)s))
+        ORDER BY updated_at DESC, task_id DESC LIMIT %(limit)s""",
+        at=at,
+        id=task_id,
+        limit=limit,
+        **params,
+    )
+    [total] = await sql.all(f"SELECT count(*) FROM ({_TASKS}) matching", **params)
+    return [Run.of(row) for row in rows], total["count"]

@@ -1,0 +1,1 @@
+"""Threads, their runs and the queue, and all that a run leaves behind."""

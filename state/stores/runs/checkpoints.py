@@ -1,0 +1,149 @@
+"""What we do to LangGraph's checkpoint tables that its own checkpointer does not offer."""
+
+from collections.abc import Mapping
+from typing import Any
+from uuid import UUID
+
+from interlock.state.base.errors import NotFoundError
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.records.runs import Run
+
+ASIDE = "aside/"
+"""Begins the namespaces of tasks that were set aside. No node's namespace can."""
+UNFINISHED = "~unfinished_answer"
+"""The path of the write that holds the text of a cancelled answer."""
+_PULL = "~__pregel_pull, "
+_COLUMNS = {
+    "checkpoints": "checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata",
+    "checkpoint_blobs": "checkpoint_ns, channel, version, type, blob",
+    "checkpoint_writes": (
+        "checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob"
+    ),
+}
+
+
+async def head(sql: Sql, thread_id: UUID, namespace: str = "") -> str | None:
+    [row] = await sql.all(
+        """SELECT max(checkpoint_id) AS id FROM checkpoints
+        WHERE thread_id = %(id)s AND checkpoint_ns = %(namespace)s""",
+        id=str(thread_id),
+        namespace=namespace,
+    )
+    return str(row["id"]) if row["id"] else None
+
+
+async def check_exists(sql: Sql, thread_id: UUID, at: Mapping[str, Any]) -> None:
+    """LangGraph takes an unknown checkpoint for an empty one, and starts the thread afresh."""
+    wanted = at.get("checkpoint_id")
+    query = """SELECT 1 FROM checkpoints
+        WHERE thread_id = %(id)s AND checkpoint_ns = %(namespace)s AND checkpoint_id = %(wanted)s"""
+    namespace = at.get("checkpoint_ns", "")
+    if wanted and not await sql.one(query, id=str(thread_id), namespace=namespace, wanted=wanted):
+        raise NotFoundError(f"There is no checkpoint {wanted} on this thread.")
+
+
+async def drop_input(sql: Sql, thread_id: UUID) -> None:
+    """Forget the input or update that waits to be applied at the thread's latest checkpoint."""
+    await sql.all(
+        """DELETE FROM checkpoint_writes
+        WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s
+            AND (task_id = %(no_task)s OR task_path = %(start)s)""",
+        id=str(thread_id),
+        head=await head(sql, thread_id),
+        no_task=str(UUID(int=0)),
+        start=f"{_PULL}__start__",
+    )
+
+
+async def paused_nodes(sql: Sql, thread_id: UUID) -> list[str]:
+    """The top-level nodes that were interrupted at the thread's latest checkpoint."""
+    rows = await sql.all(
+        """SELECT task_path FROM checkpoint_writes
+        WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s
+            AND channel = '__interrupt__' AND starts_with(task_path, %(pull)s)""",
+        id=str(thread_id),
+        head=await head(sql, thread_id),
+        pull=_PULL,
+    )
+    return [row["task_path"].removeprefix(_PULL) for row in rows]
+
+
+async def copy(tx: Transaction, source: UUID, thread_id: UUID) -> None:
+    copies = ", ".join(
+        f"""copy_{table} AS (INSERT INTO {table} (thread_id, {columns})
+        SELECT %(to)s, {columns} FROM {table}
+        WHERE thread_id = %(source)s AND NOT starts_with(checkpoint_ns, '{ASIDE}'))"""
+        for table, columns in _COLUMNS.items()
+    )
+    await tx.all(f"WITH {copies} SELECT", source=str(source), to=str(thread_id))
+
+
+async def copy_latest(tx: Transaction, thread_id: UUID, prefix: str) -> None:
+    """Copy the latest checkpoint, with the subgraphs under way in it, to prefixed namespaces."""
+    of_the_root = {
+        "checkpoints": "checkpoint_id = %(head)s",
+        "checkpoint_writes": f"checkpoint_id = %(head)s AND task_path <> '{UNFINISHED}'",
+        "checkpoint_blobs": """(channel, version) IN (
+            SELECT key, value FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions')
+            WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s
+        )""",
+    }
+    copies = ", ".join(
+        f"""copy_{table} AS (INSERT INTO {table} (thread_id, {columns})
+        SELECT thread_id, %(prefix)s || {columns} FROM {table} WHERE thread_id = %(id)s AND (
+            checkpoint_ns = '' AND {of_the_root[table]} OR checkpoint_ns IN (TABLE below)
+        ))"""
+        for table, columns in _COLUMNS.items()
+    )
+    await tx.all(
+        f"""WITH below AS (
+            SELECT DISTINCT checkpoint_ns FROM checkpoints
+            WHERE thread_id = %(id)s AND metadata -> 'parents' ->> '' = %(head)s
+                AND checkpoint_ns <> '' AND NOT starts_with(checkpoint_ns, '{ASIDE}')
+        ), {copies} SELECT""",
+        id=str(thread_id),
+        head=await head(tx, thread_id),
+        prefix=prefix,
+    )
+
+
+async def delete_below(tx: Transaction, thread_id: UUID, prefix: str) -> None:
+    for table in _COLUMNS:
+        await tx.all(
+            f"DELETE FROM {table} WHERE thread_id = %(id)s AND starts_with(checkpoint_ns, %(ns)s)",
+            id=str(thread_id),
+            ns=prefix,
+        )
+
+
+async def delete(tx: Transaction, *thread_ids: UUID) -> None:
+    ids = list(map(str, thread_ids))
+    for table in _COLUMNS:
+        await tx.all(f"DELETE FROM {table} WHERE thread_id = ANY(%(ids)s)", ids=ids)
+
+
+async def roll_back(tx: Transaction, run: Run) -> None:
+    """Remove the checkpoints that a run wrote, and the values that only they held."""
+    thread = str(run.thread_id)
+    live = "SELECT 1 FROM runs WHERE id = %(id)s AND attempt = %(attempt)s FOR SHARE"
+    if not await tx.one(live, id=run.id, attempt=run.attempt):
+        return
+    await tx.all(
+        """WITH gone AS (
+            DELETE FROM checkpoints WHERE thread_id = %(thread)s AND metadata ->> 'run_id' = %(run)s
+            RETURNING checkpoint_id
+        )
+        DELETE FROM checkpoint_writes
+        WHERE thread_id = %(thread)s AND checkpoint_id IN (SELECT checkpoint_id FROM gone)""",
+        thread=thread,
+        run=str(run.id),
+    )
+    await tx.all(
+        """DELETE FROM checkpoint_blobs
+        WHERE thread_id = %(thread)s AND (checkpoint_ns, channel, version) NOT IN (
+            SELECT checkpoint_ns, key, value
+            FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions')
+            WHERE thread_id = %(thread)s
+        )""",
+        thread=thread,
+    )

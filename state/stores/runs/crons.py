@@ -1,0 +1,112 @@
+"""Crons: runs on a schedule."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from psycopg.types.json import Json, Jsonb
+from pydantic import BaseModel, Field
+
+from interlock.state.base.caller import Caller
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.records.runs import RunRequest
+
+SortKey = Literal[
+    "cron_id", "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date", "end_time"
+]
+
+
+class Cron(BaseModel):
+    id: UUID
+    org: str
+    owner: str
+    roles: list[str]
+    sealed: bytes | None = Field(default=None, exclude=True)
+    """The owner's profile."""
+    assistant_id: UUID
+    thread_id: UUID | None
+    request: RunRequest
+    metadata: dict[str, Any]
+    schedule: str
+    timezone: str | None
+    end_time: datetime | None
+    enabled: bool
+    on_run_completed: Literal["delete", "keep"] | None
+    next_run_date: datetime | None = None
+    job_id: int | None = None
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+    """Both are set when it is saved, by the database's clock."""
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.owner, self.org, tuple(self.roles), self.sealed)
+
+
+async def save(tx: Transaction, cron: Cron) -> None:
+    columns = list(Cron.model_fields)
+    await tx.all(
+        f"""INSERT INTO crons ({", ".join(columns)})
+        VALUES ({", ".join(f"%({name})s" for name in columns)})
+        ON CONFLICT (id) DO UPDATE
+        SET {", ".join(f"{name} = excluded.{name}" for name in columns)}""",
+        **dict(cron)
+        | {
+            "request": Json(cron.request.model_dump(exclude_defaults=True)),
+            "metadata": Jsonb(cron.metadata),
+        },
+    )
+
+
+async def find(sql: Sql, cron_id: UUID) -> Cron | None:
+    row = await sql.one("SELECT * FROM crons WHERE id = %(id)s", id=cron_id)
+    return Cron(**row) if row else None
+
+
+async def lock(tx: Transaction, cron_id: UUID) -> Cron | None:
+    row = await tx.one("SELECT * FROM crons WHERE id = %(id)s FOR UPDATE", id=cron_id)
+    return Cron(**row) if row else None
+
+
+async def delete(sql: Sql, cron_id: UUID) -> None:
+    await sql.all("DELETE FROM crons WHERE id = %(id)s", id=cron_id)
+
+
+@dataclass(frozen=True)
+class Filter:
+    assistant_id: UUID | None = None
+    thread_id: UUID | None = None
+    enabled: bool | None = None
+    metadata: dict[str, Any] | None = None
+
+
+def _where(caller: Caller, wanted: Filter) -> tuple[str, dict[str, Any]]:
+    where = """org = %(org)s AND (owner = %(owner)s OR %(admin)s) AND metadata @> %(metadata)s
+        AND (%(assistant_id)s::uuid IS NULL OR assistant_id = %(assistant_id)s)
+        AND (%(thread_id)s::uuid IS NULL OR thread_id = %(thread_id)s)
+        AND (%(enabled)s::bool IS NULL OR enabled = %(enabled)s)"""
+    who = {"org": caller.org, "owner": caller.id, "admin": caller.is_admin}
+    return where, vars(wanted) | who | {"metadata": Jsonb(wanted.metadata or {})}
+
+
+async def search(
+    sql: Sql,
+    caller: Caller,
+    wanted: Filter,
+    *,
+    by: SortKey,
+    descending: bool,
+    limit: int,
+    offset: int,
+) -> list[Cron]:
+    where, params = _where(caller, wanted)
+    order = f"{by.removeprefix('cron_')} {'DESC' if descending else 'ASC'}, id"
+    query = f"SELECT * FROM crons WHERE {where} ORDER BY {order} LIMIT %(limit)s OFFSET %(offset)s"
+    return [Cron(**row) for row in await sql.all(query, limit=limit, offset=offset, **params)]
+
+
+async def count(sql: Sql, caller: Caller, wanted: Filter) -> int:
+    where, params = _where(caller, wanted)
+    [row] = await sql.all(f"SELECT count(*) FROM crons WHERE {where}", **params)
+    return int(row["count"])

@@ -1,0 +1,120 @@
+"""LangGraph's store as one user sees it: private, except namespaces that start with `shared`."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable
+from typing import Any, cast
+
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    MatchCondition,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+)
+from langgraph.store.postgres.aio import AsyncPostgresStore
+
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import plain
+from interlock.state.db.pool import Database
+
+SHARED = "shared"
+Namespace = tuple[str, ...]
+_ORDERINGS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+
+
+def _label(*names: str) -> str:
+    """A hash, because names may hold the store's separator and wildcards."""
+    return hashlib.sha256("\0".join(names).encode()).hexdigest()[:32]
+
+
+class PostgresStore(AsyncPostgresStore):
+    def _get_filter_condition(self, key: str, op: str, value: Any) -> tuple[str, list[Any]]:
+        """LangGraph's compares numbers as text, where 10 is less than 2."""
+        if op in _ORDERINGS and type(value) in {int, float}:
+            condition = (
+                f"jsonb_typeof(value->%s) = 'number' AND value->%s {_ORDERINGS[op]} %s::jsonb"
+            )
+            return condition, [key, key, str(value)]
+        return super()._get_filter_condition(key, op, value)
+
+
+class UserStore(BaseStore):
+    supports_ttl = True
+
+    def __init__(self, store: AsyncPostgresStore, db: Database, caller: Caller) -> None:
+        self._store = store
+        self._db = db
+        self._private = _label(caller.org, caller.id)
+        self._shared = _label(caller.org)
+        self.ttl_config = store.ttl_config
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        try:
+            on_the_loop = asyncio.get_running_loop() is self._store.loop
+        except RuntimeError:
+            on_the_loop = False
+        if on_the_loop:
+            raise asyncio.InvalidStateError("In an async node, await the store's a* methods.")
+        return asyncio.run_coroutine_threadsafe(self.abatch(ops), self._store.loop).result()
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return [await self._apply(op) for op in ops]
+
+    def _roots(self, namespace: Namespace) -> list[str]:
+        if not namespace or namespace[0] == "*":
+            return [self._private, self._shared]
+        return [self._root(namespace)]
+
+    def _root(self, namespace: Namespace) -> str:
+        return self._shared if namespace[:1] == (SHARED,) else self._private
+
+    async def _send(self, *ops: Op) -> list[Any]:
+        return await self._db.retrying(lambda: self._store.abatch(ops))
+
+    async def _apply(self, op: Op) -> Result:
+        if isinstance(op, SearchOp):
+            return await self._search(op)
+        if isinstance(op, ListNamespacesOp):
+            return await self._list(op)
+        inner: GetOp | PutOp = op._replace(namespace=(self._root(op.namespace), *op.namespace))
+        if isinstance(inner, PutOp):
+            inner = inner._replace(value=plain(inner.value))
+        [item] = await self._send(inner)
+        if isinstance(item, Item):
+            item.namespace = item.namespace[1:]
+        return cast("Result", item)
+
+    async def _search(self, op: SearchOp) -> list[SearchItem]:
+        prefix = op.namespace_prefix
+        wide = op._replace(limit=op.offset + op.limit, offset=0)
+        pages = await self._send(
+            *(wide._replace(namespace_prefix=(root, *prefix)) for root in self._roots(prefix))
+        )
+        items: list[SearchItem] = [item for page in pages for item in page]
+        for item in items:
+            item.namespace = item.namespace[1:]
+        items.sort(key=lambda item: (item.score or 0, item.updated_at), reverse=True)
+        return items[op.offset : op.offset + op.limit]
+
+    async def _list(self, op: ListNamespacesOp) -> list[Namespace]:
+        conditions = op.match_conditions or ()
+        prefix = next((tuple(c.path) for c in conditions if c.match_type == "prefix"), ())
+        others = [c for c in conditions if c.match_type != "prefix"]
+        pages = await self._send(
+            *(
+                ListNamespacesOp(
+                    (MatchCondition("prefix", (root, *prefix)), *others),
+                    None if op.max_depth is None else op.max_depth + 1,
+                    op.offset + op.limit,
+                )
+                for root in self._roots(prefix)
+            )
+        )
+        names = sorted({namespace[1:] for page in pages for namespace in page}, key=".".join)
+        return names[op.offset : op.offset + op.limit]

@@ -1,0 +1,47 @@
+"""Messages that reach a conversation from outside its own turn, such as a paused task's outcome.
+
+Each goes into the transcript at once. It waits here until a run can put it into the graph's state.
+"""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from langchain_core.messages import AIMessage
+from psycopg.types.json import Json
+
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval
+from interlock.state.stores.runs import messages
+
+
+async def add(
+    tx: Transaction, thread_id: UUID, task_id: UUID, sender: str, message: AIMessage
+) -> None:
+    """Adding a message with the same id again changes nothing."""
+    await tx.all(
+        """INSERT INTO late_messages (thread_id, id, message)
+        VALUES (%(thread_id)s, %(id)s, %(message)s) ON CONFLICT DO NOTHING""",
+        thread_id=thread_id,
+        id=message.id,
+        message=Json(message.model_dump(include={"id", "content", "response_metadata"})),
+    )
+    entry = {"id": message.id, "kind": "response", "sender": sender, "content": message.text}
+    await messages.append(tx, thread_id, task_id, [entry])
+
+
+async def tell(tx: Transaction, approval: Approval, text: str) -> None:
+    """Say what has become of an approval whose task will not run again to say so itself."""
+    about = {"about": sentences.name_of(approval.public_action)}
+    message = AIMessage(text, id=f"{approval.id}-{approval.status}", response_metadata=about)
+    await add(tx, approval.thread_id, approval.task_id, approval.agent, message)
+
+
+async def of_thread(sql: Sql, thread_id: UUID) -> list[AIMessage]:
+    query = "SELECT message FROM late_messages WHERE thread_id = %(id)s ORDER BY position"
+    return [AIMessage(**row["message"]) for row in await sql.all(query, id=thread_id)]
+
+
+async def remove(sql: Sql, thread_id: UUID, delivered: Sequence[AIMessage]) -> None:
+    query = "DELETE FROM late_messages WHERE thread_id = %(id)s AND id = ANY(%(ids)s)"
+    await sql.all(query, id=thread_id, ids=[message.id for message in delivered])

@@ -1,0 +1,443 @@
+"""Runs, from submitted to ended."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import UUID
+
+from psycopg.types.json import Json, Jsonb
+
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError, TooManyError
+from interlock.state.base.tracing import traceparent
+from interlock.state.db.pool import Row, Sql, Transaction
+from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
+from interlock.state.records.runs import (
+    CancelAction,
+    Event,
+    Fence,
+    Run,
+    RunRequest,
+    RunStatus,
+    Target,
+)
+from interlock.state.stores.runs import queue
+from interlock.state.stores.runs.queue import Claim, Seat
+from interlock.state.stores.runs.threads import Interrupts, ThreadStatus
+
+# A stateless run's thread outlives it for a moment, so that its client can reconnect.
+_STATELESS_GRACE = "5 minutes"
+MAX_QUEUED = 100
+_FULL = f"""EXISTS (SELECT FROM runs
+    WHERE thread_id = %(thread_id)s AND status IN ('pending', 'running') OFFSET {MAX_QUEUED - 1})"""
+
+_TAKE_THREAD = """UPDATE threads SET target = %(target)s, task_id = %(task_id)s, updated_at = now(),
+        metadata = metadata || jsonb_build_object(
+            'graph_id', %(name)s::text, 'assistant_id', %(assistant)s::uuid
+        )"""
+_LEAVE_THREAD = "UPDATE threads SET updated_at = now()"
+_INSERT = f"""WITH thread AS (
+    {{update}} WHERE id = %(thread_id)s {{condition}} RETURNING id, status
+), added AS MATERIALIZED (
+    SELECT * FROM thread, {{job}} job
+), run AS (
+    INSERT INTO runs
+        (id, thread_id, task_id, caller, submitted_by, target, request, job_id, status, attempt)
+    SELECT %(id)s, id, %(task_id)s, %(caller)s, %(submitted_by)s, %(target)s, %(request)s, job,
+        CASE WHEN taken THEN 'running' ELSE 'pending' END, taken::int
+    FROM added RETURNING *
+)
+SELECT run.*, added.status AS thread_status, blank,
+    pg_notify('{CHANNEL}', '* ' || thread_id) IS NULL
+FROM run, added"""
+_NEW_JOB = queue.add_run("%(id)s::uuid", "thread.id", "%(worker)s::bigint, %(idle)s")
+_NO_JOB = "(SELECT NULL::bigint AS job, false AS taken, false AS blank)"
+_LATER_JOB = f"({queue.add_run('runs.id', 'runs.thread_id')}).job"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run leaves itself and its thread. None for `values` leaves the thread's as they are."""
+
+    status: RunStatus
+    thread_status: ThreadStatus
+    values: Any = None
+    interrupts: Interrupts = field(default_factory=dict)
+    error: dict[str, str] | None = None
+    aside: bool = False
+    """It has not run on the thread's own checkpoints, so it leaves the thread as that is."""
+
+    @property
+    def paused(self) -> bool:
+        return self.status == "success" and self.thread_status == "interrupted"
+
+    @property
+    def output(self) -> Any:
+        pending = [each for task in self.interrupts.values() for each in task]
+        if self.paused and pending:
+            values = self.values if isinstance(self.values, dict) else {}
+            return {**values, "__interrupt__": pending}
+        return self.values
+
+
+def unknown(run_id: UUID) -> NotFoundError:
+    return NotFoundError(f"There is no run {run_id}.")
+
+
+async def insert(
+    tx: Transaction,
+    run_id: UUID,
+    thread_id: UUID,
+    *,
+    task_id: UUID,
+    caller: Caller,
+    submitted_by: str,
+    target: Target,
+    request: RunRequest,
+    delayed: bool = False,
+    seat: Seat | None = None,
+    aside: bool = False,
+) -> Run:
+    """Write the run and its job together. The caller holds the thread's lock.
+
+    The run becomes the thread's current task, unless it is of one that was set `aside`.
+    """
+    update = _LEAVE_THREAD if aside else _TAKE_THREAD
+    statement = _INSERT.format(update=update, condition="", job=_NO_JOB if delayed else _NEW_JOB)
+    params = _inserted(run_id, thread_id, caller, target, request, seat)
+    [row] = await tx.all(statement, task_id=task_id, submitted_by=submitted_by, **params)
+    return _submitted(row, seat)
+
+
+async def append(
+    sql: Sql,
+    run_id: UUID,
+    thread_id: UUID,
+    caller: Caller,
+    target: Target,
+    request: RunRequest,
+    seat: Seat | None,
+) -> Run | None:
+    """Queue a new task in one statement.
+
+    None unless the thread is theirs, waits on nobody and has no metadata for the run to take on.
+    """
+    condition = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'assistant_id')
+        IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}', '{{}}') AND NOT {_FULL}
+        AND held_by IS NULL AND part_of IS NULL AND workspace_id IS NULL AND NOT EXISTS (
+            SELECT FROM approvals
+            WHERE thread_id = %(thread_id)s AND kind = 'confirm' AND status = 'pending'
+        )"""
+    statement = _INSERT.format(update=_TAKE_THREAD, condition=condition, job=_NEW_JOB)
+    params = _inserted(run_id, thread_id, caller, target, request, seat)
+    row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)
+    return _submitted(row, seat) if row else None
+
+
+def _submitted(row: Row, seat: Seat | None) -> Run:
+    """Clients expect a new run to be pending, however soon a worker has it."""
+    run = Run.of(row)
+    if seat:
+        seat.claim = Claim(run, 0, row["thread_status"], row["blank"]) if run.attempt else None
+    return replace(run, status="pending", attempt=0)
+
+
+async def check_room(tx: Transaction, thread_id: UUID) -> None:
+    if await tx.one(f"SELECT 1 WHERE {_FULL}", thread_id=thread_id):
+        raise TooManyError(f"The thread has {MAX_QUEUED} runs in its queue. Wait, or cancel some.")
+
+
+def _trace_of(request: RunRequest) -> dict[str, str]:
+    """A resumed run stays in the trace of its task."""
+    parent = request.trace or traceparent()
+    return {"trace": parent} if parent else {}
+
+
+def _inserted(
+    run_id: UUID,
+    thread_id: UUID,
+    caller: Caller,
+    target: Target,
+    request: RunRequest,
+    seat: Seat | None,
+) -> dict[str, Any]:
+    name = queue.for_target(target)
+    return {
+        "id": run_id,
+        "thread_id": thread_id,
+        "caller": Jsonb(caller),
+        "org": caller.org,
+        "target": Jsonb(target),
+        "name": target.name,
+        "assistant": target.assistant_id,
+        "request": Json(request.model_dump(exclude_defaults=True) | _trace_of(request)),
+        "queue": name,
+        "worker": seat.worker if seat and name in seat.queues else None,
+        "idle": bool(seat and seat.idle),
+    }
+
+
+async def enqueue(tx: Transaction, run: Run) -> None:
+    """Give a delayed run its job. The caller holds the thread's lock."""
+    await tx.all(
+        f"""UPDATE runs SET job_id = {_LATER_JOB}, updated_at = now()
+        WHERE id = %(id)s AND status = 'pending' AND job_id IS NULL""",
+        id=run.id,
+        org=run.caller.org,
+        queue=queue.for_target(run.target),
+    )
+    await notify(tx, run.thread_id)
+
+
+async def put_to_sleep(tx: Transaction, run: Run) -> bool:
+    """End its job and leave it pending. False if it is cancelled, or no longer this attempt's."""
+    row = await tx.one(
+        """UPDATE runs SET status = 'pending', job_id = NULL, takeovers = 0, updated_at = now(),
+            command_applied = true
+        WHERE id = %(id)s AND attempt = %(attempt)s AND status || '' = 'running'
+            AND cancel_action IS NULL
+        RETURNING procrastinate_finish_job_v1(%(job)s, 'succeeded', true) IS NULL""",
+        id=run.id,
+        attempt=run.attempt,
+        job=run.job_id,
+    )
+    return row is not None
+
+
+async def asleep(sql: Sql, thread_id: UUID) -> UUID | None:
+    query = "SELECT id FROM runs WHERE thread_id = %(id)s AND status = 'pending' AND job_id IS NULL"
+    row = await sql.one(query, id=thread_id)
+    return row["id"] if row else None
+
+
+async def rouse(tx: Transaction, thread_id: UUID, caller: Caller, target: Target) -> bool:
+    """Give the thread's sleeping run a job. False if it has no run, asleep or awake."""
+    active = "thread_id = %(thread_id)s AND status IN ('pending', 'running')"
+    row = await tx.one(
+        f"""WITH roused AS (
+            UPDATE runs SET job_id = {_LATER_JOB}
+            WHERE {active} AND job_id IS NULL
+        ) SELECT 1 FROM runs WHERE {active}""",
+        thread_id=thread_id,
+        org=caller.org,
+        queue=queue.for_target(target),
+    )
+    return row is not None
+
+
+async def _select(sql: Sql, rest: str, **params: Any) -> list[Run]:
+    return [Run.of(row) for row in await sql.all(f"SELECT * FROM runs WHERE {rest}", **params)]
+
+
+async def find(sql: Sql, run_id: UUID) -> Run | None:
+    return next(iter(await _select(sql, "id = %(id)s", id=run_id)), None)
+
+
+async def latest_of_task(sql: Sql, task_id: UUID) -> Run | None:
+    runs = await _select(sql, "task_id = %(id)s ORDER BY created_at DESC LIMIT 1", id=task_id)
+    return next(iter(runs), None)
+
+
+async def task_with_id(sql: Sql, given: UUID) -> UUID | None:
+    """The task that has this id, or a run with it. A task outlives its first run's deletion."""
+    query = "SELECT task_id FROM runs WHERE id = %(id)s OR task_id = %(id)s LIMIT 1"
+    row = await sql.one(query, id=given)
+    return row["task_id"] if row else None
+
+
+async def of_task(sql: Sql, task_id: UUID) -> list[Run]:
+    return await _select(sql, "task_id = %(id)s ORDER BY created_at", id=task_id)
+
+
+async def of_thread(
+    sql: Sql, thread_id: UUID, *, status: str | None = None, limit: int, offset: int = 0
+) -> list[Run]:
+    """Newest first, without those that were rolled back."""
+    return await _select(
+        sql,
+        """thread_id = %(id)s AND (%(status)s::text IS NULL OR status = %(status)s)
+            AND (status, cancel_action) IS DISTINCT FROM ('interrupted', 'rollback')
+        ORDER BY created_at DESC LIMIT %(limit)s OFFSET %(offset)s""",
+        id=thread_id,
+        status=status,
+        limit=limit,
+        offset=offset,
+    )
+
+
+async def active(sql: Sql, thread_id: UUID) -> list[Run]:
+    rest = "thread_id = %(id)s AND status IN ('pending', 'running') ORDER BY created_at"
+    return await _select(sql, rest, id=thread_id)
+
+
+async def to_stop(sql: Sql, held: Sequence[Fence]) -> set[Fence]:
+    """Those of a worker's runs that were cancelled, deleted or taken over."""
+    rows = await sql.all(
+        """SELECT * FROM unnest(%(ids)s::uuid[], %(attempts)s::int[]) held (id, attempt)
+        WHERE NOT coalesce((
+            SELECT status = 'running' AND attempt = held.attempt AND cancel_action IS NULL
+            FROM runs WHERE id = held.id
+        ), false)""",
+        ids=[fence.run_id for fence in held],
+        attempts=[fence.attempt for fence in held],
+    )
+    return {Fence(row["id"], row["attempt"]) for row in rows}
+
+
+async def hold(tx: Transaction, fence: Fence) -> bool:
+    """Whether the run is still this attempt's. It then stays so until the transaction ends."""
+    query = """SELECT 1 FROM runs
+        WHERE id = %(run_id)s AND attempt = %(attempt)s AND status || '' = 'running' FOR SHARE"""
+    return await tx.one(query, **fence._asdict()) is not None
+
+
+async def next_on_thread(sql: Sql, thread_id: UUID, after_job: int) -> Run | None:
+    """The run that executes after that job, in the order in which the thread's runs do."""
+    rest = "thread_id = %(id)s AND job_id > %(job)s ORDER BY job_id LIMIT 1"
+    return next(iter(await _select(sql, rest, id=thread_id, job=after_job)), None)
+
+
+async def active_for(sql: Sql, caller: Caller, statuses: Sequence[str]) -> list[Run]:
+    return await _select(
+        sql,
+        """status IN ('pending', 'running') AND status = ANY(%(statuses)s) AND EXISTS (
+            SELECT FROM threads WHERE id = thread_id
+                AND org = %(org)s AND (owner = %(user)s OR %(admin)s)
+        )""",
+        statuses=list(statuses),
+        org=caller.org,
+        user=caller.id,
+        admin=caller.is_admin,
+    )
+
+
+async def cancel(tx: Transaction, run: Run, action: CancelAction, reason: str) -> None:
+    """End a run that waits; ask its worker to end one that has begun."""
+    waits = run.job_id is None or (run.attempt == 0 and await queue.withdraw(tx, run.job_id))
+    await tx.all(
+        f"""WITH thread AS (
+            UPDATE threads SET expires_at = now() + interval '{_STATELESS_GRACE}'
+            WHERE id = %(thread_id)s AND stateless
+        )
+        UPDATE runs SET cancel_action = %(action)s, cancel_reason = %(reason)s,
+            status = CASE WHEN %(waits)s THEN 'interrupted' ELSE status END, updated_at = now()
+        WHERE id = %(id)s AND status IN ('pending', 'running')""",
+        id=run.id,
+        thread_id=run.thread_id,
+        action=action,
+        reason=reason,
+        waits=waits,
+    )
+    await notify(tx, *((run.id, JOBS) if waits else (CANCELS,)))
+
+
+async def cancel_paused(tx: Transaction, run: Run, reason: str) -> None:
+    """Leave a run that has ended, and its thread, as a cancel in mid-run does."""
+    await tx.all(
+        """WITH thread AS (
+            UPDATE threads SET status = 'idle', interrupts = '{}', updated_at = now()
+            WHERE id = %(thread_id)s AND task_id = %(task_id)s AND status = 'interrupted'
+        )
+        UPDATE runs SET status = 'interrupted', paused = false, cancel_action = 'interrupt',
+            cancel_reason = %(reason)s, updated_at = now()
+        WHERE id = %(id)s""",
+        id=run.id,
+        thread_id=run.thread_id,
+        task_id=run.task_id,
+        reason=reason,
+    )
+
+
+async def finish(
+    sql: Sql, run: Run, outcome: Outcome, events: Sequence[Event], *, origin: str = "*"
+) -> bool:
+    """End the run, its job and its log together.
+
+    False if the run is no longer this attempt's, or has a cancel that `run` does not know of.
+    """
+    row = await sql.one(
+        f"""WITH locked AS (
+            SELECT id FROM threads WHERE id = %(thread_id)s FOR NO KEY UPDATE
+        ), run AS (
+            UPDATE runs SET status = %(status)s, paused = %(paused)s, output = %(output)s,
+                error = %(error)s, updated_at = now()
+            FROM locked WHERE runs.id = %(id)s AND attempt = %(attempt)s
+                AND status || '' = 'running' AND cancel_action IS NOT DISTINCT FROM %(cancel)s
+            RETURNING runs.id, thread_id, job_id
+        ), thread AS (
+            UPDATE threads SET status = %(thread_status)s, interrupts = %(interrupts)s,
+                state_values = coalesce(%(values)s, state_values),
+                updated_at = now(), state_updated_at = now(),
+                expires_at = now() + CASE WHEN stateless THEN interval '{_STATELESS_GRACE}'
+                    ELSE ttl_minutes * interval '1 minute' END
+            FROM run WHERE threads.id = run.thread_id AND NOT %(aside)s
+        ), log AS (
+            INSERT INTO events (run_id, seq, name, data)
+            SELECT run.id, new.*
+            FROM run, unnest(%(seqs)b::int4[], %(names)b::text[], %(data)b::bytea[]) new
+        )
+        SELECT procrastinate_finish_job_v1(job_id, 'succeeded', true) IS NULL,
+            pg_notify('{CHANNEL}', %(origin)s || ' ' || id) IS NULL,
+            (SELECT pg_notify('{CHANNEL}', '* {JOBS}') IS NULL FROM runs
+            WHERE thread_id = run.thread_id AND status = 'pending' LIMIT 1)
+        FROM run""",
+        id=run.id,
+        thread_id=run.thread_id,
+        attempt=run.attempt,
+        cancel=run.cancel_action,
+        status=outcome.status,
+        paused=outcome.paused,
+        output=Json(outcome.output),
+        values=None if outcome.values is None else Jsonb(outcome.values),
+        error=outcome.error and Jsonb(outcome.error),
+        thread_status=outcome.thread_status,
+        interrupts=Jsonb(outcome.interrupts),
+        seqs=[event.seq for event in events],
+        names=[event.name for event in events],
+        data=[event.data for event in events],
+        origin=origin,
+        aside=outcome.aside,
+    )
+    return row is not None
+
+
+async def delete(sql: Sql, run_id: UUID) -> None:
+    await sql.all("DELETE FROM runs WHERE id = %(id)s", id=run_id)
+
+
+async def current_job(sql: Sql, thread_id: UUID) -> int:
+    """The job of the thread's first unfinished run, or else a number past all its jobs."""
+    [row] = await sql.all(
+        """SELECT coalesce(
+            min(job_id) FILTER (WHERE status IN ('pending', 'running')), max(job_id) + 1, 0
+        ) AS job FROM runs WHERE thread_id = %(id)s""",
+        id=thread_id,
+    )
+    return int(row["job"])
+
+
+async def insert_ended(
+    tx: Transaction,
+    run_id: UUID,
+    thread_id: UUID,
+    caller: Caller,
+    target: Target,
+    request: RunRequest,
+    output: Any,
+) -> Run:
+    """Record a task that needed no graph, so that it can be read and repeated like any other."""
+    [row] = await tx.all(
+        """INSERT INTO runs (id, thread_id, task_id, caller, submitted_by, target, request,
+            status, output)
+        VALUES (%(id)s, %(thread_id)s, %(id)s, %(caller)s, %(by)s, %(target)s, %(request)s,
+            'success', %(output)s)
+        RETURNING *""",
+        id=run_id,
+        thread_id=thread_id,
+        caller=Jsonb(caller),
+        by=caller.id,
+        target=Jsonb(target),
+        request=Json(request.model_dump(exclude_defaults=True)),
+        output=Json(output),
+    )
+    return Run.of(row)

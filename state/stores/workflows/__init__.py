@@ -1,0 +1,1 @@
+"""Saved workflows, their executions and those executions' steps."""

@@ -1,0 +1,178 @@
+"""Executions: the tasks that run workflows. Whatever changes one holds its thread's lock."""
+
+from collections.abc import Collection
+from typing import Any
+from uuid import UUID
+
+from psycopg.types.json import Json, Jsonb
+
+from interlock.state.base.caller import Caller
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.records.runs import Run, Target
+from interlock.state.stores.workflows import steps
+from interlock.state.workflows.execution import Commission, Execution, Status
+from interlock.state.workflows.spec import Workflow
+
+_SELECT = "SELECT e.*, clock_timestamp() AS read_at FROM executions e"
+# The execution %(id)s, whose outermost is %(root)s, and those nested in it.
+_FAMILY = "SELECT id FROM executions WHERE lineage[1] = %(root)s AND %(id)s = ANY(lineage)"
+ASKING = """FROM approvals a JOIN threads step ON step.id = a.thread_id
+    JOIN executions part ON part.id = step.part_of WHERE a.status = 'pending'"""
+"""The approvals that steps wait for, each with its step's execution as `part`."""
+
+
+async def begin(tx: Transaction, run: Run, new: Commission, above: Collection[UUID] = ()) -> None:
+    await tx.all(
+        """WITH held AS (UPDATE threads SET held_by = %(id)s WHERE id = %(thread_id)s),
+        execution AS (
+            INSERT INTO executions VALUES (%(id)s, %(thread_id)s, %(lineage)s, %(org)s, %(owner)s,
+                %(caller)s, %(target)s, %(request)s, %(workflow)s, %(version)s, %(outline)s,
+                %(given)s)
+        )
+        INSERT INTO execution_pins SELECT %(id)s, * FROM json_each(%(pins)s)""",
+        id=run.task_id,
+        thread_id=run.thread_id,
+        lineage=[*above, run.task_id],
+        org=run.caller.org,
+        owner=run.caller.id,
+        caller=Jsonb(run.caller),
+        target=Jsonb(run.target),
+        request=Json(run.request.model_dump(exclude_defaults=True)),
+        workflow=new.workflow,
+        version=new.version,
+        outline=Json(new.outline.model_dump(exclude_defaults=True)),
+        given=Json(new.given),
+        pins=Json(new.pins or {}),
+    )
+    await steps.lay_out(tx, run.task_id, new.steps)
+
+
+async def find(sql: Sql, task_id: UUID) -> Execution | None:
+    row = await sql.one(f"{_SELECT} WHERE id = %(id)s", id=task_id)
+    return Execution(**row) if row else None
+
+
+async def lock(tx: Transaction, task_id: UUID) -> Execution | None:
+    # Locking its own row too makes the statement read that row as it is after the wait.
+    row = await tx.one(
+        f"""{_SELECT} JOIN threads t ON t.id = e.thread_id WHERE e.id = %(id)s
+        FOR NO KEY UPDATE OF t, e""",
+        id=task_id,
+    )
+    return Execution(**row) if row else None
+
+
+async def set_status(
+    tx: Transaction,
+    execution: Execution,
+    status: Status,
+    *,
+    output: str | None = None,
+    error: str | None = None,
+) -> None:
+    execution.status, execution.output, execution.error = status, output, error
+    await tx.all(
+        """WITH held AS (
+            UPDATE threads SET held_by = %(id)s WHERE id = %(thread_id)s AND %(status)s = 'active'
+        )
+        UPDATE executions SET status = %(status)s, output = %(output)s, error = %(error)s,
+            ended_at = CASE WHEN %(status)s <> 'active' THEN now() END
+        WHERE id = %(id)s""",
+        id=execution.id,
+        thread_id=execution.thread_id,
+        status=status,
+        output=output,
+        error=error,
+    )
+
+
+async def set_outline(tx: Transaction, execution: Execution) -> None:
+    outline = Json(execution.outline.model_dump(exclude_defaults=True))
+    query = "UPDATE executions SET outline = %(outline)s WHERE id = %(id)s"
+    await tx.all(query, id=execution.id, outline=outline)
+
+
+async def release_thread(tx: Transaction, execution: Execution) -> None:
+    query = "UPDATE threads SET held_by = NULL WHERE id = %(thread_id)s AND held_by = %(id)s"
+    await tx.all(query, thread_id=execution.thread_id, id=execution.id)
+
+
+async def pin(sql: Sql, execution: Execution, name: str) -> Any:
+    query = "SELECT value FROM execution_pins WHERE execution_id = %(id)s AND name = %(name)s"
+    [row] = await sql.all(query, id=execution.lineage[0], name=name)
+    return row["value"]
+
+
+async def pinned_agents(sql: Sql, execution: Execution) -> dict[str, Target]:
+    return {slug: Target(**pin) for slug, pin in (await _pins(sql, execution, "agent")).items()}
+
+
+async def pinned_workflows(sql: Sql, execution: Execution) -> dict[str, Workflow]:
+    pins = await _pins(sql, execution, "workflow")
+    return {slug: Workflow(**pin["spec"]) for slug, pin in pins.items()}
+
+
+async def _pins(sql: Sql, execution: Execution, kind: str) -> dict[str, Any]:
+    rows = await sql.all(
+        "SELECT * FROM execution_pins WHERE execution_id = %(id)s AND starts_with(name, %(kind)s)",
+        id=execution.lineage[0],
+        kind=kind,
+    )
+    return {row["name"].partition(" ")[2]: row["value"] for row in rows}
+
+
+async def of_thread(sql: Sql, thread_id: UUID) -> list[Execution]:
+    rows = await sql.all(f"{_SELECT} WHERE thread_id = %(id)s", id=thread_id)
+    return [Execution(**row) for row in rows]
+
+
+async def step_threads(sql: Sql, execution: Execution) -> list[UUID]:
+    """Those of its steps, and of the steps nested in them."""
+    query = f"SELECT DISTINCT thread_id FROM step_tasks WHERE execution_id IN ({_FAMILY})"
+    rows = await sql.all(query, id=execution.id, root=execution.lineage[0])
+    return [row["thread_id"] for row in rows]
+
+
+async def pending_approvals(sql: Sql, org: str, task_id: UUID) -> dict[UUID, UUID]:
+    """For each approval that its steps wait for, the task of the step that it lies in."""
+    rows = await sql.all(
+        f"""SELECT a.id,
+            coalesce(part.lineage[array_position(part.lineage, %(id)s) + 1], a.task_id) AS task_id
+        {ASKING} AND a.org = %(org)s AND %(id)s = ANY(part.lineage) ORDER BY a.created_at""",
+        org=org,
+        id=task_id,
+    )
+    return {row["id"]: row["task_id"] for row in rows}
+
+
+async def search(
+    sql: Sql,
+    caller: Caller,
+    *,
+    status: str | None,
+    workflow: str | None,
+    before: UUID | None,
+    limit: int,
+) -> list[Execution]:
+    """The outermost ones that the caller may see, newest first. `status` is a task's."""
+    rows = await sql.all(
+        f"""{_SELECT}
+        WHERE org = %(org)s AND (owner = %(user)s OR %(admin)s) AND lineage[1] = id
+            AND (%(workflow)s::text IS NULL OR workflow = %(workflow)s)
+            AND (%(before)s::uuid IS NULL
+                OR created_at < (SELECT created_at FROM executions WHERE id = %(before)s))
+            AND (%(status)s::text IS NULL OR %(status)s = CASE
+                WHEN status <> 'active' THEN status
+                WHEN EXISTS (SELECT {ASKING} AND a.org = e.org AND part.lineage[1] = e.id)
+                    THEN 'input_required'
+                ELSE 'running' END)
+        ORDER BY created_at DESC LIMIT %(limit)s""",
+        org=caller.org,
+        user=caller.id,
+        admin=caller.is_admin,
+        status=status,
+        workflow=workflow,
+        before=before,
+        limit=limit,
+    )
+    return [Execution(**row) for row in rows]

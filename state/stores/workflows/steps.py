@@ -1,0 +1,269 @@
+"""The steps of executions, the tasks that they start, and what they were before a rewind."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, NamedTuple
+from uuid import UUID
+
+from psycopg.types.json import Json
+
+from interlock.state.db.pool import Row, Sql, Transaction
+from interlock.state.records.runs import Run
+from interlock.state.stores.approvals.ledger import PIN
+from interlock.state.stores.runs.model_calls import TOTALS, Usage
+from interlock.state.workflows.execution import ENDED, Purpose, StepState
+from interlock.state.workflows.spec import Step
+
+_OF = "FROM steps WHERE execution_id = %(id)s"
+_IN_PLAY = f"{_OF} AND unmet = 0 AND status IN ('pending', 'running', 'waiting')"
+_READY = f"SELECT * {_IN_PLAY} AND status = 'pending' AND due_at IS NULL"
+# Each thread of the execution %(id)s, however deeply nested, with the step that it lies in.
+_THREADS = """WITH RECURSIVE below AS (
+        SELECT step_id, task_id, thread_id FROM step_tasks WHERE execution_id = %(id)s
+    UNION ALL
+        SELECT below.step_id, deeper.task_id, deeper.thread_id
+        FROM below JOIN step_tasks deeper ON deeper.execution_id = below.task_id
+    ), thread AS (SELECT DISTINCT step_id, thread_id FROM below)"""
+
+
+class Outlook(NamedTuple):
+    due: int
+    ready: int
+    backing_off: int
+    running: int
+    waiting: int
+
+
+async def lay_out(tx: Transaction, execution_id: UUID, steps: Sequence[Step]) -> None:
+    """Make these the execution's steps. Those that it already has keep their progress."""
+    dependants: dict[str, list[str]] = {step.id: [] for step in steps}
+    for step in steps:
+        for need in step.needs:
+            dependants[need].append(step.id)
+    rows = [
+        {
+            "id": step.id,
+            "position": position,
+            "spec": step.model_dump(exclude_defaults=True),
+            "human": step.approval is not None,
+            "dependants": dependants[step.id],
+            "needs": step.needs,
+        }
+        for position, step in enumerate(steps)
+    ]
+    await tx.all(
+        f"""INSERT INTO steps (execution_id, id, position, spec, human, dependants, unmet)
+        SELECT %(id)s, id, position, spec, human, dependants, (
+            SELECT count(*) FROM unnest(needs) need
+            WHERE need NOT IN (SELECT id {_OF} AND status = ANY(%(ended)s))
+        )
+        FROM json_to_recordset(%(rows)s) AS new (
+            id text, position int, spec json, human bool, dependants text[], needs text[]
+        )
+        ON CONFLICT (execution_id, id) DO UPDATE SET position = excluded.position,
+            spec = excluded.spec, dependants = excluded.dependants, unmet = excluded.unmet""",
+        id=execution_id,
+        rows=Json(rows),
+        ended=list(ENDED),
+    )
+
+
+async def _select(sql: Sql, query: str, **params: Any) -> list[StepState]:
+    return [StepState(**row) for row in await sql.all(query, **params)]
+
+
+async def of_execution(sql: Sql, execution_id: UUID) -> list[StepState]:
+    return await _select(sql, f"SELECT * {_OF} ORDER BY position", id=execution_id)
+
+
+async def upstream_of(
+    sql: Sql, execution_id: UUID, step_id: str, *, only: Collection[str] | None
+) -> list[StepState]:
+    """The walk goes no further up than it must, and only the steps that are wanted are loaded."""
+    return await _select(
+        sql,
+        f"""WITH RECURSIVE above (step) AS (
+            SELECT %(step)s::text
+        UNION
+            SELECT json_array_elements_text((SELECT spec -> 'needs' {_OF} AND id = step)) FROM above
+        )
+        SELECT * {_OF} AND id <> %(step)s AND (%(only)s::text[] IS NULL OR id = ANY(%(only)s))
+            AND (SELECT true FROM above WHERE step = id LIMIT 1)
+        ORDER BY position""",
+        id=execution_id,
+        step=step_id,
+        only=None if only is None else list(only),
+    )
+
+
+async def named(sql: Sql, execution_id: UUID, ids: Collection[str]) -> dict[str, StepState]:
+    query = f"SELECT * {_OF} AND id = ANY(%(ids)s)"
+    found = await _select(sql, query, id=execution_id, ids=list(ids)) if ids else []
+    return {step.id: step for step in found}
+
+
+async def due(sql: Sql, execution_id: UUID) -> list[StepState]:
+    query = f"SELECT * {_IN_PLAY} AND due_at <= clock_timestamp() ORDER BY position"
+    return await _select(sql, query, id=execution_id)
+
+
+async def ready(sql: Sql, execution_id: UUID, cap: int) -> list[StepState]:
+    """As many as the cap leaves room for. A human step takes no room."""
+    query = f"""({_READY} AND human ORDER BY position LIMIT 100) UNION ALL (
+        {_READY} AND NOT human ORDER BY position LIMIT greatest(0, %(cap)s - (
+            SELECT count(*) {_IN_PLAY} AND status = 'running' AND NOT human)))"""
+    return await _select(sql, query, id=execution_id, cap=cap)
+
+
+async def under_way(sql: Sql, execution_id: UUID) -> list[StepState]:
+    query = f"SELECT * {_IN_PLAY} AND status <> 'pending' ORDER BY position"
+    return await _select(sql, query, id=execution_id)
+
+
+async def current(sql: Sql, execution_ids: Collection[UUID]) -> dict[UUID, list[str]]:
+    rows = await sql.all(
+        """SELECT execution_id, array_agg(id ORDER BY position) AS ids FROM steps
+        WHERE execution_id = ANY(%(ids)s) AND unmet = 0 AND status IN ('running', 'waiting')
+        GROUP BY execution_id""",
+        ids=list(execution_ids),
+    )
+    return {row["execution_id"]: row["ids"] for row in rows}
+
+
+async def outlook(sql: Sql, execution_id: UUID) -> Outlook:
+    [row] = await sql.all(
+        f"""SELECT count(*) FILTER (WHERE due_at <= clock_timestamp()) AS due,
+            count(*) FILTER (WHERE status = 'pending' AND due_at IS NULL) AS ready,
+            count(*) FILTER (WHERE status = 'pending' AND due_at IS NOT NULL) AS backing_off,
+            count(*) FILTER (WHERE status = 'running') AS running,
+            count(*) FILTER (WHERE status = 'waiting') AS waiting
+        {_IN_PLAY}""",
+        id=execution_id,
+    )
+    return Outlook(**row)
+
+
+async def save(tx: Transaction, execution_id: UUID, step: StepState) -> None:
+    """A step that has ended is saved so once: that counts it off for those that need it."""
+    await tx.all(
+        f"""WITH met AS (
+            UPDATE steps SET unmet = unmet - 1 WHERE %(ended)s AND execution_id = %(id)s
+                AND id = ANY((SELECT dependants {_OF} AND id = %(step)s)::text[])
+        )
+        UPDATE steps SET status = %(status)s, due_at = %(due_at)s, task_id = %(task_id)s,
+            progress = %(progress)s, result = %(result)s, started_at = %(started_at)s,
+            ended_at = %(ended_at)s
+        WHERE execution_id = %(id)s AND id = %(step)s""",
+        id=execution_id,
+        step=step.id,
+        ended=step.status in ENDED,
+        progress=Json(step.progress.model_dump(exclude_defaults=True)),
+        result=Json(step.result.model_dump(exclude_defaults=True)),
+        **step.model_dump(include={"status", "due_at", "task_id", "started_at", "ended_at"}),
+    )
+
+
+async def mark_due(tx: Transaction, execution_id: UUID, step: str, task_id: UUID) -> bool:
+    """False if the step no longer waits for that task."""
+    row = await tx.one(
+        """UPDATE steps SET due_at = now() WHERE execution_id = %(id)s AND id = %(step)s
+            AND task_id = %(task_id)s AND status || '' IN ('running', 'waiting') RETURNING 1""",
+        id=execution_id,
+        step=step,
+        task_id=task_id,
+    )
+    return row is not None
+
+
+async def mark_ready_due(tx: Transaction, execution_id: UUID) -> None:
+    """So that a run which is about to sleep looks at them first."""
+    await tx.all(
+        """UPDATE steps SET due_at = now()
+        WHERE execution_id = %(id)s AND unmet = 0 AND status = 'pending' AND due_at IS NULL""",
+        id=execution_id,
+    )
+
+
+async def retire(
+    tx: Transaction,
+    execution_id: UUID,
+    ids: Collection[str],
+    cause: Literal["rewind", "replan"],
+    by: str,
+) -> None:
+    """Move steps to the history. One that a rewind finds untouched has nothing to keep."""
+    await tx.all(
+        f"""WITH gone AS (DELETE {_OF} AND id = ANY(%(ids)s) RETURNING *)
+        INSERT INTO step_history (execution_id, step, cause, replaced_by)
+        SELECT execution_id, to_json(gone), %(cause)s, %(by)s FROM gone
+        WHERE %(cause)s = 'replan' OR status <> 'pending' OR started_at IS NOT NULL
+        ORDER BY position""",
+        id=execution_id,
+        ids=list(ids),
+        cause=cause,
+        by=by,
+    )
+
+
+async def history(sql: Sql, execution_id: UUID) -> list[Row]:
+    query = """SELECT step, cause, replaced_by, replaced_at FROM step_history
+        WHERE execution_id = %(id)s ORDER BY id"""
+    return await sql.all(query, id=execution_id)
+
+
+async def add_task(
+    tx: Transaction, execution_id: UUID, step: str, purpose: Purpose, run: Run
+) -> None:
+    await tx.all(
+        """INSERT INTO step_tasks
+        VALUES (%(task_id)s, %(thread_id)s, %(id)s, %(step)s, %(purpose)s, %(agent)s)""",
+        task_id=run.task_id,
+        thread_id=run.thread_id,
+        id=execution_id,
+        step=step,
+        purpose=purpose,
+        agent=run.target.name,
+    )
+
+
+async def tasks(sql: Sql, execution_id: UUID) -> list[Row]:
+    query = """SELECT step_id, task_id, thread_id AS conversation_id, purpose, agent, created_at
+        FROM step_tasks WHERE execution_id = %(id)s ORDER BY created_at"""
+    return await sql.all(query, id=execution_id)
+
+
+async def usage(sql: Sql, execution_id: UUID) -> dict[str, Usage]:
+    """Of each step that has called a model."""
+    query = f"""{_THREADS}
+        SELECT step_id, {TOTALS} FROM thread JOIN model_calls USING (thread_id) GROUP BY step_id"""
+    return {row["step_id"]: Usage(**row) for row in await sql.all(query, id=execution_id)}
+
+
+async def total_usage(sql: Sql, execution_id: UUID) -> Usage:
+    query = f"{_THREADS} SELECT {TOTALS} FROM thread JOIN model_calls USING (thread_id)"
+    [row] = await sql.all(query, id=execution_id)
+    return Usage(**row)
+
+
+async def actions(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[Row]:
+    """The outward calls that these steps have made, or may have."""
+    return await sql.all(
+        f"""{_THREADS}
+        SELECT step_id AS step, name, done, started_at FROM thread JOIN effects USING (thread_id)
+        WHERE step_id = ANY(%(ids)s) AND tries > 0 AND NOT read_only AND name <> '{PIN}'
+        ORDER BY started_at""",
+        id=execution_id,
+        ids=list(ids),
+    )
+
+
+async def at_work(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[str]:
+    """Those of these steps in which an agent runs now."""
+    rows = await sql.all(
+        f"""{_THREADS}
+        SELECT DISTINCT step_id FROM thread JOIN runs USING (thread_id)
+        WHERE step_id = ANY(%(ids)s) AND status IN ('pending', 'running')
+            AND target ->> 'role' IS NULL""",
+        id=execution_id,
+        ids=list(ids),
+    )
+    return [row["step_id"] for row in rows]

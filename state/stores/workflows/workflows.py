@@ -1,0 +1,133 @@
+"""Saved workflows and their versions."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+from psycopg.types.json import Json
+from pydantic import BaseModel
+
+from interlock.state.base.caller import GLOBAL
+from interlock.state.base.errors import NotFoundError
+from interlock.state.db.pool import Sql, Transaction
+from interlock.state.stores.access import audit
+from interlock.state.stores.agents.agents import Expected, check_version
+from interlock.state.workflows.spec import Workflow
+from interlock.state.workflows.uses import MAX_NESTING, workflows_named
+
+# The caller's own workflow hides a global one of the same slug.
+_VISIBLE = f"""SELECT v.* FROM workflows w JOIN workflow_versions v USING (org, slug, version)
+    WHERE (org = %(org)s OR org = '{GLOBAL}' AND NOT EXISTS (
+        SELECT FROM workflows own WHERE own.org = %(org)s AND own.slug = w.slug))"""
+
+
+class Saved(BaseModel):
+    """One version of a workflow."""
+
+    org: str
+    slug: str
+    version: int
+    spec: Workflow
+    updated_by: str
+    updated_at: datetime
+
+
+async def _select(sql: Sql, query: str, **params: Any) -> list[Saved]:
+    return [Saved(**row) for row in await sql.all(query, **params)]
+
+
+async def find(sql: Sql, org: str, slugs: Collection[str]) -> dict[str, Saved]:
+    found = await _select(sql, f"{_VISIBLE} AND slug = ANY(%(slugs)s)", org=org, slugs=list(slugs))
+    return {each.slug: each for each in found}
+
+
+async def get(sql: Sql, org: str, slug: str) -> Saved:
+    if found := await find(sql, org, [slug]):
+        return found[slug]
+    raise NotFoundError(f"There is no workflow {slug!r}. GET /api/workflows lists them all.")
+
+
+async def with_nested(sql: Sql, org: str, slugs: set[str]) -> dict[str, Saved]:
+    """Those that exist of these, and of all that they name in turn."""
+    found: dict[str, Saved] = {}
+    for _ in range(MAX_NESTING + 1):
+        if slugs:
+            level = await find(sql, org, slugs)
+            found |= level
+            named = {slug for each in level.values() for slug in workflows_named(each.spec.steps)}
+            slugs = named - found.keys()
+    return found
+
+
+async def search(
+    sql: Sql, org: str, *, text: str = "", category: str | None = None, after: str, limit: int
+) -> list[Saved]:
+    return await _select(
+        sql,
+        f"""{_VISIBLE} AND slug > %(after)s
+            AND (%(category)s::text IS NULL OR category = %(category)s)
+            AND NOT EXISTS (
+                SELECT FROM unnest(%(words)s::text[]) word WHERE strpos(search_text, word) = 0
+            )
+        ORDER BY slug LIMIT %(limit)s""",
+        org=org,
+        words=text.casefold().split(),
+        category=category,
+        after=after,
+        limit=limit,
+    )
+
+
+async def versions(sql: Sql, saved: Saved, *, below: int | None, limit: int) -> list[Saved]:
+    return await _select(
+        sql,
+        """SELECT * FROM workflow_versions
+        WHERE org = %(org)s AND slug = %(slug)s AND version < %(below)s
+        ORDER BY version DESC LIMIT %(limit)s""",
+        org=saved.org,
+        slug=saved.slug,
+        below=below or saved.version + 1,
+        limit=limit,
+    )
+
+
+async def lock(tx: Transaction, org: str, slug: str, expected: Expected) -> Saved | None:
+    """The organisation's own. Edits take turns: two that are each fine could close a cycle."""
+    await tx.all("SELECT pg_advisory_xact_lock(8, hashtext(%(org)s)) IS NULL", org=org)
+    found = (await find(tx, org, [slug])).get(slug)
+    own = found if found and found.org == org else None
+    check_version(f"workflow {slug}", own.version if own else None, expected)
+    return own
+
+
+async def add_version(tx: Transaction, org: str, slug: str, spec: Workflow, *, by: str) -> Saved:
+    [saved] = await _select(
+        tx,
+        """WITH added AS (
+            INSERT INTO workflow_versions
+            SELECT %(org)s, %(slug)s, coalesce(max(version), 0) + 1, %(spec)s, %(by)s
+            FROM workflow_versions WHERE org = %(org)s AND slug = %(slug)s
+            RETURNING *
+        ), current AS (
+            INSERT INTO workflows SELECT org, slug, version, %(category)s, %(text)s FROM added
+            ON CONFLICT (org, slug) DO UPDATE SET version = excluded.version,
+                category = excluded.category, search_text = excluded.search_text
+        )
+        SELECT * FROM added""",
+        org=org,
+        slug=slug,
+        spec=Json(spec.dump()),
+        by=by,
+        category=spec.category,
+        text=" ".join([slug, spec.name or "", spec.description]).casefold(),
+    )
+    await audit.record(tx, org, by, "workflow.saved", slug, version=saved.version)
+    return saved
+
+
+async def delete(tx: Transaction, org: str, slug: str, *, by: str) -> None:
+    """Its versions stay, and executions have their own copies."""
+    await tx.all(
+        "DELETE FROM workflows WHERE org = %(org)s AND slug = %(slug)s", org=org, slug=slug
+    )
+    await audit.record(tx, org, by, "workflow.deleted", slug)

@@ -1,0 +1,1 @@
+"""Workspaces, with their conversations, messages and shared context."""
