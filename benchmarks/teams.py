@@ -8,7 +8,7 @@ from typing import NamedTuple
 from support.api import User, ok
 
 from benchmarks.harness import scratch_folder
-from interlock.nodes.clients.local.embeddings import DEFAULT_EMBEDDING_MODEL
+from interlock.nodes.clients.models.local.embeddings import DEFAULT_EMBEDDING_MODEL
 from interlock.server.testing import ScriptedModel, Server
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from langgraph.graph import StateGraph
 
-from interlock.nodes.api_arguments import prepare_request
-from interlock.nodes.approve import action_node, approval_node
-from interlock.nodes.http import gate_of, report_result, send_request
+from interlock.nodes.api_request import prepare_request
+from interlock.nodes.approval import action_node, approval_node
 from interlock.nodes.model import reminding
+from interlock.nodes.tools.api_call import gate_of, report_result, send_request
 from interlock.state.graph import ActionState, AgentState
 from interlock.state.specs.agents import ApiAgent
 

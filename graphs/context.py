@@ -3,10 +3,11 @@
 from langgraph.graph import StateGraph
 
 from interlock.graphs.tool import tool_loop
-from interlock.nodes.approve import reviewed_answer
-from interlock.nodes.briefing import Briefing
+from interlock.nodes.approval import reviewed_answer
 from interlock.nodes.model import answer
-from interlock.nodes.tools import Tool, ToolLoop
+from interlock.nodes.prompts.system_prompt import Briefing
+from interlock.nodes.tool_loop import ToolLoop
+from interlock.nodes.tools.tool import Tool
 from interlock.state.graph import AgentState
 from interlock.state.specs.agents import ContextAgent, Orchestrator
 

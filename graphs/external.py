@@ -2,7 +2,7 @@
 
 from langgraph.graph import StateGraph
 
-from interlock.nodes.remote import delegate
+from interlock.nodes.external import delegate
 from interlock.state.graph import AgentState
 from interlock.state.specs.agents import ExternalAgent
 

@@ -6,11 +6,17 @@ from typing import Any
 from langchain_core.runnables.config import patch_config
 from langgraph.config import get_config
 
-from interlock.graphs.compile import COMPILER_KEY, Compiler
-from interlock.graphs.team import reply_of
+from interlock.graphs.compiler import COMPILER_KEY, Compiler
+from interlock.graphs.supervisor import reply_of
 from interlock.nodes.actions.ledger import remembered
-from interlock.nodes.handover import Handover, current_handover, handing_over
-from interlock.nodes.scope import SCOPE_KEY, Node, current_scope
+from interlock.nodes.run_context import (
+    SCOPE_KEY,
+    Handover,
+    Node,
+    current_handover,
+    current_scope,
+    handing_over,
+)
 from interlock.state.graph import messages_of
 from interlock.state.records.runs import Target
 from interlock.state.specs.agents import check_slug

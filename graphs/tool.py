@@ -5,9 +5,10 @@ from functools import partial
 
 from langgraph.graph import StateGraph
 
-from interlock.nodes.briefing import Briefing
-from interlock.nodes.toolbox import toolbox
-from interlock.nodes.tools import Pending, Tool, ToolLoop, each_call, think, use_tool
+from interlock.nodes.prompts.system_prompt import Briefing
+from interlock.nodes.tool_loop import Pending, ToolLoop, each_call, think, use_tool
+from interlock.nodes.tools.tool import Tool
+from interlock.nodes.tools.toolbox import toolbox
 from interlock.state.graph import AgentState
 from interlock.state.specs.agents import ToolAgent
 

@@ -5,9 +5,9 @@ from typing import Any
 from langgraph.constants import END
 from langgraph.graph import StateGraph
 
-from interlock.nodes.workflow.advance import advance
-from interlock.nodes.workflow.errands import ErrandState, answer_question, ask_people, ask_user
-from interlock.nodes.workflow.planner import Planner, plan, replan
+from interlock.nodes.orchestrator_tasks import ErrandState, answer_question, ask_people, ask_user
+from interlock.nodes.planner import Planner, plan, replan
+from interlock.nodes.workflow import advance
 from interlock.state.graph import AgentState
 from interlock.state.records.runs import Role
 

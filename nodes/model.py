@@ -2,63 +2,21 @@
 
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
-
-from interlock.nodes.budget import RunMeter
-from interlock.nodes.clients.models import Chat
-from interlock.nodes.conversation_tools import (
+from interlock.nodes.actions.budgets import chat_of
+from interlock.nodes.prompts.messages import prompt
+from interlock.nodes.prompts.reminder import with_reminder
+from interlock.nodes.run_context import (
+    Node,
+    current_handover,
+    current_scope,
+)
+from interlock.nodes.tools.conversation import (
     answered_withdrawal,
     conversation_tools,
     use_conversation_tool,
 )
-from interlock.nodes.handover import current_handover
-from interlock.nodes.reminder import with_reminder, without_reminder
-from interlock.nodes.scope import Node, current_brief, current_scope, scope_if_any
-from interlock.state.graph import messages_of
-from interlock.state.records import sentences
 from interlock.state.specs.memory import as_prompt
 from interlock.state.specs.models import ModelSpec
-
-
-def chat_of(agent: str | None, spec: ModelSpec | None) -> Chat:
-    """The agent's model, with its calls counted against the run's task and budgets."""
-    scope = current_scope()
-    meter = RunMeter(scope, agent or scope.run.target.name)
-    return Chat(scope.clients.models, scope.run.caller.org, spec or ModelSpec(), meter)
-
-
-def prompt(instructions: str, state: Any, task: str = "") -> list[BaseMessage]:
-    """The instructions, then what was said. Other agents' tool calls are no part of that."""
-    said: list[BaseMessage] = [
-        AIMessage(words_of(message)) if isinstance(message, AIMessage) else message
-        for message in messages_of(state)
-        if isinstance(message, HumanMessage | SystemMessage)
-        or (isinstance(message, AIMessage) and message.text)
-    ]
-    return [*briefed(instructions, task), *said]
-
-
-def words_of(message: AIMessage) -> str:
-    """Its text. An answer that came after later messages also says which request it is about."""
-    about = message.response_metadata.get("about")
-    text = without_reminder(message)
-    return f"(About the earlier request {about}) {text}" if about else text
-
-
-def briefed(instructions: str, task: str = "") -> list[BaseMessage]:
-    """The system message: the instructions, what the mode asks, what waits, this call's task."""
-    text = "\n\n".join(filter(None, [instructions, current_brief(), _what_waits(), task])).strip()
-    return [SystemMessage(text)] if text else []
-
-
-def _what_waits() -> str:
-    scope = scope_if_any()
-    if not (scope and scope.waiting):
-        return ""
-    return (
-        "These earlier requests of the user still wait, and go on by themselves once they are "
-        f"decided. Do not make them again.\n{sentences.what_waits(scope.waiting)}"
-    )
 
 
 def answer(instructions: str, model: ModelSpec | None, agent: str) -> Node:

@@ -11,11 +11,11 @@ from langgraph.store.base import TTLConfig
 from langgraph.store.postgres.aio import AsyncPostgresStore
 from langgraph.store.postgres.base import PostgresIndexConfig
 
-from interlock.graphs.compile import Compiler
-from interlock.graphs.loader import load_object
-from interlock.graphs.project import Project
+from interlock.graphs.compiler import Compiler
+from interlock.graphs.user_code.config import Project
+from interlock.graphs.user_code.loader import load_object
 from interlock.nodes.clients.bundle import Clients, open_clients
-from interlock.nodes.sample_sql import sample_tools
+from interlock.nodes.tools.sample_sql import sample_tools
 from interlock.server.auth.credentials import Credentials
 from interlock.server.auth.login import Logins
 from interlock.server.auth.oidc import Provider

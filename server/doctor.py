@@ -6,8 +6,8 @@ from functools import partial
 
 from langchain_core.messages import HumanMessage
 
-from interlock.nodes.clients.catalogue import list_models
-from interlock.nodes.clients.models import Chat
+from interlock.nodes.clients.models.catalogue import list_models
+from interlock.nodes.clients.models.chat import Chat
 from interlock.server.core import Core
 from interlock.state.base.caller import GLOBAL, Caller
 from interlock.state.base.errors import InterlockError, SetupError

@@ -22,9 +22,9 @@ import pytest
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel, SecretStr
 
-from interlock.nodes.clients.local.chat import DEFAULT_CHAT_MODEL, LocalChatServer
-from interlock.nodes.clients.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
-from interlock.nodes.clients.local.weights import find_gguf
+from interlock.nodes.clients.models.local.chat import DEFAULT_CHAT_MODEL, LocalChatServer
+from interlock.nodes.clients.models.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
+from interlock.nodes.clients.models.local.weights import find_gguf
 from interlock.state.base.errors import ModelError
 
 T = TypeVar("T")
@@ -37,11 +37,11 @@ from pathlib import Path
 sys.modules["interlock.nodes"] = importlib.util.module_from_spec(
     importlib.util.find_spec("interlock.nodes")
 )
-from interlock.nodes.clients.local.chat import DEFAULT_CHAT_MODEL, LocalChatServer
-from interlock.nodes.clients.local.weights import find_gguf
+from interlock.nodes.clients.models.local.chat import DEFAULT_CHAT_MODEL, LocalChatServer
+from interlock.nodes.clients.models.local.weights import find_gguf
 CACHE = Path({str(CACHE)!r})
 """
-EMBEDDINGS = "from interlock.nodes.clients.local.embeddings import *\n"
+EMBEDDINGS = "from interlock.nodes.clients.models.local.embeddings import *\n"
 
 
 def obtain(load: Callable[[], T]) -> T:

@@ -6,7 +6,7 @@ from typing import Any, Self
 from langchain_core.messages import AIMessage
 from langgraph.types import interrupt
 
-from interlock.nodes.scope import current_scope
+from interlock.nodes.run_context import current_scope
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval, Question
 from interlock.state.stores.approvals import approvals

@@ -10,8 +10,7 @@ from uuid import UUID
 from interlock.nodes.actions.asking import Refusal, ask, settled
 from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.withdrawing import withdraw_request
-from interlock.nodes.handover import was_chosen
-from interlock.nodes.scope import current_scope
+from interlock.nodes.run_context import current_scope, was_chosen
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
 from interlock.state.specs.policy import Action, ApprovalPolicy, digest

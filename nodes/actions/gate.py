@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from uuid import UUID
 
-from interlock.nodes.scope import current_scope
+from interlock.nodes.run_context import current_scope
 from interlock.state.base.caller import Caller
 from interlock.state.records.approvals import Kind, Question
 from interlock.state.specs.policy import Action, ApprovalPolicy, digest

@@ -2,7 +2,7 @@
 
 import time
 
-from interlock.nodes.scope import current_scope
+from interlock.nodes.run_context import current_scope
 from interlock.state.base.errors import NotSentError
 from interlock.state.stores.runs import runs
 

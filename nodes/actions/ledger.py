@@ -14,7 +14,7 @@ from interlock.nodes.actions.asking import Refusal, ask
 from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.hold import check_hold
 from interlock.nodes.actions.outcome import did_nothing, failure_of, pause_before_retry
-from interlock.nodes.scope import current_scope
+from interlock.nodes.run_context import current_scope
 from interlock.state.base.errors import FencedError, InterlockError
 from interlock.state.base.json_data import clean_text, dumps, plain
 from interlock.state.base.tracing import span

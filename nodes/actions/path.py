@@ -9,7 +9,7 @@ from interlock.nodes.actions.asking import Refusal, ask, settled
 from interlock.nodes.actions.doubts import clear_doubts
 from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.ledger import Done, make_once
-from interlock.nodes.scope import current_scope
+from interlock.nodes.run_context import current_scope
 from interlock.state.base.errors import ConflictError, InvalidError
 from interlock.state.base.json_schema import misfit
 from interlock.state.records.approvals import Approval

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from interlock.nodes.scope import current_scope
+from interlock.nodes.run_context import current_scope
 from interlock.state.base.errors import FencedError
 from interlock.state.db.pool import Transaction
 from interlock.state.records import sentences

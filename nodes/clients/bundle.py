@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from interlock.nodes.clients.embeddings import Embedder
-from interlock.nodes.clients.gateway import Models
 from interlock.nodes.clients.mcp import Command, McpSessions
 from interlock.nodes.clients.memory import Memories
+from interlock.nodes.clients.models.embeddings import Embedder
+from interlock.nodes.clients.models.gateway import Models
+from interlock.nodes.clients.models.providers import Providers
 from interlock.nodes.clients.outbound import Outbound
-from interlock.nodes.clients.providers import Providers
 from interlock.state.base.caller import Caller
 from interlock.state.base.metrics import Metrics
 from interlock.state.base.secrets import Vault

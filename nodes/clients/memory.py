@@ -7,7 +7,7 @@ from uuid import UUID
 
 import numpy as np
 
-from interlock.nodes.clients.embeddings import Embedder, dots
+from interlock.nodes.clients.models.embeddings import Embedder, dots
 from interlock.state.base.errors import ModelError
 from interlock.state.base.json_data import as_text, clean_text
 from interlock.state.db.pool import Database

@@ -8,9 +8,9 @@ from litestar import Response, Router, delete, get, post, put
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 from pydantic import Field
 
-from interlock.graphs.compile import router_of
-from interlock.nodes.clients.models import Chat
-from interlock.nodes.routing import Selection
+from interlock.graphs.compiler import router_of
+from interlock.nodes.clients.models.chat import Chat
+from interlock.nodes.selection.router import Selection
 from interlock.server import registry
 from interlock.server.core import Core
 from interlock.server.registry import AgentView, Validation

@@ -6,7 +6,7 @@ from uuid import UUID
 from litestar import Router, delete, get, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
-from interlock.nodes.clients.catalogue import Catalogue, ModelView, list_models
+from interlock.nodes.clients.models.catalogue import Catalogue, ModelView, list_models
 from interlock.server.runs.tasks import latest_run
 from interlock.server.web import Page, TheCaller, TheCore
 from interlock.state.base.errors import InvalidError

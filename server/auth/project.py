@@ -14,7 +14,7 @@ from litestar.enums import ScopeType
 from litestar.exceptions import HTTPException
 from litestar.types import Receive, Scope
 
-from interlock.graphs.auth import ProjectAuth
+from interlock.graphs.user_code.auth import ProjectAuth
 from interlock.server.auth.users import caller_of, user_of
 from interlock.server.core import Core
 from interlock.state.base import errors

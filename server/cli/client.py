@@ -104,7 +104,7 @@ def with_api(*, runs: bool = False) -> Callable[[Callable[..., None]], Callable[
 
 @contextmanager
 def _own_server(settings: Settings, *, worker: bool) -> Iterator[str]:
-    from interlock.graphs.project import Project
+    from interlock.graphs.user_code.config import Project
     from interlock.server import starter
     from interlock.server.core import open_core, postgres
     from interlock.server.process import serving

@@ -17,7 +17,7 @@ from interlock.state.base.errors import SetupError
 from interlock.state.base.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from interlock.graphs.project import Project
+    from interlock.graphs.user_code.config import Project
 
 config_option = click.option(
     "--config", type=click.Path(path_type=Path), help="A langgraph.json whose graphs to serve."
@@ -31,7 +31,7 @@ def _exit_on_sigterm() -> None:
 
 def _configured(config: Path | None) -> tuple["Project", Settings]:
     """Loading a project logs, and its `env` may add to the settings, so they are read twice."""
-    from interlock.graphs.project import load_project
+    from interlock.graphs.user_code.config import load_project
     from interlock.server.telemetry import configure_log
 
     with contextlib.suppress(SetupError):
@@ -92,7 +92,7 @@ def serve(
 
 
 def _greet(url: str, link: str, token: str | None, model: str) -> None:
-    from interlock.nodes.clients.providers import BUILT_IN_MODEL, SMALL_MODEL_NOTICE
+    from interlock.nodes.clients.models.providers import BUILT_IN_MODEL, SMALL_MODEL_NOTICE
 
     token = token or "$(interlock token --user you --role admin)"
     click.echo(

@@ -32,7 +32,7 @@ def backup(file: Path) -> None:
 @config_option
 def restore(file: Path, config: Path | None) -> None:
     """Load a backup into an empty database, embedded or outside."""
-    from interlock.graphs.project import load_project
+    from interlock.graphs.user_code.config import load_project
     from interlock.server.core import postgres, store_index
     from interlock.state.db import backup as backups
 
@@ -46,7 +46,7 @@ def restore(file: Path, config: Path | None) -> None:
 @config_option
 def doctor(config: Path | None) -> None:
     """Check the database, the models and every connection."""
-    from interlock.graphs.project import load_project
+    from interlock.graphs.user_code.config import load_project
     from interlock.server.cli.client import printable
     from interlock.server.core import open_core, postgres
     from interlock.server.doctor import examine

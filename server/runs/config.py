@@ -10,7 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
-from interlock.graphs.loader import RUNTIME_KEY, Compiled
+from interlock.graphs.user_code.loader import RUNTIME_KEY, Compiled
 from interlock.state.base.caller import Caller
 from interlock.state.db.langgraph.checkpointer import CHECKPOINTER_KEY
 from interlock.state.records.runs import Target

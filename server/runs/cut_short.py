@@ -15,8 +15,8 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.channels import LastValue
 from langgraph.types import StateSnapshot
 
-from interlock.graphs.loader import Compiled
-from interlock.graphs.team import MEMBER_PREFIX
+from interlock.graphs.supervisor import MEMBER_PREFIX
+from interlock.graphs.user_code.loader import Compiled
 from interlock.state.db.langgraph.serializer import Serializer
 from interlock.state.db.pool import Database, Sql, Transaction
 from interlock.state.records.runs import Run

@@ -14,9 +14,9 @@ from langgraph.errors import GraphDrained
 from langgraph.runtime import RunControl
 from langgraph.types import StateSnapshot
 
-from interlock.graphs.compile import COMPILER_KEY
-from interlock.graphs.loader import Compiled
-from interlock.nodes.scope import SCOPE_KEY, Scope
+from interlock.graphs.compiler import COMPILER_KEY
+from interlock.graphs.user_code.loader import Compiled
+from interlock.nodes.run_context import SCOPE_KEY, Scope
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core
 from interlock.server.runs import early_ends, making_way

@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from uuid import uuid4
 
-from interlock.nodes.clients.remote import far_agent
-from interlock.nodes.clients.remote.base import Far, LastingError, Link, Standing
-from interlock.nodes.clients.remote.interlock import detailed
-from interlock.nodes.mirror import MOVED_ON, Watch
+from interlock.nodes.actions.external_approval import MOVED_ON, Watch
+from interlock.nodes.clients.external import far_agent
+from interlock.nodes.clients.external.base import Far, LastingError, Link, Standing
+from interlock.nodes.clients.external.interlock import detailed
 from interlock.server.core import Core
 from interlock.server.runs.decide import resume_task
 from interlock.state.base.errors import InterlockError, NotFoundError

@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import Any
 
-from interlock.graphs.team import MEMBER_PREFIX
+from interlock.graphs.supervisor import MEMBER_PREFIX
 from interlock.state.base.json_data import dumps
 from interlock.state.db.journal import Journal
 from interlock.state.records.failures import STEP_FAILED, is_users_graph

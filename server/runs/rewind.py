@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from interlock.graphs.compile import crew_of
+from interlock.graphs.compiler import crew_of
 from interlock.server.core import Core
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError, InvalidError

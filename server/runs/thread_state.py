@@ -15,7 +15,7 @@ from langgraph.errors import InvalidUpdateError
 from langgraph.types import Command, Send, StateSnapshot, StateUpdate
 from langgraph_sdk.runtime import AccessContext
 
-from interlock.graphs.loader import Compiled
+from interlock.graphs.user_code.loader import Compiled
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core
 from interlock.server.runs.config import graph_config

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from interlock.graphs.turns import TURNS, Speaker
+from interlock.graphs.group_chat import TURNS, Speaker
 from interlock.server.core import Core
 from interlock.server.runs.submit import Submission, submit_within
 from interlock.state.base.errors import NotFoundError

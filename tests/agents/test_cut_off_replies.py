@@ -7,7 +7,7 @@ import pytest
 from langchain_core.messages import AIMessageChunk
 from support.api import ok
 
-from interlock.nodes.clients.replies import from_chunks, object_in
+from interlock.nodes.clients.models.replies import from_chunks, object_in
 from interlock.server.testing.model import CutOff
 
 ABNORMAL = ["length", "content_filter", "MAX_TOKENS", "unheard_of"]

@@ -11,7 +11,7 @@ from support.api import data_of
 from support.needs import missing
 
 import interlock.server
-from interlock.nodes.clients.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
+from interlock.nodes.clients.models.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
 from interlock.server.testing import Server
 from interlock.state.base.errors import ModelError
 

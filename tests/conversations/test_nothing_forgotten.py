@@ -6,7 +6,7 @@ from support.desk import TWO_FROM_FINANCE
 from support.needs import missing
 from support.shop import pay, told
 
-from interlock.nodes.clients.providers import BUILT_IN_MODEL
+from interlock.nodes.clients.models.providers import BUILT_IN_MODEL
 
 NO_ANSWER = "The model gave no usable answer."
 DONE = f"{NO_ANSWER} Before the task failed, this was already done: refund."

@@ -16,7 +16,7 @@ from support.waiting import eventually
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from interlock.graphs.project import load_project
+from interlock.graphs.user_code.config import load_project
 from interlock.server.testing import Server
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import SetupError

@@ -7,7 +7,7 @@ from support.handbook import HANDBOOK
 from support.needs import missing
 from support.prompts import briefing
 
-from interlock.nodes.clients.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
+from interlock.nodes.clients.models.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
 from interlock.server.testing import Server
 from interlock.state.base.errors import ModelError
 

@@ -11,7 +11,7 @@ from support.api import NO_TLS, Org, cli
 from support.cluster import free_port
 from support.waiting import eventually
 
-from interlock.graphs.project import load_project
+from interlock.graphs.user_code.config import load_project
 from interlock.server.testing import Server
 from interlock.state.base.errors import SetupError
 

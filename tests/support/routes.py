@@ -8,7 +8,7 @@ from pathlib import Path
 
 from litestar.routes import HTTPRoute, WebSocketRoute
 
-from interlock.graphs.project import Project
+from interlock.graphs.user_code.config import Project
 from interlock.server.app import create_app
 from interlock.server.core import open_core, postgres
 from interlock.state.base.settings import Settings

@@ -1,0 +1,1 @@
+"""Loading what users wrote in code: langgraph.json, graphs, tools and auth handlers."""

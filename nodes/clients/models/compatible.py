@@ -1,0 +1,128 @@
+"""ChatOpenAI, taught how compatible servers differ from OpenAI: in reasoning text, and in ending.
+
+Importing this takes seconds, so the gateway does it on first use.
+"""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import Any, Self, cast
+
+from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_openai import ChatOpenAI
+from openai._streaming import ServerSentEvent, SSEDecoder
+from pydantic import model_validator
+
+from interlock.nodes.clients.models.think_tags import Thoughts
+from interlock.state.base.errors import ModelError
+
+REASONING = "reasoning_content"
+_END = re.compile(r'^\[DONE\]|"finish_reason"\s*:\s*"[^"]')
+
+
+class _WholeAnswers(SSEDecoder):
+    """Servers mark the end with a `finish_reason`, with `[DONE]` or with both.
+
+    The SDK takes any clean close for the end, and shows nobody else whether `[DONE]` came.
+    """
+
+    async def aiter_bytes(self, iterator: AsyncIterator[bytes]) -> AsyncIterator[ServerSentEvent]:
+        ended = False
+        async with aclosing(cast("Any", super().aiter_bytes(iterator))) as events:
+            async for event in events:
+                ended = ended or bool(_END.search(event.data))
+                yield event
+        if not ended:
+            raise ModelError("its stream closed before the answer was complete")
+
+
+def _keep_apart(message: BaseMessage, thought: Any) -> None:
+    if thought and isinstance(thought, str):
+        message.additional_kwargs[REASONING] = (
+            message.additional_kwargs.get(REASONING, "") + thought
+        )
+
+
+def _filled_in(choice: dict[str, Any]) -> dict[str, Any]:
+    """Return a chunk's choice with the fields that some servers leave out.
+
+    LangChain drops a choice without a `delta`, and its `finish_reason` with it. It also drops a
+    piece of a call that has no `index`, and what is left of the arguments may still be JSON.
+    """
+    delta = choice.get("delta") or {}
+    if calls := delta.get("tool_calls"):
+        filled = [
+            call | {"index": call.get("index") or 0, "function": call.get("function") or {}}
+            for call in calls
+        ]
+        delta = delta | {"tool_calls": filled}
+    return choice | {"delta": delta}
+
+
+class CompatibleChat(ChatOpenAI):
+    @model_validator(mode="after")
+    def _takes_only_whole_answers(self) -> Self:
+        self.root_async_client._make_sse_decoder = _WholeAnswers
+        return self
+
+    def _convert_chunk_to_generation_chunk(
+        self,
+        chunk: dict[str, Any],
+        default_chunk_class: type,
+        base_generation_info: dict[str, Any] | None,
+    ) -> ChatGenerationChunk | None:
+        choices = [_filled_in(choice) for choice in chunk.get("choices") or []]
+        part = super()._convert_chunk_to_generation_chunk(
+            {**chunk, "choices": choices},
+            default_chunk_class,
+            base_generation_info,
+        )
+        if part and choices:
+            delta = choices[0]["delta"]
+            _keep_apart(part.message, delta.get(REASONING) or delta.get("reasoning"))
+            if isinstance(refusal := delta.get("refusal"), str):  # it comes in place of content
+                part.message.content = part.text = part.text + refusal
+        return part
+
+    async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
+        thoughts = Thoughts()
+        parts = cast("AsyncGenerator[ChatGenerationChunk]", super()._astream(*args, **kwargs))
+        async with aclosing(parts):
+            while (part := await self._next_in_time(parts)) is not None:
+                thought, part.text = thoughts.feed(part.text)
+                part.message.content = part.text
+                _keep_apart(part.message, thought)
+                yield part
+        thought, text = thoughts.end()
+        if thought or text:
+            rest = AIMessageChunk(content=text)
+            _keep_apart(rest, thought)
+            yield ChatGenerationChunk(message=rest)
+
+    async def _next_in_time(
+        self, parts: AsyncIterator[ChatGenerationChunk]
+    ) -> ChatGenerationChunk | None:
+        """Return the next chunk, or None at the end.
+
+        LangChain's own limit uses `asyncio.wait_for`, which on Python 3.11 swallows a cancel that
+        arrives together with a chunk.
+        """
+        seconds = cast("float", self.request_timeout)
+        try:
+            async with asyncio.timeout(seconds):
+                return await anext(parts, None)
+        except TimeoutError:
+            raise ModelError(f"it said nothing for {seconds:g} s") from None
+
+    def _create_chat_result(
+        self, response: Any, generation_info: dict[str, Any] | None = None
+    ) -> ChatResult:
+        result = super()._create_chat_result(response, generation_info)
+        for generation in result.generations:
+            thoughts = Thoughts()
+            (thought, text), (more, rest) = thoughts.feed(generation.text), thoughts.end()
+            generation.message.content = generation.text = text + rest
+            _keep_apart(generation.message, thought + more)
+        return result

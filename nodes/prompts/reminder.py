@@ -1,0 +1,41 @@
+"""The fixed line that says a request still waits, where the model cannot be relied on to say it."""
+
+from langchain_core.messages import AIMessage
+
+from interlock.nodes.run_context import current_scope
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs.artifacts import KIND_OF_MODE
+
+STILL_WAITS = "Your earlier request still waits. To withdraw it, cancel its task."
+_ENDING = f"\n\n{STILL_WAITS}"
+
+
+async def with_reminder(reply: AIMessage) -> AIMessage:
+    """Return the reply, ending with the line if it is an answer and a request still waits."""
+    is_answer = reply.text and not reply.tool_calls and "joined" not in reply.response_metadata
+    if not is_answer or has_reminder(reply) or not await _request_waits():
+        return reply
+    return reply.model_copy(update={"content": f"{reply.text}{_ENDING}"})
+
+
+def has_reminder(reply: AIMessage) -> bool:
+    return reply.text.endswith(_ENDING)
+
+
+def without_reminder(reply: AIMessage) -> str:
+    """Return the reply's own text. A small model would copy the line after the wait is over."""
+    return str(reply.text).removesuffix(_ENDING)
+
+
+async def _request_waits() -> bool:
+    scope = current_scope()
+    if scope.run.request.mode in KIND_OF_MODE:  # the reply is kept as a plan or a deliverable
+        return False
+    for request in scope.waiting:
+        if request.needs_a_person:  # it has begun, so a cancel does not withdraw it
+            continue
+        # It may have been decided, or replaced by this very turn, since the run began.
+        current = await approvals.find(scope.db, request.id)
+        if current and current.status == "pending":
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""Choosing an agent for a message."""

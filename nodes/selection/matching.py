@@ -1,0 +1,143 @@
+"""How well a message matches each candidate for it, by meaning and by wording."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from interlock.nodes.clients.models.embeddings import Vectors, dots
+from interlock.nodes.selection.topics import Topics, stretch_of, stretched
+
+Topic = Sequence[str]
+
+_STEM_LETTERS = 6
+# A word that one text has is weaker evidence than one that many have.
+_UNSEEN_USES = 2
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What is known about a candidate."""
+
+    topics: Sequence[Topic]
+    summary: str
+
+
+@dataclass(frozen=True)
+class Match:
+    """The evidence that a message is for one candidate. Each figure is at most about 1."""
+
+    score: float
+    """How well its best topic fits, set against all other topics."""
+    similarity: float
+    """The cosine to its nearest topic."""
+    overall: float
+    """The cosine to its summary."""
+    wording: float
+    """How strongly the message's most telling word points to it."""
+
+
+@dataclass(frozen=True)
+class Matches:
+    """How a message matches each candidate, and how much it only goes on from what came before."""
+
+    candidates: Mapping[str, Match]
+    follow_up_score: float
+    follow_up_similarity: float
+    question_similarity: float
+    """The cosine to the question that the user was just asked, or 0."""
+
+
+def texts_of(profiles: Mapping[str, Profile], follow_ups: Sequence[Topic]) -> list[str]:
+    """Return the texts whose vectors a `Matcher` needs, in the order that it expects."""
+    summaries = [profile.summary for profile in profiles.values()]
+    return summaries + [text for _, topic in _owned(profiles, follow_ups) for text in topic]
+
+
+class Matcher:
+    """Matches messages against a team's profiles, and against follow-ups that belong to nobody."""
+
+    def __init__(
+        self, profiles: Mapping[str, Profile], follow_ups: Sequence[Topic], vectors: Vectors
+    ) -> None:
+        """`vectors` has a row for each of `texts_of`. Fitting blocks."""
+        topics = _owned(profiles, follow_ups)
+        self._names = list(profiles)
+        self._owners = [owner for owner, _ in topics]
+        self._summaries = vectors[: len(profiles)]
+        sample = sum(len(topic) for topic in follow_ups)
+        self._stretch = stretch_of(vectors[-sample:]) if sample else 1
+        sizes = [len(topic) for _, topic in topics]
+        self._topics = Topics(vectors[len(profiles) :], sizes, self._stretch)
+        self._words = _word_weights([*topics, *((name, [name]) for name in profiles)])
+
+    def match(self, message: str, vectors: Vectors, question: Vectors | None) -> Matches:
+        """Match a message. `vectors` has a row for the whole of it, then any for its parts.
+
+        A candidate counts with the row that suits it best. Only the whole can be a follow-up.
+        """
+        fits = [self._topics.fit_of(vector) for vector in vectors]
+        scores = [self._by_owner(each) for each, _ in fits]
+        cosines = [self._by_owner(each) for _, each in fits]
+        nearest = np.max([dots(self._summaries, vector) for vector in vectors], axis=0)
+        overall = stretched(nearest, self._stretch).tolist()
+        weights = [self._words[stem] for stem in _stems(message) if stem in self._words]
+        candidates = {
+            name: Match(
+                score=max(each[name] for each in scores),
+                similarity=max(each[name] for each in cosines),
+                overall=overall[index],
+                wording=max((each.get(name, 0) for each in weights), default=0),
+            )
+            for index, name in enumerate(self._names)
+        }
+        return Matches(
+            candidates,
+            follow_up_score=scores[0].get(None, 0),
+            follow_up_similarity=cosines[0].get(None, 0),
+            question_similarity=0 if question is None else self._cosine(question, vectors[0]),
+        )
+
+    def _cosine(self, first: Vectors, second: Vectors) -> float:
+        return float(stretched(first @ second, self._stretch))
+
+    def _by_owner(self, of_topics: list[float]) -> dict[str | None, float]:
+        best: dict[str | None, float] = {}
+        for owner, value in zip(self._owners, of_topics, strict=True):
+            best[owner] = max(value, best.get(owner, value))
+        return best
+
+
+def _owned(
+    profiles: Mapping[str, Profile], follow_ups: Sequence[Topic]
+) -> list[tuple[str | None, Topic]]:
+    """Pair every topic with its candidate's name, or with None if it is a follow-up."""
+    topics = [(name, topic) for name, profile in profiles.items() for topic in profile.topics]
+    return [*topics, *((None, topic) for topic in follow_ups)]
+
+
+def _word_weights(topics: Sequence[tuple[str | None, Topic]]) -> dict[str, dict[str | None, float]]:
+    """Weigh each stem for each owner: its share of the stem's uses, less if others use it too.
+
+    Names and numbers pull a message's vector away from every topic. Its words still tell.
+    """
+    uses: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for owner, topic in topics:
+        for text in topic:
+            for stem in _stems(text):
+                uses[stem][owner] += 1
+    return {
+        stem: {
+            owner: count / (counts.total() + _UNSEEN_USES) / len(counts) ** 0.5
+            for owner, count in counts.items()
+        }
+        for stem, counts in uses.items()
+    }
+
+
+def _stems(text: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)  # a skill may be named in camel case
+    words = re.findall(r"[^\W\d_]{3,}", spaced.casefold())
+    return {word.removesuffix("s")[:_STEM_LETTERS] for word in words}

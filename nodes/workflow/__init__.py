@@ -1,1 +1,0 @@
-"""Running a workflow: each step is a task of its own, and all progress is in rows."""
