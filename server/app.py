@@ -31,16 +31,17 @@ from interlock.server.api import (
     workspace_log,
     workspaces,
 )
-from interlock.server.auth.middleware import authenticate
-from interlock.server.auth.rate import Rate, limit_rate
 from interlock.server.console import pages
 from interlock.server.console.reference import Reference
 from interlock.server.console.rendering import Site
 from interlock.server.core import Core
-from interlock.server.doors import a2a, langgraph, mcp, openai, tasks, websocket
-from interlock.server.observe import observe
-from interlock.server.problems import problem
-from interlock.server.workspaces.rooms import Rooms
+from interlock.server.protocols import a2a, langgraph, mcp, openai, tasks
+from interlock.server.protocols.websocket import connection
+from interlock.server.web.authentication import authenticate
+from interlock.server.web.observe import observe
+from interlock.server.web.problems import problem
+from interlock.server.web.rate_limit import Rate, limit_rate
+from interlock.server.workspaces.live import Rooms
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import UnauthenticatedError
 
@@ -92,8 +93,8 @@ def create_app(core: Core) -> Litestar:
             workflows.router,
             workspaces.router,
             workspace_log.router,
-            websocket.connect,
-            websocket.create_ticket,
+            connection.connect,
+            connection.create_ticket,
             tasks.router,
             a2a.router,
             mcp.serve_mcp,

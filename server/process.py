@@ -12,7 +12,7 @@ import uvicorn
 
 from interlock.server.app import create_app
 from interlock.server.core import Core
-from interlock.server.runs.worker import working
+from interlock.server.worker.loop import working
 from interlock.state.base.errors import SetupError
 
 log = logging.getLogger(__name__)

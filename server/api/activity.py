@@ -8,8 +8,8 @@ from litestar import Router, get
 from litestar.params import FromPath, FromQuery, QueryParameter
 
 from interlock.server.core import Core
-from interlock.server.runs import tasks
-from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.server.tasks import tasks
+from interlock.server.web.responses import Limit, Page, Position, TheCaller, TheCore, page
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.records.runs import TaskStatus

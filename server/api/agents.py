@@ -14,10 +14,10 @@ from interlock.nodes.selection.router import Selection
 from interlock.server import registry
 from interlock.server.core import Core
 from interlock.server.registry import AgentView, Validation
-from interlock.server.runs import tasks
 from interlock.server.runs.submit import Submission, submit
-from interlock.server.runs.tasks import Task
-from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.server.tasks import tasks
+from interlock.server.tasks.tasks import Task
+from interlock.server.web.responses import Limit, Page, Position, TheCaller, TheCore, page
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ForbiddenError, InvalidError
 from interlock.state.base.json_data import Input

@@ -8,9 +8,9 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import Redirect
 
 from interlock.server.core import Core
-from interlock.server.runs.decide import decide
 from interlock.server.runs.views import ApprovalView, approval_view
-from interlock.server.web import Limit, Page, TheCaller, TheCore, page
+from interlock.server.runs.votes import decide
+from interlock.server.web.responses import Limit, Page, TheCaller, TheCore, page
 from interlock.state.base.caller import Caller
 from interlock.state.records.approvals import Approval
 from interlock.state.specs.policy import Decision

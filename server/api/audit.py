@@ -10,7 +10,7 @@ from litestar import Response, Router, get
 from litestar.di import NamedDependency, Provide
 from litestar.params import FromQuery, SkipValidation
 
-from interlock.server.web import Limit, Page, Position, Streamed, TheCaller, TheCore, page
+from interlock.server.web.responses import Limit, Page, Position, Streamed, TheCaller, TheCore, page
 from interlock.state.base.json_data import as_text, dumps, plain
 from interlock.state.stores.access import audit
 from interlock.state.stores.access.audit import AuditEntry, Filter

@@ -5,9 +5,9 @@ from contextlib import suppress
 from litestar import Response, get
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
-from interlock.server.auth.middleware import PUBLIC
 from interlock.server.runs.follow import check_open
-from interlock.server.web import TheCaller, TheCore
+from interlock.server.web.authentication import PUBLIC
+from interlock.server.web.responses import TheCaller, TheCore
 from interlock.state.base.caller import GLOBAL
 from interlock.state.base.errors import UnavailableError
 from interlock.state.stores.reports import backlog

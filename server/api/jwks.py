@@ -5,8 +5,8 @@ from typing import Any
 from litestar import get
 from litestar.datastructures import CacheControlHeader
 
-from interlock.server.auth.middleware import PUBLIC
-from interlock.server.web import TheCore
+from interlock.server.web.authentication import PUBLIC
+from interlock.server.web.responses import TheCore
 
 
 @get(

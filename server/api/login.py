@@ -8,13 +8,13 @@ from litestar.params import FromPath, JSONBody, QueryParameter
 from litestar.response import Redirect
 from pydantic import BaseModel
 
-from interlock.server.auth import cookies
 from interlock.server.auth.login import LOGIN_SECONDS, SignedIn
-from interlock.server.auth.middleware import PUBLIC
 from interlock.server.auth.tokens import DEFAULT_SECONDS
 from interlock.server.core import Core
-from interlock.server.mounting import public_url
-from interlock.server.web import Page, TheCore
+from interlock.server.web import cookies
+from interlock.server.web.authentication import PUBLIC
+from interlock.server.web.mounting import public_url
+from interlock.server.web.responses import Page, TheCore
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Input

@@ -7,7 +7,7 @@ from litestar import Request, Router, delete, get, post
 from litestar.params import FromQuery, JSONBody, PathParameter
 
 from interlock.server.core import Core
-from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.server.web.responses import Limit, Page, Position, TheCaller, TheCore, page
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError, NotFoundError
 from interlock.state.db.pool import Transaction

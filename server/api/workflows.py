@@ -11,11 +11,11 @@ from pydantic import BaseModel, ConfigDict
 
 from interlock.server.api.agents import IfMatch, IfNoneMatch, Rollback, expectation
 from interlock.server.core import Core
-from interlock.server.runs import executions as views
-from interlock.server.runs.executions import ExecutionDetail, ExecutionSummary
-from interlock.server.runs.projects import check_uses
-from interlock.server.web import Limit, Page, Position, TheCaller, TheCore, page
-from interlock.server.workflows import parse_as, save_workflow
+from interlock.server.web.responses import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.server.workflows import executions as views
+from interlock.server.workflows.executions import ExecutionDetail, ExecutionSummary
+from interlock.server.workflows.saving import parse_as, save_workflow
+from interlock.server.workflows.starting import check_uses
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ForbiddenError, InvalidError
 from interlock.state.db.pool import Transaction

@@ -9,7 +9,7 @@ import orjson
 from litestar import Request, Response, Router, delete, get, post, put
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 
-from interlock.server.web import (
+from interlock.server.web.responses import (
     Limit,
     Page,
     Position,
@@ -21,11 +21,11 @@ from interlock.server.web import (
     page,
     sse,
 )
-from interlock.server.workspaces import outside
+from interlock.server.workspaces import outside_agents
+from interlock.server.workspaces.live import start_of
 from interlock.server.workspaces.log import read_log
-from interlock.server.workspaces.office import as_member, send
-from interlock.server.workspaces.outside import Ack, Poll, Taken
-from interlock.server.workspaces.rooms import start_of
+from interlock.server.workspaces.outside_agents import Ack, Poll, Taken
+from interlock.server.workspaces.writer import as_member, send
 from interlock.state.base.errors import NotFoundError, UnauthenticatedError
 from interlock.state.records.workspace_messages import Draft, Kind, Message, Status
 from interlock.state.specs.workspaces import Entry, Write
@@ -196,7 +196,7 @@ async def take_message(
     workspace_id: Id, agent: FromPath[str], data: JSONBody[Poll], caller: TheCaller, core: TheCore
 ) -> Taken | None:
     """An outside agent's next message, or null. It gets no other until it acknowledges this one."""
-    return await outside.take(
+    return await outside_agents.take(
         core, caller, workspace_id, agent, data.lease_seconds, data.wait_seconds
     )
 
@@ -205,7 +205,7 @@ async def take_message(
 async def acknowledge_message(
     workspace_id: Id, delivery_id: Id, data: JSONBody[Ack], caller: TheCaller, core: TheCore
 ) -> None:
-    await outside.acknowledge(core, caller, workspace_id, delivery_id, data)
+    await outside_agents.acknowledge(core, caller, workspace_id, delivery_id, data)
 
 
 router = Router(

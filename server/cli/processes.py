@@ -59,10 +59,10 @@ def serve(
     url = url_of(listener)
 
     from interlock.server import starter
-    from interlock.server.auth.cookies import one_time_link
     from interlock.server.core import open_core, postgres
     from interlock.server.registry import save_agents
     from interlock.server.telemetry import tracing
+    from interlock.server.web.cookies import one_time_link
     from interlock.state.specs.agent_files import read_agents
     from interlock.state.specs.agents import dump_spec
 
@@ -136,8 +136,8 @@ def worker(config: Path | None, metrics_port: int | None, metrics_host: str) -> 
 
     from interlock.server.core import open_core, postgres
     from interlock.server.process import until_signalled
-    from interlock.server.runs.worker import working
     from interlock.server.telemetry import export_metrics, tracing
+    from interlock.server.worker.loop import working
 
     project, settings = _configured(config)
 

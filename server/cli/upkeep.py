@@ -48,8 +48,8 @@ def doctor(config: Path | None) -> None:
     """Check the database, the models and every connection."""
     from interlock.graphs.user_code.config import load_project
     from interlock.server.cli.client import printable
+    from interlock.server.cli.doctor import examine
     from interlock.server.core import open_core, postgres
-    from interlock.server.doctor import examine
 
     project, settings = load_project(config), load_settings()
 

@@ -9,13 +9,13 @@ from litestar import Request, Response, Router, get, post
 from litestar.params import FromPath, FromQuery, URLEncodedBody
 from litestar.response import Redirect
 
-from interlock.server.auth import cookies
-from interlock.server.auth.middleware import PUBLIC
 from interlock.server.auth.tokens import DEFAULT_SECONDS
 from interlock.server.console.rendering import SECTIONS, site_of
 from interlock.server.core import Core
-from interlock.server.problems import problem
-from interlock.server.web import TheCaller, TheCore
+from interlock.server.web import cookies
+from interlock.server.web.authentication import PUBLIC
+from interlock.server.web.problems import problem
+from interlock.server.web.responses import TheCaller, TheCore
 from interlock.state.base.errors import NotFoundError, UnauthenticatedError
 from interlock.state.stores.access import sessions
 

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from litestar import Request, Response
 
-from interlock.server.auth.cookies import root_of
+from interlock.server.web.cookies import root_of
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 

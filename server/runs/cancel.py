@@ -7,7 +7,7 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs import unknown_outcomes
-from interlock.server.runs.tasks import joined_run
+from interlock.server.runs.answers import joined_run
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError
 from interlock.state.db.pool import Transaction

@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.server.runs.decide import RefusedError, resume_task, resume_value, vote
+from interlock.server.runs.votes import RefusedError, resume_task, resume_value, vote
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError, InterlockError, InvalidError
 from interlock.state.db.pool import Transaction

@@ -10,10 +10,10 @@ from uuid import UUID, uuid4
 from psycopg.errors import UniqueViolation
 
 from interlock.server.core import Core
-from interlock.server.runs import making_way
+from interlock.server.runs import paused_tasks
 from interlock.server.runs.confirming import answer_confirmations
-from interlock.server.runs.decide import auditing_refusals
 from interlock.server.runs.resume import record_steering, resume
+from interlock.server.runs.votes import auditing_refusals
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import (
     ConflictError,
@@ -187,7 +187,7 @@ async def _make_way(tx: Transaction, caller: Caller, thread: Thread, request: Ru
                 raise ConflictError(f"The thread is busy with run {run.id}. Wait, or cancel it.")
             await runs.cancel(tx, run, request.strategy, "A newer run took its place.")
     if request.input is not None and thread.interrupts:
-        await making_way.before_queueing(tx, caller, thread)
+        await paused_tasks.before_queueing(tx, caller, thread)
 
 
 async def _continued(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from interlock.server.core import Core
 from interlock.server.starter.upgrade import upgrade_team
-from interlock.server.workflows import parse_as, save_workflow
+from interlock.server.workflows.saving import parse_as, save_workflow
 from interlock.state.base.caller import Caller
 from interlock.state.base.documents import read_document
 from interlock.state.base.errors import NotFoundError

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from interlock.server.core import Core
 from interlock.server.runs.cancel import delete_thread
-from interlock.server.workspaces.office import Office, as_member
+from interlock.server.workspaces.writer import Office, as_member
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.base.json_data import Input

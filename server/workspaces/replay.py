@@ -3,8 +3,8 @@
 from uuid import UUID, uuid4
 
 from interlock.server.core import Core
-from interlock.server.workspaces.office import Office, Voice, as_member
 from interlock.server.workspaces.turn import HISTORY
+from interlock.server.workspaces.writer import Office, Voice, as_member
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Input

@@ -6,8 +6,8 @@ from typing import TypeVar
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.server.workspaces.office import Office, Voice
 from interlock.server.workspaces.turn import retry_turn
+from interlock.server.workspaces.writer import Office, Voice
 from interlock.state.base.errors import BudgetError, FencedError
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of

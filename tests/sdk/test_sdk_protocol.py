@@ -12,7 +12,7 @@ from support.sdk import APPROVE, say, start_held
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from interlock.server.doors.langgraph.protocol.feed import REPLAYED_RUNS
+from interlock.server.protocols.langgraph.protocol.feed import REPLAYED_RUNS
 
 ALL = [
     "values", "updates", "messages", "tools", "lifecycle", "input", "checkpoints", "tasks",

@@ -9,7 +9,7 @@ from support.clocks import apply_skew
 
 os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"  # as the command sets it, before LangGraph loads
 gc.disable()
-for name in ("cli", "process", "starter", "doors.a2a.sdk", "doors.mcp.sdk"):
+for name in ("cli", "process", "starter", "protocols.a2a.sdk", "protocols.mcp.sdk"):
     import_module(f"interlock.server.{name}")
 for name in ("interlock.nodes.clients.models.compatible", "openai.resources.chat", "mcp"):
     import_module(name)

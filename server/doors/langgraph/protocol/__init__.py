@@ -1,5 +1,0 @@
-"""The thread protocol: commands in, and one numbered stream of events out, for a whole thread."""
-
-from interlock.server.doors.langgraph.protocol.transports import handlers
-
-__all__ = ["handlers"]

@@ -1,0 +1,172 @@
+"""/runs/crons"""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+from uuid import UUID, uuid4
+
+from litestar import Response, delete, patch, post
+from litestar.params import FromPath, JSONBody
+from pydantic import field_validator
+
+from interlock.server.core import Core
+from interlock.server.protocols.langgraph.bodies import Body, Paged, RunOptions, selected
+from interlock.server.runs.assistants import find_assistant, target_of
+from interlock.server.tasks.crons import check_breakpoints, schedule
+from interlock.server.web.responses import TheCaller, TheCore, json_response
+from interlock.server.workflows.starting import scheduled
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError
+from interlock.state.db.pool import Transaction
+from interlock.state.records.runs import RunRequest
+from interlock.state.stores.runs import crons, queue, threads
+from interlock.state.stores.runs.crons import Cron, Filter, SortKey
+
+_OWN_FIELDS = {"schedule", "timezone", "end_time", "enabled", "on_run_completed"}
+
+
+def _view(cron: Cron) -> dict[str, Any]:
+    request = cron.request.model_dump(exclude_defaults=True)
+    renamed = {"subgraphs": "stream_subgraphs", "strategy": "multitask_strategy"}
+    payload = {renamed.get(name, name): value for name, value in request.items()}
+    return cron.model_dump(exclude={"id", "org", "owner", "roles", "request", "job_id"}) | {
+        "cron_id": cron.id,
+        "user_id": cron.owner,
+        "payload": payload | {"assistant_id": cron.assistant_id},
+        "now": datetime.now(UTC),
+    }
+
+
+class Changes(RunOptions):
+    schedule: str | None = None
+    timezone: str | None = None
+    end_time: datetime | None = None
+    enabled: bool = True
+    on_run_completed: Literal["delete", "keep"] = "delete"
+
+    @field_validator("end_time")
+    @classmethod
+    def _in_utc_unless_said(cls, at: datetime | None) -> datetime | None:
+        return at and at.replace(tzinfo=at.tzinfo or UTC)
+
+
+class NewCron(Changes):
+    assistant_id: str
+    schedule: str
+
+
+@post(["/runs/crons", "/threads/{thread_id:uuid}/runs/crons"], status_code=200)
+async def create(
+    data: JSONBody[NewCron],
+    caller: TheCaller,
+    core: TheCore,
+    thread_id: FromPath[UUID | None] = None,
+) -> Response[Any]:
+    if thread_id:
+        (await threads.get(core.db, caller, thread_id)).changeable()
+    assistant = await find_assistant(core, caller, data.assistant_id)
+    target = await target_of(core, caller, assistant)
+    request = RunRequest.model_validate({"stream_mode": data.stream_mode} | data.request_fields())
+    await check_breakpoints(core, caller, assistant.assistant_id, request)
+    # An execution is a record that people come back to, so it is kept unless the cron says not.
+    keeps = await scheduled(core, caller, target, request) is not None
+    keeps &= "on_run_completed" not in data.model_fields_set
+    queue_name = queue.for_target(target)
+    cron = Cron(
+        id=uuid4(),
+        org=caller.org,
+        owner=caller.id,
+        roles=list(caller.roles),
+        sealed=caller.profile,
+        assistant_id=assistant.assistant_id,
+        thread_id=thread_id,
+        request=request,
+        metadata=data.metadata,
+        on_run_completed=None if thread_id else "keep" if keeps else data.on_run_completed,
+        **data.model_dump(include=_OWN_FIELDS - {"on_run_completed"}),
+    )
+    return json_response(_view(await core.db.transact(lambda tx: schedule(tx, cron, queue_name))))
+
+
+def _own(caller: Caller, cron_id: UUID, cron: Cron | None) -> Cron:
+    if not (cron and cron.org == caller.org and (cron.owner == caller.id or caller.is_admin)):
+        raise NotFoundError(f"There is no cron {cron_id}.")
+    return cron
+
+
+@patch("/runs/crons/{cron_id:uuid}")
+async def update(
+    cron_id: FromPath[UUID], data: JSONBody[Changes], caller: TheCaller, core: TheCore
+) -> Response[Any]:
+    old = _own(caller, cron_id, await crons.find(core.db, cron_id))
+    assistant = await find_assistant(core, caller, str(old.assistant_id))
+    target = await target_of(core, caller, assistant)
+    await scheduled(core, caller, target, RunRequest(input=data.input))
+    if fields := data.request_fields():
+        request = old.request.model_copy(update=fields)
+        await check_breakpoints(core, caller, old.assistant_id, request)
+    queue_name = queue.for_target(target)
+
+    async def change(tx: Transaction) -> Cron:
+        cron = _own(caller, cron_id, await crons.lock(tx, cron_id))
+        changes = data.model_dump(include=_OWN_FIELDS & data.model_fields_set) | {
+            "request": cron.request.model_copy(update=fields),
+            "metadata": cron.metadata | data.metadata,
+        }
+        # Whoever changes what it runs answers for it: nobody runs their input as another user.
+        if fields or cron.owner == caller.id:
+            changes |= {"owner": caller.id, "roles": list(caller.roles), "sealed": caller.profile}
+        return await schedule(tx, cron.model_copy(update=changes), queue_name, before=cron)
+
+    return json_response(_view(await core.db.transact(change)))
+
+
+@delete("/runs/crons/{cron_id:uuid}")
+async def remove(cron_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> None:
+    async def unschedule(tx: Transaction) -> None:
+        if job_id := _own(caller, cron_id, await crons.lock(tx, cron_id)).job_id:
+            await queue.withdraw(tx, job_id)
+        await crons.delete(tx, cron_id)
+
+    await core.db.transact(unschedule)
+
+
+class Query(Body):
+    assistant_id: str | None = None
+    thread_id: UUID | None = None
+    enabled: bool | None = None
+    metadata: dict[str, Any] | None = None
+
+    async def filter(self, core: Core, caller: Caller) -> Filter:
+        assistant_id = None
+        if self.assistant_id:
+            try:
+                assistant_id = UUID(self.assistant_id)
+            except ValueError:
+                assistant_id = (await find_assistant(core, caller, self.assistant_id)).assistant_id
+        return Filter(assistant_id, self.thread_id, self.enabled, self.metadata)
+
+
+class Search(Query, Paged):
+    sort_by: SortKey = "created_at"
+
+
+@post("/runs/crons/search", status_code=200)
+async def search(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Response[Any]:
+    found = await crons.search(
+        core.db,
+        caller,
+        await data.filter(core, caller),
+        by=data.sort_by,
+        descending=data.sort_order == "desc",
+        limit=data.limit,
+        offset=data.offset,
+    )
+    return json_response([selected(_view(cron), data.select) for cron in found])
+
+
+@post("/runs/crons/count", status_code=200)
+async def count(data: JSONBody[Query], caller: TheCaller, core: TheCore) -> int:
+    return await crons.count(core.db, caller, await data.filter(core, caller))
+
+
+handlers = [create, update, remove, search, count]

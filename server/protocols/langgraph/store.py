@@ -1,0 +1,99 @@
+"""/store"""
+
+from typing import Annotated, Any, Literal
+
+from litestar import Response, delete, get, post, put
+from litestar.params import FromQuery, JSONBody
+from pydantic import AfterValidator, Field
+
+from interlock.server.protocols.langgraph.bodies import Body
+from interlock.server.web.responses import TheCaller, TheCore, json_response
+from interlock.state.base.errors import InvalidError
+
+
+def _label(label: str) -> str:
+    if not label or "." in label:
+        raise ValueError("a label is not empty and holds no '.'")
+    return label
+
+
+Namespace = tuple[Annotated[str, AfterValidator(_label)], ...]
+
+
+class Key(Body):
+    namespace: Namespace
+    key: str
+
+
+class Put(Key):
+    value: dict[str, Any]
+    index: Literal[False] | list[str] | None = None
+    ttl: float | None = Field(default=None, gt=0, le=1e8)
+
+
+@put("/store/items", status_code=204)
+async def put_item(data: JSONBody[Put], caller: TheCaller, core: TheCore) -> None:
+    if data.index and core.project.config.store.index is None:
+        raise InvalidError("index", "needs store.index in langgraph.json")
+    options: dict[str, Any] = {"ttl": data.ttl} if data.ttl else {}
+    await core.store_of(caller).aput(data.namespace, data.key, data.value, data.index, **options)
+
+
+@get("/store/items")
+async def get_item(
+    namespace: FromQuery[str],
+    key: FromQuery[str],
+    caller: TheCaller,
+    core: TheCore,
+    refresh_ttl: FromQuery[bool | None] = None,
+) -> Response[Any]:
+    at = Key.parse({"namespace": namespace.split("."), "key": key})
+    item = await core.store_of(caller).aget(at.namespace, at.key, refresh_ttl=refresh_ttl)
+    return json_response(item and item.dict())
+
+
+@delete("/store/items")
+async def delete_item(data: JSONBody[Key], caller: TheCaller, core: TheCore) -> None:
+    await core.store_of(caller).adelete(data.namespace, data.key)
+
+
+class Range(Body):
+    limit: int = Field(default=10, ge=1, le=1000)
+    offset: int = Field(default=0, ge=0, le=100_000)
+
+
+class Search(Range):
+    namespace_prefix: Namespace = ()
+    filter: dict[str, Any] | None = None
+    query: str | None = None
+    refresh_ttl: bool | None = None
+
+
+@post("/store/items/search", status_code=200)
+async def search_items(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Response[Any]:
+    if data.query and core.project.config.store.index is None:
+        raise InvalidError("query", "needs store.index in langgraph.json")
+    options = data.model_dump(exclude={"namespace_prefix"})
+    try:
+        items = await core.store_of(caller).asearch(data.namespace_prefix, **options)
+    except ValueError as error:
+        raise InvalidError("filter", str(error)) from None
+    return json_response({"items": [item.dict() for item in items]})
+
+
+class Listing(Range):
+    prefix: Namespace | None = None
+    suffix: Namespace | None = None
+    max_depth: int | None = Field(default=None, ge=1, le=1000)
+    limit: int = Field(default=100, ge=1, le=1000)
+
+
+@post("/store/namespaces", status_code=200)
+async def list_namespaces(
+    data: JSONBody[Listing], caller: TheCaller, core: TheCore
+) -> Response[Any]:
+    found = await core.store_of(caller).alist_namespaces(**dict(data))
+    return json_response({"namespaces": found})
+
+
+handlers = [put_item, get_item, delete_item, search_items, list_namespaces]

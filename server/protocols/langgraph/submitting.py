@@ -1,0 +1,57 @@
+"""From a run's body to a submitted run."""
+
+from uuid import UUID, uuid4
+
+from interlock.server.core import Core
+from interlock.server.protocols.langgraph.authorizing import authorized_run
+from interlock.server.protocols.langgraph.bodies import RunBody
+from interlock.server.runs.assistants import resolve
+from interlock.server.runs.submit import Submission, submit
+from interlock.server.runs.thread_state import check_nodes
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import NotFoundError
+from interlock.state.records.runs import Run
+from interlock.state.stores.runs import threads
+
+
+async def submission_of(
+    core: Core, caller: Caller, thread_id: UUID | None, body: RunBody, *, streamed: bool
+) -> Submission:
+    thread_id = thread_id or body.thread_id
+    body = await authorized_run(core, caller, thread_id, body)
+    request, answer = body.request(streamed=streamed), body.command and body.command.resume
+    try:
+        target, request = await resolve(core, caller, body.assistant_id, request)
+    except NotFoundError:
+        # A paused task outlives the deletion of its agent.
+        thread = await threads.find(core.db, thread_id) if thread_id and answer else None
+        if not (thread and thread.target and thread.target.agents):
+            raise
+        target = thread.target
+    submission = Submission(
+        target,
+        request,
+        thread_id or uuid4(),
+        create_thread=thread_id is None or body.if_not_exists == "create",
+        stateless=thread_id is None and body.on_completion == "delete",
+        delay_seconds=body.after_seconds,
+        answer=answer,
+    )
+    if request.command or request.interrupt_before or request.interrupt_after:
+        await check_nodes(core, caller, submission)
+    return submission
+
+
+async def start(
+    core: Core, caller: Caller, thread_id: UUID | None, body: RunBody, *, streamed: bool
+) -> Run:
+    return await submit(
+        core, caller, await submission_of(core, caller, thread_id, body, streamed=streamed)
+    )
+
+
+def locations(run: Run, reconnect_at: str | None = None) -> dict[str, str]:
+    path = f"/threads/{run.thread_id}/runs/{run.id}"
+    return {"Content-Location": path} | (
+        {"Location": f"{path}/{reconnect_at}"} if reconnect_at else {}
+    )

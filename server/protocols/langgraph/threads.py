@@ -1,0 +1,214 @@
+"""/threads"""
+
+from typing import Annotated, Any, Literal
+from uuid import UUID, uuid4
+
+from langgraph.types import StateUpdate
+from litestar import Response, delete, get, patch, post
+from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
+from pydantic import Field, field_validator
+
+from interlock.server.core import Core
+from interlock.server.protocols.langgraph.access import readable_thread
+from interlock.server.protocols.langgraph.bodies import Body, CommandBody, Paged, selected
+from interlock.server.runs.cancel import delete_thread
+from interlock.server.runs.history import prune_history
+from interlock.server.runs.snapshots import command_of
+from interlock.server.runs.thread_state import copy_thread, edit_state
+from interlock.server.web.responses import TheCaller, TheCore, json_response
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError
+from interlock.state.base.json_data import Strict, plain
+from interlock.state.base.templates import check_expression, evaluate
+from interlock.state.stores.runs import threads
+from interlock.state.stores.runs.threads import Filter, SortKey, Thread, ThreadStatus, Ttl
+
+ThreadId = FromPath[UUID]
+
+
+def thread_view(thread: Thread) -> dict[str, Any]:
+    return {
+        "thread_id": thread.id,
+        "created_at": thread.created_at,
+        "updated_at": thread.updated_at,
+        "state_updated_at": thread.state_updated_at,
+        "metadata": thread.metadata,
+        "status": "busy" if thread.busy else thread.status,
+        "config": {},
+        "context": {},
+        "values": thread.state_values,
+        "interrupts": thread.interrupts,
+    }
+
+
+class TtlBody(Strict):
+    ttl: float = Field(gt=0, le=1e8)
+    strategy: Literal["delete", "keep_latest"] = "delete"
+
+
+class Changes(Body):
+    metadata: dict[str, Any] = {}
+    ttl: TtlBody | None = None
+
+    def time_to_live(self) -> Ttl | None:
+        return Ttl(self.ttl.ttl, self.ttl.strategy) if self.ttl else None
+
+
+class Update(Strict):
+    values: Any = None
+    command: CommandBody | None = None
+    as_node: str
+
+
+class Superstep(Strict):
+    updates: list[Update]
+
+
+class NewThread(Changes):
+    thread_id: UUID | None = None
+    if_exists: Literal["raise", "do_nothing"] = "raise"
+    supersteps: list[Superstep] = []
+
+
+@post("/threads", status_code=200)
+async def create(data: JSONBody[NewThread], caller: TheCaller, core: TheCore) -> Response[Any]:
+    thread_id, ttl = data.thread_id or uuid4(), data.time_to_live() or core.default_ttl
+    thread = await threads.create(core.db, caller, thread_id, metadata=data.metadata, ttl=ttl)
+    if thread is None:
+        thread = await threads.get(core.db, caller, thread_id)
+        if data.thread_id and data.if_exists == "raise":
+            raise ConflictError(f"The thread {thread_id} already exists.")
+    elif data.supersteps:
+        steps = [[_state_update(each) for each in step.updates] for step in data.supersteps]
+        try:
+            await edit_state(core, caller, thread, steps)
+        except Exception:  # a conditional edge can raise anything
+            await _delete(core, caller, thread_id)
+            raise
+        thread = await threads.get(core.db, caller, thread_id)
+    return json_response(thread_view(thread))
+
+
+def _state_update(update: Update) -> StateUpdate:
+    values: Any = command_of(update.command.steering() or {}) if update.command else update.values
+    return StateUpdate(values, update.as_node)
+
+
+@get("/threads/{thread_id:uuid}")
+async def read(
+    thread_id: ThreadId,
+    caller: TheCaller,
+    core: TheCore,
+    include: FromQuery[Literal["ttl"] | None] = None,
+) -> Response[Any]:
+    thread = await readable_thread(core, caller, thread_id)
+    if thread.stateless and not thread.busy and thread.status != "interrupted":
+        raise threads.unknown(thread_id)
+    view = thread_view(thread)
+    if include and thread.ttl_minutes:
+        view["ttl"] = {
+            "strategy": thread.ttl_strategy,
+            "ttl_minutes": thread.ttl_minutes,
+            "expires_at": thread.expires_at,
+        }
+    return json_response(view)
+
+
+@patch("/threads/{thread_id:uuid}")
+async def update(
+    thread_id: ThreadId,
+    data: JSONBody[Changes],
+    caller: TheCaller,
+    core: TheCore,
+    prefer: Annotated[str, HeaderParameter(name="Prefer")] = "",
+) -> Response[Any]:
+    (await threads.get(core.db, caller, thread_id)).changeable()
+    await threads.update(core.db, thread_id, data.metadata, data.time_to_live())
+    if "return=minimal" in prefer:
+        return Response(None, status_code=204)
+    return json_response(thread_view(await threads.get(core.db, caller, thread_id)))
+
+
+async def _delete(core: Core, caller: Caller, thread_id: UUID) -> None:
+    await core.db.transact(lambda tx: delete_thread(tx, thread_id, caller.id))
+
+
+@delete("/threads/{thread_id:uuid}")
+async def remove(thread_id: ThreadId, caller: TheCaller, core: TheCore) -> None:
+    (await threads.get(core.db, caller, thread_id)).changeable()
+    await _delete(core, caller, thread_id)
+
+
+class Query(Body):
+    metadata: dict[str, Any] | None = None
+    values: dict[str, Any] | None = None
+    ids: list[UUID] | None = None
+    status: ThreadStatus | None = None
+
+    def filter(self) -> Filter:
+        return Filter(self.metadata, self.values, self.ids, self.status)
+
+
+class Search(Query, Paged):
+    sort_by: SortKey = "created_at"
+    extract: dict[str, str] = Field(default={}, max_length=10)
+
+    @field_validator("extract")
+    @classmethod
+    def _paths(cls, extract: dict[str, str]) -> dict[str, str]:
+        for path in extract.values():
+            check_expression(path)
+        return extract
+
+
+@post("/threads/search", status_code=200)
+async def search(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Response[Any]:
+    found = await threads.search(
+        core.db,
+        caller,
+        data.filter(),
+        by=data.sort_by,
+        descending=data.sort_order == "desc",
+        limit=data.limit,
+        offset=data.offset,
+    )
+
+    def shown(view: dict[str, Any]) -> Any:
+        extracted = {alias: evaluate(path, plain(view)) for alias, path in data.extract.items()}
+        return {**selected(view, data.select), **({"extracted": extracted} if extracted else {})}
+
+    return json_response([shown(thread_view(thread)) for thread in found])
+
+
+@post("/threads/count", status_code=200)
+async def count(data: JSONBody[Query], caller: TheCaller, core: TheCore) -> int:
+    return await threads.count(core.db, caller, data.filter())
+
+
+@post("/threads/{thread_id:uuid}/copy", status_code=200)
+async def copy(thread_id: ThreadId, caller: TheCaller, core: TheCore) -> Response[Any]:
+    source = await threads.get(core.db, caller, thread_id)
+    return json_response(thread_view(await copy_thread(core, caller, source)))
+
+
+class Prune(Body):
+    thread_ids: list[UUID] = Field(max_length=1000)
+    strategy: Literal["delete", "keep_latest"] = "delete"
+
+
+@post("/threads/prune", status_code=200)
+async def prune(data: JSONBody[Prune], caller: TheCaller, core: TheCore) -> dict[str, int]:
+    wanted = Filter(ids=data.thread_ids)
+    found = await threads.search(
+        core.db, caller, wanted, by="thread_id", descending=False, limit=1000, offset=0
+    )
+    if data.strategy == "delete":
+        for thread in found:
+            await _delete(core, caller, thread.id)
+        return {"pruned_count": len(found)}
+    idle = [thread.id for thread in found if not thread.busy]
+    await prune_history(core, *idle)
+    return {"pruned_count": len(idle)}
+
+
+handlers = [create, read, update, remove, search, count, copy, prune]

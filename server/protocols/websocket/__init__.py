@@ -1,0 +1,1 @@
+"""`/ws`: one socket for workspaces, tasks and approvals."""

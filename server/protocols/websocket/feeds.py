@@ -1,0 +1,75 @@
+"""Following a task across its pauses, and a user's inbox of approvals."""
+
+from collections.abc import AsyncGenerator
+from datetime import UTC, datetime, timedelta
+from uuid import UUID
+
+from interlock.server.core import Core
+from interlock.server.runs.follow import check_open
+from interlock.server.runs.views import approval_view
+from interlock.server.tasks import tasks
+from interlock.server.workspaces.log import Frame, frame
+from interlock.state.base.caller import Caller
+from interlock.state.stores.approvals import approvals
+
+_LOOK_SECONDS = 5.0
+_INBOX = 1000
+# An approval bears the time at which its transaction began, and commits a little later.
+_OVERLAP = timedelta(seconds=10)
+
+
+async def follow_task(
+    core: Core, caller: Caller, task_id: UUID, after: tuple[int, ...]
+) -> AsyncGenerator[list[Frame]]:
+    """Until it has ended for good: a pause is a `done` with the status input_required."""
+    run = await tasks.latest_run(core, caller, task_id)
+    with core.signals.watch(run.thread_id, approvals.topic(caller.org)) as watch:
+        while True:
+            status = None
+            async for update in tasks.updates(core, caller, task_id, answer_only=True):
+                if update is None:
+                    continue
+                status = update.data.status if update.name == "done" else None
+                position = tasks.position_of(update.id)
+                if position > after or status not in {None, "input_required"}:
+                    after = position
+                    yield [frame(update.name, update.id, task=task_id, data=update.data)]
+            if status != "input_required":
+                return
+            await watch.wait(_LOOK_SECONDS)
+            check_open(core)
+            await tasks.latest_run(core, caller, task_id)
+
+
+async def follow_inbox(
+    core: Core, caller: Caller, after: int | None
+) -> AsyncGenerator[list[Frame]]:
+    """All that are pending and those settled since the cursor, then each again as it changes."""
+    shown: dict[UUID, object] = {}
+    since = datetime.fromtimestamp(after / 1000, UTC) if after is not None else None
+    with core.signals.watch(approvals.topic(caller.org)) as watch:
+        while True:
+            check_open(core)
+            now = await approvals.clock(core.db)
+            found = await approvals.inbox(
+                core.db,
+                caller,
+                status="pending",
+                or_settled_since=(since or now) - _OVERLAP,
+                before=None,
+                limit=_INBOX,
+            )
+            views = {each.id: approval_view(each, caller) for each in reversed(found)}
+            news = [
+                view
+                for view in views.values()
+                if shown.get(view.id) != view and (since or view.status == "pending")
+            ]
+            # A client that drops in the middle of a batch must get all of it again.
+            cursors = [*[since or now] * (len(news) - 1), now]
+            yield [
+                frame("approval", int(at.timestamp() * 1000), approval=view)
+                for view, at in zip(news, cursors, strict=False)
+            ]
+            shown, since = dict(views), now
+            await watch.wait(_LOOK_SECONDS)

@@ -1,0 +1,33 @@
+"""Reading what a run has answered."""
+
+from typing import Any
+from uuid import UUID
+
+from langchain_core.messages import AIMessage
+
+from interlock.server.core import Core
+from interlock.state.graph import answer_of
+from interlock.state.records.runs import Run
+from interlock.state.stores.runs import runs
+
+
+def answer_of_run(run: Run) -> AIMessage | None:
+    return answer_of(run.output) if run.status == "success" and not run.paused else None
+
+
+async def joined_run(core: Core, run: Run) -> Run | None:
+    """The latest run of the earlier task that this one only asked for again."""
+    answer = answer_of_run(run)
+    try:
+        task_id = UUID(str(answer.response_metadata["joined"])) if answer else None
+    except (KeyError, ValueError):
+        return None
+    earlier = await runs.latest_of_task(core.db, task_id) if task_id else None
+    is_same_thread = earlier and earlier.thread_id == run.thread_id
+    return earlier if is_same_thread and task_id != run.task_id else None
+
+
+def text_of_chunk(chunk: dict[str, Any]) -> str:
+    """Return the words in a logged message chunk. A whole message has none to stream."""
+    content = chunk["content"] if chunk.get("type") == "AIMessageChunk" else ""
+    return content if isinstance(content, str) else str(AIMessage(content).text)

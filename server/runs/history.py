@@ -1,0 +1,14 @@
+"""Deleting a thread's older checkpoints."""
+
+from uuid import UUID
+
+from interlock.server.core import Core
+from interlock.state.base.errors import InvalidError
+
+
+async def prune_history(core: Core, *thread_ids: UUID) -> None:
+    """Keep only each thread's latest checkpoint."""
+    try:
+        await core.db.retrying(lambda: core.checkpointer.aprune(list(map(str, thread_ids))))
+    except NotImplementedError as error:  # for a thread whose history is its state
+        raise InvalidError("strategy", str(error)) from None

@@ -1,0 +1,1 @@
+"""Tasks: starting one from a message, and reading how it stands."""

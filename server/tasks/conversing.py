@@ -1,0 +1,117 @@
+"""Talking to an agent through a protocol whose other end may be a model.
+
+Such a caller can start a task, follow it, and pass on its user's answer to a question or to a
+confirmation. It can never decide any other approval.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from interlock.server.core import Core
+from interlock.server.tasks.tasks import Task
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import as_text
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval, is_question
+from interlock.state.records.runs import Target
+from interlock.state.specs.agents import Skill
+from interlock.state.stores.agents import agents
+from interlock.state.stores.approvals import approvals
+from interlock.state.stores.runs import runs
+
+_CANCELLED = "The task was cancelled."
+
+
+@dataclass(frozen=True)
+class Listing:
+    """An agent or a graph in code, as a protocol advertises it."""
+
+    slug: str
+    name: str
+    description: str
+    skills: Sequence[Skill] = ()
+    version: int = 1
+    created: int = 0
+
+    @classmethod
+    def of(cls, agent: agents.Agent) -> "Listing":
+        about = agent.spec.description or f"The agent {agent.name}."
+        created = int(agent.created_at.timestamp())
+        return cls(agent.slug, agent.name, about, agent.spec.skills, agent.version, created)
+
+    @classmethod
+    def of_graph(cls, name: str) -> "Listing":
+        return cls(name, name, f"The graph {name}.")
+
+
+async def listing(core: Core, target: Target) -> Listing:
+    if not target.agents:
+        return Listing.of_graph(target.name)
+    return Listing.of((await core.compiler.team(target)).leader)
+
+
+async def listings(
+    core: Core, caller: Caller, *, after: str, limit: int
+) -> tuple[list[Listing], str | None]:
+    """Whom the caller can talk to, and the next `after` if there may be more."""
+    stored = await agents.search(core.db, caller.org, text="", after=after, limit=limit)
+    found = [Listing.of(agent) for agent in stored]
+    if len(stored) == limit:
+        return found, stored[-1].slug
+    # The graphs close the last page, apart from those whose name an agent has taken.
+    taken = await agents.find(core.db, caller.org, list(core.project.graphs))
+    return found + [Listing.of_graph(n) for n in core.project.graphs if n not in taken], None
+
+
+async def waiting(core: Core, task: Task) -> list[Approval]:
+    return [await approvals.get(core.db, each) for each in task.approvals]
+
+
+def question_of(approval: Approval) -> str | None:
+    """What a graph asks its user. None for whatever releases an action."""
+    asks = approval.policy is None and is_question(approval.kind, approval.action)
+    return as_text(approval.action["args"].get("value")) if asks else None
+
+
+def approval_url(base_url: str, approval: Approval) -> str:
+    return f"{base_url}/approvals/{approval.id}"
+
+
+async def notice(core: Core, task: Task, base_url: str) -> str:
+    """Say what a task waits for and where, or why it has no answer. No held draft is quoted.
+
+    A task that was cancelled or has failed can still wait, for a call whose outcome is unknown.
+    """
+    pending = await waiting(core, task)
+    lines = [f"{_what_waits(each)} ({approval_url(base_url, each)})" for each in pending]
+    if any(each.kind != "confirm" for each in pending):
+        lines.append("A person decides at that link.")
+    if task.status == "cancelled":
+        lines.insert(0, await why_cancelled(core, task))
+    elif task.status == "failed":
+        lines.insert(0, task.error or "The task failed.")
+    elif not pending:
+        lines.append("The task has stopped at a breakpoint.")
+    elif "joined" in task.metadata:
+        lines[0] = f"{sentences.ALREADY_ASKED} {lines[0]}"
+    return "\n".join(lines)
+
+
+async def why_cancelled(core: Core, task: Task) -> str:
+    """Say that a task was cancelled, with the reason if its request was withdrawn for one."""
+    run = await runs.latest_of_task(core.db, task.metadata.get("joined", task.task_id))
+    asked = await approvals.of_task(core.db, run) if run else []
+    if not asked or asked[-1].status != "withdrawn":
+        return _CANCELLED
+    last = asked[-1]
+    reason = sentences.what_was_not_done(last) if last.kind == "confirm" else last.message
+    return f"{_CANCELLED} {reason or ''}".strip()
+
+
+def _what_waits(approval: Approval) -> str:
+    question = question_of(approval)
+    return (
+        sentences.what_waits([approval])
+        if question is None
+        else f"{approval.agent} asks: {question}"
+    )

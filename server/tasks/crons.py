@@ -1,0 +1,105 @@
+"""A cron has one timer at a time. Firing submits the run and sets the next, in one commit."""
+
+import logging
+from dataclasses import replace
+from datetime import datetime
+from uuid import UUID, uuid4
+
+from interlock.server.core import Core
+from interlock.server.runs.assistants import resolve
+from interlock.server.runs.submit import Submission, submit_within
+from interlock.server.runs.thread_state import check_nodes
+from interlock.server.workflows.starting import scheduled
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.base.schedules import next_time
+from interlock.state.db.pool import Transaction
+from interlock.state.records.runs import RunRequest
+from interlock.state.stores.runs import crons, queue
+from interlock.state.stores.runs.crons import Cron
+
+log = logging.getLogger(__name__)
+
+
+async def schedule(
+    tx: Transaction, cron: Cron, queue_name: str, *, before: Cron | None = None
+) -> Cron:
+    """Save a cron that is new, or changed from `before`, with a timer for its next time.
+
+    A change that leaves the schedule alone keeps the next time, even one that is just due.
+    """
+    now = await queue.now(tx)
+    cron = cron.model_copy(update={"updated_at": now} | ({} if before else {"created_at": now}))
+    same_times = before and (before.schedule, before.timezone) == (cron.schedule, cron.timezone)
+    at = cron.next_run_date if same_times else None
+    at = at or _time_after(cron, now)
+    if at is None and not same_times:
+        raise InvalidError("schedule", "names no time that is still to come")
+    return await _save_with_timer(tx, cron, at, queue_name)
+
+
+def _time_after(cron: Cron, after: datetime) -> datetime | None:
+    return next_time(cron.schedule, cron.timezone, after, seed=str(cron.id))
+
+
+async def _save_with_timer(
+    tx: Transaction, cron: Cron, at: datetime | None, queue_name: str
+) -> Cron:
+    if not cron.enabled or (at and cron.end_time and at > cron.end_time):
+        at = None
+    if cron.job_id:
+        await queue.withdraw(tx, cron.job_id)
+    job_id = at and await queue.set_timer(tx, "cron", at, queue_name, id=cron.id)
+    cron = cron.model_copy(update={"next_run_date": at, "job_id": job_id})
+    await crons.save(tx, cron)
+    return cron
+
+
+async def check_breakpoints(
+    core: Core, caller: Caller, assistant_id: UUID, request: RunRequest
+) -> None:
+    """When it is saved, since nobody is there to be told when it fires."""
+    if request.breakpoints:
+        resolved = await resolve(core, caller, str(assistant_id), request)
+        await check_nodes(core, caller, Submission(*resolved))
+
+
+async def next_run(core: Core, cron_id: UUID) -> Submission | None:
+    """Read before the transaction that fires it, which must not wait for a second connection."""
+    cron = await crons.find(core.db, cron_id)
+    if cron is None:
+        return None
+    metadata = cron.metadata | {"cron_id": str(cron.id)}
+    request = cron.request.model_copy(update={"metadata": metadata})
+    try:
+        target, request = await resolve(core, cron.caller, str(cron.assistant_id), request)
+        workflow = await scheduled(core, cron.caller, target, request)
+    except (NotFoundError, InvalidError, ConflictError) as error:
+        log.warning("The cron %s skips a run: %s", cron.id, error)
+        return None
+    configurable = request.config.get("configurable", {}) | {"cron_id": str(cron.id)}
+    request = request.model_copy(update={"config": request.config | {"configurable": configurable}})
+    return replace(
+        workflow or Submission(target, request),
+        thread_id=cron.thread_id or uuid4(),
+        create_thread=cron.thread_id is None,
+        stateless=cron.on_run_completed == "delete",
+    )
+
+
+async def fire_cron(
+    core: Core, tx: Transaction, cron_id: UUID, job_id: int, run: Submission | None
+) -> None:
+    """A cron that was changed after `next_run` read it has another timer, so this one is void."""
+    cron = await crons.lock(tx, cron_id)
+    if cron is None or cron.job_id != job_id:
+        return
+    try:
+        if run:
+            await submit_within(core, tx, cron.caller, run)
+    except (NotFoundError, ConflictError) as error:
+        log.warning("The cron %s skips a run: %s", cron.id, error)
+    # Times that were missed are skipped. This one is not taken again if the clock goes back.
+    now = await queue.now(tx)
+    at = _time_after(cron, max(now, cron.next_run_date or now))
+    await _save_with_timer(tx, cron, at, queue.for_target(run.target) if run else queue.DEFAULT)

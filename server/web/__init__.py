@@ -1,0 +1,1 @@
+"""HTTP plumbing: dependencies, streams, errors and middleware."""

@@ -1,0 +1,1 @@
+"""Executing runs: the loop, one attempt, its end, timers and retention."""

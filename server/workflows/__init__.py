@@ -1,0 +1,1 @@
+"""Workflows: saving, starting, reading and rewinding them."""
