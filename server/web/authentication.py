@@ -6,9 +6,9 @@ from urllib.parse import parse_qs
 from litestar.enums import ScopeType
 from litestar.types import ASGIApp, Receive, Scope, Send
 
-from interlock.server.auth.user_handlers import authenticate_user
 from interlock.server.core import Core
 from interlock.server.web.cookies import session_credential
+from interlock.server.web.user_handlers import authenticate_user
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError, UnauthenticatedError
 from interlock.state.stores.access import tickets

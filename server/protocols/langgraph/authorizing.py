@@ -15,10 +15,10 @@ from litestar.connection import ASGIConnection
 from litestar.enums import ScopeType
 from litestar.handlers import BaseRouteHandler
 
-from interlock.server.auth.user_handlers import Filter, authorize, matches
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.bodies import RunBody
 from interlock.server.runs.assistants import find_assistant
+from interlock.server.web.user_handlers import Filter, authorize, matches
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ForbiddenError, InvalidError, NotFoundError
 from interlock.state.base.json_data import check_storable, plain
