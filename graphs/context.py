@@ -5,7 +5,7 @@ from langgraph.graph import StateGraph
 from interlock.graphs.tool import tool_loop
 from interlock.nodes.approval import reviewed_answer
 from interlock.nodes.model import answer
-from interlock.nodes.prompts.system_prompt import Briefing
+from interlock.nodes.prompts.system_prompt import SystemPrompt
 from interlock.nodes.tool_loop import ToolLoop
 from interlock.nodes.tools.tool import Tool
 from interlock.state.graph import AgentState
@@ -16,7 +16,7 @@ def context_agent(
     slug: str, spec: ContextAgent | Orchestrator, *, in_workspace: bool = False
 ) -> StateGraph[AgentState]:
     """Answer from the instructions and knowledge; hold the draft for review if the spec asks."""
-    briefing, model = Briefing(slug, spec, in_workspace=in_workspace), spec.model
+    briefing, model = SystemPrompt(slug, spec, in_workspace=in_workspace), spec.model
 
     async def toolbox(_: str | None) -> dict[str, Tool]:
         return briefing.tools()

@@ -9,8 +9,8 @@ from typing import Any
 from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict
 
-from interlock.nodes.actions.budgets import chat_of
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.actions.budgets import metered_chat
+from interlock.nodes.run_context import current_run_context
 from interlock.nodes.selection.router import Candidate, Router, log_selection
 from interlock.state.graph import AgentState
 from interlock.state.records.runs import Target
@@ -54,7 +54,7 @@ async def _moderator(state: TurnState) -> dict[str, Any]:
 
     Nobody holds a group chat: the last agent chosen may have been talking to someone else.
     """
-    speakers, scope = state["speakers"], current_scope()
+    speakers, scope = state["speakers"], current_run_context()
     chair = next((each for each in speakers if each["role"] == "orchestrator"), speakers[0])
     candidates = [
         Candidate(
@@ -64,7 +64,7 @@ async def _moderator(state: TurnState) -> dict[str, Any]:
         )
         for each in speakers
     ]
-    chat = chat_of(None, ModelSpec.parse(chair["model"] or {}))
+    chat = metered_chat(None, ModelSpec.parse(chair["model"] or {}))
     selection = await Router(candidates, "auto", "").select(state, chat, scope.clients.embedder)
     log_selection(None, selection)
     return {"chosen": [selection.agent or chair["slug"]]}

@@ -10,11 +10,11 @@ from interlock.graphs.compiler import COMPILER_KEY, Compiler
 from interlock.graphs.supervisor import reply_of
 from interlock.nodes.actions.ledger import remembered
 from interlock.nodes.run_context import (
-    SCOPE_KEY,
+    RUN_CONTEXT_KEY,
     Handover,
     Node,
     current_handover,
-    current_scope,
+    current_run_context,
     handing_over,
 )
 from interlock.state.graph import messages_of
@@ -28,7 +28,7 @@ def stored_agent(slug: str) -> Node:
     check_slug(slug)
 
     async def run(state: Any) -> dict[str, Any]:
-        scope = current_scope()
+        scope = current_run_context()
         compiler: Compiler = get_config()["configurable"][COMPILER_KEY]
 
         async def pin() -> Target:
@@ -40,7 +40,7 @@ def stored_agent(slug: str) -> Node:
         target = Target.model_validate(pinned)
         budgets = await compiler.budgets_of_part(target)
         inner = dataclasses.replace(scope, more_budgets=scope.more_budgets + budgets)
-        config = patch_config(get_config(), configurable={SCOPE_KEY: inner})
+        config = patch_config(get_config(), configurable={RUN_CONTEXT_KEY: inner})
         async with compiler.open(target, config, "threads.create_run") as graph:
             # The graph in code reads the answer, so it gets a result and is handed nothing back.
             with handing_over(Handover(chosen=current_handover().chosen)):

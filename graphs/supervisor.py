@@ -18,21 +18,21 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from interlock.graphs.context import context_agent
-from interlock.nodes.actions.budgets import chat_of
+from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.approval import ACTED
 from interlock.nodes.prompts.reminder import has_reminder, with_reminder, without_reminder
 from interlock.nodes.run_context import (
     Handover,
     Node,
     current_handover,
-    current_scope,
+    current_run_context,
     handing_over,
 )
 from interlock.nodes.selection.router import Candidate, Router, Routing, Selection, log_selection
 from interlock.nodes.tools.conversation import HAND_BACK
 from interlock.state.base.json_data import as_text, plain
 from interlock.state.base.tracing import span
-from interlock.state.graph import SupervisorState, SupervisorTurn, last_request
+from interlock.state.graph import SupervisorInnerState, SupervisorState, last_request
 from interlock.state.specs.agents import Orchestrator, Skill, check_slug
 from interlock.state.specs.models import ModelSpec
 
@@ -41,7 +41,7 @@ MEMBER_PREFIX = "agent."
 _KEPT_MARKS = frozenset({"resolvedBy", "resolvedByDisplayName", "failed", ACTED})
 
 Graph = Runnable[Any, Any]
-Supervisor = StateGraph[SupervisorTurn, None, SupervisorState, SupervisorState]
+Supervisor = StateGraph[SupervisorInnerState, None, SupervisorState, SupervisorState]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ class Leader:
 
 
 def team_graph(leader: Leader, members: Sequence[Member]) -> Supervisor:
-    graph = StateGraph(SupervisorTurn, input_schema=SupervisorState, output_schema=SupervisorState)
+    graph = StateGraph(
+        SupervisorInnerState, input_schema=SupervisorState, output_schema=SupervisorState
+    )
     nodes = {member.name: MEMBER_PREFIX + member.name for member in members}
     after = "rework" if leader.rework else END
     graph.add_node("route", _route(leader, nodes), destinations=(*nodes.values(), "self"))
@@ -82,7 +84,7 @@ def team_graph(leader: Leader, members: Sequence[Member]) -> Supervisor:
     return graph.set_entry_point("route")
 
 
-async def _select(leader: Leader, state: SupervisorTurn, declined: list[str]) -> Selection:
+async def _select(leader: Leader, state: SupervisorInnerState, declined: list[str]) -> Selection:
     if len(declined) >= MAX_HOPS:
         reason = f"{', '.join(declined)} each handed the message back; the limit is {MAX_HOPS} hops"
         return Selection(None, "hop_limit", reason=reason)
@@ -91,13 +93,13 @@ async def _select(leader: Leader, state: SupervisorTurn, declined: list[str]) ->
         return Selection(preferred, "requested")
     holders = state.get("sticky_agents")
     holder = holders[0] if holders and preferred != "" else None
-    scope = current_scope()
-    chat = chat_of(leader.name, leader.model)
+    scope = current_run_context()
+    chat = metered_chat(leader.name, leader.model)
     return await leader.router.select(state, chat, scope.clients.embedder, declined, holder)
 
 
 def _route(leader: Leader, nodes: dict[str, str]) -> Node:
-    async def route(state: SupervisorTurn) -> Command[str]:
+    async def route(state: SupervisorInnerState) -> Command[str]:
         turn, *declined = state.get("declined") or [""]
         selection = await _select(leader, state, declined if turn == _turn(state) else [])
         log_selection(leader.name, selection)
@@ -118,7 +120,7 @@ def _route(leader: Leader, nodes: dict[str, str]) -> Node:
     return route
 
 
-def _turn(state: SupervisorTurn) -> str:
+def _turn(state: SupervisorInnerState) -> str:
     """Marks `declined`, so that what a failed turn left there does not bind the next."""
     messages = state.get("messages")
     return str(messages[-1].id) if messages else ""
@@ -137,13 +139,13 @@ def _delegate(leader: Leader, member: Member, graph: Graph, after: str) -> Node:
         else None
     )
 
-    async def delegate(state: SupervisorTurn) -> Command[str]:
+    async def delegate(state: SupervisorInnerState) -> Command[str]:
         brief: dict[str, Any] = {"messages": state.get("messages", [])}
         if leads:
             brief["sticky_agents"] = state.get("holders_below", [])
         about = {"gen_ai.agent.name": member.name}
         with span(f"invoke_agent {member.name}", about), handing_over(_handover(state)):
-            if step and not current_scope().run.request.subgraphs:
+            if step and not current_run_context().run.request.subgraphs:
                 result = await step.ainvoke(brief, get_config())
             else:
                 result = await graph.ainvoke(brief, config)
@@ -162,7 +164,7 @@ def _delegate(leader: Leader, member: Member, graph: Graph, after: str) -> Node:
         # A member that delegated in turn has already named the one that did the work.
         reply = reply.model_copy(update={"response_metadata": credit | marks})
         # No model words an action's result, so only the leader's can have read the message.
-        if marks.get(ACTED) and chat_of(leader.name, leader.model).is_built_in:
+        if marks.get(ACTED) and metered_chat(leader.name, leader.model).is_built_in:
             reply = await with_reminder(reply)
         below = result.get("sticky_agents", []) if leads else []
         update: dict[str, Any] = {
@@ -175,7 +177,7 @@ def _delegate(leader: Leader, member: Member, graph: Graph, after: str) -> Node:
     return delegate
 
 
-def _handover(state: SupervisorTurn) -> Handover:
+def _handover(state: SupervisorInnerState) -> Handover:
     method = state.get("method")
     return Handover(
         through_leader=True,
@@ -186,7 +188,7 @@ def _handover(state: SupervisorTurn) -> Handover:
 
 
 def _answer_itself(graph: Graph) -> Node:
-    async def answer(state: SupervisorTurn) -> Command[str]:
+    async def answer(state: SupervisorInnerState) -> Command[str]:
         messages = state.get("messages", [])
         with handing_over(replace(current_handover(), chosen=True)):
             result = await graph.ainvoke({"messages": messages})
@@ -196,11 +198,11 @@ def _answer_itself(graph: Graph) -> Node:
 
 
 def _rework(leader: Leader, instructions: str) -> Node:
-    async def rework(state: SupervisorTurn) -> Command[str]:
+    async def rework(state: SupervisorInnerState) -> Command[str]:
         draft = state.get("draft") or AIMessage("")
         text = without_reminder(draft)
         task = f"The user asked:\n{last_request(state)}\n\nThe answer to rework:\n{text}"
-        chat = chat_of(leader.name, leader.model)
+        chat = metered_chat(leader.name, leader.model)
         reply = await chat.answer([SystemMessage(instructions), HumanMessage(task)])
         reply.response_metadata |= {
             key: value for key, value in draft.response_metadata.items() if key in _KEPT_MARKS

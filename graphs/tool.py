@@ -5,7 +5,7 @@ from functools import partial
 
 from langgraph.graph import StateGraph
 
-from interlock.nodes.prompts.system_prompt import Briefing
+from interlock.nodes.prompts.system_prompt import SystemPrompt
 from interlock.nodes.tool_loop import Pending, ToolLoop, each_call, think, use_tool
 from interlock.nodes.tools.tool import Tool
 from interlock.nodes.tools.toolbox import toolbox
@@ -17,7 +17,7 @@ def tool_agent(
     slug: str, spec: ToolAgent, registered: Mapping[str, Tool], *, in_workspace: bool
 ) -> StateGraph[AgentState]:
     listed = toolbox(slug, spec, registered)
-    briefing = Briefing(slug, spec, in_workspace=in_workspace)
+    briefing = SystemPrompt(slug, spec, in_workspace=in_workspace)
 
     async def tools(only: str | None) -> dict[str, Tool]:
         own = briefing.tools()
@@ -35,7 +35,7 @@ def tool_agent(
     return tool_loop(loop, briefing)
 
 
-def tool_loop(loop: ToolLoop, briefing: Briefing) -> StateGraph[AgentState]:
+def tool_loop(loop: ToolLoop, briefing: SystemPrompt) -> StateGraph[AgentState]:
     """Think; run the calls side by side, each behind its own gate; think again, or answer."""
     graph = StateGraph(AgentState)
     graph.add_node("think", briefing.before(partial(think, loop)))

@@ -5,7 +5,12 @@ from typing import Any
 from langgraph.constants import END
 from langgraph.graph import StateGraph
 
-from interlock.nodes.orchestrator_tasks import ErrandState, answer_question, ask_people, ask_user
+from interlock.nodes.orchestrator_tasks import (
+    OrchestratorTaskState,
+    answer_question,
+    ask_people,
+    ask_user,
+)
 from interlock.nodes.planner import Planner, plan, replan
 from interlock.nodes.workflow import advance
 from interlock.state.graph import AgentState
@@ -28,9 +33,9 @@ def project_graph(role: Role, planner: Planner) -> StateGraph[Any]:
             return _errand_graph(planner)
 
 
-def _errand_graph(planner: Planner) -> StateGraph[ErrandState]:
+def _errand_graph(planner: Planner) -> StateGraph[OrchestratorTaskState]:
     """Ask people to decide; or plan the rest anew; or get a member's question answered."""
-    graph = StateGraph(ErrandState)
+    graph = StateGraph(OrchestratorTaskState)
     graph.add_node("ask_people", ask_people)
     graph.add_node("replan", replan(planner))
     graph.add_node("orchestrator", answer_question(planner.slug, planner.spec))
@@ -39,12 +44,12 @@ def _errand_graph(planner: Planner) -> StateGraph[ErrandState]:
     return graph.set_conditional_entry_point(_first, list(graph.nodes))
 
 
-def _first(state: ErrandState) -> str:
+def _first(state: OrchestratorTaskState) -> str:
     errand = state["errand"]
     if errand["purpose"] == "question":
         return str(errand["first_to"])
     return "replan" if errand["purpose"] == "replan" else "ask_people"
 
 
-def _unless_answered(state: ErrandState) -> str:
+def _unless_answered(state: OrchestratorTaskState) -> str:
     return END if state.get("result") else "user"

@@ -6,10 +6,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from interlock.nodes.actions.budgets import chat_of
+from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.clients.models.chat import REPAIRS, ToolOffer
 from interlock.nodes.prompts.messages import prompt
-from interlock.nodes.run_context import Node, current_scope
+from interlock.nodes.run_context import Node, current_run_context
 from interlock.nodes.tools.api_call import workflow_values
 from interlock.nodes.tools.conversation import (
     answered_withdrawal,
@@ -17,7 +17,7 @@ from interlock.nodes.tools.conversation import (
     use_conversation_tool,
 )
 from interlock.state.base.errors import ModelError, StepError
-from interlock.state.base.json_schema import misfit
+from interlock.state.base.json_schema import schema_error
 from interlock.state.graph import last_request
 from interlock.state.records import sentences
 from interlock.state.specs.agents import ApiAgent, wire_name
@@ -40,7 +40,7 @@ def prepare_request(agent: str, spec: ApiAgent) -> Node:
     schema, read_workflow = spec.http.parameters, workflow_values(spec.http)
 
     async def prepare(state: Any) -> dict[str, Any]:
-        scope, message = current_scope(), last_request(state)
+        scope, message = current_run_context(), last_request(state)
         # Nobody should be asked to approve a call that has nowhere to go.
         await connections.summary(scope.db, scope.run.caller.org, spec.http.connection)
         action: Action = {"name": agent, "args": {"message": message}}
@@ -63,7 +63,7 @@ async def _choose(
     agent: str, spec: ApiAgent, schema: dict[str, Any], state: Any
 ) -> dict[str, Any] | AIMessage:
     """The arguments of the call that the model makes, or what it says instead."""
-    chat, name = chat_of(agent, spec.model), wire_name(agent)
+    chat, name = metered_chat(agent, spec.model), wire_name(agent)
     own = {name: ToolOffer(spec.description or f"Call {agent}.", {"type": "object"} | schema)}
     others = {k: tool for k, tool in conversation_tools(chat, hand_back=True).items() if k != name}
     told = prompt(spec.instructions or spec.description, state, _TASK.format(tool=name))
@@ -92,7 +92,7 @@ def _fault_in(reply: AIMessage, name: str, schema: Mapping[str, Any]) -> str | N
     for call in reply.tool_calls:
         if call["name"] != name:
             return f"{call['name']} cannot be called like that"
-        if problem := misfit(call["args"], dict(schema)):
+        if problem := schema_error(call["args"], dict(schema)):
             return problem
     return None
 
@@ -113,7 +113,7 @@ def _only_call(agent: str, reply: AIMessage) -> dict[str, Any] | AIMessage:
 
 def _check_not_a_step(answer: AIMessage) -> None:
     """A workflow would take the words for the call's result, and go on as if it had been made."""
-    request = current_scope().run.request
+    request = current_run_context().run.request
     is_question = MAY_ASK in request.brief and answer.text.lstrip().startswith(QUESTION)
     if request.step_of and answer.text and not is_question:
         raise StepError(f"It made no call, and said: {answer.text}")

@@ -9,12 +9,12 @@ from uuid import UUID
 from langchain_core.messages import AIMessage
 
 from interlock.nodes.actions.asking import Refusal, ask, settled
-from interlock.nodes.actions.budgets import chat_of
+from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.ledger import Done
 from interlock.nodes.actions.path import ask_if_held, check_arguments, perform_action
 from interlock.nodes.prompts.messages import prompt
-from interlock.nodes.run_context import Node, current_scope
+from interlock.nodes.run_context import Node, current_run_context
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import as_text, plain
 from interlock.state.records.approvals import Approval
@@ -91,12 +91,14 @@ def reviewed_answer(
     gate = Gate(policy, agent)
 
     async def review(state: Any) -> dict[str, Any]:
-        scope = current_scope()
+        scope = current_run_context()
         key = scope.step_key("review")
         if approval := await approvals.find(scope.db, key):
             approval = settled(approval)
         else:
-            draft = await chat_of(agent, model).answer(prompt(instructions, state), private=True)
+            draft = await metered_chat(agent, model).answer(
+                prompt(instructions, state), private=True
+            )
             action: Action = {"name": agent, "args": {"text": str(draft.text)}}
             if not gate.holds(action):
                 return {"messages": [draft]}

@@ -18,9 +18,9 @@ from langchain_core.messages import AIMessage
 from interlock.nodes.actions.asking import Refusal
 from interlock.nodes.actions.external_approval import (
     MOVED_ON,
+    ask_external_approval,
     decision_of,
-    mirror,
-    open_mirror_of,
+    find_external_approval,
     reply_of,
 )
 from interlock.nodes.actions.external_relay import Relay
@@ -38,7 +38,7 @@ from interlock.nodes.clients.external.base import (
     Standing,
 )
 from interlock.nodes.clients.external.interlock import detailed, is_interlock, vote
-from interlock.nodes.run_context import Node, current_brief, current_scope
+from interlock.nodes.run_context import Node, current_brief, current_run_context
 from interlock.nodes.tools.api_call import MESSAGE_SCHEMA
 from interlock.state.base.errors import ActionError, OutcomeUnknownError
 from interlock.state.base.json_data import as_text, clean_text
@@ -71,7 +71,7 @@ def delegate(slug: str, spec: ExternalAgent) -> Node:
     )
 
     async def call(state: Any) -> dict[str, Any]:
-        scope = current_scope()
+        scope = current_run_context()
         # Nobody should be asked to approve a call that has nowhere to go.
         url = (await connections.summary(scope.db, scope.run.caller.org, remote.connection)).url
         message = f"{current_brief()}\n\n{last_request(state)}".strip()
@@ -101,7 +101,7 @@ def _standing(recorded: Any) -> Standing:
 class _Delegation:
     def __init__(self, slug: str, spec: ExternalAgent, gate: Gate, link: Link, far: Far) -> None:
         self._slug, self._spec, self._gate, self._link, self._far = slug, spec, gate, link, far
-        self._scope = current_scope()
+        self._scope = current_run_context()
         self._relay = Relay(link.secrets)
         self._stream: AsyncGenerator[Said | Standing] | None = None
         self._task = Standing(status="running")
@@ -124,7 +124,7 @@ class _Delegation:
             key = self._scope.step_key(turn, "mirror")
             if joined := await self._joined(key, task):
                 return joined.message
-            verdict = await mirror(key, self._slug, self._spec, task, note)
+            verdict = await ask_external_approval(key, self._slug, self._spec, task, note)
             self._task = await self._pass_on(turn, verdict)
             note = self._task.text
         return self._answer(self._task)
@@ -133,7 +133,7 @@ class _Delegation:
         """A far task that has joined an earlier one of ours makes this task join it here too."""
         if task.approval is None or await approvals.find(self._scope.db, key):
             return None
-        twin = await open_mirror_of(self._slug, task.approval.id)
+        twin = await find_external_approval(self._slug, task.approval.id)
         if twin is None:
             return None
         text = f"{sentences.ALREADY_ASKED} {sentences.what_waits([twin])}"

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 
-from interlock.nodes.prompts.memory import Mind, Search, in_replay
+from interlock.nodes.prompts.memory import AgentMemory, Search, in_replay
 from interlock.nodes.run_context import Node
 from interlock.state.base.errors import InvalidError
 from interlock.state.graph import last_request
@@ -27,7 +27,7 @@ def recall(
     `query(state)` may give a text to search for instead, or a dict with any of `query`, `key`,
     `kind` and `where`. `call_model` shows `recalled` to the model.
     """
-    mind = Mind(None, MemorySpec.parse({"scopes": [scope], "recall": limit}))
+    mind = AgentMemory(None, MemorySpec.parse({"scopes": [scope], "recall": limit}))
 
     async def step(state: Any) -> dict[str, Any]:
         if query is None:
@@ -49,7 +49,7 @@ def remember(
     `note(state)` may give a fact to remember instead, None for nothing, or a dict with any of
     `text`, `key`, `kind`, `importance` and `data`.
     """
-    mind = Mind(None, MemorySpec.parse({"scopes": [scope]}))
+    mind = AgentMemory(None, MemorySpec.parse({"scopes": [scope]}))
     if note is None and scope == "agent":
         raise InvalidError("note", "is needed for the agent's scope, which all of its users share")
 

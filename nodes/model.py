@@ -2,14 +2,10 @@
 
 from typing import Any
 
-from interlock.nodes.actions.budgets import chat_of
+from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.prompts.messages import prompt
 from interlock.nodes.prompts.reminder import with_reminder
-from interlock.nodes.run_context import (
-    Node,
-    current_handover,
-    current_scope,
-)
+from interlock.nodes.run_context import Node, current_handover, current_run_context
 from interlock.nodes.tools.conversation import (
     answered_withdrawal,
     conversation_tools,
@@ -25,7 +21,7 @@ def answer(instructions: str, model: ModelSpec | None, agent: str) -> Node:
     async def call(state: Any) -> dict[str, Any]:
         if withdrawn := await answered_withdrawal():
             return {"messages": [withdrawn]}
-        chat, told = chat_of(agent, model), prompt(instructions, state)
+        chat, told = metered_chat(agent, model), prompt(instructions, state)
         # A member that was just judged to fit best is offered nothing, and only has to talk.
         tools = conversation_tools(chat, hand_back=current_handover().by_default)
         reply = await chat.act(told, tools)
@@ -47,7 +43,11 @@ def reminding(node: Node, agent: str, model: ModelSpec | None) -> Node:
 
     async def step(state: Any) -> Any:
         update = await node(state)
-        if current_scope().waiting and update.get("messages") and chat_of(agent, model).is_built_in:
+        if (
+            current_run_context().waiting
+            and update.get("messages")
+            and metered_chat(agent, model).is_built_in
+        ):
             *earlier, reply = update["messages"]
             return update | {"messages": [*earlier, await with_reminder(reply)]}
         return update
@@ -67,6 +67,6 @@ def call_model(instructions: str = "", *, model: str | None = None) -> Node:
         held = state.get("recalled") if isinstance(state, dict) else getattr(state, "recalled", ())
         recalled = as_prompt(held or ())
         told = prompt(f"{instructions}\n\n{recalled}".strip(), state)
-        return {"messages": [await chat_of(None, spec).answer(told)]}
+        return {"messages": [await metered_chat(None, spec).answer(told)]}
 
     return call

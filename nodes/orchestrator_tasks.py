@@ -6,9 +6,9 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.types import interrupt
 
 from interlock.nodes.actions.asking import ask
-from interlock.nodes.actions.budgets import chat_of
+from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.prompts.messages import briefed
-from interlock.nodes.run_context import Node, current_scope
+from interlock.nodes.run_context import Node, current_run_context
 from interlock.state.base.json_data import as_text
 from interlock.state.graph import AgentState, last_request
 from interlock.state.records.approvals import Approval, Question
@@ -23,14 +23,14 @@ _ANSWER = {
 }
 
 
-class ErrandState(AgentState, total=False):
+class OrchestratorTaskState(AgentState, total=False):
     """No client can write it: a step's thread takes no run and no edit of theirs."""
 
     errand: dict[str, Any]
     result: Any
 
 
-async def ask_people(state: ErrandState) -> dict[str, Any]:
+async def ask_people(state: OrchestratorTaskState) -> dict[str, Any]:
     errand = state["errand"]
     options = errand["action"]["context"].get("options")
     fields = {"text": {"type": "string"}} | ({"choice": {"enum": options}} if options else {})
@@ -41,7 +41,7 @@ async def ask_people(state: ErrandState) -> dict[str, Any]:
         "additionalProperties": False,
     }
     policy = errand["policy"] and ApprovalPolicy(**errand["policy"])
-    scope = current_scope()
+    scope = current_run_context()
     question = Question(
         id=scope.step_key("step"),
         kind="step",
@@ -81,7 +81,7 @@ def answer_question(slug: str, spec: AgentSpec) -> Node:
     """The orchestrator answers if it knows. Otherwise it leaves the question to the user."""
     known = f"{spec.instructions or spec.description}\n\n{getattr(spec, 'knowledge', '')}".strip()
 
-    async def answer(state: ErrandState) -> dict[str, Any]:
+    async def answer(state: OrchestratorTaskState) -> dict[str, Any]:
         errand = state["errand"]
         asked = (
             f"The project:\n{errand['project']}\n\nYou gave a member of your team this task:\n"
@@ -89,7 +89,7 @@ def answer_question(slug: str, spec: AgentSpec) -> Node:
             '{"answer": "..."} if what you were told settles it, or else with {"answer": null} '
             "to pass the question to the user."
         )
-        chat = chat_of(slug, spec.model)
+        chat = metered_chat(slug, spec.model)
         reply = await chat.structured([*briefed(known), HumanMessage(asked)], "answer", _ANSWER)
         if not reply["answer"]:
             return {}
@@ -98,7 +98,7 @@ def answer_question(slug: str, spec: AgentSpec) -> Node:
     return answer
 
 
-async def ask_user(state: ErrandState) -> dict[str, Any]:
+async def ask_user(state: OrchestratorTaskState) -> dict[str, Any]:
     answer = interrupt(last_request(state))
     if isinstance(answer, bool):
         answer = "Yes." if answer else "No."

@@ -7,11 +7,11 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from interlock.nodes.actions.budgets import chat_of
-from interlock.nodes.orchestrator_tasks import ErrandState
+from interlock.nodes.actions.budgets import metered_chat
+from interlock.nodes.orchestrator_tasks import OrchestratorTaskState
 from interlock.nodes.prompts.messages import briefed
 from interlock.nodes.prompts.plan_forms import MAX_PLANNED, ChainForm, GraphForm
-from interlock.nodes.run_context import Node, current_scope
+from interlock.nodes.run_context import Node, current_run_context
 from interlock.state.base.errors import InvalidError
 from interlock.state.graph import last_request
 from interlock.state.scheduler.replan import merged
@@ -40,7 +40,7 @@ class Planner:
         """Steps that `build` accepts. The model is told of each fault, a few times at most."""
         if not members:
             raise InvalidError("team", f"{self.slug} has no team to plan for")
-        chat = chat_of(self.slug, self.spec.model)
+        chat = metered_chat(self.slug, self.spec.model)
         form = ChainForm() if chat.is_built_in else GraphForm()
 
         def steps_of(reply: dict[str, Any]) -> list[dict[str, Any]]:
@@ -90,7 +90,7 @@ def _completed(steps: list[dict[str, Any]], inner: bool = False) -> list[dict[st
     for step in map(dict, steps):
         told, needs = step.get("input"), step.get("needs", [])
         if step.get("approval") == {}:
-            asker = current_scope().run.caller.id
+            asker = current_run_context().run.caller.id
             step["approval"] = {"roles": ["approver", "admin"], "users": [asker]}
         elif isinstance(step.get("steps"), list):
             step["steps"] = _completed(step["steps"], inner=True)
@@ -104,7 +104,7 @@ def _completed(steps: list[dict[str, Any]], inner: bool = False) -> list[dict[st
 
 def plan(planner: Planner) -> Node:
     async def make(state: Any) -> dict[str, Any]:
-        scope, request = current_scope(), last_request(state)
+        scope, request = current_run_context(), last_request(state)
         wanted = planner.spec.workflows
         found = await workflows.with_nested(scope.db, scope.run.caller.org, set(wanted))
         if missing := set(wanted) - found.keys():
@@ -131,8 +131,8 @@ def plan(planner: Planner) -> Node:
 def replan(planner: Planner) -> Node:
     """Only what the task pinned when it began can be used."""
 
-    async def make(state: ErrandState) -> dict[str, Any]:
-        scope, errand = current_scope(), state["errand"]
+    async def make(state: OrchestratorTaskState) -> dict[str, Any]:
+        scope, errand = current_run_context(), state["errand"]
         root = await executions.find(scope.db, scope.run.request.charged_to or scope.run.task_id)
         agents = await executions.pinned_agents(scope.db, root) if root else {}
         known = await executions.pinned_workflows(scope.db, root) if root else {}

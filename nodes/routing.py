@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from interlock.nodes.actions.budgets import chat_of
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.actions.budgets import metered_chat
+from interlock.nodes.run_context import current_run_context
 from interlock.nodes.selection.router import Candidate, Router, Routing, log_selection
 from interlock.state.specs.agents import Skill
 from interlock.state.specs.models import ModelSpec
@@ -32,8 +32,8 @@ def route(
     spec = ModelSpec.parse({"name": model})
 
     async def choose(state: Any) -> str:
-        embedder = current_scope().clients.embedder
-        selection = await router.select(state, chat_of(None, spec), embedder)
+        embedder = current_run_context().clients.embedder
+        selection = await router.select(state, metered_chat(None, spec), embedder)
         log_selection(None, selection)
         return selection.agent or default
 

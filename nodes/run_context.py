@@ -25,7 +25,7 @@ from interlock.state.specs.budgets import Allowance
 from interlock.state.stores.access import connections
 
 # LangGraph saves no key that starts with "__", and the server strips such keys from requests.
-SCOPE_KEY = "__interlock"
+RUN_CONTEXT_KEY = "__interlock"
 
 
 class Node(Protocol):
@@ -33,7 +33,7 @@ class Node(Protocol):
 
 
 @dataclass(frozen=True, repr=False)
-class Scope(Opaque):
+class RunContext(Opaque):
     run: Run
     db: Database
     journal: Journal
@@ -64,9 +64,9 @@ class Scope(Opaque):
         return uuid.uuid5(self.run.thread_id, "\n".join(map(str, (step, *parts))))
 
 
-def current_scope() -> Scope:
-    scope = get_config().get("configurable", {}).get(SCOPE_KEY)
-    if not isinstance(scope, Scope):
+def current_run_context() -> RunContext:
+    scope = get_config().get("configurable", {}).get(RUN_CONTEXT_KEY)
+    if not isinstance(scope, RunContext):
         raise InterlockError(
             "This node needs the Interlock server. Serve the graph with `interlock serve "
             "--config langgraph.json`, or test it with the `interlock_server` pytest fixture."
@@ -74,21 +74,21 @@ def current_scope() -> Scope:
     return scope
 
 
-def scope_if_any() -> Scope | None:
+def run_context_if_any() -> RunContext | None:
     """None outside a run, as when a router is only tried."""
     config = var_child_runnable_config.get() or {}
-    scope = config.get("configurable", {}).get(SCOPE_KEY)
-    return scope if isinstance(scope, Scope) else None
+    scope = config.get("configurable", {}).get(RUN_CONTEXT_KEY)
+    return scope if isinstance(scope, RunContext) else None
 
 
 def current_brief() -> str:
-    scope = scope_if_any()
+    scope = run_context_if_any()
     return scope.run.request.brief if scope else ""
 
 
 def current_caller() -> Caller:
     """The user whom this run acts for. After an approval that is still the one who asked."""
-    return current_scope().run.caller
+    return current_run_context().run.caller
 
 
 @dataclass(frozen=True)
@@ -122,5 +122,5 @@ def handing_over(handover: Handover) -> Iterator[None]:
 
 def was_chosen() -> bool:
     """Whether a leader or a workspace picked the agent for the message."""
-    turn = current_scope().run.request.turn
+    turn = current_run_context().run.request.turn
     return current_handover().chosen or bool(turn and turn.chosen)

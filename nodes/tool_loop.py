@@ -10,14 +10,14 @@ from langgraph.types import Send
 from typing_extensions import TypedDict
 
 from interlock.nodes.actions.asking import Refusal
-from interlock.nodes.actions.budgets import chat_of
+from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.ledger import Done
 from interlock.nodes.actions.path import perform_action
 from interlock.nodes.clients.models.chat import REPAIRS
 from interlock.nodes.model import reminding
 from interlock.nodes.prompts.messages import briefed
-from interlock.nodes.run_context import Node, current_scope
+from interlock.nodes.run_context import Node, current_run_context
 from interlock.nodes.tools.conversation import (
     answered_withdrawal,
     conversation_tools,
@@ -39,7 +39,7 @@ from interlock.state.base.errors import (
     NotSentError,
 )
 from interlock.state.base.json_data import check_storable, clean_text
-from interlock.state.base.json_schema import misfit
+from interlock.state.base.json_schema import schema_error
 from interlock.state.graph import messages_of
 from interlock.state.specs.agents import Duplicates
 from interlock.state.specs.models import ModelSpec
@@ -73,11 +73,11 @@ def think(loop: ToolLoop, instructions: str) -> Node:
             (m.response_metadata.get("step", 0) for m in turn[::-1] if isinstance(m, AIMessage)), 0
         )
         _check_progress(loop, turn)
-        if current_scope().run.request.stopping:
+        if current_run_context().run.request.stopping:
             return {"messages": [_closed(AIMessage(_settled_calls(turn)), turn)]}
         if not steps and (withdrawn := await answered_withdrawal()):
             return {"messages": [withdrawn]}
-        chat, tools = chat_of(loop.agent, loop.model), await _on_offer(loop, steps)
+        chat, tools = metered_chat(loop.agent, loop.model), await _on_offer(loop, steps)
         # Once it has made a call, the message is its own to answer.
         others = {} if steps else conversation_tools(chat, hand_back=True)
         others = {name: tool for name, tool in others.items() if name not in tools}
@@ -166,13 +166,13 @@ def use_tool(loop: ToolLoop) -> Node:
 
 async def _use(loop: ToolLoop, call: ToolCall, key: uuid.UUID) -> ToolMessage:
     limit = loop.max_result_characters
-    effect = await ledger.get(current_scope().db, key)
+    effect = await ledger.get(current_run_context().db, key)
     if effect.done:
         return result_message(call, effect.result, limit)
     tool = (await loop.toolbox(call["name"])).get(call["name"])
     if tool and tool.fault and not effect.tries:
         return result_message(call, {"tool_output": str(tool.fault), "failed": True}, limit)
-    problem = misfit(call["args"], tool.parameters) if tool else "there is no such tool"
+    problem = schema_error(call["args"], tool.parameters) if tool else "there is no such tool"
     problem = call["args"].get(_UNREADABLE) or problem
     if tool is None or problem:
         result: Result = {"tool_output": f"The call is not valid: {problem}.", "failed": True}

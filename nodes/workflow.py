@@ -5,21 +5,21 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langgraph.types import interrupt
 
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import FencedError, StepError
 from interlock.state.db.pool import Transaction
-from interlock.state.scheduler.progress import take_turn
-from interlock.state.scheduler.step_tasks import Turn
+from interlock.state.scheduler.progress import run_pass
+from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.stores.workflows import executions
 
 
 async def advance(state: Any) -> dict[str, Any]:
     """It reads only rows, so neither a resume value nor a state edit has any say in it."""
-    scope, again = current_scope(), True
+    scope, again = current_run_context(), True
 
-    async def locked(tx: Transaction) -> Turn:
+    async def locked(tx: Transaction) -> SchedulerPass:
         if execution := await executions.lock(tx, scope.run.task_id):
-            return await take_turn(tx, execution)
+            return await run_pass(tx, execution)
         raise FencedError(f"The task {scope.run.task_id} was deleted.")
 
     while again:

@@ -51,7 +51,7 @@ _EXPOSED = ["Content-Location", "Location", "ETag", "X-Pagination-Next"]
 
 
 def _cors(core: Core) -> CORSConfig | None:
-    cors = core.project.config.http.cors
+    cors = core.user_code.config.http.cors
     if cors is None:
         return None
     options: dict[str, Any] = cors.model_dump()

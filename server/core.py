@@ -12,7 +12,7 @@ from langgraph.store.postgres.aio import AsyncPostgresStore
 from langgraph.store.postgres.base import PostgresIndexConfig
 
 from interlock.graphs.compiler import Compiler
-from interlock.graphs.user_code.config import Project
+from interlock.graphs.user_code.config import UserCode
 from interlock.graphs.user_code.loader import load_object
 from interlock.nodes.clients.bundle import Clients, open_clients
 from interlock.nodes.tools.sample_sql import sample_tools
@@ -31,16 +31,16 @@ from interlock.state.db.pool import Address, Database, open_database
 from interlock.state.db.portable_vectors import make_vectors_portable
 from interlock.state.db.signals import Signals
 from interlock.state.stores.runs.items import PostgresStore, UserStore
-from interlock.state.stores.runs.queue import Seat
+from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Ttl
 
-Seating = Callable[[UUID], AbstractContextManager[Seat | None]]
+Seating = Callable[[UUID], AbstractContextManager[WorkerSlot | None]]
 
 
 @dataclass(frozen=True)
 class Core:
     settings: Settings
-    project: Project
+    user_code: UserCode
     db: Database
     signals: Signals
     tokens: Tokens
@@ -53,7 +53,7 @@ class Core:
     seating: list[Seating] = field(default_factory=list)
     """That of this process's worker, while it has one."""
 
-    def seat(self, run_id: UUID) -> AbstractContextManager[Seat | None]:
+    def seat(self, run_id: UUID) -> AbstractContextManager[WorkerSlot | None]:
         """Submit within it: the run starts here at its end, if it has taken the seat."""
         return self.seating[0](run_id) if self.seating else nullcontext()
 
@@ -62,7 +62,7 @@ class Core:
 
     @property
     def default_ttl(self) -> Ttl | None:
-        ttl = self.project.config.checkpointer.ttl
+        ttl = self.user_code.config.checkpointer.ttl
         return Ttl(ttl.default_ttl, ttl.strategy) if ttl.default_ttl else None
 
 
@@ -88,28 +88,30 @@ async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def open_core(settings: Settings, project: Project, address: Address) -> AsyncIterator[Core]:
+async def open_core(
+    settings: Settings, user_code: UserCode, address: Address
+) -> AsyncIterator[Core]:
     keys, signals = secret_keys(settings), Signals()
     tokens, sso = Tokens(*keys), read_providers(settings.sso_file)
-    await migrate(address.direct_url, store_index(project, None))
+    await migrate(address.direct_url, store_index(user_code, None))
     async with (
         open_database(address, settings.database_connections) as db,
-        open_clients(settings, db, Vault(*keys), project.mcp_servers) as clients,
+        open_clients(settings, db, Vault(*keys), user_code.mcp_servers) as clients,
         background(signals.listen(address.direct_url)),
     ):
-        if settings.embedded and project.config.store.index:
+        if settings.embedded and user_code.config.store.index:
             await make_vectors_portable(db)
-        ttl = project.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
+        ttl = user_code.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
         ttl["omit_expired"] = True
         store = PostgresStore(
-            db.pool, index=store_index(project, clients), ttl=cast("TTLConfig", ttl)
+            db.pool, index=store_index(user_code, clients), ttl=cast("TTLConfig", ttl)
         )
-        compiler = Compiler(db, project.graphs, sample_tools() | project.tools)
-        checkpointer = Checkpointer(db, project.allowed_classes)
+        compiler = Compiler(db, user_code.graphs, sample_tools() | user_code.tools)
+        checkpointer = Checkpointer(db, user_code.allowed_classes)
         providers = {name: Provider(name, spec, clients.outbound) for name, spec in sso.items()}
         yield Core(
             settings,
-            project,
+            user_code,
             db,
             signals,
             tokens,
@@ -122,9 +124,9 @@ async def open_core(settings: Settings, project: Project, address: Address) -> A
         )
 
 
-def store_index(project: Project, clients: Clients | None) -> PostgresIndexConfig | None:
+def store_index(user_code: UserCode, clients: Clients | None) -> PostgresIndexConfig | None:
     """`embed` is a function or an embeddings object in a file, or else a `provider:name`."""
-    index = project.config.store.index
+    index = user_code.config.store.index
     if index is None:
         return None
 
@@ -138,7 +140,7 @@ def store_index(project: Project, clients: Clients | None) -> PostgresIndexConfi
     config = {
         "dims": index.dims,
         "fields": index.fields,
-        "embed": load_object(index.embed, project.root) if in_file else embed,
+        "embed": load_object(index.embed, user_code.root) if in_file else embed,
         "ann_index_config": {"kind": "flat"},
     }
     return cast("PostgresIndexConfig", config)

@@ -61,8 +61,8 @@ class Validation(BaseModel):
 
 def _checked(core: Core, slug: str, data: Any) -> AgentSpec:
     spec = parse_agent(slug, data)
-    if isinstance(spec, GraphAgent) and spec.graph not in core.project.graphs:
-        known = ", ".join(core.project.graphs) or "none"
+    if isinstance(spec, GraphAgent) and spec.graph not in core.user_code.graphs:
+        known = ", ".join(core.user_code.graphs) or "none"
         raise InvalidError("graph", f"{spec.graph!r} is not in --config, which has: {known}")
     for name in spec.tools if isinstance(spec, ToolAgent) else ():
         if name not in core.compiler.tools:

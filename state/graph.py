@@ -49,7 +49,7 @@ class SupervisorState(AgentState, total=False):
     """A member that the client asks for in this turn, or "" to select afresh."""
 
 
-class SupervisorTurn(SupervisorState, total=False):
+class SupervisorInnerState(SupervisorState, total=False):
     """What a supervisor keeps between its own steps, and shows to nobody."""
 
     declined: list[str]

@@ -29,7 +29,7 @@ class AuthConfig(Strict):
     """Interlock never lets LangSmith vouch for a user."""
 
 
-class ProjectAuth:
+class UserAuth:
     """The SDK offers no public way to read what its decorators registered."""
 
     def __init__(self, config: AuthConfig, root: Path) -> None:

@@ -14,7 +14,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 from pydantic import Field
 
-from interlock.graphs.user_code.auth import AuthConfig, ProjectAuth
+from interlock.graphs.user_code.auth import AuthConfig, UserAuth
 from interlock.graphs.user_code.import_paths import add_to_import_path
 from interlock.graphs.user_code.loader import CodeGraph, load_object
 from interlock.nodes.clients.mcp import Command
@@ -91,7 +91,7 @@ class HttpConfig(Strict):
     cors: Cors | None = None
 
 
-class ProjectConfig(Strict):
+class LangGraphConfig(Strict):
     dependencies: list[str] = []
     graphs: dict[str, str | GraphEntry] = {}
     auth: AuthConfig | None = None
@@ -104,12 +104,12 @@ class ProjectConfig(Strict):
 
 
 @dataclass(frozen=True)
-class Project:
-    config: ProjectConfig = field(default_factory=ProjectConfig)
+class UserCode:
+    config: LangGraphConfig = field(default_factory=LangGraphConfig)
     root: Path = field(default_factory=Path)
     graphs: dict[str, CodeGraph] = field(default_factory=dict)
     tools: dict[str, Tool] = field(default_factory=dict)
-    auth: ProjectAuth | None = None
+    auth: UserAuth | None = None
 
     @property
     def mcp_servers(self) -> dict[str, Command]:
@@ -125,10 +125,10 @@ class Project:
         return [(".".join(parts[:-1]), parts[-1]) for parts in names if parts]
 
 
-def load_project(path: Path | None) -> Project:
+def load_user_code(path: Path | None) -> UserCode:
     """Read the file, set its environment and import its graphs."""
     if path is None:
-        return Project()
+        return UserCode()
     config, root = _read(path), path.resolve().parent
     _set_environment(config.env, root)
     folders = [entry for entry in config.dependencies if entry[:1] in "./"]
@@ -147,8 +147,8 @@ def load_project(path: Path | None) -> Project:
         entry = GraphEntry(path=given) if isinstance(given, str) else given
         graphs[name] = CodeGraph(name, load_object(entry.path, root), entry.description)
     tools = {name: _load_tool(name, given, root) for name, given in config.tools.items()}
-    auth = ProjectAuth(config.auth, root) if config.auth else None
-    return Project(config, root, graphs, tools, auth)
+    auth = UserAuth(config.auth, root) if config.auth else None
+    return UserCode(config, root, graphs, tools, auth)
 
 
 def _load_tool(name: str, given: str | ToolEntry, root: Path) -> Tool:
@@ -165,7 +165,7 @@ def _without_nulls(found: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in found.items() if value is not None}
 
 
-def _read(path: Path) -> ProjectConfig:
+def _read(path: Path) -> LangGraphConfig:
     try:
         data: Any = json.loads(path.read_bytes(), object_hook=_without_nulls)
     except OSError as error:
@@ -178,7 +178,7 @@ def _read(path: Path) -> ProjectConfig:
         log.warning("%s: %s has no effect, because Interlock builds no image.", path.name, key)
     kept = data.keys() - _BUILD_KEYS - {"$schema"}
     try:
-        return ProjectConfig.parse({key: data[key] for key in kept})
+        return LangGraphConfig.parse({key: data[key] for key in kept})
     except InvalidError as error:
         unsupported = str(error).replace("Extra inputs are not permitted", "is not supported")
         raise SetupError(f"{path}: {unsupported}") from None

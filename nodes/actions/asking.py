@@ -6,7 +6,7 @@ from typing import Any, Self
 from langchain_core.messages import AIMessage
 from langgraph.types import interrupt
 
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval, Question
 from interlock.state.stores.approvals import approvals
@@ -36,7 +36,7 @@ class Refusal:
 
 async def ask(question: Question) -> Approval:
     """Store the question, and return it once it is settled."""
-    scope = current_scope()
+    scope = current_run_context()
     return settled(await approvals.ask(scope.db, scope.run, question))
 
 

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from interlock.nodes.actions.asking import ask
 from interlock.nodes.clients.models.chat import Chat
 from interlock.nodes.clients.models.gateway import Meter
-from interlock.nodes.run_context import (
-    Scope,
-    current_scope,
-)
+from interlock.nodes.run_context import RunContext, current_run_context
 from interlock.state.base.errors import BudgetError
 from interlock.state.db.pool import Transaction
 from interlock.state.records.approvals import Question
@@ -43,7 +40,7 @@ class _Shortfall:
 
 
 class RunMeter(Meter):
-    def __init__(self, scope: Scope, agent: str) -> None:
+    def __init__(self, scope: RunContext, agent: str) -> None:
         self._scope = scope
         self._agent = agent
         self._allowances = [
@@ -114,8 +111,8 @@ class RunMeter(Meter):
             await model_calls.release(self._scope.db, estimate)
 
 
-def chat_of(agent: str | None, spec: ModelSpec | None) -> Chat:
+def metered_chat(agent: str | None, spec: ModelSpec | None) -> Chat:
     """The agent's model, with its calls counted against the run's task and budgets."""
-    scope = current_scope()
+    scope = current_run_context()
     meter = RunMeter(scope, agent or scope.run.target.name)
     return Chat(scope.clients.models, scope.run.caller.org, spec or ModelSpec(), meter)

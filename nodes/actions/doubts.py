@@ -10,7 +10,7 @@ from uuid import UUID
 from interlock.nodes.actions.asking import Refusal, ask, settled
 from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.withdrawing import withdraw_request
-from interlock.nodes.run_context import current_scope, was_chosen
+from interlock.nodes.run_context import current_run_context, was_chosen
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
 from interlock.state.specs.policy import Action, ApprovalPolicy, digest
@@ -31,7 +31,7 @@ async def clear_doubts(
     """Put to the user whatever only they can say about a write. `call` is as for the approval."""
     if not gate.writes:
         return Findings()
-    run = current_scope().run
+    run = current_run_context().run
     is_scheduled = "cron_id" in run.request.metadata  # a cron's firings do not repeat each other
     others = [] if is_scheduled else await _same_action(gate, action)
     if twin := _equal_among(others, gate, action):
@@ -56,7 +56,7 @@ async def clear_doubts(
 
 async def _same_action(gate: Gate, action: Action) -> list[Approval]:
     """The conversation's open requests for an action of this name."""
-    scope = current_scope()
+    scope = current_run_context()
     return [
         each
         for each in await approvals.open_in_conversation(scope.db, scope.run.thread_id)
@@ -68,7 +68,7 @@ async def _same_action(gate: Gate, action: Action) -> list[Approval]:
 def _equal_among(others: list[Approval], gate: Gate, action: Action) -> Approval | None:
     if gate.duplicates == "allow":
         return None
-    wanted = gate.fingerprint(action, current_scope().run.caller)
+    wanted = gate.fingerprint(action, current_run_context().run.caller)
     for approval in others:
         if wanted in {approval.fingerprint, gate.fingerprint(approval.action, approval.requester)}:
             return approval
@@ -77,7 +77,7 @@ def _equal_among(others: list[Approval], gate: Gate, action: Action) -> Approval
 
 async def _refused_before(gate: Gate, action: Action) -> UUID | None:
     """Return the last equal request if it was rejected or withdrawn, or has expired."""
-    scope = current_scope()
+    scope = current_run_context()
     fingerprint = gate.fingerprint(action, scope.run.caller)
     last = await approvals.latest_equal(scope.db, scope.run.thread_id, fingerprint)
     return last.id if last and last.status in {"rejected", "withdrawn", "expired"} else None
@@ -85,7 +85,7 @@ async def _refused_before(gate: Gate, action: Action) -> UUID | None:
 
 def _latest_of_another_user(others: list[Approval]) -> UUID | None:
     """Return a request that this user cannot replace, and that approvers should see beside it."""
-    user = current_scope().run.caller.id
+    user = current_run_context().run.caller.id
     theirs = [each.id for each in others if each.kind == "action" and each.requested_by != user]
     return theirs[-1] if theirs else None
 
@@ -93,7 +93,7 @@ def _latest_of_another_user(others: list[Approval]) -> UUID | None:
 async def _made_before(gate: Gate, action: Action) -> UUID | None:
     if gate.duplicates == "allow" or not gate.adds_up:
         return None
-    scope = current_scope()
+    scope = current_run_context()
     effect = await ledger.latest_equal(
         scope.db,
         scope.run.thread_id,
@@ -113,10 +113,10 @@ class _User:
     action_id: UUID | None
 
     def _key(self, topic: str) -> UUID:
-        return current_scope().step_key(topic, digest(self.action, None), self.call)
+        return current_run_context().step_key(topic, digest(self.action, None), self.call)
 
     async def confirm(self, topic: str, **facts: UUID | None) -> Approval:
-        only_them = ApprovalPolicy(users=[current_scope().run.caller.id])
+        only_them = ApprovalPolicy(users=[current_run_context().run.caller.id])
         question = self.gate.question(
             self._key(topic), "confirm", self.action, policy=only_them, action_id=self.action_id
         )
@@ -124,7 +124,7 @@ class _User:
 
     async def says_what_it_replaces(self, others: list[Approval]) -> UUID | Refusal | None:
         """Ask whether the action corrects a request that waits. Returns that one if it stays."""
-        scope = current_scope()
+        scope = current_run_context()
         if asked := await approvals.find(scope.db, self._key("replaces")):
             answer = settled(asked)
         elif earlier := self._latest_own(others):
@@ -144,7 +144,7 @@ class _User:
         )
 
     def _latest_own(self, others: list[Approval]) -> Approval | None:
-        run = current_scope().run
+        run = current_run_context().run
         same = self.gate.fingerprint(self.action, run.caller)
         own = (
             each

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from interlock.nodes.actions.asking import ask
 from interlock.nodes.clients.external.base import FarApproval, Standing
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import as_text
 from interlock.state.records.approvals import Approval, Cause, Kind, Question, is_question
@@ -22,7 +22,7 @@ MOVED_ON = "The far side has moved on."
 """Why a mirror is withdrawn when the task should go on."""
 
 
-class Watch(BaseModel):
+class PollingTarget(BaseModel):
     """A timer's arguments. It looks at the far task for as long as the mirror is pending."""
 
     id: UUID
@@ -33,13 +33,15 @@ class Watch(BaseModel):
     since: datetime
 
 
-async def mirror(key: UUID, slug: str, spec: ExternalAgent, far: Standing, note: str) -> Approval:
+async def ask_external_approval(
+    key: UUID, slug: str, spec: ExternalAgent, far: Standing, note: str
+) -> Approval:
     """Anyone may use the agent, so only its policy's people may vote as its connection."""
     shown, policy, cause = far.approval, None, None
     kind: Kind = "input"
     earlier = None
     if shown and shown.earlier:
-        ours = await open_mirror_of(slug, shown.earlier)
+        ours = await find_external_approval(slug, shown.earlier)
         earlier = ours.id if ours else shown.earlier
     action: Action = {"name": "interrupt", "args": {"value": far.text}}
     if shown:
@@ -49,7 +51,7 @@ async def mirror(key: UUID, slug: str, spec: ExternalAgent, far: Standing, note:
         kind = cast("Kind", shown.kind) if mirrored else "action"
         policy = spec.remote.approval or spec.approval or ApprovalPolicy()
         if kind == "confirm":  # it is a question to the user, there as here
-            policy = ApprovalPolicy(users=[current_scope().run.caller.id])
+            policy = ApprovalPolicy(users=[current_run_context().run.caller.id])
             cause = Cause(message=shown.summary) if shown.summary else None
         about = {"connection": spec.remote.connection, "agent": shown.agent, "approval": shown.id}
         more = {"context": shown.action.get("context"), "preview": shown.preview, "note": note}
@@ -58,8 +60,8 @@ async def mirror(key: UUID, slug: str, spec: ExternalAgent, far: Standing, note:
         question = Question(id=key, kind=kind, agent=slug, action=action, policy=policy)
         return await ask(question.model_copy(update={"cause": cause, "earlier": earlier}))
     except GraphInterrupt:
-        scope = current_scope()
-        watch = Watch(
+        scope = current_run_context()
+        watch = PollingTarget(
             id=key,
             caller=scope.run.caller,
             remote=spec.remote,
@@ -71,9 +73,9 @@ async def mirror(key: UUID, slug: str, spec: ExternalAgent, far: Standing, note:
         raise
 
 
-async def open_mirror_of(slug: str, far_id: UUID) -> Approval | None:
+async def find_external_approval(slug: str, far_id: UUID) -> Approval | None:
     """The approval by which another task of the conversation waits for this far one."""
-    scope = current_scope()
+    scope = current_run_context()
     for approval in await approvals.open_in_conversation(scope.db, scope.run.thread_id):
         is_same = str(approval.action.get("context", {}).get("approval")) == str(far_id)
         if is_same and approval.agent == slug and approval.task_id != scope.run.task_id:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from uuid import UUID
 
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.caller import Caller
 from interlock.state.records.approvals import Kind, Question
 from interlock.state.specs.policy import Action, ApprovalPolicy, digest
@@ -48,7 +48,7 @@ class Gate:
     def holds(self, action: Action) -> bool:
         """Whether the policy makes this action wait."""
         return self.policy is not None and self.policy.holds(
-            action["args"], current_scope().run.caller
+            action["args"], current_run_context().run.caller
         )
 
     def fingerprint(self, action: Action, caller: Caller) -> str:
@@ -58,7 +58,7 @@ class Gate:
 
     def question(self, key: UUID, kind: Kind, action: Action, **facts: Any) -> Question:
         """A question about the action, by default for the people of this gate's policy."""
-        agent = self.agent or current_scope().run.target.name
+        agent = self.agent or current_run_context().run.target.name
         facts = {"policy": self.policy, "preview": self.preview} | facts
         return Question(id=key, kind=kind, agent=agent, action=action, **facts)
 

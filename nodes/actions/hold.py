@@ -2,7 +2,7 @@
 
 import time
 
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import NotSentError
 from interlock.state.stores.runs import runs
 
@@ -12,7 +12,7 @@ _FRESH_SECONDS = 1.0
 
 async def check_hold() -> None:
     """Raise NotSentError if the run was cancelled, deleted or taken over."""
-    scope = current_scope()
+    scope = current_run_context()
     while True:
         asked_at = time.monotonic()
         if await runs.to_stop(scope.db, [scope.run.fence]):

@@ -14,14 +14,14 @@ from interlock.nodes.actions.asking import Refusal, ask
 from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.hold import check_hold
 from interlock.nodes.actions.outcome import did_nothing, failure_of, pause_before_retry
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import FencedError, InterlockError
 from interlock.state.base.json_data import clean_text, dumps, plain
 from interlock.state.base.tracing import span
 from interlock.state.records.approvals import Cause, Question
 from interlock.state.specs.policy import Action
 from interlock.state.stores.approvals import approvals, ledger
-from interlock.state.stores.approvals.ledger import Effect
+from interlock.state.stores.approvals.ledger import LedgerEntry
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,9 @@ class Done:
     result: Any
 
 
-async def make_once(gate: Gate, action: Action, effect: Effect, perform: Perform) -> Done | Refusal:
+async def make_once(
+    gate: Gate, action: Action, effect: LedgerEntry, perform: Perform
+) -> Done | Refusal:
     """Make the call, unless the ledger has its result.
 
     A write that may have taken effect is made again only if it is idempotent, or if a person
@@ -50,7 +52,7 @@ async def make_once(gate: Gate, action: Action, effect: Effect, perform: Perform
 
 async def remembered(key: UUID, name: str, work: Callable[[], Awaitable[Any]]) -> Any:
     """The result of work that is safe to repeat, kept so that a replay sees the same."""
-    effect = await ledger.get(current_scope().db, key)
+    effect = await ledger.get(current_run_context().db, key)
     if effect.done:
         return effect.result
     gate = Gate(None, outward=False, idempotent=True, retries=0)
@@ -96,7 +98,10 @@ class _Call:
             return False
         if not self.gate.idempotent:
             return True
-        return await approvals.find(current_scope().db, self._question(self.tries).id) is not None
+        return (
+            await approvals.find(current_run_context().db, self._question(self.tries).id)
+            is not None
+        )
 
     async def _send_with_retries(self) -> Any:
         retried = 0
@@ -130,11 +135,11 @@ class _Call:
             raise
 
     async def finish(self, result: Any) -> Any:
-        await ledger.finish(current_scope().db, self.key, result)
+        await ledger.finish(current_run_context().db, self.key, result)
         return result
 
     async def _record(self, tries: int) -> None:
-        scope, gate = current_scope(), self.gate
+        scope, gate = current_run_context(), self.gate
         is_watched = gate.writes and gate.adds_up and gate.duplicates != "allow"
         fingerprint = gate.fingerprint(self.action, scope.run.caller) if is_watched else None
         question = dumps(self._question(tries)).decode() if gate.writes else None
@@ -142,7 +147,7 @@ class _Call:
         await scope.journal.write(scope.run.fence, [(ledger.STARTED, [row])])
 
     def _question(self, tries: int, cause: Cause | None = None) -> Question:
-        key = current_scope().step_key(self.key, tries)
+        key = current_run_context().step_key(self.key, tries)
         return self.gate.question(key, "outcome", self.action, action_id=self.key, cause=cause)
 
     def _cause(self, error: Exception) -> Cause:

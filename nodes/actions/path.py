@@ -9,13 +9,13 @@ from interlock.nodes.actions.asking import Refusal, ask, settled
 from interlock.nodes.actions.doubts import clear_doubts
 from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.ledger import Done, make_once
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import ConflictError, InvalidError
-from interlock.state.base.json_schema import misfit
+from interlock.state.base.json_schema import schema_error
 from interlock.state.records.approvals import Approval
 from interlock.state.specs.policy import Action, ApprovalPolicy, digest
 from interlock.state.stores.approvals import approvals, ledger
-from interlock.state.stores.approvals.ledger import Effect
+from interlock.state.stores.approvals.ledger import LedgerEntry
 
 
 async def perform_action(
@@ -26,7 +26,7 @@ async def perform_action(
     `key` is the call's place in the ledger, by default one for this step and action. `call` tells
     apart the calls that one step makes.
     """
-    scope = current_scope()
+    scope = current_run_context()
     check_arguments(gate, action)
     async with _turn_among_equals(gate, action):
         effect = await ledger.get(scope.db, key or _effect_key(action))
@@ -43,7 +43,7 @@ async def perform_action(
 
 
 def check_arguments(gate: Gate, action: Action) -> None:
-    if gate.args_schema and (problem := misfit(action["args"], gate.args_schema)):
+    if gate.args_schema and (problem := schema_error(action["args"], gate.args_schema)):
         raise InvalidError("action.args", problem)
 
 
@@ -52,18 +52,18 @@ def _cancelled_before(action: Action) -> Refusal:
 
 
 def _effect_key(action: Action) -> UUID:
-    return current_scope().step_key("effect", digest(action, None))
+    return current_run_context().step_key("effect", digest(action, None))
 
 
 def _turn_among_equals(gate: Gate, action: Action) -> contextlib.AbstractAsyncContextManager[Any]:
     if not (gate.writes and gate.duplicates == "ask"):
         return contextlib.nullcontext()
-    scope = current_scope()
+    scope = current_run_context()
     return scope.equal_calls[gate.fingerprint(action, scope.run.caller)]
 
 
 async def release(
-    gate: Gate, action: Action, call: str = "", effect: Effect | None = None
+    gate: Gate, action: Action, call: str = "", effect: LedgerEntry | None = None
 ) -> Action | Refusal:
     """The action as it may be made. Its approval, if it needs one, is spent by this step.
 
@@ -71,7 +71,7 @@ async def release(
     itself spends a stored decision, made for exactly its arguments, and asks if there is none.
     """
     _require_saved_steps()
-    scope = current_scope()
+    scope = current_run_context()
     run, step = scope.run, str(scope.step_key(call))
     if gate.outward and run.request.turn and run.request.turn.replay and not gate.holds(action):
         policy = ApprovalPolicy(roles=["approver", "admin"], users=[run.caller.id])
@@ -94,11 +94,11 @@ async def release(
 
 
 async def ask_if_held(
-    gate: Gate, action: Action, call: str = "", effect: Effect | None = None
+    gate: Gate, action: Action, call: str = "", effect: LedgerEntry | None = None
 ) -> Approval | Refusal | None:
     """Wait for whoever must agree to the action. Returns its approval, or None if it needs none."""
     _require_saved_steps()
-    scope, key = current_scope(), _approval_key(gate, action, call)
+    scope, key = current_run_context(), _approval_key(gate, action, call)
     approval = await approvals.find(scope.db, key) if gate.policy else None
     if approval is None:
         is_past_asking = scope.run.request.stopping or (effect and effect.begun)
@@ -119,11 +119,11 @@ async def ask_if_held(
 
 
 def _approval_key(gate: Gate, action: Action, call: str) -> UUID:
-    return current_scope().step_key(digest(action, gate.policy), call)
+    return current_run_context().step_key(digest(action, gate.policy), call)
 
 
 def _require_saved_steps() -> None:
     """An action's idempotency key comes from its checkpoint: were that lost, it would repeat."""
-    run = current_scope().run
+    run = current_run_context().run
     if not run.target.agents and run.request.durability != "sync":
         raise InvalidError("durability", 'a gated action runs only under "sync", the default')

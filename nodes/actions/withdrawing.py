@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import FencedError
 from interlock.state.db.pool import Transaction
 from interlock.state.records import sentences
@@ -12,7 +12,7 @@ from interlock.state.stores.runs import late_messages, queue, runs, tasks_aside,
 
 async def withdraw_request(approval_id: UUID, reason: str) -> bool:
     """End the task that waits for this approval. False if its action has been released."""
-    scope = current_scope()
+    scope = current_run_context()
     run = scope.run
 
     async def withdraw(tx: Transaction) -> bool:

@@ -122,7 +122,7 @@ class Outbound:
         except ValueError:
             return None
 
-    async def knock(self, url: str, seconds: float) -> None:
+    async def check_reachable(self, url: str, seconds: float) -> None:
         """Connect as a call would, and send nothing."""
         to = httpx2.URL(url)
         port = to.port or {"http": 80, "https": 443}[to.scheme]

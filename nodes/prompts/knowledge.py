@@ -12,7 +12,7 @@ from langchain_core.messages import HumanMessage
 
 from interlock.nodes.clients.models.chat import Chat
 from interlock.nodes.clients.models.embeddings import Vectors, dots
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import ModelError
 from interlock.state.base.json_data import clean_text
 from interlock.state.graph import messages_of
@@ -57,7 +57,7 @@ class Knowledge:
         """Rankings by words and by meaning, fused by reciprocal rank."""
         await self._index_words()
         rankings = [
-            self._by_words(s) for s in await spec_texts.stems(current_scope().db, questions)
+            self._by_words(s) for s in await spec_texts.stems(current_run_context().db, questions)
         ]
         try:
             rankings += await self._by_meaning(questions, chat)
@@ -73,7 +73,9 @@ class Knowledge:
         async with self._indexing:
             if not self._passages:
                 parts = await asyncio.to_thread(list, _split(self._text))
-                for index, counts in enumerate(await spec_texts.stems(current_scope().db, parts)):
+                for index, counts in enumerate(
+                    await spec_texts.stems(current_run_context().db, parts)
+                ):
                     for stem, count in counts.items():
                         self._postings.setdefault(stem, []).append((index, count))
                 self._passages = parts
@@ -88,7 +90,7 @@ class Knowledge:
         return sorted(scores, key=scores.__getitem__, reverse=True)[:_CANDIDATES]
 
     async def _by_meaning(self, questions: list[str], chat: Chat) -> list[list[int]]:
-        embedder = current_scope().clients.embedder
+        embedder = current_run_context().clients.embedder
         if not (questions[0].strip() and await embedder.available(chat.org)):
             return []
         asked = await embedder.embed(chat.org, questions)

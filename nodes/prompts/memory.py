@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.json_data import Input, clean_text
 from interlock.state.graph import last_request, messages_of
 from interlock.state.specs.memory import (
@@ -29,18 +29,18 @@ _PROMPT_CHARACTERS = 6000
 
 def in_replay() -> bool:
     """A replay is for debugging, and changes no memory unasked."""
-    turn = current_scope().run.request.turn
+    turn = current_run_context().run.request.turn
     return bool(turn and turn.replay)
 
 
 def _hears_the_user() -> bool:
     """A workflow's step, like an agent's message, may hold text from anywhere."""
-    request = current_scope().run.request
+    request = current_run_context().run.request
     return not (request.step_of or in_replay() or (request.turn and request.turn.from_agent))
 
 
 @dataclass(frozen=True)
-class Mind:
+class AgentMemory:
     """One agent's use of memory. Without a slug it is that of the graph being run."""
 
     slug: str | None
@@ -48,13 +48,13 @@ class Mind:
 
     @property
     def agent(self) -> str:
-        return self.slug or current_scope().run.target.name
+        return self.slug or current_run_context().run.target.name
 
     def owner(self, scope: MemoryScope) -> Owner:
         """Others read and steer a turn in a workspace, so there the workspace stands in for the
         user. Outside one the user stands in for the workspace, and in a draft for every scope.
         """
-        run = current_scope().run
+        run = current_run_context().run
         if scope == "agent" and not run.target.draft:
             return Owner(run.caller.org, "agent", self.agent)
         if turn := run.request.turn:
@@ -66,12 +66,12 @@ class Mind:
         return list(dict.fromkeys(map(self.owner, self.spec.scopes)))
 
     async def find(self, query: Query, limit: int) -> list[Memory]:
-        return await current_scope().clients.memories.find(self.owners, query, limit)
+        return await current_run_context().clients.memories.find(self.owners, query, limit)
 
     async def save(self, note: Note, scope: MemoryScope) -> Memory:
         """What comes from a conversation, word for word or in summary, is deleted with it."""
-        run = current_scope().run
-        return await current_scope().clients.memories.save(
+        run = current_run_context().run
+        return await current_run_context().clients.memories.save(
             self.owner(scope),
             note,
             told_by=run.caller.id,
@@ -105,7 +105,7 @@ class Mind:
         if scope and _hears_the_user() and messages and isinstance(messages[-1], HumanMessage):
             if len(text := _remark(messages[-1].text)) >= _SHORTEST_REMARK:
                 alone = self.owner(scope).scope == "user"
-                speaker = "The user" if alone else current_scope().run.caller.id
+                speaker = "The user" if alone else current_run_context().run.caller.id
                 said = f'{speaker} said "{text}"'[:MAX_TEXT]
                 await self.save(Note(text=said, key=_remark_key(text), kind="conversation"), scope)
 
@@ -118,11 +118,11 @@ def _remark(message: str) -> str:
 
 
 def _remark_key(remark: str) -> str:
-    return "said-" + key_of(f"{current_scope().run.caller.id} {remark}")
+    return "said-" + key_of(f"{current_run_context().run.caller.id} {remark}")
 
 
 def summary_key() -> str:
-    return f"summary-{current_scope().run.thread_id}"
+    return f"summary-{current_run_context().run.thread_id}"
 
 
 class Search(Input):

@@ -5,10 +5,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from interlock.nodes.prompts.reminder import without_reminder
-from interlock.nodes.run_context import (
-    current_brief,
-    scope_if_any,
-)
+from interlock.nodes.run_context import current_brief, run_context_if_any
 from interlock.state.graph import messages_of
 from interlock.state.records import sentences
 
@@ -38,7 +35,7 @@ def briefed(instructions: str, task: str = "") -> list[BaseMessage]:
 
 
 def _what_waits() -> str:
-    scope = scope_if_any()
+    scope = run_context_if_any()
     if not (scope and scope.waiting):
         return ""
     return (

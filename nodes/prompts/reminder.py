@@ -2,7 +2,7 @@
 
 from langchain_core.messages import AIMessage
 
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs.artifacts import KIND_OF_MODE
 
@@ -28,7 +28,7 @@ def without_reminder(reply: AIMessage) -> str:
 
 
 async def _request_waits() -> bool:
-    scope = current_scope()
+    scope = current_run_context()
     if scope.run.request.mode in KIND_OF_MODE:  # the reply is kept as a plan or a deliverable
         return False
     for request in scope.waiting:

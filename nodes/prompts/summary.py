@@ -3,9 +3,9 @@
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from interlock.nodes.clients.models.chat import Chat
-from interlock.nodes.clients.models.context_window import capped
-from interlock.nodes.prompts.memory import Mind, summary_key
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.clients.models.context_window import cut_to_length
+from interlock.nodes.prompts.memory import AgentMemory, summary_key
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import ModelError
 from interlock.state.graph import WINDOW
 from interlock.state.specs.memory import MAX_TEXT, Note
@@ -21,9 +21,9 @@ _TASK = (
 )
 
 
-async def summary(mind: Mind, chat: Chat) -> str:
+async def summary(mind: AgentMemory, chat: Chat) -> str:
     """Bring it up to date just before a message leaves the window, half a window at a time."""
-    scope, key = current_scope(), summary_key()
+    scope, key = current_run_context(), summary_key()
     found = await memories.search(scope.db, [mind.owner("user")], Query(key=key), {}, 1)
     text, through = (found[0].text, (found[0].data or {}).get("through")) if found else ("", 0)
     since = await messages.transcript(
@@ -38,7 +38,7 @@ async def summary(mind: Mind, chat: Chat) -> str:
     share = _INPUT_CHARACTERS // len(older)
     lines = [
         *([f"Summary so far: {text}"] if text else []),
-        *(f"{message.sender}: {capped(message.content, share)}" for message in older),
+        *(f"{message.sender}: {cut_to_length(message.content, share)}" for message in older),
     ]
     try:
         task = [SystemMessage(_TASK), HumanMessage("\n".join(lines))]

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from interlock.nodes.actions.budgets import chat_of
+from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.prompts.knowledge import Knowledge
-from interlock.nodes.prompts.memory import Mind, in_replay
+from interlock.nodes.prompts.memory import AgentMemory, in_replay
 from interlock.nodes.prompts.summary import summary
-from interlock.nodes.run_context import Node, current_scope
+from interlock.nodes.run_context import Node, current_run_context
 from interlock.nodes.tools.memory import memory_tools
 from interlock.nodes.tools.tool import Tool
 from interlock.nodes.tools.workspace import workspace_tools
 from interlock.state.specs.agents import ContextAgent, Orchestrator, ToolAgent, wire_name
 
 
-class Briefing:
+class SystemPrompt:
     """Made afresh for each model call, so that no checkpoint keeps what a user later erases."""
 
     def __init__(
@@ -28,7 +28,7 @@ class Briefing:
         self._slug = slug
         self._spec = spec
         self._knowledge = Knowledge("" if isinstance(spec, ToolAgent) else spec.knowledge)
-        self._mind = Mind(slug, spec.memory) if spec.memory else None
+        self._mind = AgentMemory(slug, spec.memory) if spec.memory else None
         # What a reviewed answer saved for itself would be out before its review.
         reviewed = spec.approval and not isinstance(spec, ToolAgent)
         offered = self._mind and self._mind.spec.tools and not reviewed
@@ -38,8 +38,8 @@ class Briefing:
 
     def tools(self) -> dict[str, Tool]:
         """The built-in model calls tools too badly to be given these, and a plan does nothing."""
-        scope = current_scope()
-        if scope.run.target.planning or chat_of(self._slug, self._spec.model).is_built_in:
+        scope = current_run_context()
+        if scope.run.target.planning or metered_chat(self._slug, self._spec.model).is_built_in:
             return {}
         tools = dict(self._tools)
         if in_replay():
@@ -57,7 +57,7 @@ class Briefing:
 
     async def _prompt(self, state: Any) -> str:
         spec, mind = self._spec, self._mind
-        chat = chat_of(self._slug, spec.model)
+        chat = metered_chat(self._slug, spec.model)
         parts = [spec.instructions or spec.description, await self._knowledge.for_turn(state, chat)]
         if mind:
             earlier = await summary(mind, chat)

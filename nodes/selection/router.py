@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, SystemMessage
 from interlock.nodes.clients.models.chat import Chat
 from interlock.nodes.clients.models.embeddings import Embedder
 from interlock.nodes.prompts.messages import prompt
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.nodes.selection.follow_ups import FOLLOW_UPS
 from interlock.nodes.selection.matching import Match, Matcher, Matches, Profile, Topic, texts_of
 from interlock.nodes.selection.takeover import challenge, parts_of, question_in
@@ -245,5 +245,5 @@ def _last_reply(state: Any) -> str:
 
 
 def log_selection(agent: str | None, selection: Selection) -> None:
-    scope = current_scope()
+    scope = current_run_context()
     scope.emit("route", {"from": agent or scope.run.target.name, **vars(selection)})

@@ -14,7 +14,7 @@ from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.hold import check_hold
 from interlock.nodes.actions.ledger import Done
 from interlock.nodes.clients.http import send
-from interlock.nodes.run_context import current_handover, current_scope
+from interlock.nodes.run_context import current_handover, current_run_context
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InterlockError, InvalidError, NotSentError
 from interlock.state.base.json_data import as_text, dumps
@@ -93,7 +93,7 @@ def workflow_values(call: HttpCall) -> Callable[[], Awaitable[dict[str, Any]]]:
     paths = _workflow_reads(call)
 
     async def read() -> dict[str, Any]:
-        scope = current_scope()
+        scope = current_run_context()
         place = scope.run.request.step_of
         if not (paths and place and (execution := await executions.find(scope.db, place[0]))):
             return {}
@@ -106,7 +106,7 @@ def workflow_values(call: HttpCall) -> Callable[[], Awaitable[dict[str, Any]]]:
 
 def send_request(call: HttpCall) -> Perform:
     async def perform(action: Action, key: UUID) -> Any:
-        scope = current_scope()
+        scope = current_run_context()
         caller, clients = scope.run.caller, scope.clients
         try:
             connection = await scope.connection(call.connection, "http")
@@ -195,7 +195,7 @@ def report_result(call: HttpCall) -> Callable[[Done], str]:
     def report(done: Done) -> str:
         is_reply = isinstance(done.result, dict) and done.result.keys() == {"body"}
         body = as_text(done.result["body"] if is_reply else done.result)
-        request = current_scope().run.request
+        request = current_run_context().run.request
         is_kept = request.step_of or request.mode == "build"  # as a step's output or a deliverable
         is_for_a_program = is_kept or not current_handover().through_leader
         if is_for_a_program or isinstance(done.result, str):

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from interlock.nodes.actions.asking import Refusal, ask, settled
 from interlock.nodes.actions.withdrawing import withdraw_request
 from interlock.nodes.clients.models.chat import Chat, ToolOffer
-from interlock.nodes.run_context import current_handover, current_scope
+from interlock.nodes.run_context import current_handover, current_run_context
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval, Question
 from interlock.state.records.sentences import WITHDRAW
@@ -28,7 +28,7 @@ _HAND_BACK = ToolOffer(
 def conversation_tools(chat: Chat, *, hand_back: bool) -> dict[str, ToolOffer]:
     """Those that are of use in this turn. The built-in model calls tools too badly to get any."""
     tools: dict[str, ToolOffer] = {}
-    if chat.is_built_in or current_scope().run.target.planning:
+    if chat.is_built_in or current_run_context().run.target.planning:
         return tools
     if hand_back and current_handover().may_hand_back:
         tools[HAND_BACK] = _HAND_BACK
@@ -43,7 +43,7 @@ def conversation_tools(chat: Chat, *, hand_back: bool) -> dict[str, ToolOffer]:
 
 
 def _withdrawable() -> dict[int, tuple[Approval, str]]:
-    waiting = (each for each in current_scope().waiting if not each.needs_a_person)
+    waiting = (each for each in current_run_context().waiting if not each.needs_a_person)
     return {
         number: (each, sentences.name_of(each.public_action))
         for number, each in enumerate(waiting, 1)
@@ -63,7 +63,7 @@ async def use_conversation_tool(reply: AIMessage, agent: str) -> AIMessage | Non
 
 async def answered_withdrawal() -> AIMessage | None:
     """The agent's answer, if this step paused to confirm a withdrawal."""
-    scope = current_scope()
+    scope = current_run_context()
     is_resumed = scope.run.id != scope.run.task_id or scope.run.attempt > 1
     asked = await approvals.find(scope.db, scope.step_key(WITHDRAW)) if is_resumed else None
     return await _withdraw(settled(asked)) if asked else None
@@ -71,7 +71,7 @@ async def answered_withdrawal() -> AIMessage | None:
 
 def _confirmation(agent: str, request: Approval, name: str) -> Question:
     """Others may have voted on the request, so a model's word is not enough to end it."""
-    scope = current_scope()
+    scope = current_run_context()
     context: dict[str, Any] = {"approval": str(request.id)}
     return Question(
         id=scope.step_key(WITHDRAW),

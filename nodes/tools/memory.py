@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from interlock.nodes.prompts.memory import Mind, Search
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.prompts.memory import AgentMemory, Search
+from interlock.nodes.run_context import current_run_context
 from interlock.nodes.tools.built_in import field, own_tool
 from interlock.nodes.tools.tool import Tool
 from interlock.state.base.json_data import clean_text
@@ -19,7 +19,7 @@ _SCOPES = {
 }
 
 
-def memory_tools(mind: Mind) -> dict[str, Tool]:
+def memory_tools(mind: AgentMemory) -> dict[str, Tool]:
     scopes = mind.spec.scopes
 
     async def remember(args: dict[str, Any]) -> str:
@@ -34,7 +34,9 @@ def memory_tools(mind: Mind) -> dict[str, Tool]:
 
     async def forget(args: dict[str, Any]) -> str:
         """Erase a memory that is wrong, or that the user wants forgotten."""
-        erased = await memories.forget(current_scope().db, mind.owners, clean_text(args["key"]))
+        erased = await memories.forget(
+            current_run_context().db, mind.owners, clean_text(args["key"])
+        )
         return "Forgotten." if erased else "Nothing has that key."
 
     tools = [

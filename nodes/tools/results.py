@@ -9,9 +9,9 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from typing_extensions import TypedDict
 
 from interlock.nodes.actions.asking import Refusal
-from interlock.nodes.clients.models.context_window import capped
+from interlock.nodes.clients.models.context_window import cut_to_length
 from interlock.nodes.prompts.messages import words_of
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.state.base.json_data import as_text, clean_text
 from interlock.state.records import sentences
 from interlock.state.specs.policy import digest
@@ -31,7 +31,7 @@ class Result(TypedDict, total=False):
 def call_key(message_id: str, call: ToolCall) -> uuid.UUID:
     """The call's key in the ledger. It is made from the message, so a later turn can find it."""
     what = digest({"name": call["name"], "args": call["args"]}, None)
-    return uuid.uuid5(current_scope().run.thread_id, f"tool {message_id} {call['id']} {what}")
+    return uuid.uuid5(current_run_context().run.thread_id, f"tool {message_id} {call['id']} {what}")
 
 
 def result_message(call: ToolCall, output: Any, limit: int, **marks: Any) -> ToolMessage:
@@ -39,7 +39,7 @@ def result_message(call: ToolCall, output: Any, limit: int, **marks: Any) -> Too
     is_result = isinstance(output, dict) and "tool_output" in output
     result = output if is_result else {"tool_output": output}
     return ToolMessage(
-        capped(clean_text(as_text(result["tool_output"])), limit) or "Done.",
+        cut_to_length(clean_text(as_text(result["tool_output"])), limit) or "Done.",
         name=call["name"],
         tool_call_id=call["id"],
         status="error" if result.get("failed") else "success",
@@ -75,7 +75,7 @@ async def paired(messages: Sequence[BaseMessage], limit: int) -> list[BaseMessag
 
 async def _from_the_ledger(message_id: str, call: ToolCall, limit: int) -> ToolMessage | None:
     """What became of the call. None if nothing is on record about it."""
-    scope, key = current_scope(), call_key(message_id, call)
+    scope, key = current_run_context(), call_key(message_id, call)
     effect = await ledger.get(scope.db, key)
     approval = await approvals.latest_about(scope.db, scope.run.thread_id, key)
     if effect.done:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.nodes.tools.results import Result
 from interlock.nodes.tools.tool import Tool
 from interlock.state.base.errors import DeclinedError
@@ -68,7 +68,7 @@ def _run(image: bytes | None, sql: str, allowed: frozenset[int]) -> tuple[Any, b
 
 
 async def _perform(allowed: frozenset[int], action: Action, _: UUID) -> Result:
-    scope = current_scope()
+    scope = current_run_context()
     org = scope.run.caller.org
     while True:
         version, image = await samples.read(scope.db, org)

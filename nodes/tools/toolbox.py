@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from interlock.nodes.actions.hold import check_hold
 from interlock.nodes.clients.mcp import Session
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.nodes.tools.results import Result
 from interlock.nodes.tools.tool import Tool, Toolbox
 from interlock.state.base.errors import (
@@ -77,7 +77,7 @@ def toolbox(agent: str, spec: ToolAgent, registered: Mapping[str, Tool]) -> Tool
 
 
 async def _mcp_tools(agent: str, source: McpSource) -> list[Tool]:
-    scope, name = current_scope(), source.connection
+    scope, name = current_run_context(), source.connection
     try:
         session, listed = await scope.clients.mcp.open(
             scope.run.caller, name, lambda: scope.connection(name, "mcp"), source.timeout_seconds
@@ -116,7 +116,7 @@ def _mcp_tool(agent: str, source: McpSource, session: Session, listed: Any) -> T
     read_only = listed.name in source.read_only or bool(hints and hints.read_only_hint)
 
     async def perform(action: Action, key: UUID) -> Result:
-        scope, name = current_scope(), source.connection
+        scope, name = current_run_context(), source.connection
         earlier = await ledger.last_session(scope.db, scope.run.thread_id, name)
         if not read_only:
             await check_hold()
@@ -139,4 +139,4 @@ def _mcp_tool(agent: str, source: McpSource, session: Session, listed: Any) -> T
 
 def _notice(agent: str, text: str, detail: str = "") -> None:
     notice = {"agent": agent, "node": "tool", "notice": text}
-    current_scope().emit("step", notice | ({"detail": detail} if detail else {}))
+    current_run_context().emit("step", notice | ({"detail": detail} if detail else {}))

@@ -3,20 +3,20 @@
 from dataclasses import replace
 from typing import Any, get_args
 
-from interlock.nodes.run_context import current_scope
+from interlock.nodes.run_context import current_run_context
 from interlock.nodes.tools.built_in import field, own_tool
 from interlock.nodes.tools.tool import Tool
-from interlock.state.records.runs import Turn
+from interlock.state.records.runs import WorkspaceTurn
 from interlock.state.records.workspace_messages import Draft, Kind, Priority
 from interlock.state.specs.workspaces import MAX_CONTEXT_KEYS, Write
 from interlock.state.stores.workspaces import shared_context
 
 
-def workspace_tools(turn: Turn) -> dict[str, Tool]:
+def workspace_tools(turn: WorkspaceTurn) -> dict[str, Tool]:
     async def send_message(args: dict[str, Any]) -> Any:
         """Send a message to other agents of this workspace. It does not wait: the answer to a
         task or a question comes to you later, as a new message."""
-        scope = current_scope()
+        scope = current_run_context()
         sent = await scope.post.send(Draft.parse(args | {"id": scope.step_key("message")}))
         faults = [f"{each.agent}: {each.error}" for each in sent.deliveries if each.error]
         agents = [each.agent for each in sent.deliveries if not each.error]
@@ -24,7 +24,7 @@ def workspace_tools(turn: Turn) -> dict[str, Tool]:
 
     async def read_context(args: dict[str, Any]) -> Any:
         """Read a key of the workspace's shared context, with its version. Without one, list all."""
-        db = current_scope().db
+        db = current_run_context().db
         if key := args.get("key"):
             entry = await shared_context.get(db, turn.workspace_id, key)
             return entry.model_dump(include={"key", "value", "version", "updated_by"})
@@ -33,7 +33,7 @@ def workspace_tools(turn: Turn) -> dict[str, Tool]:
 
     async def write_context(args: dict[str, Any]) -> Any:
         """Write a key of the shared context, which every agent and person here can read."""
-        scope = current_scope()
+        scope = current_run_context()
         entry = await scope.post.write(Write.parse(args), scope.step_key("context"))
         return entry.model_dump(include={"key", "version"})
 

@@ -14,7 +14,7 @@ from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.records.runs import TaskStatus
 from interlock.state.stores.reports import activity, figures
-from interlock.state.stores.reports.activity import Asked, Conversation, Filter, Moment
+from interlock.state.stores.reports.activity import ActivityFilter, Asked, Conversation, Moment
 from interlock.state.stores.reports.figures import Figures
 from interlock.state.stores.runs import messages, threads
 from interlock.state.stores.runs.messages import Message
@@ -46,7 +46,7 @@ async def list_past_tasks(
     limit: Annotated[int, QueryParameter(ge=1, le=100)] = 25,
 ) -> Page[PastTask]:
     """Newest first. `agent` is the one that was asked, or a member that got the message."""
-    wanted = Filter(agent, status, conversation_id)
+    wanted = ActivityFilter(agent, status, conversation_id)
     found = await activity.tasks(core.db, caller, wanted, before=after, limit=limit + 1)
     return page(
         [await _view(core, caller, each) for each in found], limit, lambda each: each.task_id

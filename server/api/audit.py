@@ -13,9 +13,9 @@ from litestar.params import FromQuery, SkipValidation
 from interlock.server.web.responses import Limit, Page, Position, Streamed, TheCaller, TheCore, page
 from interlock.state.base.json_data import as_text, dumps, plain
 from interlock.state.stores.access import audit
-from interlock.state.stores.access.audit import AuditEntry, Filter
+from interlock.state.stores.access.audit import AuditEntry, AuditFilter
 
-Wanted = NamedDependency[SkipValidation[Filter]]
+Wanted = NamedDependency[SkipValidation[AuditFilter]]
 Batches = AsyncIterator[list[AuditEntry]]
 
 # Where a formula could begin. Some locales split a line at ";" whatever the quotes say.
@@ -28,8 +28,8 @@ async def _wanted(
     subject: FromQuery[str | None] = None,
     since: FromQuery[str | None] = None,
     until: FromQuery[str | None] = None,
-) -> Filter:
-    return Filter.parse(
+) -> AuditFilter:
+    return AuditFilter.parse(
         {"actor": actor, "action": action, "subject": subject, "since": since, "until": until}
     )
 

@@ -104,7 +104,7 @@ async def validate_workflow(
 ) -> dict[str, Any]:
     """Make the checks of PUT and save nothing. Answers 422, or the spec as it would be stored."""
     spec = await asyncio.to_thread(parse_as, slug, data)
-    await check_uses(core.db, caller.org, spec, slug, core.project.graphs)
+    await check_uses(core.db, caller.org, spec, slug, core.user_code.graphs)
     return spec.dump()
 
 

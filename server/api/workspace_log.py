@@ -30,7 +30,7 @@ from interlock.state.base.errors import NotFoundError, UnauthenticatedError
 from interlock.state.records.workspace_messages import Draft, Kind, Message, Status
 from interlock.state.specs.workspaces import Entry, Write
 from interlock.state.stores.workspaces import message_log, shared_context, workspaces
-from interlock.state.stores.workspaces.message_log import Filter
+from interlock.state.stores.workspaces.message_log import MessageFilter
 
 Id = FromPath[UUID]
 Text = Annotated[str | None, QueryParameter(max_length=1000)]
@@ -62,7 +62,7 @@ async def list_workspace_messages(
 ) -> Page[Message]:
     """Oldest first; with `order=desc`, newest first. `after` is a cursor or a message's id."""
     await workspaces.get(core.db, caller, workspace_id)
-    wanted = Filter(
+    wanted = MessageFilter(
         q=q,
         conversation_id=conversation_id,
         sender=sender,

@@ -104,7 +104,7 @@ def with_api(*, runs: bool = False) -> Callable[[Callable[..., None]], Callable[
 
 @contextmanager
 def _own_server(settings: Settings, *, worker: bool) -> Iterator[str]:
-    from interlock.graphs.user_code.config import Project
+    from interlock.graphs.user_code.config import UserCode
     from interlock.server import starter
     from interlock.server.core import open_core, postgres
     from interlock.server.process import serving
@@ -115,7 +115,7 @@ def _own_server(settings: Settings, *, worker: bool) -> Iterator[str]:
 
     async def serve() -> None:
         try:
-            async with open_core(settings, Project(), address) as core:
+            async with open_core(settings, UserCode(), address) as core:
                 await starter.install_starter_team(core)
                 if settings.embedded:
                     await starter.connect_noticeboard(core, url, passing=True)

@@ -28,7 +28,7 @@ async def examine(core: Core) -> AsyncIterator[Finding]:
     yield await _check("queue", _queue(core))
     yield await _check(f"model {core.clients.models.default}", _chat(core))
     yield await _check(f"embeddings {core.clients.embedder.name}", _embeddings(core))
-    for name, command in core.project.mcp_servers.items():
+    for name, command in core.user_code.mcp_servers.items():
         yield await _check(f"MCP server {name}", _tools(core, (command.orgs or [GLOBAL])[0], name))
     for org, name, kind in await connections.of_every_org(core.db):
         probe = {"mcp": _tools, "model": _provider, "http": _reachable}[kind]
@@ -112,5 +112,5 @@ async def _reachable(core: Core, org: str, name: str) -> str:
     connection = await _connection(core, org, name, "http")
     if connection.trusted:
         return "it leads to Interlock itself"
-    await core.clients.outbound.knock(connection.url, _SECONDS)
+    await core.clients.outbound.check_reachable(connection.url, _SECONDS)
     return "it accepts connections"

@@ -17,7 +17,7 @@ from interlock.state.base.errors import SetupError
 from interlock.state.base.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from interlock.graphs.user_code.config import Project
+    from interlock.graphs.user_code.config import UserCode
 
 config_option = click.option(
     "--config", type=click.Path(path_type=Path), help="A langgraph.json whose graphs to serve."
@@ -29,14 +29,14 @@ def _exit_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
-def _configured(config: Path | None) -> tuple["Project", Settings]:
+def _configured(config: Path | None) -> tuple["UserCode", Settings]:
     """Loading a project logs, and its `env` may add to the settings, so they are read twice."""
-    from interlock.graphs.user_code.config import load_project
+    from interlock.graphs.user_code.config import load_user_code
     from interlock.server.telemetry import configure_log
 
     with contextlib.suppress(SetupError):
         configure_log(load_settings())
-    project, settings = load_project(config), load_settings()
+    project, settings = load_user_code(config), load_settings()
     configure_log(settings)
     return project, settings
 

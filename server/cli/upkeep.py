@@ -32,11 +32,11 @@ def backup(file: Path) -> None:
 @config_option
 def restore(file: Path, config: Path | None) -> None:
     """Load a backup into an empty database, embedded or outside."""
-    from interlock.graphs.user_code.config import load_project
+    from interlock.graphs.user_code.config import load_user_code
     from interlock.server.core import postgres, store_index
     from interlock.state.db import backup as backups
 
-    index, settings = store_index(load_project(config), None), load_settings()
+    index, settings = store_index(load_user_code(config), None), load_settings()
     with postgres(settings) as address:
         uvloop.run(backups.restore(address.direct_url, Vault(*secret_keys(settings)), file, index))
     click.echo(f"Restored {file}.")
@@ -46,12 +46,12 @@ def restore(file: Path, config: Path | None) -> None:
 @config_option
 def doctor(config: Path | None) -> None:
     """Check the database, the models and every connection."""
-    from interlock.graphs.user_code.config import load_project
+    from interlock.graphs.user_code.config import load_user_code
     from interlock.server.cli.client import printable
     from interlock.server.cli.doctor import examine
     from interlock.server.core import open_core, postgres
 
-    project, settings = load_project(config), load_settings()
+    project, settings = load_user_code(config), load_settings()
 
     async def run() -> bool:
         healthy = True

@@ -9,13 +9,13 @@ from interlock.state.base.caller import GLOBAL, Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.records.runs import RunRequest, Target
 from interlock.state.stores.agents import assistants
-from interlock.state.stores.agents.assistants import Assistant, Filter
+from interlock.state.stores.agents.assistants import Assistant, AssistantFilter
 
 
 def code_graphs(core: Core) -> list[dict[str, Any]]:
     return [
         {"id": graph.target.assistant_id, "name": name, "description": graph.description}
-        for name, graph in core.project.graphs.items()
+        for name, graph in core.user_code.graphs.items()
     ]
 
 
@@ -28,7 +28,7 @@ def _as_id(reference: str) -> UUID | None:
 
 async def find_assistant(core: Core, caller: Caller, reference: str) -> Assistant:
     wanted = _as_id(reference) or (await core.compiler.target(caller.org, reference)).assistant_id
-    found = await assistants.search(core.db, caller.org, code_graphs(core), Filter(wanted))
+    found = await assistants.search(core.db, caller.org, code_graphs(core), AssistantFilter(wanted))
     if not found:
         raise NotFoundError(f"There is no assistant {reference}.")
     return found[0]

@@ -17,7 +17,7 @@ from interlock.state.records.runs import Run, RunRequest, Target
 from interlock.state.specs.policy import Decision
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import late_messages, messages, runs, tasks_aside
-from interlock.state.stores.runs.queue import Seat
+from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Thread
 
 
@@ -46,7 +46,7 @@ async def answer_confirmations(
     request: RunRequest,
     *,
     run_id: UUID,
-    seat: Seat | None,
+    seat: WorkerSlot | None,
 ) -> Run | None:
     """Resume the task that a plain yes or no answers. Any other message withdraws the question."""
     asked = [

@@ -55,7 +55,7 @@ async def follow(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator[lis
         yield run
 
 
-async def outlast(core: Core, run: Run) -> AsyncIterator[Run | None]:
+async def wait_with_heartbeats(core: Core, run: Run) -> AsyncIterator[Run | None]:
     """Yield None as a heartbeat, and last the run as it ended."""
     if run.ended:
         yield run
@@ -65,7 +65,7 @@ async def outlast(core: Core, run: Run) -> AsyncIterator[Run | None]:
 
 
 async def wait(core: Core, run: Run) -> Run:
-    async for ended in outlast(core, run):
+    async for ended in wait_with_heartbeats(core, run):
         if ended:
             return ended
     raise runs.unknown(run.id)

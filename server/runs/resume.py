@@ -18,7 +18,7 @@ from interlock.state.specs.policy import Decision
 from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import checkpoints, runs, threads
-from interlock.state.stores.runs.queue import Seat
+from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Thread
 
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
@@ -34,7 +34,7 @@ async def resume(
     target: Target,
     request: RunRequest,
     run_id: UUID,
-    seat: Seat | None,
+    seat: WorkerSlot | None,
 ) -> Run:
     pending = await approvals.pending(tx, thread.id)
     owns = thread.visible_to(caller)
@@ -140,7 +140,7 @@ async def _past_a_breakpoint(
     target: Target,
     request: RunRequest,
     run_id: UUID,
-    seat: Seat | None,
+    seat: WorkerSlot | None,
 ) -> Run:
     """Nothing waits for an answer after a static breakpoint or a state edit, so it continues."""
     if thread.status != "interrupted" or thread.interrupts or await runs.active(tx, thread.id):

@@ -24,7 +24,7 @@ from interlock.state.base.errors import (
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run, RunRequest, Target
 from interlock.state.stores.runs import queue, runs, tasks_aside, threads
-from interlock.state.stores.runs.queue import Seat
+from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Thread
 from interlock.state.stores.workflows import executions
 from interlock.state.workflows.execution import Commission
@@ -82,7 +82,7 @@ async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
 
 
 async def _append(
-    core: Core, caller: Caller, submission: Submission, seat: Seat | None
+    core: Core, caller: Caller, submission: Submission, seat: WorkerSlot | None
 ) -> Run | None:
     """The usual case, new input on the caller's own thread, needs no transaction."""
     request = submission.request
@@ -104,7 +104,7 @@ async def submit_within(
     submission: Submission,
     *,
     limited: bool = False,
-    seat: Seat | None = None,
+    seat: WorkerSlot | None = None,
 ) -> Run:
     """`limited` refuses a run on a thread whose queue is full, as a client can try again."""
     thread = await _lock_thread(core, tx, caller, submission)
@@ -163,7 +163,7 @@ async def _lock_thread(
         )
     elif submission.create_thread:
         # A project's auth handlers find a thread by the metadata that they gave the run.
-        metadata = submission.request.metadata if core.project.auth else None
+        metadata = submission.request.metadata if core.user_code.auth else None
         thread = await threads.create(
             tx,
             caller,

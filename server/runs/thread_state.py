@@ -162,7 +162,9 @@ async def edit_state(
     target = await _todays_target(core, caller, thread)
     await checkpoints.check_exists(core.db, thread.id, at or {})
     lock = partial(_lock_as_read, thread)
-    saver = EditCheckpointer(core.db, core.project.allowed_classes, lock, in_stages=len(steps) > 1)
+    saver = EditCheckpointer(
+        core.db, core.user_code.allowed_classes, lock, in_stages=len(steps) > 1
+    )
     async with _open_as_last_run(core, caller, thread, target, "threads.update") as (root, config):
         graph, there = _at(root, config, {"checkpoint_ns": "", **(at or {})})
         there["configurable"][CHECKPOINTER_KEY] = saver

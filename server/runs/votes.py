@@ -11,7 +11,7 @@ from interlock.server.runs.transcribing import transcribe_pause, transcribe_vote
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError, InterlockError, InvalidError
 from interlock.state.base.json_data import as_text
-from interlock.state.base.json_schema import misfit
+from interlock.state.base.json_schema import schema_error
 from interlock.state.db.pool import Transaction
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval, Status
@@ -21,7 +21,7 @@ from interlock.state.specs.policy import Decision
 from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals, ledger
 from interlock.state.stores.runs import late_messages, queue, runs, tasks_aside, threads
-from interlock.state.stores.runs.queue import Seat
+from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Thread
 
 _SETTLES: dict[str, Status] = {"reject": "rejected", "respond": "responded"}
@@ -175,7 +175,7 @@ def _check(approval: Approval, decision: Decision) -> None:
     if decision.type not in approval.allowed_decisions:
         raise InvalidError("type", f"must be one of {', '.join(approval.allowed_decisions)} here")
     if decision.type == "edit" and approval.args_schema:
-        if problem := misfit(decision.args, approval.args_schema):
+        if problem := schema_error(decision.args, approval.args_schema):
             raise InvalidError("args", problem)
     if approval.options and decision.type != "reject":
         if approval.choice_in(decision) not in approval.options:
@@ -204,7 +204,7 @@ async def resume_task(
     *,
     by: str,
     changes: dict[str, Any] | None = None,
-    seat: Seat | None = None,
+    seat: WorkerSlot | None = None,
 ) -> Run:
     """Go on as the user who asked, on the versions that the task began with."""
     previous = await runs.latest_of_task(tx, approval.task_id)

@@ -59,8 +59,8 @@ async def listings(
     if len(stored) == limit:
         return found, stored[-1].slug
     # The graphs close the last page, apart from those whose name an agent has taken.
-    taken = await agents.find(core.db, caller.org, list(core.project.graphs))
-    return found + [Listing.of_graph(n) for n in core.project.graphs if n not in taken], None
+    taken = await agents.find(core.db, caller.org, list(core.user_code.graphs))
+    return found + [Listing.of_graph(n) for n in core.user_code.graphs if n not in taken], None
 
 
 async def waiting(core: Core, task: Task) -> list[Approval]:

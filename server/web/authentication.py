@@ -32,7 +32,7 @@ async def _identify(core: Core, scope: Scope, receive: Receive) -> tuple[Caller,
         scope["state"]["credential"] = credential = await _credential(core, scope)
         return await core.credentials.identify(credential)
     except UnauthenticatedError:
-        auth = core.project.auth
+        auth = core.user_code.auth
         if not (auth and auth.authenticate and scope["route_handler"].opt.get("project_auth")):
             raise
     return await authenticate_user(core, auth, scope, receive), "project"

@@ -14,14 +14,14 @@ from litestar.enums import ScopeType
 from litestar.exceptions import HTTPException
 from litestar.types import Receive, Scope
 
-from interlock.graphs.user_code.auth import ProjectAuth
+from interlock.graphs.user_code.auth import UserAuth
 from interlock.server.auth.users import caller_of, user_of
 from interlock.server.core import Core
 from interlock.state.base import errors
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import plain
 
-Filter = dict[str, Any]
+MetadataFilter = dict[str, Any]
 """What metadata must hold: a single value equals, and a list is contained."""
 
 _ERRORS = {401: errors.UnauthenticatedError, 403: errors.ForbiddenError, 404: errors.NotFoundError}
@@ -39,9 +39,7 @@ def _refusals(failed_assertion: type[errors.InterlockError]) -> Iterator[None]:
         raise failed_assertion(str(error) or "The project's auth handler refused this.") from None
 
 
-async def authenticate_user(
-    core: Core, auth: ProjectAuth, scope: Scope, receive: Receive
-) -> Caller:
+async def authenticate_user(core: Core, auth: UserAuth, scope: Scope, receive: Receive) -> Caller:
     handler = cast("Any", auth.authenticate)
     offered = await _request_parts(scope, receive, auth.parameters)
     arguments = {name: offered[name] for name in auth.parameters}
@@ -80,9 +78,9 @@ async def _request_parts(scope: Scope, receive: Receive, wanted: set[str]) -> di
 
 async def authorize(
     core: Core, caller: Caller, resource: Any, action: Any, value: dict[str, Any]
-) -> Filter:
+) -> MetadataFilter:
     """Raise if the project's handler refuses. It may change `value`."""
-    handler = core.project.auth and core.project.auth.handler(resource, action)
+    handler = core.user_code.auth and core.user_code.auth.handler(resource, action)
     if not handler:
         return {}
     user = user_of(core.clients.vault, caller)
@@ -94,7 +92,7 @@ async def authorize(
     return {} if verdict is None or verdict is True else _filter(plain(verdict))
 
 
-def _filter(verdict: Any) -> Filter:
+def _filter(verdict: Any) -> MetadataFilter:
     """One that is not understood lets nothing through."""
 
     def wanted(key: str, condition: Any) -> Any:
@@ -117,7 +115,7 @@ def _filter(verdict: Any) -> Filter:
     return {key: wanted(key, condition) for key, condition in verdict.items()}
 
 
-def matches(metadata: dict[str, Any], wanted: Filter) -> bool:
+def matches(metadata: dict[str, Any], wanted: MetadataFilter) -> bool:
     def holds(found: Any, value: Any) -> bool:
         if isinstance(value, list):
             return isinstance(found, list) and all(each in found for each in value)

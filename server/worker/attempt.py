@@ -16,7 +16,7 @@ from langgraph.types import StateSnapshot
 
 from interlock.graphs.compiler import COMPILER_KEY
 from interlock.graphs.user_code.loader import Compiled
-from interlock.nodes.run_context import SCOPE_KEY, Scope
+from interlock.nodes.run_context import RUN_CONTEXT_KEY, RunContext
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core
 from interlock.server.runs import early_ends, paused_tasks
@@ -53,7 +53,7 @@ log = logging.getLogger(__name__)
 MAX_TAKEOVERS = 10
 
 
-class Execution:
+class Attempt:
     def __init__(
         self, core: Core, journal: Journal, checkpointer: RunCheckpointer, claim: Claim
     ) -> None:
@@ -76,7 +76,9 @@ class Execution:
         self._config["metadata"] |= unreserved(run.request.metadata) | {"run_id": str(run.id)}
         self._config["configurable"] |= {
             "run_id": str(run.id),
-            SCOPE_KEY: Scope(run, db, journal, core.clients, self._log.emit, RunPost(core, run)),
+            RUN_CONTEXT_KEY: RunContext(
+                run, db, journal, core.clients, self._log.emit, RunPost(core, run)
+            ),
             COMPILER_KEY: core.compiler,
         }
         self._thread_config = self._config
@@ -137,7 +139,7 @@ class Execution:
             if each.requested_by == run.caller.id and each.task_id != run.task_id
         )
         configurable = self._config["configurable"]
-        configurable[SCOPE_KEY] = replace(configurable[SCOPE_KEY], waiting=waiting)
+        configurable[RUN_CONTEXT_KEY] = replace(configurable[RUN_CONTEXT_KEY], waiting=waiting)
         if isinstance(run.request.input, dict):
             self._late = await late_messages.of_thread(self._db, run.thread_id)
 

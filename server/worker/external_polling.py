@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from uuid import uuid4
 
-from interlock.nodes.actions.external_approval import MOVED_ON, Watch
+from interlock.nodes.actions.external_approval import MOVED_ON, PollingTarget
 from interlock.nodes.clients.external import far_agent
 from interlock.nodes.clients.external.base import Far, LastingError, Link, Standing
 from interlock.nodes.clients.external.interlock import detailed
@@ -29,8 +29,8 @@ _CALL_SECONDS = 20
 _CANCEL_TRIES = 8
 
 
-async def watch_far_side(core: Core, timer: Timer) -> None:
-    db, watch = core.db, Watch.model_validate(timer.args)
+async def poll_external_task(core: Core, timer: Timer) -> None:
+    db, watch = core.db, PollingTarget.model_validate(timer.args)
     mirror = await approvals.find(db, watch.id)
     abandoned = mirror is None or (mirror.status == "withdrawn" and mirror.message != MOVED_ON)
     if abandoned and not await _cancel(core, watch) and timer.attempts + 1 < _CANCEL_TRIES:
@@ -54,12 +54,12 @@ async def watch_far_side(core: Core, timer: Timer) -> None:
     return await db.transact(conclude)
 
 
-def _pause_before_next_look(watch: Watch) -> timedelta:
+def _pause_before_next_look(watch: PollingTarget) -> timedelta:
     seconds = (datetime.now(UTC) - watch.since).total_seconds() / 10
     return timedelta(seconds=min(max(seconds, _SOONEST_SECONDS), _LATEST_SECONDS))
 
 
-async def _reach(core: Core, watch: Watch) -> tuple[Link, Far, Standing]:
+async def _reach(core: Core, watch: PollingTarget) -> tuple[Link, Far, Standing]:
     clients = core.clients
     connect = partial(clients.connection, core.db, watch.caller, watch.remote.connection, "http")
     link = Link(clients.outbound, watch.remote, (await connect()).url, connect)
@@ -67,7 +67,7 @@ async def _reach(core: Core, watch: Watch) -> tuple[Link, Far, Standing]:
     return link, await far_agent(watch.remote.protocol, link), task
 
 
-async def _has_moved(core: Core, watch: Watch) -> bool:
+async def _has_moved(core: Core, watch: PollingTarget) -> bool:
     try:
         async with asyncio.timeout(_CALL_SECONDS):
             link, far, task = await _reach(core, watch)
@@ -77,7 +77,7 @@ async def _has_moved(core: Core, watch: Watch) -> bool:
         return False
 
 
-async def _cancel(core: Core, watch: Watch) -> bool:
+async def _cancel(core: Core, watch: PollingTarget) -> bool:
     """False if it is worth another try."""
     try:
         async with asyncio.timeout(_CALL_SECONDS):

@@ -13,7 +13,7 @@ from psycopg.errors import ForeignKeyViolation
 
 from interlock.server.core import Core, background
 from interlock.server.telemetry import CURRENT_RUN
-from interlock.server.worker.attempt import Execution
+from interlock.server.worker.attempt import Attempt
 from interlock.server.worker.finish import give_up
 from interlock.server.worker.heartbeat import Heartbeat
 from interlock.server.worker.retention import enforce_retention, sweep_store, sweep_threads
@@ -25,7 +25,7 @@ from interlock.state.db.langgraph.checkpointer import RunCheckpointer
 from interlock.state.db.pool import patient_context
 from interlock.state.db.signals import CANCELS, JOBS
 from interlock.state.stores.runs import queue, runs
-from interlock.state.stores.runs.queue import Claim, Seat, Timer
+from interlock.state.stores.runs.queue import Claim, Timer, WorkerSlot
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ async def working(core: Core) -> AsyncIterator["Worker"]:
     worker = Worker(core)
     worker.heartbeat.start()
     try:
-        async with background(worker.journal.run()), background(worker.tend()):
+        async with background(worker.journal.run()), background(worker.reconcile()):
             try:
                 async with (
                     background(enforce_retention(core)),
@@ -73,13 +73,13 @@ class Worker:
         loop = asyncio.get_running_loop()
         self._core = core
         self._db = core.db.patient()
-        self._queues = [queue.DEFAULT, *map(queue.for_graph, core.project.graphs)]
+        self._queues = [queue.DEFAULT, *map(queue.for_graph, core.user_code.graphs)]
         self.journal = Journal(core.db, core.signals)
-        self._checkpointer = RunCheckpointer(core.db, self.journal, core.project.allowed_classes)
-        self._jobs: dict[asyncio.Task[None], tuple[int, Execution | None]] = {}
+        self._checkpointer = RunCheckpointer(core.db, self.journal, core.user_code.allowed_classes)
+        self._jobs: dict[asyncio.Task[None], tuple[int, Attempt | None]] = {}
         # A job that is claimed and not yet in `_jobs` would look abandoned.
         self._books = asyncio.Lock()
-        self._seats: list[Seat] = []
+        self._seats: list[WorkerSlot] = []
         self._claiming = 0
         self._requeuing = False
         # Runs may be waiting in the queue, and a new one must not go before them.
@@ -103,13 +103,13 @@ class Worker:
         return self._core.settings.concurrency - len(self._jobs) - len(self._seats) - self._claiming
 
     @contextlib.contextmanager
-    def seat(self, run_id: UUID) -> Iterator[Seat | None]:
+    def seat(self, run_id: UUID) -> Iterator[WorkerSlot | None]:
         """If the block fails after its commit, the job is an orphan and goes back on the queue."""
         worker_id = self.heartbeat.worker_id
         if worker_id is None or self._behind or self._requeuing or not self._room:
             yield None
             return
-        seat = Seat(run_id, worker_id, not (self._jobs or self._seats), self._queues)
+        seat = WorkerSlot(run_id, worker_id, not (self._jobs or self._seats), self._queues)
         self._seats.append(seat)
         try:
             yield seat
@@ -151,7 +151,7 @@ class Worker:
                 self._start(job)
         return len(jobs)
 
-    async def _execute(self, execution: Execution) -> None:
+    async def _execute(self, execution: Attempt) -> None:
         run, metrics, started = execution.run, self._core.clients.metrics, time.monotonic()
         CURRENT_RUN.set(run)
         if run.attempt == 1:
@@ -172,7 +172,7 @@ class Worker:
 
     def _start(self, job: Claim | Timer) -> None:
         if isinstance(job, Claim):
-            execution = Execution(self._core, self.journal, self._checkpointer, job)
+            execution = Attempt(self._core, self.journal, self._checkpointer, job)
             job_id, work = job.run.job_id or 0, self._execute(execution)
         else:
             job_id, execution, work = job.job_id, None, fire(self._core, job)
@@ -192,10 +192,10 @@ class Worker:
             log.error("Job %s failed and will be tried again", job, exc_info=task.exception())
 
     @property
-    def _executions(self) -> list[Execution]:
+    def _executions(self) -> list[Attempt]:
         return [execution for _, execution in self._jobs.values() if execution]
 
-    async def tend(self) -> None:
+    async def reconcile(self) -> None:
         """Stop the runs that are cancelled or lost, and requeue those that nobody has."""
         with self._core.signals.watch(CANCELS) as watch:
             while True:

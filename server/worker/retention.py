@@ -52,7 +52,7 @@ async def sweep_threads(core: Core) -> None:
         return expired
 
     while True:
-        await asyncio.sleep(core.project.config.checkpointer.ttl.sweep_interval_minutes * 60)
+        await asyncio.sleep(core.user_code.config.checkpointer.ttl.sweep_interval_minutes * 60)
         try:
             while expired := await core.db.transact(expire):
                 for thread in expired:
@@ -65,7 +65,7 @@ async def sweep_threads(core: Core) -> None:
 
 async def sweep_store(core: Core) -> None:
     while True:
-        await asyncio.sleep(core.project.config.store.ttl.sweep_interval_minutes * 60)
+        await asyncio.sleep(core.user_code.config.store.ttl.sweep_interval_minutes * 60)
         try:
             await core.db.retrying(core.store.sweep_ttl)
         except Exception:

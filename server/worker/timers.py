@@ -8,10 +8,10 @@ from interlock.server.runs.votes import pass_deadline
 from interlock.server.tasks.crons import fire_cron, next_run
 from interlock.server.webhooks.approvers import notify_approvers
 from interlock.server.webhooks.runs import push_task, send_run
-from interlock.server.worker.external_polling import watch_far_side
+from interlock.server.worker.external_polling import poll_external_task
 from interlock.server.workspaces.worker_side import check_mailboxes, end_cancelled_turn
 from interlock.state.db.pool import Transaction
-from interlock.state.scheduler.waking import ring
+from interlock.state.scheduler.waking import on_step_timer
 from interlock.state.stores.runs import queue, runs, threads
 from interlock.state.stores.runs.queue import Timer
 
@@ -32,7 +32,7 @@ async def fire(core: Core, timer: Timer) -> None:
     if timer.kind == "notify":
         return await notify_approvers(core, timer)
     if timer.kind == "remote":
-        return await watch_far_side(core, timer)
+        return await poll_external_task(core, timer)
     call = {"webhook": send_run, "push": push_task}.get(timer.kind)
     if call and not await call(core, subject):
         if timer.attempts + 1 < _WEBHOOK_TRIES:
@@ -51,7 +51,7 @@ async def fire(core: Core, timer: Timer) -> None:
             case "deadline":
                 await pass_deadline(core, tx, subject)
             case "step":
-                await ring(tx, subject)
+                await on_step_timer(tx, subject)
             case "turn":
                 await end_cancelled_turn(core, tx, subject)
             case "mailboxes":

@@ -36,7 +36,7 @@ async def save_workflow(
         # A rollback brings a stored version, whose conditions may never have been checked.
         await asyncio.to_thread(parse_workflow, spec.dump())
     current = await workflows.lock(tx, org, slug, expected)
-    await check_uses(tx, org, spec, slug, core.project.graphs)
+    await check_uses(tx, org, spec, slug, core.user_code.graphs)
     if current and current.spec.dump() == spec.dump():
         return current
     return await workflows.add_version(tx, org, slug, spec, by=by)

@@ -225,7 +225,7 @@ async def _plan_of(
 async def _pins(
     core: Core, caller: Caller, leader: Target, workflow: Workflow, slug: str | None
 ) -> dict[str, Any]:
-    nested = await check_uses(core.db, caller.org, workflow, slug, core.project.graphs)
+    nested = await check_uses(core.db, caller.org, workflow, slug, core.user_code.graphs)
     every = [*workflow.steps, *(step for each in nested.values() for step in each.spec.steps)]
     names = {name for _, name in agents_named(every)}
     if any(step.feedback == "replan" for _, step in walk(every)):

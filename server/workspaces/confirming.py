@@ -17,7 +17,7 @@ from interlock.state.specs.policy import Decision
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import threads
 from interlock.state.stores.workspaces import deliveries, message_log
-from interlock.state.stores.workspaces.message_log import Filter
+from interlock.state.stores.workspaces.message_log import MessageFilter
 
 _ADDRESS = re.compile(r"\s*@([\w-]+)[,:]?\s+")
 
@@ -70,7 +70,7 @@ async def is_clear(tx: Transaction, draft: Draft, asked: Asked, notice: Message)
     """Whether a yes or no can only mean this question, and nothing said to the member since."""
     if draft.reply_to or draft.recipient or _ADDRESS.match(draft.content):
         return True
-    to_them = Filter(conversation_id=notice.conversation_id, recipient=notice.recipient)
+    to_them = MessageFilter(conversation_id=notice.conversation_id, recipient=notice.recipient)
     workspace_id = asked.delivery.workspace_id
     return not await message_log.search(tx, workspace_id, to_them, after=notice.cursor, limit=1)
 

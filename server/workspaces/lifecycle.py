@@ -7,7 +7,7 @@ from pydantic import Field
 
 from interlock.server.core import Core
 from interlock.server.runs.cancel import delete_thread
-from interlock.server.workspaces.writer import Office, as_member
+from interlock.server.workspaces.writer import WorkspaceWriter, as_member
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.base.json_data import Input
@@ -48,7 +48,7 @@ async def create(core: Core, caller: Caller, asked: NewWorkspace) -> Workspace:
 
     async def make(tx: Transaction) -> Workspace:
         await _check_agents(core, tx, caller.org, spec, None)
-        office = Office(core, tx, made := await workspaces.create(tx, caller, spec))
+        office = WorkspaceWriter(core, tx, made := await workspaces.create(tx, caller, spec))
         await conversations.create(tx, caller, made.id, made.id, "General")
         for key, value in context.items():
             await office.write(key, value, 0, caller.id)
@@ -62,7 +62,7 @@ async def create(core: Core, caller: Caller, asked: NewWorkspace) -> Workspace:
 async def update(
     core: Core, caller: Caller, workspace_id: UUID, changes: dict[str, Any]
 ) -> Workspace:
-    async def change(office: Office) -> Workspace:
+    async def change(office: WorkspaceWriter) -> Workspace:
         old, tx = office.workspace, office.tx
         old.require_owner(caller)
         for name, fixed in (("id", str(old.id)), ("owner", old.owner)):
@@ -79,7 +79,7 @@ async def update(
 
 
 async def delete(core: Core, caller: Caller, workspace_id: UUID) -> None:
-    async def remove(office: Office) -> None:
+    async def remove(office: WorkspaceWriter) -> None:
         office.workspace.require_owner(caller)
         await _clear(office, caller, None)
         remembered = Holder(caller.org, owner=Owner(caller.org, "workspace", str(workspace_id)))
@@ -93,7 +93,7 @@ async def delete(core: Core, caller: Caller, workspace_id: UUID) -> None:
 async def open_conversation(
     core: Core, caller: Caller, workspace_id: UUID, asked: NewConversation
 ) -> Conversation:
-    async def make(office: Office) -> Conversation:
+    async def make(office: WorkspaceWriter) -> Conversation:
         if asked.agent and not office.workspace.spec.seat(asked.agent):
             raise InvalidError("agent", f"{asked.agent} is not in this workspace")
         title = asked.title or asked.agent or "Untitled"
@@ -107,7 +107,7 @@ async def open_conversation(
 async def delete_conversation(
     core: Core, caller: Caller, workspace_id: UUID, conversation_id: UUID
 ) -> None:
-    async def remove(office: Office) -> None:
+    async def remove(office: WorkspaceWriter) -> None:
         if (await office.conversation(conversation_id)).created_by != caller.id:
             office.workspace.require_owner(caller)
         if conversation_id == workspace_id:
@@ -119,7 +119,7 @@ async def delete_conversation(
     await as_member(core, caller, workspace_id, remove)
 
 
-async def _clear(office: Office, caller: Caller, only: UUID | None) -> None:
+async def _clear(office: WorkspaceWriter, caller: Caller, only: UUID | None) -> None:
     for thread_id in await conversations.live_threads(office.tx, office.workspace.id, only):
         await delete_thread(office.tx, thread_id, caller.id)
     await conversations.delete(office.tx, office.workspace.id, only)

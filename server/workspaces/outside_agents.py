@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from interlock.server.core import Core
 from interlock.server.runs.follow import HEARTBEAT_SECONDS, check_open
-from interlock.server.workspaces.writer import Office, Voice, as_member
+from interlock.server.workspaces.writer import Sender, WorkspaceWriter, as_member
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, NotFoundError
 from interlock.state.base.json_data import Input
@@ -54,7 +54,7 @@ async def take(
 ) -> Taken | None:
     deadline = time.monotonic() + wait_seconds
 
-    async def lease(office: Office) -> Taken | None:
+    async def lease(office: WorkspaceWriter) -> Taken | None:
         tx = office.tx
         office.workspace.require_agent(caller, agent)
         if held := await deliveries.leased(tx, workspace_id, agent):
@@ -93,7 +93,7 @@ async def acknowledge(
 ) -> None:
     """Only the first counts. What follows from the reply runs as the agent's own user."""
 
-    async def end(office: Office) -> None:
+    async def end(office: WorkspaceWriter) -> None:
         delivery = await deliveries.find(office.tx, delivery_id)
         if delivery is None or delivery.workspace_id != workspace_id:
             raise NotFoundError(f"There is no delivery {delivery_id} in this workspace.")
@@ -105,7 +105,7 @@ async def acknowledge(
         if ack.error:
             await _fail(office, caller, delivery, ack.error)
         else:
-            voice = Voice(caller, delivery.agent)
+            voice = Sender(caller, delivery.agent)
             await office.conclude(delivery, voice, "completed", ack.content, ack.data)
 
     await as_member(core, caller, workspace_id, end)
@@ -114,7 +114,7 @@ async def acknowledge(
 async def release(core: Core, caller: Caller, workspace_id: UUID, taken: Taken) -> None:
     """Its connection has closed, so there is no need to wait for the lease to end."""
 
-    async def give_back(office: Office) -> None:
+    async def give_back(office: WorkspaceWriter) -> None:
         held = await deliveries.find(office.tx, taken.delivery_id)
         if held and (held.status, held.attempts) == ("running", taken.attempt):
             await _fail(office, caller, held, f"{held.agent} left without acknowledging it.")
@@ -122,9 +122,9 @@ async def release(core: Core, caller: Caller, workspace_id: UUID, taken: Taken) 
     await as_member(core, caller, workspace_id, give_back)
 
 
-async def _fail(office: Office, caller: Caller, delivery: Delivery, error: str) -> None:
+async def _fail(office: WorkspaceWriter, caller: Caller, delivery: Delivery, error: str) -> None:
     if delivery.attempts > office.workspace.spec.retries:
-        await office.conclude(delivery, Voice(caller, delivery.agent), "failed", error)
+        await office.conclude(delivery, Sender(caller, delivery.agent), "failed", error)
     else:
         await deliveries.set_status(office.tx, delivery, "queued", error)
         office.touch(delivery)

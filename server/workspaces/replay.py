@@ -4,7 +4,7 @@ from uuid import UUID, uuid4
 
 from interlock.server.core import Core
 from interlock.server.workspaces.turn import HISTORY
-from interlock.server.workspaces.writer import Office, Voice, as_member
+from interlock.server.workspaces.writer import Sender, WorkspaceWriter, as_member
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Input
@@ -12,7 +12,7 @@ from interlock.state.records.workspace_messages import Draft, Message
 from interlock.state.specs.workspaces import Conversation
 from interlock.state.stores.access import audit
 from interlock.state.stores.workspaces import conversations, deliveries, message_log
-from interlock.state.stores.workspaces.message_log import Filter
+from interlock.state.stores.workspaces.message_log import MessageFilter
 
 MAX_EXCHANGES = 100
 
@@ -29,7 +29,7 @@ async def replay(
 ) -> Conversation:
     """The agents answer as they are today, for the caller, who never borrows another's rights."""
 
-    async def again(office: Office) -> Conversation:
+    async def again(office: WorkspaceWriter) -> Conversation:
         tx, source = office.tx, await office.conversation(conversation_id)
         await deliveries.check_room(tx, workspace_id)
         first = await _position(office, source, "first", span.first) or 0
@@ -46,7 +46,7 @@ async def replay(
         before = await message_log.search(
             tx,
             workspace_id,
-            Filter(conversation_id=source.id),
+            MessageFilter(conversation_id=source.id),
             after=openers[0].cursor,
             limit=HISTORY,
             order="desc",
@@ -67,7 +67,7 @@ async def replay(
 
 
 async def _position(
-    office: Office, source: Conversation, field: str, message_id: UUID | None
+    office: WorkspaceWriter, source: Conversation, field: str, message_id: UUID | None
 ) -> int | None:
     if message_id is None:
         return None
@@ -78,8 +78,8 @@ async def _position(
     return (opener or message).cursor
 
 
-def _voice(caller: Caller, message: Message) -> Voice:
-    return Voice(caller, message.sender if message.sender_type == "agent" else None)
+def _voice(caller: Caller, message: Message) -> Sender:
+    return Sender(caller, message.sender if message.sender_type == "agent" else None)
 
 
 def _copy(message: Message, into: Conversation) -> Draft:

@@ -9,10 +9,10 @@ from interlock.server.runs.submit import Submission, submit_within
 from interlock.state.base.errors import NotFoundError
 from interlock.state.base.json_data import as_text
 from interlock.state.db.pool import Transaction
-from interlock.state.records.runs import Run, RunRequest, Target, Turn
+from interlock.state.records.runs import Run, RunRequest, Target, WorkspaceTurn
 from interlock.state.records.workspace_messages import FLOOR, Delivery, Message, mentions
 from interlock.state.specs.budgets import Allowance
-from interlock.state.specs.workspaces import Conversation, Seat, Workspace
+from interlock.state.specs.workspaces import Conversation, Workspace, WorkspaceAgent
 from interlock.state.stores.agents import agents
 from interlock.state.stores.workspaces import conversations, deliveries, message_log, shared_context
 
@@ -51,7 +51,7 @@ async def start_turn(
         each.agent: each.model_copy(update={"task_id": first}) for each in (*own, *whole)
     }.values()
     update = {"budgets": tuple(budgets), "in_workspace": bool(seat and seat.tools)}
-    turn = Turn(
+    turn = WorkspaceTurn(
         workspace_id=workspace.id,
         agent=delivery.agent,
         replay=bool(conversation.replay_of),
@@ -119,7 +119,11 @@ async def _said(tx: Transaction, message: Message, agent: str) -> list[dict[str,
 
 
 async def _brief(
-    tx: Transaction, workspace: Workspace, conversation: Conversation, seat: Seat, message: Message
+    tx: Transaction,
+    workspace: Workspace,
+    conversation: Conversation,
+    seat: WorkspaceAgent,
+    message: Message,
 ) -> str:
     spec = workspace.spec
     others = ", ".join(f"@{each.slug} ({each.role})" for each in spec.agents if each is not seat)
@@ -137,7 +141,7 @@ async def _brief(
     return "\n".join(filter(None, lines))
 
 
-async def _speaker(tx: Transaction, workspace: Workspace, seat: Seat) -> Speaker:
+async def _speaker(tx: Transaction, workspace: Workspace, seat: WorkspaceAgent) -> Speaker:
     speaker = Speaker(
         slug=seat.slug, role=seat.role, description=seat.instructions, skills=[], model=None
     )

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.workspaces.turn import retry_turn
-from interlock.server.workspaces.writer import Office, Voice
+from interlock.server.workspaces.writer import Sender, WorkspaceWriter
 from interlock.state.base.errors import BudgetError, FencedError
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of
@@ -21,7 +21,7 @@ from interlock.state.stores.runs import runs, threads
 from interlock.state.stores.workspaces import conversations, deliveries, message_log, workspaces
 
 T = TypeVar("T")
-Work = Callable[[Office, Delivery], Awaitable[T]]
+Work = Callable[[WorkspaceWriter, Delivery], Awaitable[T]]
 
 
 async def _in_turn(core: Core, tx: Transaction, run: Run, work: Work[T]) -> T | None:
@@ -31,7 +31,7 @@ async def _in_turn(core: Core, tx: Transaction, run: Run, work: Work[T]) -> T | 
     delivery = workspace and await deliveries.find(tx, run.thread_id)
     if not (workspace and delivery and delivery.is_open):
         return None
-    office = Office(core, tx, workspace)
+    office = WorkspaceWriter(core, tx, workspace)
     result = await work(office, delivery)
     await office.close()
     return result
@@ -43,8 +43,8 @@ class RunPost:
     run: Run
 
     async def send(self, draft: Draft) -> Message:
-        async def work(office: Office, delivery: Delivery) -> Message:
-            voice = Voice(self.run.caller, delivery.agent, self.run.task_id)
+        async def work(office: WorkspaceWriter, delivery: Delivery) -> Message:
+            voice = Sender(self.run.caller, delivery.agent, self.run.task_id)
             await office.send(voice, draft.model_copy(update={"reply_to": delivery.message_id}))
             return await message_log.get(office.tx, office.workspace.id, draft.id)
 
@@ -71,8 +71,8 @@ class RunPost:
 async def end_turn(core: Core, tx: Transaction, run: Run) -> None:
     """For a run that has ended in this transaction, or that was cancelled before it."""
 
-    async def end(office: Office, delivery: Delivery) -> None:
-        voice, error = Voice(run.caller, delivery.agent, run.task_id), run.error
+    async def end(office: WorkspaceWriter, delivery: Delivery) -> None:
+        voice, error = Sender(run.caller, delivery.agent, run.task_id), run.error
         asked = await approvals.of_task(tx, run)
         await office.tell_of(delivery, [each for each in asked if each.status == "pending"])
         if run.paused and await approvals.pending(tx, run.thread_id):
@@ -124,13 +124,13 @@ async def _tell_outcomes(core: Core, tx: Transaction, run: Run) -> None:
     turn = run.request.turn
     workspace = settled and turn and await workspaces.find(tx, turn.workspace_id, lock=True)
     if workspace and (delivery := await deliveries.find(tx, run.thread_id)):
-        office = Office(core, tx, workspace)
+        office = WorkspaceWriter(core, tx, workspace)
         await office.tell_of(delivery, settled)
         await office.close()
 
 
 async def check_mailboxes(core: Core, tx: Transaction, workspace_id: UUID) -> None:
     if workspace := await workspaces.find(tx, workspace_id, lock=True):
-        office = Office(core, tx, workspace)
+        office = WorkspaceWriter(core, tx, workspace)
         office.touch_all()
         await office.close()

@@ -41,7 +41,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Voice:
+class Sender:
     """Who sends a message."""
 
     caller: Caller
@@ -50,7 +50,7 @@ class Voice:
     task_id: UUID | None = None
 
 
-class Office:
+class WorkspaceWriter:
     def __init__(self, core: Core, tx: Transaction, workspace: Workspace) -> None:
         self.core = core
         self.tx = tx
@@ -73,7 +73,7 @@ class Office:
             self._messages[message_id] = found
         return self._messages[message_id]
 
-    async def send(self, voice: Voice, draft: Draft) -> Message:
+    async def send(self, voice: Sender, draft: Draft) -> Message:
         if sent := await message_log.find(self.tx, self.workspace.id, draft.id):
             if sent.sender != (voice.agent or voice.caller.id):
                 raise ConflictError(f"The id {draft.id} is another sender's; use a new one.")
@@ -99,7 +99,7 @@ class Office:
         return message
 
     async def _confirm(
-        self, voice: Voice, draft: Draft, answered: Sequence[tuple[confirming.Asked, Decision]]
+        self, voice: Sender, draft: Draft, answered: Sequence[tuple[confirming.Asked, Decision]]
     ) -> Message:
         """Log a yes or no, which no agent is given, and settle the question that it answers."""
         question, decision = answered[-1]
@@ -122,7 +122,7 @@ class Office:
         if await confirming.withdraw(self.tx, caller, asked):
             delivery = asked.delivery
             said = " ".join(map(sentences.what_was_not_done, asked.approvals))
-            voice = Voice(caller, delivery.agent, delivery.task_id)
+            voice = Sender(caller, delivery.agent, delivery.task_id)
             await self.conclude(delivery, voice, "rejected", said, may_mention=False)
 
     async def _ask_which(self, answer: Message, asked: Sequence[confirming.Asked]) -> None:
@@ -162,10 +162,10 @@ class Office:
             kind="event",
             reply_to=about.id,
         )
-        voice = Voice(delivery.caller, delivery.agent, delivery.task_id)
+        voice = Sender(delivery.caller, delivery.agent, delivery.task_id)
         await self.log(voice, notice, about.exchange_id)
 
-    def _addressees(self, voice: Voice, draft: Draft, conversation: Conversation) -> list[str]:
+    def _addressees(self, voice: Sender, draft: Draft, conversation: Conversation) -> list[str]:
         spec = self.workspace.spec
         others = [seat for seat in spec.agents if seat.slug != voice.agent]
         slugs = [seat.slug for seat in others]
@@ -192,7 +192,7 @@ class Office:
         slugs = (seat.slug for seat in spec.agents if seat.slug != speaker)
         return [slug for slug in slugs if everyone or slug in names]
 
-    async def log(self, voice: Voice, draft: Draft, exchange_id: UUID | None) -> Message:
+    async def log(self, voice: Sender, draft: Draft, exchange_id: UUID | None) -> Message:
         self._revision += 1
         message = Message(
             **{name: value for name, value in draft if name != "sender"},
@@ -254,7 +254,7 @@ class Office:
     async def conclude(
         self,
         delivery: Delivery,
-        voice: Voice,
+        voice: Sender,
         ending: Ending,
         said: str,
         data: Any = None,
@@ -318,7 +318,7 @@ class Office:
         try:
             target = await target_of(self.core, self.tx, self.workspace, delivery.agent)
         except NotFoundError as error:
-            voice = Voice(delivery.caller, delivery.agent)
+            voice = Sender(delivery.caller, delivery.agent)
             return await self.conclude(delivery, voice, "failed", str(error))
         if not target.disabled:
             conversation = await self.conversation(delivery.conversation_id)
@@ -331,10 +331,12 @@ class Office:
 
 
 async def as_member(
-    core: Core, caller: Caller, workspace_id: UUID, work: Callable[[Office], Awaitable[T]]
+    core: Core, caller: Caller, workspace_id: UUID, work: Callable[[WorkspaceWriter], Awaitable[T]]
 ) -> T:
     async def write(tx: Transaction) -> T:
-        office = Office(core, tx, await workspaces.get(tx, caller, workspace_id, lock=True))
+        office = WorkspaceWriter(
+            core, tx, await workspaces.get(tx, caller, workspace_id, lock=True)
+        )
         office.workspace.require_member(caller)
         result = await work(office)
         await office.close()
@@ -344,11 +346,11 @@ async def as_member(
 
 
 async def send(core: Core, caller: Caller, workspace_id: UUID, draft: Draft) -> Message:
-    async def work(office: Office) -> Message:
+    async def work(office: WorkspaceWriter) -> Message:
         if draft.sender:
             office.workspace.require_agent(caller, draft.sender)
         await deliveries.check_room(office.tx, workspace_id)
-        return await office.send(Voice(caller, draft.sender), draft)
+        return await office.send(Sender(caller, draft.sender), draft)
 
     return await message_log.get(
         core.db, workspace_id, (await as_member(core, caller, workspace_id, work)).id

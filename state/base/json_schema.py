@@ -20,7 +20,7 @@ def check_schema(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def misfit(value: Any, schema: dict[str, Any]) -> str | None:
+def schema_error(value: Any, schema: dict[str, Any]) -> str | None:
     """Say how the value breaks the schema, if it does."""
     # An empty registry keeps a `$ref` from fetching a URL.
     validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())

@@ -50,7 +50,7 @@ class Target(BaseModel, frozen=True):
         return self
 
 
-class Turn(BaseModel, frozen=True):
+class WorkspaceTurn(BaseModel, frozen=True):
     """Marks a run as an agent's turn in a workspace."""
 
     workspace_id: UUID
@@ -94,7 +94,7 @@ class RunRequest(BaseModel, frozen=True):
     """The task that this one is a part of, and whose usage includes it."""
     step_of: tuple[UUID, str] | None = None
     """The execution, and its step, that wait for this task."""
-    turn: Turn | None = None
+    turn: WorkspaceTurn | None = None
     stopping: bool = False
     """Its task was cancelled. The run settles the calls that had begun, and makes no other."""
 

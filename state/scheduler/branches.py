@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from interlock.state.base.conditions import NOT_JSON, judge
-from interlock.state.scheduler.step_tasks import Turn
+from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import Result, StepState
 from interlock.state.workflows.reads import with_steps
@@ -36,7 +36,7 @@ class Refusals:
         return Result(refusals=sorted(unread), passed_over=sorted(self.names - unread))
 
 
-async def refusals_after(turn: Turn, branches: Sequence[StepState]) -> Refusals:
+async def refusals_after(turn: SchedulerPass, branches: Sequence[StepState]) -> Refusals:
     """Return the refusals that stand where these steps join.
 
     One that a branch passed over is settled if another branch was chosen for it. That branch lies
@@ -52,7 +52,7 @@ async def refusals_after(turn: Turn, branches: Sequence[StepState]) -> Refusals:
 
 
 async def is_chosen(
-    turn: Turn, step: Step, read: Mapping[str, StepState], refusals: Refusals
+    turn: SchedulerPass, step: Step, read: Mapping[str, StepState], refusals: Refusals
 ) -> bool:
     """Return whether the step runs. Raises UndecidedError if its condition cannot be judged."""
     if refusals.names - step.verdicts_read():
@@ -69,7 +69,7 @@ async def is_chosen(
     return judge(step.when, values, declared, null_in_order=not await _asks_people(turn, step))
 
 
-async def _asks_people(turn: Turn, step: Step) -> bool:
+async def _asks_people(turn: SchedulerPass, step: Step) -> bool:
     if step.agent or step.approval:
         return step.approval is not None
     return any(human_steps(step, await executions.pinned_workflows(turn.tx, turn.execution)))

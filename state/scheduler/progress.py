@@ -8,7 +8,7 @@ from interlock.state.base.templates import render_text
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run
 from interlock.state.scheduler import branches, step_outcomes, step_tasks
-from interlock.state.scheduler.step_tasks import Turn
+from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.scheduler.text_flow import input_of
 from interlock.state.scheduler.waking import stop_steps, wake
 from interlock.state.stores.runs import events, runs
@@ -20,9 +20,9 @@ from interlock.state.workflows.values import joined, values_of
 MAX_INPUT_CHARACTERS = 5_000_000
 
 
-async def take_turn(tx: Transaction, execution: Execution) -> Turn:
+async def run_pass(tx: Transaction, execution: Execution) -> SchedulerPass:
     """The caller holds the execution's lock."""
-    turn = Turn(tx, execution, execution.read_at)
+    turn = SchedulerPass(tx, execution, execution.read_at)
     if execution.status != "active":
         return turn
     for step in await steps.due(tx, execution.id):
@@ -46,7 +46,7 @@ async def take_turn(tx: Transaction, execution: Execution) -> Turn:
     return turn
 
 
-async def _launch(turn: Turn, step: StepState) -> None:
+async def _launch(turn: SchedulerPass, step: StepState) -> None:
     if await step_tasks.go_on(turn, step):
         return None
     spec, execution, kept = step.spec, turn.execution, {"edited_input", "failures"}
@@ -80,7 +80,9 @@ async def _launch(turn: Turn, step: StepState) -> None:
     return None
 
 
-async def _ask_people(turn: Turn, step: StepState, text: str, values: dict[str, Any]) -> None:
+async def _ask_people(
+    turn: SchedulerPass, step: StepState, text: str, values: dict[str, Any]
+) -> None:
     spec, execution = step.spec, turn.execution
     context = {
         "question": render_text(spec.question or spec.name or "", values),
@@ -91,10 +93,12 @@ async def _ask_people(turn: Turn, step: StepState, text: str, values: dict[str, 
     }
     shown = {name: value for name, value in context.items() if value}
     action = {"name": step.id, "args": {"text": text}, "context": shown}
-    await step_tasks.start_errand(turn, step, "decision", text, action=action, policy=spec.approval)
+    await step_tasks.start_orchestrator_task(
+        turn, step, "decision", text, action=action, policy=spec.approval
+    )
 
 
-async def _conclude(turn: Turn) -> None:
+async def _conclude(turn: SchedulerPass) -> None:
     """End the execution if nothing is left to wait for."""
     tx, execution = turn.tx, turn.execution
     ahead = await steps.outlook(tx, execution.id)
@@ -111,7 +115,7 @@ async def _conclude(turn: Turn) -> None:
     await executions.set_status(tx, execution, "failed", error=error)
 
 
-async def _deliver(turn: Turn) -> None:
+async def _deliver(turn: SchedulerPass) -> None:
     execution = turn.execution
     every = await steps.of_execution(turn.tx, execution.id)
     last = [step for step in every if not step.dependants]
@@ -144,10 +148,10 @@ async def after_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
             await executions.release_thread(tx, execution)
         elif not outcome.paused or (await steps.outlook(tx, execution.id)).due:
             await wake(tx, execution)  # something happened while the run was ending
-    await _take_next_turn(tx, run)
+    await _run_next_pass(tx, run)
 
 
-async def _take_next_turn(tx: Transaction, run: Run) -> None:
+async def _run_next_pass(tx: Transaction, run: Run) -> None:
     """A step that ends takes its sleeping workflow's turn, which spares a wake for each step.
 
     The workflow is woken if that leaves it anything to do but sleep, such as to pause or to end.
@@ -160,7 +164,7 @@ async def _take_next_turn(tx: Transaction, run: Run) -> None:
         return
     if asleep := await runs.asleep(tx, execution.thread_id):
         # If the turn fails here, it fails again in the workflow's own run, which reports it.
-        if turn := await tx.unless_it_fails(lambda: take_turn(tx, execution)):
+        if turn := await tx.unless_it_fails(lambda: run_pass(tx, execution)):
             await events.append(tx, asleep, "step", turn.events)
             if turn.busy and not turn.again and execution.status == "active":
                 return

@@ -5,7 +5,7 @@ from typing import Any
 
 from interlock.state.base.errors import InvalidError
 from interlock.state.scheduler import step_tasks
-from interlock.state.scheduler.step_tasks import Turn
+from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import StepState
 from interlock.state.workflows.guards import check_guards
@@ -28,10 +28,10 @@ def _dump(specs: Sequence[Step]) -> list[dict[str, Any]]:
     return [spec.model_dump(mode="json", exclude_defaults=True) for spec in specs]
 
 
-async def start_replan(turn: Turn, step: StepState) -> None:
+async def start_replan(turn: SchedulerPass, step: StepState) -> None:
     every = await steps.of_execution(turn.tx, turn.execution.id)
     kept, rest = _split(every, step.id)
-    await step_tasks.start_errand(
+    await step_tasks.start_orchestrator_task(
         turn,
         step,
         "replan",
@@ -73,7 +73,7 @@ def merged(
     return whole
 
 
-async def apply_plan(turn: Turn, step: StepState, proposed: list[dict[str, Any]]) -> None:
+async def apply_plan(turn: SchedulerPass, step: StepState, proposed: list[dict[str, Any]]) -> None:
     """The proposal is merged again, in case another step's feedback has come between."""
     tx, execution = turn.tx, turn.execution
     kept, rest = _split(await steps.of_execution(tx, execution.id), step.id)

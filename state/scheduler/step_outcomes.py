@@ -7,7 +7,7 @@ from interlock.state.graph import answer_of
 from interlock.state.records.runs import Run
 from interlock.state.scheduler import step_tasks
 from interlock.state.scheduler.replan import apply_plan, start_replan
-from interlock.state.scheduler.step_tasks import Turn
+from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.scheduler.waking import stop_task
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import runs
@@ -28,13 +28,13 @@ CALL_FAILED = "A call that its agent made did not succeed."
 _LONGEST_BACKOFF_SECONDS = 86_400
 
 
-def end(turn: Turn, step: StepState, status: StepStatus, result: Result) -> None:
+def end(turn: SchedulerPass, step: StepState, status: StepStatus, result: Result) -> None:
     if status == "rejected":
         result.decision, result.refusals = result.decision or "reject", [step.id]
     step.status, step.result, step.due_at, step.ended_at = status, result, None, turn.now
 
 
-async def look_in(turn: Turn, step: StepState) -> None:
+async def look_in(turn: SchedulerPass, step: StepState) -> None:
     """Bring a step that is under way up to date with its task."""
     run = step.task_id and await runs.latest_of_task(turn.tx, step.task_id)
     progress = step.progress
@@ -53,7 +53,7 @@ async def look_in(turn: Turn, step: StepState) -> None:
         await give_up(turn, step, "Its task was cancelled.")
 
 
-async def _while_it_runs(turn: Turn, step: StepState) -> None:
+async def _while_it_runs(turn: SchedulerPass, step: StepState) -> None:
     progress = step.progress
     if step.status == "waiting":
         await step_tasks.set_running(turn, step)
@@ -64,14 +64,14 @@ async def _while_it_runs(turn: Turn, step: StepState) -> None:
         step.due_at = progress.deadline
 
 
-async def _waits_for_people(turn: Turn, run: Run) -> bool:
+async def _waits_for_people(turn: SchedulerPass, run: Run) -> bool:
     if run.target.role == "workflow":
         nested = await executions.find(turn.tx, run.task_id)
         return bool(nested and nested.status == "active")
     return bool(await approvals.pending(turn.tx, run.thread_id))
 
 
-async def _answered(turn: Turn, step: StepState, run: Run) -> None:
+async def _answered(turn: SchedulerPass, step: StepState, run: Run) -> None:
     answer = answer_of(run.output)
     text, purpose = str(answer.text), step.progress.purpose
     if answer.response_metadata.get("rejected"):
@@ -95,13 +95,13 @@ async def _answered(turn: Turn, step: StepState, run: Run) -> None:
         await _advised(turn, step, run.output["result"])
 
 
-async def _worked(turn: Turn, step: StepState, text: str, *, call_failed: bool) -> None:
+async def _worked(turn: SchedulerPass, step: StepState, text: str, *, call_failed: bool) -> None:
     spec, progress = step.spec, step.progress
     if spec.questions and text.lstrip().startswith(QUESTION):
         if progress.questions >= MAX_QUESTIONS:
             return await fail(turn, step, f"It still asks after {MAX_QUESTIONS} answers.", False)
         progress.questions += 1
-        await step_tasks.start_errand(
+        await step_tasks.start_orchestrator_task(
             turn,
             step,
             "question",
@@ -120,7 +120,7 @@ async def _worked(turn: Turn, step: StepState, text: str, *, call_failed: bool) 
     return None
 
 
-async def _after_failed_call(turn: Turn, step: StepState) -> None:
+async def _after_failed_call(turn: SchedulerPass, step: StepState) -> None:
     """Fail the step, whatever its agent made of the error. A retry comes here a second time.
 
     It goes on in the same conversation, where the agent sees which of its calls succeeded.
@@ -134,7 +134,7 @@ async def _after_failed_call(turn: Turn, step: StepState) -> None:
         await fail(turn, step, CALL_FAILED)
 
 
-async def _reviewed(turn: Turn, step: StepState, comments: str) -> None:
+async def _reviewed(turn: SchedulerPass, step: StepState, comments: str) -> None:
     review, progress = step.spec.review, step.progress
     if review is None or comments.strip(" \n*`.!").upper() == APPROVED:
         end(turn, step, "completed", Result(output=progress.draft, decision="approve"))
@@ -148,7 +148,7 @@ async def _reviewed(turn: Turn, step: StepState, comments: str) -> None:
         await fail(turn, step, error, False)
 
 
-async def _decided(turn: Turn, step: StepState, result: Result) -> None:
+async def _decided(turn: SchedulerPass, step: StepState, result: Result) -> None:
     feedback = step.spec.feedback if result.decision == "respond" else None
     if feedback == "replan":
         step.result = result
@@ -158,7 +158,7 @@ async def _decided(turn: Turn, step: StepState, result: Result) -> None:
         end(turn, step, "completed" if agreed else "rejected", result)
 
 
-async def _advised(turn: Turn, step: StepState, advice: dict[str, Any]) -> None:
+async def _advised(turn: SchedulerPass, step: StepState, advice: dict[str, Any]) -> None:
     """A person has said what to do about the step's failure."""
     if advice["decision"] == "approve":
         step.status, step.due_at = "pending", None
@@ -168,7 +168,7 @@ async def _advised(turn: Turn, step: StepState, advice: dict[str, Any]) -> None:
         await give_up(turn, step, step.result.error or "")
 
 
-async def fail(turn: Turn, step: StepState, error: str, may_pass: bool = True) -> None:
+async def fail(turn: SchedulerPass, step: StepState, error: str, may_pass: bool = True) -> None:
     spec, progress = step.spec, step.progress
     step.result.error = error
     progress.failures += 1
@@ -185,12 +185,14 @@ async def fail(turn: Turn, step: StepState, error: str, may_pass: bool = True) -
             "reject to stop."
         )
         action = {"name": step.id, "args": {"text": error}, "context": {"question": question}}
-        await step_tasks.start_errand(turn, step, "error", error, action=action, policy=None)
+        await step_tasks.start_orchestrator_task(
+            turn, step, "error", error, action=action, policy=None
+        )
     else:
         await give_up(turn, step, error)
 
 
-async def give_up(turn: Turn, step: StepState, error: str) -> None:
+async def give_up(turn: SchedulerPass, step: StepState, error: str) -> None:
     """Nothing more starts. Steps that are running may finish, so that no call is cut off."""
     step.result.error = error
     end(turn, step, "failed", step.result)
@@ -199,7 +201,7 @@ async def give_up(turn: Turn, step: StepState, error: str) -> None:
         await executions.set_status(turn.tx, turn.execution, "active", error=cause)
 
 
-async def record(turn: Turn, step: StepState, was: object) -> None:
+async def record(turn: SchedulerPass, step: StepState, was: object) -> None:
     """Save the step, and tell the task's stream if its status or its task is not as it was."""
     await steps.save(turn.tx, turn.execution.id, step)
     turn.again |= step.due_at is not None and step.due_at <= turn.now

@@ -19,7 +19,7 @@ from interlock.state.workflows.values import MAY_ASK, brief_of
 
 
 @dataclass
-class Turn:
+class SchedulerPass:
     """One transaction in which a workflow moves on."""
 
     tx: Transaction
@@ -36,7 +36,7 @@ class Turn:
         await queue.set_timer(self.tx, "step", step.due_at, id=self.execution.id)
 
 
-async def set_running(turn: Turn, step: StepState) -> None:
+async def set_running(turn: SchedulerPass, step: StepState) -> None:
     """Its timeout starts again: time that it spent waiting for a person does not count."""
     step.status, step.due_at, step.progress.timed_out = "running", None, False
     if step.spec.timeout_seconds and step.progress.purpose in {"work", "review"}:
@@ -45,7 +45,7 @@ async def set_running(turn: Turn, step: StepState) -> None:
 
 
 async def _start(
-    turn: Turn,
+    turn: SchedulerPass,
     step: StepState,
     purpose: Purpose,
     target: Target,
@@ -91,11 +91,11 @@ def said(text: str) -> dict[str, Any]:
     return {"messages": [{"role": "user", "content": text, "id": str(uuid4())}]}
 
 
-async def _agent(turn: Turn, slug: str | None) -> Target:
+async def _agent(turn: SchedulerPass, slug: str | None) -> Target:
     return Target(**await executions.pin(turn.tx, turn.execution, f"agent {slug}"))
 
 
-async def start_work(turn: Turn, step: StepState, message: str) -> None:
+async def start_work(turn: SchedulerPass, step: StepState, message: str) -> None:
     """An answer or a reviewer's comments go to the conversation that the work began in."""
     target, brief = await _agent(turn, step.spec.agent), MAY_ASK if step.spec.questions else ""
     thread_id = step.progress.work_thread
@@ -103,23 +103,25 @@ async def start_work(turn: Turn, step: StepState, message: str) -> None:
     step.progress.work_thread = run.thread_id
 
 
-async def start_review(turn: Turn, step: StepState, reviewer: str, message: str) -> None:
+async def start_review(turn: SchedulerPass, step: StepState, reviewer: str, message: str) -> None:
     await _start(turn, step, "review", await _agent(turn, reviewer), said(message))
 
 
-def _as(turn: Turn, role: Role) -> Target:
+def _as(turn: SchedulerPass, role: Role) -> Target:
     return turn.execution.target.model_copy(update={"role": role})
 
 
-async def start_errand(
-    turn: Turn, step: StepState, purpose: Purpose, message: str, **errand: Any
+async def start_orchestrator_task(
+    turn: SchedulerPass, step: StepState, purpose: Purpose, message: str, **errand: Any
 ) -> None:
     """A task for the orchestrator itself, such as asking a person."""
     given = said(message) | {"errand": errand | {"purpose": purpose}}
     await _start(turn, step, purpose, _as(turn, "errand"), given)
 
 
-async def start_nested(turn: Turn, step: StepState, message: str, values: dict[str, Any]) -> None:
+async def start_nested(
+    turn: SchedulerPass, step: StepState, message: str, values: dict[str, Any]
+) -> None:
     outer, spec = turn.execution, step.spec
     if spec.steps:
         outline = outer.outline.model_copy(update={"name": spec.name, "output": None})
@@ -137,7 +139,7 @@ async def start_nested(turn: Turn, step: StepState, message: str, values: dict[s
     await executions.begin(turn.tx, run, new, outer.lineage)
 
 
-async def go_on(turn: Turn, step: StepState) -> bool:
+async def go_on(turn: SchedulerPass, step: StepState) -> bool:
     """Take up the step's task where it failed. False if the step should start afresh.
 
     What has acted on the world never starts afresh: the ledger of its thread keeps each call

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from interlock.state.base.templates import render_text
-from interlock.state.scheduler.step_tasks import Turn
+from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.stores.workflows import steps
 from interlock.state.workflows.execution import StepState
 from interlock.state.workflows.values import request_of, values_of
 
 
-async def input_of(turn: Turn, step: StepState, read: Mapping[str, StepState]) -> str:
+async def input_of(turn: SchedulerPass, step: StepState, read: Mapping[str, StepState]) -> str:
     """Return the step's input. By default it is the text so far, which starts as the request."""
     if step.progress.edited_input is not None:
         return step.progress.edited_input
@@ -28,7 +28,7 @@ def _text_after(step: StepState) -> str | None:
     return step.result.output
 
 
-async def _sources(turn: Turn, needs: Sequence[StepState]) -> list[StepState]:
+async def _sources(turn: SchedulerPass, needs: Sequence[StepState]) -> list[StepState]:
     """Return the steps whose text flows in: those that spoke, and the last before each silent one.
 
     Where one branch ran and its twin was skipped, only the newer text counts: what came before
@@ -51,7 +51,7 @@ def _is_silent(step: StepState) -> bool:
     return step.status == "skipped"
 
 
-async def _past_silent(turn: Turn, needs: Sequence[StepState]) -> list[StepState]:
+async def _past_silent(turn: SchedulerPass, needs: Sequence[StepState]) -> list[StepState]:
     """Return these steps in their order, with the needs of a silent step in its place."""
     found: list[StepState] = []
     seen = {need.id for need in needs}

@@ -17,7 +17,7 @@ from interlock.state.workflows.execution import Execution, StepState
 
 async def wake(tx: Transaction, execution: Execution) -> None:
     """The caller holds its lock. A run that is awake looks for due steps before it sleeps."""
-    if await runs.rouse(tx, execution.thread_id, execution.caller, execution.target):
+    if await runs.requeue_sleeping(tx, execution.thread_id, execution.caller, execution.target):
         return
     run = await runs.insert(
         tx,
@@ -42,7 +42,7 @@ async def report(tx: Transaction, run: Run) -> None:
         await wake(tx, execution)
 
 
-async def ring(tx: Transaction, execution_id: UUID) -> None:
+async def on_step_timer(tx: Transaction, execution_id: UUID) -> None:
     """A step's back-off or timeout may have passed."""
     execution = await executions.lock(tx, execution_id)
     if execution and execution.status == "active" and (await steps.outlook(tx, execution_id)).due:
@@ -57,7 +57,7 @@ async def sleep(tx: Transaction, run: Run) -> bool:
         return False
     slept = await runs.put_to_sleep(tx, run)
     if slept and ahead.due:
-        await runs.rouse(tx, run.thread_id, run.caller, run.target)
+        await runs.requeue_sleeping(tx, run.thread_id, run.caller, run.target)
     return slept
 
 

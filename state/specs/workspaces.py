@@ -37,7 +37,7 @@ Value = Annotated[Data, AfterValidator(_present)]
 Policy = Literal["moderator", "round_robin", "parallel"]
 
 
-class Seat(Strict):
+class WorkspaceAgent(Strict):
     """An agent's place in a workspace."""
 
     slug: Slug
@@ -61,7 +61,7 @@ class Setup(Input):
     """What a workspace and a template have in common."""
 
     description: str = Field(default="", max_length=10_000)
-    agents: list[Seat] = Field(default=[], max_length=100)
+    agents: list[WorkspaceAgent] = Field(default=[], max_length=100)
     members: list[Name] = Field(default=[], max_length=5000)
     viewers: list[Name] = Field(default=[], max_length=5000)
     everyone: Literal["member", "viewer"] | None = None
@@ -82,7 +82,7 @@ class Setup(Input):
             seen.add(seat.slug)
         return self
 
-    def seat(self, slug: str | None) -> Seat | None:
+    def seat(self, slug: str | None) -> WorkspaceAgent | None:
         return next((seat for seat in self.agents if seat.slug == slug), None)
 
 

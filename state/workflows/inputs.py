@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Strict
-from interlock.state.base.json_schema import check_schema, misfit
+from interlock.state.base.json_schema import check_schema, schema_error
 from interlock.state.specs.agents import Slug
 
 FILE_FIELDS = ("name", "content", "media_type")
@@ -43,7 +43,7 @@ class Direction(Strict):
 
     @model_validator(mode="after")
     def _default_fits(self) -> Self:
-        if self.default is not None and (problem := misfit(self.default, self.json_schema)):
+        if self.default is not None and (problem := schema_error(self.default, self.json_schema)):
             raise ValueError(f"its default does not fit: {problem}")
         return self
 
@@ -91,7 +91,7 @@ def filled(declared: Sequence[Direction], given: Mapping[str, Any], at: str) -> 
             values[each.name] = each.default
             problem = "is required" if each.is_required else None
         else:
-            problem = misfit(value, each.json_schema)
+            problem = schema_error(value, each.json_schema)
         faults += [(f"{at}.{each.name}", problem[:300])] if problem else []
     if faults:
         raise InvalidError(*faults[0], *faults[1:])

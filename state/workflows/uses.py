@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from interlock.state.base.errors import InvalidError
-from interlock.state.base.json_schema import misfit
+from interlock.state.base.json_schema import schema_error
 from interlock.state.base.templates import expressions
 from interlock.state.workflows.spec import Step, Workflow, walk
 
@@ -82,5 +82,5 @@ def _check_handover(step: Step, nested: Workflow, at: str) -> None:
                 raise InvalidError(at, f"{step.workflow} needs {field}.{each.name}")
             value = given.get(each.name)
             if value is not None and not expressions(value):
-                if problem := misfit(value, each.json_schema):
+                if problem := schema_error(value, each.json_schema):
                     raise InvalidError(at, f"{field}.{each.name}: {problem[:300]}")

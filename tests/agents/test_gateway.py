@@ -14,7 +14,7 @@ from support.service import Service
 from support.slow_model import StallingModel
 from support.waiting import eventually
 
-from interlock.nodes.clients.models.think_tags import Thoughts
+from interlock.nodes.clients.models.think_tags import ThinkTagSplitter
 
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}
 ARGUMENTS = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -205,7 +205,7 @@ def test_reasoning_is_kept_apart_from_the_answer(admin, provider, deltas):
 def test_thoughts_do_not_depend_on_where_the_stream_is_cut(parts, data):
     text = "".join(parts)
     cuts = sorted(data.draw(st.lists(st.integers(0, len(text)))))
-    thoughts = Thoughts()
+    thoughts = ThinkTagSplitter()
     pieces = [thoughts.feed(text[a:b]) for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
     got = tuple(map("".join, zip(*pieces, thoughts.end(), strict=True)))
     thought, _, answer = text.lstrip().removeprefix("<think>").partition("</think>")

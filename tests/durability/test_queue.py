@@ -37,7 +37,7 @@ async def submit(db, org, thread_id=None, seat=None):
 
 
 def seat_of(worker, *, idle=True, queues=(queue.DEFAULT,)):
-    return queue.Seat(uuid.uuid4(), worker, idle, queues)
+    return queue.WorkerSlot(uuid.uuid4(), worker, idle, queues)
 
 
 def test_of_simultaneous_runs_on_a_thread_only_the_first_takes_a_seat(on_a_database):

@@ -16,7 +16,7 @@ from support.waiting import eventually
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from interlock.graphs.user_code.config import load_project
+from interlock.graphs.user_code.config import load_user_code
 from interlock.server.testing import Server
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import SetupError
@@ -263,4 +263,4 @@ def test_what_cannot_work_is_refused_at_start_up(tmp_path, monkeypatch, config, 
     auth = {"path": f"./{file.name}:auth"} | config
     (tmp_path / "langgraph.json").write_text(json.dumps({"auth": auth}))
     with pytest.raises(SetupError, match=cause):
-        load_project(tmp_path / "langgraph.json")
+        load_user_code(tmp_path / "langgraph.json")

@@ -11,7 +11,7 @@ from support.api import NO_TLS, Org, cli
 from support.cluster import free_port
 from support.waiting import eventually
 
-from interlock.graphs.user_code.config import load_project
+from interlock.graphs.user_code.config import load_user_code
 from interlock.server.testing import Server
 from interlock.state.base.errors import SetupError
 
@@ -97,13 +97,13 @@ def test_cors_lets_in_the_named_origin_only(user):
 @pytest.mark.parametrize("env", [".env", {"GIVEN": "by the file", "MORE": "yes"}])
 def test_env_adds_to_the_process_environment(project, tmp_path, env):
     (tmp_path / ".env").write_text("GIVEN=by the file\nMORE=yes\n")
-    load_project(project({"env": env}))
+    load_user_code(project({"env": env}))
     assert (os.environ["GIVEN"], os.environ["MORE"]) == ("by the process", "yes")
 
 
 def test_a_key_without_effect_is_reported(project, caplog):
     config = {"python_version": "3.12", "dependencies": ["langgraph>=1", "absent-package"]}
-    load_project(project(config | {"env": "missing.env", "store": {"ttl": None}}))
+    load_user_code(project(config | {"env": "missing.env", "store": {"ttl": None}}))
     for record, name in zip(
         caplog.messages, ("python_version", "missing.env", "absent"), strict=True
     ):
@@ -129,7 +129,7 @@ def test_a_key_without_effect_is_reported(project, caplog):
 )
 def test_what_cannot_work_is_refused_by_name(project, config, named):
     with pytest.raises(SetupError, match=named):
-        load_project(project(config, "number = 1\ndef factory(a, b): ..."))
+        load_user_code(project(config, "number = 1\ndef factory(a, b): ..."))
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_what_cannot_work_is_refused_by_name(project, config, named):
 )
 def test_an_import_error_names_the_file_and_line(project, line, cause):
     with pytest.raises(SetupError, match=rf"user_\w+\.py, line 3: {cause}"):
-        load_project(project({"graphs": {"g": "./MODULE.py:graph"}}, f"\n\n{line}\n"))
+        load_user_code(project({"graphs": {"g": "./MODULE.py:graph"}}, f"\n\n{line}\n"))
 
 
 def test_serve_prints_an_import_error_without_a_traceback(server, tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from litestar.routes import HTTPRoute, WebSocketRoute
 
-from interlock.graphs.user_code.config import Project
+from interlock.graphs.user_code.config import UserCode
 from interlock.server.app import create_app
 from interlock.server.core import open_core, postgres
 from interlock.state.base.settings import Settings
@@ -40,7 +40,7 @@ def routes_of(server):
     settings = Settings(data_dir=Path(server.env["INTERLOCK_DATA_DIR"]), embeddings="none")
 
     async def declared(address):
-        async with open_core(settings, Project(), address) as core:
+        async with open_core(settings, UserCode(), address) as core:
             return create_app(core).routes
 
     with postgres(settings) as address:

@@ -16,7 +16,7 @@ from interlock.nodes.clients.models.providers import BUILT_IN_MODEL, SMALL_MODEL
 from interlock.nodes.clients.models.replies import fault_of, object_in
 from interlock.state.base.errors import ModelError
 from interlock.state.base.json_data import as_text
-from interlock.state.base.json_schema import misfit
+from interlock.state.base.json_schema import schema_error
 from interlock.state.specs.models import ModelSpec
 
 T = TypeVar("T")
@@ -149,7 +149,7 @@ async def _structured(
         except ValueError as error:
             problem = str(error)
         else:
-            problem = misfit(value, schema) or (check(value) if check else None)
+            problem = schema_error(value, schema) or (check(value) if check else None)
             if problem is None:
                 return value
         retry = f"That is not valid: {problem}. Reply with only JSON for {json.dumps(schema)}"

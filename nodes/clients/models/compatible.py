@@ -15,7 +15,7 @@ from langchain_openai import ChatOpenAI
 from openai._streaming import ServerSentEvent, SSEDecoder
 from pydantic import model_validator
 
-from interlock.nodes.clients.models.think_tags import Thoughts
+from interlock.nodes.clients.models.think_tags import ThinkTagSplitter
 from interlock.state.base.errors import ModelError
 
 REASONING = "reasoning_content"
@@ -87,7 +87,7 @@ class CompatibleChat(ChatOpenAI):
         return part
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
-        thoughts = Thoughts()
+        thoughts = ThinkTagSplitter()
         parts = cast("AsyncGenerator[ChatGenerationChunk]", super()._astream(*args, **kwargs))
         async with aclosing(parts):
             while (part := await self._next_in_time(parts)) is not None:
@@ -121,7 +121,7 @@ class CompatibleChat(ChatOpenAI):
     ) -> ChatResult:
         result = super()._create_chat_result(response, generation_info)
         for generation in result.generations:
-            thoughts = Thoughts()
+            thoughts = ThinkTagSplitter()
             (thought, text), (more, rest) = thoughts.feed(generation.text), thoughts.end()
             generation.message.content = generation.text = text + rest
             _keep_apart(generation.message, thought + more)

@@ -10,13 +10,13 @@ _MARGIN = 0.75
 _SHORTEST_RESULT = 200
 
 
-def capped(text: str, characters: int) -> str:
+def cut_to_length(text: str, characters: int) -> str:
     if len(text) <= characters:
         return text
     return f"{text[:characters]}\n[cut: {len(text) - characters} more characters]"
 
 
-def fitting(messages: Sequence[BaseMessage], tokens: int) -> list[BaseMessage]:
+def fit_to_window(messages: Sequence[BaseMessage], tokens: int) -> list[BaseMessage]:
     """Drop whole turns, oldest first; then shorten tool results. A call keeps its result."""
     kept = list(messages)
     head = next((i for i, each in enumerate(kept) if not isinstance(each, SystemMessage)), 0)
@@ -32,5 +32,5 @@ def fitting(messages: Sequence[BaseMessage], tokens: int) -> list[BaseMessage]:
     for index, message in enumerate(kept):
         if isinstance(message, ToolMessage) and (over := excess()) > 0:
             room = max(len(message.text) - 4 * over - 50, _SHORTEST_RESULT)
-            kept[index] = message.model_copy(update={"content": capped(message.text, room)})
+            kept[index] = message.model_copy(update={"content": cut_to_length(message.text, room)})
     return kept

@@ -19,7 +19,7 @@ from langchain_core.runnables import RunnableConfig
 from opentelemetry.trace import SpanKind
 
 from interlock.nodes.clients.models import replies
-from interlock.nodes.clients.models.context_window import fitting
+from interlock.nodes.clients.models.context_window import fit_to_window
 from interlock.nodes.clients.models.providers import OPENAI_URL, Endpoint, Providers, default_model
 from interlock.nodes.clients.outbound import redact
 from interlock.state.base.errors import InterlockError, ModelError
@@ -159,7 +159,7 @@ class Model:
         """The messages that leave room for a reply, and for what is sent `beside` them."""
         if window := self.window:
             taken = (self._reply_tokens or window // 8) + _tokens_of(beside)
-            return fitting(messages, window - taken)
+            return fit_to_window(messages, window - taken)
         return messages
 
     async def ask(

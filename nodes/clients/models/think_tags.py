@@ -5,7 +5,7 @@ from typing import Literal
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
-class Thoughts:
+class ThinkTagSplitter:
     def __init__(self) -> None:
         self._place: Literal["start", "inside", "after", "answer"] = "start"
         self._held = ""

@@ -203,10 +203,10 @@ class AgentHandler(RequestHandler):
                 response.next_page_token = f"{at:%Y%m%dT%H%M%S.%f}_{task_id}"
             return response
 
-    def _filter(self, params: types.ListTasksRequest) -> task_lists.Filter:
+    def _filter(self, params: types.ListTasksRequest) -> task_lists.TaskFilter:
         ours = {types.TaskState.Value(state): status for status, state in STATES.items()}
         since = params.status_timestamp_after
-        return task_lists.Filter(
+        return task_lists.TaskFilter(
             self.agent,
             reading.thread_id_of(self.caller, params.context_id) if params.context_id else None,
             ours.get(params.status, "") if params.status else None,

@@ -19,7 +19,13 @@ from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from interlock.state.db.pool import Transaction
 from interlock.state.stores.agents import assistants
-from interlock.state.stores.agents.assistants import Assistant, Definition, Filter, SortKey, Version
+from interlock.state.stores.agents.assistants import (
+    Assistant,
+    AssistantFilter,
+    Definition,
+    SortKey,
+    Version,
+)
 from interlock.state.stores.runs import threads
 
 Reference = FromPath[str]
@@ -47,7 +53,9 @@ async def create(data: JSONBody[NewAssistant], caller: TheCaller, core: TheCore)
     first = Definition.model_validate(
         dict(data) | {"name": data.name or "Untitled", "config": data.config.given()}
     )
-    existing = await assistants.search(core.db, caller.org, code_graphs(core), Filter(assistant_id))
+    existing = await assistants.search(
+        core.db, caller.org, code_graphs(core), AssistantFilter(assistant_id)
+    )
     if existing and data.if_exists == "do_nothing":
         return existing[0]
     if existing or not await core.db.transact(
@@ -62,8 +70,8 @@ class Query(Body):
     name: str | None = None
     metadata: dict[str, Any] | None = None
 
-    def filter(self) -> Filter:
-        return Filter(None, self.graph_id, self.name, self.metadata)
+    def filter(self) -> AssistantFilter:
+        return AssistantFilter(None, self.graph_id, self.name, self.metadata)
 
 
 class Search(Query, Paged):
@@ -113,7 +121,7 @@ async def _changeable(core: Core, caller: Caller, reference: str) -> Assistant:
 async def update(
     assistant_id: Reference, data: JSONBody[Changes], caller: TheCaller, core: TheCore
 ) -> Assistant:
-    wanted = Filter((await _changeable(core, caller, assistant_id)).assistant_id)
+    wanted = AssistantFilter((await _changeable(core, caller, assistant_id)).assistant_id)
     if data.graph_id:
         await core.compiler.target(caller.org, data.graph_id)
     changes = {name: getattr(data, name) for name in data.model_fields_set}
@@ -138,7 +146,7 @@ async def remove(
     delete_threads: FromQuery[bool] = False,
 ) -> None:
     assistant = await _changeable(core, caller, assistant_id)
-    its = threads.Filter(metadata={"assistant_id": str(assistant.assistant_id)})
+    its = threads.ThreadFilter(metadata={"assistant_id": str(assistant.assistant_id)})
 
     async def remove_some_threads(tx: Transaction) -> bool:
         found = await threads.search(

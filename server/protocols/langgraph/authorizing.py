@@ -18,7 +18,7 @@ from litestar.handlers import BaseRouteHandler
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.bodies import RunBody
 from interlock.server.runs.assistants import find_assistant
-from interlock.server.web.user_handlers import Filter, authorize, matches
+from interlock.server.web.user_handlers import MetadataFilter, authorize, matches
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ForbiddenError, InvalidError, NotFoundError
 from interlock.state.base.json_data import check_storable, plain
@@ -37,7 +37,9 @@ class _Check:
     core: Core
     caller: Caller
 
-    async def ask(self, resource: str, action: str, body: dict[str, Any], **ids: Any) -> Filter:
+    async def ask(
+        self, resource: str, action: str, body: dict[str, Any], **ids: Any
+    ) -> MetadataFilter:
         """What the handler writes to the metadata goes into `body`."""
         value = plain(body) | {"metadata": plain(body.get("metadata") or {})} | ids
         if not isinstance(value["metadata"], dict):
@@ -59,7 +61,7 @@ class _Check:
         wanted = await self.ask(resource, action, body, **more | {_ID_FIELDS[resource]: reference})
         await self.require(resource, reference, wanted)
 
-    async def require(self, resource: str, reference: Any, wanted: Filter) -> None:
+    async def require(self, resource: str, reference: Any, wanted: MetadataFilter) -> None:
         """What does not exist is the route's to report."""
         found = await self.metadata(resource, reference) if wanted else None
         if found is not None and not matches(found, wanted):
@@ -151,7 +153,7 @@ def _uuid(given: Any, field: str) -> UUID:
 async def authorized_run(
     core: Core, caller: Caller, thread_id: UUID | None, run: RunBody
 ) -> RunBody:
-    if core.project.auth is None:
+    if core.user_code.auth is None:
         return run
     given = plain(run.model_dump(exclude_unset=True))
     body = dict(given)
@@ -164,7 +166,7 @@ async def authorized_run(
 
 async def guard(connection: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler) -> None:
     core: Core = connection.app.state.core
-    if core.project.auth is None:
+    if core.user_code.auth is None:
         return
     scope, check = connection.scope, _Check(core, connection.user)
     method, ids = str(scope.get("method", "GET")), connection.path_params

@@ -19,7 +19,7 @@ from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import RunRequest
 from interlock.state.stores.runs import crons, queue, threads
-from interlock.state.stores.runs.crons import Cron, Filter, SortKey
+from interlock.state.stores.runs.crons import Cron, CronFilter, SortKey
 
 _OWN_FIELDS = {"schedule", "timezone", "end_time", "enabled", "on_run_completed"}
 
@@ -136,14 +136,14 @@ class Query(Body):
     enabled: bool | None = None
     metadata: dict[str, Any] | None = None
 
-    async def filter(self, core: Core, caller: Caller) -> Filter:
+    async def filter(self, core: Core, caller: Caller) -> CronFilter:
         assistant_id = None
         if self.assistant_id:
             try:
                 assistant_id = UUID(self.assistant_id)
             except ValueError:
                 assistant_id = (await find_assistant(core, caller, self.assistant_id)).assistant_id
-        return Filter(assistant_id, self.thread_id, self.enabled, self.metadata)
+        return CronFilter(assistant_id, self.thread_id, self.enabled, self.metadata)
 
 
 class Search(Query, Paged):

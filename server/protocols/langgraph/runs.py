@@ -14,8 +14,8 @@ from interlock.server.protocols.langgraph.access import approvers_output, readab
 from interlock.server.protocols.langgraph.bodies import Body, RunBody, selected
 from interlock.server.protocols.langgraph.submitting import locations, start, submission_of
 from interlock.server.runs.cancel import cancel_run, cancelling_if_left, delete_run
-from interlock.server.runs.follow import outlast
 from interlock.server.runs.follow import wait as wait_for
+from interlock.server.runs.follow import wait_with_heartbeats
 from interlock.server.runs.submit import submit_within, unconfirmed
 from interlock.server.runs.views import run_view
 from interlock.server.runs.votes import auditing_refusals
@@ -80,7 +80,7 @@ async def _result(
     core: Core, caller: Caller, run: Run, *, inside: bool, cancel: bool
 ) -> AsyncGenerator[bytes]:
     async with cancelling_if_left(core, caller, run, enabled=cancel and inside):
-        async for ended in outlast(core, run):
+        async for ended in wait_with_heartbeats(core, run):
             if ended:
                 break
             yield b""

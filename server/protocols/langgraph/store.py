@@ -33,7 +33,7 @@ class Put(Key):
 
 @put("/store/items", status_code=204)
 async def put_item(data: JSONBody[Put], caller: TheCaller, core: TheCore) -> None:
-    if data.index and core.project.config.store.index is None:
+    if data.index and core.user_code.config.store.index is None:
         raise InvalidError("index", "needs store.index in langgraph.json")
     options: dict[str, Any] = {"ttl": data.ttl} if data.ttl else {}
     await core.store_of(caller).aput(data.namespace, data.key, data.value, data.index, **options)
@@ -71,7 +71,7 @@ class Search(Range):
 
 @post("/store/items/search", status_code=200)
 async def search_items(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Response[Any]:
-    if data.query and core.project.config.store.index is None:
+    if data.query and core.user_code.config.store.index is None:
         raise InvalidError("query", "needs store.index in langgraph.json")
     options = data.model_dump(exclude={"namespace_prefix"})
     try:

@@ -21,7 +21,7 @@ from interlock.state.base.errors import ConflictError
 from interlock.state.base.json_data import Strict, plain
 from interlock.state.base.templates import check_expression, evaluate
 from interlock.state.stores.runs import threads
-from interlock.state.stores.runs.threads import Filter, SortKey, Thread, ThreadStatus, Ttl
+from interlock.state.stores.runs.threads import SortKey, Thread, ThreadFilter, ThreadStatus, Ttl
 
 ThreadId = FromPath[UUID]
 
@@ -145,8 +145,8 @@ class Query(Body):
     ids: list[UUID] | None = None
     status: ThreadStatus | None = None
 
-    def filter(self) -> Filter:
-        return Filter(self.metadata, self.values, self.ids, self.status)
+    def filter(self) -> ThreadFilter:
+        return ThreadFilter(self.metadata, self.values, self.ids, self.status)
 
 
 class Search(Query, Paged):
@@ -198,7 +198,7 @@ class Prune(Body):
 
 @post("/threads/prune", status_code=200)
 async def prune(data: JSONBody[Prune], caller: TheCaller, core: TheCore) -> dict[str, int]:
-    wanted = Filter(ids=data.thread_ids)
+    wanted = ThreadFilter(ids=data.thread_ids)
     found = await threads.search(
         core.db, caller, wanted, by="thread_id", descending=False, limit=1000, offset=0
     )

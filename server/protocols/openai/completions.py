@@ -12,7 +12,7 @@ from litestar import Request, Response, get, post
 from litestar.params import FromPath, HeaderParameter, JSONBody
 
 from interlock.server.core import Core, background
-from interlock.server.protocols.openai.turns import Turn
+from interlock.server.protocols.openai.latest_message import LatestMessage
 from interlock.server.protocols.openai.wire import ChatRequest, error_body
 from interlock.server.runs.cancel import cancelling_if_left
 from interlock.server.tasks import conversing, tasks
@@ -33,7 +33,7 @@ class _Completion:
     caller: Caller
     run: Run
     base_url: str
-    turn: Turn | None = None
+    turn: LatestMessage | None = None
     """None if an earlier completion is only being read."""
 
     @property
@@ -185,7 +185,7 @@ async def create_completion(
     key: Annotated[str | None, HeaderParameter(name="Idempotency-Key")] = None,
 ) -> Response[Any]:
     """Answer the chat. Hanging up cancels the task, unless it has an `Idempotency-Key`."""
-    turn = Turn(core, caller, data, key, public_url(core, request))
+    turn = LatestMessage(core, caller, data, key, public_url(core, request))
     completion = _Completion(core, caller, await turn.begin(), turn.base_url, turn)
     if not data.stream:
         return await completion.whole(request)

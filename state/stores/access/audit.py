@@ -22,7 +22,7 @@ class AuditEntry(BaseModel):
     detail: dict[str, Any]
 
 
-class Filter(Strict):
+class AuditFilter(Strict):
     actor: str | None = None
     action: str | None = None
     """A prefix, such as `approval.`."""
@@ -52,7 +52,13 @@ async def record(
 
 
 async def search(
-    sql: Sql, org: str, wanted: Filter, *, after: int | None, limit: int, newest_first: bool = True
+    sql: Sql,
+    org: str,
+    wanted: AuditFilter,
+    *,
+    after: int | None,
+    limit: int,
+    newest_first: bool = True,
 ) -> list[AuditEntry]:
     # Only the conditions that apply, so that a prepared plan can use the right index.
     conditions = {
@@ -71,7 +77,7 @@ async def search(
     return [AuditEntry(**row) for row in await sql.all(query, limit=limit, **params)]
 
 
-async def batches(sql: Sql, org: str, wanted: Filter) -> AsyncIterator[list[AuditEntry]]:
+async def batches(sql: Sql, org: str, wanted: AuditFilter) -> AsyncIterator[list[AuditEntry]]:
     """All that match, oldest first. No connection is held while a reader takes its time."""
     after = None
     while found := await search(sql, org, wanted, after=after, limit=_BATCH, newest_first=False):

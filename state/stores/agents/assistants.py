@@ -56,14 +56,16 @@ class Assistant(Version):
 
 
 @dataclass(frozen=True)
-class Filter:
+class AssistantFilter:
     assistant_id: UUID | None = None
     graph_id: str | None = None
     name: str | None = None
     metadata: dict[str, Any] | None = None
 
 
-def _from(org: str, graphs: Sequence[dict[str, Any]], wanted: Filter) -> tuple[str, dict[str, Any]]:
+def _from(
+    org: str, graphs: Sequence[dict[str, Any]], wanted: AssistantFilter
+) -> tuple[str, dict[str, Any]]:
     conditions = {
         "assistant_id": "assistant_id = %(assistant_id)s",
         "graph_id": "graph_id = %(graph_id)s",
@@ -83,7 +85,7 @@ async def search(
     sql: Sql,
     org: str,
     graphs: Sequence[dict[str, Any]],
-    wanted: Filter,
+    wanted: AssistantFilter,
     *,
     by: SortKey = "created_at",
     descending: bool = True,
@@ -101,7 +103,9 @@ async def search(
     return [Assistant(**row) for row in rows]
 
 
-async def count(sql: Sql, org: str, graphs: Sequence[dict[str, Any]], wanted: Filter) -> int:
+async def count(
+    sql: Sql, org: str, graphs: Sequence[dict[str, Any]], wanted: AssistantFilter
+) -> int:
     source, params = _from(org, graphs, wanted)
     [row] = await sql.all(f"SELECT count(*) {source}", **params)
     return int(row["count"])

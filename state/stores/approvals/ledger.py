@@ -34,7 +34,7 @@ STARTED = Table(
 
 
 @dataclass(frozen=True)
-class Effect:
+class LedgerEntry:
     key: UUID
     tries: int = 0
     done: bool = False
@@ -46,9 +46,9 @@ class Effect:
         return self.done or self.tries > 0
 
 
-async def get(sql: Sql, key: UUID) -> Effect:
+async def get(sql: Sql, key: UUID) -> LedgerEntry:
     row = await sql.one("SELECT key, tries, done, result FROM effects WHERE key = %(key)s", key=key)
-    return Effect(**row) if row else Effect(key)
+    return LedgerEntry(**row) if row else LedgerEntry(key)
 
 
 async def finish(sql: Sql, key: UUID, result: Any) -> None:
@@ -62,7 +62,7 @@ async def finish(sql: Sql, key: UUID, result: Any) -> None:
 
 async def latest_equal(
     sql: Sql, thread_id: UUID, fingerprint: str, *, except_in_task: UUID | None
-) -> Effect | None:
+) -> LedgerEntry | None:
     """The conversation's latest call with this fingerprint that has happened, or may have.
 
     A call that an approver edited also counts with the fingerprint that it was asked for under.
@@ -80,7 +80,7 @@ async def latest_equal(
         fingerprint=fingerprint,
         task_id=except_in_task,
     )
-    return Effect(**row) if row else None
+    return LedgerEntry(**row) if row else None
 
 
 async def open_questions(sql: Sql, task_id: UUID) -> list[Question]:

@@ -77,7 +77,7 @@ class Asked(NamedTuple):
     started_at: datetime
 
 
-class Filter(NamedTuple):
+class ActivityFilter(NamedTuple):
     agent: str | None = None
     status: str | None = None
     conversation_id: UUID | None = None
@@ -96,7 +96,7 @@ async def task(sql: Sql, task_id: UUID) -> Asked | None:
 
 
 async def tasks(
-    sql: Sql, caller: Caller, wanted: Filter, *, before: UUID | None, limit: int
+    sql: Sql, caller: Caller, wanted: ActivityFilter, *, before: UUID | None, limit: int
 ) -> list[Asked]:
     """Newest first."""
     conditions = {

@@ -21,7 +21,7 @@ _TASKS = f"""SELECT * FROM (
 
 
 @dataclass(frozen=True)
-class Filter:
+class TaskFilter:
     agent: str
     thread_id: UUID | None
     status: str | None
@@ -29,7 +29,12 @@ class Filter:
 
 
 async def search(
-    sql: Sql, caller: Caller, wanted: Filter, *, before: tuple[datetime, UUID] | None, limit: int
+    sql: Sql,
+    caller: Caller,
+    wanted: TaskFilter,
+    *,
+    before: tuple[datetime, UUID] | None,
+    limit: int,
 ) -> tuple[list[Run], int]:
     """A page of tasks' latest runs, the last to change first, and how many tasks match."""
     params = viewer(caller) | vars(wanted)

@@ -74,14 +74,14 @@ async def delete(sql: Sql, cron_id: UUID) -> None:
 
 
 @dataclass(frozen=True)
-class Filter:
+class CronFilter:
     assistant_id: UUID | None = None
     thread_id: UUID | None = None
     enabled: bool | None = None
     metadata: dict[str, Any] | None = None
 
 
-def _where(caller: Caller, wanted: Filter) -> tuple[str, dict[str, Any]]:
+def _where(caller: Caller, wanted: CronFilter) -> tuple[str, dict[str, Any]]:
     where = """org = %(org)s AND (owner = %(owner)s OR %(admin)s) AND metadata @> %(metadata)s
         AND (%(assistant_id)s::uuid IS NULL OR assistant_id = %(assistant_id)s)
         AND (%(thread_id)s::uuid IS NULL OR thread_id = %(thread_id)s)
@@ -93,7 +93,7 @@ def _where(caller: Caller, wanted: Filter) -> tuple[str, dict[str, Any]]:
 async def search(
     sql: Sql,
     caller: Caller,
-    wanted: Filter,
+    wanted: CronFilter,
     *,
     by: SortKey,
     descending: bool,
@@ -106,7 +106,7 @@ async def search(
     return [Cron(**row) for row in await sql.all(query, limit=limit, offset=offset, **params)]
 
 
-async def count(sql: Sql, caller: Caller, wanted: Filter) -> int:
+async def count(sql: Sql, caller: Caller, wanted: CronFilter) -> int:
     where, params = _where(caller, wanted)
     [row] = await sql.all(f"SELECT count(*) FROM crons WHERE {where}", **params)
     return int(row["count"])

@@ -45,7 +45,7 @@ class Claim:
 
 
 @dataclass(eq=False)
-class Seat:
+class WorkerSlot:
     """A worker's offer to take a run in the commit that submits it, which spares a claim."""
 
     run_id: UUID
@@ -141,7 +141,7 @@ async def retry_timer(sql: Sql, timer: Timer, seconds: float) -> None:
 
 
 async def requeue_orphans(
-    sql: Sql, worker: int, held: Sequence[int], seats: Sequence[Seat]
+    sql: Sql, worker: int, held: Sequence[int], seats: Sequence[WorkerSlot]
 ) -> None:
     """Put back the jobs of workers that are gone, and any of ours that we no longer hold."""
     await sql.all(

@@ -22,7 +22,7 @@ from interlock.state.records.runs import (
     Target,
 )
 from interlock.state.stores.runs import queue
-from interlock.state.stores.runs.queue import Claim, Seat
+from interlock.state.stores.runs.queue import Claim, WorkerSlot
 from interlock.state.stores.runs.threads import Interrupts, ThreadStatus
 
 # A stateless run's thread outlives it for a moment, so that its client can reconnect.
@@ -95,7 +95,7 @@ async def insert(
     target: Target,
     request: RunRequest,
     delayed: bool = False,
-    seat: Seat | None = None,
+    seat: WorkerSlot | None = None,
     aside: bool = False,
 ) -> Run:
     """Write the run and its job together. The caller holds the thread's lock.
@@ -116,7 +116,7 @@ async def append(
     caller: Caller,
     target: Target,
     request: RunRequest,
-    seat: Seat | None,
+    seat: WorkerSlot | None,
 ) -> Run | None:
     """Queue a new task in one statement.
 
@@ -134,7 +134,7 @@ async def append(
     return _submitted(row, seat) if row else None
 
 
-def _submitted(row: Row, seat: Seat | None) -> Run:
+def _submitted(row: Row, seat: WorkerSlot | None) -> Run:
     """Clients expect a new run to be pending, however soon a worker has it."""
     run = Run.of(row)
     if seat:
@@ -159,7 +159,7 @@ def _inserted(
     caller: Caller,
     target: Target,
     request: RunRequest,
-    seat: Seat | None,
+    seat: WorkerSlot | None,
 ) -> dict[str, Any]:
     name = queue.for_target(target)
     return {
@@ -210,7 +210,9 @@ async def asleep(sql: Sql, thread_id: UUID) -> UUID | None:
     return row["id"] if row else None
 
 
-async def rouse(tx: Transaction, thread_id: UUID, caller: Caller, target: Target) -> bool:
+async def requeue_sleeping(
+    tx: Transaction, thread_id: UUID, caller: Caller, target: Target
+) -> bool:
     """Give the thread's sleeping run a job. False if it has no run, asleep or awake."""
     active = "thread_id = %(thread_id)s AND status IN ('pending', 'running')"
     row = await tx.one(

@@ -221,14 +221,14 @@ async def take_expired(tx: Transaction, limit: int) -> list[Thread]:
 
 
 @dataclass(frozen=True)
-class Filter:
+class ThreadFilter:
     metadata: dict[str, Any] | None = None
     values: dict[str, Any] | None = None
     ids: list[UUID] | None = None
     status: ThreadStatus | None = None
 
 
-def _where(caller: Caller, wanted: Filter) -> tuple[str, dict[str, Any]]:
+def _where(caller: Caller, wanted: ThreadFilter) -> tuple[str, dict[str, Any]]:
     status = BUSY if wanted.status == "busy" else f"status = %(status)s AND NOT {BUSY}"
     conditions = [
         ("org = %(org)s AND NOT stateless AND part_of IS NULL AND workspace_id IS NULL", True),
@@ -255,7 +255,7 @@ SortKey = Literal["thread_id", "status", "created_at", "updated_at", "state_upda
 async def search(
     sql: Sql,
     caller: Caller,
-    wanted: Filter,
+    wanted: ThreadFilter,
     *,
     by: SortKey,
     descending: bool,
@@ -274,7 +274,7 @@ async def search(
     return [Thread.of(row) for row in rows]
 
 
-async def count(sql: Sql, caller: Caller, wanted: Filter) -> int:
+async def count(sql: Sql, caller: Caller, wanted: ThreadFilter) -> int:
     where, params = _where(caller, wanted)
     [row] = await sql.all(f"SELECT count(*) FROM threads t WHERE {where}", **params)
     return int(row["count"])

@@ -30,7 +30,7 @@ _PROGRESS = f"""LATERAL (
 _SELECT = f"SELECT {_COLUMNS} FROM messages m, {_PROGRESS} WHERE m.workspace_id = %(workspace)s"
 
 
-class Filter(Strict):
+class MessageFilter(Strict):
     q: str | None = None
     conversation_id: UUID | None = None
     sender: str | None = None
@@ -84,7 +84,7 @@ async def cursor_of(sql: Sql, workspace_id: UUID, after: str) -> int:
 async def search(
     sql: Sql,
     workspace_id: UUID,
-    wanted: Filter,
+    wanted: MessageFilter,
     *,
     after: int | None,
     limit: int,

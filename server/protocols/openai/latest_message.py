@@ -35,7 +35,7 @@ _NOT_TAKEN = "This agent can take no other message until its request is decided.
 
 
 @dataclass
-class Turn:
+class LatestMessage:
     """One request of a chat, from its history to the reply that was sent."""
 
     core: Core
