@@ -37,10 +37,10 @@ from interlock.server.console.rendering import Site
 from interlock.server.core import Core
 from interlock.server.protocols import a2a, langgraph, mcp, openai, tasks
 from interlock.server.protocols.websocket import connection
-from interlock.server.web.authentication import authenticate
-from interlock.server.web.observe import observe
-from interlock.server.web.problems import problem
-from interlock.server.web.rate_limit import Rate, limit_rate
+from interlock.server.web.errors import problem
+from interlock.server.web.middleware.authentication import authenticate
+from interlock.server.web.middleware.observe import observe
+from interlock.server.web.middleware.rate_limit import Rate, limit_rate
 from interlock.server.workspaces.live import Rooms
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import UnauthenticatedError

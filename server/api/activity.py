@@ -9,7 +9,8 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 
 from interlock.server.core import Core
 from interlock.server.tasks import tasks
-from interlock.server.web.responses import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, Page, Position, page
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.records.runs import TaskStatus

@@ -17,7 +17,8 @@ from interlock.server.registry import AgentView, Validation
 from interlock.server.runs.submit import Submission, submit
 from interlock.server.tasks import tasks
 from interlock.server.tasks.tasks import Task
-from interlock.server.web.responses import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, Page, Position, page
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ForbiddenError, InvalidError
 from interlock.state.base.json_data import Input

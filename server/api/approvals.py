@@ -10,7 +10,8 @@ from litestar.response import Redirect
 from interlock.server.core import Core
 from interlock.server.runs.views import ApprovalView, approval_view
 from interlock.server.runs.votes import decide
-from interlock.server.web.responses import Limit, Page, TheCaller, TheCore, page
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, Page, page
 from interlock.state.base.caller import Caller
 from interlock.state.records.approvals import Approval
 from interlock.state.specs.policy import Decision

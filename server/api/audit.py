@@ -10,7 +10,9 @@ from litestar import Response, Router, get
 from litestar.di import NamedDependency, Provide
 from litestar.params import FromQuery, SkipValidation
 
-from interlock.server.web.responses import Limit, Page, Position, Streamed, TheCaller, TheCore, page
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, Page, Position, page
+from interlock.server.web.streams import Streamed
 from interlock.state.base.json_data import as_text, dumps, plain
 from interlock.state.stores.access import audit
 from interlock.state.stores.access.audit import AuditEntry, AuditFilter

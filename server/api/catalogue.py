@@ -5,7 +5,8 @@ from litestar.params import FromPath, FromQuery, JSONBody
 
 from interlock.server.core import Core
 from interlock.server.registry import AgentView, copy_agent
-from interlock.server.web.responses import Limit, Page, TheCaller, TheCore, page
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, Page, page
 from interlock.state.base.caller import GLOBAL
 from interlock.state.base.errors import NotFoundError
 from interlock.state.base.json_data import Input

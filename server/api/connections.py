@@ -3,7 +3,8 @@
 from litestar import Router, delete, get, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
-from interlock.server.web.responses import Limit, Page, TheCaller, TheCore, page
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, Page, page
 from interlock.state.specs.agents import check_slug
 from interlock.state.stores.access import connections
 from interlock.state.stores.access.connections import ConnectionSpec, ConnectionSummary

@@ -6,8 +6,8 @@ from litestar import Response, get
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from interlock.server.runs.follow import check_open
-from interlock.server.web.authentication import PUBLIC
-from interlock.server.web.responses import TheCaller, TheCore
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.middleware.authentication import PUBLIC
 from interlock.state.base.caller import GLOBAL
 from interlock.state.base.errors import UnavailableError
 from interlock.state.stores.reports import backlog

@@ -8,7 +8,8 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.types import Scope
 
 from interlock.server.api.login import LoginCode, User
-from interlock.server.web.responses import Limit, Page, TheCaller, TheCore, page
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, Page, page
 from interlock.state.base.errors import ForbiddenError
 from interlock.state.stores.access import api_keys, identities
 from interlock.state.stores.access.api_keys import ApiKey, KeySpec, NewKey

@@ -5,8 +5,8 @@ from typing import Any
 from litestar import get
 from litestar.datastructures import CacheControlHeader
 
-from interlock.server.web.authentication import PUBLIC
-from interlock.server.web.responses import TheCore
+from interlock.server.web.dependencies import TheCore
+from interlock.server.web.middleware.authentication import PUBLIC
 
 
 @get(

@@ -12,9 +12,10 @@ from interlock.server.auth.login import LOGIN_SECONDS, SignedIn
 from interlock.server.auth.tokens import DEFAULT_SECONDS
 from interlock.server.core import Core
 from interlock.server.web import cookies
-from interlock.server.web.authentication import PUBLIC
+from interlock.server.web.dependencies import TheCore
+from interlock.server.web.middleware.authentication import PUBLIC
 from interlock.server.web.mounting import public_url
-from interlock.server.web.responses import Page, TheCore
+from interlock.server.web.responses import Page
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Input

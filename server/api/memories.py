@@ -7,7 +7,8 @@ from litestar import Request, Router, delete, get, post
 from litestar.params import FromQuery, JSONBody, PathParameter
 
 from interlock.server.core import Core
-from interlock.server.web.responses import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, Page, Position, page
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError, NotFoundError
 from interlock.state.db.pool import Transaction

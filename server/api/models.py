@@ -8,7 +8,8 @@ from litestar.params import FromPath, FromQuery, JSONBody
 
 from interlock.nodes.clients.models.catalogue import Catalogue, ModelView, list_models
 from interlock.server.tasks.tasks import latest_run
-from interlock.server.web.responses import Page, TheCaller, TheCore
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Page
 from interlock.state.base.errors import InvalidError
 from interlock.state.specs.models import ModelFacts, ModelSpec, ToolCalls
 from interlock.state.stores.agents import model_facts

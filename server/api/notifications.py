@@ -5,7 +5,8 @@ from typing import Any
 from litestar import Request, Router, delete, get, put
 from litestar.params import FromPath, JSONBody
 
-from interlock.server.web.responses import Page, TheCaller, TheCore
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Page
 from interlock.state.specs.agents import check_slug
 from interlock.state.stores.approvals import notifications
 from interlock.state.stores.approvals.notifications import Notification, NotificationSpec

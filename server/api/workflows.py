@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict
 
 from interlock.server.api.agents import IfMatch, IfNoneMatch, Rollback, expectation
 from interlock.server.core import Core
-from interlock.server.web.responses import Limit, Page, Position, TheCaller, TheCore, page
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, Page, Position, page
 from interlock.server.workflows import executions as views
 from interlock.server.workflows.executions import ExecutionDetail, ExecutionSummary
 from interlock.server.workflows.saving import parse_as, save_workflow

@@ -9,18 +9,9 @@ import orjson
 from litestar import Request, Response, Router, delete, get, post, put
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 
-from interlock.server.web.responses import (
-    Limit,
-    Page,
-    Position,
-    TheCaller,
-    TheCore,
-    TheRooms,
-    event_stream,
-    json_response,
-    page,
-    sse,
-)
+from interlock.server.web.dependencies import TheCaller, TheCore, TheRooms
+from interlock.server.web.responses import Limit, Page, Position, json_response, page
+from interlock.server.web.streams import event_stream, sse
 from interlock.server.workspaces import outside_agents
 from interlock.server.workspaces.live import start_of
 from interlock.server.workspaces.log import read_log

@@ -7,7 +7,8 @@ from uuid import UUID
 from litestar import Router, delete, get, patch, post, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
-from interlock.server.web.responses import Limit, Page, TheCaller, TheCore, page
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, Page, page
 from interlock.server.workspaces import lifecycle
 from interlock.server.workspaces.lifecycle import NewConversation, NewWorkspace
 from interlock.server.workspaces.replay import Span, replay

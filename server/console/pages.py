@@ -13,9 +13,9 @@ from interlock.server.auth.tokens import DEFAULT_SECONDS
 from interlock.server.console.rendering import SECTIONS, site_of
 from interlock.server.core import Core
 from interlock.server.web import cookies
-from interlock.server.web.authentication import PUBLIC
-from interlock.server.web.problems import problem
-from interlock.server.web.responses import TheCaller, TheCore
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.errors import problem
+from interlock.server.web.middleware.authentication import PUBLIC
 from interlock.state.base.errors import NotFoundError, UnauthenticatedError
 from interlock.state.stores.access import sessions
 

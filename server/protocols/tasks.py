@@ -12,7 +12,9 @@ from interlock.server.runs.cancel import cancel_task
 from interlock.server.tasks import tasks
 from interlock.server.tasks.start import TaskRequest, check_org, start_task
 from interlock.server.tasks.tasks import Task
-from interlock.server.web.responses import TheCaller, TheCore, event_stream, json_response, sse
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import json_response
+from interlock.server.web.streams import event_stream, sse
 from interlock.server.workflows import rewind as rewinding
 from interlock.server.workflows.rewind import Consequences, Rewind
 from interlock.state.base.caller import Caller

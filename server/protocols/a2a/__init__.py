@@ -6,8 +6,8 @@ from litestar import HttpMethod, Request, Response, Router, route
 from litestar.params import FromPath
 
 from interlock.server.tasks.start import check_org
+from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.mounting import Mounted, preload, public_url
-from interlock.server.web.responses import TheCaller, TheCore
 
 
 @route(["/", "/{rest:path}"], http_method=[HttpMethod.GET, HttpMethod.POST, HttpMethod.DELETE])

@@ -16,7 +16,7 @@ from interlock.server.protocols.langgraph import (
     streams,
     threads,
 )
-from interlock.server.web.authentication import PROJECT_AUTH
+from interlock.server.web.middleware.authentication import PROJECT_AUTH
 
 
 @get("/info")

@@ -14,7 +14,8 @@ from interlock.server.protocols.langgraph.schemas import schemas_of
 from interlock.server.runs.assistants import code_graphs, find_assistant, target_of
 from interlock.server.runs.cancel import delete_thread
 from interlock.server.runs.thread_state import open_graph
-from interlock.server.web.responses import TheCaller, TheCore, json_response
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import json_response
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from interlock.state.db.pool import Transaction

@@ -12,7 +12,8 @@ from interlock.server.core import Core
 from interlock.server.protocols.langgraph.bodies import Body, Paged, RunOptions, selected
 from interlock.server.runs.assistants import find_assistant, target_of
 from interlock.server.tasks.crons import check_breakpoints, schedule
-from interlock.server.web.responses import TheCaller, TheCore, json_response
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import json_response
 from interlock.server.workflows.starting import scheduled
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError

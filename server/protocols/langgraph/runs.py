@@ -19,7 +19,9 @@ from interlock.server.runs.follow import wait_with_heartbeats
 from interlock.server.runs.submit import submit_within, unconfirmed
 from interlock.server.runs.views import run_view
 from interlock.server.runs.votes import auditing_refusals
-from interlock.server.web.responses import Limit, TheCaller, TheCore, json_response, slow_json
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, json_response
+from interlock.server.web.streams import slow_json
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError
 from interlock.state.base.json_data import dumps

@@ -15,7 +15,8 @@ from interlock.server.protocols.langgraph.bodies import Body, CheckpointRef, sel
 from interlock.server.runs.config import CHECKPOINT_KEYS
 from interlock.server.runs.snapshots import interrupt_view
 from interlock.server.runs.thread_state import edit_state, read_history, read_state
-from interlock.server.web.responses import Limit, TheCaller, TheCore, json_response
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import Limit, json_response
 from interlock.state.base.caller import Caller
 from interlock.state.records.failures import STEP_FAILED, is_users_graph
 from interlock.state.stores.runs import threads

@@ -7,7 +7,8 @@ from litestar.params import FromQuery, JSONBody
 from pydantic import AfterValidator, Field
 
 from interlock.server.protocols.langgraph.bodies import Body
-from interlock.server.web.responses import TheCaller, TheCore, json_response
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import json_response
 from interlock.state.base.errors import InvalidError
 
 

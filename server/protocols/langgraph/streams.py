@@ -17,7 +17,8 @@ from interlock.server.protocols.langgraph.submitting import locations, start
 from interlock.server.runs.cancel import cancelling_if_left
 from interlock.server.runs.follow import follow, follow_thread, thread_cursor
 from interlock.server.runs.thread_state import read_state
-from interlock.server.web.responses import TheCaller, TheCore, event_stream, sse
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.streams import event_stream, sse
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import dumps

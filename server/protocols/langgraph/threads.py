@@ -15,7 +15,8 @@ from interlock.server.runs.cancel import delete_thread
 from interlock.server.runs.history import prune_history
 from interlock.server.runs.snapshots import command_of
 from interlock.server.runs.thread_state import copy_thread, edit_state
-from interlock.server.web.responses import TheCaller, TheCore, json_response
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import json_response
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError
 from interlock.state.base.json_data import Strict, plain

@@ -9,8 +9,8 @@ from litestar import Request, Response, post
 from interlock.server.core import Core
 from interlock.server.protocols.mcp.calls import CALL_KEY, Host
 from interlock.server.runs.cancel import cancel_task
+from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.mounting import Mounted, preload, public_url
-from interlock.server.web.responses import TheCaller, TheCore
 from interlock.state.base.caller import Caller
 from interlock.state.stores.runs import runs
 

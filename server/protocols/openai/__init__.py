@@ -9,8 +9,8 @@ from litestar.params import FromPath
 from interlock.server.protocols.openai.completions import create_completion, get_completion
 from interlock.server.protocols.openai.wire import error_body
 from interlock.server.tasks.conversing import Listing, listing, listings
-from interlock.server.web.problems import problem
-from interlock.server.web.responses import TheCaller, TheCore
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.errors import problem
 from interlock.state.base.errors import UnauthenticatedError
 from interlock.state.base.json_data import dumps
 

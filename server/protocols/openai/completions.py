@@ -17,8 +17,10 @@ from interlock.server.protocols.openai.wire import ChatRequest, error_body
 from interlock.server.runs.cancel import cancelling_if_left
 from interlock.server.tasks import conversing, tasks
 from interlock.server.tasks.tasks import Task
+from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.mounting import public_url
-from interlock.server.web.responses import TheCaller, TheCore, event_stream, json_response
+from interlock.server.web.responses import json_response
+from interlock.server.web.streams import event_stream
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError, UnavailableError
 from interlock.state.base.json_data import dumps

@@ -16,10 +16,10 @@ from pydantic import Field
 from interlock.server.core import Core
 from interlock.server.protocols.websocket import feeds
 from interlock.server.tasks import tasks
-from interlock.server.web.authentication import TICKETED
-from interlock.server.web.problems import status_of
-from interlock.server.web.rate_limit import Rate
-from interlock.server.web.responses import TheCaller, TheCore, TheRooms
+from interlock.server.web.dependencies import TheCaller, TheCore, TheRooms
+from interlock.server.web.errors import status_of
+from interlock.server.web.middleware.authentication import TICKETED
+from interlock.server.web.middleware.rate_limit import Rate
 from interlock.server.workspaces import outside_agents, writer
 from interlock.server.workspaces.live import Rooms, start_of
 from interlock.server.workspaces.log import Frame, frame

@@ -14,7 +14,9 @@ from litestar.params import FromPath, JSONBody
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.protocol.commands import Command, Reply, failure, obey
 from interlock.server.protocols.langgraph.protocol.feed import Subscription, find_own, thread_feed
-from interlock.server.web.responses import TheCaller, TheCore, event_stream, json_response, sse
+from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.responses import json_response
+from interlock.server.web.streams import event_stream, sse
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError, NotFoundError, UnavailableError
 from interlock.state.base.json_data import dumps

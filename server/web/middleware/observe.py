@@ -6,7 +6,7 @@ from litestar.enums import ScopeType
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 from opentelemetry import trace
 
-from interlock.server.web.problems import status_of
+from interlock.server.web.errors import status_of
 from interlock.state.base.metrics import Metrics
 from interlock.state.base.tracing import span
 

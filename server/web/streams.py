@@ -1,0 +1,91 @@
+"""Responses that are sent piece by piece: server-sent events, and JSON after a long wait."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, suppress
+from typing import Any
+
+from litestar import Response
+from litestar.response.base import ASGIResponse
+from litestar.types import Receive, Send
+
+from interlock.state.base.errors import UnavailableError
+
+_SILENCE_SECONDS = 0.9
+
+
+def sse(name: str, data: bytes, event_id: object = None) -> bytes:
+    """`data` is JSON, which holds no line break. A name can come from a user's node."""
+    name = name.replace("\n", " ").replace("\r", " ")
+    tail = b"\n\n" if event_id is None else f"\nid: {event_id}\n\n".encode()
+    return b"event: " + name.encode() + b"\ndata: " + data + tail
+
+
+class _Streaming(ASGIResponse):
+    """Litestar's own stream cancels every await after a disconnect, the clean-up's too."""
+
+    _should_set_content_length = False
+    chunks: AsyncGenerator[bytes]
+
+    async def send_body(self, send: Send, receive: Receive) -> None:
+        async def pump() -> None:
+            async with aclosing(self.chunks):
+                async for chunk in self.chunks:
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await send({"type": "http.response.body", "body": b"", "more_body": False})
+
+        async def until_disconnect() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+
+        pumping, watching = asyncio.create_task(pump()), asyncio.create_task(until_disconnect())
+        try:
+            await asyncio.wait([pumping, watching], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            watching.cancel()
+            pumping.cancel()
+        # A body that is cut short makes the client connect again, here or to another server.
+        with suppress(asyncio.CancelledError, UnavailableError):
+            await pumping
+
+
+class Streamed(Response[Any]):
+    """Sends chunks as they come, and `heartbeat` for an empty one after a silence."""
+
+    def __init__(
+        self,
+        chunks: AsyncGenerator[bytes],
+        media_type: str,
+        heartbeat: bytes,
+        headers: Mapping[str, str] | None,
+    ) -> None:
+        unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        super().__init__(b"", media_type=media_type, headers=unbuffered | dict(headers or {}))
+        self._chunks = chunks
+        self._heartbeat = heartbeat
+
+    async def _beating(self) -> AsyncGenerator[bytes]:
+        sent_at = time.monotonic()
+        async with aclosing(self._chunks):
+            async for chunk in self._chunks:
+                now = time.monotonic()
+                if chunk or now - sent_at > _SILENCE_SECONDS:
+                    sent_at = now
+                    yield chunk or self._heartbeat
+
+    def to_asgi_response(self, *_: Any, **__: Any) -> ASGIResponse:
+        response = _Streaming(headers=self.headers, media_type=self.media_type, status_code=200)
+        response.chunks = self._beating()
+        return response
+
+
+def event_stream(
+    chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
+) -> Streamed:
+    return Streamed(chunks, "text/event-stream", b": heartbeat\n\n", headers)
+
+
+def slow_json(chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None) -> Streamed:
+    """JSON may open with blank lines, which keep a proxy from closing a long wait."""
+    return Streamed(chunks, "application/json", b"\n", headers)
