@@ -56,7 +56,7 @@ class RunContext(Opaque):
         return self.run.target.budgets + self.more_budgets
 
     async def connection(self, name: str, kind: connections.Kind) -> connections.Connection:
-        return await self.clients.connection(self.db, self.run.caller, name, kind)
+        return await self.clients.connections.resolve(self.run.caller, name, kind)
 
     def step_key(self, *parts: object) -> uuid.UUID:
         """An id that is the same whenever this step is replayed, and on no other step."""

@@ -1,9 +1,9 @@
 """What a process builds once at start-up and hands down."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, cast
 from uuid import UUID
 
@@ -30,19 +30,28 @@ from interlock.state.db.migrate import migrate
 from interlock.state.db.pool import Address, Database, open_database
 from interlock.state.db.portable_vectors import make_vectors_portable
 from interlock.state.db.signals import Signals
+from interlock.state.stores.access.connections import Connection
 from interlock.state.stores.runs.items import PostgresStore, UserStore
 from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Ttl
 
-Seating = Callable[[UUID], AbstractContextManager[WorkerSlot | None]]
+SlotOffer = AbstractContextManager[WorkerSlot | None]
+"""A block to submit a run in. If the run takes the slot, it starts here when the block ends."""
 
 
-@dataclass(frozen=True)
+def _offer_no_slot(_run_id: UUID) -> SlotOffer:
+    return nullcontext()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Core:
+    """The dependencies that handlers, use cases and the worker share."""
+
     settings: Settings
     user_code: UserCode
     db: Database
     signals: Signals
+    vault: Vault
     tokens: Tokens
     clients: Clients
     compiler: Compiler
@@ -50,24 +59,23 @@ class Core:
     store: AsyncPostgresStore
     credentials: Credentials
     logins: Logins
-    seating: list[Seating] = field(default_factory=list)
-    """That of this process's worker, while it has one."""
-
-    def seat(self, run_id: UUID) -> AbstractContextManager[WorkerSlot | None]:
-        """Submit within it: the run starts here at its end, if it has taken the seat."""
-        return self.seating[0](run_id) if self.seating else nullcontext()
+    offer_slot: Callable[[UUID], SlotOffer] = _offer_no_slot
+    """Given a new run's id. A server that has a worker hands its handlers `Worker.offer_slot`."""
 
     def store_of(self, caller: Caller) -> UserStore:
+        """Return the part of LangGraph's store that belongs to the caller."""
         return UserStore(self.store, self.db, caller)
 
     @property
     def default_ttl(self) -> Ttl | None:
+        """The time to live that langgraph.json gives to threads, if it gives one."""
         ttl = self.user_code.config.checkpointer.ttl
         return Ttl(ttl.default_ttl, ttl.strategy) if ttl.default_ttl else None
 
 
 @contextmanager
 def postgres(settings: Settings) -> Iterator[Address]:
+    """Yield the database's address. If none is set, run the embedded Postgres for the block."""
     secret_keys(settings)  # a missing key is the quicker error to give
     if settings.database_url is None:
         with embedded_postgres(settings.data_dir) as url:
@@ -79,6 +87,7 @@ def postgres(settings: Settings) -> Iterator[Address]:
 
 @asynccontextmanager
 async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    """Run `work` as a task during the block, then cancel it and wait for it to end."""
     task = asyncio.create_task(work)
     try:
         yield
@@ -89,43 +98,68 @@ async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
 
 @asynccontextmanager
 async def open_core(
-    settings: Settings, user_code: UserCode, address: Address
+    settings: Settings,
+    user_code: UserCode,
+    address: Address,
+    *,
+    local_connections: Sequence[Connection] = (),
 ) -> AsyncIterator[Core]:
-    keys, signals = secret_keys(settings), Signals()
-    tokens, sso = Tokens(*keys), read_providers(settings.sso_file)
+    """Migrate the database, and build a `Core` whose pool and clients close with the block.
+
+    `local_connections` lead to this very process: see `ConnectionResolver`.
+    """
+    keys = secret_keys(settings)
+    tokens = Tokens(*keys)
+    vault = Vault(*keys)
+    signals = Signals()
+    provider_specs = read_providers(settings.sso_file)
     await migrate(address.direct_url, store_index(user_code, None))
     async with (
         open_database(address, settings.database_connections) as db,
-        open_clients(settings, db, Vault(*keys), user_code.mcp_servers) as clients,
+        open_clients(
+            settings=settings,
+            db=db,
+            vault=vault,
+            mcp_commands=user_code.mcp_servers,
+            local_connections=local_connections,
+        ) as clients,
         background(signals.listen(address.direct_url)),
     ):
         if settings.embedded and user_code.config.store.index:
             await make_vectors_portable(db)
-        ttl = user_code.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
-        ttl["omit_expired"] = True
-        store = PostgresStore(
-            db.pool, index=store_index(user_code, clients), ttl=cast("TTLConfig", ttl)
-        )
-        compiler = Compiler(db, user_code.graphs, sample_tools() | user_code.tools)
-        checkpointer = Checkpointer(db, user_code.allowed_classes)
-        providers = {name: Provider(name, spec, clients.outbound) for name, spec in sso.items()}
+        store = _build_store(db, user_code, clients)
+        providers = {
+            name: Provider(name, spec, clients.outbound) for name, spec in provider_specs.items()
+        }
         yield Core(
-            settings,
-            user_code,
-            db,
-            signals,
-            tokens,
-            clients,
-            compiler,
-            checkpointer,
-            store,
-            Credentials(tokens, providers, db),
-            Logins(providers, db, clients.vault),
+            settings=settings,
+            user_code=user_code,
+            db=db,
+            signals=signals,
+            vault=vault,
+            tokens=tokens,
+            clients=clients,
+            compiler=Compiler(db, user_code.graphs, sample_tools() | user_code.tools),
+            checkpointer=Checkpointer(db, user_code.allowed_classes),
+            store=store,
+            credentials=Credentials(tokens, providers, db),
+            logins=Logins(providers, db, vault),
         )
+
+
+def _build_store(db: Database, user_code: UserCode, clients: Clients) -> PostgresStore:
+    """Return LangGraph's store, with the index and time to live that langgraph.json sets."""
+    ttl = user_code.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
+    ttl["omit_expired"] = True
+    return PostgresStore(db.pool, index=store_index(user_code, clients), ttl=cast("TTLConfig", ttl))
 
 
 def store_index(user_code: UserCode, clients: Clients | None) -> PostgresIndexConfig | None:
-    """`embed` is a function or an embeddings object in a file, or else a `provider:name`."""
+    """Return the store's vector index as langgraph.json sets it, or None if it sets none.
+
+    Its `embed` is a function or an embeddings object in a file, or else a `provider:name`.
+    A migration passes no `clients`.
+    """
     index = user_code.config.store.index
     if index is None:
         return None

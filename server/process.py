@@ -7,12 +7,13 @@ import logging
 import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 
 import uvicorn
 
 from interlock.server.app import create_app
 from interlock.server.core import Core
-from interlock.server.worker.loop import working
+from interlock.server.worker.loop import Worker
 from interlock.state.base.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,9 @@ def _is_news(record: logging.LogRecord) -> bool:
 @contextlib.asynccontextmanager
 async def serving(core: Core, listener: socket.socket, *, worker: bool) -> AsyncIterator[None]:
     logging.getLogger("uvicorn.error").addFilter(_is_news)
+    local_worker = Worker(core) if worker else None
+    if local_worker:
+        core = replace(core, offer_slot=local_worker.offer_slot)
     config = uvicorn.Config(
         create_app(core),
         log_config=None,
@@ -46,7 +50,7 @@ async def serving(core: Core, listener: socket.socket, *, worker: bool) -> Async
     server = _Server(config)
     task = asyncio.create_task(server.serve([listener]))
     try:
-        async with working(core) if worker else contextlib.nullcontext():
+        async with local_worker.running() if local_worker else contextlib.nullcontext():
             while not server.started:
                 if task.done():
                     raise SetupError(f"The server did not start: {task.exception()}")

@@ -1,8 +1,8 @@
 """The clients that a process builds once and hands to every run."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from interlock.nodes.clients.mcp import Command, McpSessions
@@ -20,9 +20,41 @@ from interlock.state.stores.access.connections import Connection, Kind, unseal
 from interlock.state.stores.access.signing_keys import SigningKeys
 
 
-@dataclass(frozen=True)
+class ConnectionResolver:
+    """Turns a connection's name into the URL and headers of an outward call.
+
+    `local_connections` lead to this very process. Each replaces the stored connection of its
+    name, which may point at a server that has gone, unless a user has saved that one.
+    """
+
+    def __init__(
+        self,
+        *,
+        db: Database,
+        vault: Vault,
+        signing_keys: SigningKeys,
+        local_connections: Sequence[Connection],
+    ) -> None:
+        self._db = db
+        self._vault = vault
+        self._signing_keys = signing_keys
+        self._local_by_name = {connection.name: connection for connection in local_connections}
+
+    async def resolve(self, caller: Caller, name: str, kind: Kind) -> Connection:
+        """Return the connection of this name in the caller's organisation, with its secrets.
+
+        Resolve it anew for each call: the headers may hold a short-lived token of the caller.
+        """
+        sign_token = partial(self._signing_keys.vouch, caller)
+        stored = await unseal(self._db, self._vault, caller.org, name, kind, sign_token)
+        return self._local_by_name.get(name, stored) if stored.trusted else stored
+
+
+@dataclass(frozen=True, kw_only=True)
 class Clients:
-    vault: Vault
+    """What nodes use to reach models and other services, and the metrics that count the calls."""
+
+    connections: ConnectionResolver
     signing_keys: SigningKeys
     outbound: Outbound
     models: Models
@@ -30,37 +62,36 @@ class Clients:
     memories: Memories
     mcp: McpSessions
     metrics: Metrics
-    declared: dict[str, Connection] = field(default_factory=dict)
-    """Those that lead to this very process. What is stored names a server that may have gone."""
-
-    async def connection(self, db: Database, caller: Caller, name: str, kind: Kind) -> Connection:
-        """Where an outward call goes, and with which headers.
-
-        Get it anew for each call: the headers may hold a short-lived token of the caller.
-        """
-        vouch = partial(self.signing_keys.vouch, caller)
-        stored = await unseal(db, self.vault, caller.org, name, kind, vouch)
-        return self.declared.get(name, stored) if stored.trusted else stored
 
 
 @asynccontextmanager
 async def open_clients(
-    settings: Settings, db: Database, vault: Vault, commands: Mapping[str, Command]
+    *,
+    settings: Settings,
+    db: Database,
+    vault: Vault,
+    mcp_commands: Mapping[str, Command],
+    local_connections: Sequence[Connection],
 ) -> AsyncIterator[Clients]:
+    """Build the process's clients, and close their sessions and sockets when the block ends."""
     outbound = Outbound(settings)
     providers = Providers(settings, db, vault, outbound)
-    mcp, metrics = McpSessions(commands, outbound), Metrics()
+    mcp = McpSessions(mcp_commands, outbound)
+    metrics = Metrics()
     embedder = Embedder(providers, db)
+    signing_keys = SigningKeys(settings, db, vault)
     try:
         yield Clients(
-            vault,
-            SigningKeys(settings, db, vault),
-            outbound,
-            Models(providers, db, metrics),
-            embedder,
-            Memories(db, embedder),
-            mcp,
-            metrics,
+            connections=ConnectionResolver(
+                db=db, vault=vault, signing_keys=signing_keys, local_connections=local_connections
+            ),
+            signing_keys=signing_keys,
+            outbound=outbound,
+            models=Models(providers, db, metrics),
+            embedder=embedder,
+            memories=Memories(db, embedder),
+            mcp=mcp,
+            metrics=metrics,
         )
     finally:
         await mcp.close()

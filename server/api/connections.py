@@ -34,7 +34,7 @@ async def put_connection(
     """Header values are encrypted at rest and never returned."""
     caller.require_admin("change connections")
     check_slug(name, "name")
-    vault = core.clients.vault
+    vault = core.vault
     await core.db.transact(
         lambda tx: connections.save(tx, vault, caller.org, name, data, by=caller.id)
     )

@@ -40,7 +40,7 @@ async def put_notification(
     """The URL and the secret are encrypted at rest. Without a secret, a new one is made."""
     caller.require_admin("change notifications")
     check_slug(name, "name")
-    vault, here = core.clients.vault, str(request.base_url)
+    vault, here = core.vault, str(request.base_url)
     await core.db.transact(
         lambda tx: notifications.save(
             tx, vault, caller.org, name, data, server_url=here, by=caller.id

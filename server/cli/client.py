@@ -115,10 +115,12 @@ def _own_server(settings: Settings, *, worker: bool) -> Iterator[str]:
 
     async def serve() -> None:
         try:
-            async with open_core(settings, UserCode(), address) as core:
+            board = starter.noticeboard_connection(settings, url)
+            local = [board] if settings.embedded else []
+            async with open_core(settings, UserCode(), address, local_connections=local) as core:
                 await starter.install_starter_team(core)
                 if settings.embedded:
-                    await starter.connect_noticeboard(core, url, passing=True)
+                    await starter.save_noticeboard(core, board, passing=True)
                 async with serving(core, listener, worker=worker):
                     ready.set_result(None)
                     await asyncio.to_thread(done.wait)

@@ -91,7 +91,7 @@ async def _connection(
     core: Core, org: str, name: str, kind: connections.Kind
 ) -> connections.Connection:
     vouch = partial(core.clients.signing_keys.vouch, Caller("doctor", org))
-    return await connections.unseal(core.db, core.clients.vault, org, name, kind, vouch)
+    return await connections.unseal(core.db, core.vault, org, name, kind, vouch)
 
 
 async def _tools(core: Core, org: str, name: str) -> str:

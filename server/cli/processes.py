@@ -72,9 +72,10 @@ def serve(
     async def run() -> None:
         from interlock.server.process import serving, until_signalled
 
-        async with open_core(settings, project, address) as core:
+        board = starter.noticeboard_connection(settings, url_for_workers(listener, settings))
+        async with open_core(settings, project, address, local_connections=[board]) as core:
             await starter.install_starter_team(core)
-            await starter.connect_noticeboard(core, url_for_workers(listener, settings))
+            await starter.save_noticeboard(core, board)
             await save_agents(core, starter.ORG, specs, by="interlock")
             async with serving(core, listener, worker=not no_worker):
                 # A shared database means a deployment, whose logs must hold no admin token.
@@ -137,12 +138,12 @@ def worker(config: Path | None, metrics_port: int | None, metrics_host: str) -> 
     from interlock.server.core import open_core, postgres
     from interlock.server.process import until_signalled
     from interlock.server.telemetry import export_metrics, tracing
-    from interlock.server.worker.loop import working
+    from interlock.server.worker.loop import Worker
 
     project, settings = _configured(config)
 
     async def run() -> None:
-        async with open_core(settings, project, address) as core, working(core):
+        async with open_core(settings, project, address) as core, Worker(core).running():
             if metrics_port:
                 export_metrics(core.clients.metrics, metrics_host, metrics_port)
             click.echo("Interlock is working on runs.")

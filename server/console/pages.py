@@ -106,7 +106,7 @@ async def sign_in(
 
 @get("/auth/link", opt=PUBLIC)
 async def follow_link(request: AnyRequest, core: TheCore, code: FromQuery[str] = "") -> Redirect:
-    if credential := await sessions.redeem_link(core.db, core.clients.vault, code):
+    if credential := await sessions.redeem_link(core.db, core.vault, code):
         return await cookies.sign_in(core, request, credential, DEFAULT_SECONDS)
     if await _is_signed_in(core, request):
         return Redirect("../", status_code=303)

@@ -65,7 +65,7 @@ async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
     try:
         with (
             unconfirmed(f"The run {submission.run_id} of thread {submission.thread_id}"),
-            core.seat(submission.run_id) as seat,
+            core.offer_slot(submission.run_id) as seat,
         ):
             if run := await _append(core, caller, submission, seat):
                 return run

@@ -49,7 +49,7 @@ async def open_graph(
     config = graph_config(
         caller, target, thread_id, core.checkpointer, core.store_of(caller), given
     )
-    config["configurable"] |= user_config(core.clients.vault, caller)
+    config["configurable"] |= user_config(core.vault, caller)
     async with core.compiler.open(target, config, access) as graph:
         yield graph, config
 

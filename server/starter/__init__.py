@@ -3,12 +3,15 @@
 from contextlib import suppress
 from pathlib import Path
 
+from interlock.server.auth.tokens import Tokens
 from interlock.server.core import Core
 from interlock.server.starter.upgrade import upgrade_team
 from interlock.server.workflows.saving import parse_as, save_workflow
 from interlock.state.base.caller import Caller
 from interlock.state.base.documents import read_document
 from interlock.state.base.errors import NotFoundError
+from interlock.state.base.secrets import secret_keys
+from interlock.state.base.settings import Settings
 from interlock.state.db.pool import Transaction
 from interlock.state.specs.agent_files import read_agents
 from interlock.state.specs.workspaces import Template
@@ -44,18 +47,25 @@ async def install_starter_team(core: Core) -> None:
     await core.db.transact(install)
 
 
-async def connect_noticeboard(core: Core, url: str, *, passing: bool = False) -> None:
-    """At every start, because the server's address can change.
+def noticeboard_connection(settings: Settings, url: str) -> Connection:
+    """Return the connection by which the starter team reaches the store of the server at `url`.
 
-    A process that serves calls itself. One that only works calls the server that started last,
-    unless that is a `passing` one, which a command has started for the moment.
+    A process that serves passes it to `open_core`, and so calls itself.
     """
-    token = core.tokens.issue(Caller(_BOARD, ORG), _TEN_YEARS)
-    spec = ConnectionSpec(kind="http", url=f"{url}/store", headers={"X-Api-Key": token})
-    core.clients.declared[_BOARD] = Connection(_BOARD, spec.url, spec.headers, trusted=True)
+    token = Tokens(*secret_keys(settings)).issue(Caller(_BOARD, ORG), _TEN_YEARS)
+    return Connection(_BOARD, f"{url}/store", {"X-Api-Key": token}, trusted=True)
+
+
+async def save_noticeboard(core: Core, board: Connection, *, passing: bool = False) -> None:
+    """Store the noticeboard's connection, at every start, because the server's address can change.
+
+    A process that only works calls the server that started last, unless that is a `passing` one,
+    which a command has started for the moment.
+    """
+    spec = ConnectionSpec(kind="http", url=board.url, headers=board.headers)
     if passing:
         with suppress(NotFoundError):
             await connections.summary(core.db, ORG, _BOARD)
             return
-    vault = core.clients.vault
+    vault = core.vault
     await core.db.transact(lambda tx: connections.save(tx, vault, ORG, _BOARD, spec, by=None))

@@ -54,7 +54,7 @@ async def session_credential(core: Core, scope: Scope) -> str | None:
     if not (secret := connection.cookies.get(_NAME)):
         return None
     check_origin(core, connection)
-    if credential := await sessions.credential(core.db, core.clients.vault, secret):
+    if credential := await sessions.credential(core.db, core.vault, secret):
         return credential
     raise UnauthenticatedError("Your session has ended. Sign in again.")
 
@@ -65,7 +65,7 @@ async def sign_in(
     """The credential is checked anew on each request, so the session never outlasts it."""
     response = await sign_out(core, connection, destination)
     response.cookies.clear()
-    secret = await sessions.create(core.db, core.clients.vault, credential, seconds)
+    secret = await sessions.create(core.db, core.vault, credential, seconds)
     secure = _is_secure(core, connection)
     # Lax, because a notification's link comes from another site.
     response.set_cookie(_NAME, secret, seconds, secure=secure, httponly=True, samesite="lax")
@@ -81,7 +81,5 @@ async def sign_out(core: Core, connection: Connection, destination: str = "") ->
 
 
 async def one_time_link(core: Core, url: str, credential: str) -> str:
-    code = await sessions.create(
-        core.db, core.clients.vault, credential, LINK_SECONDS, is_link=True
-    )
+    code = await sessions.create(core.db, core.vault, credential, LINK_SECONDS, is_link=True)
     return f"{url}/auth/link?code={code}"

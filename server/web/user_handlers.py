@@ -48,7 +48,7 @@ async def authenticate_user(core: Core, auth: UserAuth, scope: Scope, receive: R
             user = await handler(**arguments)
         elif inspect.isawaitable(user := await asyncio.to_thread(handler, **arguments)):
             user = await user
-    return caller_of(core.clients.vault, user)
+    return caller_of(core.vault, user)
 
 
 async def _request_parts(scope: Scope, receive: Receive, wanted: set[str]) -> dict[str, Any]:
@@ -83,7 +83,7 @@ async def authorize(
     handler = core.user_code.auth and core.user_code.auth.handler(resource, action)
     if not handler:
         return {}
-    user = user_of(core.clients.vault, caller)
+    user = user_of(core.vault, caller)
     context = Auth.types.AuthContext(user.permissions, user, resource, action)
     with _refusals(errors.ForbiddenError):
         verdict = await handler(ctx=context, value=value)

@@ -58,7 +58,7 @@ async def _deliver(
 ) -> tuple[str | None, bool]:
     """What went wrong, in words that hold no secret, and whether to try again."""
     try:
-        receiver = await notifications.unseal(core.db, core.clients.vault, approval.org, name)
+        receiver = await notifications.unseal(core.db, core.vault, approval.org, name)
         if receiver is None:
             return None, False
         base = (core.settings.public_url or receiver.server_url).rstrip("/")

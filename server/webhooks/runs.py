@@ -57,7 +57,7 @@ async def push_task(core: Core, key: UUID) -> bool:
         return True
     shown = await a2a_task(core, task, config.base_url)
     body = _legacy(shown) if config.legacy else {"task": shown}
-    headers = config.headers(core.clients.vault)
+    headers = config.headers(core.vault)
     if not await _post(core, config.url, body, headers, f"push notification of task {run.task_id}"):
         return False
     await push_configs.note_delivery(core.db, key, state)

@@ -150,7 +150,7 @@ class Attempt:
     async def _stream(self, stack: AsyncExitStack) -> None:
         run, request = self.run, self.run.request
         self._log.emit("metadata", {"run_id": run.id, "attempt": run.attempt})
-        self._config["configurable"] |= user_config(self._core.clients.vault, run.caller)
+        self._config["configurable"] |= user_config(self._core.vault, run.caller)
         self._graph = graph = await stack.enter_async_context(
             self._core.compiler.open(
                 run.target, self._config, "threads.create_run", request.context

@@ -61,7 +61,7 @@ def _pause_before_next_look(watch: PollingTarget) -> timedelta:
 
 async def _reach(core: Core, watch: PollingTarget) -> tuple[Link, Far, Standing]:
     clients = core.clients
-    connect = partial(clients.connection, core.db, watch.caller, watch.remote.connection, "http")
+    connect = partial(clients.connections.resolve, watch.caller, watch.remote.connection, "http")
     link = Link(clients.outbound, watch.remote, (await connect()).url, connect)
     task = Standing(status="running", task_id=watch.task_id)
     return link, await far_agent(watch.remote.protocol, link), task

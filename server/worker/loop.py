@@ -35,39 +35,6 @@ _CLAIM_AT_ONCE = 32
 _SPARE_THREADS = 32
 
 
-@contextlib.asynccontextmanager
-async def working(core: Core) -> AsyncIterator["Worker"]:
-    """Execute runs until the block ends, then drain."""
-    # A node that is not async holds a thread, and reading a checkpoint needs one too. The
-    # default, four more than the cores, would let a few slow nodes stop every other run.
-    threads = ThreadPoolExecutor(core.settings.concurrency + _SPARE_THREADS)
-    asyncio.get_running_loop().set_default_executor(threads)
-    worker = Worker(core)
-    worker.heartbeat.start()
-    try:
-        async with background(worker.journal.run()), background(worker.reconcile()):
-            try:
-                async with (
-                    background(enforce_retention(core)),
-                    background(sweep_threads(core)),
-                    background(sweep_store(core)),
-                ):
-                    claiming = asyncio.create_task(worker.claim())
-                    core.seating.append(worker.seat)
-                    try:
-                        yield worker
-                    finally:
-                        core.seating.clear()
-                        worker.draining = True
-                        core.signals.publish(JOBS)
-                        await asyncio.wait([claiming], timeout=2)
-                        claiming.cancel()
-            finally:
-                await worker.drain()
-    finally:
-        await asyncio.to_thread(worker.heartbeat.end)
-
-
 class Worker:
     def __init__(self, core: Core) -> None:
         loop = asyncio.get_running_loop()
@@ -94,6 +61,36 @@ class Worker:
             lambda: loop.call_soon_threadsafe(self._wake),
         )
 
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Execute jobs until the block ends, then drain."""
+        core = self._core
+        # A node that is not async holds a thread, and reading a checkpoint needs one too. The
+        # default, four more than the cores, would let a few slow nodes stop every other run.
+        threads = ThreadPoolExecutor(core.settings.concurrency + _SPARE_THREADS)
+        asyncio.get_running_loop().set_default_executor(threads)
+        self.heartbeat.start()
+        try:
+            async with background(self.journal.run()), background(self.reconcile()):
+                try:
+                    async with (
+                        background(enforce_retention(core)),
+                        background(sweep_threads(core)),
+                        background(sweep_store(core)),
+                    ):
+                        claiming = asyncio.create_task(self.claim())
+                        try:
+                            yield
+                        finally:
+                            self.draining = True
+                            core.signals.publish(JOBS)
+                            await asyncio.wait([claiming], timeout=2)
+                            claiming.cancel()
+                finally:
+                    await self.drain()
+        finally:
+            await asyncio.to_thread(self.heartbeat.end)
+
     def _wake(self) -> None:
         self._core.signals.publish(JOBS)
         self._core.signals.publish(CANCELS)
@@ -103,10 +100,10 @@ class Worker:
         return self._core.settings.concurrency - len(self._jobs) - len(self._seats) - self._claiming
 
     @contextlib.contextmanager
-    def seat(self, run_id: UUID) -> Iterator[WorkerSlot | None]:
+    def offer_slot(self, run_id: UUID) -> Iterator[WorkerSlot | None]:
         """If the block fails after its commit, the job is an orphan and goes back on the queue."""
         worker_id = self.heartbeat.worker_id
-        if worker_id is None or self._behind or self._requeuing or not self._room:
+        if worker_id is None or self.draining or self._behind or self._requeuing or not self._room:
             yield None
             return
         seat = WorkerSlot(run_id, worker_id, not (self._jobs or self._seats), self._queues)

@@ -221,7 +221,7 @@ class AgentHandler(RequestHandler):
         return webhook
 
     async def _save(self, run: Run, webhook: Webhook) -> None:
-        vault = self.core.clients.vault
+        vault = self.core.vault
         await self.core.db.transact(lambda tx: push_configs.save(tx, vault, run, webhook))
 
     async def _configs(self, task_id: str) -> list[Config]:

@@ -245,5 +245,5 @@ async def connect(
 @post("/api/tickets", tags=["workspaces"])
 async def create_ticket(request: Request[Any, Any, Any], core: TheCore) -> dict[str, Any]:
     """Opens `/ws?ticket=...` once, as the caller, for as long as their credential lasts."""
-    ticket = await tickets.issue(core.db, core.clients.vault, request.scope["state"]["credential"])
+    ticket = await tickets.issue(core.db, core.vault, request.scope["state"]["credential"])
     return {"ticket": ticket, "expires_in": tickets.SECONDS}

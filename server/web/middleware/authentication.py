@@ -41,7 +41,7 @@ async def _identify(core: Core, scope: Scope, receive: Receive) -> tuple[Caller,
 async def _credential(core: Core, scope: Scope) -> str:
     if scope["route_handler"].opt.get("ticketed"):
         for ticket in parse_qs(scope["query_string"].decode("latin-1")).get("ticket", ()):
-            return await tickets.redeem(core.db, core.clients.vault, ticket)
+            return await tickets.redeem(core.db, core.vault, ticket)
     if credential := _token(scope) or await session_credential(core, scope):
         return credential
     raise UnauthenticatedError(
