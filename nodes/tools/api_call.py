@@ -95,10 +95,16 @@ def workflow_values(call: HttpCall) -> Callable[[], Awaitable[dict[str, Any]]]:
     async def read() -> dict[str, Any]:
         scope = current_run_context()
         place = scope.run.request.step_of
-        if not (paths and place and (execution := await executions.find(scope.db, place[0]))):
+        if not (
+            paths and place and (execution := await executions.find(scope.db, place.execution_id))
+        ):
             return {}
         named = None if ("steps",) in paths else steps_in(paths)
-        above = [] if named == set() else await steps.upstream_of(scope.db, *place, only=named)
+        above = (
+            []
+            if named == set()
+            else await steps.upstream_of(scope.db, place.execution_id, place.step_id, only=named)
+        )
         return dict(cut_to(values_of(execution, above), paths))
 
     return read

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from interlock.nodes.run_context import current_run_context
 from interlock.nodes.tools.built_in import field, own_tool
 from interlock.nodes.tools.tool import Tool
-from interlock.state.records.runs import WorkspaceTurn
+from interlock.state.records.origins import WorkspaceTurn
 from interlock.state.records.workspace_messages import Draft, Kind, Priority
 from interlock.state.specs.workspaces import MAX_CONTEXT_KEYS, Write
 from interlock.state.stores.workspaces import shared_context

@@ -22,6 +22,7 @@ from interlock.server.web.responses import Limit, Page, Position, page
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ForbiddenError, InvalidError
 from interlock.state.base.json_data import Input
+from interlock.state.records.origins import TaskOrigin
 from interlock.state.records.runs import RunRequest
 from interlock.state.specs.agents import dump_spec
 from interlock.state.specs.models import ModelSpec
@@ -213,7 +214,10 @@ async def preview(
     """Send a message to a spec that is not saved. The task is real, and so are its actions."""
     target = await registry.draft_target(core, caller, slug, data.spec)
     said = {"messages": [{"role": "user", "content": data.message}]}
-    request, thread_id = RunRequest(input=said, mode="converse"), data.conversation_id or uuid4()
+    request, thread_id = (
+        RunRequest(input=said, origin=TaskOrigin(mode="converse")),
+        data.conversation_id or uuid4(),
+    )
     run = await submit(core, caller, Submission(target, request, thread_id, create_thread=True))
     return await (tasks.settle if data.wait else tasks.describe)(core, run)
 

@@ -26,8 +26,8 @@ async def with_writes(sql: Sql, run: Run, outcome: Outcome) -> Outcome:
     """Return the outcome with its error, if it has one, saying what was done before it."""
     if outcome.error is None:
         return outcome
-    message = after_failure(outcome.error["message"], await writes_of(sql, run))
-    return replace(outcome, error=outcome.error | {"message": message})
+    message = after_failure(outcome.error.message, await writes_of(sql, run))
+    return replace(outcome, error=replace(outcome.error, message=message))
 
 
 async def done_before_cancel(sql: Sql, run: Run) -> str | None:
@@ -53,7 +53,7 @@ async def tell_of_writes(tx: Transaction, run: Run, outcome: Outcome) -> None:
     if outcome.aside or run.request.step_of or run.request.turn or run.cancel_action == "rollback":
         return
     writes = await writes_of(tx, run)
-    text = outcome.error["message"] if outcome.error else after_cancel(writes)
+    text = outcome.error.message if outcome.error else after_cancel(writes)
     if writes and text:
         message = AIMessage(text, id=f"{run.id}-ended", response_metadata={_ENDED_EARLY: True})
         await late_messages.add(tx, run.thread_id, run.task_id, run.target.name, message)

@@ -21,10 +21,10 @@ async def error_of_run(sql: Sql, run: Run, viewer: Caller | None) -> str | None:
     """Return why the run failed, as this viewer may read it, or what it did before a cancel."""
     if run.error is None:
         return await done_before_cancel(sql, run)
-    sentence = run.error["message"] or run.error["error"]
-    if run.target.role == "workflow" and "detail" not in run.error:
+    sentence = run.error.summary
+    if run.target.role == "workflow" and not run.error.detail:
         return await error_in_workflow(sql, run.task_id, sentence, viewer)
-    return shown_to(viewer, sentence, run.error.get("detail"))
+    return shown_to(viewer, sentence, run.error.detail)
 
 
 async def error_in_workflow(
@@ -44,9 +44,9 @@ async def error_in_workflow(
         else:
             is_meant = sentence.startswith(f"The step {task['step_id']} failed")
         run = await runs.latest_of_task(sql, task["task_id"]) if is_meant else None
-        if run and run.error and sentence.endswith(run.error["message"]):
+        if run and run.error and sentence.endswith(run.error.message):
             in_full = await error_of_run(sql, run, viewer)
-            return f"{sentence.removesuffix(run.error['message'])}{in_full}"
+            return f"{sentence.removesuffix(run.error.message)}{in_full}"
         if run and not run.error and sentence.endswith(CALL_FAILED):
             return shown_to(viewer, sentence, answer_of(run.output).response_metadata.get("failed"))
     return sentence

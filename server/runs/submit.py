@@ -117,7 +117,7 @@ async def submit_within(
         if not thread.visible_to(caller):
             raise threads.unknown(thread.id)
         thread.changeable().check_free()
-    is_said_now = not (submission.delay_seconds or "cron_id" in request.metadata)
+    is_said_now = not (submission.delay_seconds or request.is_from_cron)
     if request.input is not None and thread.target and is_said_now:
         answered = await answer_confirmations(
             core, tx, caller, thread, target, request, run_id=submission.run_id, seat=seat
@@ -133,7 +133,7 @@ async def submit_within(
     task_id = submission.run_id
     if previous := await _continued(tx, caller, thread, submission):
         task_id, target = previous.task_id, previous.target
-        request = request.model_copy(update=previous.request.model_dump(include={"mode", "brief"}))
+        request = request.continuing(previous.request)
     run = await runs.insert(
         tx,
         submission.run_id,

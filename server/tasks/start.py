@@ -17,6 +17,7 @@ from interlock.state.base.caller import GLOBAL, Caller
 from interlock.state.base.errors import ConflictError, InvalidError
 from interlock.state.base.json_data import Input
 from interlock.state.db.pool import Transaction
+from interlock.state.records.origins import TaskOrigin
 from interlock.state.records.runs import Run, RunRequest, Target
 from interlock.state.stores.agents import agents
 from interlock.state.stores.runs import artifacts as stored
@@ -95,7 +96,9 @@ async def _start(
             )
         target = target.model_copy(update={"planning": True})
     given = _graph_input(asked, history, message, target)
-    request = RunRequest(input=given, metadata=asked.metadata or {}, mode=asked.mode, brief=brief)
+    request = RunRequest(
+        input=given, metadata=asked.metadata or {}, origin=TaskOrigin(mode=asked.mode, brief=brief)
+    )
     return await _submit(core, caller, asked, Submission(target, request))
 
 
@@ -107,7 +110,7 @@ async def _submit(core: Core, caller: Caller, asked: TaskRequest, what: Submissi
 
 async def _project(core: Core, caller: Caller, target: Target, asked: TaskRequest) -> Submission:
     """Make a plan that is a workflow, or run a workflow."""
-    request = RunRequest(metadata=asked.metadata or {}, mode=asked.mode)
+    request = RunRequest(metadata=asked.metadata or {}, origin=TaskOrigin(mode=asked.mode))
     if asked.mode == "build":
         order, at = starting.Order.of(asked.payload), asked.conversation_id
         return await starting.building(
@@ -172,7 +175,9 @@ async def _change(
 ) -> Run:
     choice = artifacts.choice_of(action, asked.payload)
     thread_id, task_id = _conversation(asked), asked.task_id or uuid4()
-    request = RunRequest(mode=asked.mode, action=action, metadata=asked.metadata or {})
+    request = RunRequest(
+        origin=TaskOrigin(mode=asked.mode, action=action), metadata=asked.metadata or {}
+    )
 
     async def apply(tx: Transaction) -> Run:
         thread = await threads.lock(tx, thread_id)

@@ -32,7 +32,6 @@ from interlock.state.db.journal import Journal
 from interlock.state.db.langgraph.aside_checkpointer import AsideCheckpointer
 from interlock.state.db.langgraph.checkpointer import CHECKPOINTER_KEY, RunCheckpointer
 from interlock.state.db.pool import Transaction
-from interlock.state.records.failures import failure_of
 from interlock.state.records.runs import Run
 from interlock.state.scheduler.waking import sleep
 from interlock.state.stores.approvals import approvals
@@ -273,12 +272,12 @@ class Attempt:
 
     async def _outcome(self, run: Run, error: BaseException | None, *, cut_short: bool) -> Outcome:
         if isinstance(error, paused_tasks.InTheWayError):
-            return Outcome("error", "error", error=failure_of(error, run.target), aside=True)
+            return Outcome("error", "error", error=run.target.failure_from(error), aside=True)
         if run.cancel_action == "rollback":
             await self._db.transact(lambda tx: checkpoints.roll_back(tx, run))
         elif not (error or cut_short or self._log.interrupted) and self._log.values is not None:
             return Outcome("success", "idle", self._log.values)
-        failure = None if error is None else failure_of(error, run.target)
+        failure = None if error is None else run.target.failure_from(error)
         state = None if isinstance(error, CheckpointError) else await self._state()
         if cut_short and state and self._graph and keeps_streamed_text(run) and not self._is_aside:
             await keep_streamed_text(self._db, run, self._graph, state)

@@ -7,7 +7,7 @@ from typing import Any
 from interlock.graphs.supervisor import MEMBER_PREFIX
 from interlock.state.base.json_data import dumps
 from interlock.state.db.journal import Journal
-from interlock.state.records.failures import STEP_FAILED, is_users_graph
+from interlock.state.records.failures import STEP_FAILED
 from interlock.state.records.runs import Event, Run
 from interlock.state.stores.runs import events
 
@@ -64,7 +64,7 @@ class RunLog:
         name = "|".join((mode, *namespace))
         if mode in {"debug", "checkpoints", "events", "tasks"}:
             data = _public(data)
-            if not is_users_graph(self._run.target):
+            if not self._run.target.is_users_graph:
                 data = _without_exceptions(data)
         if pauses:
             # A client that sees an interrupt may answer at once, so it commits with the pause.

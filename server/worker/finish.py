@@ -13,6 +13,7 @@ from interlock.server.workspaces.worker_side import end_turn
 from interlock.state.base.json_data import clean_text, plain
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of
+from interlock.state.records.failures import Failure
 from interlock.state.records.runs import Event, Run
 from interlock.state.scheduler.progress import after_run
 from interlock.state.stores.approvals import approvals
@@ -89,7 +90,7 @@ async def finish(
 async def give_up(core: Core, run: Run, error: Exception) -> None:
     """Fail a run that could not be ended as it was. Another attempt would meet the same fault."""
     cause = f"{type(error).__name__}: {clean_text(str(error))[:500]}"
-    failure = {"error": "StorageError", "message": "The result cannot be stored.", "detail": cause}
+    failure = Failure("StorageError", "The result cannot be stored.", detail=cause)
     current = await runs.find(core.db, run.id)
     if current and current.fence == run.fence:
         aside = await tasks_aside.has(core.db, run.task_id)

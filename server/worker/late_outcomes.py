@@ -57,9 +57,9 @@ async def _last_word(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | None:
     if outcome.error:
         if any(write.fate == "done" for write in await writes_of(sql, run)):
             # The request itself may be what was done, so it is not said to have failed.
-            text = outcome.error["message"]
+            text = outcome.error.message
             return AIMessage(text, id=f"{run.id}-failed", response_metadata=about)
-        text = f"The request {about.get('about', '')} has failed. {outcome.error['message']}"
+        text = f"The request {about.get('about', '')} has failed. {outcome.error.message}"
         return AIMessage(text, id=f"{run.id}-failed")
     if outcome.paused:
         new = [each for each in asked if each.status == "asking"]

@@ -16,6 +16,7 @@ from interlock.state.base.documents import parse_text
 from interlock.state.base.errors import ConflictError, InvalidError
 from interlock.state.base.json_data import Strict, as_text
 from interlock.state.db.pool import Sql
+from interlock.state.records.origins import TaskOrigin
 from interlock.state.records.runs import RunRequest, Target
 from interlock.state.scheduler.step_tasks import said
 from interlock.state.specs.agents import Orchestrator, Slug
@@ -155,7 +156,7 @@ def planning(
     given = said(message) | {"directions": directions, "description": description}
     return Submission(
         target.model_copy(update={"role": "planner", "graphs": ()}),
-        request.model_copy(update={"input": given, "brief": brief}),
+        request.model_copy(update={"input": given, "origin": TaskOrigin(mode="plan", brief=brief)}),
     )
 
 
@@ -192,7 +193,9 @@ async def building(
     told = given.message or f"Run the workflow {order.workflow}."
     return Submission(
         target.model_copy(update={"role": "workflow", "graphs": ()}),
-        request.model_copy(update={"input": said(told), "mode": "build", "strategy": "reject"}),
+        request.model_copy(
+            update={"input": said(told), "origin": TaskOrigin(mode="build"), "strategy": "reject"}
+        ),
         commission=Commission(
             workflow.outline, workflow.steps, given, order.workflow, version, pins
         ),

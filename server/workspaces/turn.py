@@ -9,7 +9,8 @@ from interlock.server.runs.submit import Submission, submit_within
 from interlock.state.base.errors import NotFoundError
 from interlock.state.base.json_data import as_text
 from interlock.state.db.pool import Transaction
-from interlock.state.records.runs import Run, RunRequest, Target, WorkspaceTurn
+from interlock.state.records.origins import WorkspaceTurn
+from interlock.state.records.runs import Run, RunRequest, Target
 from interlock.state.records.workspace_messages import FLOOR, Delivery, Message, mentions
 from interlock.state.specs.budgets import Allowance
 from interlock.state.specs.workspaces import Conversation, Workspace, WorkspaceAgent
@@ -54,11 +55,13 @@ async def start_turn(
     turn = WorkspaceTurn(
         workspace_id=workspace.id,
         agent=delivery.agent,
+        charged_to=first,
+        brief=brief,
         replay=bool(conversation.replay_of),
         from_agent=message.sender_type == "agent",
         chosen=not _is_meant_for(delivery.agent, message, conversation),
     )
-    request = RunRequest(input=given, mode="converse", brief=brief, charged_to=first, turn=turn)
+    request = RunRequest(input=given, origin=turn)
     submission = Submission(
         target.model_copy(update=update),
         request,

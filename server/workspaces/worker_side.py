@@ -80,9 +80,9 @@ async def end_turn(core: Core, tx: Transaction, run: Run) -> None:
             await deliveries.set_status(tx, delivery, "input_required")
             office.touch(delivery)
         elif error:
-            hopeless = error["error"] == BudgetError.__name__
+            hopeless = error.is_a(BudgetError)
             if hopeless or delivery.attempts > office.workspace.spec.retries:
-                await office.conclude(delivery, voice, "failed", error["message"] or error["error"])
+                await office.conclude(delivery, voice, "failed", error.summary)
             else:
                 await retry_turn(core, tx, delivery, run)
                 office.touch(delivery)

@@ -1,5 +1,6 @@
 """What a run is made of."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
@@ -9,6 +10,20 @@ from pydantic import BaseModel, Field
 
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError
+from interlock.state.records.failures import Failure
+from interlock.state.records.origins import (
+    FROM_CLIENT,
+    PART_MODE,
+    ArtifactAction,
+    ClientOrigin,
+    Origin,
+    StepOrigin,
+    TaskMode,
+    TaskOrigin,
+    WorkspaceTurn,
+    origin_from_stored,
+    origin_to_stored,
+)
 from interlock.state.specs.budgets import Allowance
 
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
@@ -44,22 +59,19 @@ class Target(BaseModel, frozen=True):
         """Whether its state is a graph's own, and not the `messages` of a stored agent."""
         return not self.agents or (len(self.agents) == 1 and bool(self.graphs))
 
+    @property
+    def is_users_graph(self) -> bool:
+        """Whether it is a graph in code called directly, whose exceptions its clients expect."""
+        return bool(self.graphs) and not (self.agents or self.role)
+
+    def failure_from(self, error: BaseException) -> Failure:
+        """Return what to store of the exception that ended a run of this target."""
+        return Failure.from_exception(error, agent=self.name, verbatim=self.is_users_graph)
+
     def for_new_task(self) -> Self:
         if self.disabled:
             raise ConflictError(f"The agent {self.name} is disabled. A builder can enable it.")
         return self
-
-
-class WorkspaceTurn(BaseModel, frozen=True):
-    """Marks a run as an agent's turn in a workspace."""
-
-    workspace_id: UUID
-    agent: str
-    replay: bool = False
-    from_agent: bool = False
-    """It answers an agent's message, not a person's."""
-    chosen: bool = False
-    """The message named nobody, and the workspace's policy chose this agent."""
 
 
 class RunRequest(BaseModel, frozen=True):
@@ -82,21 +94,77 @@ class RunRequest(BaseModel, frozen=True):
     durability: Literal["sync", "async", "exit"] = "sync"
     strategy: Strategy = "enqueue"
     webhook: str | None = None
-    mode: str | None = None
-    """The mode of a task. It makes the run log the events that a task's stream needs."""
-    action: str | None = None
-    """What the task did to an artifact, if it ran no graph."""
-    brief: str = ""
-    """What the mode asks of every agent of the task, such as the plan to follow."""
+    origin: Origin = Field(default=FROM_CLIENT, exclude=True)
+    """What kind of run this is. `model_dump` leaves it out, so store `to_stored()`."""
     trace: str | None = None
     """The span that submitted it, as a W3C `traceparent`."""
-    charged_to: UUID | None = None
-    """The task that this one is a part of, and whose usage includes it."""
-    step_of: tuple[UUID, str] | None = None
-    """The execution, and its step, that wait for this task."""
-    turn: WorkspaceTurn | None = None
     stopping: bool = False
     """Its task was cancelled. The run settles the calls that had begun, and makes no other."""
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """Return the request that a `request` column holds."""
+        return cls.model_validate({**stored, "origin": origin_from_stored(stored)})
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the JSON for a `request` column."""
+        return self.model_dump(exclude_defaults=True) | origin_to_stored(self.origin)
+
+    def continuing(self, previous: "RunRequest") -> Self:
+        """Return this request with the mode and the brief of the run whose task it carries on."""
+        origin: Origin
+        if isinstance(self.origin, StepOrigin | WorkspaceTurn):
+            origin = self.origin.model_copy(update={"brief": previous.brief})
+        elif previous.mode:
+            origin = TaskOrigin(mode=previous.mode, brief=previous.brief)
+        else:
+            origin = FROM_CLIENT
+        return self.model_copy(update={"origin": origin})
+
+    # These are read for each event of a run. `type(...) is` spares them `isinstance`, which is
+    # slow when a pydantic model does not match.
+
+    @property
+    def mode(self) -> TaskMode | None:
+        """The mode of its task, or None for a LangGraph client's run.
+
+        A run with a mode logs the events that a task's stream needs.
+        """
+        origin = self.origin
+        if type(origin) is ClientOrigin:
+            return None
+        return origin.mode if type(origin) is TaskOrigin else PART_MODE
+
+    @property
+    def brief(self) -> str:
+        """What every agent of its task is asked, besides the input."""
+        return "" if isinstance(self.origin, ClientOrigin) else self.origin.brief
+
+    @property
+    def action(self) -> ArtifactAction | None:
+        """What its task did to an artifact, if it ran no graph."""
+        return self.origin.action if type(self.origin) is TaskOrigin else None
+
+    @property
+    def step_of(self) -> StepOrigin | None:
+        """The workflow's step that waits for this run's task, if one does."""
+        return self.origin if type(self.origin) is StepOrigin else None
+
+    @property
+    def turn(self) -> WorkspaceTurn | None:
+        """The workspace turn that this run is, if it is one."""
+        return self.origin if type(self.origin) is WorkspaceTurn else None
+
+    @property
+    def charged_to(self) -> UUID | None:
+        """The task that this run's task is a part of, and whose usage includes it."""
+        part = self.step_of or self.turn
+        return part.charged_to if part else None
+
+    @property
+    def is_from_cron(self) -> bool:
+        """Whether a cron started it. LangGraph's clients expect the cron's id in the metadata."""
+        return "cron_id" in self.metadata
 
     @property
     def breakpoints(self) -> list[tuple[str, str]]:
@@ -141,7 +209,7 @@ class Run:
     cancel_reason: str | None
     paused: bool
     output: Any
-    error: dict[str, str] | None
+    error: Failure | None
     created_at: datetime
     updated_at: datetime
 
@@ -150,7 +218,8 @@ class Run:
         fields = {name: row[name] for name in cls.__slots__}
         fields["caller"] = Caller.of(row["caller"])
         fields["target"] = Target.model_validate(row["target"])
-        fields["request"] = RunRequest.model_validate(row["request"])
+        fields["request"] = RunRequest.from_stored(row["request"])
+        fields["error"] = Failure.from_stored(row["error"]) if row["error"] else None
         return cls(**fields)
 
     @property

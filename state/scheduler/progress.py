@@ -3,7 +3,7 @@
 from typing import Any
 
 from interlock.state.base.conditions import UndecidedError
-from interlock.state.base.errors import InvalidError
+from interlock.state.base.errors import InvalidError, StepError
 from interlock.state.base.templates import render_text
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run
@@ -140,10 +140,10 @@ def _not_approved(refused: list[StepState]) -> str:
 async def after_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
     """Part of the commit that ends a run of a workflow or of a step."""
     if run.target.role == "workflow" and (execution := await executions.lock(tx, run.task_id)):
-        failure = outcome.error if outcome.error and outcome.error["error"] != "StepError" else None
+        failure = outcome.error if outcome.error and not outcome.error.is_a(StepError) else None
         if execution.status == "active" and failure:
             await stop_steps(tx, execution, None, "The workflow failed.")
-            await executions.set_status(tx, execution, "failed", error=failure["message"])
+            await executions.set_status(tx, execution, "failed", error=failure.message)
         if execution.status != "active":
             await executions.release_thread(tx, execution)
         elif not outcome.paused or (await steps.outlook(tx, execution.id)).due:
@@ -156,11 +156,11 @@ async def _run_next_pass(tx: Transaction, run: Run) -> None:
 
     The workflow is woken if that leaves it anything to do but sleep, such as to pause or to end.
     """
-    if run.request.step_of is None:
+    origin = run.request.step_of
+    if origin is None:
         return
-    execution_id, step = run.request.step_of
-    execution = await executions.lock(tx, execution_id)
-    if not (execution and await steps.mark_due(tx, execution_id, step, run.task_id)):
+    execution = await executions.lock(tx, origin.execution_id)
+    if not (execution and await steps.mark_due(tx, execution.id, origin.step_id, run.task_id)):
         return
     if asleep := await runs.asleep(tx, execution.thread_id):
         # If the turn fails here, it fails again in the workflow's own run, which reports it.

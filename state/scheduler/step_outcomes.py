@@ -47,7 +47,7 @@ async def look_in(turn: SchedulerPass, step: StepState) -> None:
     elif progress.timed_out:
         await fail(turn, step, f"It took longer than {step.spec.timeout_seconds:g} s.")
     elif run and run.error:
-        await fail(turn, step, run.error["message"] or run.error["error"])
+        await fail(turn, step, run.error.summary)
     else:
         # Were `on_error` to apply, cancelling a step would be a way past it.
         await give_up(turn, step, "Its task was cancelled.")

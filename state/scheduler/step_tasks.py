@@ -7,6 +7,7 @@ from uuid import UUID, uuid4
 
 from interlock.state.base.templates import render
 from interlock.state.db.pool import Transaction
+from interlock.state.records.origins import StepOrigin
 from interlock.state.records.runs import Role, Run, RunRequest, Target
 from interlock.state.scheduler.waking import wake
 from interlock.state.stores.approvals import ledger
@@ -63,13 +64,13 @@ async def _start(
         each.agent: each.model_copy(update={"task_id": root}) for each in execution.target.budgets
     }
     own = [each for each in target.budgets if each.agent not in shared]
-    request = RunRequest(
-        input=given,
-        mode="converse",
+    origin = StepOrigin(
+        execution_id=execution.id,
+        step_id=step.id,
         brief=f"{brief_of(execution)}\n\n{brief}".strip(),
         charged_to=root,
-        step_of=(execution.id, step.id),
     )
+    request = RunRequest(input=given, origin=origin)
     run = await runs.insert(
         turn.tx,
         task_id,

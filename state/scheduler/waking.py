@@ -34,11 +34,11 @@ async def wake(tx: Transaction, execution: Execution) -> None:
 
 async def report(tx: Transaction, run: Run) -> None:
     """If the run is a step's, tell the workflow that it has ended, paused or gone on."""
-    if run.request.step_of is None:
+    origin = run.request.step_of
+    if origin is None:
         return
-    execution_id, step = run.request.step_of
-    execution = await executions.lock(tx, execution_id)
-    if execution and await steps.mark_due(tx, execution_id, step, run.task_id):
+    execution = await executions.lock(tx, origin.execution_id)
+    if execution and await steps.mark_due(tx, execution.id, origin.step_id, run.task_id):
         await wake(tx, execution)
 
 

@@ -46,7 +46,7 @@ class Execution(BaseModel):
     lineage: list[UUID]
     caller: Annotated[Caller, BeforeValidator(Caller.of)]
     target: Target
-    request: RunRequest
+    request: Annotated[RunRequest, BeforeValidator(RunRequest.from_stored)]
     workflow: str | None
     version: int | None
     outline: Outline

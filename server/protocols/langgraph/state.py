@@ -18,7 +18,7 @@ from interlock.server.runs.thread_state import edit_state, read_history, read_st
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Limit, json_response
 from interlock.state.base.caller import Caller
-from interlock.state.records.failures import STEP_FAILED, is_users_graph
+from interlock.state.records.failures import STEP_FAILED
 from interlock.state.stores.runs import threads
 from interlock.state.stores.runs.threads import Thread
 
@@ -32,7 +32,7 @@ def _checkpoint(config: Mapping[str, Any] | None) -> dict[str, Any] | None:
 
 def reads_exceptions(caller: Caller, thread: Thread) -> bool:
     """Whether the caller sees what a task raised. For a stored agent, only builders do."""
-    return caller.is_builder or thread.target is None or is_users_graph(thread.target)
+    return caller.is_builder or thread.target is None or thread.target.is_users_graph
 
 
 def _task_view(task: PregelTask, *, waits: bool, exceptions: bool) -> dict[str, Any]:

@@ -53,7 +53,7 @@ async def save(tx: Transaction, cron: Cron) -> None:
         SET {", ".join(f"{name} = excluded.{name}" for name in columns)}""",
         **dict(cron)
         | {
-            "request": Json(cron.request.model_dump(exclude_defaults=True)),
+            "request": Json(cron.request.to_stored()),
             "metadata": Jsonb(cron.metadata),
         },
     )

@@ -12,6 +12,7 @@ from interlock.state.base.errors import NotFoundError, TooManyError
 from interlock.state.base.tracing import traceparent
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
+from interlock.state.records.failures import Failure
 from interlock.state.records.runs import (
     CancelAction,
     Event,
@@ -63,7 +64,7 @@ class Outcome:
     thread_status: ThreadStatus
     values: Any = None
     interrupts: Interrupts = field(default_factory=dict)
-    error: dict[str, str] | None = None
+    error: Failure | None = None
     aside: bool = False
     """It has not run on the thread's own checkpoints, so it leaves the thread as that is."""
 
@@ -170,7 +171,7 @@ def _inserted(
         "target": Jsonb(target),
         "name": target.name,
         "assistant": target.assistant_id,
-        "request": Json(request.model_dump(exclude_defaults=True) | _trace_of(request)),
+        "request": Json(request.to_stored() | _trace_of(request)),
         "queue": name,
         "worker": seat.worker if seat and name in seat.queues else None,
         "idle": bool(seat and seat.idle),
@@ -391,7 +392,7 @@ async def finish(
         paused=outcome.paused,
         output=Json(outcome.output),
         values=None if outcome.values is None else Jsonb(outcome.values),
-        error=outcome.error and Jsonb(outcome.error),
+        error=Jsonb(outcome.error.to_stored()) if outcome.error else None,
         thread_status=outcome.thread_status,
         interrupts=Jsonb(outcome.interrupts),
         seqs=[event.seq for event in events],
@@ -439,7 +440,7 @@ async def insert_ended(
         caller=Jsonb(caller),
         by=caller.id,
         target=Jsonb(target),
-        request=Json(request.model_dump(exclude_defaults=True)),
+        request=Json(request.to_stored()),
         output=Json(output),
     )
     return Run.of(row)

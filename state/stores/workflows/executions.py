@@ -37,7 +37,7 @@ async def begin(tx: Transaction, run: Run, new: Commission, above: Collection[UU
         owner=run.caller.id,
         caller=Jsonb(run.caller),
         target=Jsonb(run.target),
-        request=Json(run.request.model_dump(exclude_defaults=True)),
+        request=Json(run.request.to_stored()),
         workflow=new.workflow,
         version=new.version,
         outline=Json(new.outline.model_dump(exclude_defaults=True)),
