@@ -28,16 +28,16 @@ from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.ledger import remembered
 from interlock.nodes.actions.path import perform_action, release
 from interlock.nodes.clients.external import far_agent
-from interlock.nodes.clients.external.base import (
+from interlock.nodes.clients.external.interface import (
     Far,
     LastingError,
     Letter,
-    Link,
     RefusedError,
     Said,
     Standing,
 )
 from interlock.nodes.clients.external.interlock import detailed, is_interlock, vote
+from interlock.nodes.clients.external.transport import Link
 from interlock.nodes.run_context import Node, current_brief, current_run_context
 from interlock.nodes.tools.api_call import MESSAGE_SCHEMA
 from interlock.state.base.errors import ActionError, OutcomeUnknownError

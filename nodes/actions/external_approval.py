@@ -8,7 +8,7 @@ from langgraph.errors import GraphInterrupt
 from pydantic import BaseModel
 
 from interlock.nodes.actions.asking import ask
-from interlock.nodes.clients.external.base import FarApproval, Standing
+from interlock.nodes.clients.external.interface import FarApproval, Standing
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import as_text

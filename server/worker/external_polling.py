@@ -11,8 +11,9 @@ from uuid import uuid4
 
 from interlock.nodes.actions.external_approval import MOVED_ON, PollingTarget
 from interlock.nodes.clients.external import far_agent
-from interlock.nodes.clients.external.base import Far, LastingError, Link, Standing
+from interlock.nodes.clients.external.interface import Far, LastingError, Standing
 from interlock.nodes.clients.external.interlock import detailed
+from interlock.nodes.clients.external.transport import Link
 from interlock.server.core import Core
 from interlock.server.runs.votes import resume_task
 from interlock.state.base.errors import InterlockError, NotFoundError

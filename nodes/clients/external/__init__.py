@@ -3,9 +3,10 @@
 import asyncio
 import importlib
 
-from interlock.nodes.clients.external.base import Far, Link
 from interlock.nodes.clients.external.chat import ChatAgent
+from interlock.nodes.clients.external.interface import Far
 from interlock.nodes.clients.external.interlock import TasksAgent
+from interlock.nodes.clients.external.transport import Link
 
 
 async def far_agent(protocol: str, link: Link) -> Far:

@@ -12,9 +12,8 @@ from a2a.utils import errors
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
 from google.protobuf.json_format import MessageToDict, ParseError
 
-from interlock.nodes.clients.external.base import (
+from interlock.nodes.clients.external.interface import (
     Letter,
-    Link,
     RefusedError,
     Said,
     Standing,
@@ -22,6 +21,7 @@ from interlock.nodes.clients.external.base import (
     UnusableError,
 )
 from interlock.nodes.clients.external.interlock import is_interlock
+from interlock.nodes.clients.external.transport import Link
 from interlock.state.base.errors import ActionError, OutcomeUnknownError
 from interlock.state.base.json_data import as_text
 from interlock.state.records.runs import TaskStatus

@@ -5,7 +5,8 @@ from collections.abc import AsyncGenerator
 
 import httpx2
 
-from interlock.nodes.clients.external.base import LastingError, Letter, Link, Said, Standing
+from interlock.nodes.clients.external.interface import LastingError, Letter, Said, Standing
+from interlock.nodes.clients.external.transport import Link
 from interlock.state.base.errors import OutcomeUnknownError
 
 

@@ -8,15 +8,15 @@ from uuid import UUID
 
 import httpx2
 
-from interlock.nodes.clients.external.base import (
+from interlock.nodes.clients.external.interface import (
     Far,
     FarApproval,
     Letter,
-    Link,
     RefusedError,
     Said,
     Standing,
 )
+from interlock.nodes.clients.external.transport import Link
 
 _AGENT_PATH = re.compile(r"/(a2a/[^/]+/[^/]+|agent-to-agent/[^/]+/[^/]+/tasks)/?$")
 
