@@ -1,1 +1,1 @@
-"""Clients of what lies outside: models, embeddings and other services."""
+"""Clients of what lies outside Interlock: models, HTTP services, MCP servers and other agents."""

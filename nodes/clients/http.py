@@ -20,27 +20,29 @@ from interlock.state.stores.access.connections import Connection
 _MAX_REDIRECTS = 5
 _QUOTED_CHARACTERS = 300
 # Headers that say how to talk, as opposed to who is talking.
-_HARMLESS = frozenset({"accept", "accept-language", "content-type", "user-agent"})
-_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
-_BUSY = frozenset({429, 502, 503, 504})
+_NON_SECRET_HEADERS = frozenset({"accept", "accept-language", "content-type", "user-agent"})
+_CONNECT_ERRORS = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
+_TRANSIENT_STATUSES = frozenset({429, 502, 503, 504})
 _SEE_OTHER = 303
 _SAME_REQUEST_ELSEWHERE = frozenset({307, 308})
 
 
 @dataclass
 class PassingError(Exception):
-    """Wraps a failure that may be gone on another try."""
+    """Wraps a transient failure: one that may be gone on another try."""
 
     failure: ActionError
     retry_after: float | None = None
+    """How many seconds the service asks us to wait, if it says."""
 
 
 async def send(
     client: httpx2.AsyncClient, request: httpx2.Request, connection: Connection, call: HttpCall
 ) -> str:
-    """Return the body of the reply to a call that has succeeded.
+    """Send the request once, and return the body of the reply if the call has succeeded.
 
-    A write that the service has accepted has succeeded, even if its body then cannot be read.
+    A write that the service has accepted has succeeded, even if its body then cannot be read. A
+    failure is an ActionError, which is wrapped in a PassingError if another try may help.
     """
     exchange = _Exchange(client, connection, call, request.method)
     try:
@@ -49,7 +51,7 @@ async def send(
     except (httpx2.HTTPError, TimeoutError, ActionError, PassingError) as error:
         if exchange.accepted and not call.only_reads:
             return ""
-        raise exchange.explained(error) from None
+        raise exchange.translate_error(error) from None
 
 
 @dataclass
@@ -65,81 +67,97 @@ class _Exchange:
     """The service has said that it has done what was asked."""
 
     @property
-    def _what(self) -> str:
+    def _label(self) -> str:
+        """The call, as an error's detail names it."""
         return f"{self.method} to the connection {self.connection.name!r}"
 
     async def follow(self, request: httpx2.Request) -> str:
+        """Send the request, follow redirects within its origin, and return the final body."""
         origin = request.url.scheme, request.url.netloc
         for _ in range(_MAX_REDIRECTS + 1):
             response = await self.client.send(request, stream=True)
             try:
                 self.accepted |= response.is_success or response.status_code == _SEE_OTHER
                 if response.next_request is None or not self._may_follow(response):
-                    return await self._read(response)
+                    return await self._body_or_raise(response)
             finally:
                 await response.aclose()
-            request, self.redirected = response.next_request, True
+            request = response.next_request
+            self.redirected = True
             if (request.url.scheme, request.url.netloc) != origin:
                 raise OutcomeUnknownError(
                     "The service sent the request on to another address.",
-                    detail=f"{self._what} was redirected to {request.url.host}. Its credentials "
+                    detail=f"{self._label} was redirected to {request.url.host}. Its credentials "
                     "go to no other origin: point the connection at the new address.",
                 )
         raise OutcomeUnknownError(
-            "The service gave no answer.", detail=f"{self._what} was redirected too many times."
+            "The service gave no answer.",
+            detail=f"{self._label} was redirected too many times.",
         )
 
     def _may_follow(self, response: httpx2.Response) -> bool:
-        """After a 301 or a 302, nothing says whether a write was made."""
+        """Return whether it is safe to follow this redirect.
+
+        After a 301 or a 302, nothing says whether a write was made.
+        """
         is_harmless = self.call.only_reads or self.accepted
         return is_harmless or response.status_code in _SAME_REQUEST_ELSEWHERE
 
-    async def _read(self, response: httpx2.Response) -> str:
+    async def _body_or_raise(self, response: httpx2.Response) -> str:
+        """Return the body of a successful response, or raise the failure that its status means."""
         status = response.status_code
         if response.is_success:
-            return await self._text(response)
+            return await self._read_text(response)
         try:
-            quoted = (await self._text(response))[:_QUOTED_CHARACTERS]
+            quoted = (await self._read_text(response))[:_QUOTED_CHARACTERS]
         except (httpx2.HTTPError, ActionError):
             quoted = "(unreadable)"
         failure = failure_for_status(status)(
-            _in_a_sentence(status), detail=f"{self._what} got {status}: {quoted}"
+            _message_for_status(status), detail=f"{self._label} got {status}: {quoted}"
         )
-        if status in _BUSY:
+        if status in _TRANSIENT_STATUSES:
             raise PassingError(failure, retry_after(response.headers.get("retry-after", "")))
         raise failure
 
-    async def _text(self, response: httpx2.Response) -> str:
-        body, cap = bytearray(), self.call.max_response_bytes
+    async def _read_text(self, response: httpx2.Response) -> str:
+        """Return the body as text without credentials, or raise if it exceeds the size cap."""
+        body = bytearray()
+        cap = self.call.max_response_bytes
         async for chunk in response.aiter_bytes():
             body += chunk
             if len(body) > cap:
                 raise ActionError(
                     "The service's answer was too large to read.",
-                    detail=f"{self._what} got more than {cap} bytes. Ask for less, or raise "
+                    detail=f"{self._label} got more than {cap} bytes. Ask for less, or raise "
                     "http.max_response_bytes.",
                 )
         text = body.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
         return redact(text, secrets_of(self.connection))
 
-    def explained(self, error: Exception) -> Exception:
-        """The error in our own terms. After a redirect, the first request did go out."""
-        if isinstance(error, (*_NEVER_SENT, NotSentError)):
+    def translate_error(self, error: Exception) -> Exception:
+        """Return the error as an ActionError, wrapped in a PassingError if it is transient."""
+        if isinstance(error, (*_CONNECT_ERRORS, NotSentError)):
             cause = getattr(error, "detail", "") or str(error) or "timed out"
-            failure = (OutcomeUnknownError if self.redirected else NotSentError)(
+            # After a redirect, the first request did go out.
+            error_type = OutcomeUnknownError if self.redirected else NotSentError
+            failure = error_type(
                 "The service could not be reached.",
-                detail=f"{self._what} could not connect: {cause.rstrip('.')}. Check its URL.",
+                detail=f"{self._label} could not connect: {cause.rstrip('.')}. Check its URL.",
             )
+            # A NotSentError is the outbound guard's refusal, which another try would meet too.
             return failure if isinstance(error, NotSentError) else PassingError(failure)
         if isinstance(error, ActionError | PassingError):
             return error
-        late = isinstance(error, TimeoutError | httpx2.TimeoutException)
-        cause = f"within {self.call.timeout_seconds:g} s" if late else f"({type(error).__name__})"
-        detail = f"{self._what} got no answer {cause}."
+        timed_out = isinstance(error, TimeoutError | httpx2.TimeoutException)
+        cause = (
+            f"within {self.call.timeout_seconds:g} s" if timed_out else f"({type(error).__name__})"
+        )
+        detail = f"{self._label} got no answer {cause}."
         return PassingError(OutcomeUnknownError("The service gave no answer.", detail=detail))
 
 
-def _in_a_sentence(status: int) -> str:
+def _message_for_status(status: int) -> str:
+    """Return what a failing HTTP status means, in a sentence for the user."""
     if status in {404, 410}:
         return "The service could not find what was asked for."
     if status == 429:
@@ -150,11 +168,16 @@ def _in_a_sentence(status: int) -> str:
 
 
 def secrets_of(connection: Connection) -> list[str]:
-    return [value for name, value in connection.headers.items() if name.lower() not in _HARMLESS]
+    """Return the values of the connection's headers that may be credentials."""
+    return [
+        value
+        for name, value in connection.headers.items()
+        if name.lower() not in _NON_SECRET_HEADERS
+    ]
 
 
 def retry_after(header: str) -> float | None:
-    """The header's seconds or date, as seconds from now."""
+    """Return a `Retry-After` header as seconds from now, or None if it cannot be read."""
     if header.isdecimal():
         return float(header)
     try:

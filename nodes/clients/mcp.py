@@ -8,13 +8,13 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
 import httpx2
 
 from interlock.nodes.clients.http import secrets_of
-from interlock.nodes.clients.mcp_outcomes import KEY_FIELD, Watch, Watches
+from interlock.nodes.clients.mcp_outcomes import KEY_FIELD, CallTrace, CallTraces
 from interlock.nodes.clients.outbound import Outbound, redact
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import (
@@ -35,13 +35,13 @@ _MAX_SESSIONS = 200
 _MAX_PAGES = 50
 _QUOTED_CHARACTERS = 1000
 _MAX_REPLY_BYTES = 20_000_000
-_HTTP_GREETING_SECONDS = 10
+_HTTP_HANDSHAKE_SECONDS = 10
 # A server that does not answer would otherwise cost every step of every run its timeout.
-_SHUN_SECONDS = 30
+_SKIP_SILENT_SECONDS = 30
 
 
 class Command(Strict):
-    """A server that starts as a command. Only the operator declares one."""
+    """An MCP server that is started as a child process. Only the operator declares one."""
 
     command: str
     args: list[str] = []
@@ -51,46 +51,77 @@ class Command(Strict):
     """The organisations whose agents may use it. None: all."""
 
     @property
-    def filled_env(self) -> dict[str, str]:
+    def expanded_env(self) -> dict[str, str]:
+        """`env`, with each `$NAME` replaced from this process's environment."""
         return {name: os.path.expandvars(value) for name, value in self.env.items()}
 
     @property
     def secrets(self) -> list[str]:
-        """What came from our own environment. The rest, such as a path, belongs in results."""
-        return [value for name, value in self.filled_env.items() if value != self.env[name]]
+        """The values to redact: those of `env` that came from this process's environment.
+
+        The rest, such as a path, belongs in results.
+        """
+        return [value for name, value in self.expanded_env.items() if value != self.env[name]]
 
 
 Server = Command | Connection
+"""How an MCP server is reached: as a child process, or over HTTP."""
+
+
+class ToolResult(NamedTuple):
+    """What an MCP tool returned."""
+
+    text: str
+    is_error: bool
+    """Whether the tool reports a failure."""
+
+
+class _SessionKey(NamedTuple):
+    """Whose session it is, and with which server."""
+
+    org: str
+    user: str
+    server_name: str
+    url: str
+    """Empty for a command."""
 
 
 class Session:
-    """The SDK's client must open and close in one task, so each session has its own."""
+    """One user's connection to one MCP server. It closes itself after it has been idle.
+
+    The SDK's client must open and close in one asyncio task, so each session has its own.
+    """
 
     def __init__(self, name: str, server: Server, outbound: Outbound) -> None:
         self.id = uuid.uuid4().hex
         self.name = name
         self.server = server
         self.used_at = time.monotonic()
-        self.calls = 0
+        self.calls_in_flight = 0
         self.keeps_state = False
         self._outbound = outbound
-        self._watches = Watches()
+        self._traces = CallTraces()
         self._ready: asyncio.Future[mcp.Client] = asyncio.Future()
-        self.task = asyncio.create_task(self._hold())
+        self.task = asyncio.create_task(self._keep_open())
 
-    async def _hold(self) -> None:
+    async def _keep_open(self) -> None:
+        """Connect, hand the client over through `_ready`, and stay connected until idle."""
         try:
             async with self._connect() as client:
                 self._ready.set_result(client)
-                while (left := self.used_at + _IDLE_SECONDS - time.monotonic()) > 0 or self.calls:  # noqa: ASYNC110
-                    await asyncio.sleep(left if left > 0 else _IDLE_SECONDS)
+                while True:
+                    seconds_left = self.used_at + _IDLE_SECONDS - time.monotonic()
+                    if seconds_left <= 0 and not self.calls_in_flight:
+                        break
+                    await asyncio.sleep(seconds_left if seconds_left > 0 else _IDLE_SECONDS)
         except (Exception, asyncio.CancelledError) as error:
             if not self._ready.done():
-                self._ready.set_exception(ConnectionError(self._cause(error)))
-                self._ready.exception()  # its waiters may have given up
+                self._ready.set_exception(ConnectionError(self._describe_error(error)))
+                self._ready.exception()  # marks it as seen, in case its waiters have given up
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator["mcp.Client"]:
+        """Open the SDK's client, over a pipe or over HTTP, and note if the server keeps state."""
         import mcp
         from mcp.client.streamable_http import streamable_http_client
         from mcp_types.version import MODERN_PROTOCOL_VERSIONS
@@ -98,15 +129,15 @@ class Session:
         async with contextlib.AsyncExitStack() as stack:
             transport: Any
             if isinstance(self.server, Command):
-                how = self.server.model_dump(exclude={"orgs", "env"})
-                transport = mcp.StdioServerParameters(**how, env=self.server.filled_env)
+                parameters = self.server.model_dump(exclude={"orgs", "env"})
+                transport = mcp.StdioServerParameters(**parameters, env=self.server.expanded_env)
             else:
                 http = self._outbound.own_client(trusted=self.server.trusted)
                 await stack.enter_async_context(http)
-                http.timeout = httpx2.Timeout(None, connect=_HTTP_GREETING_SECONDS)
+                http.timeout = httpx2.Timeout(None, connect=_HTTP_HANDSHAKE_SECONDS)
                 http.event_hooks = {
-                    "request": [self._sign, self._watches.on_request],
-                    "response": [self._watches.on_response, _refuse_if_large],
+                    "request": [self._add_headers, self._traces.on_request],
+                    "response": [self._traces.on_response, _refuse_if_large],
                 }
                 transport = streamable_http_client(
                     self.server.url, http_client=http, max_sse_event_size=_MAX_REPLY_BYTES
@@ -117,66 +148,74 @@ class Session:
             self.keeps_state = isinstance(self.server, Command) or not stateless
             yield client
 
-    async def _sign(self, request: httpx2.Request) -> None:
-        """On each request, because a header can hold a token that is soon replaced."""
+    async def _add_headers(self, request: httpx2.Request) -> None:
+        """Add the connection's headers to a request.
+
+        It is done for each request, because a header can hold a token that is soon replaced.
+        """
         if isinstance(self.server, Connection):
             request.headers.update(self.server.headers)
 
-    def _clean(self, text: str) -> str:
+    def _redact(self, text: str) -> str:
+        """Return the text without this server's secrets."""
         server = self.server
         return redact(text, server.secrets if isinstance(server, Command) else secrets_of(server))
 
-    def _cause(self, error: BaseException) -> str:
+    def _describe_error(self, error: BaseException) -> str:
+        """Return an error's message without secrets. Of a group, it is the first error's."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        said = error.in_full if isinstance(error, ActionError) else str(error)
-        return self._clean(said).rstrip(".") or type(error).__name__
+        message = error.in_full if isinstance(error, ActionError) else str(error)
+        return self._redact(message).rstrip(".") or type(error).__name__
 
     async def list_tools(self) -> list["mcp.Tool"]:
-        client, found, cursor = await asyncio.shield(self._ready), [], None
+        """Return the server's tools, never from a cache. Raise ConnectionError if that fails."""
+        client = await asyncio.shield(self._ready)
+        tools = []
+        cursor = None
         try:
             for _ in range(_MAX_PAGES):
                 page = await client.list_tools(cursor=cursor, cache_mode="bypass")
-                found += page.tools
-                if not (cursor := page.next_cursor):
+                tools += page.tools
+                cursor = page.next_cursor
+                if not cursor:
                     break
         except Exception as error:
-            raise ConnectionError(self._cause(error)) from None
-        return found
+            raise ConnectionError(self._describe_error(error)) from None
+        return tools
 
-    async def call(
-        self, tool: str, args: dict[str, Any], key: UUID, seconds: float
-    ) -> tuple[str, bool]:
-        """Return the result as text, and whether it reports a failure.
+    async def call(self, tool: str, args: dict[str, Any], key: UUID, seconds: float) -> ToolResult:
+        """Call a tool, with `key` as its idempotency key, and wait `seconds` for the result.
 
         Without a result, raise NotSentError if the request never left, DeclinedError if the server
         refused that very request, and OutcomeUnknownError in every other case.
         """
-        what = f"The call to {tool} on the MCP server {self.name!r}"
+        description = f"The call to {tool} on the MCP server {self.name!r}"
         if self.task.done():
-            raise NotSentError(f"{what} was not sent, because the session had ended.")
-        watch = self._watches[str(key)] = Watch()
-        self.calls += 1
+            raise NotSentError(f"{description} was not sent, because the session had ended.")
+        trace = self._traces[str(key)] = CallTrace()
+        self.calls_in_flight += 1
         try:
             async with asyncio.timeout(seconds):
                 result = await self._result_of(tool, args, key)
         except TimeoutError:
-            raise OutcomeUnknownError(f"{what} got no answer within {seconds:g} s.") from None
+            raise OutcomeUnknownError(
+                f"{description} got no answer within {seconds:g} s."
+            ) from None
         except Exception as error:
-            raise self._failure(what, error, watch) from None
+            raise self._call_error(description, error, trace) from None
         finally:
-            self._watches.pop(str(key), None)
-            self.calls -= 1
+            self._traces.pop(str(key), None)
+            self.calls_in_flight -= 1
             self.used_at = time.monotonic()
-        parts = [
-            getattr(getattr(part, "resource", part), "text", None) or f"[{part.type}]"
-            for part in result.content
-        ]
-        text = "\n".join(parts) or as_text(result.structured_content or "")
-        return self._clean(text), bool(result.is_error)
+        return ToolResult(self._redact(_text_of(result)), is_error=bool(result.is_error))
 
     async def _result_of(self, tool: str, args: dict[str, Any], key: UUID) -> "CallToolResult":
-        """Make the call. Only its first round can be refused: after that the tool has begun."""
+        """Make the call, in more than one round if the server asks for that.
+
+        Only its first round can be refused: after that the tool has begun. So later errors are
+        raised as RuntimeError, which never counts as a refusal.
+        """
         from mcp_types import InputRequiredResult
 
         client = self._ready.result()
@@ -189,65 +228,86 @@ class Session:
         try:
             return await client.call_tool(tool, args, meta=meta, request_state=first.request_state)
         except Exception as error:
-            raise RuntimeError(self._cause(error)) from None
+            raise RuntimeError(self._describe_error(error)) from None
 
-    def _failure(self, what: str, error: Exception, watch: Watch) -> ActionError:
+    def _call_error(self, description: str, error: Exception, trace: CallTrace) -> ActionError:
+        """Return the error for a call without a result. Its type says if the tool may have run."""
         from mcp import MCPError
         from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
 
         code = error.code if isinstance(error, MCPError) else None
         refusal = code in {INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND}
-        kind: type[ActionError]
+        error_type: type[ActionError]
         if isinstance(self.server, Command):  # over a pipe, the SDK makes up no refusal
-            kind = DeclinedError if refusal else OutcomeUnknownError
+            error_type = DeclinedError if refusal else OutcomeUnknownError
         else:
-            kind = watch.failure(refusal=refusal)
-        cause = self._cause(error)[:_QUOTED_CHARACTERS]
-        detail = f"HTTP {watch.status}: {cause}." if watch.status else f"{cause}."
-        if kind is NotSentError:
-            return kind(f"{what} could not connect.", detail=detail)
-        if kind is OutcomeUnknownError:
-            return kind(f"{what} broke off.", detail=detail)
+            error_type = trace.error_type(refusal=refusal)
+        cause = self._describe_error(error)[:_QUOTED_CHARACTERS]
+        detail = f"HTTP {trace.status}: {cause}." if trace.status else f"{cause}."
+        if error_type is NotSentError:
+            return error_type(f"{description} could not connect.", detail=detail)
+        if error_type is OutcomeUnknownError:
+            return error_type(f"{description} broke off.", detail=detail)
         if code == INVALID_PARAMS:  # the model needs the reason, to put its call right
-            return kind(f"{what} was refused: {cause}.")
-        return kind(f"{what} was refused.", detail=detail)
+            return error_type(f"{description} was refused: {cause}.")
+        return error_type(f"{description} was refused.", detail=detail)
+
+
+def _text_of(result: "CallToolResult") -> str:
+    """Return a result's content as text. A part that has none shows as its type: `[image]`."""
+    lines = []
+    for part in result.content:
+        content = getattr(part, "resource", part)
+        lines.append(getattr(content, "text", None) or f"[{part.type}]")
+    return "\n".join(lines) or as_text(result.structured_content or "")
 
 
 async def _refuse_if_large(response: httpx2.Response) -> None:
+    """Raise before reading a response that declares more than `_MAX_REPLY_BYTES`."""
     if int(response.headers.get("content-length", 0)) > _MAX_REPLY_BYTES:
         raise httpx2.ReadError(f"its reply is larger than {_MAX_REPLY_BYTES} bytes")
 
 
 class McpSessions:
+    """This process's open MCP sessions, one for each user and server."""
+
     def __init__(self, commands: Mapping[str, Command], outbound: Outbound) -> None:
         self._commands = commands
         self._outbound = outbound
-        self._sessions: dict[tuple[str, ...], Session] = {}
+        self._sessions: dict[_SessionKey, Session] = {}  # the least recently opened comes first
         self._closing: set[asyncio.Task[None]] = set()
-        self._silent_at: dict[tuple[str, ...], float] = {}
+        self._timed_out_at: dict[_SessionKey, float] = {}
 
     async def open(
         self, caller: Caller, name: str, stored: Callable[[], Awaitable[Connection]], seconds: float
     ) -> tuple[Session, list["mcp.Tool"]]:
-        """The caller's session, just seen to be alive, and its tools."""
+        """Return the caller's session with a server, just seen to be alive, and its tools.
+
+        A command of this name that the caller's organisation may use comes first. Otherwise
+        `stored` loads the connection. Raise NotSentError if the server is out of reach or silent.
+        """
         command = self._commands.get(name)
         allowed = command and (command.orgs is None or caller.org in command.orgs)
         server = command if command and allowed else await stored()
-        key = (caller.org, caller.id, name, "")
+        url = ""
         if isinstance(server, Connection):
-            key, seconds = (*key[:3], server.url), min(seconds, _HTTP_GREETING_SECONDS)
-        silent = NotSentError(f"The MCP server {name!r} gave no answer within {seconds:g} s.")
-        if time.monotonic() < self._silent_at.get(key, -_SHUN_SECONDS) + _SHUN_SECONDS:
-            raise silent
+            url = server.url
+            seconds = min(seconds, _HTTP_HANDSHAKE_SECONDS)
+        key = _SessionKey(caller.org, caller.id, name, url)
+        no_answer = NotSentError(f"The MCP server {name!r} gave no answer within {seconds:g} s.")
+        timed_out_at = self._timed_out_at.get(key)
+        if timed_out_at is not None and time.monotonic() < timed_out_at + _SKIP_SILENT_SECONDS:
+            raise no_answer
         await asyncio.to_thread(__import__, "mcp")  # it would stall the event loop
+        # A session that was open already may have died since. Then a new one gets a second try.
         for may_be_stale in (key in self._sessions, False):
-            session = self._session(key, name, server)
+            session = self._get_or_start(key, name, server)
             try:
                 async with asyncio.timeout(seconds):
                     return session, await session.list_tools()
             except TimeoutError:
-                self._silent_at[key] = time.monotonic()
-                if not session.calls:
+                self._timed_out_at[key] = time.monotonic()
+                if not session.calls_in_flight:
                     self._drop(key, session)
                 break
             except ConnectionError as error:
@@ -256,20 +316,25 @@ class McpSessions:
                     raise NotSentError(
                         f"The MCP server {name!r} is out of reach.", detail=f"{error}."
                     ) from None
-        raise silent
+        raise no_answer
 
-    def _session(self, key: tuple[str, ...], name: str, server: Server) -> Session:
+    def _get_or_start(self, key: _SessionKey, name: str, server: Server) -> Session:
+        """Return the key's live session or a new one. With too many, drop the oldest idle one."""
         session = self._sessions.pop(key, None)
         if session is None or session.task.done():
             session = Session(name, server, self._outbound)
-        session.server, session.used_at = server, time.monotonic()
-        idle = [(k, each) for k, each in self._sessions.items() if not each.calls]
-        if idle and len(self._sessions) >= _MAX_SESSIONS:
-            self._drop(*idle[0])
+        session.server = server
+        session.used_at = time.monotonic()
+        if len(self._sessions) >= _MAX_SESSIONS:
+            for other_key, other in self._sessions.items():
+                if not other.calls_in_flight:
+                    self._drop(other_key, other)
+                    break
         self._sessions[key] = session
         return session
 
-    def _drop(self, key: tuple[str, ...], session: Session) -> None:
+    def _drop(self, key: _SessionKey, session: Session) -> None:
+        """Forget the session and start to close it, unless another has replaced it."""
         if self._sessions.get(key) is session:
             del self._sessions[key]
             session.task.cancel()
@@ -277,6 +342,7 @@ class McpSessions:
             session.task.add_done_callback(self._closing.discard)
 
     async def close(self) -> None:
+        """Close every session, and wait up to five seconds for them to end."""
         for key, session in list(self._sessions.items()):
             self._drop(key, session)
         if self._closing:

@@ -20,6 +20,7 @@ from interlock.state.base.errors import (
 )
 
 KEY_FIELD = "interlock/idempotencyKey"
+"""The field of a call's `_meta` that carries its idempotency key."""
 
 _POST_EXTENSION = "interlock_post"
 _NOT_CONNECTED = {"connection.connect_tcp.failed", "connection.start_tls.failed"}
@@ -35,10 +36,11 @@ class _Post:
     could_not_connect: bool = False
 
     async def trace(self, event: str, _: Any) -> None:
-        """Hear of each stage of the request, as httpcore's `trace` extension."""
+        """Note whether connecting failed. httpcore calls this at each stage of the request."""
         self.could_not_connect |= event in _NOT_CONNECTED
 
-    def failure(self, *, refusal: bool) -> type[ActionError]:
+    def error_type(self, *, refusal: bool) -> type[ActionError]:
+        """Return the kind of failure, judged by what came back for this request."""
         if self.status is None:
             return NotSentError if self.could_not_connect else OutcomeUnknownError
         if self.status >= 300:
@@ -48,39 +50,46 @@ class _Post:
 
 
 @dataclass
-class Watch:
+class CallTrace:
     """The HTTP requests of one call. There are several if the SDK follows a 307 or a 308."""
 
     posts: list[_Post] = field(default_factory=list)
 
     @property
     def status(self) -> int | None:
+        """The HTTP status of the last request, if it got one."""
         return self.posts[-1].status if self.posts else None
 
-    def failure(self, *, refusal: bool) -> type[ActionError]:
-        """Return the kind of failure. `refusal`: the SDK reports an invalid or unknown request."""
+    def error_type(self, *, refusal: bool) -> type[ActionError]:
+        """Return the kind of failure of the call.
+
+        `refusal` says that the SDK reports an invalid or unknown request.
+        """
         if not self.posts or any(post.status not in {307, 308} for post in self.posts[:-1]):
             return OutcomeUnknownError
-        return self.posts[-1].failure(refusal=refusal)
+        return self.posts[-1].error_type(refusal=refusal)
 
 
-class Watches(dict[str, Watch]):
+class CallTraces(dict[str, CallTrace]):
     """The calls in flight on one HTTP client, by their keys, with the hooks that follow them."""
 
     async def on_request(self, request: httpx2.Request) -> None:
-        if self and (watch := self.get(_key_of(await request.aread()))):
+        """Add the request to the trace of the call that it carries, if there is one."""
+        if self and (trace := self.get(_idempotency_key_in(await request.aread()))):
             post = _Post()
-            watch.posts.append(post)
+            trace.posts.append(post)
             request.extensions = {**request.extensions, "trace": post.trace, _POST_EXTENSION: post}
 
     async def on_response(self, response: httpx2.Response) -> None:
+        """Record the status and content type of the first response to a traced request."""
         post = response.request.extensions.get(_POST_EXTENSION)
         if post and post.status is None:
             post.status = response.status_code
             post.content_type = response.headers.get("content-type", "").lower()
 
 
-def _key_of(body: bytes) -> str:
+def _idempotency_key_in(body: bytes) -> str:
+    """Return the idempotency key in a JSON-RPC request's body, or "" if it has none."""
     try:
         return str(json.loads(body)["params"]["_meta"][KEY_FIELD])
     except (ValueError, LookupError, TypeError):

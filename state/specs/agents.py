@@ -44,6 +44,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
 
 Duplicates = Literal["ask", "allow"]
 """Whether a write that equals an earlier one of the conversation is put to a person first."""
+RemoteProtocol = Literal["a2a", "tasks", "chat"]
 Slug = Annotated[str, AfterValidator(_slug)]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 
@@ -229,7 +230,7 @@ def wire_name(tool: str) -> str:
 
 class Remote(Strict):
     connection: Slug
-    protocol: Literal["a2a", "tasks", "chat"] = "a2a"
+    protocol: RemoteProtocol = "a2a"
     approval: ApprovalPolicy | None = None
     """Who decides here what the far side asks. Default: the agent's own policy, or else `{}`."""
     idempotent: bool | None = None

@@ -1,19 +1,27 @@
-"""Clients for agents that run elsewhere: one per protocol, behind one interface."""
+"""Clients of external agents, which run on other servers.
+
+`interface` says what a client does, and `transport` carries its requests. There is one client per
+protocol: `a2a`, `chat`, and `interlock` for the protocol `tasks`.
+"""
 
 import asyncio
 import importlib
 
-from interlock.nodes.clients.external.chat import ChatAgent
+from interlock.nodes.clients.external.chat import ChatClient
 from interlock.nodes.clients.external.interface import Far
-from interlock.nodes.clients.external.interlock import TasksAgent
+from interlock.nodes.clients.external.interlock import TasksClient
 from interlock.nodes.clients.external.transport import Link
+from interlock.state.specs.agents import RemoteProtocol
 
 
-async def far_agent(protocol: str, link: Link) -> Far:
-    if protocol != "a2a":
-        return TasksAgent(link) if protocol == "tasks" else ChatAgent(link)
-    # The SDK waits for its first use, to keep start-up quick.
+async def far_agent(protocol: RemoteProtocol, transport: Link) -> Far:
+    """Return the client that speaks this protocol over the transport."""
+    if protocol == "tasks":
+        return TasksClient(transport)
+    if protocol == "chat":
+        return ChatClient(transport)
+    # The A2A SDK is slow to import, so that happens on first use, and off the event loop.
     await asyncio.to_thread(importlib.import_module, f"{__name__}.a2a")
-    from interlock.nodes.clients.external.a2a import A2aAgent
+    from interlock.nodes.clients.external.a2a import A2aClient
 
-    return A2aAgent(link)
+    return A2aClient(transport)

@@ -1,4 +1,4 @@
-"""Standard A2A, 1.0 or 0.3, over whichever of JSON-RPC and REST the card prefers."""
+"""The client for standard A2A, 1.0 or 0.3, over whichever of JSON-RPC and REST the card prefers."""
 
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
@@ -39,6 +39,7 @@ _REFUSALS = (
     errors.ExtensionSupportRequiredError,
     errors.VersionNotSupportedError,
 )
+# Any other state of an A2A task counts as running.
 _STATUSES: dict[int, TaskStatus] = {
     types.TaskState.TASK_STATE_INPUT_REQUIRED: "input_required",
     types.TaskState.TASK_STATE_AUTH_REQUIRED: "input_required",
@@ -49,132 +50,172 @@ _STATUSES: dict[int, TaskStatus] = {
 }
 
 
-class A2aAgent:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._known: tuple[Client, types.AgentCard] | None = None
+class A2aClient:
+    """Talks to an A2A agent through the A2A SDK."""
+
+    def __init__(self, transport: Link) -> None:
+        self._transport = transport
+        self._discovered: tuple[Client, types.AgentCard] | None = None
 
     @contextmanager
-    def _failures(self) -> Iterator[None]:
-        link = self._link
-        with link.understanding():
+    def _sdk_errors(self) -> Iterator[None]:
+        """Turn the SDK's errors into ActionErrors that say whether the agent may have acted."""
+        transport = self._transport
+        with transport.reading_answer():
             try:
                 yield
             except ParseError as error:
                 raise ValueError(str(error)) from None
             except errors.A2AError as error:
-                may_pass = isinstance(error, errors.InternalError | A2AClientError)
-                kind: type[ActionError] = OutcomeUnknownError if may_pass else UnreadableError
+                is_transient = isinstance(error, errors.InternalError | A2AClientError)
+                error_type: type[ActionError]
                 if isinstance(error, _REFUSALS):
-                    kind = RefusedError
-                said = link.redact(str(error))[:300]
-                raise kind(f"{link.name} answered with an error.", detail=said) from None
+                    error_type = RefusedError
+                elif is_transient:
+                    error_type = OutcomeUnknownError
+                else:
+                    error_type = UnreadableError
+                detail = transport.redact(str(error))[:300]
+                raise error_type(
+                    f"{transport.name} answered with an error.", detail=detail
+                ) from None
 
     async def _discover(self) -> tuple[Client, types.AgentCard]:
-        if self._known is None:
-            with self._link.preparing(), self._failures():
-                self._known = await self._read_card()
-        return self._known
+        """Return the SDK's client and the agent's card. The card is fetched only once."""
+        if self._discovered is None:
+            with self._transport.reading_before_send(), self._sdk_errors():
+                self._discovered = await self._read_card()
+        return self._discovered
 
     async def _read_card(self) -> tuple[Client, types.AgentCard]:
-        link = self._link
-        found = await link.client.get(link.at(AGENT_CARD_WELL_KNOWN_PATH))
-        card = parse_agent_card(found.json())
-        spoken = [i for i in card.supported_interfaces if i.protocol_binding in _BINDINGS]
-        usable = [interface for interface in spoken if link.owns(interface.url)]
+        """Fetch the card, and build a client for its interfaces at the connection's own origin."""
+        transport = self._transport
+        response = await transport.client.get(transport.url_of(AGENT_CARD_WELL_KNOWN_PATH))
+        card = parse_agent_card(response.json())
+        supported = [
+            interface
+            for interface in card.supported_interfaces
+            if interface.protocol_binding in _BINDINGS
+        ]
+        usable = [interface for interface in supported if transport.is_own_origin(interface.url)]
         if not usable:
             raise UnusableError(
-                f"{link.name} cannot be used.",
+                f"{transport.name} cannot be used.",
                 detail="It has a card that offers JSON-RPC or REST only at "
-                f"{link.redact(spoken[0].url)[:300] if spoken else 'no address'}. Its "
+                f"{transport.redact(supported[0].url)[:300] if supported else 'no address'}. Its "
                 "credentials go to no other origin: point it at the card's own address.",
             )
         del card.supported_interfaces[:]
         card.supported_interfaces.extend(usable)
-        config = ClientConfig(httpx_client=link.client, supported_protocol_bindings=_BINDINGS)
+        config = ClientConfig(httpx_client=transport.client, supported_protocol_bindings=_BINDINGS)
         return ClientFactory(config).create(card), card
 
-    async def send(self, letter: Letter) -> AsyncGenerator[Said | Standing]:
-        with self._failures():
+    async def send(self, message: Letter) -> AsyncGenerator[Said | Standing]:
+        """Send the message, and yield the pieces of the answer and snapshots of the task."""
+        with self._sdk_errors():
             client, card = await self._discover()
-            request, asked = _request(letter), letter.answers
+            request = _send_request(message)
+            streams = card.capabilities.streaming
+            answers_question = message.answers is not None
             # Without a stream this learns the task's id early. After a question it is known.
-            request.configuration.return_immediately = not (card.capabilities.streaming or asked)
+            request.configuration.return_immediately = not (streams or answers_question)
             task = types.Task()
             async with aclosing(cast("Any", client.send_message(request))) as events:
                 async for event in events:
-                    if event.HasField("message"):
-                        yield Standing(status="completed", text=_text(event.message.parts))
+                    if event.HasField("message"):  # the agent answers without starting a task
+                        yield Standing(status="completed", text=_text_of(event.message.parts))
                         return
-                    known = bool(task.id)
-                    said = _apply(task, event)
-                    standing = self._standing(task) if not (known and said) else None
-                    # A stream that answers a question may open with the task as it was, and
-                    # holds only the artifacts that are new.
-                    if asked and card.capabilities.streaming and standing:
-                        if event.HasField("task") or standing.status == "completed":
-                            standing.status = "running"
-                    if standing and (not known or standing.status != "running"):
-                        yield standing
-                    if said:
-                        yield said
+                    had_id = bool(task.id)
+                    chunk = _apply_event(task, event)
+                    if not had_id or chunk is None:
+                        snapshot = self._snapshot_of(task)
+                        # A stream that answers a question may open with the task as it was, and
+                        # holds only the artifacts that are new. "running" has it fetched whole.
+                        if answers_question and streams:
+                            if event.HasField("task") or snapshot.status == "completed":
+                                snapshot.status = "running"
+                        if not had_id or snapshot.status != "running":
+                            yield snapshot
+                    if chunk is not None:
+                        yield chunk
             if not task.id:
-                raise OutcomeUnknownError(f"{self._link.name} ended its stream with no answer.")
+                raise OutcomeUnknownError(
+                    f"{self._transport.name} ended its stream with no answer."
+                )
 
     async def read(self, task: Standing) -> Standing:
-        with self._failures():
+        """Fetch a new snapshot of the task."""
+        with self._sdk_errors():
             client, _ = await self._discover()
-            return self._standing(await client.get_task(types.GetTaskRequest(id=task.task_id)))
+            return self._snapshot_of(await client.get_task(types.GetTaskRequest(id=task.task_id)))
 
     async def cancel(self, task: Standing) -> None:
-        with self._failures():
+        """Ask the agent to cancel the task."""
+        with self._sdk_errors():
             client, _ = await self._discover()
             await client.cancel_task(types.CancelTaskRequest(id=task.task_id))
 
-    def _standing(self, task: types.Task) -> Standing:
-        status, parts = _STATUSES.get(task.status.state, "running"), task.status.message.parts
-        standing = Standing(status=status, task_id=task.id, context_id=task.context_id)
-        standing.text = _text(parts)
-        if status == "completed":
-            said = [each for each in task.history if each.role == types.Role.ROLE_AGENT]
-            made = "\n\n".join(_text(artifact.parts) for artifact in task.artifacts)
-            standing.text = made or standing.text or (_text(said[-1].parts) if said else "")
-        for part in parts if is_interlock(self._link) else ():
+    def _snapshot_of(self, task: types.Task) -> Standing:
+        """Return an A2A task in our own terms."""
+        status = _STATUSES.get(task.status.state, "running")
+        parts = task.status.message.parts
+        snapshot = Standing(status=status, task_id=task.id, context_id=task.context_id)
+        snapshot.text = _answer_of(task) if status == "completed" else _text_of(parts)
+        if not is_interlock(self._transport):
+            return snapshot
+        # An Interlock lists the task's approvals in a data part of the status message.
+        for part in parts:
             with suppress(LookupError, TypeError, ValueError):
-                standing.approval_id = UUID(str(MessageToDict(part)["data"]["approvals"][0]["id"]))
+                snapshot.approval_id = UUID(str(MessageToDict(part)["data"]["approvals"][0]["id"]))
                 if status != "input_required":
-                    standing.text = _text([each for each in parts if each.HasField("text")])
-        return standing
+                    snapshot.text = _text_of([other for other in parts if other.HasField("text")])
+        return snapshot
 
 
-def _request(letter: Letter) -> types.SendMessageRequest:
-    asked = letter.answers
+def _answer_of(task: types.Task) -> str:
+    """Return a completed task's artifacts, or else its status message, or else its last reply."""
+    status_text = _text_of(task.status.message.parts)
+    artifacts_text = "\n\n".join(_text_of(artifact.parts) for artifact in task.artifacts)
+    if artifacts_text or status_text:
+        return artifacts_text or status_text
+    replies = [message for message in task.history if message.role == types.Role.ROLE_AGENT]
+    return _text_of(replies[-1].parts) if replies else ""
+
+
+def _send_request(outgoing: Letter) -> types.SendMessageRequest:
+    """Return the A2A request for a message. An answer to a question goes to the task that asked."""
+    paused_task = outgoing.answers
     message = types.Message(
-        message_id=str(letter.id),
-        context_id=asked.context_id if asked else str(letter.conversation_id),
-        task_id=asked.task_id if asked else "",
+        message_id=str(outgoing.id),
+        context_id=paused_task.context_id if paused_task else str(outgoing.conversation_id),
+        task_id=paused_task.task_id if paused_task else "",
         role=types.Role.ROLE_USER,
-        parts=[types.Part(text=letter.text)],
-        metadata=letter.metadata,
+        parts=[types.Part(text=outgoing.text)],
+        metadata=outgoing.metadata,
     )
     return types.SendMessageRequest(message=message)
 
 
-def _apply(task: types.Task, event: types.StreamResponse) -> Said | None:
+def _apply_event(task: types.Task, event: types.StreamResponse) -> Said | None:
     """Bring the task up to date with the event, and return what that adds to the answer."""
     if event.HasField("task"):
         task.CopyFrom(event.task)
         return None
     update = event.status_update if event.HasField("status_update") else event.artifact_update
-    task.id, task.context_id = task.id or update.task_id, task.context_id or update.context_id
+    task.id = task.id or update.task_id
+    task.context_id = task.context_id or update.context_id
     if isinstance(update, types.TaskStatusUpdateEvent):
         task.status.CopyFrom(update.status)
         return None
-    new, text = update.artifact, _text(update.artifact.parts)
-    old = next((each for each in task.artifacts if each.artifact_id == new.artifact_id), None)
+    new = update.artifact
+    text = _text_of(new.parts)
+    old = next(
+        (artifact for artifact in task.artifacts if artifact.artifact_id == new.artifact_id), None
+    )
     if old is None:
         task.artifacts.append(new)
-        return Said("\n\n" * (len(task.artifacts) > 1) + text)
+        separator = "\n\n" if len(task.artifacts) > 1 else ""
+        return Said(separator + text)
     if update.append:
         old.parts.extend(new.parts)
         return Said(text)
@@ -182,13 +223,21 @@ def _apply(task: types.Task, event: types.StreamResponse) -> Said | None:
     return Said(text, afresh=True)
 
 
-def _text(parts: Sequence[types.Part]) -> str:
-    """Text parts may be a stream's chunks, so nothing comes between them."""
-    apart = "\n" * (len(parts) > 1)
-    return "".join(p.text if p.HasField("text") else apart + _rendered(p) + apart for p in parts)
+def _text_of(parts: Sequence[types.Part]) -> str:
+    """Return the parts as one text.
+
+    Text parts may be a stream's chunks, so nothing comes between them. Any other part stands on
+    lines of its own.
+    """
+    margin = "\n" if len(parts) > 1 else ""
+    return "".join(
+        part.text if part.HasField("text") else margin + _non_text_as_text(part) + margin
+        for part in parts
+    )
 
 
-def _rendered(part: types.Part) -> str:
+def _non_text_as_text(part: types.Part) -> str:
+    """Return a part of data or a file as text: its content, its URL, or a note on what it is."""
     if part.HasField("data"):
         return as_text(MessageToDict(part.data))
     if part.raw and part.media_type.startswith(("text/", "application/json")):

@@ -1,4 +1,4 @@
-"""The plain protocol: `GET /capabilities`, then `POST /chat`."""
+"""The client for the protocol `chat`: `GET /capabilities`, then `POST /chat`."""
 
 import json
 from collections.abc import AsyncGenerator
@@ -10,39 +10,47 @@ from interlock.nodes.clients.external.transport import Link
 from interlock.state.base.errors import OutcomeUnknownError
 
 
-class ChatAgent:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+class ChatClient:
+    """Talks to an agent that answers each message in one request, and has no tasks."""
 
-    async def send(self, letter: Letter) -> AsyncGenerator[Said | Standing]:
-        link, body = self._link, letter.body
-        with link.preparing():
-            can = dict((await link.client.get(link.at("/capabilities"))).json())
-        with link.understanding():
-            accept = "text/event-stream" if can.get("streaming", True) else "application/json"
-            headers = {"Accept": accept, "Idempotency-Key": str(letter.id)}
-            url = link.at("/chat")
-            async with link.client.stream("POST", url, json=body, headers=headers) as response:
+    def __init__(self, transport: Link) -> None:
+        self._transport = transport
+
+    async def send(self, message: Letter) -> AsyncGenerator[Said | Standing]:
+        """Post the message, and yield the answer's tokens, if it is streamed, and then its end."""
+        transport = self._transport
+        body = message.body
+        with transport.reading_before_send():
+            capabilities = dict(
+                (await transport.client.get(transport.url_of("/capabilities"))).json()
+            )
+        with transport.reading_answer():
+            streams = capabilities.get("streaming", True)
+            accept = "text/event-stream" if streams else "application/json"
+            headers = {"Accept": accept, "Idempotency-Key": str(message.id)}
+            url = transport.url_of("/chat")
+            async with transport.client.stream("POST", url, json=body, headers=headers) as response:
                 if "text/event-stream" not in response.headers["content-type"]:
                     await response.aread()
                     yield Standing(status="completed", text=response.json()["content"])
                     return
-                said: list[str] = []
+                tokens: list[str] = []
                 async for event in httpx2.EventSource(response, max_event_size=None):
                     if event.event == "token":
-                        said.append(str(json.loads(event.data)["text"]))
-                        yield Said(said[-1])
+                        tokens.append(str(json.loads(event.data)["text"]))
+                        yield Said(tokens[-1])
                     elif event.event == "error":
                         yield Standing(status="failed", text=json.loads(event.data)["message"])
                         return
                     elif event.event == "done":
-                        whole = dict(json.loads(event.data or "{}")).get("content")
-                        yield Standing(status="completed", text=whole or "".join(said))
+                        content = dict(json.loads(event.data or "{}")).get("content")
+                        yield Standing(status="completed", text=content or "".join(tokens))
                         return
-        raise OutcomeUnknownError(f"{link.name} ended its stream without `done`.")
+        raise OutcomeUnknownError(f"{transport.name} ended its stream without `done`.")
 
     async def read(self, task: Standing) -> Standing:
+        """Raise, because this protocol has no tasks."""
         raise LastingError("The protocol chat has no tasks to read.")
 
     async def cancel(self, task: Standing) -> None:
-        """Hanging up has said it."""
+        """Do nothing. Closing the request is this protocol's way to cancel."""

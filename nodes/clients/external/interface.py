@@ -1,4 +1,4 @@
-"""What every protocol's client says, and the one way that its requests leave."""
+"""What every client of an external agent offers, and the values and errors that it deals in."""
 
 import hashlib
 from collections.abc import AsyncGenerator
@@ -20,23 +20,23 @@ from interlock.state.specs.policy import Action
 
 
 class LastingError(ActionError):
-    """Asking again would not help."""
+    """A failure of a request to an external agent that another try would not mend."""
 
 
 class RefusedError(LastingError, DeclinedError):
-    """The far side turned the request away, so it did nothing."""
+    """The external agent turned the request away, so it did nothing."""
 
 
 class UnusableError(LastingError, NotSentError):
-    """The far side cannot be used as it is set up, and was asked to do nothing."""
+    """The external agent cannot be used as it is set up, and was asked to do nothing."""
 
 
 class UnreadableError(LastingError, OutcomeUnknownError):
-    """The far side took the request, and its answer cannot be read."""
+    """The external agent took the request, and its answer cannot be read."""
 
 
 class FarApproval(BaseModel):
-    """As another Interlock shows it to the connection's identity."""
+    """An approval on another Interlock, as that server shows it to the connection's identity."""
 
     id: UUID
     status: str
@@ -50,7 +50,10 @@ class FarApproval(BaseModel):
 
 
 class Standing(BaseModel):
-    """Where the far side's task stands."""
+    """A snapshot of the external agent's task.
+
+    It is stored in the ledger, so its field names must not change.
+    """
 
     status: TaskStatus
     task_id: str = ""
@@ -58,40 +61,54 @@ class Standing(BaseModel):
     text: str = ""
     """Its answer, its question or its error."""
     approval_id: UUID | None = None
+    """The approval that it waits for, if the external agent runs on another Interlock."""
     approval: FarApproval | None = None
+    """That approval, once it has been fetched."""
 
     @property
     def fingerprint(self) -> str:
+        """A hash that changes when the task's status, approval or text does."""
         digest = self.approval and self.approval.digest
         return hashlib.sha256(dumps([self.status, self.approval_id, digest, self.text])).hexdigest()
 
 
 class Said(NamedTuple):
-    """More of the answer, or with `afresh` its new beginning."""
+    """A piece of the external agent's answer, as it is streamed."""
 
     text: str
     afresh: bool = False
+    """Whether the answer starts again with this piece, instead of growing by it."""
 
 
 @dataclass(frozen=True)
 class Letter:
+    """A message to send to an external agent."""
+
     id: UUID
     conversation_id: UUID
     text: str
     metadata: dict[str, Any]
     answers: Standing | None = None
+    """The paused task whose question this message answers. None starts a new task."""
 
     @property
     def body(self) -> dict[str, Any]:
-        """As the protocols `tasks` and `chat` take it."""
+        """The JSON body of the request, for the protocols `tasks` and `chat`."""
         ids = {"conversation_id": str(self.conversation_id), "task_id": str(self.id)}
         return {"message": self.text, **ids}
 
 
 class Far(Protocol):
-    def send(self, letter: Letter) -> AsyncGenerator[Said | Standing]:
-        """Yields a standing as soon as the task has an id, and again when it ends or pauses."""
+    """A client of one external agent, whatever protocol that agent speaks."""
 
-    async def read(self, task: Standing) -> Standing: ...
+    def send(self, message: Letter) -> AsyncGenerator[Said | Standing]:
+        """Send the message, and yield the pieces of the answer and snapshots of the task.
 
-    async def cancel(self, task: Standing) -> None: ...
+        A snapshot comes as soon as the task has an id, and again when it ends or pauses.
+        """
+
+    async def read(self, task: Standing) -> Standing:
+        """Fetch a new snapshot of the task."""
+
+    async def cancel(self, task: Standing) -> None:
+        """Ask the external agent to cancel the task."""

@@ -25,13 +25,17 @@ from interlock.state.base.json_data import clean_text
 from interlock.state.specs.agents import Remote
 from interlock.state.stores.access.connections import Connection
 
+# How much of a failed response, and of a parser's complaint, goes into an error's detail.
 _QUOTED_BYTES = 2000
-
 _QUOTED_CHARACTERS = 300
 
 
 class Link(httpx2.AsyncBaseTransport):
-    """Adds the connection's headers to requests for its own origin, and refuses all others."""
+    """The HTTP transport to one external agent. Send requests with its `client`.
+
+    It adds the connection's headers to requests for the connection's own origin, and refuses all
+    others. Network errors and error statuses are raised as an `ActionError`.
+    """
 
     def __init__(
         self,
@@ -40,7 +44,10 @@ class Link(httpx2.AsyncBaseTransport):
         url: str,
         connect: Callable[[], Awaitable[Connection]],
     ) -> None:
-        self._outbound, self._remote, self._connect = outbound, remote, connect
+        """Set up the transport. `connect` is called for each request, for fresh headers."""
+        self._outbound = outbound
+        self._remote = remote
+        self._connect = connect
         self.url = httpx2.URL(url)
         self.name = f"The connection {remote.connection!r}"
         self.secrets: set[str] = set()
@@ -48,23 +55,27 @@ class Link(httpx2.AsyncBaseTransport):
         timeout = httpx2.Timeout(remote.timeout_seconds, connect=min(remote.timeout_seconds, 10))
         self.client = httpx2.AsyncClient(transport=self, timeout=timeout, trust_env=False)
 
-    def at(self, path: str) -> httpx2.URL:
+    def url_of(self, path: str) -> httpx2.URL:
+        """Return the URL of a path below the connection's URL."""
         return self.url.copy_with(path=self.url.path.rstrip("/") + path)
 
-    def owns(self, url: str) -> bool:
+    def is_own_origin(self, url: str) -> bool:
+        """Return whether the URL has the same origin as the connection."""
         try:
             return _origin(httpx2.URL(url)) == _origin(self.url)
         except httpx2.InvalidURL:
             return False
 
     def redact(self, text: str) -> str:
+        """Return the text without any credential that has been sent."""
         return redact(text, self.secrets)
 
     def cleaned(self, task: Standing) -> Standing:
+        """Return a copy of the task whose text holds no credentials and can be stored."""
         return task.model_copy(update={"text": clean_text(self.redact(task.text))})
 
     @contextmanager
-    def understanding(self) -> Iterator[None]:
+    def reading_answer(self) -> Iterator[None]:
         """Turn whatever a parser raises into an UnreadableError."""
         try:
             yield
@@ -77,15 +88,20 @@ class Link(httpx2.AsyncBaseTransport):
             ) from None
 
     @contextmanager
-    def preparing(self) -> Iterator[None]:
-        """Read what comes before a message, such as a card. A failure here has sent nothing."""
+    def reading_before_send(self) -> Iterator[None]:
+        """Turn whatever a parser raises into an UnusableError.
+
+        It is for what is read before the message is sent, such as a card. A failure there has asked
+        the agent to do nothing.
+        """
         try:
-            with self.understanding():
+            with self.reading_answer():
                 yield
         except UnreadableError as error:
             raise UnusableError(str(error), detail=error.detail) from None
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        """Send a request with the connection's headers, and return its response if it succeeds."""
         try:
             connection = await self._connect()
         except InterlockError as error:
@@ -98,17 +114,18 @@ class Link(httpx2.AsyncBaseTransport):
         request.headers.update(connection.headers)
         self.secrets.update(secrets_of(connection))
         client = self._outbound.client(trusted=connection.trusted)
-        with self._failures(request):
+        with self._network_errors(request):
             response = await client.send(request, stream=True)
         if not response.is_success:
-            raise await self._failure(request, response)
+            raise await self._status_error(request, response)
         # The body is passed on decoded, so that the cap is on what it takes up here.
-        kind = {"Content-Type": response.headers.get("content-type", "")}
-        body = _Body(self._capped(request, response), response)
-        return httpx2.Response(response.status_code, headers=kind, stream=body)
+        headers = {"Content-Type": response.headers.get("content-type", "")}
+        body = _ResponseBody(self._capped_chunks(request, response), response)
+        return httpx2.Response(response.status_code, headers=headers, stream=body)
 
     @contextmanager
-    def _failures(self, request: httpx2.Request) -> Iterator[None]:
+    def _network_errors(self, request: httpx2.Request) -> Iterator[None]:
+        """Turn a network error into an ActionError that says whether the agent may have acted."""
         try:
             yield
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
@@ -117,38 +134,46 @@ class Link(httpx2.AsyncBaseTransport):
                 f"{self.name} could not connect.", detail=f"{cause}. Check its URL."
             ) from None
         except httpx2.HTTPError as error:
-            kind = NotSentError if request.method == "GET" else OutcomeUnknownError
-            raise kind(
+            error_type = NotSentError if request.method == "GET" else OutcomeUnknownError
+            raise error_type(
                 f"{self.name} gave no whole answer.", detail=f"{type(error).__name__}."
             ) from None
 
-    async def _failure(self, request: httpx2.Request, response: httpx2.Response) -> ActionError:
+    async def _status_error(
+        self, request: httpx2.Request, response: httpx2.Response
+    ) -> ActionError:
+        """Return the error for a response that is no success, and close that response."""
         body = b""
         try:
             with suppress(httpx2.HTTPError):  # the status has said what happened
                 async for chunk in response.aiter_bytes():
-                    if len(body := body + chunk) > _QUOTED_BYTES:
+                    body += chunk
+                    if len(body) > _QUOTED_BYTES:
                         break
         finally:
             await response.aclose()
-        status, said = response.status_code, self.redact(body.decode(errors="replace"))
+        status = response.status_code
+        detail = self.redact(body.decode(errors="replace"))
         if response.is_redirect:
-            said = "It redirects, and its credentials follow no redirect. Use the new address."
-        may_pass = status == 429 or status >= 500
-        kind = failure_for_status(status)
+            detail = "It redirects, and its credentials follow no redirect. Use the new address."
+        is_transient = status == 429 or status >= 500
+        error_type = failure_for_status(status)
         if request.method == "GET":  # it asked for no action
-            kind = NotSentError if may_pass else UnusableError
-        elif kind is DeclinedError and not may_pass:
-            kind = RefusedError
-        return kind(f"{self.name} answered {status}.", detail=said[:_QUOTED_BYTES])
+            error_type = NotSentError if is_transient else UnusableError
+        elif error_type is DeclinedError and not is_transient:
+            error_type = RefusedError
+        return error_type(f"{self.name} answered {status}.", detail=detail[:_QUOTED_BYTES])
 
-    async def _capped(
+    async def _capped_chunks(
         self, request: httpx2.Request, response: httpx2.Response
     ) -> AsyncGenerator[bytes]:
-        size, cap = 0, self._remote.max_response_bytes
-        with self._failures(request):
+        """Yield the response's body, and raise once it exceeds `remote.max_response_bytes`."""
+        size = 0
+        cap = self._remote.max_response_bytes
+        with self._network_errors(request):
             async for chunk in response.aiter_bytes():
-                if (size := size + len(chunk)) > cap:
+                size += len(chunk)
+                if size > cap:
                     raise UnreadableError(
                         f"{self.name} sent more than {cap} bytes.",
                         detail="Ask for less, or raise remote.max_response_bytes.",
@@ -156,9 +181,12 @@ class Link(httpx2.AsyncBaseTransport):
                 yield chunk
 
 
-class _Body(httpx2.AsyncByteStream):
+class _ResponseBody(httpx2.AsyncByteStream):
+    """A body that reads from `chunks`, and closes the response that they come from."""
+
     def __init__(self, chunks: AsyncIterator[bytes], response: httpx2.Response) -> None:
-        self._chunks, self._response = chunks, response
+        self._chunks = chunks
+        self._response = response
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self._chunks
@@ -168,4 +196,5 @@ class _Body(httpx2.AsyncByteStream):
 
 
 def _origin(url: httpx2.URL) -> tuple[str, bytes, bytes]:
+    """Return the parts of a URL that must be equal for credentials to be sent to it."""
     return url.scheme, url.userinfo, url.netloc
