@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage
 
 from interlock.server.core import Core
 from interlock.state.graph import answer_of
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
 from interlock.state.stores.runs import runs
 
@@ -18,9 +19,10 @@ def answer_of_run(run: Run) -> AIMessage | None:
 async def joined_run(core: Core, run: Run) -> Run | None:
     """The latest run of the earlier task that this one only asked for again."""
     answer = answer_of_run(run)
+    joined_task = AnswerMarks.of(answer).joined_task if answer else None
     try:
-        task_id = UUID(str(answer.response_metadata["joined"])) if answer else None
-    except (KeyError, ValueError):
+        task_id = UUID(joined_task) if joined_task else None
+    except ValueError:
         return None
     earlier = await runs.latest_of_task(core.db, task_id) if task_id else None
     is_same_thread = earlier and earlier.thread_id == run.thread_id

@@ -11,6 +11,7 @@ from interlock.state.base.errors import ConflictError, InvalidError, NotFoundErr
 from interlock.state.base.json_data import Strict
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.graph import last_request
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
 from interlock.state.stores.runs import artifacts
 from interlock.state.stores.runs.artifacts import KIND_OF_MODE, Artifact, Kind
@@ -132,7 +133,7 @@ async def keep_answer(tx: Transaction, run: Run, answer: AIMessage, values: Any)
     # A run that finds its task finished, such as a second resume, ends with the same answer.
     kept = run.target.role != "workflow" and await artifacts.of_task(tx, run.task_id)
     repeated = kept and kept.content == str(answer.text)
-    if not (repeated or answer.response_metadata.get("rejected")):
+    if not (repeated or AnswerMarks.of(answer).rejected):
         await artifacts.add(
             tx,
             run.thread_id,
@@ -146,4 +147,4 @@ async def keep_answer(tx: Transaction, run: Run, answer: AIMessage, values: Any)
 
 
 def credit_of(answer: AIMessage) -> dict[str, Any]:
-    return {key: value for key, value in answer.response_metadata.items() if "resolvedBy" in key}
+    return AnswerMarks.of(answer).credit.as_metadata()

@@ -5,14 +5,12 @@ from dataclasses import replace
 from langchain_core.messages import AIMessage
 
 from interlock.state.db.pool import Sql, Transaction
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
 from interlock.state.records.writes import Write, after_cancel, after_failure
 from interlock.state.stores.approvals import approvals, ledger
 from interlock.state.stores.runs import late_messages
 from interlock.state.stores.runs.runs import Outcome
-
-_ENDED_EARLY = "ended_early"
-"""Marks the late message that tells a conversation of such a task."""
 
 
 async def writes_of(sql: Sql, run: Run) -> list[Write]:
@@ -55,12 +53,13 @@ async def tell_of_writes(tx: Transaction, run: Run, outcome: Outcome) -> None:
     writes = await writes_of(tx, run)
     text = outcome.error.message if outcome.error else after_cancel(writes)
     if writes and text:
-        message = AIMessage(text, id=f"{run.id}-ended", response_metadata={_ENDED_EARLY: True})
+        message = AIMessage(text, id=f"{run.id}-ended")
+        AnswerMarks(ended_early=True).add_to(message)
         await late_messages.add(tx, run.thread_id, run.task_id, run.target.name, message)
 
 
 async def take_back(sql: Sql, run: Run) -> None:
     """Keep an early end out of the next prompt, because the thread goes on from that step."""
     late = await late_messages.of_thread(sql, run.thread_id) if run.target.agents else []
-    if outdated := [each for each in late if _ENDED_EARLY in each.response_metadata]:
+    if outdated := [each for each in late if AnswerMarks.of(each).ended_early]:
         await late_messages.remove(sql, run.thread_id, outdated)

@@ -11,6 +11,7 @@ from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Sql
 from interlock.state.graph import answer_of
 from interlock.state.records.failures import shown_to
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
 from interlock.state.scheduler.step_outcomes import CALL_FAILED
 from interlock.state.stores.runs import runs
@@ -48,5 +49,5 @@ async def error_in_workflow(
             in_full = await error_of_run(sql, run, viewer)
             return f"{sentence.removesuffix(run.error.message)}{in_full}"
         if run and not run.error and sentence.endswith(CALL_FAILED):
-            return shown_to(viewer, sentence, answer_of(run.output).response_metadata.get("failed"))
+            return shown_to(viewer, sentence, AnswerMarks.of(answer_of(run.output)).failed_call)
     return sentence

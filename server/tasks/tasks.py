@@ -20,11 +20,11 @@ from interlock.state.base.errors import InvalidError, NotFoundError
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
 from interlock.state.records.failures import shown_to
+from interlock.state.records.marks import AnswerMarks, Incomplete
 from interlock.state.records.runs import Event, Run, TaskStatus
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import artifacts, messages, runs, threads
 from interlock.state.stores.runs.artifacts import Artifact
-from interlock.state.stores.runs.messages import Incomplete
 from interlock.state.stores.workflows import executions
 
 _AFTER_A_PAUSE = 1_000_000
@@ -147,7 +147,7 @@ async def _content(
 ) -> tuple[str | None, Incomplete | None]:
     """Return the task's text, and why it was cut short if it was."""
     if answer:
-        return str(answer.text), messages.incomplete_of(answer)
+        return str(answer.text), AnswerMarks.of(answer).incomplete
     if pending:
         return sentences.what_waits(pending), None
     if run.status == "interrupted" and not run.rolled_back:
@@ -179,7 +179,7 @@ async def _status(core: Core, run: Run, answer: AIMessage | None, *, waits: bool
             thread = await threads.find(core.db, run.thread_id)
             waits |= thread is not None and thread.task_id == run.task_id
         return "input_required" if waits else "cancelled"
-    if not answer.response_metadata.get("rejected"):
+    if not AnswerMarks.of(answer).rejected:
         return "completed"
     # A thread that goes on after a cancel finds its request withdrawn, which nobody rejected.
     asked = await approvals.of_task(core.db, run)

@@ -19,6 +19,7 @@ from interlock.graphs.user_code.loader import Compiled
 from interlock.server.runs.answers import text_of_chunk
 from interlock.state.db.langgraph.serializer import Serializer
 from interlock.state.db.pool import Database, Sql, Transaction
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
 from interlock.state.stores.runs import events, messages, runs, unfinished_answers
 
@@ -34,11 +35,12 @@ class _Streamed:
     is_whole: bool = False
 
     def as_message(self) -> AIMessage:
-        facts = {"incomplete": "cancelled"}
+        member = None
         for part in self.namespace.split("|"):
             if part.startswith(MEMBER_PREFIX):
-                facts["resolvedBy"] = part.partition(":")[0].removeprefix(MEMBER_PREFIX)
-        return AIMessage("".join(self.pieces), id=self.id, response_metadata=facts)
+                member = part.partition(":")[0].removeprefix(MEMBER_PREFIX)
+        marks = AnswerMarks(incomplete="cancelled", resolved_by=member)
+        return AIMessage("".join(self.pieces), id=self.id, response_metadata=marks.as_metadata())
 
 
 def keeps_streamed_text(run: Run) -> bool:

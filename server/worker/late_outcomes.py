@@ -16,6 +16,7 @@ from interlock.state.base.json_data import plain
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.graph import answer_of, messages_in
 from interlock.state.records import sentences
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import late_messages, runs, threads
@@ -38,7 +39,7 @@ async def tell_conversation(core: Core, run: Run, outcome: Outcome, config: Runn
     message = await _last_word(core.db, run, outcome)
     if message is None:
         return None
-    sender = message.response_metadata.get("resolvedBy", run.target.name)
+    sender = AnswerMarks.of(message).resolved_by or run.target.name
 
     async def add(tx: Transaction) -> bool:
         if is_held := await runs.hold(tx, run.fence):
@@ -53,13 +54,13 @@ async def tell_conversation(core: Core, run: Run, outcome: Outcome, config: Runn
 async def _last_word(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | None:
     """The task's answer, its failure, or a new question for its user."""
     asked = await approvals.of_task(sql, run)
-    about = {"about": sentences.name_of(asked[0].public_action)} if asked else {}
+    marks = AnswerMarks(about=sentences.name_of(asked[0].public_action) if asked else None)
     if outcome.error:
         if any(write.fate == "done" for write in await writes_of(sql, run)):
             # The request itself may be what was done, so it is not said to have failed.
             text = outcome.error.message
-            return AIMessage(text, id=f"{run.id}-failed", response_metadata=about)
-        text = f"The request {about.get('about', '')} has failed. {outcome.error.message}"
+            return AIMessage(text, id=f"{run.id}-failed", response_metadata=marks.as_metadata())
+        text = f"The request {marks.about or ''} has failed. {outcome.error.message}"
         return AIMessage(text, id=f"{run.id}-failed")
     if outcome.paused:
         new = [each for each in asked if each.status == "asking"]
@@ -67,8 +68,8 @@ async def _last_word(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | None:
     if outcome.status != "success":
         return None
     answer = answer_of(plain(outcome.values))
-    marks = answer.response_metadata | about
-    return AIMessage(answer.content, id=f"{run.task_id}-answer", response_metadata=marks)
+    metadata = answer.response_metadata | marks.as_metadata()
+    return AIMessage(answer.content, id=f"{run.task_id}-answer", response_metadata=metadata)
 
 
 async def _write_into_state(core: Core, run: Run, config: RunnableConfig) -> Any:

@@ -13,6 +13,7 @@ from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
 from interlock.state.records.workspace_messages import FLOOR, Delivery, Draft, Ending, Message
 from interlock.state.specs.workspaces import Entry, Write
@@ -95,7 +96,7 @@ async def end_turn(core: Core, tx: Transaction, run: Run) -> None:
             await office.deliver(message, run.caller, chosen, counted=False)
         else:
             answer = answer_of(run.output)
-            ending: Ending = "rejected" if answer.response_metadata.get("rejected") else "completed"
+            ending: Ending = "rejected" if AnswerMarks.of(answer).rejected else "completed"
             said = str(answer.text)
             may_mention = not _quotes_an_action(said, asked)
             await office.conclude(delivery, voice, ending, said, may_mention=may_mention)

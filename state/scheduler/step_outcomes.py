@@ -4,6 +4,7 @@ from typing import Any
 
 from interlock.state.base.errors import InvalidError
 from interlock.state.graph import answer_of
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
 from interlock.state.scheduler import step_tasks
 from interlock.state.scheduler.replan import apply_plan, start_replan
@@ -74,10 +75,11 @@ async def _waits_for_people(turn: SchedulerPass, run: Run) -> bool:
 async def _answered(turn: SchedulerPass, step: StepState, run: Run) -> None:
     answer = answer_of(run.output)
     text, purpose = str(answer.text), step.progress.purpose
-    if answer.response_metadata.get("rejected"):
+    marks = AnswerMarks.of(answer)
+    if marks.rejected:
         end(turn, step, "rejected", Result(message=text))
     elif purpose == "work":
-        await _worked(turn, step, text, call_failed="failed" in answer.response_metadata)
+        await _worked(turn, step, text, call_failed=marks.failed_call is not None)
     elif purpose == "review":
         await _reviewed(turn, step, text)
     elif purpose == "question":

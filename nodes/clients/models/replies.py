@@ -14,6 +14,7 @@ from langchain_core.messages.tool import ToolCallChunk, invalid_tool_call, tool_
 
 from interlock.state.base.errors import InvalidError, ModelError
 from interlock.state.base.json_data import check_storable, clean_text
+from interlock.state.records.marks import AnswerMarks
 
 Ending = Literal["whole", "unstated", "unknown", "length", "content_filter", "error"]
 
@@ -77,13 +78,13 @@ def _marked(reply: AIMessage, ending: Ending, raw_calls: Sequence[ToolCallChunk]
             invalid.append(invalid_tool_call(name=raw["name"], args=text, id=raw["id"], error=why))
         else:
             calls.append(tool_call(name=raw["name"] or "", args=args, id=raw["id"]))
-    facts = {"incomplete": ending} if ending in {"length", "content_filter"} else {}
+    marks = AnswerMarks(incomplete=ending if ending in ("length", "content_filter") else None)
     return reply.model_copy(
         update={
             "content": clean_text(reply.text),
             "tool_calls": calls,
             "invalid_tool_calls": invalid,
-            "response_metadata": reply.response_metadata | facts,
+            "response_metadata": reply.response_metadata | marks.as_metadata(),
         }
     )
 

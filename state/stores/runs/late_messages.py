@@ -12,6 +12,7 @@ from psycopg.types.json import Json
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.stores.runs import messages
 
 
@@ -32,7 +33,7 @@ async def add(
 
 async def tell(tx: Transaction, approval: Approval, text: str) -> None:
     """Say what has become of an approval whose task will not run again to say so itself."""
-    about = {"about": sentences.name_of(approval.public_action)}
+    about = AnswerMarks(about=sentences.name_of(approval.public_action)).as_metadata()
     message = AIMessage(text, id=f"{approval.id}-{approval.status}", response_metadata=about)
     await add(tx, approval.thread_id, approval.task_id, approval.agent, message)
 

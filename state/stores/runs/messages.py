@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Any
 from uuid import UUID
 
 from langchain_core.messages import BaseMessage, HumanMessage
@@ -10,8 +10,8 @@ from psycopg.types.json import Jsonb
 from pydantic import BaseModel
 
 from interlock.state.db.pool import Sql
+from interlock.state.records.marks import AnswerMarks, Incomplete
 
-Incomplete = Literal["cancelled", "length", "content_filter"]
 RETOLD = "retold-"
 """Begins the id of a message that a client has sent again as history. No transcript takes it."""
 
@@ -28,21 +28,16 @@ class Message(BaseModel):
     created_at: datetime
 
 
-def incomplete_of(message: BaseMessage) -> Incomplete | None:
-    """Return why the message was cut short. A graph in code may put anything under that key."""
-    given = message.response_metadata.get("incomplete")
-    return given if given in get_args(Incomplete) else None
-
-
 def entry_of(message: BaseMessage, *, user: str, agent: str) -> dict[str, Any]:
     """Return a message between this user and this agent as `append` takes it."""
     is_question = isinstance(message, HumanMessage)
+    marks = AnswerMarks.of(message)
     return {
         "id": message.id,
         "kind": "question" if is_question else "response",
-        "sender": user if is_question else message.response_metadata.get("resolvedBy", agent),
+        "sender": user if is_question else marks.resolved_by or agent,
         "content": message.text,
-        "incomplete": incomplete_of(message),
+        "incomplete": marks.incomplete,
     }
 
 
