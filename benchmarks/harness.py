@@ -14,7 +14,7 @@ import psutil
 from interlock.server.testing import Server
 
 ROOT = Path(__file__).parent.parent
-GRAPHS = ROOT / "tests" / "conformance" / "langgraph.json"
+GRAPHS = ROOT / "tests/server/protocols/langgraph/conformance/langgraph.json"
 
 
 @contextmanager

@@ -1,4 +1,6 @@
-"""Load driver for an agent server that serves tests/conformance/langgraph.json.
+"""Load driver for an agent server that serves the graphs of the conformance suite.
+
+Their config is tests/server/protocols/langgraph/conformance/langgraph.json.
 
     uv run python -m benchmarks.load --url http://127.0.0.1:8123 [--token ...]
 

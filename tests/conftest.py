@@ -3,10 +3,15 @@
 from unittest import mock
 
 import pytest
+from support import ledger
 from support.api import Org
+from support.cluster import Cluster, Postgres
+from support.desk import Desk
 from support.forking import Forker
 from support.project import CONFIG
 from support.service import Service
+from support.shop import Shop
+from support.studio import Studio
 
 from interlock.server.testing import Server
 from interlock.server.testing.server import Process
@@ -59,7 +64,47 @@ def service():
         yield service
 
 
+@pytest.fixture
+def desk(org, service):
+    return Desk(org, service)
+
+
+@pytest.fixture
+def shop(org, service):
+    return Shop(org, service)
+
+
+@pytest.fixture
+def studio(org, service):
+    studio = Studio(org, service)
+    studio.agents("a", "b", "c")
+    yield studio
+    for event in studio.holds.values():
+        event.set()
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with Postgres(tmp_path_factory.mktemp("outside")) as postgres:
+        yield postgres
+
+
+@pytest.fixture(scope="session")
+def _cluster(postgres):
+    with Cluster(postgres, ledger.CONFIG, env={"INTERLOCK_DRAIN_SECONDS": "4"}) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(_cluster):
+    """Two servers and two workers on an outside Postgres, made whole again before each test."""
+    _cluster.heal()
+    yield _cluster
+    print(_cluster.output)  # shown if the test fails
+
+
 def pytest_collection_modifyitems(items):
     """The slow files first, so that none is left to run alone at the end."""
-    slow = ("startup", "local_models", "console_pages", "outages", "templates", "openapi", "docs")
+    slow = ("startup", "local_models", "console_pages", "outages", "openapi", "docs")
+    slow += ("starter_templates",)
     items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in slow)

@@ -27,7 +27,7 @@ def pages_with(language):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, model_env):
-    config = ["--config", str(ROOT / "tests" / "project" / "langgraph.json")]
+    config = ["--config", str(ROOT / "tests/support/user_code/shared/langgraph.json")]
     with Server(tmp_path_factory.mktemp("docs"), config, model_env) as server:
         yield server
 

@@ -1,4 +1,4 @@
-"""Driving the graphs of tests/durability/ledgers.py."""
+"""Driving the graphs of tests/support/user_code/ledgers/ledgers.py."""
 
 import uuid
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from support.api import ok
 from support.waiting import eventually
 
-CONFIG = Path(__file__).parent.parent / "durability" / "langgraph.json"
+CONFIG = Path(__file__).parent / "user_code" / "ledgers" / "langgraph.json"
 
 
 class Ledger:

@@ -2,4 +2,4 @@
 
 from pathlib import Path
 
-CONFIG = Path(__file__).parents[1] / "project" / "langgraph.json"
+CONFIG = Path(__file__).parent / "user_code" / "shared" / "langgraph.json"
