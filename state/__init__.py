@@ -14,7 +14,7 @@ __all__ = ["Action", "ActionState", "AgentState", "ApprovalPolicy", "Caller"]
 def __getattr__(name: str) -> Any:
     # LangGraph takes a second to import, which `interlock token` should not pay.
     if name in __all__:
-        for module in ("caller", "policy", "graph"):
+        for module in ("base.caller", "specs.policy", "graph"):
             if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
                 return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
