@@ -18,6 +18,9 @@ from interlock.state.specs.policy import Decision
 from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import checkpoints, runs, threads
+from interlock.state.stores.runs.new_runs import (
+    start_run,
+)
 from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Thread
 
@@ -150,16 +153,14 @@ async def _past_a_breakpoint(
         latest = await approvals.recent(tx, thread.id)
         raise RefusedError(latest[0], error) if latest else error
     await record_steering(tx, caller, thread.changeable().id, run_id, request)
-    return await runs.insert(
+    return await start_run(
         tx,
-        run_id,
-        thread.id,
-        task_id=run_id,
+        run_id=run_id,
+        thread_id=thread.id,
         caller=caller,
-        submitted_by=caller.id,
         target=target.for_new_task(),
         request=request,
-        seat=seat,
+        slot=seat,
     )
 
 

@@ -24,6 +24,12 @@ from interlock.state.base.errors import (
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run, RunRequest, Target
 from interlock.state.stores.runs import queue, runs, tasks_aside, threads
+from interlock.state.stores.runs.new_runs import (
+    check_queue_has_room,
+    continue_task,
+    start_run,
+    start_run_if_simple,
+)
 from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Thread
 from interlock.state.stores.workflows import executions
@@ -92,8 +98,14 @@ async def _append(
     if steers or submission.commission or request.turn or request.input is None:
         return None
     target = submission.target.for_new_task()
-    return await runs.append(
-        core.db, submission.run_id, submission.thread_id, caller, target, request, seat
+    return await start_run_if_simple(
+        core.db,
+        run_id=submission.run_id,
+        thread_id=submission.thread_id,
+        caller=caller,
+        target=target,
+        request=request,
+        slot=seat,
     )
 
 
@@ -125,27 +137,35 @@ async def submit_within(
         if answered:
             return answered
     if limited and thread.busy and request.strategy == "enqueue":
-        await runs.check_room(tx, thread.id)
+        await check_queue_has_room(tx, thread.id)
     await _make_way(tx, caller, thread, request)
     await record_steering(tx, caller, thread.id, submission.run_id, request)
     if thread.metadata:
         request = request.model_copy(update={"metadata": thread.metadata | request.metadata})
-    task_id = submission.run_id
+    delayed = submission.delay_seconds > 0
     if previous := await _continued(tx, caller, thread, submission):
-        task_id, target = previous.task_id, previous.target
-        request = request.continuing(previous.request)
-    run = await runs.insert(
-        tx,
-        submission.run_id,
-        thread.id,
-        task_id=task_id,
-        caller=caller,
-        submitted_by=caller.id,
-        target=target.for_new_task(),
-        request=request,
-        delayed=submission.delay_seconds > 0,
-        seat=seat,
-    )
+        run = await continue_task(
+            tx,
+            task_id=previous.task_id,
+            run_id=submission.run_id,
+            thread_id=thread.id,
+            caller=caller,
+            target=previous.target.for_new_task(),
+            request=request.continuing(previous.request),
+            delayed=delayed,
+            slot=seat,
+        )
+    else:
+        run = await start_run(
+            tx,
+            run_id=submission.run_id,
+            thread_id=thread.id,
+            caller=caller,
+            target=target.for_new_task(),
+            request=request,
+            delayed=delayed,
+            slot=seat,
+        )
     if submission.commission:
         await executions.begin(tx, run, submission.commission)
     if submission.delay_seconds > 0:

@@ -21,6 +21,9 @@ from interlock.state.specs.policy import Decision
 from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals, ledger
 from interlock.state.stores.runs import late_messages, queue, runs, tasks_aside, threads
+from interlock.state.stores.runs.new_runs import (
+    continue_task,
+)
 from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Thread
 
@@ -226,18 +229,17 @@ async def resume_task(
     caller = approval.requester
     if previous and previous.caller == caller:
         caller = previous.caller  # which also has their profile
-    run = await runs.insert(
+    run = await continue_task(
         tx,
-        run_id,
-        thread.id,
-        # A pause that was copied or edited has no run yet, and a task's id is its first run's.
         task_id=approval.task_id if previous else run_id,
+        run_id=run_id,
+        thread_id=thread.id,
         caller=caller,
         submitted_by=by,
         target=target,
         request=request,
-        seat=seat,
         aside=await tasks_aside.has(tx, approval.task_id),
+        slot=seat,
     )
     await report(tx, run)
     return run

@@ -23,6 +23,9 @@ from interlock.state.stores.agents import agents
 from interlock.state.stores.runs import artifacts as stored
 from interlock.state.stores.runs import runs, threads
 from interlock.state.stores.runs.artifacts import KIND_OF_MODE, Kind
+from interlock.state.stores.runs.new_runs import (
+    record_ended_run,
+)
 
 History = Sequence[dict[str, str]]
 
@@ -187,6 +190,14 @@ async def _change(
         if (done := await runs.find(tx, task_id)) and done.thread_id == thread_id:
             return done
         output = await artifacts.change(tx, caller, thread_id, task_id, kind, action, choice)
-        return await runs.insert_ended(tx, task_id, thread_id, caller, target, request, output)
+        return await record_ended_run(
+            tx,
+            run_id=task_id,
+            thread_id=thread_id,
+            caller=caller,
+            target=target,
+            request=request,
+            output=output,
+        )
 
     return await core.db.transact(apply)

@@ -12,6 +12,10 @@ from interlock.state.records.runs import Role, Run, RunRequest, Target
 from interlock.state.scheduler.waking import wake
 from interlock.state.stores.approvals import ledger
 from interlock.state.stores.runs import queue, runs, threads
+from interlock.state.stores.runs.new_runs import (
+    continue_task,
+    start_run,
+)
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import Commission, Execution, Given, Purpose, StepState
 from interlock.state.workflows.inputs import filled
@@ -71,13 +75,11 @@ async def _start(
         charged_to=root,
     )
     request = RunRequest(input=given, origin=origin)
-    run = await runs.insert(
+    run = await start_run(
         turn.tx,
-        task_id,
-        thread_id,
-        task_id=task_id,
+        run_id=task_id,
+        thread_id=thread_id,
         caller=caller,
-        submitted_by=caller.id,
         target=target.model_copy(update={"budgets": (*shared.values(), *own)}),
         request=request,
     )
@@ -166,10 +168,15 @@ async def go_on(turn: SchedulerPass, step: StepState) -> bool:
     else:
         await threads.lock(tx, last.thread_id)
         request = last.request.model_copy(update={"input": None, "command": None})
-        await runs.insert(
-            tx, uuid4(), last.thread_id, task_id=last.task_id, caller=last.caller,
-            submitted_by=last.caller.id, target=last.target, request=request,
-        )  # fmt: skip
+        await continue_task(
+            tx,
+            task_id=last.task_id,
+            run_id=uuid4(),
+            thread_id=last.thread_id,
+            caller=last.caller,
+            target=last.target,
+            request=request,
+        )
     await set_running(turn, step)
     return True
 

@@ -11,6 +11,9 @@ from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import checkpoints, runs, threads
+from interlock.state.stores.runs.new_runs import (
+    continue_task,
+)
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import Execution, StepState
 
@@ -19,13 +22,12 @@ async def wake(tx: Transaction, execution: Execution) -> None:
     """The caller holds its lock. A run that is awake looks for due steps before it sleeps."""
     if await runs.requeue_sleeping(tx, execution.thread_id, execution.caller, execution.target):
         return
-    run = await runs.insert(
+    run = await continue_task(
         tx,
-        uuid4(),
-        execution.thread_id,
         task_id=execution.id,
+        run_id=uuid4(),
+        thread_id=execution.thread_id,
         caller=execution.caller,
-        submitted_by=execution.caller.id,
         target=execution.target,
         request=execution.request,
     )

@@ -1,16 +1,15 @@
 """Runs, from submitted to ended."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 from psycopg.types.json import Json, Jsonb
 
 from interlock.state.base.caller import Caller
-from interlock.state.base.errors import NotFoundError, TooManyError
-from interlock.state.base.tracing import traceparent
-from interlock.state.db.pool import Row, Sql, Transaction
+from interlock.state.base.errors import NotFoundError
+from interlock.state.db.pool import Sql, Transaction
 from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
 from interlock.state.records.failures import Failure
 from interlock.state.records.runs import (
@@ -18,41 +17,14 @@ from interlock.state.records.runs import (
     Event,
     Fence,
     Run,
-    RunRequest,
     RunStatus,
     Target,
 )
 from interlock.state.stores.runs import queue
-from interlock.state.stores.runs.queue import Claim, WorkerSlot
 from interlock.state.stores.runs.threads import Interrupts, ThreadStatus
 
 # A stateless run's thread outlives it for a moment, so that its client can reconnect.
 _STATELESS_GRACE = "5 minutes"
-MAX_QUEUED = 100
-_FULL = f"""EXISTS (SELECT FROM runs
-    WHERE thread_id = %(thread_id)s AND status IN ('pending', 'running') OFFSET {MAX_QUEUED - 1})"""
-
-_TAKE_THREAD = """UPDATE threads SET target = %(target)s, task_id = %(task_id)s, updated_at = now(),
-        metadata = metadata || jsonb_build_object(
-            'graph_id', %(name)s::text, 'assistant_id', %(assistant)s::uuid
-        )"""
-_LEAVE_THREAD = "UPDATE threads SET updated_at = now()"
-_INSERT = f"""WITH thread AS (
-    {{update}} WHERE id = %(thread_id)s {{condition}} RETURNING id, status
-), added AS MATERIALIZED (
-    SELECT * FROM thread, {{job}} job
-), run AS (
-    INSERT INTO runs
-        (id, thread_id, task_id, caller, submitted_by, target, request, job_id, status, attempt)
-    SELECT %(id)s, id, %(task_id)s, %(caller)s, %(submitted_by)s, %(target)s, %(request)s, job,
-        CASE WHEN taken THEN 'running' ELSE 'pending' END, taken::int
-    FROM added RETURNING *
-)
-SELECT run.*, added.status AS thread_status, blank,
-    pg_notify('{CHANNEL}', '* ' || thread_id) IS NULL
-FROM run, added"""
-_NEW_JOB = queue.add_run("%(id)s::uuid", "thread.id", "%(worker)s::bigint, %(idle)s")
-_NO_JOB = "(SELECT NULL::bigint AS job, false AS taken, false AS blank)"
 _LATER_JOB = f"({queue.add_run('runs.id', 'runs.thread_id')}).job"
 
 
@@ -83,99 +55,6 @@ class Outcome:
 
 def unknown(run_id: UUID) -> NotFoundError:
     return NotFoundError(f"There is no run {run_id}.")
-
-
-async def insert(
-    tx: Transaction,
-    run_id: UUID,
-    thread_id: UUID,
-    *,
-    task_id: UUID,
-    caller: Caller,
-    submitted_by: str,
-    target: Target,
-    request: RunRequest,
-    delayed: bool = False,
-    seat: WorkerSlot | None = None,
-    aside: bool = False,
-) -> Run:
-    """Write the run and its job together. The caller holds the thread's lock.
-
-    The run becomes the thread's current task, unless it is of one that was set `aside`.
-    """
-    update = _LEAVE_THREAD if aside else _TAKE_THREAD
-    statement = _INSERT.format(update=update, condition="", job=_NO_JOB if delayed else _NEW_JOB)
-    params = _inserted(run_id, thread_id, caller, target, request, seat)
-    [row] = await tx.all(statement, task_id=task_id, submitted_by=submitted_by, **params)
-    return _submitted(row, seat)
-
-
-async def append(
-    sql: Sql,
-    run_id: UUID,
-    thread_id: UUID,
-    caller: Caller,
-    target: Target,
-    request: RunRequest,
-    seat: WorkerSlot | None,
-) -> Run | None:
-    """Queue a new task in one statement.
-
-    None unless the thread is theirs, waits on nobody and has no metadata for the run to take on.
-    """
-    condition = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'assistant_id')
-        IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}', '{{}}') AND NOT {_FULL}
-        AND held_by IS NULL AND part_of IS NULL AND workspace_id IS NULL AND NOT EXISTS (
-            SELECT FROM approvals
-            WHERE thread_id = %(thread_id)s AND kind = 'confirm' AND status = 'pending'
-        )"""
-    statement = _INSERT.format(update=_TAKE_THREAD, condition=condition, job=_NEW_JOB)
-    params = _inserted(run_id, thread_id, caller, target, request, seat)
-    row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)
-    return _submitted(row, seat) if row else None
-
-
-def _submitted(row: Row, seat: WorkerSlot | None) -> Run:
-    """Clients expect a new run to be pending, however soon a worker has it."""
-    run = Run.of(row)
-    if seat:
-        seat.claim = Claim(run, 0, row["thread_status"], row["blank"]) if run.attempt else None
-    return replace(run, status="pending", attempt=0)
-
-
-async def check_room(tx: Transaction, thread_id: UUID) -> None:
-    if await tx.one(f"SELECT 1 WHERE {_FULL}", thread_id=thread_id):
-        raise TooManyError(f"The thread has {MAX_QUEUED} runs in its queue. Wait, or cancel some.")
-
-
-def _trace_of(request: RunRequest) -> dict[str, str]:
-    """A resumed run stays in the trace of its task."""
-    parent = request.trace or traceparent()
-    return {"trace": parent} if parent else {}
-
-
-def _inserted(
-    run_id: UUID,
-    thread_id: UUID,
-    caller: Caller,
-    target: Target,
-    request: RunRequest,
-    seat: WorkerSlot | None,
-) -> dict[str, Any]:
-    name = queue.for_target(target)
-    return {
-        "id": run_id,
-        "thread_id": thread_id,
-        "caller": Jsonb(caller),
-        "org": caller.org,
-        "target": Jsonb(target),
-        "name": target.name,
-        "assistant": target.assistant_id,
-        "request": Json(request.to_stored() | _trace_of(request)),
-        "queue": name,
-        "worker": seat.worker if seat and name in seat.queues else None,
-        "idle": bool(seat and seat.idle),
-    }
 
 
 async def enqueue(tx: Transaction, run: Run) -> None:
@@ -417,30 +296,3 @@ async def current_job(sql: Sql, thread_id: UUID) -> int:
         id=thread_id,
     )
     return int(row["job"])
-
-
-async def insert_ended(
-    tx: Transaction,
-    run_id: UUID,
-    thread_id: UUID,
-    caller: Caller,
-    target: Target,
-    request: RunRequest,
-    output: Any,
-) -> Run:
-    """Record a task that needed no graph, so that it can be read and repeated like any other."""
-    [row] = await tx.all(
-        """INSERT INTO runs (id, thread_id, task_id, caller, submitted_by, target, request,
-            status, output)
-        VALUES (%(id)s, %(thread_id)s, %(id)s, %(caller)s, %(by)s, %(target)s, %(request)s,
-            'success', %(output)s)
-        RETURNING *""",
-        id=run_id,
-        thread_id=thread_id,
-        caller=Jsonb(caller),
-        by=caller.id,
-        target=Jsonb(target),
-        request=Json(request.to_stored()),
-        output=Json(output),
-    )
-    return Run.of(row)

@@ -13,7 +13,10 @@ from interlock.state.db.migrate import migrate
 from interlock.state.db.pool import Address, open_database
 from interlock.state.db.signals import Signals
 from interlock.state.records.runs import RunRequest, Target
-from interlock.state.stores.runs import checkpoints, queue, runs, threads
+from interlock.state.stores.runs import checkpoints, queue, threads
+from interlock.state.stores.runs.new_runs import (
+    start_run_if_simple,
+)
 
 TARGET = Target(name="any", assistant_id=uuid.UUID(int=1))
 
@@ -33,7 +36,15 @@ async def submit(db, org, thread_id=None, seat=None):
     caller = Caller("requester", org, ())
     thread_id = thread_id or (await threads.create(db, caller, uuid.uuid4())).id
     run_id = seat.run_id if seat else uuid.uuid4()
-    return await runs.append(db, run_id, thread_id, caller, TARGET, RunRequest(input={}), seat)
+    return await start_run_if_simple(
+        db,
+        run_id=run_id,
+        thread_id=thread_id,
+        caller=caller,
+        target=TARGET,
+        request=RunRequest(input={}),
+        slot=seat,
+    )
 
 
 def seat_of(worker, *, idle=True, queues=(queue.DEFAULT,)):
