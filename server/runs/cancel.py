@@ -6,22 +6,19 @@ from contextlib import asynccontextmanager
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.server.runs import unknown_outcomes
 from interlock.server.runs.answers import joined_run
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError
 from interlock.state.db.pool import Transaction
-from interlock.state.records import sentences
 from interlock.state.records.runs import CancelAction, Run
-from interlock.state.scheduler.waking import after_cancel, delete_steps, report
+from interlock.state.scheduler.cancelling import cancel_task_within, delete_steps
+from interlock.state.scheduler.waking import report
 from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import (
     checkpoints,
-    late_messages,
     queue,
     runs,
-    tasks_aside,
     threads,
 )
 
@@ -86,22 +83,9 @@ async def _cancel(
             raise ForbiddenError(f"Only {run.caller.id} or an admin may cancel this turn.")
         await queue.set_timer(tx, "turn", None, id=run.thread_id)
     reason = f"Cancelled by {caller.id}."
-    for each in active:
-        await runs.cancel(tx, each, action, f"{label}: {reason}" if label else reason)
-    waiting = [each for each in await approvals.of_task(tx, run) if each.status == "pending"]
-    if (last := await runs.latest_of_task(tx, run.task_id)) and last.ended:
-        has_unknown = any(each.needs_a_person for each in waiting)
-        if last.at_a_breakpoint or (has_unknown and last.paused):
-            await runs.cancel_paused(tx, last, reason)
-        await unknown_outcomes.keep_open(tx, last)
-    await approvals.withdraw_task(tx, run.thread_id, run.task_id, caller.id, reason)
-    for approval in waiting:
-        if approval.aside and not approval.needs_a_person:
-            withdrawn = await approvals.get(tx, approval.id)
-            await late_messages.tell(tx, withdrawn, sentences.what_was_not_done(withdrawn))
-    await tasks_aside.drop_if_ended(tx, run.thread_id, run.task_id)
-    await threads.settle_status(tx, run.thread_id)
-    await after_cancel(tx, run, caller.id, reason)
+    await cancel_task_within(
+        tx, run, active, by=caller.id, reason=reason, action=action, label=label
+    )
     await report(tx, run)
 
 

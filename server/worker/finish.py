@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, HumanMessage
 
 from interlock.server.core import Core
-from interlock.server.runs import early_ends, unknown_outcomes
+from interlock.server.runs import early_ends
 from interlock.server.runs.artifacts import keep_answer
 from interlock.server.workspaces.worker_side import end_turn
 from interlock.state.base.json_data import clean_text, plain
@@ -16,7 +16,7 @@ from interlock.state.graph import answer_of
 from interlock.state.records.failures import Failure
 from interlock.state.records.runs import Event, Run
 from interlock.state.scheduler.progress import after_run
-from interlock.state.stores.approvals import approvals
+from interlock.state.stores.approvals import approvals, unknown_outcomes
 from interlock.state.stores.runs import messages, queue, runs, tasks_aside
 from interlock.state.stores.runs.artifacts import KIND_OF_MODE
 from interlock.state.stores.runs.runs import Outcome

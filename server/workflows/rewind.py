@@ -13,8 +13,8 @@ from interlock.state.base.errors import ConflictError, ForbiddenError, InvalidEr
 from interlock.state.base.json_data import Input
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run
+from interlock.state.scheduler.cancelling import cancel_step_task
 from interlock.state.scheduler.step_tasks import reopen
-from interlock.state.scheduler.waking import stop_task
 from interlock.state.specs.agents import ApiAgent
 from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals
@@ -191,7 +191,7 @@ async def _halt(
     ids = [step.id for step in affected]
     busy = await steps.at_work(tx, execution.id, ids)
     for step in under_way:
-        await stop_task(tx, step, caller.id, "The workflow was rewound.")
+        await cancel_step_task(tx, step, caller.id, "The workflow was rewound.")
     if busy := busy or await steps.at_work(tx, execution.id, ids):
         raise ConflictError(f"The step {busy[0]} is running. Wait for it, or cancel the task.")
 

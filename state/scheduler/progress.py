@@ -8,9 +8,10 @@ from interlock.state.base.templates import render_text
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run
 from interlock.state.scheduler import branches, step_outcomes, step_tasks
+from interlock.state.scheduler.cancelling import cancel_steps
 from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.scheduler.text_flow import input_of
-from interlock.state.scheduler.waking import stop_steps, wake
+from interlock.state.scheduler.waking import wake
 from interlock.state.stores.runs import events, runs
 from interlock.state.stores.runs.runs import Outcome
 from interlock.state.stores.workflows import executions, steps
@@ -111,7 +112,7 @@ async def _conclude(turn: SchedulerPass) -> None:
             return
         except InvalidError as fault:
             error = f"The output cannot be made: {fault}"
-    await stop_steps(tx, execution, None, "Another step failed.")
+    await cancel_steps(tx, execution, None, "Another step failed.")
     await executions.set_status(tx, execution, "failed", error=error)
 
 
@@ -142,7 +143,7 @@ async def after_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
     if run.target.role == "workflow" and (execution := await executions.lock(tx, run.task_id)):
         failure = outcome.error if outcome.error and not outcome.error.is_a(StepError) else None
         if execution.status == "active" and failure:
-            await stop_steps(tx, execution, None, "The workflow failed.")
+            await cancel_steps(tx, execution, None, "The workflow failed.")
             await executions.set_status(tx, execution, "failed", error=failure.message)
         if execution.status != "active":
             await executions.release_thread(tx, execution)

@@ -7,9 +7,9 @@ from interlock.state.graph import answer_of
 from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
 from interlock.state.scheduler import step_tasks
+from interlock.state.scheduler.cancelling import cancel_step_task
 from interlock.state.scheduler.replan import apply_plan, start_replan
 from interlock.state.scheduler.step_tasks import SchedulerPass
-from interlock.state.scheduler.waking import stop_task
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import runs
 from interlock.state.stores.workflows import executions, steps
@@ -59,7 +59,7 @@ async def _while_it_runs(turn: SchedulerPass, step: StepState) -> None:
     if step.status == "waiting":
         await step_tasks.set_running(turn, step)
     elif progress.deadline and progress.deadline <= turn.now:
-        await stop_task(turn.tx, step, None, "The step timed out.")
+        await cancel_step_task(turn.tx, step, None, "The step timed out.")
         progress.timed_out, progress.deadline, step.due_at = True, None, turn.now
     else:
         step.due_at = progress.deadline

@@ -1,4 +1,4 @@
-"""How a workflow's run sleeps, and what wakes or stops it.
+"""How a workflow's run sleeps, and what wakes it.
 
 While any step works, the run stays `pending` without a job: it holds no worker, and whoever
 follows it keeps following. When only people can move it on, it ends as paused, and their
@@ -9,13 +9,12 @@ from uuid import UUID, uuid4
 
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run
-from interlock.state.stores.approvals import approvals
-from interlock.state.stores.runs import checkpoints, runs, threads
+from interlock.state.stores.runs import runs, threads
 from interlock.state.stores.runs.new_runs import (
     continue_task,
 )
 from interlock.state.stores.workflows import executions, steps
-from interlock.state.workflows.execution import Execution, StepState
+from interlock.state.workflows.execution import Execution
 
 
 async def wake(tx: Transaction, execution: Execution) -> None:
@@ -61,38 +60,3 @@ async def sleep(tx: Transaction, run: Run) -> bool:
     if slept and ahead.due:
         await runs.requeue_sleeping(tx, run.thread_id, run.caller, run.target)
     return slept
-
-
-async def after_cancel(tx: Transaction, run: Run, by: str | None, reason: str) -> None:
-    """Part of the commit that cancels a task: it reaches the steps of a workflow."""
-    execution = await executions.lock(tx, run.task_id) if run.target.role == "workflow" else None
-    if execution and execution.status == "active":
-        await stop_steps(tx, execution, by, reason)
-        await executions.set_status(tx, execution, "cancelled")
-        await executions.release_thread(tx, execution)
-
-
-async def stop_steps(tx: Transaction, execution: Execution, by: str | None, reason: str) -> None:
-    for step in await steps.under_way(tx, execution.id):
-        await stop_task(tx, step, by, reason)
-        step.status, step.due_at = "cancelled", None
-        await steps.save(tx, execution.id, step)
-
-
-async def stop_task(tx: Transaction, step: StepState, by: str | None, reason: str) -> None:
-    if run := step.task_id and await runs.latest_of_task(tx, step.task_id):
-        await threads.lock(tx, run.thread_id)
-        for each in await runs.active(tx, run.thread_id):
-            await runs.cancel(tx, each, "interrupt", reason)
-        await approvals.withdraw_task(tx, run.thread_id, run.task_id, by, reason)
-        await threads.settle_status(tx, run.thread_id)
-        await after_cancel(tx, run, by, reason)
-
-
-async def delete_steps(tx: Transaction, thread_id: UUID, by: str | None) -> None:
-    """The threads of the steps go with the conversation."""
-    for execution in await executions.of_thread(tx, thread_id):
-        await stop_steps(tx, execution, by, "The thread was deleted.")
-        for each in await executions.step_threads(tx, execution):
-            await threads.delete(tx, each)
-            await checkpoints.delete(tx, each)
