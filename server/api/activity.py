@@ -8,7 +8,8 @@ from litestar import Router, get
 from litestar.params import FromPath, FromQuery, QueryParameter
 
 from interlock.server.core import Core
-from interlock.server.tasks import tasks
+from interlock.server.tasks.describe import Task, describe_task
+from interlock.server.tasks.lookup import latest_run
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Limit, Page, Position, page
 from interlock.state.base.caller import Caller
@@ -21,7 +22,7 @@ from interlock.state.stores.runs import messages, threads
 from interlock.state.stores.runs.messages import Message
 
 
-class PastTask(tasks.Task):
+class PastTask(Task):
     agent: str
     message: str
     started_at: datetime
@@ -29,7 +30,7 @@ class PastTask(tasks.Task):
 
 async def _view(core: Core, caller: Caller, asked: Asked) -> PastTask:
     return PastTask(
-        **dict(await tasks.describe(core, asked.latest, caller)),
+        **dict(await describe_task(core, asked.latest, caller)),
         agent=asked.latest.target.name,
         message=asked.message,
         started_at=asked.started_at,
@@ -56,7 +57,7 @@ async def list_past_tasks(
 
 @get("/tasks/{task_id:uuid}")
 async def get_past_task(task_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> PastTask:
-    await tasks.latest_run(core, caller, task_id)
+    await latest_run(core, caller, task_id)
     if asked := await activity.task(core.db, task_id):
         return await _view(core, caller, asked)
     raise NotFoundError(f"There is no task {task_id}.")
@@ -65,7 +66,7 @@ async def get_past_task(task_id: FromPath[UUID], caller: TheCaller, core: TheCor
 @get("/tasks/{task_id:uuid}/timeline")
 async def get_timeline(task_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> Page[Moment]:
     """Its first 1,000 routing decisions, model calls, outward calls and approvals."""
-    await tasks.latest_run(core, caller, task_id)
+    await latest_run(core, caller, task_id)
     return Page(items=await activity.timeline(core.db, task_id), next=None)
 
 

@@ -15,8 +15,8 @@ from interlock.server import registry
 from interlock.server.core import Core
 from interlock.server.registry import AgentView, Validation
 from interlock.server.runs.submit import Submission, submit
-from interlock.server.tasks import tasks
-from interlock.server.tasks.tasks import Task
+from interlock.server.tasks.describe import Task, describe_task
+from interlock.server.tasks.follow import wait_until_settled
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Limit, Page, Position, page
 from interlock.state.base.caller import Caller
@@ -219,7 +219,7 @@ async def preview(
         data.conversation_id or uuid4(),
     )
     run = await submit(core, caller, Submission(target, request, thread_id, create_thread=True))
-    return await (tasks.settle if data.wait else tasks.describe)(core, run)
+    return await (wait_until_settled if data.wait else describe_task)(core, run)
 
 
 class Question(Input):

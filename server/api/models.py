@@ -7,7 +7,7 @@ from litestar import Router, delete, get, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
 from interlock.nodes.clients.models.catalogue import Catalogue, ModelView, list_models
-from interlock.server.tasks.tasks import latest_run
+from interlock.server.tasks.lookup import latest_run
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Page
 from interlock.state.base.errors import InvalidError

@@ -9,9 +9,11 @@ from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 
 from interlock.server.core import Core
 from interlock.server.runs.cancel import cancel_task
-from interlock.server.tasks import tasks
+from interlock.server.tasks.describe import Task, describe_task
+from interlock.server.tasks.follow import task_updates, wait_until_settled
+from interlock.server.tasks.lookup import latest_run, latest_run_of
 from interlock.server.tasks.start import TaskRequest, check_org, start_task
-from interlock.server.tasks.tasks import Task
+from interlock.server.tasks.updates import position_of
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import json_response
 from interlock.server.web.streams import event_stream, sse
@@ -37,13 +39,13 @@ async def create_task(
     if "text/event-stream" in request.headers.get("accept", ""):
         return event_stream(_events(core, caller, run.task_id, None), headers)
     return json_response(
-        await (tasks.settle if data.wait else tasks.describe)(core, run, caller), headers
+        await (wait_until_settled if data.wait else describe_task)(core, run, caller), headers
     )
 
 
 async def _find(core: Core, caller: Caller, org: str, agent: str, task_id: UUID) -> Run:
     check_org(caller, org, agent)
-    return await tasks.latest_run_of(core, caller, agent, task_id)
+    return await latest_run_of(core, caller, agent, task_id)
 
 
 @get("/{task_id:uuid}")
@@ -54,7 +56,7 @@ async def get_task(
     caller: TheCaller,
     core: TheCore,
 ) -> Task:
-    return await tasks.describe(core, await _find(core, caller, org, agent, task_id), caller)
+    return await describe_task(core, await _find(core, caller, org, agent, task_id), caller)
 
 
 @get("/{task_id:uuid}/stream")
@@ -69,7 +71,7 @@ async def stream_task(
     """Replay the task's events, or those after `Last-Event-ID`, and follow it."""
     await _find(core, caller, org, agent, task_id)
     return event_stream(
-        _events(core, caller, task_id, tasks.position_of(after, "Last-Event-ID") if after else None)
+        _events(core, caller, task_id, position_of(after, "Last-Event-ID") if after else None)
     )
 
 
@@ -116,17 +118,17 @@ async def resume(
 
 
 async def _outcome(core: Core, caller: Caller, task_id: UUID, *, wait: bool) -> Task:
-    run = await tasks.latest_run(core, caller, task_id)
-    return await (tasks.settle if wait else tasks.describe)(core, run, caller)
+    run = await latest_run(core, caller, task_id)
+    return await (wait_until_settled if wait else describe_task)(core, run, caller)
 
 
 async def _events(
     core: Core, caller: Caller, task_id: UUID, after: tuple[int, ...] | None
 ) -> AsyncGenerator[bytes]:
-    async for update in tasks.updates(core, caller, task_id):
+    async for update in task_updates(core, caller, task_id):
         if update is None:
             yield b""
-        elif after is None or update.name == "done" or tasks.position_of(update.id) > after:
+        elif after is None or update.name == "done" or position_of(update.id) > after:
             yield sse(update.name, dumps(update.data), update.id)
 
 

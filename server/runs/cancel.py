@@ -3,20 +3,17 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.answers import joined_run
 from interlock.state.base.caller import Caller
-from interlock.state.base.errors import ConflictError, ForbiddenError
+from interlock.state.base.errors import ForbiddenError
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import CancelAction, Run
-from interlock.state.scheduler.cancelling import cancel_task_within, delete_steps
+from interlock.state.scheduler.cancelling import cancel_task_within
 from interlock.state.scheduler.waking import report
-from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import (
-    checkpoints,
     queue,
     runs,
     threads,
@@ -87,33 +84,3 @@ async def _cancel(
         tx, run, active, by=caller.id, reason=reason, action=action, label=label
     )
     await report(tx, run)
-
-
-async def delete_run(core: Core, run: Run) -> None:
-    """A task that goes on needs its runs: they hold its versions, its options and its budget."""
-
-    async def delete(tx: Transaction) -> None:
-        if thread := await threads.lock(tx, run.thread_id):
-            thread.changeable().check_free()
-            live = {each.task_id for each in await runs.active(tx, thread.id)}
-            live |= {each.task_id for each in await approvals.pending(tx, thread.id)}
-            if run.task_id in live:
-                raise ConflictError(f"The task of run {run.id} has not ended. Cancel it first.")
-            await runs.delete(tx, run.id)
-
-    await core.db.transact(delete)
-
-
-async def delete_thread(tx: Transaction, thread_id: UUID, by: str | None = None) -> None:
-    """Nothing of it remains but the audit trail. Without `by`, its time to live has ended."""
-    if thread := await threads.lock(tx, thread_id):
-        thread.check_not_a_step()
-        await delete_steps(tx, thread_id, by)
-        if by or not thread.stateless:
-            await approvals.withdraw_thread(tx, thread_id, by, "The thread was deleted.")
-            await audit.record(tx, thread.org, by, "thread.deleted", thread_id, owner=thread.owner)
-        for run in await runs.active(tx, thread_id):
-            await runs.cancel(tx, run, "interrupt", "The thread was deleted.")
-        # The runs go first: that fences their workers, whose last writes then go too.
-        await threads.delete(tx, thread_id)
-        await checkpoints.delete(tx, thread_id)

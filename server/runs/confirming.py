@@ -6,7 +6,8 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.paused_tasks import SUPERSEDED, can_step_aside, note_pause
-from interlock.server.runs.votes import resume_task, vote
+from interlock.server.runs.resume import resume_task
+from interlock.server.runs.votes import vote
 from interlock.state.base.caller import Caller
 from interlock.state.base.yes_or_no import SHOWN_KEY, Asked, yes_or_no
 from interlock.state.db.pool import Transaction

@@ -12,8 +12,8 @@ from psycopg.errors import UniqueViolation
 from interlock.server.core import Core
 from interlock.server.runs import paused_tasks
 from interlock.server.runs.confirming import answer_confirmations
-from interlock.server.runs.resume import record_steering, resume
-from interlock.server.runs.votes import auditing_refusals
+from interlock.server.runs.refusals import auditing_refusals
+from interlock.server.runs.resume_command import record_steering, resume
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import (
     ConflictError,

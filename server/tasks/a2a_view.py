@@ -5,8 +5,13 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from interlock.server.core import Core
-from interlock.server.tasks import conversing
-from interlock.server.tasks.tasks import Task
+from interlock.server.tasks.describe import Task
+from interlock.server.tasks.notices import (
+    approval_url,
+    notice_of,
+    pending_approvals_of,
+    question_of,
+)
 from interlock.state.base.json_data import plain
 from interlock.state.records.approvals import Approval
 from interlock.state.records.runs import Run, TaskStatus
@@ -79,7 +84,7 @@ def _request(first: Run) -> list[tuple[object, str, str]]:
 
 
 def _exchange(approval: Approval) -> list[tuple[object, str, str]]:
-    question = conversing.question_of(approval)
+    question = question_of(approval)
     if question is None or approval.status != "responded":
         return []
     answer = (f"{approval.id}-answer", "ROLE_USER", approval.message or "")
@@ -90,13 +95,13 @@ async def _status_parts(core: Core, task: Task, base_url: str) -> list[Json]:
     if task.status != "input_required" and not task.approvals:
         why = task.error or (task.content if task.status == "rejected" else None)
         return [{"text": why}] if why else []
-    pending = await conversing.waiting(core, task)
-    question = conversing.question_of(pending[0]) if pending else None
+    pending = await pending_approvals_of(core, task)
+    question = question_of(pending[0]) if pending else None
     listed = [
-        {"id": str(each.id), "kind": each.kind, "url": conversing.approval_url(base_url, each)}
+        {"id": str(each.id), "kind": each.kind, "url": approval_url(base_url, each)}
         for each in pending
     ]
-    text = question or await conversing.notice(core, task, base_url)
+    text = question or await notice_of(core, task, base_url)
     return [{"text": text}, {"data": {"approvals": listed}}]
 
 

@@ -7,8 +7,8 @@ from uuid import UUID, uuid4
 
 from interlock.server.core import Core
 from interlock.server.runs.assistants import resolve
+from interlock.server.runs.open_graph import check_nodes
 from interlock.server.runs.submit import Submission, submit_within
-from interlock.server.runs.thread_state import check_nodes
 from interlock.server.workflows.starting import scheduled
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError

@@ -11,7 +11,7 @@ from interlock.server.core import Core
 from interlock.server.runs import artifacts
 from interlock.server.runs.artifacts import Change
 from interlock.server.runs.submit import Submission, submit
-from interlock.server.tasks import tasks
+from interlock.server.tasks.lookup import latest_run
 from interlock.server.workflows import starting
 from interlock.state.base.caller import GLOBAL, Caller
 from interlock.state.base.errors import ConflictError, InvalidError
@@ -67,7 +67,7 @@ async def start_task(
     """
     check_org(caller, org, agent)
     if known := asked.task_id and await runs.task_with_id(core.db, asked.task_id):
-        run = await tasks.latest_run(core, caller, known)
+        run = await latest_run(core, caller, known)
     else:
         target = await core.compiler.target(caller.org, agent, only_global=org == GLOBAL)
         run = await _start(core, caller, target, asked, history)

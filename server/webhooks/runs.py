@@ -9,8 +9,8 @@ import httpx2
 
 from interlock.server.core import Core
 from interlock.server.runs.views import run_view
-from interlock.server.tasks import tasks
 from interlock.server.tasks.a2a_view import a2a_task
+from interlock.server.tasks.describe import describe_task
 from interlock.state.base.errors import NotSentError
 from interlock.state.base.json_data import dumps
 from interlock.state.records.failures import failure_view
@@ -51,7 +51,7 @@ async def push_task(core: Core, key: UUID) -> bool:
     run = config and await runs.latest_of_task(core.db, config.task_id)
     if not (config and run):
         return True
-    task = await tasks.describe(core, run, run.caller)
+    task = await describe_task(core, run, run.caller)
     state = " ".join(map(str, (run.id, task.status, *task.approvals)))
     if task.status == "running" or state == config.delivered:
         return True

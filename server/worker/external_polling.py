@@ -15,7 +15,7 @@ from interlock.nodes.clients.external.interface import Far, LastingError, Standi
 from interlock.nodes.clients.external.interlock import detailed
 from interlock.nodes.clients.external.transport import Link
 from interlock.server.core import Core
-from interlock.server.runs.votes import resume_task
+from interlock.server.runs.resume import resume_task
 from interlock.state.base.errors import InterlockError, NotFoundError
 from interlock.state.db.pool import Transaction
 from interlock.state.stores.access import audit

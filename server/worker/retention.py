@@ -7,7 +7,7 @@ from contextlib import suppress
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.server.runs.cancel import delete_thread
+from interlock.server.runs.delete import delete_thread
 from interlock.server.runs.history import prune_history
 from interlock.state.base.errors import InvalidError
 from interlock.state.db.pool import Transaction

@@ -8,7 +8,8 @@ from uuid import UUID, uuid4, uuid5
 from interlock.server.core import Core
 from interlock.server.runs.confirming import decision_in
 from interlock.server.runs.paused_tasks import SUPERSEDED
-from interlock.server.runs.votes import resume_task, vote
+from interlock.server.runs.resume import resume_task
+from interlock.server.runs.votes import vote
 from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.records.approvals import Approval

@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 from pydantic import Field
 
 from interlock.server.core import Core
-from interlock.server.runs.cancel import delete_thread
+from interlock.server.runs.delete import delete_thread
 from interlock.server.workspaces.writer import WorkspaceWriter, as_member
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError

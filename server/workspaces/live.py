@@ -13,7 +13,7 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.follow import HEARTBEAT_SECONDS, check_open
-from interlock.server.tasks import tasks
+from interlock.server.tasks.follow import task_updates
 from interlock.server.workspaces.log import Frame, frame, read_log
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError, UnavailableError
@@ -114,7 +114,7 @@ class _Room:
     async def _relay(self, workspace: Workspace, task_id: UUID, doing: Activity) -> None:
         about = {"workspace": self.id, "agent": doing.agent, "reply_to": doing.message_id}
         try:
-            async for update in tasks.updates(
+            async for update in task_updates(
                 self._core, Caller("", workspace.org), task_id, answer_only=True
             ):
                 if update and update.name in _RELAYED:

@@ -3,7 +3,7 @@
 from a2a import types
 from a2a.utils.constants import PROTOCOL_VERSION_0_3, PROTOCOL_VERSION_1_0, TransportProtocol
 
-from interlock.server.tasks.conversing import Listing
+from interlock.server.tasks.listings import Listing
 from interlock.state.specs.agents import Skill
 
 

@@ -20,10 +20,12 @@ from interlock.server.protocols.a2a.reading import translating
 from interlock.server.protocols.a2a.streams import events, proto_task
 from interlock.server.runs.cancel import cancel_task
 from interlock.server.runs.votes import decide
-from interlock.server.tasks import conversing, tasks
 from interlock.server.tasks.a2a_view import CONTEXT_KEY, MESSAGE_KEY, STATES, context_id
+from interlock.server.tasks.describe import Task, describe_task
+from interlock.server.tasks.follow import wait_until_settled
+from interlock.server.tasks.lookup import latest_run_of
+from interlock.server.tasks.notices import pending_approvals_of, question_of
 from interlock.server.tasks.start import TaskRequest, start_task
-from interlock.server.tasks.tasks import Task
 from interlock.server.web.mounting import sheltered
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
@@ -52,7 +54,7 @@ class AgentHandler(RequestHandler):
 
     async def _find(self, task_id: str) -> Run:
         wanted = reading.task_id_of(task_id)
-        return await tasks.latest_run_of(self.core, self.caller, self.agent, wanted)
+        return await latest_run_of(self.core, self.caller, self.agent, wanted)
 
     async def _shown(self, task: Task) -> types.Task:
         return await proto_task(self.core, task, self.base_url)
@@ -100,7 +102,7 @@ class AgentHandler(RequestHandler):
         context = context_id((await runs.of_task(self.core.db, run.task_id) or [run])[0])
         if message.context_id not in {"", context}:
             raise InvalidError("message.contextId", f"is not that of the task {run.task_id}")
-        task = await tasks.describe(self.core, run)
+        task = await describe_task(self.core, run)
         metadata = {CONTEXT_KEY: context, SHOWN_KEY: list(map(str, task.approvals))}
         request = self._request(params, run.thread_id, metadata)
         if request.task_id and await runs.task_with_id(self.core.db, request.task_id):
@@ -110,8 +112,8 @@ class AgentHandler(RequestHandler):
                 f"The task {run.task_id} is {task.status} and asks nothing. Send the message "
                 "without a taskId to start another."
             )
-        pending = await conversing.waiting(self.core, task)
-        if not pending or conversing.question_of(pending[0]) is None:
+        pending = await pending_approvals_of(self.core, task)
+        if not pending or question_of(pending[0]) is None:
             return await self._start(request)
         first, *more = map(reading.content_of, message.parts)
         as_data = isinstance(first, dict) and not more
@@ -125,7 +127,7 @@ class AgentHandler(RequestHandler):
     ) -> types.Task:
         with translating(params):
             run = await self._take(params, context)
-            read = tasks.describe if params.configuration.return_immediately else tasks.settle
+            read = describe_task if params.configuration.return_immediately else wait_until_settled
             shown = await self._shown(await read(self.core, run, self.caller))
             return apply_history_length(shown, params.configuration)
 
@@ -134,7 +136,7 @@ class AgentHandler(RequestHandler):
     ) -> AsyncGenerator[Event]:
         async def stream() -> AsyncGenerator[Event]:
             with translating(params):
-                task = await tasks.describe(
+                task = await describe_task(
                     self.core, await self._take(params, context), self.caller
                 )
                 # However soon it ended, its answer and its last status come as updates.
@@ -152,7 +154,7 @@ class AgentHandler(RequestHandler):
     ) -> AsyncGenerator[Event]:
         async def stream() -> AsyncGenerator[Event]:
             with translating(params):
-                task = await tasks.describe(self.core, await self._find(params.id), self.caller)
+                task = await describe_task(self.core, await self._find(params.id), self.caller)
                 if task.status not in _LIVE:
                     raise ConflictError(
                         f"The task {task.task_id} is {task.status}. Get it instead."
@@ -170,13 +172,13 @@ class AgentHandler(RequestHandler):
     async def on_get_task(self, params: types.GetTaskRequest, context: Context) -> types.Task:
         with translating(params):
             validate_history_length(params)
-            task = await tasks.describe(self.core, await self._find(params.id), self.caller)
+            task = await describe_task(self.core, await self._find(params.id), self.caller)
             return apply_history_length(await self._shown(task), params)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: Context) -> types.Task:
         with translating(params):
             await cancel_task(self.core, self.caller, await self._find(params.id))
-            task = await tasks.settle(self.core, await self._find(params.id), self.caller)
+            task = await wait_until_settled(self.core, await self._find(params.id), self.caller)
             if task.status != "cancelled":
                 raise a2a_errors.TaskNotCancelableError(f"The task {params.id} is {task.status}.")
             return await self._shown(task)
@@ -196,7 +198,7 @@ class AgentHandler(RequestHandler):
             )
             response = types.ListTasksResponse(page_size=size, total_size=total)
             for run in found[:size]:
-                shown = await self._shown(await tasks.describe(self.core, run, self.caller))
+                shown = await self._shown(await describe_task(self.core, run, self.caller))
                 response.tasks.append(apply_history_length(shown, params))
             if len(found) > size:
                 at, task_id = found[size - 1].updated_at.astimezone(UTC), found[size - 1].task_id

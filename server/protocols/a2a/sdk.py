@@ -15,7 +15,7 @@ from starlette.routing import Route, Router
 
 from interlock.server.protocols.a2a.card import agent_card
 from interlock.server.protocols.a2a.handler import AgentHandler
-from interlock.server.tasks.conversing import listing
+from interlock.server.tasks.listings import listing_of
 from interlock.server.web.mounting import App
 from interlock.state.base.caller import GLOBAL
 from interlock.state.base.json_data import dumps
@@ -66,7 +66,7 @@ async def _card_route(handler: AgentHandler, path: str) -> Route:
     """One document for both versions: each kind of client finds its own fields in it."""
     core, org, slug = handler.core, handler.org, handler.agent
     target = await core.compiler.target(handler.caller.org, slug, only_global=org == GLOBAL)
-    agent = await listing(core, target)
+    agent = await listing_of(core, target)
     url = f"{handler.base_url}/a2a/{quote(org, safe='')}/{quote(slug, safe='')}"
     card = dumps(agent_card_to_dict(agent_card(agent, url)))
     tag = f'"{hashlib.sha256(card).hexdigest()[:32]}"'

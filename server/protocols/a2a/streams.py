@@ -8,9 +8,10 @@ from google.protobuf.json_format import ParseDict
 
 from interlock.server.core import Core
 from interlock.server.runs.follow import check_open
-from interlock.server.tasks import tasks
 from interlock.server.tasks.a2a_view import a2a_task, artifact_name
-from interlock.server.tasks.tasks import Task
+from interlock.server.tasks.describe import Task, describe_task
+from interlock.server.tasks.follow import task_updates
+from interlock.server.tasks.lookup import latest_run
 from interlock.state.base.caller import Caller
 
 # A resume is signalled. A cancel of a paused task is only seen by looking.
@@ -43,7 +44,7 @@ async def events(
         if task.status == "input_required":
             await _until_it_moves(core, caller, task)
         begun, before = False, task
-        async for told in tasks.updates(core, caller, task.task_id, answer_only=True):
+        async for told in task_updates(core, caller, task.task_id, answer_only=True):
             if told and told.name == "token":
                 yield update(chunk(told.data["text"]), append=begun)
                 begun = True
@@ -52,7 +53,7 @@ async def events(
             elif told and told.name == "done":
                 task = told.data
         if task is before:
-            await tasks.latest_run(core, caller, task.task_id)  # raises: it was deleted
+            await latest_run(core, caller, task.task_id)  # raises: it was deleted
         shown = await proto_task(core, task, base_url)
         for artifact in shown.artifacts:
             streamed = begun and artifact == chunk(task.content or "")
@@ -69,7 +70,7 @@ async def _until_it_moves(core: Core, caller: Caller, task: Task) -> None:
     with core.signals.watch(task.conversation_id) as watch:
         while True:
             check_open(core)
-            now = await tasks.describe(core, await tasks.latest_run(core, caller, task.task_id))
+            now = await describe_task(core, await latest_run(core, caller, task.task_id))
             if (now.status, now.approvals) != (task.status, task.approvals):
                 return
             await watch.wait(_LOOK_SECONDS)

@@ -12,8 +12,8 @@ from interlock.server.core import Core
 from interlock.server.protocols.langgraph.bodies import Body, Config, Paged, Range, selected
 from interlock.server.protocols.langgraph.schemas import schemas_of
 from interlock.server.runs.assistants import code_graphs, find_assistant, target_of
-from interlock.server.runs.cancel import delete_thread
-from interlock.server.runs.thread_state import open_graph
+from interlock.server.runs.delete import delete_thread
+from interlock.server.runs.open_graph import open_graph
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import json_response
 from interlock.state.base.caller import Caller

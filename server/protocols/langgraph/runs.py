@@ -13,12 +13,13 @@ from interlock.server.core import Core
 from interlock.server.protocols.langgraph.access import approvers_output, readable_run, sees_inside
 from interlock.server.protocols.langgraph.bodies import Body, RunBody, selected
 from interlock.server.protocols.langgraph.submitting import locations, start, submission_of
-from interlock.server.runs.cancel import cancel_run, cancelling_if_left, delete_run
+from interlock.server.runs.cancel import cancel_run, cancelling_if_left
+from interlock.server.runs.delete import delete_run
 from interlock.server.runs.follow import wait as wait_for
 from interlock.server.runs.follow import wait_with_heartbeats
+from interlock.server.runs.refusals import auditing_refusals
 from interlock.server.runs.submit import submit_within, unconfirmed
 from interlock.server.runs.views import run_view
-from interlock.server.runs.votes import auditing_refusals
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Limit, json_response
 from interlock.server.web.streams import slow_json

@@ -6,8 +6,8 @@ from interlock.server.core import Core
 from interlock.server.protocols.langgraph.authorizing import authorized_run
 from interlock.server.protocols.langgraph.bodies import RunBody
 from interlock.server.runs.assistants import resolve
+from interlock.server.runs.open_graph import check_nodes
 from interlock.server.runs.submit import Submission, submit
-from interlock.server.runs.thread_state import check_nodes
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.records.runs import Run

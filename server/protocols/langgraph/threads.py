@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.access import readable_thread
 from interlock.server.protocols.langgraph.bodies import Body, CommandBody, Paged, selected
-from interlock.server.runs.cancel import delete_thread
+from interlock.server.runs.delete import delete_thread
 from interlock.server.runs.history import prune_history
 from interlock.server.runs.snapshots import command_of
 from interlock.server.runs.thread_state import copy_thread, edit_state

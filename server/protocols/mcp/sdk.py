@@ -18,8 +18,9 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from interlock.server.protocols.mcp.calls import CALL_KEY, Host, Tool
 from interlock.server.protocols.mcp.tools import find_tool, list_tools
 from interlock.server.runs.cancel import cancelling_if_left
-from interlock.server.tasks import conversing, tasks
-from interlock.server.tasks.tasks import Task
+from interlock.server.tasks.describe import Task
+from interlock.server.tasks.follow import task_updates
+from interlock.server.tasks.notices import notice_of, pending_approvals_of
 from interlock.server.web.mounting import App, sheltered
 from interlock.state.base.errors import InterlockError, InvalidError, UnavailableError
 from interlock.state.base.json_data import as_text, clean_text, plain
@@ -112,7 +113,7 @@ async def _work(
         async with cancelling_if_left(core, caller, run, enabled=hanging_up_cancels):
             yield working
             told_at = clock()
-            async for update in tasks.updates(core, caller, run.task_id, answer_only=True):
+            async for update in task_updates(core, caller, run.task_id, answer_only=True):
                 if update and update.name == "done":
                     yield await _outcome(host, run.target.name, update.data)
                 elif update and update.name == "step":
@@ -130,13 +131,13 @@ async def _outcome(host: Host, agent: str, task: Task) -> types.CallToolResult:
     if task.incomplete:
         text = f"{text}\n\n(This answer was cut short: {task.incomplete}.)"
     if task.status == "input_required" or task.approvals:
-        pending = await conversing.waiting(host.core, task)
+        pending = await pending_approvals_of(host.core, task)
         then = f"Call GetTask with task_id {task.task_id} for the outcome."
         if any(
             each.kind == "confirm" and each.thread_id == task.conversation_id for each in pending
         ):
             then = _ASK_YOUR_USER.format(agent=agent, id=task.conversation_id)
-        text = f"{await conversing.notice(host.core, task, host.base_url)}\n{then}"
+        text = f"{await notice_of(host.core, task, host.base_url)}\n{then}"
     # Some hosts show their model only the text.
     ids = as_text(task.model_dump(include={"task_id", "conversation_id", "status", "approvals"}))
     return _result([text, ids], failed=task.status == "failed", data=plain(task))

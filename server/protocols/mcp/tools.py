@@ -6,8 +6,8 @@ from uuid import UUID
 from interlock.server.protocols.mcp.calls import Host, Tool, Toolbox
 from interlock.server.protocols.mcp.workflows import Workflows
 from interlock.server.runs.cancel import cancel_task
-from interlock.server.tasks import conversing, tasks
-from interlock.server.tasks.conversing import Listing
+from interlock.server.tasks.listings import Listing, listing_of, page_of_listings
+from interlock.server.tasks.lookup import latest_run
 from interlock.server.tasks.start import TaskRequest, start_task
 from interlock.state.base.errors import InvalidError, NotFoundError
 from interlock.state.base.json_data import Input
@@ -50,7 +50,7 @@ def _agent_tool(agent: Listing) -> Tool:
 
 class _Agents:
     async def page(self, host: Host, after: str) -> tuple[list[Tool], str | None]:
-        found, more = await conversing.listings(host.core, host.caller, after=after, limit=_PAGE)
+        found, more = await page_of_listings(host.core, host.caller, after=after, limit=_PAGE)
         return [_agent_tool(each) for each in found], more
 
     async def find(self, host: Host, name: str) -> Tool | None:
@@ -58,11 +58,11 @@ class _Agents:
             target = await host.core.compiler.target(host.caller.org, name)
         except NotFoundError:
             return None
-        return _agent_tool(await conversing.listing(host.core, target))
+        return _agent_tool(await listing_of(host.core, target))
 
 
 async def _get(host: Host, arguments: dict[str, Any], _: dict[str, Any]) -> Run:
-    return await tasks.latest_run(host.core, host.caller, _TaskId.parse(arguments).task_id)
+    return await latest_run(host.core, host.caller, _TaskId.parse(arguments).task_id)
 
 
 async def _cancel(host: Host, arguments: dict[str, Any], _: dict[str, Any]) -> Run:

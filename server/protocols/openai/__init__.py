@@ -8,7 +8,7 @@ from litestar.params import FromPath
 
 from interlock.server.protocols.openai.completions import create_completion, get_completion
 from interlock.server.protocols.openai.wire import error_body
-from interlock.server.tasks.conversing import Listing, listing, listings
+from interlock.server.tasks.listings import Listing, listing_of, page_of_listings
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.errors import problem
 from interlock.state.base.errors import UnauthenticatedError
@@ -31,13 +31,13 @@ def _model(agent: Listing) -> dict[str, Any]:
 @get("/models")
 async def list_models(caller: TheCaller, core: TheCore) -> dict[str, Any]:
     """Every agent that the caller can talk to."""
-    found, _ = await listings(core, caller, after="", limit=_MOST_MODELS)
+    found, _ = await page_of_listings(core, caller, after="", limit=_MOST_MODELS)
     return {"object": "list", "data": [_model(each) for each in found]}
 
 
 @get("/models/{model:str}")
 async def get_model(model: FromPath[str], caller: TheCaller, core: TheCore) -> dict[str, Any]:
-    return _model(await listing(core, await core.compiler.target(caller.org, model)))
+    return _model(await listing_of(core, await core.compiler.target(caller.org, model)))
 
 
 def _error(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:

@@ -15,8 +15,10 @@ from interlock.server.core import Core, background
 from interlock.server.protocols.openai.latest_message import LatestMessage
 from interlock.server.protocols.openai.wire import ChatRequest, error_body
 from interlock.server.runs.cancel import cancelling_if_left
-from interlock.server.tasks import conversing, tasks
-from interlock.server.tasks.tasks import Task
+from interlock.server.tasks.describe import Task
+from interlock.server.tasks.follow import task_updates, wait_until_settled
+from interlock.server.tasks.lookup import latest_run
+from interlock.server.tasks.notices import notice_of, pending_approvals_of, question_of
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.mounting import public_url
 from interlock.server.web.responses import json_response
@@ -57,9 +59,9 @@ class _Completion:
 
     async def _notice(self, task: Task) -> str:
         """What stands in for an answer that there is not."""
-        notice = await conversing.notice(self.core, task, self.base_url)
-        pending = await conversing.waiting(self.core, task)
-        if pending and conversing.question_of(pending[0]) is not None:
+        notice = await notice_of(self.core, task, self.base_url)
+        pending = await pending_approvals_of(self.core, task)
+        if pending and question_of(pending[0]) is not None:
             return f"{notice}\nYour next message here answers the question."
         return notice
 
@@ -71,7 +73,7 @@ class _Completion:
     async def whole(self, request: Request[Any, Any, Any]) -> Response[Any]:
         async def settle() -> Task:
             async with self._watched():
-                return await tasks.settle(self.core, self.run, self.caller)
+                return await wait_until_settled(self.core, self.run, self.caller)
 
         async def until_disconnect() -> None:
             while (await request.receive())["type"] != "http.disconnect":
@@ -120,7 +122,7 @@ class _Completion:
         try:
             async with self._watched():
                 yield self._chunk({"role": "assistant", "content": self._news})
-                async for update in tasks.updates(
+                async for update in task_updates(
                     self.core, self.caller, self.run.task_id, answer_only=True
                 ):
                     if update is None:
@@ -203,5 +205,5 @@ async def get_completion(
     named = _ID.fullmatch(completion_id)
     if not named:
         raise NotFoundError(f"There is no completion {completion_id!r}.")
-    run = await tasks.latest_run(core, caller, UUID(named[1]))
+    run = await latest_run(core, caller, UUID(named[1]))
     return await _Completion(core, caller, run, public_url(core, request)).whole(request)

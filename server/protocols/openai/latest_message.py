@@ -10,11 +10,18 @@ from interlock.server.core import Core
 from interlock.server.protocols.openai.history import History, Place
 from interlock.server.protocols.openai.wire import ChatRequest
 from interlock.server.runs.confirming import decision_in
-from interlock.server.runs.thread_state import open_graph
+from interlock.server.runs.open_graph import open_graph
 from interlock.server.runs.votes import decide
-from interlock.server.tasks import conversing, tasks
+from interlock.server.tasks.describe import Task
+from interlock.server.tasks.follow import wait_until_settled
+from interlock.server.tasks.lookup import latest_run
+from interlock.server.tasks.notices import (
+    notice_of,
+    pending_approvals_of,
+    question_of,
+    why_cancelled,
+)
 from interlock.server.tasks.start import TaskRequest, start_task
-from interlock.server.tasks.tasks import Task
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import as_text
 from interlock.state.base.yes_or_no import SHOWN_KEY
@@ -98,7 +105,7 @@ class LatestMessage:
     async def _answer(self, shown: list[Approval]) -> Run | None:
         """Go on with the task whose question the message answers. None if it answers none."""
         asked = [each for each in shown if each.task_id == shown[-1].task_id]
-        if asked and conversing.question_of(asked[0]) is not None:
+        if asked and question_of(asked[0]) is not None:
             return await self._answer_question(asked[0])
         confirmations = [each for each in asked if each.kind == "confirm"]
         decision = decision_in(self._message, confirmations) if confirmations else None
@@ -110,7 +117,7 @@ class LatestMessage:
         if first.status != "approved" and decision.type == "approve":
             return await self._ask_again(confirmations)
         # The reply is being regenerated, and the answer has had its effect.
-        return await tasks.latest_run(self.core, self.caller, first.task_id)
+        return await latest_run(self.core, self.caller, first.task_id)
 
     async def _answer_question(self, question: Approval) -> Run | None:
         if question.status == "pending":
@@ -118,7 +125,7 @@ class LatestMessage:
             await decide(self.core, self.caller, question.id, answer)
         elif (question.status, question.message) != ("responded", self._message):
             return None
-        return await tasks.latest_run(self.core, self.caller, question.task_id)
+        return await latest_run(self.core, self.caller, question.task_id)
 
     async def _ask_again(self, closed: list[Approval]) -> Run:
         """Take a yes to a question that another branch of the chat has closed.
@@ -136,9 +143,9 @@ class LatestMessage:
             history = await self._in_place_of_state(thread_id, history)
         self._awaited.pop(closed[0].task_id, None)
         run = await self._start(thread_id, request_in(given), history, [], task_id)
-        pending = await conversing.waiting(self.core, await tasks.settle(self.core, run))
+        pending = await pending_approvals_of(self.core, await wait_until_settled(self.core, run))
         if list(map(_gist, pending)) != list(map(_gist, closed)):
-            return await tasks.latest_run(self.core, self.caller, run.task_id)
+            return await latest_run(self.core, self.caller, run.task_id)
         return await self._start(thread_id, self._message, [], pending)
 
     async def _say(self, place: Place | None) -> Run:
@@ -170,7 +177,7 @@ class LatestMessage:
         for run in sorted(filter(None, found), key=lambda each: each.created_at):
             told = awaited[run.task_id]
             # A task that is at work has the conversation, so the message would wait for it anyway.
-            task = await tasks.settle(self.core, run, self.caller)
+            task = await wait_until_settled(self.core, run, self.caller)
             if task.approvals:
                 self._awaited[run.task_id] = task.approvals
             if not task.approvals or not set(task.approvals) <= set(told):
@@ -179,14 +186,14 @@ class LatestMessage:
 
     async def _news_of(self, task: Task, told: list[UUID]) -> str | None:
         if task.approvals:
-            return await conversing.notice(self.core, task, self.base_url)
+            return await notice_of(self.core, task, self.base_url)
         asked = await approvals.find(self.core.db, told[0]) if told else None
         if asked is None or (task.status == "cancelled" and not asked.outlives_messages):
             return None
         if asked.detached:  # its task has ended, so all there is to tell is what a person said
             outcome = sentences.what_a_person_said(asked)
         else:
-            outcome = task.answer or task.error or await conversing.why_cancelled(self.core, task)
+            outcome = task.answer or task.error or await why_cancelled(self.core, task)
         return f"About your earlier request {sentences.name_of(asked.public_action)}: {outcome}"
 
     async def _in_place_of_state(

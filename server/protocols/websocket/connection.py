@@ -15,7 +15,8 @@ from pydantic import Field
 
 from interlock.server.core import Core
 from interlock.server.protocols.websocket import feeds
-from interlock.server.tasks import tasks
+from interlock.server.tasks.lookup import latest_run
+from interlock.server.tasks.updates import position_of
 from interlock.server.web.dependencies import TheCaller, TheCore, TheRooms
 from interlock.server.web.errors import status_of
 from interlock.server.web.middleware.authentication import TICKETED
@@ -163,8 +164,8 @@ class _Session:
                 partial(self._rooms.follow, caller, workspace, cursor),
             )
         if asked.task:
-            await tasks.latest_run(core, caller, asked.task)
-            after = () if asked.after is None else tasks.position_of(str(asked.after), "after")
+            await latest_run(core, caller, asked.task)
+            after = () if asked.after is None else position_of(str(asked.after), "after")
             return {}, (asked, partial(feeds.follow_task, core, caller, asked.task, after))
         return {}, (asked, partial(feeds.follow_inbox, core, caller, asked.number()))
 

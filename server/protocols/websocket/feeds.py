@@ -7,7 +7,9 @@ from uuid import UUID
 from interlock.server.core import Core
 from interlock.server.runs.follow import check_open
 from interlock.server.runs.views import approval_view
-from interlock.server.tasks import tasks
+from interlock.server.tasks.follow import task_updates
+from interlock.server.tasks.lookup import latest_run
+from interlock.server.tasks.updates import position_of
 from interlock.server.workspaces.log import Frame, frame
 from interlock.state.base.caller import Caller
 from interlock.state.stores.approvals import approvals
@@ -22,15 +24,15 @@ async def follow_task(
     core: Core, caller: Caller, task_id: UUID, after: tuple[int, ...]
 ) -> AsyncGenerator[list[Frame]]:
     """Until it has ended for good: a pause is a `done` with the status input_required."""
-    run = await tasks.latest_run(core, caller, task_id)
+    run = await latest_run(core, caller, task_id)
     with core.signals.watch(run.thread_id, approvals.topic(caller.org)) as watch:
         while True:
             status = None
-            async for update in tasks.updates(core, caller, task_id, answer_only=True):
+            async for update in task_updates(core, caller, task_id, answer_only=True):
                 if update is None:
                     continue
                 status = update.data.status if update.name == "done" else None
-                position = tasks.position_of(update.id)
+                position = position_of(update.id)
                 if position > after or status not in {None, "input_required"}:
                     after = position
                     yield [frame(update.name, update.id, task=task_id, data=update.data)]
@@ -38,7 +40,7 @@ async def follow_task(
                 return
             await watch.wait(_LOOK_SECONDS)
             check_open(core)
-            await tasks.latest_run(core, caller, task_id)
+            await latest_run(core, caller, task_id)
 
 
 async def follow_inbox(

@@ -4,66 +4,18 @@ Such a caller can start a task, follow it, and pass on its user's answer to a qu
 confirmation. It can never decide any other approval.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 from interlock.server.core import Core
-from interlock.server.tasks.tasks import Task
-from interlock.state.base.caller import Caller
+from interlock.server.tasks.describe import Task
 from interlock.state.base.json_data import as_text
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval, is_question
-from interlock.state.records.runs import Target
-from interlock.state.specs.agents import Skill
-from interlock.state.stores.agents import agents
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import runs
 
 _CANCELLED = "The task was cancelled."
 
 
-@dataclass(frozen=True)
-class Listing:
-    """An agent or a graph in code, as a protocol advertises it."""
-
-    slug: str
-    name: str
-    description: str
-    skills: Sequence[Skill] = ()
-    version: int = 1
-    created: int = 0
-
-    @classmethod
-    def of(cls, agent: agents.Agent) -> "Listing":
-        about = agent.spec.description or f"The agent {agent.name}."
-        created = int(agent.created_at.timestamp())
-        return cls(agent.slug, agent.name, about, agent.spec.skills, agent.version, created)
-
-    @classmethod
-    def of_graph(cls, name: str) -> "Listing":
-        return cls(name, name, f"The graph {name}.")
-
-
-async def listing(core: Core, target: Target) -> Listing:
-    if not target.agents:
-        return Listing.of_graph(target.name)
-    return Listing.of((await core.compiler.team(target)).leader)
-
-
-async def listings(
-    core: Core, caller: Caller, *, after: str, limit: int
-) -> tuple[list[Listing], str | None]:
-    """Whom the caller can talk to, and the next `after` if there may be more."""
-    stored = await agents.search(core.db, caller.org, text="", after=after, limit=limit)
-    found = [Listing.of(agent) for agent in stored]
-    if len(stored) == limit:
-        return found, stored[-1].slug
-    # The graphs close the last page, apart from those whose name an agent has taken.
-    taken = await agents.find(core.db, caller.org, list(core.user_code.graphs))
-    return found + [Listing.of_graph(n) for n in core.user_code.graphs if n not in taken], None
-
-
-async def waiting(core: Core, task: Task) -> list[Approval]:
+async def pending_approvals_of(core: Core, task: Task) -> list[Approval]:
     return [await approvals.get(core.db, each) for each in task.approvals]
 
 
@@ -77,12 +29,12 @@ def approval_url(base_url: str, approval: Approval) -> str:
     return f"{base_url}/approvals/{approval.id}"
 
 
-async def notice(core: Core, task: Task, base_url: str) -> str:
+async def notice_of(core: Core, task: Task, base_url: str) -> str:
     """Say what a task waits for and where, or why it has no answer. No held draft is quoted.
 
     A task that was cancelled or has failed can still wait, for a call whose outcome is unknown.
     """
-    pending = await waiting(core, task)
+    pending = await pending_approvals_of(core, task)
     lines = [f"{_what_waits(each)} ({approval_url(base_url, each)})" for each in pending]
     if any(each.kind != "confirm" for each in pending):
         lines.append("A person decides at that link.")
