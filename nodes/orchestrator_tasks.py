@@ -14,7 +14,7 @@ from interlock.state.graph import AgentState, last_request
 from interlock.state.records.approvals import Approval, Question
 from interlock.state.specs.agents import AgentSpec
 from interlock.state.specs.policy import ApprovalPolicy
-from interlock.state.workflows.execution import Result
+from interlock.state.workflows.execution import StepResult
 
 _ANSWER = {
     "type": "object",
@@ -55,10 +55,10 @@ async def ask_people(state: OrchestratorTaskState) -> dict[str, Any]:
     return {"result": result.model_dump(), "messages": [AIMessage(told)]}
 
 
-def _result(approval: Approval) -> Result:
+def _result(approval: Approval) -> StepResult:
     votes = [vote for vote in approval.votes if vote.round == approval.round]
     voters = votes if approval.status == "approved" else votes[-1:]
-    result = Result(decision="reject", message=approval.message)
+    result = StepResult(decision="reject", message=approval.message)
     if approval.status in {"expired", "withdrawn"}:
         result.message = "Nobody decided in time."
         return result

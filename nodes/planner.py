@@ -14,7 +14,7 @@ from interlock.nodes.prompts.plan_forms import MAX_PLANNED, ChainForm, GraphForm
 from interlock.nodes.run_context import Node, current_run_context
 from interlock.state.base.errors import InvalidError
 from interlock.state.graph import last_request
-from interlock.state.scheduler.replan import merged
+from interlock.state.scheduler.replan import merge_plan
 from interlock.state.specs.agents import AgentSpec
 from interlock.state.stores.workflows import executions, workflows
 from interlock.state.workflows.spec import Workflow, parse_workflow
@@ -147,7 +147,7 @@ def replan(planner: Planner) -> Node:
         )
 
         def build(steps: list[dict[str, Any]]) -> Workflow:
-            whole = merged(errand, steps, known)
+            whole = merge_plan(errand, steps, known)
             check_agents(whole.steps, members, " in this project")
             return whole
 

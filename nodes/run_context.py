@@ -20,7 +20,7 @@ from interlock.state.db.journal import Journal
 from interlock.state.db.pool import Database
 from interlock.state.records.approvals import Approval
 from interlock.state.records.runs import Run
-from interlock.state.records.workspace_messages import Post
+from interlock.state.records.workspace_messages import WorkspaceAccess
 from interlock.state.specs.budgets import Allowance
 from interlock.state.stores.access import connections
 
@@ -40,7 +40,7 @@ class RunContext(Opaque):
     clients: Clients
     emit: Callable[[str, Any], None]
     """Adds an event to the run's log."""
-    post: Post
+    post: WorkspaceAccess
     """Writes to the workspace in which the run is a turn."""
     more_budgets: tuple[Allowance, ...] = ()
     """Those of stored agents that a graph in code has entered."""

@@ -41,7 +41,7 @@ from interlock.server.web.errors import problem
 from interlock.server.web.middleware.authentication import authenticate
 from interlock.server.web.middleware.observe import observe
 from interlock.server.web.middleware.rate_limit import Rate, limit_rate
-from interlock.server.workspaces.live import Rooms
+from interlock.server.workspaces.live import LiveWorkspaces
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import UnauthenticatedError
 
@@ -63,10 +63,10 @@ def create_app(core: Core) -> Litestar:
     async def the_core() -> Core:
         return core
 
-    rooms, rate = Rooms(core), Rate(core.settings.requests_per_second)
+    live_workspaces, rate = LiveWorkspaces(core), Rate(core.settings.requests_per_second)
 
-    async def the_rooms() -> Rooms:
-        return rooms
+    async def the_live_workspaces() -> LiveWorkspaces:
+        return live_workspaces
 
     async def the_caller(scope: Scope) -> Caller:
         caller: Caller = scope["user"]
@@ -104,7 +104,7 @@ def create_app(core: Core) -> Litestar:
         dependencies={
             "core": Provide(the_core),
             "caller": Provide(the_caller),
-            "rooms": Provide(the_rooms),
+            "live_workspaces": Provide(the_live_workspaces),
         },
         state=State({"site": Site(), "core": core, "rate": rate}),
         middleware=[

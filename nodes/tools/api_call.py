@@ -35,7 +35,7 @@ from interlock.state.specs.policy import Action
 from interlock.state.stores.access import connections
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.reads import steps_in
-from interlock.state.workflows.values import values_of
+from interlock.state.workflows.values import readable_values
 
 MESSAGE_SCHEMA = {
     "type": "object",
@@ -105,7 +105,7 @@ def workflow_values(call: HttpCall) -> Callable[[], Awaitable[dict[str, Any]]]:
             if named == set()
             else await steps.upstream_of(scope.db, place.execution_id, place.step_id, only=named)
         )
-        return dict(cut_to(values_of(execution, above), paths))
+        return dict(cut_to(readable_values(execution, above), paths))
 
     return read
 

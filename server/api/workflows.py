@@ -23,7 +23,7 @@ from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import TaskStatus
 from interlock.state.stores.agents.agents import Expected
 from interlock.state.stores.workflows import executions, workflows
-from interlock.state.stores.workflows.workflows import Saved
+from interlock.state.stores.workflows.workflows import SavedWorkflow
 from interlock.state.workflows.spec import Workflow
 
 Slug = FromPath[str]
@@ -41,15 +41,15 @@ class WorkflowView(BaseModel):
     updated_at: datetime
 
     @classmethod
-    def of(cls, saved: Saved) -> Self:
+    def of(cls, saved: SavedWorkflow) -> Self:
         return cls(**saved.model_dump(exclude={"spec"}), **saved.spec.dump())
 
 
-def _response(saved: Saved) -> Response[WorkflowView]:
+def _response(saved: SavedWorkflow) -> Response[WorkflowView]:
     return Response(WorkflowView.of(saved), headers={"ETag": f'"{saved.version}"'})
 
 
-async def _own(core: Core, caller: Caller, slug: str) -> Saved:
+async def _own(core: Core, caller: Caller, slug: str) -> SavedWorkflow:
     saved = await workflows.get(core.db, caller.org, slug)
     caller.require_builder("change workflows")
     if saved.org != caller.org:
@@ -60,7 +60,7 @@ async def _own(core: Core, caller: Caller, slug: str) -> Saved:
 async def _save(
     core: Core, caller: Caller, slug: str, spec: Workflow, expected: Expected
 ) -> Response[WorkflowView]:
-    async def save(tx: Transaction) -> Saved:
+    async def save(tx: Transaction) -> SavedWorkflow:
         return await save_workflow(
             core, tx, caller.org, slug, spec, by=caller.id, expected=expected
         )

@@ -9,11 +9,11 @@ import orjson
 from litestar import Request, Response, Router, delete, get, post, put
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 
-from interlock.server.web.dependencies import TheCaller, TheCore, TheRooms
+from interlock.server.web.dependencies import TheCaller, TheCore, TheLiveWorkspaces
 from interlock.server.web.responses import Limit, Page, Position, json_response, page
 from interlock.server.web.streams import event_stream, sse
 from interlock.server.workspaces import outside_agents
-from interlock.server.workspaces.live import start_of
+from interlock.server.workspaces.live import start_cursor
 from interlock.server.workspaces.log import read_log
 from interlock.server.workspaces.outside_agents import Ack, Poll, Taken
 from interlock.server.workspaces.writer import as_member, send
@@ -93,7 +93,7 @@ async def read_events(
     request: Request[Any, Any, Any],
     caller: TheCaller,
     core: TheCore,
-    rooms: TheRooms,
+    live_workspaces: TheLiveWorkspaces,
     after: Position = None,
     limit: Limit = 100,
     resumed: Annotated[int | None, HeaderParameter(name="Last-Event-ID", ge=0)] = None,
@@ -101,18 +101,18 @@ async def read_events(
     """A page of the log; with `Accept: text/event-stream`, the frames of `/ws` as they come."""
     workspace = await workspaces.get(core.db, caller, workspace_id)
     if "text/event-stream" not in request.headers.get("accept", ""):
-        start = start_of(workspace, after or 0)
+        start = start_cursor(workspace, after or 0)
         frames, cursor = await read_log(core.db, workspace_id, start, workspace.revision, limit)
         items = [orjson.Fragment(each.json) for _, each in frames]
         more = str(cursor) if cursor < workspace.revision else None
         return json_response({"items": items, "next": more, "cursor": cursor})
-    start = start_of(workspace, after if resumed is None else resumed)
+    start = start_cursor(workspace, after if resumed is None else resumed)
     still_valid = core.credentials.watcher(request.scope["state"]["credential"])
 
     async def chunks() -> AsyncGenerator[bytes]:
         yield sse("ok", b'{"type":"ok","cursor":%d}' % start, start)
         with suppress(NotFoundError, UnauthenticatedError):
-            async with aclosing(rooms.follow(caller, workspace, start)) as batches:
+            async with aclosing(live_workspaces.follow(caller, workspace, start)) as batches:
                 async for batch in batches:
                     await still_valid()
                     yield b"".join(sse(e.type, e.json.encode(), e.cursor) for e in batch)

@@ -11,7 +11,7 @@ from interlock.state.base.errors import ForbiddenError
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import CancelAction, Run
 from interlock.state.scheduler.cancelling import cancel_task_within
-from interlock.state.scheduler.waking import report
+from interlock.state.scheduler.waking import notify_workflow
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import (
     queue,
@@ -83,4 +83,4 @@ async def _cancel(
     await cancel_task_within(
         tx, run, active, by=caller.id, reason=reason, action=action, label=label
     )
-    await report(tx, run)
+    await notify_workflow(tx, run)

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
-from interlock.state.records.writes import Write, after_cancel, after_failure
+from interlock.state.records.writes import Write, describe_cancel, describe_failure
 from interlock.state.stores.approvals import approvals, ledger
 from interlock.state.stores.runs import late_messages
 from interlock.state.stores.runs.runs import Outcome
@@ -24,7 +24,7 @@ async def with_writes(sql: Sql, run: Run, outcome: Outcome) -> Outcome:
     """Return the outcome with its error, if it has one, saying what was done before it."""
     if outcome.error is None:
         return outcome
-    message = after_failure(outcome.error.message, await writes_of(sql, run))
+    message = describe_failure(outcome.error.message, await writes_of(sql, run))
     return replace(outcome, error=replace(outcome.error, message=message))
 
 
@@ -35,7 +35,7 @@ async def done_before_cancel(sql: Sql, run: Run) -> str | None:
     """
     if not (run.status == "interrupted" or run.paused):
         return None
-    sentence = after_cancel(await writes_of(sql, run))
+    sentence = describe_cancel(await writes_of(sql, run))
     if sentence and run.status != "interrupted":
         asked = await approvals.of_task(sql, run)
         if not asked or asked[-1].status != "withdrawn" or any(each.is_open for each in asked):
@@ -51,7 +51,7 @@ async def tell_of_writes(tx: Transaction, run: Run, outcome: Outcome) -> None:
     if outcome.aside or run.request.step_of or run.request.turn or run.cancel_action == "rollback":
         return
     writes = await writes_of(tx, run)
-    text = outcome.error.message if outcome.error else after_cancel(writes)
+    text = outcome.error.message if outcome.error else describe_cancel(writes)
     if writes and text:
         message = AIMessage(text, id=f"{run.id}-ended")
         AnswerMarks(ended_early=True).add_to(message)

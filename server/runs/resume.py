@@ -9,7 +9,7 @@ from interlock.state.base.errors import ConflictError
 from interlock.state.db.pool import Transaction
 from interlock.state.records.approvals import Approval
 from interlock.state.records.runs import Run, RunRequest, Target
-from interlock.state.scheduler.waking import report
+from interlock.state.scheduler.waking import notify_workflow
 from interlock.state.specs.policy import Decision
 from interlock.state.stores.runs import runs, tasks_aside
 from interlock.state.stores.runs.new_runs import continue_task
@@ -72,5 +72,5 @@ async def resume_task(
         aside=await tasks_aside.has(tx, approval.task_id),
         slot=seat,
     )
-    await report(tx, run)
+    await notify_workflow(tx, run)
     return run

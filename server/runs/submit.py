@@ -33,7 +33,7 @@ from interlock.state.stores.runs.new_runs import (
 from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Thread
 from interlock.state.stores.workflows import executions
-from interlock.state.workflows.execution import Commission
+from interlock.state.workflows.execution import NewExecution
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Submission:
     delay_seconds: float = 0
     answer: Any = None
     """A resume value as the client sent it, not yet bound to an interrupt."""
-    commission: Commission | None = None
+    commission: NewExecution | None = None
     """The workflow that the run executes."""
 
 

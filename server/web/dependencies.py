@@ -4,11 +4,11 @@ from litestar.di import NamedDependency
 from litestar.params import SkipValidation
 
 from interlock.server.core import Core
-from interlock.server.workspaces.live import Rooms
+from interlock.server.workspaces.live import LiveWorkspaces
 from interlock.state.base.caller import Caller
 
 TheCore = NamedDependency[SkipValidation[Core]]
 
 TheCaller = NamedDependency[SkipValidation[Caller]]
 
-TheRooms = NamedDependency[SkipValidation[Rooms]]
+TheLiveWorkspaces = NamedDependency[SkipValidation[LiveWorkspaces]]

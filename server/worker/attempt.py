@@ -26,14 +26,14 @@ from interlock.server.worker.cancelled_text import keep_streamed_text, keeps_str
 from interlock.server.worker.event_log import RunLog
 from interlock.server.worker.finish import finish
 from interlock.server.worker.late_outcomes import tell_conversation, with_late_messages
-from interlock.server.workspaces.worker_side import RunPost
+from interlock.server.workspaces.worker_side import RunWorkspaceAccess
 from interlock.state.base.errors import CheckpointError, FencedError, InterlockError
 from interlock.state.db.journal import Journal
 from interlock.state.db.langgraph.aside_checkpointer import AsideCheckpointer
 from interlock.state.db.langgraph.checkpointer import CHECKPOINTER_KEY, RunCheckpointer
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run
-from interlock.state.scheduler.waking import sleep
+from interlock.state.scheduler.waking import try_to_sleep
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import (
     checkpoints,
@@ -76,7 +76,7 @@ class Attempt:
         self._config["configurable"] |= {
             "run_id": str(run.id),
             RUN_CONTEXT_KEY: RunContext(
-                run, db, journal, core.clients, self._log.emit, RunPost(core, run)
+                run, db, journal, core.clients, self._log.emit, RunWorkspaceAccess(core, run)
             ),
             COMPILER_KEY: core.compiler,
         }
@@ -236,7 +236,7 @@ class Attempt:
         if error and not isinstance(error, InterlockError):
             log.error("Run %s of %s failed", run.id, run.target.name, exc_info=error)
         if run.target.role == "workflow" and self._log.interrupted and not (error or cut_short):
-            if await self._db.transact(lambda tx: sleep(tx, self.run)):
+            if await self._db.transact(lambda tx: try_to_sleep(tx, self.run)):
                 self.result = "slept"
                 return
         recheck = cut_short

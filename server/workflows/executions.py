@@ -127,7 +127,7 @@ async def _add_details(
 async def summaries(
     core: Core, found: Sequence[Execution], viewer: Caller
 ) -> list[ExecutionSummary]:
-    current = await steps.current(core.db, [each.id for each in found])
+    current = await steps.ids_under_way(core.db, [each.id for each in found])
     return [await _overview(core, each, current.get(each.id, []), viewer) for each in found]
 
 
@@ -183,7 +183,7 @@ async def detail(core: Core, caller: Caller, task_id: UUID) -> ExecutionDetail:
     [overview] = await summaries(core, [execution], caller)
     return ExecutionDetail(
         **dict(overview),
-        **dict(execution.given),
+        **dict(execution.arguments),
         part_of=next(reversed(execution.lineage[:-1]), None),
         success_criteria=execution.outline.success_criteria,
         output=execution.output,

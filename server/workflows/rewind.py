@@ -20,7 +20,7 @@ from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import runs, threads
 from interlock.state.stores.workflows import executions, steps
-from interlock.state.workflows.execution import Execution, Result, StepState
+from interlock.state.workflows.execution import Execution, StepResult, StepState
 from interlock.state.workflows.spec import Step, upstream
 from interlock.state.workflows.uses import human_steps
 
@@ -110,11 +110,11 @@ async def rewind(core: Core, caller: Caller, run: Run, asked: Rewind) -> Consequ
         rerun = [name for name in again if name != asked.step or asked.output is None]
         if not asked.dry_run:
             await _halt(tx, execution, [every[name] for name in again], caller)
-        made = [PastAction(**row) for row in await steps.actions(tx, execution.id, rerun)]
+        made = [PastAction(**row) for row in await steps.outward_calls(tx, execution.id, rerun)]
         found = Consequences(steps=rerun, actions=[a for a in made if a.name not in harmless])
         if not asked.dry_run:
             _check_consent(asked, found.actions)
-            await steps.retire(tx, execution.id, again, "rewind", caller.id)
+            await steps.move_to_history(tx, execution.id, again, "rewind", caller.id)
             await steps.lay_out(tx, execution.id, [step.spec for step in every.values()])
             await _restart(tx, execution, asked, every[asked.step])
             edits = [name for name in ("input", "output") if getattr(asked, name) is not None]
@@ -189,10 +189,10 @@ async def _halt(
     """Withdraw what waits. A step that runs could act while its actions are being counted."""
     under_way = [step for step in affected if step.status in {"running", "waiting"}]
     ids = [step.id for step in affected]
-    busy = await steps.at_work(tx, execution.id, ids)
+    busy = await steps.ids_with_running_agent(tx, execution.id, ids)
     for step in under_way:
         await cancel_step_task(tx, step, caller.id, "The workflow was rewound.")
-    if busy := busy or await steps.at_work(tx, execution.id, ids):
+    if busy := busy or await steps.ids_with_running_agent(tx, execution.id, ids):
         raise ConflictError(f"The step {busy[0]} is running. Wait for it, or cancel the task.")
 
 
@@ -208,10 +208,10 @@ def _check_consent(asked: Rewind, actions: Sequence[PastAction]) -> None:
 
 
 async def _restart(tx: Transaction, execution: Execution, asked: Rewind, was: StepState) -> None:
-    step = (await steps.named(tx, execution.id, [was.id]))[was.id]
+    step = (await steps.by_id(tx, execution.id, [was.id]))[was.id]
     step.progress.edited_input = was.progress.edited_input if asked.input is None else asked.input
     if asked.output is not None:
-        step.status, step.result = "completed", Result(output=asked.output)
+        step.status, step.result = "completed", StepResult(output=asked.output)
         step.started_at = step.ended_at = execution.read_at
     await steps.save(tx, execution.id, step)
     await reopen(tx, execution)

@@ -10,7 +10,7 @@ from interlock.state.db.pool import Transaction
 from interlock.state.specs.agents import check_slug
 from interlock.state.stores.agents.agents import Expected
 from interlock.state.stores.workflows import workflows
-from interlock.state.stores.workflows.workflows import Saved
+from interlock.state.stores.workflows.workflows import SavedWorkflow
 from interlock.state.workflows.spec import Workflow, parse_workflow, walk
 
 
@@ -30,7 +30,7 @@ async def save_workflow(
     *,
     by: str,
     expected: Expected = None,
-) -> Saved:
+) -> SavedWorkflow:
     """A changed spec makes a new version; an equal one does not."""
     if any(step.when for _, step in walk(spec.steps)):
         # A rollback brings a stored version, whose conditions may never have been checked.

@@ -18,15 +18,15 @@ from interlock.state.base.json_data import Strict, as_text
 from interlock.state.db.pool import Sql
 from interlock.state.records.origins import TaskOrigin
 from interlock.state.records.runs import RunRequest, Target
-from interlock.state.scheduler.step_tasks import said
+from interlock.state.scheduler.step_tasks import user_input
 from interlock.state.specs.agents import Orchestrator, Slug
 from interlock.state.stores.agents import agents
 from interlock.state.stores.runs import artifacts as stored
 from interlock.state.stores.runs import threads
 from interlock.state.stores.workflows import workflows
-from interlock.state.stores.workflows.workflows import Saved
-from interlock.state.workflows.execution import Commission, Given
-from interlock.state.workflows.inputs import filled
+from interlock.state.stores.workflows.workflows import SavedWorkflow
+from interlock.state.workflows.execution import NewExecution, WorkflowArguments
+from interlock.state.workflows.inputs import validate_arguments
 from interlock.state.workflows.spec import Workflow, parse_workflow, walk
 from interlock.state.workflows.uses import (
     agents_named,
@@ -34,7 +34,7 @@ from interlock.state.workflows.uses import (
     check_nesting,
     workflows_named,
 )
-from interlock.state.workflows.values import listed
+from interlock.state.workflows.values import bullet_list
 
 
 class Directed(Strict):
@@ -73,7 +73,7 @@ class Order(Directed):
 
 async def check_uses(
     sql: Sql, org: str, workflow: Workflow, slug: str | None, code: Collection[str]
-) -> dict[str, Saved]:
+) -> dict[str, SavedWorkflow]:
     """Refuse a workflow that names what does not exist. Returns all that it nests."""
     named = {name for _, name in agents_named(workflow.steps)}
     found = await agents.find(sql, org, [*named, workflow.orchestrator or ""])
@@ -148,12 +148,12 @@ def planning(
     earlier: stored.Artifact | None,
 ) -> Submission:
     parts = [
-        directions and f"The user's direction:\n{listed(directions)}",
+        directions and f"The user's direction:\n{bullet_list(directions)}",
         earlier and artifacts.to_change(earlier),
     ]
     brief = "\n\n".join(part for part in parts if isinstance(part, str) and part)
     description = artifacts.whole_request(earlier, message)
-    given = said(message) | {"directions": directions, "description": description}
+    given = user_input(message) | {"directions": directions, "description": description}
     return Submission(
         target.model_copy(update={"role": "planner", "graphs": ()}),
         request.model_copy(update={"input": given, "origin": TaskOrigin(mode="plan", brief=brief)}),
@@ -184,19 +184,23 @@ async def building(
             workflow = await checked_plan(core, caller, target, plan.content)
         except InvalidError as error:
             raise error.under("plan") from None
-    given = Given(
+    given = WorkflowArguments(
         message=message or usual,
-        inputs=filled(workflow.inputs, order.inputs, "payload.inputs"),
-        directions=filled(workflow.directions, order.directions, "payload.directions"),
+        inputs=validate_arguments(workflow.inputs, order.inputs, "payload.inputs"),
+        directions=validate_arguments(workflow.directions, order.directions, "payload.directions"),
     )
     pins = await _pins(core, caller, target, workflow, order.workflow)
     told = given.message or f"Run the workflow {order.workflow}."
     return Submission(
         target.model_copy(update={"role": "workflow", "graphs": ()}),
         request.model_copy(
-            update={"input": said(told), "origin": TaskOrigin(mode="build"), "strategy": "reject"}
+            update={
+                "input": user_input(told),
+                "origin": TaskOrigin(mode="build"),
+                "strategy": "reject",
+            }
         ),
-        commission=Commission(
+        commission=NewExecution(
             workflow.outline, workflow.steps, given, order.workflow, version, pins
         ),
     )
@@ -242,7 +246,7 @@ async def _pins(
     return pins
 
 
-async def default_orchestrator(core: Core, caller: Caller, saved: Saved) -> str:
+async def default_orchestrator(core: Core, caller: Caller, saved: SavedWorkflow) -> str:
     """For a caller that names only the workflow."""
     if saved.spec.orchestrator:
         return saved.spec.orchestrator

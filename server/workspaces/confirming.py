@@ -13,7 +13,7 @@ from interlock.server.runs.votes import vote
 from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Transaction
 from interlock.state.records.approvals import Approval
-from interlock.state.records.workspace_messages import ALL, Delivery, Draft, Message
+from interlock.state.records.workspace_messages import ALL_AGENTS, Delivery, Draft, Message
 from interlock.state.specs.policy import Decision
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import threads
@@ -43,7 +43,7 @@ def notice_id(approval: Approval) -> UUID:
 async def asked_of(tx: Transaction, caller: Caller, conversation_id: UUID) -> list[Asked]:
     """What waits for this member's yes or no, oldest first. Locks the turns' threads."""
     found = []
-    for delivery in await deliveries.to_confirm(tx, conversation_id, caller.id):
+    for delivery in await deliveries.awaiting_confirmation(tx, conversation_id, caller.id):
         await threads.lock(tx, delivery.id)
         pending = await approvals.pending(tx, delivery.id)
         if confirmations := [each for each in pending if each.kind == "confirm"]:
@@ -61,7 +61,7 @@ def answered_by(draft: Draft, asked: Sequence[Asked]) -> list[tuple[Asked, Decis
     return [
         (each, decision)
         for each in asked
-        if named in (None, ALL, "all", each.delivery.agent)
+        if named in (None, ALL_AGENTS, "all", each.delivery.agent)
         if draft.reply_to in (None, each.notice_id, each.delivery.message_id)
         if (decision := decision_in(words, each.approvals))
     ]

@@ -139,7 +139,7 @@ class _Room:
         await asyncio.sleep(min(0.1 + len(here) / 500, core.settings.takeover_seconds / 4))
 
 
-class Rooms:
+class LiveWorkspaces:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._rooms: dict[UUID, tuple[_Room, asyncio.Task[None]]] = {}
@@ -193,7 +193,7 @@ class Rooms:
                 parcels = await watch.wait(HEARTBEAT_SECONDS)
 
 
-def start_of(workspace: Workspace, after: int | None) -> int:
+def start_cursor(workspace: Workspace, after: int | None) -> int:
     """Without a cursor, a client hears what happens from now on."""
     if after is not None and after > workspace.revision:
         raise InvalidError("after", f"is past the end of the log, which is {workspace.revision}")

@@ -61,7 +61,7 @@ async def take(
             if held[1] > 0:
                 return None
             await _fail(office, caller, held[0], f"{agent} did not acknowledge it in time.")
-        for delivery in await deliveries.next_up(tx, workspace_id, [agent]):
+        for delivery in await deliveries.next_in_line(tx, workspace_id, [agent]):
             await deliveries.begin(tx, delivery, None, lease_seconds)
             office.touch(delivery)
             return Taken(
@@ -79,7 +79,9 @@ async def take(
             # A look without the lock comes first, because each write wakes every other taker.
             held = await deliveries.leased(core.db, workspace_id, agent)
             ready = (
-                held[1] <= 0 if held else await deliveries.next_up(core.db, workspace_id, [agent])
+                held[1] <= 0
+                if held
+                else await deliveries.next_in_line(core.db, workspace_id, [agent])
             )
             if ready and (taken := await as_member(core, caller, workspace_id, lease)):
                 return taken

@@ -11,7 +11,7 @@ from interlock.state.base.json_data import as_text
 from interlock.state.db.pool import Transaction
 from interlock.state.records.origins import WorkspaceTurn
 from interlock.state.records.runs import Run, RunRequest, Target
-from interlock.state.records.workspace_messages import FLOOR, Delivery, Message, mentions
+from interlock.state.records.workspace_messages import POLICY_MAILBOX, Delivery, Message, mentions
 from interlock.state.specs.budgets import Allowance
 from interlock.state.specs.workspaces import Conversation, Workspace, WorkspaceAgent
 from interlock.state.stores.agents import agents
@@ -46,7 +46,7 @@ async def start_turn(
     budget = workspace.spec.budget
     whole = [Allowance(agent="the workspace", budget=budget)] if budget else []
     whole += (each for each in target.budgets if each.covers is None)
-    first, whole = await conversations.charge(tx, message, delivery.id, whole)
+    first, whole = await conversations.share_budgets(tx, message, delivery.id, whole)
     own = await core.compiler.budgets_of_part(target)
     budgets = {
         each.agent: each.model_copy(update={"task_id": first}) for each in (*own, *whole)
@@ -98,7 +98,7 @@ async def retry_turn(core: Core, tx: Transaction, delivery: Delivery, failed: Ru
 
 
 async def target_of(core: Core, tx: Transaction, workspace: Workspace, agent: str) -> Target:
-    if agent == FLOOR and workspace.spec.agents:
+    if agent == POLICY_MAILBOX and workspace.spec.agents:
         return TURNS
     if workspace.spec.seat(agent) is None:
         raise NotFoundError(f"The workspace no longer has the agent {agent}".strip() + ".")

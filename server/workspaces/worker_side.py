@@ -15,7 +15,13 @@ from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
 from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
-from interlock.state.records.workspace_messages import FLOOR, Delivery, Draft, Ending, Message
+from interlock.state.records.workspace_messages import (
+    POLICY_MAILBOX,
+    Delivery,
+    Draft,
+    Ending,
+    Message,
+)
 from interlock.state.specs.workspaces import Entry, Write
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import runs, threads
@@ -39,7 +45,7 @@ async def _in_turn(core: Core, tx: Transaction, run: Run, work: Work[T]) -> T | 
 
 
 @dataclass(frozen=True)
-class RunPost:
+class RunWorkspaceAccess:
     core: Core
     run: Run
 
@@ -89,9 +95,9 @@ async def end_turn(core: Core, tx: Transaction, run: Run) -> None:
                 office.touch(delivery)
         elif run.paused or run.status != "success":
             await office.conclude(delivery, voice, "cancelled", run.cancel_reason or "Cancelled.")
-        elif delivery.agent == FLOOR:
+        elif delivery.agent == POLICY_MAILBOX:
             chosen, message = run.output["chosen"], await office.message(delivery.message_id)
-            await conversations.note_chosen(tx, message.conversation_id, chosen[-1])
+            await conversations.set_last_chosen(tx, message.conversation_id, chosen[-1])
             await office.conclude(delivery, voice, "completed", "")
             await office.deliver(message, run.caller, chosen, counted=False)
         else:

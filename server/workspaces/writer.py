@@ -19,8 +19,8 @@ from interlock.state.db.pool import Transaction
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
 from interlock.state.records.workspace_messages import (
-    ALL,
-    FLOOR,
+    ALL_AGENTS,
+    POLICY_MAILBOX,
     Delivery,
     Draft,
     Ending,
@@ -144,7 +144,7 @@ class WorkspaceWriter:
                 if approval.kind == "input":  # a message here would start another turn
                     text += " (Answer it in your inbox of approvals.)"
             else:
-                text = sentences.what_a_person_said(approval)
+                text = sentences.what_became_of_call(approval)
             data = {"approval": str(approval.id), "status": approval.status}
             asked = await self.message(delivery.message_id)
             await self._notify(delivery, asked, notice_id, text, data)
@@ -169,12 +169,12 @@ class WorkspaceWriter:
         spec = self.workspace.spec
         others = [seat for seat in spec.agents if seat.slug != voice.agent]
         slugs = [seat.slug for seat in others]
-        if draft.recipient in (ALL, *slugs):
-            return slugs if draft.recipient == ALL else [draft.recipient]
+        if draft.recipient in (ALL_AGENTS, *slugs):
+            return slugs if draft.recipient == ALL_AGENTS else [draft.recipient]
         if draft.recipient:
             if self.workspace.visible_to(Caller(draft.recipient, self.workspace.org)):
                 return []
-            known = ", ".join([*slugs, ALL])
+            known = ", ".join([*slugs, ALL_AGENTS])
             raise InvalidError("recipient", f"{draft.recipient!r} is no member, nor one of {known}")
         if draft.topic:
             return [seat.slug for seat in others if seat.hears(draft.topic)]
@@ -184,7 +184,7 @@ class WorkspaceWriter:
         people = {name.lower() for name in self.workspace.readers}
         if named or voice.agent or people.intersection(mentions(draft.content)):
             return named
-        return [FLOOR] if len(slugs) > 1 else slugs
+        return [POLICY_MAILBOX] if len(slugs) > 1 else slugs
 
     def _mentioned(self, content: str, speaker: str | None) -> list[str]:
         names, spec = mentions(content), self.workspace.spec
@@ -217,7 +217,7 @@ class WorkspaceWriter:
             return
         spec, room = self.workspace.spec, len(agents)
         if counted:
-            taken = await conversations.take_turns(self.tx, message, len(agents))
+            taken = await conversations.count_turns(self.tx, message, len(agents))
             room = spec.max_turns - taken
         replayed = (await self.conversation(message.conversation_id)).replay_of
         added = await deliveries.add(self.tx, self.workspace.id, message, caller, agents)
@@ -235,18 +235,18 @@ class WorkspaceWriter:
         """Note that a delivery has changed, and that its agent may be free."""
         self._changed.add(delivery.seq)
         self._due.add(delivery.agent)
-        if delivery.agent == FLOOR:
+        if delivery.agent == POLICY_MAILBOX:
             self.touch_all()
 
     def touch_all(self) -> None:
-        self._due |= {FLOOR, *(seat.slug for seat in self.workspace.spec.agents)}
+        self._due |= {POLICY_MAILBOX, *(seat.slug for seat in self.workspace.spec.agents)}
 
     async def change(self, workspace: Workspace) -> None:
         """What an outside agent has taken goes back in line if it loses its seat."""
         for seat in self.workspace.spec.agents:
             now = workspace.spec.seat(seat.slug)
             if seat.user and not (now and now.user == seat.user):
-                await deliveries.take_back(self.tx, workspace.id, seat.slug)
+                await deliveries.requeue_leased(self.tx, workspace.id, seat.slug)
         self.touch_all()  # also the mailboxes of the agents that leave
         self.workspace = workspace
         self.touch_all()
@@ -271,7 +271,7 @@ class WorkspaceWriter:
         asked = await self.message(delivery.message_id)
         awaited = asked.sender_type == "agent" and asked.kind in {"task", "question"}
         silent = (failed and not awaited) or not (failed or said.strip())
-        if delivery.agent == FLOOR or (silent and asked.kind != "task"):
+        if delivery.agent == POLICY_MAILBOX or (silent and asked.kind != "task"):
             return
         if ending != "completed":
             data = {"status": ending}
@@ -309,10 +309,10 @@ class WorkspaceWriter:
         while self._due:
             inside = self._due - {seat.slug for seat in spec.agents if seat.user}
             self._due = set()
-            for delivery in await deliveries.next_up(self.tx, self.workspace.id, inside):
+            for delivery in await deliveries.next_in_line(self.tx, self.workspace.id, inside):
                 await self._start(delivery)
         earlier = [seq for seq in self._changed if seq <= self.workspace.revision]
-        await workspaces.advance(self.tx, self.workspace.id, self._revision, earlier)
+        await workspaces.advance_revision(self.tx, self.workspace.id, self._revision, earlier)
 
     async def _start(self, delivery: Delivery) -> None:
         try:

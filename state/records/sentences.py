@@ -173,7 +173,7 @@ def _not_confirmed(approval: Approval) -> str:
     return " ".join([f"I have not gone ahead with {name_of(approval.action)}.", *stays])
 
 
-def what_a_person_said(approval: Approval) -> str:
+def what_became_of_call(approval: Approval) -> str:
     """What has become of a call whose outcome was unknown, and whose task has ended."""
     if approval.status == "responded":
         return f"The action {approval.action['name']} has happened: {approval.message}"

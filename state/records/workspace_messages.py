@@ -13,8 +13,8 @@ from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Input
 from interlock.state.specs.workspaces import Data, Entry, Name, Write
 
-ALL = "*"
-FLOOR = ""
+ALL_AGENTS = "*"
+POLICY_MAILBOX = ""
 """The mailbox of the messages for which the workspace's policy has yet to choose an agent."""
 MAX_CONTENT = 100_000
 
@@ -112,7 +112,7 @@ class Delivery:
         return self.status in {"queued", "running", "input_required"}
 
 
-class Post(Protocol):
+class WorkspaceAccess(Protocol):
     """How the nodes of one run write to its workspace. The worker supplies it."""
 
     async def send(self, draft: Draft) -> Message: ...

@@ -31,7 +31,7 @@ def names_of(writes: Sequence[Write], fate: Fate) -> str:
     return ", ".join(name if n == 1 else f"{name} ({n} times)" for name, n in counts.items())
 
 
-def after_failure(sentence: str, writes: Sequence[Write]) -> str:
+def describe_failure(sentence: str, writes: Sequence[Write]) -> str:
     """Add to a failure's sentence what has taken effect, or may have.
 
     Advice to try again is then dropped, because following it would repeat those writes.
@@ -44,7 +44,7 @@ def after_failure(sentence: str, writes: Sequence[Write]) -> str:
     return " ".join([_ADVICE_TO_RETRY.sub("", sentence), *facts]) if facts else sentence
 
 
-def after_cancel(writes: Sequence[Write]) -> str | None:
+def describe_cancel(writes: Sequence[Write]) -> str | None:
     """Say what a cancelled task had done. None if it had done nothing."""
     done = names_of(writes, "done")
     return f"Before the task was cancelled, this was already done: {done}." if done else None

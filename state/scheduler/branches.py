@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from interlock.state.base.conditions import NOT_JSON, judge
 from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.stores.workflows import executions, steps
-from interlock.state.workflows.execution import Result, StepState
+from interlock.state.workflows.execution import StepResult, StepState
 from interlock.state.workflows.reads import with_steps
 from interlock.state.workflows.spec import Step
 from interlock.state.workflows.uses import human_steps
-from interlock.state.workflows.values import values_of
+from interlock.state.workflows.values import readable_values
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class Refusals:
     def names(self) -> set[str]:
         return self.unread | self.passed_over
 
-    def carried_past(self, skipped: Step) -> Result:
+    def carried_past(self, skipped: Step) -> StepResult:
         """Return the result of a step that is skipped here."""
         unread = self.unread - skipped.verdicts_read()
-        return Result(refusals=sorted(unread), passed_over=sorted(self.names - unread))
+        return StepResult(refusals=sorted(unread), passed_over=sorted(self.names - unread))
 
 
 async def refusals_after(turn: SchedulerPass, branches: Sequence[StepState]) -> Refusals:
@@ -59,7 +59,7 @@ async def is_chosen(
         return False
     if step.when is None:
         return True
-    values = values_of(turn.execution, read.values())
+    values = readable_values(turn.execution, read.values())
     for readable in values["steps"].values():
         if readable["data"] is None and readable["output"] not in {None, "null"}:
             readable["data"] = NOT_JSON

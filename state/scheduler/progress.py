@@ -15,8 +15,8 @@ from interlock.state.scheduler.waking import wake
 from interlock.state.stores.runs import events, runs
 from interlock.state.stores.runs.runs import Outcome
 from interlock.state.stores.workflows import executions, steps
-from interlock.state.workflows.execution import Execution, Progress, StepState
-from interlock.state.workflows.values import joined, values_of
+from interlock.state.workflows.execution import Execution, StepProgress, StepState
+from interlock.state.workflows.values import join_outputs, readable_values
 
 MAX_INPUT_CHARACTERS = 5_000_000
 
@@ -31,15 +31,15 @@ async def run_pass(tx: Transaction, execution: Execution) -> SchedulerPass:
         if step.status == "pending":
             step.due_at = None
         else:
-            await step_outcomes.look_in(turn, step)
-        await step_outcomes.record(turn, step, was)
+            await step_outcomes.reconcile(turn, step)
+        await step_outcomes.save_and_announce(turn, step, was)
     cap = execution.outline.max_parallel
     ready = [] if execution.error else await steps.ready(tx, execution.id, cap)
     for step in ready:
         if not execution.error:
             was = step.status, step.task_id
             await _launch(turn, step)
-            await step_outcomes.record(turn, step, was)
+            await step_outcomes.save_and_announce(turn, step, was)
             turn.again |= step.status != "running" or step.spec.approval is not None
             turn.busy |= step.status == "running"
     if not ready:
@@ -48,12 +48,12 @@ async def run_pass(tx: Transaction, execution: Execution) -> SchedulerPass:
 
 
 async def _launch(turn: SchedulerPass, step: StepState) -> None:
-    if await step_tasks.go_on(turn, step):
+    if await step_tasks.resume_last_task(turn, step):
         return None
     spec, execution, kept = step.spec, turn.execution, {"edited_input", "failures"}
-    step.task_id, step.progress = None, Progress(**step.progress.model_dump(include=kept))
-    read = await steps.named(turn.tx, execution.id, {*spec.needs, *spec.steps_read()})
-    values = values_of(execution, read.values())
+    step.task_id, step.progress = None, StepProgress(**step.progress.model_dump(include=kept))
+    read = await steps.by_id(turn.tx, execution.id, {*spec.needs, *spec.steps_read()})
+    values = readable_values(execution, read.values())
     refusals = await branches.refusals_after(turn, [read[need] for need in spec.needs])
     try:
         if not await branches.is_chosen(turn, spec, read, refusals):
@@ -102,7 +102,7 @@ async def _ask_people(
 async def _conclude(turn: SchedulerPass) -> None:
     """End the execution if nothing is left to wait for."""
     tx, execution = turn.tx, turn.execution
-    ahead = await steps.outlook(tx, execution.id)
+    ahead = await steps.count_in_play(tx, execution.id)
     error, turn.busy = execution.error, bool(ahead.running or ahead.backing_off)
     if ahead.running or (not error and (ahead.waiting or ahead.ready or ahead.backing_off)):
         return
@@ -124,10 +124,12 @@ async def _deliver(turn: SchedulerPass) -> None:
     if refused := [step for step in every if step.id in refusals]:
         output = _not_approved(refused)
     elif execution.outline.output is not None:
-        output = render_text(execution.outline.output, values_of(execution, every))
+        output = render_text(execution.outline.output, readable_values(execution, every))
     else:
         done = [step for step in every if step.status == "completed"]
-        output = joined(last) or joined(sorted(done, key=lambda s: s.ended_at or turn.now)[-1:])
+        output = join_outputs(last) or join_outputs(
+            sorted(done, key=lambda s: s.ended_at or turn.now)[-1:]
+        )
     await executions.set_status(
         turn.tx, execution, "rejected" if refused else "completed", output=output
     )
@@ -147,7 +149,7 @@ async def after_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
             await executions.set_status(tx, execution, "failed", error=failure.message)
         if execution.status != "active":
             await executions.release_thread(tx, execution)
-        elif not outcome.paused or (await steps.outlook(tx, execution.id)).due:
+        elif not outcome.paused or (await steps.count_in_play(tx, execution.id)).due:
             await wake(tx, execution)  # something happened while the run was ending
     await _run_next_pass(tx, run)
 

@@ -45,7 +45,7 @@ async def start_replan(turn: SchedulerPass, step: StepState) -> None:
     )
 
 
-def merged(
+def merge_plan(
     errand: dict[str, Any], proposed: list[dict[str, Any]], known: Mapping[str, Workflow]
 ) -> Workflow:
     """The whole workflow with the proposed steps in the place of the rest.
@@ -80,9 +80,9 @@ async def apply_plan(turn: SchedulerPass, step: StepState, proposed: list[dict[s
     outline = execution.outline
     errand: dict[str, Any] = {"at": step.id, "kept": _dump(kept), "rest": _dump(rest)}
     errand["outline"] = outline.model_dump(exclude_defaults=True)
-    whole = merged(errand, proposed, await executions.pinned_workflows(tx, execution))
+    whole = merge_plan(errand, proposed, await executions.pinned_workflows(tx, execution))
     by = step.result.decided_by[0]
-    await steps.retire(tx, execution.id, [each.id for each in rest], "replan", by)
+    await steps.move_to_history(tx, execution.id, [each.id for each in rest], "replan", by)
     await steps.lay_out(tx, execution.id, whole.steps)
     if steps_in(outline.output_reads) & {each.id for each in rest}:
         outline.output = None

@@ -13,7 +13,7 @@ from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import runs
 from interlock.state.stores.workflows import executions, steps
-from interlock.state.workflows.execution import Result, StepState, StepStatus
+from interlock.state.workflows.execution import StepResult, StepState, StepStatus
 from interlock.state.workflows.values import (
     APPROVED,
     QUESTION,
@@ -29,13 +29,13 @@ CALL_FAILED = "A call that its agent made did not succeed."
 _LONGEST_BACKOFF_SECONDS = 86_400
 
 
-def end(turn: SchedulerPass, step: StepState, status: StepStatus, result: Result) -> None:
+def end(turn: SchedulerPass, step: StepState, status: StepStatus, result: StepResult) -> None:
     if status == "rejected":
         result.decision, result.refusals = result.decision or "reject", [step.id]
     step.status, step.result, step.due_at, step.ended_at = status, result, None, turn.now
 
 
-async def look_in(turn: SchedulerPass, step: StepState) -> None:
+async def reconcile(turn: SchedulerPass, step: StepState) -> None:
     """Bring a step that is under way up to date with its task."""
     run = step.task_id and await runs.latest_of_task(turn.tx, step.task_id)
     progress = step.progress
@@ -77,7 +77,7 @@ async def _answered(turn: SchedulerPass, step: StepState, run: Run) -> None:
     text, purpose = str(answer.text), step.progress.purpose
     marks = AnswerMarks.of(answer)
     if marks.rejected:
-        end(turn, step, "rejected", Result(message=text))
+        end(turn, step, "rejected", StepResult(message=text))
     elif purpose == "work":
         await _worked(turn, step, text, call_failed=marks.failed_call is not None)
     elif purpose == "review":
@@ -92,7 +92,7 @@ async def _answered(turn: SchedulerPass, step: StepState, run: Run) -> None:
         else:
             end(turn, step, "completed", step.result.model_copy(update={"error": None}))
     elif purpose == "decision":
-        await _decided(turn, step, Result(**run.output["result"]))
+        await _decided(turn, step, StepResult(**run.output["result"]))
     else:
         await _advised(turn, step, run.output["result"])
 
@@ -118,7 +118,7 @@ async def _worked(turn: SchedulerPass, step: StepState, text: str, *, call_faile
         progress.draft = text
         await step_tasks.start_review(turn, step, spec.review.agent, review_request(step))
     else:
-        end(turn, step, "completed", Result(output=text))
+        end(turn, step, "completed", StepResult(output=text))
     return None
 
 
@@ -139,18 +139,18 @@ async def _after_failed_call(turn: SchedulerPass, step: StepState) -> None:
 async def _reviewed(turn: SchedulerPass, step: StepState, comments: str) -> None:
     review, progress = step.spec.review, step.progress
     if review is None or comments.strip(" \n*`.!").upper() == APPROVED:
-        end(turn, step, "completed", Result(output=progress.draft, decision="approve"))
+        end(turn, step, "completed", StepResult(output=progress.draft, decision="approve"))
     elif progress.revisions < review.max_revisions:
         progress.revisions += 1
         await step_tasks.start_work(turn, step, revision_request(comments))
     elif review.otherwise == "accept":
-        end(turn, step, "completed", Result(output=progress.draft, message=comments))
+        end(turn, step, "completed", StepResult(output=progress.draft, message=comments))
     else:
         error = f"After {progress.revisions} revisions {review.agent} still objects: {comments}"
         await fail(turn, step, error, False)
 
 
-async def _decided(turn: SchedulerPass, step: StepState, result: Result) -> None:
+async def _decided(turn: SchedulerPass, step: StepState, result: StepResult) -> None:
     feedback = step.spec.feedback if result.decision == "respond" else None
     if feedback == "replan":
         step.result = result
@@ -165,7 +165,7 @@ async def _advised(turn: SchedulerPass, step: StepState, advice: dict[str, Any])
     if advice["decision"] == "approve":
         step.status, step.due_at = "pending", None
     elif advice["decision"] == "respond":
-        end(turn, step, "completed", Result(**advice | {"output": advice["message"]}))
+        end(turn, step, "completed", StepResult(**advice | {"output": advice["message"]}))
     else:
         await give_up(turn, step, step.result.error or "")
 
@@ -179,7 +179,7 @@ async def fail(turn: SchedulerPass, step: StepState, error: str, may_pass: bool 
         step.status = "pending"
         await turn.alarm(step, min(pause, _LONGEST_BACKOFF_SECONDS))
     elif spec.on_error == "skip":
-        end(turn, step, "skipped", Result(error=error, passed_over=progress.chosen_after))
+        end(turn, step, "skipped", StepResult(error=error, passed_over=progress.chosen_after))
     elif spec.on_error == "ask" and progress.purpose != "error":
         progress.failed_at = progress.purpose, step.task_id
         question = (
@@ -203,7 +203,7 @@ async def give_up(turn: SchedulerPass, step: StepState, error: str) -> None:
         await executions.set_status(turn.tx, turn.execution, "active", error=cause)
 
 
-async def record(turn: SchedulerPass, step: StepState, was: object) -> None:
+async def save_and_announce(turn: SchedulerPass, step: StepState, was: object) -> None:
     """Save the step, and tell the task's stream if its status or its task is not as it was."""
     await steps.save(turn.tx, turn.execution.id, step)
     turn.again |= step.due_at is not None and step.due_at <= turn.now

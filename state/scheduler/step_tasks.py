@@ -17,8 +17,14 @@ from interlock.state.stores.runs.new_runs import (
     start_run,
 )
 from interlock.state.stores.workflows import executions, steps
-from interlock.state.workflows.execution import Commission, Execution, Given, Purpose, StepState
-from interlock.state.workflows.inputs import filled
+from interlock.state.workflows.execution import (
+    Execution,
+    NewExecution,
+    Purpose,
+    StepState,
+    WorkflowArguments,
+)
+from interlock.state.workflows.inputs import validate_arguments
 from interlock.state.workflows.spec import Workflow
 from interlock.state.workflows.values import MAY_ASK, brief_of
 
@@ -89,25 +95,27 @@ async def _start(
     return run
 
 
-def said(text: str) -> dict[str, Any]:
+def user_input(text: str) -> dict[str, Any]:
     """It has an id, so that a task which is given its input again does not hold it twice."""
     return {"messages": [{"role": "user", "content": text, "id": str(uuid4())}]}
 
 
 async def _agent(turn: SchedulerPass, slug: str | None) -> Target:
-    return Target(**await executions.pin(turn.tx, turn.execution, f"agent {slug}"))
+    return Target(**await executions.pinned(turn.tx, turn.execution, f"agent {slug}"))
 
 
 async def start_work(turn: SchedulerPass, step: StepState, message: str) -> None:
     """An answer or a reviewer's comments go to the conversation that the work began in."""
     target, brief = await _agent(turn, step.spec.agent), MAY_ASK if step.spec.questions else ""
     thread_id = step.progress.work_thread
-    run = await _start(turn, step, "work", target, said(message), thread_id=thread_id, brief=brief)
+    run = await _start(
+        turn, step, "work", target, user_input(message), thread_id=thread_id, brief=brief
+    )
     step.progress.work_thread = run.thread_id
 
 
 async def start_review(turn: SchedulerPass, step: StepState, reviewer: str, message: str) -> None:
-    await _start(turn, step, "review", await _agent(turn, reviewer), said(message))
+    await _start(turn, step, "review", await _agent(turn, reviewer), user_input(message))
 
 
 def _as(turn: SchedulerPass, role: Role) -> Target:
@@ -118,7 +126,7 @@ async def start_orchestrator_task(
     turn: SchedulerPass, step: StepState, purpose: Purpose, message: str, **errand: Any
 ) -> None:
     """A task for the orchestrator itself, such as asking a person."""
-    given = said(message) | {"errand": errand | {"purpose": purpose}}
+    given = user_input(message) | {"errand": errand | {"purpose": purpose}}
     await _start(turn, step, purpose, _as(turn, "errand"), given)
 
 
@@ -128,21 +136,25 @@ async def start_nested(
     outer, spec = turn.execution, step.spec
     if spec.steps:
         outline = outer.outline.model_copy(update={"name": spec.name, "output": None})
-        new = Commission(outline, spec.steps, outer.given.model_copy(update={"message": message}))
-    else:
-        pinned = await executions.pin(turn.tx, outer, f"workflow {spec.workflow}")
-        nested = Workflow(**pinned["spec"])
-        given = Given(
-            message=message,
-            inputs=filled(nested.inputs, render(spec.inputs, values), "inputs"),
-            directions=filled(nested.directions, render(spec.directions, values), "directions"),
+        new = NewExecution(
+            outline, spec.steps, outer.arguments.model_copy(update={"message": message})
         )
-        new = Commission(nested.outline, nested.steps, given, spec.workflow, pinned["version"])
-    run = await _start(turn, step, "work", _as(turn, "workflow"), said(message))
+    else:
+        pinned = await executions.pinned(turn.tx, outer, f"workflow {spec.workflow}")
+        nested = Workflow(**pinned["spec"])
+        given = WorkflowArguments(
+            message=message,
+            inputs=validate_arguments(nested.inputs, render(spec.inputs, values), "inputs"),
+            directions=validate_arguments(
+                nested.directions, render(spec.directions, values), "directions"
+            ),
+        )
+        new = NewExecution(nested.outline, nested.steps, given, spec.workflow, pinned["version"])
+    run = await _start(turn, step, "work", _as(turn, "workflow"), user_input(message))
     await executions.begin(turn.tx, run, new, outer.lineage)
 
 
-async def go_on(turn: SchedulerPass, step: StepState) -> bool:
+async def resume_last_task(turn: SchedulerPass, step: StepState) -> bool:
     """Take up the step's task where it failed. False if the step should start afresh.
 
     What has acted on the world never starts afresh: the ledger of its thread keeps each call

@@ -6,7 +6,7 @@ from interlock.state.base.templates import render_text
 from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.stores.workflows import steps
 from interlock.state.workflows.execution import StepState
-from interlock.state.workflows.values import request_of, values_of
+from interlock.state.workflows.values import readable_values, request_of
 
 
 async def input_of(turn: SchedulerPass, step: StepState, read: Mapping[str, StepState]) -> str:
@@ -14,7 +14,7 @@ async def input_of(turn: SchedulerPass, step: StepState, read: Mapping[str, Step
     if step.progress.edited_input is not None:
         return step.progress.edited_input
     if step.spec.input is not None:
-        return render_text(step.spec.input, values_of(turn.execution, read.values()))
+        return render_text(step.spec.input, readable_values(turn.execution, read.values()))
     sources = await _sources(turn, [read[need] for need in step.spec.needs])
     if not sources:
         return request_of(turn.execution)
@@ -63,6 +63,6 @@ async def _past_silent(turn: SchedulerPass, needs: Sequence[StepState]) -> list[
             continue
         unseen = [name for name in step.spec.needs if name not in seen]
         seen.update(unseen)
-        above = await steps.named(turn.tx, turn.execution.id, unseen)
+        above = await steps.by_id(turn.tx, turn.execution.id, unseen)
         stack += [above[name] for name in reversed(unseen)]
     return found

@@ -30,10 +30,10 @@ async def wake(tx: Transaction, execution: Execution) -> None:
         target=execution.target,
         request=execution.request,
     )
-    await report(tx, run)
+    await notify_workflow(tx, run)
 
 
-async def report(tx: Transaction, run: Run) -> None:
+async def notify_workflow(tx: Transaction, run: Run) -> None:
     """If the run is a step's, tell the workflow that it has ended, paused or gone on."""
     origin = run.request.step_of
     if origin is None:
@@ -46,14 +46,18 @@ async def report(tx: Transaction, run: Run) -> None:
 async def on_step_timer(tx: Transaction, execution_id: UUID) -> None:
     """A step's back-off or timeout may have passed."""
     execution = await executions.lock(tx, execution_id)
-    if execution and execution.status == "active" and (await steps.outlook(tx, execution_id)).due:
+    if (
+        execution
+        and execution.status == "active"
+        and (await steps.count_in_play(tx, execution_id)).due
+    ):
         await wake(tx, execution)
 
 
-async def sleep(tx: Transaction, run: Run) -> bool:
+async def try_to_sleep(tx: Transaction, run: Run) -> bool:
     """False if the run should end instead: it is cancelled, or waits for nobody but people."""
     await threads.lock(tx, run.thread_id)
-    ahead = await steps.outlook(tx, run.task_id)
+    ahead = await steps.count_in_play(tx, run.task_id)
     if not (ahead.due or ahead.running or ahead.backing_off):
         return False
     slept = await runs.put_to_sleep(tx, run)

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, Field
 
 from interlock.state.base.caller import Caller
 from interlock.state.records.runs import RunRequest, Target
@@ -21,19 +21,19 @@ ENDED = ("completed", "rejected", "skipped")
 """A step with one of these lets those that need it go on."""
 
 
-class Given(BaseModel):
+class WorkflowArguments(BaseModel):
     message: str = ""
     inputs: dict[str, Any] = {}
     directions: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
-class Commission:
+class NewExecution:
     """All that an execution begins with."""
 
     outline: Outline
     steps: Sequence[Step]
-    given: Given
+    arguments: WorkflowArguments
     workflow: str | None = None
     version: int | None = None
     pins: Mapping[str, Any] | None = None
@@ -50,7 +50,7 @@ class Execution(BaseModel):
     workflow: str | None
     version: int | None
     outline: Outline
-    given: Given
+    arguments: WorkflowArguments = Field(validation_alias="given")
     status: Status
     output: str | None
     error: str | None
@@ -60,7 +60,7 @@ class Execution(BaseModel):
     """By the database's clock, which is the one that timers go by."""
 
 
-class Progress(BaseModel):
+class StepProgress(BaseModel):
     """Where a step stands between the tasks that it is made of."""
 
     purpose: Purpose = "work"
@@ -81,7 +81,7 @@ class Progress(BaseModel):
     """The agent's latest answer told of a failed call, and has been counted as a failure."""
 
 
-class Result(BaseModel):
+class StepResult(BaseModel):
     output: str | None = None
     decision: Verdict | None = None
     choice: str | None = None
@@ -104,7 +104,7 @@ class StepState(BaseModel):
     status: StepStatus
     due_at: datetime | None
     task_id: UUID | None
-    progress: Progress
-    result: Result
+    progress: StepProgress
+    result: StepResult
     started_at: datetime | None
     ended_at: datetime | None

@@ -80,7 +80,9 @@ def schema_of(declared: Sequence[Direction]) -> dict[str, Any]:
     }
 
 
-def filled(declared: Sequence[Direction], given: Mapping[str, Any], at: str) -> dict[str, Any]:
+def validate_arguments(
+    declared: Sequence[Direction], given: Mapping[str, Any], at: str
+) -> dict[str, Any]:
     """The given values with their defaults. Every fault is named."""
     values = {each.name: given.get(each.name) for each in declared}
     known = ", ".join(values) or "none"

@@ -17,8 +17,8 @@ MAY_ASK = (
 )
 
 
-def values_of(execution: Execution, steps: Iterable[StepState]) -> dict[str, Any]:
-    return dict(execution.given) | {
+def readable_values(execution: Execution, steps: Iterable[StepState]) -> dict[str, Any]:
+    return dict(execution.arguments) | {
         "user": user_values(execution.caller),
         "steps": {step.id: _readable(step) for step in steps},
     }
@@ -33,21 +33,23 @@ def _readable(step: StepState) -> dict[str, Any]:
 
 
 def request_of(execution: Execution) -> str:
-    inputs = {name: value for name, value in execution.given.inputs.items() if value is not None}
-    return "\n\n".join(filter(None, [execution.given.message, listed(inputs)]))
+    inputs = {
+        name: value for name, value in execution.arguments.inputs.items() if value is not None
+    }
+    return "\n\n".join(filter(None, [execution.arguments.message, bullet_list(inputs)]))
 
 
-def joined(steps: Iterable[StepState]) -> str:
+def join_outputs(steps: Iterable[StepState]) -> str:
     return "\n\n".join(dict.fromkeys(step.result.output for step in steps if step.result.output))
 
 
-def listed(values: Mapping[str, Any]) -> str:
+def bullet_list(values: Mapping[str, Any]) -> str:
     return "\n".join(f"- {name}: {as_text(v)}" for name, v in values.items() if v is not None)
 
 
 def brief_of(execution: Execution) -> str:
     parts = {
-        "The user's direction:": listed(execution.given.directions),
+        "The user's direction:": bullet_list(execution.arguments.directions),
         "The whole project succeeds if:": "\n".join(
             f"- {each}" for each in execution.outline.success_criteria
         ),

@@ -7,14 +7,14 @@ from interlock.server.tasks.start import TaskRequest, start_task
 from interlock.server.workflows.starting import default_orchestrator
 from interlock.state.records.runs import Run
 from interlock.state.stores.workflows import workflows
-from interlock.state.stores.workflows.workflows import Saved
+from interlock.state.stores.workflows.workflows import SavedWorkflow
 from interlock.state.workflows.inputs import schema_of
 
 _PREFIX = "Workflow_"  # it has a capital, so no agent's slug can hide one
 _PAGE = 200
 
 
-def _tool(saved: Saved) -> Tool:
+def _tool(saved: SavedWorkflow) -> Tool:
     async def run(host: Host, arguments: dict[str, Any], metadata: dict[str, Any]) -> Run:
         payload = {key: value for key, value in arguments.items() if key != "message"}
         asked = TaskRequest.parse(

@@ -191,7 +191,7 @@ class LatestMessage:
         if asked is None or (task.status == "cancelled" and not asked.outlives_messages):
             return None
         if asked.detached:  # its task has ended, so all there is to tell is what a person said
-            outcome = sentences.what_a_person_said(asked)
+            outcome = sentences.what_became_of_call(asked)
         else:
             outcome = task.answer or task.error or await why_cancelled(self.core, task)
         return f"About your earlier request {sentences.name_of(asked.public_action)}: {outcome}"

@@ -17,12 +17,12 @@ from interlock.server.core import Core
 from interlock.server.protocols.websocket import feeds
 from interlock.server.tasks.lookup import latest_run
 from interlock.server.tasks.updates import position_of
-from interlock.server.web.dependencies import TheCaller, TheCore, TheRooms
+from interlock.server.web.dependencies import TheCaller, TheCore, TheLiveWorkspaces
 from interlock.server.web.errors import status_of
 from interlock.server.web.middleware.authentication import TICKETED
 from interlock.server.web.middleware.rate_limit import Rate
 from interlock.server.workspaces import outside_agents, writer
-from interlock.server.workspaces.live import Rooms, start_of
+from interlock.server.workspaces.live import LiveWorkspaces, start_cursor
 from interlock.server.workspaces.log import Frame, frame
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import (
@@ -90,11 +90,15 @@ class Acknowledge(outside_agents.Ack):
 
 class _Session:
     def __init__(
-        self, socket: WebSocket[Any, Any, Any], core: Core, rooms: Rooms, caller: Caller
+        self,
+        socket: WebSocket[Any, Any, Any],
+        core: Core,
+        live_workspaces: LiveWorkspaces,
+        caller: Caller,
     ) -> None:
         self._socket = socket
         self._core = core
-        self._rooms = rooms
+        self._live_workspaces = live_workspaces
         self._caller = caller
         self._rate: Rate = socket.app.state.rate
         self._feeds: dict[tuple[object, ...], asyncio.Task[None]] = {}
@@ -158,10 +162,10 @@ class _Session:
         await self._make_room(asked)
         if asked.workspace:
             workspace = await workspaces.get(core.db, caller, asked.workspace)
-            cursor = start_of(workspace, asked.number())
+            cursor = start_cursor(workspace, asked.number())
             return {"cursor": cursor}, (
                 asked,
-                partial(self._rooms.follow, caller, workspace, cursor),
+                partial(self._live_workspaces.follow, caller, workspace, cursor),
             )
         if asked.task:
             await latest_run(core, caller, asked.task)
@@ -185,7 +189,7 @@ class _Session:
         where, taken = (self._core, self._caller, asked.workspace), None
         workspace = await workspaces.get(self._core.db, self._caller, asked.workspace)
         try:
-            with self._rooms.enter(workspace, "agent", asked.agent):
+            with self._live_workspaces.enter(workspace, "agent", asked.agent):
                 while taken := await outside_agents.take(*where, asked.agent, asked.lease_seconds):
                     yield [
                         frame("delivery", workspace=workspace.id, agent=asked.agent, **dict(taken))
@@ -230,11 +234,14 @@ def _error(error: InterlockError, **about: Any) -> Frame:
 
 @websocket("/ws", opt=TICKETED)
 async def connect(
-    socket: WebSocket[Any, Any, Any], caller: TheCaller, core: TheCore, rooms: TheRooms
+    socket: WebSocket[Any, Any, Any],
+    caller: TheCaller,
+    core: TheCore,
+    live_workspaces: TheLiveWorkspaces,
 ) -> None:
     await socket.accept()
     try:
-        await _Session(socket, core, rooms, caller).serve()
+        await _Session(socket, core, live_workspaces, caller).serve()
     except* (WebSocketDisconnect, OSError):
         pass
     except* UnauthenticatedError:

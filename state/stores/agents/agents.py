@@ -186,7 +186,7 @@ async def set_enabled(tx: Transaction, agent: Agent, *, enabled: bool, by: str) 
     if changed:
         action = "agent.enabled" if enabled else "agent.disabled"
         await audit.record(tx, agent.org, by, action, agent.slug)
-        await workspaces.wake(tx, agent.org, agent.slug)
+        await workspaces.schedule_mailbox_checks(tx, agent.org, agent.slug)
     return replace(agent, enabled=enabled)
 
 
@@ -198,7 +198,7 @@ async def delete(tx: Transaction, agent: Agent, *, by: str, expected: Expected) 
     query = "DELETE FROM agents WHERE org = %(org)s AND slug = %(slug)s"
     await tx.all(query, org=agent.org, slug=agent.slug)
     await audit.record(tx, agent.org, by, "agent.deleted", agent.slug)
-    await workspaces.wake(tx, agent.org, agent.slug)
+    await workspaces.schedule_mailbox_checks(tx, agent.org, agent.slug)
 
 
 async def _lock(tx: Transaction, org: str) -> None:

@@ -10,7 +10,7 @@ from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Sql
 from interlock.state.records.runs import Run
 from interlock.state.stores.approvals.ledger import PIN
-from interlock.state.stores.workflows.executions import ASKING
+from interlock.state.stores.workflows.executions import FROM_PENDING_APPROVALS
 
 SEEN = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
     t.workspace_id IS NULL
@@ -21,7 +21,7 @@ SEEN = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
 # Reading a field of an output parses all of it. A search of its text is many times cheaper.
 _OWN_STATUS = f"""CASE
     WHEN r.target ->> 'role' = 'workflow'
-        AND r.task_id IN (SELECT unnest(part.lineage) {ASKING} AND a.org = %(org)s)
+        AND r.task_id IN (SELECT unnest(part.lineage) {FROM_PENDING_APPROVALS} AND a.org = %(org)s)
         THEN 'input_required'
     WHEN r.status IN ('pending', 'running') THEN 'running'
     WHEN r.status = 'error' THEN 'failed'

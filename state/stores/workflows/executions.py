@@ -10,18 +10,18 @@ from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.records.runs import Run, Target
 from interlock.state.stores.workflows import steps
-from interlock.state.workflows.execution import Commission, Execution, Status
+from interlock.state.workflows.execution import Execution, NewExecution, Status
 from interlock.state.workflows.spec import Workflow
 
 _SELECT = "SELECT e.*, clock_timestamp() AS read_at FROM executions e"
 # The execution %(id)s, whose outermost is %(root)s, and those nested in it.
 _FAMILY = "SELECT id FROM executions WHERE lineage[1] = %(root)s AND %(id)s = ANY(lineage)"
-ASKING = """FROM approvals a JOIN threads step ON step.id = a.thread_id
+FROM_PENDING_APPROVALS = """FROM approvals a JOIN threads step ON step.id = a.thread_id
     JOIN executions part ON part.id = step.part_of WHERE a.status = 'pending'"""
 """The approvals that steps wait for, each with its step's execution as `part`."""
 
 
-async def begin(tx: Transaction, run: Run, new: Commission, above: Collection[UUID] = ()) -> None:
+async def begin(tx: Transaction, run: Run, new: NewExecution, above: Collection[UUID] = ()) -> None:
     await tx.all(
         """WITH held AS (UPDATE threads SET held_by = %(id)s WHERE id = %(thread_id)s),
         execution AS (
@@ -41,7 +41,7 @@ async def begin(tx: Transaction, run: Run, new: Commission, above: Collection[UU
         workflow=new.workflow,
         version=new.version,
         outline=Json(new.outline.model_dump(exclude_defaults=True)),
-        given=Json(new.given),
+        given=Json(new.arguments),
         pins=Json(new.pins or {}),
     )
     await steps.lay_out(tx, run.task_id, new.steps)
@@ -97,7 +97,7 @@ async def release_thread(tx: Transaction, execution: Execution) -> None:
     await tx.all(query, thread_id=execution.thread_id, id=execution.id)
 
 
-async def pin(sql: Sql, execution: Execution, name: str) -> Any:
+async def pinned(sql: Sql, execution: Execution, name: str) -> Any:
     query = "SELECT value FROM execution_pins WHERE execution_id = %(id)s AND name = %(name)s"
     [row] = await sql.all(query, id=execution.lineage[0], name=name)
     return row["value"]
@@ -138,7 +138,8 @@ async def pending_approvals(sql: Sql, org: str, task_id: UUID) -> dict[UUID, UUI
     rows = await sql.all(
         f"""SELECT a.id,
             coalesce(part.lineage[array_position(part.lineage, %(id)s) + 1], a.task_id) AS task_id
-        {ASKING} AND a.org = %(org)s AND %(id)s = ANY(part.lineage) ORDER BY a.created_at""",
+        {FROM_PENDING_APPROVALS}
+            AND a.org = %(org)s AND %(id)s = ANY(part.lineage) ORDER BY a.created_at""",
         org=org,
         id=task_id,
     )
@@ -163,8 +164,8 @@ async def search(
                 OR created_at < (SELECT created_at FROM executions WHERE id = %(before)s))
             AND (%(status)s::text IS NULL OR %(status)s = CASE
                 WHEN status <> 'active' THEN status
-                WHEN EXISTS (SELECT {ASKING} AND a.org = e.org AND part.lineage[1] = e.id)
-                    THEN 'input_required'
+                WHEN EXISTS (SELECT {FROM_PENDING_APPROVALS}
+                    AND a.org = e.org AND part.lineage[1] = e.id) THEN 'input_required'
                 ELSE 'running' END)
         ORDER BY created_at DESC LIMIT %(limit)s""",
         org=caller.org,

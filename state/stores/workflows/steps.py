@@ -25,7 +25,7 @@ _THREADS = """WITH RECURSIVE below AS (
     ), thread AS (SELECT DISTINCT step_id, thread_id FROM below)"""
 
 
-class Outlook(NamedTuple):
+class StepCounts(NamedTuple):
     due: int
     ready: int
     backing_off: int
@@ -95,7 +95,7 @@ async def upstream_of(
     )
 
 
-async def named(sql: Sql, execution_id: UUID, ids: Collection[str]) -> dict[str, StepState]:
+async def by_id(sql: Sql, execution_id: UUID, ids: Collection[str]) -> dict[str, StepState]:
     query = f"SELECT * {_OF} AND id = ANY(%(ids)s)"
     found = await _select(sql, query, id=execution_id, ids=list(ids)) if ids else []
     return {step.id: step for step in found}
@@ -119,7 +119,7 @@ async def under_way(sql: Sql, execution_id: UUID) -> list[StepState]:
     return await _select(sql, query, id=execution_id)
 
 
-async def current(sql: Sql, execution_ids: Collection[UUID]) -> dict[UUID, list[str]]:
+async def ids_under_way(sql: Sql, execution_ids: Collection[UUID]) -> dict[UUID, list[str]]:
     rows = await sql.all(
         """SELECT execution_id, array_agg(id ORDER BY position) AS ids FROM steps
         WHERE execution_id = ANY(%(ids)s) AND unmet = 0 AND status IN ('running', 'waiting')
@@ -129,7 +129,7 @@ async def current(sql: Sql, execution_ids: Collection[UUID]) -> dict[UUID, list[
     return {row["execution_id"]: row["ids"] for row in rows}
 
 
-async def outlook(sql: Sql, execution_id: UUID) -> Outlook:
+async def count_in_play(sql: Sql, execution_id: UUID) -> StepCounts:
     [row] = await sql.all(
         f"""SELECT count(*) FILTER (WHERE due_at <= clock_timestamp()) AS due,
             count(*) FILTER (WHERE status = 'pending' AND due_at IS NULL) AS ready,
@@ -139,7 +139,7 @@ async def outlook(sql: Sql, execution_id: UUID) -> Outlook:
         {_IN_PLAY}""",
         id=execution_id,
     )
-    return Outlook(**row)
+    return StepCounts(**row)
 
 
 async def save(tx: Transaction, execution_id: UUID, step: StepState) -> None:
@@ -183,7 +183,7 @@ async def mark_ready_due(tx: Transaction, execution_id: UUID) -> None:
     )
 
 
-async def retire(
+async def move_to_history(
     tx: Transaction,
     execution_id: UUID,
     ids: Collection[str],
@@ -244,7 +244,7 @@ async def total_usage(sql: Sql, execution_id: UUID) -> Usage:
     return Usage(**row)
 
 
-async def actions(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[Row]:
+async def outward_calls(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[Row]:
     """The outward calls that these steps have made, or may have."""
     return await sql.all(
         f"""{_THREADS}
@@ -256,7 +256,7 @@ async def actions(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[Ro
     )
 
 
-async def at_work(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[str]:
+async def ids_with_running_agent(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[str]:
     """Those of these steps in which an agent runs now."""
     rows = await sql.all(
         f"""{_THREADS}

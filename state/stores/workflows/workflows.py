@@ -21,7 +21,7 @@ _VISIBLE = f"""SELECT v.* FROM workflows w JOIN workflow_versions v USING (org, 
         SELECT FROM workflows own WHERE own.org = %(org)s AND own.slug = w.slug))"""
 
 
-class Saved(BaseModel):
+class SavedWorkflow(BaseModel):
     """One version of a workflow."""
 
     org: str
@@ -32,24 +32,24 @@ class Saved(BaseModel):
     updated_at: datetime
 
 
-async def _select(sql: Sql, query: str, **params: Any) -> list[Saved]:
-    return [Saved(**row) for row in await sql.all(query, **params)]
+async def _select(sql: Sql, query: str, **params: Any) -> list[SavedWorkflow]:
+    return [SavedWorkflow(**row) for row in await sql.all(query, **params)]
 
 
-async def find(sql: Sql, org: str, slugs: Collection[str]) -> dict[str, Saved]:
+async def find(sql: Sql, org: str, slugs: Collection[str]) -> dict[str, SavedWorkflow]:
     found = await _select(sql, f"{_VISIBLE} AND slug = ANY(%(slugs)s)", org=org, slugs=list(slugs))
     return {each.slug: each for each in found}
 
 
-async def get(sql: Sql, org: str, slug: str) -> Saved:
+async def get(sql: Sql, org: str, slug: str) -> SavedWorkflow:
     if found := await find(sql, org, [slug]):
         return found[slug]
     raise NotFoundError(f"There is no workflow {slug!r}. GET /api/workflows lists them all.")
 
 
-async def with_nested(sql: Sql, org: str, slugs: set[str]) -> dict[str, Saved]:
+async def with_nested(sql: Sql, org: str, slugs: set[str]) -> dict[str, SavedWorkflow]:
     """Those that exist of these, and of all that they name in turn."""
-    found: dict[str, Saved] = {}
+    found: dict[str, SavedWorkflow] = {}
     for _ in range(MAX_NESTING + 1):
         if slugs:
             level = await find(sql, org, slugs)
@@ -61,7 +61,7 @@ async def with_nested(sql: Sql, org: str, slugs: set[str]) -> dict[str, Saved]:
 
 async def search(
     sql: Sql, org: str, *, text: str = "", category: str | None = None, after: str, limit: int
-) -> list[Saved]:
+) -> list[SavedWorkflow]:
     return await _select(
         sql,
         f"""{_VISIBLE} AND slug > %(after)s
@@ -78,7 +78,9 @@ async def search(
     )
 
 
-async def versions(sql: Sql, saved: Saved, *, below: int | None, limit: int) -> list[Saved]:
+async def versions(
+    sql: Sql, saved: SavedWorkflow, *, below: int | None, limit: int
+) -> list[SavedWorkflow]:
     return await _select(
         sql,
         """SELECT * FROM workflow_versions
@@ -91,7 +93,7 @@ async def versions(sql: Sql, saved: Saved, *, below: int | None, limit: int) -> 
     )
 
 
-async def lock(tx: Transaction, org: str, slug: str, expected: Expected) -> Saved | None:
+async def lock(tx: Transaction, org: str, slug: str, expected: Expected) -> SavedWorkflow | None:
     """The organisation's own. Edits take turns: two that are each fine could close a cycle."""
     await tx.all("SELECT pg_advisory_xact_lock(8, hashtext(%(org)s)) IS NULL", org=org)
     found = (await find(tx, org, [slug])).get(slug)
@@ -100,7 +102,9 @@ async def lock(tx: Transaction, org: str, slug: str, expected: Expected) -> Save
     return own
 
 
-async def add_version(tx: Transaction, org: str, slug: str, spec: Workflow, *, by: str) -> Saved:
+async def add_version(
+    tx: Transaction, org: str, slug: str, spec: Workflow, *, by: str
+) -> SavedWorkflow:
     [saved] = await _select(
         tx,
         """WITH added AS (

@@ -67,7 +67,7 @@ async def search(
     return [Conversation(**row) for row in rows]
 
 
-async def note_chosen(tx: Transaction, conversation_id: UUID, agent: str) -> None:
+async def set_last_chosen(tx: Transaction, conversation_id: UUID, agent: str) -> None:
     query = "UPDATE conversations SET last_chosen = %(agent)s WHERE id = %(id)s"
     await tx.all(query, id=conversation_id, agent=agent)
 
@@ -83,7 +83,7 @@ async def delete(tx: Transaction, workspace_id: UUID, only: UUID | None) -> None
     await checkpoints.delete(tx, *(row["id"] for row in gone))
 
 
-async def take_turns(tx: Transaction, message: Message, count: int) -> int:
+async def count_turns(tx: Transaction, message: Message, count: int) -> int:
     """How many turns a message's exchange had taken before these."""
     [row] = await tx.all(
         f"UPDATE exchanges SET turns = turns + %(count)s WHERE {_EXCHANGE} RETURNING turns",
@@ -94,7 +94,7 @@ async def take_turns(tx: Transaction, message: Message, count: int) -> int:
     return int(row["turns"]) - count
 
 
-async def charge(
+async def share_budgets(
     tx: Transaction, message: Message, task_id: UUID, budgets: Sequence[Allowance]
 ) -> tuple[UUID, list[Allowance]]:
     """The exchange's first task and its budgets, which are these if it has none yet."""

@@ -11,7 +11,7 @@ from interlock.state.base.caller import GLOBAL, Caller
 from interlock.state.base.errors import TooManyError
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.records.workspace_messages import (
-    FLOOR,
+    POLICY_MAILBOX,
     Delivery,
     DeliveryStatus,
     Message,
@@ -65,7 +65,7 @@ async def find(sql: Sql, delivery_id: UUID) -> Delivery | None:
     return _of(row) if row else None
 
 
-async def to_confirm(sql: Sql, conversation_id: UUID, user: str) -> list[Delivery]:
+async def awaiting_confirmation(sql: Sql, conversation_id: UUID, user: str) -> list[Delivery]:
     """The conversation's turns that wait for this user to confirm something, oldest first."""
     rows = await sql.all(
         """SELECT * FROM deliveries d
@@ -79,7 +79,7 @@ async def to_confirm(sql: Sql, conversation_id: UUID, user: str) -> list[Deliver
     return [_of(row) for row in rows]
 
 
-async def next_up(sql: Sql, workspace_id: UUID, agents: Collection[str]) -> list[Delivery]:
+async def next_in_line(sql: Sql, workspace_id: UUID, agents: Collection[str]) -> list[Delivery]:
     """The first in line for each of these agents that is free.
 
     It waits for an earlier message whose recipient is still being chosen, which could be its own.
@@ -89,7 +89,8 @@ async def next_up(sql: Sql, workspace_id: UUID, agents: Collection[str]) -> list
             SELECT * FROM {_MAILBOX} AND status = 'queued' ORDER BY priority DESC, seq LIMIT 1
         ) head
         WHERE (SELECT true FROM {_MAILBOX} AND status = 'running' LIMIT 1) IS NULL AND (
-            SELECT true FROM deliveries WHERE workspace_id = %(workspace)s AND agent = '{FLOOR}'
+            SELECT true FROM deliveries
+            WHERE workspace_id = %(workspace)s AND agent = '{POLICY_MAILBOX}'
                 AND status IN ('queued', 'running') AND priority = head.priority AND seq < head.seq
             LIMIT 1
         ) IS NULL
@@ -140,7 +141,7 @@ async def set_status(
     )
 
 
-async def take_back(tx: Transaction, workspace_id: UUID, agent: str) -> None:
+async def requeue_leased(tx: Transaction, workspace_id: UUID, agent: str) -> None:
     """Under new ids, so that the outside process that knew the old ones has no hold on them."""
     await tx.all(
         """UPDATE deliveries

@@ -9,7 +9,7 @@ from psycopg.types.json import Json
 from interlock.state.base.errors import InvalidError, NotFoundError
 from interlock.state.base.json_data import Strict
 from interlock.state.db.pool import Row, Sql, Transaction
-from interlock.state.records.workspace_messages import FLOOR, Kind, Message, Status
+from interlock.state.records.workspace_messages import POLICY_MAILBOX, Kind, Message, Status
 
 MAX_TRACE = 1000
 
@@ -21,9 +21,9 @@ _PROGRESS = f"""LATERAL (
             WHEN bool_or(status IN ('failed', 'cancelled')) THEN 'failed'
             ELSE 'delivered' END AS status,
         coalesce(json_agg(json_build_object(
-            'agent', nullif(agent, '{FLOOR}'), 'status', status, 'attempts', attempts,
+            'agent', nullif(agent, '{POLICY_MAILBOX}'), 'status', status, 'attempts', attempts,
             'task_id', task_id, 'error', error
-        ) ORDER BY agent) FILTER (WHERE agent <> '{FLOOR}' OR status <> 'completed'), '[]')
+        ) ORDER BY agent) FILTER (WHERE agent <> '{POLICY_MAILBOX}' OR status <> 'completed'), '[]')
             AS deliveries
     FROM deliveries WHERE workspace_id = m.workspace_id AND seq = m.seq
 ) d"""

@@ -78,7 +78,7 @@ async def search(sql: Sql, caller: Caller, *, after: UUID | None, limit: int) ->
     return [_of(row) for row in rows]
 
 
-async def advance(
+async def advance_revision(
     tx: Transaction, workspace_id: UUID, revision: int, changed: Collection[int]
 ) -> None:
     """Close a write that took the log to `revision`, and wake its readers.
@@ -104,7 +104,7 @@ async def delete(tx: Transaction, workspace_id: UUID) -> None:
     await notify(tx, workspace_id)
 
 
-async def wake(tx: Transaction, org: str, agent: str) -> None:
+async def schedule_mailbox_checks(tx: Transaction, org: str, agent: str) -> None:
     """Have the workspaces of an agent that was switched or deleted look at its mailbox."""
     rows = await tx.all(
         f"""SELECT id FROM workspaces
