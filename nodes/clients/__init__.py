@@ -1,1 +1,6 @@
-"""Clients of what lies outside Interlock: models, HTTP services, MCP servers and other agents."""
+"""Clients of what lies outside Interlock: models, HTTP services, MCP servers and other agents.
+
+`models`, `http`, `mcp` and `external` call each of those, and `mcp_outcomes` judges what came of an
+MCP call. `outbound` guards which addresses they may reach. `memory` saves and finds memories with
+the embedding model. `bundle` holds one process's clients together.
+"""

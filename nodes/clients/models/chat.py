@@ -22,9 +22,12 @@ from interlock.state.specs.models import ModelSpec
 T = TypeVar("T")
 Messages = Sequence[BaseMessage]
 Check = Callable[[dict[str, Any]], str | None]
+"""Returns what is wrong with an object that fits its schema, or None."""
 
+# How often a model is asked to correct an invalid object or tool call.
 REPAIRS = 2
 _NO_TOOL = "(answer)"
+# How providers say that a model cannot call tools.
 _LACKS_TOOLS = re.compile(r"not support (tool|function)|tool.{0,30}(not supported|requires)", re.I)
 
 
@@ -57,36 +60,43 @@ class Chat:
 
     @property
     def first_choice(self) -> str:
+        """The name of the agent's model, or of the first in its pool."""
         return (self.spec.pool or [self.spec.name or self.models.default])[0]
 
     @property
     def is_built_in(self) -> bool:
+        """Whether the first choice is the small model that is used when none is configured."""
         return self.first_choice == BUILT_IN_MODEL
 
     async def answer(self, messages: Messages, *, private: bool = False) -> AIMessage:
-        """Streamed to the run's clients, unless it is private: then no stream mode shows it."""
-        config = _config(private=private)
-        return await self._failing_over(
-            lambda model: model.ask(_in_words(model.fit(messages)), config, stream=True)
+        """Return the model's answer to the messages, with no tools on offer.
+
+        It is streamed to the run's clients, unless it is private: then no stream mode shows it.
+        """
+        config = _call_config(private=private)
+        return await self._with_failover(
+            lambda model: model.ask(_tool_calls_as_text(model.fit(messages)), config, stream=True)
         )
 
     async def structured(
         self, messages: Messages, name: str, schema: dict[str, Any], check: Check | None = None
     ) -> dict[str, Any]:
-        """An object that fits the schema, and in which `check` finds nothing to report."""
-        return await self._failing_over(
-            lambda model: _structured(model, messages, name, schema, check)
+        """Return an object that fits the schema, and in which `check` finds nothing to report."""
+        return await self._with_failover(
+            lambda model: _ask_for_object(model, messages, name, schema, check)
         )
 
     async def act(
         self, messages: Messages, tools: Mapping[str, Offer], *, private: bool = False
     ) -> AIMessage:
-        """A message with tool calls, or else the answer.
+        """Offer the tools, and return a message with tool calls, or else the answer.
 
         A call whose arguments are not whole, strict JSON, and every call of a reply that ended
         abnormally, is in `invalid_tool_calls`. The others are not yet checked against a schema.
         """
-        config = _config(private=private)
+        if not tools:
+            return await self.answer(messages, private=private)
+        config = _call_config(private=private)
         offered = [
             {"name": name, "description": tool.description, "parameters": tool.parameters}
             for name, tool in tools.items()
@@ -94,27 +104,25 @@ class Chat:
 
         async def attempt(model: Model) -> AIMessage:
             if model.has_native_tools:
-                functions = [{"type": "function", "function": each} for each in offered]
+                functions = [{"type": "function", "function": tool} for tool in offered]
                 try:
                     return await model.ask(messages, config, stream=True, tools=functions)
                 except ModelError as error:
                     if not _LACKS_TOOLS.search(error.detail):
                         raise
-            said = _in_words(model.fit(messages, offered))
-            call = await _call_by_schema(model, said, offered)
+            plain_messages = _tool_calls_as_text(model.fit(messages, offered))
+            call = await _call_by_schema(model, plain_messages, offered)
             # A small model that is shown a call's result tends to make that call again.
             if call and _latest_call([call]) != _latest_call(messages):
                 return call
-            return await model.ask(said, config, stream=True)
+            return await model.ask(plain_messages, config, stream=True)
 
-        return (
-            await self._failing_over(attempt)
-            if tools
-            else await self.answer(messages, private=private)
-        )
+        return await self._with_failover(attempt)
 
-    async def _failing_over(self, attempt: Callable[[Model], Awaitable[T]]) -> T:
-        names, failures = self.models.in_order(self.org, self.spec), []
+    async def _with_failover(self, attempt: Callable[[Model], Awaitable[T]]) -> T:
+        """Run `attempt` on each of the agent's models in order, and return the first result."""
+        names = self.models.in_order(self.org, self.spec)
+        failures = []
         for name in names:
             if self.models.providers.is_starting(name):
                 detail = SMALL_MODEL_NOTICE if name == BUILT_IN_MODEL else f"It is {name}."
@@ -129,27 +137,33 @@ class Chat:
         raise ModelError(NO_ANSWER, detail=" ".join(failures))
 
 
-def _config(*, private: bool) -> RunnableConfig:
+def _call_config(*, private: bool) -> RunnableConfig:
+    """Return a call's config. Without callbacks, a private call reaches no stream."""
     return {"callbacks": []} if private else {}
 
 
-async def _structured(
+async def _ask_for_object(
     model: Model, messages: Messages, name: str, schema: dict[str, Any], check: Check | None = None
 ) -> dict[str, Any]:
-    """Providers only claim to enforce a schema, so we check."""
-    form = {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}
+    """Ask for an object that fits the schema, and have the model correct an invalid one.
+
+    Providers only claim to enforce a schema, so it is checked here.
+    """
+    response_format = {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}
     messages = list(messages)
     for _ in range(REPAIRS + 1):
         reply = await model.ask(
-            messages, {"tags": [TAG_NOSTREAM]}, stream=False, response_format=form
+            messages, {"tags": [TAG_NOSTREAM]}, stream=False, response_format=response_format
         )
         problem: str | None
         try:
-            value = _whole_object(reply)
+            value = _object_of_reply(reply)
         except ValueError as error:
             problem = str(error)
         else:
-            problem = schema_error(value, schema) or (check(value) if check else None)
+            problem = schema_error(value, schema) or None
+            if problem is None and check:
+                problem = check(value)
             if problem is None:
                 return value
         retry = f"That is not valid: {problem}. Reply with only JSON for {json.dumps(schema)}"
@@ -161,21 +175,30 @@ async def _structured(
     )
 
 
-def _whole_object(reply: AIMessage) -> dict[str, Any]:
+def _object_of_reply(reply: AIMessage) -> dict[str, Any]:
+    """Return the JSON object in a reply that was not cut short, or raise ValueError."""
     if fault := fault_of(reply):
         raise ValueError(fault)
     return object_in(reply.text)
 
 
 async def _call_by_schema(
-    model: Model, said: Messages, tools: Sequence[dict[str, Any]]
+    model: Model, messages: Messages, tools: Sequence[dict[str, Any]]
 ) -> AIMessage | None:
-    """The tool first and its arguments second: each schema then goes to the model as it is."""
-    lead, rest = (said[0].text, said[1:]) if isinstance(said[0], SystemMessage) else ("", said)
+    """Get a tool call from a model that has no native tools, or None if it wants to answer.
 
-    async def ask(task: str, name: str, schema: dict[str, Any]) -> dict[str, Any]:
-        prompt = [SystemMessage(f"{lead}\n\n{task}".strip()), *rest]
-        return await _structured(model, prompt, name, schema)
+    It is asked for the tool first and its arguments second. Each schema then goes to the model as
+    it is.
+    """
+    system_prompt = ""
+    conversation = messages
+    if isinstance(messages[0], SystemMessage):
+        system_prompt = messages[0].text
+        conversation = messages[1:]
+
+    async def ask(instruction: str, name: str, schema: dict[str, Any]) -> dict[str, Any]:
+        prompt = [SystemMessage(f"{system_prompt}\n\n{instruction}".strip()), *conversation]
+        return await _ask_for_object(model, prompt, name, schema)
 
     by_name = {tool["name"]: tool for tool in tools}
     menu = "".join(f"- {tool['name']}: {tool['description']}\n" for tool in tools)
@@ -192,33 +215,40 @@ async def _call_by_schema(
     )
     if (tool := by_name.get(choice["tool"])) is None:
         return None
-    task = f"Reply with only the JSON arguments for this tool: {json.dumps(tool)}"
-    args = await ask(task, "arguments", tool["parameters"])
+    instruction = f"Reply with only the JSON arguments for this tool: {json.dumps(tool)}"
+    args = await ask(instruction, "arguments", tool["parameters"])
     call = {"name": tool["name"], "args": args, "id": f"call_{uuid.uuid4().hex[:24]}"}
     return AIMessage("", tool_calls=[call])
 
 
 def _latest_call(messages: Messages) -> tuple[str, dict[str, Any]] | None:
-    """The one that the messages end with, apart from results."""
-    last = next((each for each in reversed(messages) if not isinstance(each, ToolMessage)), None)
+    """Return the name and arguments of the call that ends the messages, apart from results."""
+    last = next(
+        (message for message in reversed(messages) if not isinstance(message, ToolMessage)), None
+    )
     calls = last.tool_calls if isinstance(last, AIMessage) else []
     return (calls[-1]["name"], calls[-1]["args"]) if calls else None
 
 
-def _in_words(messages: Messages) -> list[BaseMessage]:
-    """Calls and their results as part of the user's turn, for a request that offers no tools.
+def _tool_calls_as_text(messages: Messages) -> list[BaseMessage]:
+    """Return the messages with tool calls and their results written into the user's message.
 
-    In a turn of its own, a call would be taken for an example of how to answer.
+    It is for a request that offers no tools. In a message of its own, a call would be taken for an
+    example of how to answer.
     """
-    told: list[BaseMessage] = []
-    args: dict[str | None, str] = {}
+    rewritten: list[BaseMessage] = []
+    args_by_call_id: dict[str | None, str] = {}
     for message in messages:
         if isinstance(message, AIMessage) and message.tool_calls:
-            args = {call["id"]: as_text(call["args"]) for call in message.tool_calls}
+            args_by_call_id = {call["id"]: as_text(call["args"]) for call in message.tool_calls}
         elif isinstance(message, ToolMessage):
-            asked = told.pop().text if told and isinstance(told[-1], HumanMessage) else ""
-            call = f"{message.name} was called with {args.get(message.tool_call_id)}"
-            told.append(HumanMessage(f"{asked}\n\nThe tool {call} and returned:\n{message.text}"))
+            user_text = ""
+            if rewritten and isinstance(rewritten[-1], HumanMessage):
+                user_text = rewritten.pop().text
+            call = f"{message.name} was called with {args_by_call_id.get(message.tool_call_id)}"
+            rewritten.append(
+                HumanMessage(f"{user_text}\n\nThe tool {call} and returned:\n{message.text}")
+            )
         else:
-            told.append(message)
-    return told
+            rewritten.append(message)
+    return rewritten

@@ -11,26 +11,38 @@ _SHORTEST_RESULT = 200
 
 
 def cut_to_length(text: str, characters: int) -> str:
+    """Return the text's first `characters`, with a note of how many more were cut."""
     if len(text) <= characters:
         return text
     return f"{text[:characters]}\n[cut: {len(text) - characters} more characters]"
 
 
 def fit_to_window(messages: Sequence[BaseMessage], tokens: int) -> list[BaseMessage]:
-    """Drop whole turns, oldest first; then shorten tool results. A call keeps its result."""
+    """Return the messages, cut down towards `tokens`.
+
+    Whole turns are dropped, oldest first, but never the leading system messages or the latest turn.
+    Then tool results are shortened. A call always keeps its result.
+    """
     kept = list(messages)
-    head = next((i for i, each in enumerate(kept) if not isinstance(each, SystemMessage)), 0)
+    first_turn = next(
+        (index for index, message in enumerate(kept) if not isinstance(message, SystemMessage)), 0
+    )
 
     def excess() -> int:
         return count_tokens_approximately(kept) - int(tokens * _MARGIN)
 
     while excess() > 0:
-        later = (i for i in range(head + 1, len(kept)) if isinstance(kept[i], HumanMessage))
-        if (next_turn := next(later, None)) is None:
+        later_turns = (
+            index
+            for index in range(first_turn + 1, len(kept))
+            if isinstance(kept[index], HumanMessage)
+        )
+        if (next_turn := next(later_turns, None)) is None:
             break
-        del kept[head:next_turn]
+        del kept[first_turn:next_turn]
     for index, message in enumerate(kept):
-        if isinstance(message, ToolMessage) and (over := excess()) > 0:
-            room = max(len(message.text) - 4 * over - 50, _SHORTEST_RESULT)
+        if isinstance(message, ToolMessage) and (excess_tokens := excess()) > 0:
+            # Four characters to a token, and 50 for the note that says what was cut.
+            room = max(len(message.text) - 4 * excess_tokens - 50, _SHORTEST_RESULT)
             kept[index] = message.model_copy(update={"content": cut_to_length(message.text, room)})
     return kept

@@ -17,6 +17,7 @@ from interlock.state.base.json_data import check_storable, clean_text
 from interlock.state.records.marks import AnswerMarks
 
 Ending = Literal["whole", "unstated", "unknown", "length", "content_filter", "error"]
+"""How a reply ended. It is `unstated` with no finish reason, and `unknown` with an unlisted one."""
 
 # Compatible servers pass on their own models' words for these. The worst ending comes first.
 _FINISH_REASONS: dict[Ending, set[str]] = {
@@ -54,28 +55,36 @@ def fault_of(reply: AIMessage) -> str | None:
 
 def from_whole(reply: AIMessage) -> AIMessage:
     """Return a reply that was not streamed. Such a request offers no tools, so it has no calls."""
-    return _marked(reply, ending_of([reply]), [])
+    return _checked_reply(reply, ending_of([reply]), [])
 
 
 def from_chunks(chunks: Sequence[AIMessageChunk]) -> AIMessage:
     """Return the streamed reply, with every doubtful call moved to `invalid_tool_calls`."""
     merged = add_ai_message_chunks(*chunks)
     reply = cast("AIMessage", message_chunk_to_message(merged))
-    return _marked(reply, ending_of(chunks), merged.tool_call_chunks)
+    return _checked_reply(reply, ending_of(chunks), merged.tool_call_chunks)
 
 
-def _marked(reply: AIMessage, ending: Ending, raw_calls: Sequence[ToolCallChunk]) -> AIMessage:
+def _checked_reply(
+    reply: AIMessage, ending: Ending, raw_calls: Sequence[ToolCallChunk]
+) -> AIMessage:
+    """Return the reply with storable text, and its calls parsed strictly from their raw text.
+
+    One that was cut short is marked `incomplete`. One that ended with an error raises ModelError.
+    """
     if ending == "error":
         raise ModelError("its reply ended with an error")
     calls = []
     invalid = []
     for raw in raw_calls:
         try:
-            args = _arguments(raw["args"] or "", ending)
+            args = _parse_arguments(raw["args"] or "", ending)
         except ValueError as error:
             text = clean_text(raw["args"] or "")
-            why = clean_text(str(error))
-            invalid.append(invalid_tool_call(name=raw["name"], args=text, id=raw["id"], error=why))
+            reason = clean_text(str(error))
+            invalid.append(
+                invalid_tool_call(name=raw["name"], args=text, id=raw["id"], error=reason)
+            )
         else:
             calls.append(tool_call(name=raw["name"] or "", args=args, id=raw["id"]))
     marks = AnswerMarks(incomplete=ending if ending in ("length", "content_filter") else None)
@@ -89,7 +98,7 @@ def _marked(reply: AIMessage, ending: Ending, raw_calls: Sequence[ToolCallChunk]
     )
 
 
-def _arguments(text: str, ending: Ending) -> dict[str, Any]:
+def _parse_arguments(text: str, ending: Ending) -> dict[str, Any]:
     """Return a call's arguments, or raise a ValueError that tells the model what was wrong."""
     if ending in _FAULTS:
         raise ValueError(_FAULTS[ending])
@@ -132,9 +141,10 @@ def _leading_object(text: str) -> tuple[dict[str, Any], str]:
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    """Return a JSON object's pairs as a dict, or raise ValueError if a key comes twice."""
+    result: dict[str, Any] = {}
     for key, value in pairs:
-        if key in found:
+        if key in result:
             raise ValueError(f"the key {key!r} is given twice")
-        found[key] = value
-    return found
+        result[key] = value
+    return result

@@ -1,24 +1,41 @@
 """Separates a leading `<think>` block from the answer, however the stream is cut."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-_OPEN, _CLOSE = "<think>", "</think>"
+_OPEN = "<think>"
+_CLOSE = "</think>"
+
+
+class SplitText(NamedTuple):
+    """A piece of a reply, divided into the model's reasoning and its answer."""
+
+    thought: str = ""
+    answer: str = ""
 
 
 class ThinkTagSplitter:
+    """Splits one reply, which it is fed piece by piece."""
+
     def __init__(self) -> None:
+        # "after" is the white space between the block and the answer, which is dropped.
         self._place: Literal["start", "inside", "after", "answer"] = "start"
         self._held = ""
 
-    def feed(self, text: str) -> tuple[str, str]:
-        """The thought and the answer that this piece makes certain."""
-        text, self._held, thought = self._held + text, "", ""
+    def feed(self, text: str) -> SplitText:
+        """Return the thought and the answer that this piece makes certain.
+
+        Text that may be the start of a tag is held back until the next piece.
+        """
+        text = self._held + text
+        self._held = ""
+        thought = ""
         if self._place == "start":
             if text.lstrip().startswith(_OPEN):
-                self._place, text = "inside", text.lstrip().removeprefix(_OPEN)
+                self._place = "inside"
+                text = text.lstrip().removeprefix(_OPEN)
             elif _OPEN.startswith(text.lstrip()):
                 self._held = text
-                return "", ""
+                return SplitText()
             else:
                 self._place = "answer"
         if self._place == "inside":
@@ -26,12 +43,18 @@ class ThinkTagSplitter:
             if not closed:
                 start = thought.rfind("<")
                 if start >= 0 and _CLOSE.startswith(thought[start:]):
-                    thought, self._held = thought[:start], thought[start:]
-                return thought, ""
+                    self._held = thought[start:]
+                    thought = thought[:start]
+                return SplitText(thought=thought)
             self._place = "after"
-        if self._place == "after" and (text := text.lstrip()):
-            self._place = "answer"
-        return thought, text
+        if self._place == "after":
+            text = text.lstrip()
+            if text:
+                self._place = "answer"
+        return SplitText(thought, text)
 
-    def end(self) -> tuple[str, str]:
-        return (self._held, "") if self._place == "inside" else ("", self._held)
+    def end(self) -> SplitText:
+        """Return what is still held back when the reply ends."""
+        if self._place == "inside":
+            return SplitText(thought=self._held)
+        return SplitText(answer=self._held)

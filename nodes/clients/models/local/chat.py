@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from interlock.nodes.clients.models.local.failures import explained
+from interlock.nodes.clients.models.local.failures import load_errors
 from interlock.nodes.clients.models.local.sockets import hang_up
 from interlock.nodes.clients.models.local.weights import find_gguf
 from interlock.state.base.errors import ModelError
@@ -38,7 +38,7 @@ class LocalChatServer:
 
     def __init__(self, name: str, cache_dir: Path) -> None:
         self.api_key = secrets.token_urlsafe(32)
-        with explained(f"the local chat model {name!r}", _ADVICE):
+        with load_errors(f"the local chat model {name!r}", _ADVICE):
             # A missing extra should show before a long download does.
             import xllamacpp
 
@@ -47,14 +47,14 @@ class LocalChatServer:
             params = _configure(xllamacpp.CommonParams(), name, path, self.api_key)
             try:
                 # The server stops when its last reference goes, so this list holds the only one.
-                held = [xllamacpp.Server(params)]
+                server_holder = [xllamacpp.Server(params)]
             except RuntimeError as error:
                 raise ModelError(
                     f"llama.cpp could not serve {path}: it is damaged, or too large for memory, "
                     f"or its architecture ({_architecture(path)}) is not supported"
                 ) from error
-            address = held[0].listening_address
-            self._stop = weakref.finalize(self, _stop, held, urlsplit(address).port or 0)
+            address = server_holder[0].listening_address
+            self._stop = weakref.finalize(self, _stop, server_holder, urlsplit(address).port or 0)
             self.base_url = f"{address}/v1"
             self.context_tokens = _ask_context_tokens(address, self.api_key)
 
@@ -64,6 +64,7 @@ class LocalChatServer:
 
 
 def _read_ahead(path: Path) -> None:
+    """Check that the file is GGUF, and read it through so that the system caches it."""
     # xllamacpp holds the GIL while it loads, so the wait for the disk is better spent here.
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
@@ -73,6 +74,7 @@ def _read_ahead(path: Path) -> None:
 
 
 def _architecture(path: Path) -> str:
+    """Return the architecture that a GGUF file names, for an error message."""
     from gguf import GGUFReader
 
     try:
@@ -82,6 +84,7 @@ def _architecture(path: Path) -> str:
 
 
 def _configure(params: Any, name: str, path: Path, api_key: str) -> Any:
+    """Fill in llama.cpp's parameters for a private server of this file, and return them."""
     params.model.path = str(path)
     params.model_alias = {Path(name).name}
     params.hostnames = [_HOST]
@@ -100,17 +103,19 @@ def _configure(params: Any, name: str, path: Path, api_key: str) -> Any:
     params.cache_ram_mib = 256
     # Both lengthen the load, during which no other Python thread runs.
     params.warmup = params.fit_params = False
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _thread_count()
     return params
 
 
-def _threads() -> int:
+def _thread_count() -> int:
+    """Return how many threads the model gets: half the cores, from one to eight."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # The threads wait for one another at every layer, so one that shares a core slows them all.
     return min(max((cores or 1) // 2, 1), 8)
 
 
 def _ask_context_tokens(address: str, api_key: str) -> int:
+    """Ask the running server how many tokens one request can hold."""
     import httpx2
 
     # The answer comes from the server's main loop, which proves that the loop is running. A stop
@@ -124,8 +129,9 @@ def _ask_context_tokens(address: str, api_key: str) -> int:
     return min(int(slot["n_ctx"]) for slot in reply.raise_for_status().json())
 
 
-def _stop(held: list[object], port: int) -> None:
+def _stop(server_holder: list[object], port: int) -> None:
+    """Close the server's connections, then drop the last reference to it, which stops it."""
     # The destructor stops generating and then, holding the GIL, waits for every open request.
     # Such a request ends only when its connection does.
     hang_up(_HOST, port)
-    held.clear()
+    server_holder.clear()

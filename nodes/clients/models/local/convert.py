@@ -37,11 +37,15 @@ class _Config(BaseModel):
 
     @property
     def head_size(self) -> int:
+        """The number of dimensions of one attention head."""
         return self.head_dim or self.hidden_size // self.num_attention_heads
 
 
 def check_supported(folder: Path) -> None:
-    """Refuse, by name, what would convert without complaint and then talk nonsense."""
+    """Raise ModelError if the model's architecture or tokenizer cannot be converted.
+
+    Such a model might convert without complaint and then talk nonsense.
+    """
     _read_config(folder)
     _pre_tokenizer(_read_json(folder / "tokenizer.json"))
 
@@ -55,7 +59,7 @@ def to_gguf(folder: Path, shards: Sequence[Path], target: Path) -> None:
         _describe_tokenizer(writer, folder, config)
         # Declaring all tensors before writing any keeps only one in memory at a time.
         for name, tensor in tensors.items():
-            kind = _storage(tensor.shape)
+            kind = _storage_type(tensor.shape)
             size = int(np.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kind)))
             writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, kind)
         writer.write_header_to_file()
@@ -65,20 +69,23 @@ def to_gguf(folder: Path, shards: Sequence[Path], target: Path) -> None:
             values = _read_values(tensor)
             if ".attn_q." in name or ".attn_k." in name:
                 values = _interleave_halves(values, config.head_size)
-            writer.write_tensor_data(gguf.quantize(values, _storage(tensor.shape)))
+            writer.write_tensor_data(gguf.quantize(values, _storage_type(tensor.shape)))
 
 
 def _unsupported(what: str) -> ModelError:
+    """Return the error for something that cannot be converted."""
     return ModelError(f"{what} cannot be converted, so name a repo with this model as GGUF files")
 
 
 def _read_json(path: Path) -> dict[str, Any]:
+    """Return the object in one of the model's JSON files, which must exist."""
     if not path.is_file():
         raise _unsupported(f"a model without {path.name}")
     return dict(json.loads(path.read_bytes()))
 
 
 def _read_config(folder: Path) -> _Config:
+    """Return the folder's config.json, or raise ModelError if it is not plain llama."""
     config = _read_json(folder / "config.json")
     if (architecture := config.get("model_type")) != "llama":
         raise _unsupported(f"the architecture {architecture!r} is not llama and")
@@ -92,7 +99,7 @@ def _read_config(folder: Path) -> _Config:
 
 
 def _pre_tokenizer(tokenizer: dict[str, Any]) -> str:
-    """The name under which llama.cpp knows this tokenizer's way of splitting text."""
+    """Return the name under which llama.cpp knows this tokenizer's way of splitting text."""
     split = tokenizer.get("pre_tokenizer") or {"type": "no pre-tokenizer"}
     steps = [step["type"] for step in split.get("pretokenizers", [split])]
     match [tokenizer["model"].get("type"), *steps]:
@@ -105,6 +112,7 @@ def _pre_tokenizer(tokenizer: dict[str, Any]) -> str:
 
 
 def _describe_network(writer: gguf.GGUFWriter, config: _Config) -> None:
+    """Write the network's sizes and constants into the file's metadata."""
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     writer.add_vocab_size(config.vocab_size)
@@ -122,15 +130,18 @@ def _describe_network(writer: gguf.GGUFWriter, config: _Config) -> None:
 
 
 def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: _Config) -> None:
+    """Write the vocabulary, its merges and its special tokens into the file's metadata."""
     tokenizer = _read_json(folder / "tokenizer.json")
     # The embedding table may have more rows than there are tokens, and each row needs a name.
     texts = [f"<unused {index}>" for index in range(config.vocab_size)]
     kinds = [gguf.TokenType.UNUSED] * config.vocab_size
     for text, index in tokenizer["model"]["vocab"].items():
-        texts[index], kinds[index] = text, gguf.TokenType.NORMAL
+        texts[index] = text
+        kinds[index] = gguf.TokenType.NORMAL
     for added in tokenizer.get("added_tokens", []):
         kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
-        texts[added["id"]], kinds[added["id"]] = added["content"], kind
+        texts[added["id"]] = added["content"]
+        kinds[added["id"]] = kind
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(_pre_tokenizer(tokenizer))
     writer.add_token_list(texts)
@@ -139,6 +150,7 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: _Config) 
 
 
 def _name_tensors(shards: Sequence[Path], config: _Config) -> dict[str, LocalTensor]:
+    """Return the shards' tensors by the names that llama.cpp expects."""
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     tensors = {}
     for shard in shards:
@@ -152,15 +164,17 @@ def _name_tensors(shards: Sequence[Path], config: _Config) -> dict[str, LocalTen
     return tensors
 
 
-def _storage(shape: tuple[int, ...]) -> gguf.GGMLQuantizationType:
+def _storage_type(shape: tuple[int, ...]) -> gguf.GGMLQuantizationType:
+    """Return Q8_0 for a matrix whose rows divide into its blocks, and float32 otherwise."""
     block, _ = gguf.GGML_QUANT_SIZES[_Q8_0]
     return _Q8_0 if len(shape) == 2 and shape[1] % block == 0 else _F32
 
 
 def _read_values(tensor: LocalTensor) -> NDArray[np.float32]:
-    where = tensor.data_range
-    if where.offset + where.size > where.filename.stat().st_size:
-        raise ModelError(f"{where.filename} is cut short")
+    """Read a tensor from its shard as float32."""
+    data_range = tensor.data_range
+    if data_range.offset + data_range.size > data_range.filename.stat().st_size:
+        raise ModelError(f"{data_range.filename} is cut short")
     raw = np.asarray(tensor.mmap_bytes())
     match tensor.dtype:
         case "BF16":

@@ -8,7 +8,7 @@ from pathlib import Path
 from langchain_core.embeddings import Embeddings
 
 from interlock.nodes.clients.models.local import hub
-from interlock.nodes.clients.models.local.failures import explained
+from interlock.nodes.clients.models.local.failures import load_errors
 from interlock.state.base.errors import ModelError
 
 DEFAULT_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -24,7 +24,7 @@ _NETWORKS = tuple(
     for folder in ("onnx/", "")
 )
 _TOKENIZER = "tokenizer.json"
-_LIMITS = "tokenizer_config.json"
+_TOKENIZER_CONFIG = "tokenizer_config.json"
 _MAX_TOKENS = 512
 # Tokenizing comes before truncation, so a huge text is cut first. Real tokens are far shorter.
 _MAX_CHARACTERS = _MAX_TOKENS * 64
@@ -37,7 +37,7 @@ class LocalEmbeddings(Embeddings):
     """
 
     def __init__(self, name: str) -> None:
-        with explained(f"the local embedding model {name!r}", _ADVICE):
+        with load_errors(f"the local embedding model {name!r}", _ADVICE):
             os.environ["ORT_DISABLE_TELEMETRY"] = "1"
             import onnxruntime
             from tokenizers import Tokenizer, Truncation
@@ -54,27 +54,33 @@ class LocalEmbeddings(Embeddings):
             self._session = onnxruntime.InferenceSession(
                 folder / network, options, providers=["CPUExecutionProvider"]
             )
-            self._inputs = frozenset(given.name for given in self._session.get_inputs())
+            self._inputs = frozenset(
+                network_input.name for network_input in self._session.get_inputs()
+            )
             # A network that is no text encoder should fail here, not in the middle of a run.
             self.embed_query("")
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        """Return a vector for each text."""
         # An int8 model scales its activations by the range of the whole batch, padding included,
         # so only a text that runs alone always gets the same vector.
         return [self.embed_query(text) for text in texts]
 
     def embed_query(self, text: str) -> list[float]:
+        """Return the text's vector."""
         import numpy as np
 
         # The tokenizer rejects lone surrogates, which JSON can carry.
         text = text[:_MAX_CHARACTERS].encode(errors="replace").decode()
         tokens = self._tokenizer.encode(text, padding=None, truncation=self._truncation)
-        known = {
+        encoded = {
             "input_ids": tokens.ids,
             "attention_mask": tokens.attention_mask,
             "token_type_ids": tokens.type_ids,
         }
-        feed = {key: np.array([ids], np.int64) for key, ids in known.items() if key in self._inputs}
+        feed = {
+            key: np.array([ids], np.int64) for key, ids in encoded.items() if key in self._inputs
+        }
         states = self._session.run(None, feed)[0][0]
         # Some exports have pooled already, and give one row.
         mean = np.atleast_2d(states).mean(axis=0, dtype=np.float64)
@@ -83,10 +89,10 @@ class LocalEmbeddings(Embeddings):
 
 
 def _locate(name: str) -> tuple[Path, str]:
-    """The model's folder, and the network's path within it."""
+    """Return the model's folder and the network's path within it, downloading them if need be."""
     folder = Path(name).expanduser()
     if folder.is_dir():
-        return folder, _choose(lambda file: (folder / file).is_file())
+        return folder, _choose_network(lambda file: (folder / file).is_file())
     if not hub.is_repo(name):
         raise ModelError("there is no such folder, and a name on the hub looks like owner/model")
     if tokenizer := hub.cached(name, _TOKENIZER):
@@ -95,16 +101,17 @@ def _locate(name: str) -> tuple[Path, str]:
                 return tokenizer.parent, network
 
     files = hub.list_files(name)
-    network = _choose(lambda file: file in files)
+    network = _choose_network(lambda file: file in files)
     # The network comes last, so that finding it in the cache means that the rest is there too.
     tokenizer = hub.download(name, _TOKENIZER)
-    for file in (_LIMITS, f"{network}_data", network):
+    for file in (_TOKENIZER_CONFIG, f"{network}_data", network):
         if file in files:
             hub.download(name, file)
     return tokenizer.parent, network
 
 
-def _choose(exists: Callable[[str], bool]) -> str:
+def _choose_network(exists: Callable[[str], bool]) -> str:
+    """Return the best ONNX file that exists. Raise if there is none, or no tokenizer."""
     network = next(filter(exists, _NETWORKS), None)
     if network is None or not exists(_TOKENIZER):
         raise ModelError(f"it needs both model.onnx (or onnx/model.onnx) and {_TOKENIZER}")
@@ -112,6 +119,7 @@ def _choose(exists: Callable[[str], bool]) -> str:
 
 
 def _token_limit(folder: Path) -> int:
-    path = folder / _LIMITS
+    """Return how many tokens of a text are read: the tokenizer's limit, and at most 512."""
+    path = folder / _TOKENIZER_CONFIG
     limits = json.loads(path.read_bytes()) if path.is_file() else {}
     return int(min(limits.get("model_max_length") or _MAX_TOKENS, _MAX_TOKENS))

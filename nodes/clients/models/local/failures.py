@@ -7,7 +7,7 @@ from interlock.state.base.errors import ModelError
 
 
 @contextmanager
-def explained(subject: str, advice: str) -> Iterator[None]:
+def load_errors(subject: str, advice: str) -> Iterator[None]:
     """Turn any failure into a `ModelError` that names `subject` and ends with `advice`."""
     try:
         yield

@@ -10,12 +10,13 @@ from interlock.state.base.errors import ModelError
 
 
 def is_repo(name: str) -> bool:
-    """Whether `name` has the form `owner/model`."""
+    """Return whether `name` has the form `owner/model`."""
     return re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII) is not None
 
 
 def list_files(repo: str) -> list[str]:
-    with _asking_for(repo):
+    """Return the paths of a repo's files."""
+    with _hub_errors(repo):
         from huggingface_hub import model_info
 
         # list_repo_files retries an unreachable hub for over 20 seconds; this fails at once.
@@ -24,7 +25,7 @@ def list_files(repo: str) -> list[str]:
 
 def download(repo: str, file: str, into: Path | None = None) -> Path:
     """Fetch one file into a folder, or else the hub's cache, with a progress bar on stderr."""
-    with _asking_for(repo):
+    with _hub_errors(repo):
         from huggingface_hub import hf_hub_download
 
         return Path(hf_hub_download(repo, file, local_dir=into))
@@ -32,15 +33,16 @@ def download(repo: str, file: str, into: Path | None = None) -> Path:
 
 def cached(repo: str, file: str) -> Path | None:
     """Find a file in the hub's cache without making a request."""
-    with _asking_for(repo):
+    with _hub_errors(repo):
         from huggingface_hub import try_to_load_from_cache
 
-        found = try_to_load_from_cache(repo, file)
-        return Path(found) if isinstance(found, str) else None
+        path = try_to_load_from_cache(repo, file)
+        return Path(path) if isinstance(path, str) else None
 
 
 @contextmanager
-def _asking_for(repo: str) -> Iterator[None]:
+def _hub_errors(repo: str) -> Iterator[None]:
+    """Turn the hub client's errors into ModelError, and switch its telemetry off."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from httpx2 import HTTPError
     from huggingface_hub import constants, errors
