@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from interlock.nodes.clients.models.embeddings import Vectors, dots
-from interlock.nodes.selection.topics import Topics, stretch_of, stretched
+from interlock.nodes.selection.topics import Topics, stretch_cosines, stretch_factor
 
 Topic = Sequence[str]
+"""Texts that describe one thing, such as a skill's examples and its description."""
 
 _STEM_LETTERS = 6
 # A word that one text has is weaker evidence than one that many have.
@@ -50,10 +51,12 @@ class Matches:
     """The cosine to the question that the user was just asked, or 0."""
 
 
-def texts_of(profiles: Mapping[str, Profile], follow_ups: Sequence[Topic]) -> list[str]:
+def texts_to_embed(profiles: Mapping[str, Profile], follow_ups: Sequence[Topic]) -> list[str]:
     """Return the texts whose vectors a `Matcher` needs, in the order that it expects."""
     summaries = [profile.summary for profile in profiles.values()]
-    return summaries + [text for _, topic in _owned(profiles, follow_ups) for text in topic]
+    return summaries + [
+        text for _, topic in _topics_with_owners(profiles, follow_ups) for text in topic
+    ]
 
 
 class Matcher:
@@ -62,13 +65,13 @@ class Matcher:
     def __init__(
         self, profiles: Mapping[str, Profile], follow_ups: Sequence[Topic], vectors: Vectors
     ) -> None:
-        """`vectors` has a row for each of `texts_of`. Fitting blocks."""
-        topics = _owned(profiles, follow_ups)
+        """Learn the profiles. `vectors` has a row for each of `texts_to_embed`. This blocks."""
+        topics = _topics_with_owners(profiles, follow_ups)
         self._names = list(profiles)
         self._owners = [owner for owner, _ in topics]
         self._summaries = vectors[: len(profiles)]
-        sample = sum(len(topic) for topic in follow_ups)
-        self._stretch = stretch_of(vectors[-sample:]) if sample else 1
+        follow_up_count = sum(len(topic) for topic in follow_ups)
+        self._stretch = stretch_factor(vectors[-follow_up_count:]) if follow_up_count else 1
         sizes = [len(topic) for _, topic in topics]
         self._topics = Topics(vectors[len(profiles) :], sizes, self._stretch)
         self._words = _word_weights([*topics, *((name, [name]) for name in profiles)])
@@ -78,18 +81,18 @@ class Matcher:
 
         A candidate counts with the row that suits it best. Only the whole can be a follow-up.
         """
-        fits = [self._topics.fit_of(vector) for vector in vectors]
-        scores = [self._by_owner(each) for each, _ in fits]
-        cosines = [self._by_owner(each) for _, each in fits]
+        fits = [self._topics.fit(vector) for vector in vectors]
+        scores = [self._best_by_owner(fit.scores) for fit in fits]
+        cosines = [self._best_by_owner(fit.cosines) for fit in fits]
         nearest = np.max([dots(self._summaries, vector) for vector in vectors], axis=0)
-        overall = stretched(nearest, self._stretch).tolist()
+        overall = stretch_cosines(nearest, self._stretch).tolist()
         weights = [self._words[stem] for stem in _stems(message) if stem in self._words]
         candidates = {
             name: Match(
-                score=max(each[name] for each in scores),
-                similarity=max(each[name] for each in cosines),
+                score=max(by_owner[name] for by_owner in scores),
+                similarity=max(by_owner[name] for by_owner in cosines),
                 overall=overall[index],
-                wording=max((each.get(name, 0) for each in weights), default=0),
+                wording=max((by_owner.get(name, 0) for by_owner in weights), default=0),
             )
             for index, name in enumerate(self._names)
         }
@@ -101,16 +104,18 @@ class Matcher:
         )
 
     def _cosine(self, first: Vectors, second: Vectors) -> float:
-        return float(stretched(first @ second, self._stretch))
+        """Return the stretched cosine between two unit vectors."""
+        return float(stretch_cosines(first @ second, self._stretch))
 
-    def _by_owner(self, of_topics: list[float]) -> dict[str | None, float]:
+    def _best_by_owner(self, topic_values: list[float]) -> dict[str | None, float]:
+        """Return each candidate's highest value among its topics. None stands for follow-ups."""
         best: dict[str | None, float] = {}
-        for owner, value in zip(self._owners, of_topics, strict=True):
+        for owner, value in zip(self._owners, topic_values, strict=True):
             best[owner] = max(value, best.get(owner, value))
         return best
 
 
-def _owned(
+def _topics_with_owners(
     profiles: Mapping[str, Profile], follow_ups: Sequence[Topic]
 ) -> list[tuple[str | None, Topic]]:
     """Pair every topic with its candidate's name, or with None if it is a follow-up."""
@@ -138,6 +143,7 @@ def _word_weights(topics: Sequence[tuple[str | None, Topic]]) -> dict[str, dict[
 
 
 def _stems(text: str) -> set[str]:
+    """Return the first letters of each word of three letters or more, without a final "s"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)  # a skill may be named in camel case
     words = re.findall(r"[^\W\d_]{3,}", spaced.casefold())
     return {word.removesuffix("s")[:_STEM_LETTERS] for word in words}

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import AIMessage, SystemMessage
 
@@ -14,60 +14,74 @@ from interlock.nodes.clients.models.embeddings import Embedder
 from interlock.nodes.prompts.messages import prompt
 from interlock.nodes.run_context import current_run_context
 from interlock.nodes.selection.follow_ups import FOLLOW_UPS
-from interlock.nodes.selection.matching import Match, Matcher, Matches, Profile, Topic, texts_of
-from interlock.nodes.selection.takeover import challenge, parts_of, question_in
+from interlock.nodes.selection.matching import (
+    Match,
+    Matcher,
+    Matches,
+    Profile,
+    Topic,
+    texts_to_embed,
+)
+from interlock.nodes.selection.takeover import best_challenge, last_question_in, message_parts
 from interlock.state.base.errors import ModelError
 from interlock.state.graph import last_request, messages_of
 from interlock.state.specs.agents import Skill
 
 log = logging.getLogger(__name__)
+
 Routing = Literal["auto", "semantic", "model"]
+"""The chooser: embeddings, a chat model, or (`auto`) a chat model only if embeddings are unsure."""
 
-# Cosine similarities, set for all-MiniLM-L6-v2.
-FLOOR = 0.32
-
-CONFIDENT = 0.45
-
-MARGIN = 0.10
-
-FOLLOW_UP_MARGIN = 0.2
-
+# Cosine similarities, set for all-MiniLM-L6-v2. No candidate below this one fits.
+_MIN_SIMILARITY = 0.32
+# A choice is sure if it is this similar, and this far ahead of every other candidate.
+_SURE_SIMILARITY = 0.45
+_SURE_MARGIN = 0.10
+# A message that is this much nearer to a follow-up than to any candidate is for none of them.
+_FOLLOW_UP_MARGIN = 0.2
 # In the ranking, words only settle what meaning leaves close.
-_WORDING = 0.1
+_WORDING_WEIGHT = 0.1
 
 _SUMMARY_CHARACTERS = 1000
-
+# How many candidates a chat model is shown, when embeddings or else shared words rank them.
 _SHORTLIST = 8
-
 _SHORTLIST_BY_WORDS = 25
-
+# How much of the conversation it is shown.
 _RECENT_MESSAGES = 6
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """An agent that a message can be routed to, as its spec describes it."""
+
     name: str
     description: str = ""
     skills: Sequence[Skill] = ()
 
     def topics(self) -> list[list[str]]:
-        """Groups of texts that each describe one thing it does."""
+        """Return groups of texts that each describe one thing that the agent does."""
         topics = [
             [*skill.examples, f"{skill.name.replace('_', ' ')}. {skill.description}".strip(". ")]
             for skill in self.skills
         ]
-        return [*topics, [self.description]] if self.description else topics or [[self.name]]
+        if self.description:
+            topics.append([self.description])
+        return topics or [[self.name]]
 
     def summary(self) -> str:
-        skills = "; ".join(f"{s.name} {s.description}".strip() for s in self.skills)
+        """Return the agent's line in the list that a chat model chooses from."""
+        skills = "; ".join(f"{skill.name} {skill.description}".strip() for skill in self.skills)
         return f"- {self.name}: {self.description}" + (f" (skills: {skills})" if skills else "")
 
     def profile(self) -> Profile:
+        """Return the texts that messages are matched against."""
         return Profile(self.topics(), self.summary()[:_SUMMARY_CHARACTERS])
 
 
 @dataclass(frozen=True)
 class Selection:
+    """Which agent gets a message, if any, how it was chosen, and which were considered."""
+
     agent: str | None
     method: Literal["requested", "sticky", "only", "semantic", "model", "none", "hop_limit"]
     candidates: list[dict[str, Any]] = field(default_factory=list)
@@ -86,11 +100,14 @@ class Router:
         has_default: bool = False,
         follow_ups: Sequence[Topic] = FOLLOW_UPS,
     ) -> None:
-        """With `has_default`, nobody is a choice of its own, so even a lone candidate must fit.
+        """Set up the choice. `guidance` opens the instructions of a chat model that chooses.
 
+        With `has_default`, nobody is a choice of its own, so even a lone candidate must fit.
         `follow_ups` are examples of messages that ask for no candidate in particular.
         """
-        self._takes_all = len(candidates) == 1 and routing != "semantic" and not has_default
+        self._only_candidate_takes_all = (
+            len(candidates) == 1 and routing != "semantic" and not has_default
+        )
         self.candidates = {candidate.name: candidate for candidate in candidates}
         self._routing = routing
         self._guidance = guidance
@@ -128,11 +145,12 @@ class Router:
     async def _choose(
         self, state: Any, chat: Chat, embedder: Embedder, names: list[str], holder: str | None
     ) -> Selection:
-        if self._takes_all:
+        """Choose among `names` by embeddings, and ask a chat model where the routing says so."""
+        if self._only_candidate_takes_all:
             return Selection(names[0], "only", [{"agent": names[0], "score": None}])
         message = last_request(state)
-        wanted = self._routing != "model" or len(names) > _SHORTLIST_BY_WORDS
-        if not (wanted and message.strip() and await embedder.available(chat.org)):
+        wants_embeddings = self._routing != "model" or len(names) > _SHORTLIST_BY_WORDS
+        if not (wants_embeddings and message.strip() and await embedder.available(chat.org)):
             if self._routing == "semantic" and message.strip():
                 raise ModelError(
                     "No agent could be chosen for the message.",
@@ -140,68 +158,89 @@ class Router:
                 )
             if self._routing == "semantic":
                 return Selection(None, "semantic")
-            unscored = [{"agent": name, "score": None} for name in self._by_words(message, names)]
-            return await self._ask(state, chat, unscored, holder)
+            unscored = [
+                {"agent": name, "score": None} for name in self._shortlist_by_words(message, names)
+            ]
+            return await self._ask_model(state, chat, unscored, holder)
         matches = await self._match(state, chat.org, embedder, is_held=holder is not None)
-        ranked = sorted(names, key=lambda name: _rank(matches.candidates[name]), reverse=True)
+        ranked = sorted(
+            names, key=lambda name: _ranking_score(matches.candidates[name]), reverse=True
+        )
         agent: str | None
         if holder:
-            best = challenge(matches, holder, [name for name in names if name != holder])
+            best = best_challenge(matches, holder, [name for name in names if name != holder])
             agent = best.member if best.lead > 0 else holder
             sure = not best.is_close
         else:
-            agent, sure = _first_choice(matches, ranked[:_SHORTLIST])
-        shortlist = [_entry(name, matches.candidates[name]) for name in ranked[:_SHORTLIST]]
+            choice = _first_choice(matches, ranked[:_SHORTLIST])
+            agent = choice.agent
+            sure = choice.is_sure
+        shortlist = [
+            _shortlist_entry(name, matches.candidates[name]) for name in ranked[:_SHORTLIST]
+        ]
         # The built-in model chooses worse than embeddings that are unsure.
         if self._routing == "semantic" or (self._routing == "auto" and (sure or chat.is_built_in)):
             return Selection(agent, "semantic", shortlist)
-        return await self._ask(state, chat, shortlist, holder)
+        return await self._ask_model(state, chat, shortlist, holder)
 
     async def _match(self, state: Any, org: str, embedder: Embedder, *, is_held: bool) -> Matches:
+        """Embed the latest message and match it against every candidate.
+
+        If a member holds the conversation, the message's first and last sentences count too, and so
+        does the question that the user was just asked.
+        """
         message = last_request(state)
-        parts = parts_of(message) if is_held else [message]
-        question = question_in(_last_reply(state)) if is_held else None
+        parts = message_parts(message) if is_held else [message]
+        question = last_question_in(_last_reply(state)) if is_held else None
         vectors = await embedder.embed(org, [*parts, question] if question else parts)
         matcher = await self._matcher(org, embedder, embedder.space_of(vectors))
         return matcher.match(message, vectors[: len(parts)], vectors[-1] if question else None)
 
     async def _matcher(self, org: str, embedder: Embedder, space: str) -> Matcher:
-        model = id(await embedder.model(org))
+        """Return the matcher for the organisation's embedding model. It is fitted on first use."""
+        model_id = id(await embedder.model(org))
         async with self._fitting:
-            if model not in self._matchers:
-                profiles = {name: each.profile() for name, each in self.candidates.items()}
-                known = texts_of(profiles, self._follow_ups)
-                vectors = await embedder.embed_once(org, space, known)
-                self._matchers[model] = await asyncio.to_thread(
+            if model_id not in self._matchers:
+                profiles = {
+                    name: candidate.profile() for name, candidate in self.candidates.items()
+                }
+                texts = texts_to_embed(profiles, self._follow_ups)
+                vectors = await embedder.embed_once(org, space, texts)
+                self._matchers[model_id] = await asyncio.to_thread(
                     Matcher, profiles, self._follow_ups, vectors
                 )
-        return self._matchers[model]
+        return self._matchers[model_id]
 
-    def _by_words(self, message: str, names: list[str]) -> list[str]:
+    def _shortlist_by_words(self, message: str, names: list[str]) -> list[str]:
+        """Return the names whose texts share the most words with the message, best first."""
+
         def words(text: str) -> set[str]:
             return set(re.findall(r"[^\W_]{3,}", text.casefold()))
 
         def overlap(name: str) -> int:
             texts = (text for topic in self.candidates[name].topics() for text in topic)
-            return len(asked & words(" ".join([name, *texts])))
+            return len(message_words & words(" ".join([name, *texts])))
 
-        asked = words(message)
+        message_words = words(message)
         return sorted(names, key=overlap, reverse=True)[:_SHORTLIST_BY_WORDS]
 
-    async def _ask(
+    async def _ask_model(
         self, state: Any, chat: Chat, shortlist: list[dict[str, Any]], holder: str | None
     ) -> Selection:
+        """Have the chat model choose one of the shortlist, the holder, or nobody."""
         names = [entry["agent"] for entry in shortlist]
         if holder and holder not in names:
             names.append(holder)
-        held = f"{holder} holds the conversation. Keep it unless another agent fits clearly better."
+        holder_hint = (
+            f"{holder} holds the conversation. Keep it unless another agent fits clearly better."
+        )
         nobody = "(none)" if "none" in names else "none"
         instructions = "\n".join(
             [
                 self._guidance,
                 "Choose the agent that should handle the user's latest message.",
                 *(self.candidates[name].summary() for name in names),
-                *([held] if holder else []),
+                *([holder_hint] if holder else []),
                 f'Reply with only {{"agent": "<name>"}}, or {{"agent": "{nobody}"}} if none fits.',
             ]
         ).strip()
@@ -212,38 +251,52 @@ class Router:
             "additionalProperties": False,
         }
         # Not the task's brief: "reply with only a plan" is for the agent that is chosen.
-        system, (_, *said) = SystemMessage(instructions), prompt(instructions, state)
-        choice = await chat.structured([system, *said[-_RECENT_MESSAGES:]], "route", schema)
-        return Selection(None if choice["agent"] == nobody else choice["agent"], "model", shortlist)
+        recent = prompt(instructions, state)[1:][-_RECENT_MESSAGES:]
+        choice = await chat.structured([SystemMessage(instructions), *recent], "route", schema)
+        agent = None if choice["agent"] == nobody else choice["agent"]
+        return Selection(agent, "model", shortlist)
 
 
-def _rank(match: Match) -> float:
-    return match.score + _WORDING * match.wording
+def _ranking_score(match: Match) -> float:
+    """Return the figure that candidates are ranked by."""
+    return match.score + _WORDING_WEIGHT * match.wording
 
 
-def _entry(name: str, match: Match) -> dict[str, Any]:
+def _shortlist_entry(name: str, match: Match) -> dict[str, Any]:
+    """Return a candidate's entry in `Selection.candidates`."""
     return {
         "agent": name,
-        "score": round(_rank(match), 3),
+        "score": round(_ranking_score(match), 3),
         "similarity": round(match.similarity, 3),
     }
 
 
-def _first_choice(matches: Matches, ranked: list[str]) -> tuple[str | None, bool]:
-    """Return who gets a message that nobody holds, and whether that is sure."""
+class _Choice(NamedTuple):
+    """The candidate that embeddings chose, if any, and whether they are sure."""
+
+    agent: str | None
+    is_sure: bool
+
+
+def _first_choice(matches: Matches, ranked: list[str]) -> _Choice:
+    """Return who gets a message in a conversation that nobody holds."""
     best, *others = (matches.candidates[name].similarity for name in ranked)
-    if best >= CONFIDENT and best - max(others, default=0) >= MARGIN:
-        return ranked[0], True
+    if best >= _SURE_SIMILARITY and best - max(others, default=0) >= _SURE_MARGIN:
+        return _Choice(ranked[0], is_sure=True)
     nearest = max([best, *others])
-    fits = nearest >= FLOOR and matches.follow_up_similarity - nearest < FOLLOW_UP_MARGIN
-    return ranked[0] if fits else None, False
+    fits = nearest >= _MIN_SIMILARITY and matches.follow_up_similarity - nearest < _FOLLOW_UP_MARGIN
+    return _Choice(ranked[0] if fits else None, is_sure=False)
 
 
 def _last_reply(state: Any) -> str:
-    replies = (each for each in reversed(messages_of(state)) if isinstance(each, AIMessage))
+    """Return the text of the latest message from an agent, or ""."""
+    replies = (
+        message for message in reversed(messages_of(state)) if isinstance(message, AIMessage)
+    )
     return next((str(reply.text) for reply in replies), "")
 
 
 def log_selection(agent: str | None, selection: Selection) -> None:
-    scope = current_run_context()
-    scope.emit("route", {"from": agent or scope.run.target.name, **vars(selection)})
+    """Emit the run's `route` event. `agent` is who chose; None stands for the run's target."""
+    context = current_run_context()
+    context.emit("route", {"from": agent or context.run.target.name, **vars(selection)})
