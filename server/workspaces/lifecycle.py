@@ -94,7 +94,7 @@ async def open_conversation(
     core: Core, caller: Caller, workspace_id: UUID, asked: NewConversation
 ) -> Conversation:
     async def make(office: WorkspaceWriter) -> Conversation:
-        if asked.agent and not office.workspace.spec.seat(asked.agent):
+        if asked.agent and not office.workspace.spec.find_agent(asked.agent):
             raise InvalidError("agent", f"{asked.agent} is not in this workspace")
         title = asked.title or asked.agent or "Untitled"
         return await conversations.create(
@@ -129,7 +129,7 @@ async def _check_agents(
     core: Core, tx: Transaction, org: str, spec: WorkspaceSpec, old: WorkspaceSpec | None
 ) -> None:
     for index, seat in enumerate(spec.agents):
-        if not (seat.user or (old and old.seat(seat.slug) == seat)):
+        if not (seat.user or (old and old.find_agent(seat.slug) == seat)):
             try:
                 await core.compiler.target(org, seat.slug, sql=tx)
             except NotFoundError as error:

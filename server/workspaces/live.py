@@ -88,7 +88,9 @@ class _Room:
         if (workspace := self.workspace) is None:
             return self._publish([])
         if before and before.spec != workspace.spec:
-            gone = (seat.slug for seat in before.spec.agents if not workspace.spec.seat(seat.slug))
+            gone = (
+                seat.slug for seat in before.spec.agents if not workspace.spec.find_agent(seat.slug)
+            )
             for slug in gone:
                 self.latest.pop(f"@{slug}", None)
             self._publish([(None, frame("workspace", workspace=self.id))])

@@ -37,7 +37,7 @@ async def start_turn(
 ) -> None:
     """Each turn has a thread of its own, which belongs to the user that it acts for."""
     given: dict[str, Any] = {"messages": await _said(tx, message, delivery.agent)}
-    seat, brief = workspace.spec.seat(delivery.agent), ""
+    seat, brief = workspace.spec.find_agent(delivery.agent), ""
     if seat:
         brief = await _brief(tx, workspace, conversation, seat, message)
     else:
@@ -100,7 +100,7 @@ async def retry_turn(core: Core, tx: Transaction, delivery: Delivery, failed: Ru
 async def target_of(core: Core, tx: Transaction, workspace: Workspace, agent: str) -> Target:
     if agent == POLICY_MAILBOX and workspace.spec.agents:
         return TURNS
-    if workspace.spec.seat(agent) is None:
+    if workspace.spec.find_agent(agent) is None:
         raise NotFoundError(f"The workspace no longer has the agent {agent}".strip() + ".")
     return await core.compiler.target(workspace.org, agent, sql=tx)
 

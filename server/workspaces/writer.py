@@ -177,7 +177,7 @@ class WorkspaceWriter:
             known = ", ".join([*slugs, ALL_AGENTS])
             raise InvalidError("recipient", f"{draft.recipient!r} is no member, nor one of {known}")
         if draft.topic:
-            return [seat.slug for seat in others if seat.hears(draft.topic)]
+            return [seat.slug for seat in others if seat.is_subscribed_to(draft.topic)]
         if conversation.agent:
             return [] if voice.agent else [conversation.agent]
         named = self._mentioned(draft.content, voice.agent)
@@ -188,7 +188,7 @@ class WorkspaceWriter:
 
     def _mentioned(self, content: str, speaker: str | None) -> list[str]:
         names, spec = mentions(content), self.workspace.spec
-        everyone = "all" in names and spec.seat("all") is None
+        everyone = "all" in names and spec.find_agent("all") is None
         slugs = (seat.slug for seat in spec.agents if seat.slug != speaker)
         return [slug for slug in slugs if everyone or slug in names]
 
@@ -222,7 +222,7 @@ class WorkspaceWriter:
         replayed = (await self.conversation(message.conversation_id)).replay_of
         added = await deliveries.add(self.tx, self.workspace.id, message, caller, agents)
         for index, delivery in enumerate(added):
-            seat = spec.seat(delivery.agent)
+            seat = spec.find_agent(delivery.agent)
             if index >= room:
                 error = f"The exchange has used its {spec.max_turns} turns."
                 await deliveries.set_status(self.tx, delivery, "failed", error)
@@ -244,7 +244,7 @@ class WorkspaceWriter:
     async def change(self, workspace: Workspace) -> None:
         """What an outside agent has taken goes back in line if it loses its seat."""
         for seat in self.workspace.spec.agents:
-            now = workspace.spec.seat(seat.slug)
+            now = workspace.spec.find_agent(seat.slug)
             if seat.user and not (now and now.user == seat.user):
                 await deliveries.requeue_leased(self.tx, workspace.id, seat.slug)
         self.touch_all()  # also the mailboxes of the agents that leave

@@ -30,7 +30,7 @@ class Approvers(Strict):
     roles: list[str] = []
     users: list[str] = []
 
-    def include(self, caller: Caller) -> bool:
+    def includes(self, caller: Caller) -> bool:
         return caller.id in self.users or any(role in self.roles for role in caller.roles)
 
 
@@ -99,8 +99,8 @@ class ApprovalPolicy(Approvers):
     def admits(self, caller: Caller, *, requested_by: str, escalated: bool) -> bool:
         if caller.id == requested_by and not self.allow_requester:
             return False
-        return self.include(caller) or bool(
-            escalated and self.escalate_to and self.escalate_to.include(caller)
+        return self.includes(caller) or bool(
+            escalated and self.escalate_to and self.escalate_to.includes(caller)
         )
 
 

@@ -50,7 +50,7 @@ class WorkspaceAgent(Strict):
     user: Name | None = None
     """Makes it an outside agent, whose process signs in as this user."""
 
-    def hears(self, topic: str) -> bool:
+    def is_subscribed_to(self, topic: str) -> bool:
         return any(
             topic.startswith(each[:-1]) if each.endswith("*") else topic == each
             for each in self.subscribes
@@ -82,7 +82,7 @@ class Setup(Input):
             seen.add(seat.slug)
         return self
 
-    def seat(self, slug: str | None) -> WorkspaceAgent | None:
+    def find_agent(self, slug: str | None) -> WorkspaceAgent | None:
         return next((seat for seat in self.agents if seat.slug == slug), None)
 
 
@@ -130,7 +130,7 @@ class Workspace:
             raise ForbiddenError(f"Only {self.owner} or an admin may do this in this workspace.")
 
     def require_agent(self, caller: Caller, slug: str) -> None:
-        seat = self.spec.seat(slug)
+        seat = self.spec.find_agent(slug)
         if seat is None or seat.user != caller.id:
             raise ForbiddenError(f"{slug!r} is not an outside agent here whose `user` is you.")
 
