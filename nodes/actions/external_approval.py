@@ -69,7 +69,9 @@ async def ask_external_approval(
             fingerprint=far.fingerprint,
             since=datetime.now(UTC),
         )
-        await queue.set_timer(scope.db, "remote", None, **watch.model_dump(mode="json"))
+        await queue.set_timer(
+            scope.db, queue.TimerKind.EXTERNAL_POLL, None, **watch.model_dump(mode="json")
+        )
         raise
 
 

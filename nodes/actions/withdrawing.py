@@ -28,7 +28,7 @@ async def withdraw_request(approval_id: UUID, reason: str) -> bool:
             await threads.settle_status(tx, now.thread_id)
             await tasks_aside.drop_if_ended(tx, now.thread_id, now.task_id)
             if run.request.turn:
-                await queue.set_timer(tx, "turn", None, id=now.thread_id)
+                await queue.set_timer(tx, queue.TimerKind.CANCELLED_TURN, None, id=now.thread_id)
         return now.status != "approved"
 
     return await scope.db.transact(withdraw)

@@ -78,7 +78,7 @@ async def _cancel(
     if run.request.turn:
         if caller.id != run.caller.id and not caller.is_admin:
             raise ForbiddenError(f"Only {run.caller.id} or an admin may cancel this turn.")
-        await queue.set_timer(tx, "turn", None, id=run.thread_id)
+        await queue.set_timer(tx, queue.TimerKind.CANCELLED_TURN, None, id=run.thread_id)
     reason = f"Cancelled by {caller.id}."
     await cancel_task_within(
         tx, run, active, by=caller.id, reason=reason, action=action, label=label

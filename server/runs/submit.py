@@ -169,7 +169,9 @@ async def submit_within(
     if submission.commission:
         await executions.begin(tx, run, submission.commission)
     if submission.delay_seconds > 0:
-        await queue.set_timer(tx, "start", timedelta(seconds=submission.delay_seconds), id=run.id)
+        await queue.set_timer(
+            tx, queue.TimerKind.DELAYED_RUN, timedelta(seconds=submission.delay_seconds), id=run.id
+        )
     return run
 
 

@@ -40,7 +40,7 @@ async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decisi
                 await transcribe_pause(tx, thread)
             await _record_outcome(tx, now)
             if thread and thread.workspace_id:  # its timer tells the room
-                await queue.set_timer(tx, "turn", None, id=thread.id)
+                await queue.set_timer(tx, queue.TimerKind.CANCELLED_TURN, None, id=thread.id)
         # After an edit the gate asks again, so that the thread's interrupt shows what is voted on.
         elif thread and (settles or now.round != approval.round):
             answer = {approval.interrupt_id or "": resume_value(approval, decision)}

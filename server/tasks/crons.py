@@ -49,7 +49,7 @@ async def _save_with_timer(
         at = None
     if cron.job_id:
         await queue.withdraw(tx, cron.job_id)
-    job_id = at and await queue.set_timer(tx, "cron", at, queue_name, id=cron.id)
+    job_id = at and await queue.set_timer(tx, queue.TimerKind.CRON, at, queue_name, id=cron.id)
     cron = cron.model_copy(update={"next_run_date": at, "job_id": job_id})
     await crons.save(tx, cron)
     return cron

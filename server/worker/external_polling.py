@@ -1,12 +1,13 @@
-"""Keeping a mirrored pause in step with the far side, for as long as it waits here.
+"""Keeping an external approval in step with the external task, for as long as it waits here.
 
-If the far task moves on, ours goes on. If ours is cancelled or superseded, so is the far one.
+If the external task moves on, ours goes on. If ours is cancelled or superseded, so is that one.
 """
 
 import asyncio
 import logging
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 from uuid import uuid4
 
 from interlock.nodes.actions.external_approval import MOVED_ON, PollingTarget
@@ -18,72 +19,100 @@ from interlock.server.core import Core
 from interlock.server.runs.resume import resume_task
 from interlock.state.base.errors import InterlockError, NotFoundError
 from interlock.state.db.pool import Transaction
+from interlock.state.records.approvals import Approval
 from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import queue, threads
-from interlock.state.stores.runs.queue import Timer
+from interlock.state.stores.runs.queue import Timer, TimerKind, TimerResult
 
 log = logging.getLogger(__name__)
 
-_SOONEST_SECONDS, _LATEST_SECONDS = 0.5, 30.0
-_CALL_SECONDS = 20
+_SHORTEST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 30.0
+_CALL_TIMEOUT_SECONDS = 20
+# Fewer than the timer has: polling must outlast a fault, but a cancel is only a courtesy.
 _CANCEL_TRIES = 8
 
 
-async def poll_external_task(core: Core, timer: Timer) -> None:
-    db, watch = core.db, PollingTarget.model_validate(timer.args)
-    mirror = await approvals.find(db, watch.id)
-    abandoned = mirror is None or (mirror.status == "withdrawn" and mirror.message != MOVED_ON)
-    if abandoned and not await _cancel(core, watch) and timer.attempts + 1 < _CANCEL_TRIES:
-        return await queue.retry_timer(db, timer, 2**timer.attempts)
-    moved = bool(mirror and mirror.status == "pending" and await _has_moved(core, watch))
+class _ExternalTask(NamedTuple):
+    """A task on another server, and the means to ask about it."""
 
-    async def conclude(tx: Transaction) -> None:
-        if not (await queue.finish_timer(tx, timer) and mirror and mirror.is_open):
-            return
-        thread = await threads.lock(tx, mirror.thread_id)
-        now = await approvals.find(tx, watch.id)
-        if moved and thread and now and now.status == "pending":
-            run_id = uuid4()
-            await approvals.settle(tx, now, "withdrawn", MOVED_ON, run_id)
-            await audit.record(tx, now.org, None, "approval.withdrawn", now.id, reason=MOVED_ON)
-            await resume_task(core, tx, thread, now, {now.interrupt_id or "": True}, run_id, by="")
+    link: Link
+    client: Far
+    state: Standing
+
+
+async def poll_external_task(core: Core, timer: Timer) -> TimerResult:
+    """Look once at the external task behind an approval, or cancel it if ours has gone."""
+    target = PollingTarget.model_validate(timer.args)
+    approval = await approvals.find(core.db, target.id)
+    if approval is None or (approval.status == "withdrawn" and approval.message != MOVED_ON):
+        is_settled = await _cancel_external_task(core, target)
+        if not is_settled and timer.attempts + 1 < _CANCEL_TRIES:
+            return TimerResult(retry_reason="The external task could not be cancelled.")
+        return TimerResult()
+    if not approval.is_open:
+        return TimerResult()
+    has_moved_on = approval.status == "pending" and await _has_moved_on(core, target)
+
+    async def resume_or_poll_again(tx: Transaction) -> None:
+        thread = await threads.lock(tx, approval.thread_id)
+        current = await approvals.find(tx, target.id)
+        if has_moved_on and thread and current and current.status == "pending":
+            await _withdraw_and_resume(core, tx, thread, current)
         else:
-            pause = _pause_before_next_look(watch) if now and now.is_open else None
-            await queue.set_timer(tx, timer.kind, pause, **timer.args)
+            # If the approval has closed meanwhile, the next look comes at once: it may cancel.
+            pause = _pause_before_next_look(target) if current and current.is_open else None
+            await queue.set_timer(tx, TimerKind.EXTERNAL_POLL, pause, **timer.args)
 
-    return await db.transact(conclude)
-
-
-def _pause_before_next_look(watch: PollingTarget) -> timedelta:
-    seconds = (datetime.now(UTC) - watch.since).total_seconds() / 10
-    return timedelta(seconds=min(max(seconds, _SOONEST_SECONDS), _LATEST_SECONDS))
+    return TimerResult(on_finish=resume_or_poll_again)
 
 
-async def _reach(core: Core, watch: PollingTarget) -> tuple[Link, Far, Standing]:
+async def _withdraw_and_resume(
+    core: Core, tx: Transaction, thread: threads.Thread, approval: Approval
+) -> None:
+    """Withdraw an approval whose external task has moved on, and let our task go on."""
+    run_id = uuid4()
+    await approvals.settle(tx, approval, "withdrawn", MOVED_ON, run_id)
+    await audit.record(tx, approval.org, None, "approval.withdrawn", approval.id, reason=MOVED_ON)
+    answers = {approval.interrupt_id or "": True}
+    await resume_task(core, tx, thread, approval, answers, run_id, by="")
+
+
+def _pause_before_next_look(target: PollingTarget) -> timedelta:
+    """Return a tenth of the time that the approval has waited, within the two limits."""
+    seconds = (datetime.now(UTC) - target.since).total_seconds() / 10
+    return timedelta(seconds=min(max(seconds, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))
+
+
+async def _connect(core: Core, target: PollingTarget) -> _ExternalTask:
+    """Open a client for the external task, as the user whose task waits for it."""
     clients = core.clients
-    connect = partial(clients.connections.resolve, watch.caller, watch.remote.connection, "http")
-    link = Link(clients.outbound, watch.remote, (await connect()).url, connect)
-    task = Standing(status="running", task_id=watch.task_id)
-    return link, await far_agent(watch.remote.protocol, link), task
+    connect = partial(clients.connections.resolve, target.caller, target.remote.connection, "http")
+    connection = await connect()
+    link = Link(clients.outbound, target.remote, connection.url, connect)
+    client = await far_agent(target.remote.protocol, link)
+    return _ExternalTask(link, client, Standing(status="running", task_id=target.task_id))
 
 
-async def _has_moved(core: Core, watch: PollingTarget) -> bool:
+async def _has_moved_on(core: Core, target: PollingTarget) -> bool:
+    """Return whether the external task has changed since it paused. Out of reach, it has not."""
     try:
-        async with asyncio.timeout(_CALL_SECONDS):
-            link, far, task = await _reach(core, watch)
-            return link.cleaned(await detailed(link, far, task)).fingerprint != watch.fingerprint
+        async with asyncio.timeout(_CALL_TIMEOUT_SECONDS):
+            task = await _connect(core, target)
+            state = await detailed(task.link, task.client, task.state)
+            return task.link.cleaned(state).fingerprint != target.fingerprint
     except (InterlockError, TimeoutError) as error:
-        log.info("Cannot look at the far side of approval %s: %s", watch.id, error)
+        log.info("Cannot look at the far side of approval %s: %s", target.id, error)
         return False
 
 
-async def _cancel(core: Core, watch: PollingTarget) -> bool:
-    """False if it is worth another try."""
+async def _cancel_external_task(core: Core, target: PollingTarget) -> bool:
+    """Ask the other server to cancel its task. Return False if another try may help."""
     try:
-        async with asyncio.timeout(_CALL_SECONDS):
-            _, far, task = await _reach(core, watch)
-            await far.cancel(task)
+        async with asyncio.timeout(_CALL_TIMEOUT_SECONDS):
+            task = await _connect(core, target)
+            await task.client.cancel(task.state)
     except (InterlockError, TimeoutError) as error:
         return isinstance(error, LastingError | NotFoundError)
     return True

@@ -70,7 +70,7 @@ async def finish(
             await keep_answer(tx, run, answer_of(plain(outcome.values)), outcome.values)
         await after_run(tx, run, outcome)
         if run.request.webhook:
-            await queue.set_timer(tx, "webhook", None, id=run.id)
+            await queue.set_timer(tx, queue.TimerKind.RUN_WEBHOOK, None, id=run.id)
         if run.request.turn:
             await end_turn(core, tx, ended)
         return True

@@ -17,7 +17,7 @@ from interlock.server.worker.attempt import Attempt
 from interlock.server.worker.finish import give_up
 from interlock.server.worker.heartbeat import Heartbeat
 from interlock.server.worker.retention import enforce_retention, sweep_store, sweep_threads
-from interlock.server.worker.timers import fire
+from interlock.server.worker.timers import fire_timer, retry_failed_timers
 from interlock.state.base.errors import UnavailableError
 from interlock.state.base.tracing import span
 from interlock.state.db.journal import Journal
@@ -77,6 +77,7 @@ class Worker:
                         background(enforce_retention(core)),
                         background(sweep_threads(core)),
                         background(sweep_store(core)),
+                        background(retry_failed_timers(self._db)),
                     ):
                         claiming = asyncio.create_task(self.claim())
                         try:
@@ -172,7 +173,7 @@ class Worker:
             execution = Attempt(self._core, self.journal, self._checkpointer, job)
             job_id, work = job.run.job_id or 0, self._execute(execution)
         else:
-            job_id, execution, work = job.job_id, None, fire(self._core, job)
+            job_id, execution, work = job.job_id, None, fire_timer(self._core, job)
         task = asyncio.create_task(work, context=self._context.copy())
         self._jobs[task] = job_id, execution
         task.add_done_callback(self._forget)

@@ -44,7 +44,9 @@ class SchedulerPass:
 
     async def alarm(self, step: StepState, seconds: float) -> None:
         step.due_at = self.now + timedelta(seconds=seconds)
-        await queue.set_timer(self.tx, "step", step.due_at, id=self.execution.id)
+        await queue.set_timer(
+            self.tx, queue.TimerKind.WORKFLOW_STEP, step.due_at, id=self.execution.id
+        )
 
 
 async def set_running(turn: SchedulerPass, step: StepState) -> None:

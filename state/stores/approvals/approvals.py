@@ -330,7 +330,7 @@ async def _publish(tx: Transaction, row: Row, interrupt_id: str | None) -> None:
 async def _open(tx: Transaction, approval: Approval) -> None:
     """Start its clock, and tell those who may decide."""
     if approval.expires_at:
-        await queue.set_timer(tx, "deadline", approval.expires_at, id=approval.id)
+        await queue.set_timer(tx, queue.TimerKind.DEADLINE, approval.expires_at, id=approval.id)
     if approval.kind != "confirm":  # its user is in the conversation
         await notifications.announce(tx, approval)
 

@@ -148,4 +148,11 @@ async def announce(tx: Transaction, approval: Approval) -> None:
     event = "approval.escalated" if approval.escalated else "approval.requested"
     for each in await of_org(tx, approval.org):
         if not each.roles or deciders.intersection(each.roles):
-            await queue.set_timer(tx, "notify", None, id=approval.id, name=each.name, event=event)
+            await queue.set_timer(
+                tx,
+                queue.TimerKind.NOTIFY_APPROVERS,
+                None,
+                id=approval.id,
+                name=each.name,
+                event=event,
+            )

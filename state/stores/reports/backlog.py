@@ -8,6 +8,7 @@ GAUGES = {
     "runs_executing": "Runs that a worker has",
     "workers": "Workers with a heartbeat",
     "approvals_waiting": "Approvals that wait for a person",
+    "timers_failed": "Timers that failed their last try, for which a task or approval may wait",
 }
 
 
@@ -21,7 +22,8 @@ async def measure(sql: Sql, takeover_seconds: float) -> dict[str, float]:
             count(*) FILTER (WHERE status = 'running') AS runs_executing,
             (SELECT count(*) FROM procrastinate_workers
                 WHERE last_heartbeat > now() - %(silence)s::float8 * interval '1 s') AS workers,
-            (SELECT count(*) FROM approvals WHERE status = 'pending') AS approvals_waiting
+            (SELECT count(*) FROM approvals WHERE status = 'pending') AS approvals_waiting,
+            (SELECT count(*) FROM procrastinate_jobs WHERE status = 'failed') AS timers_failed
         FROM runs WHERE status IN ('pending', 'running') AND job_id IS NOT NULL""",
         silence=takeover_seconds,
     )

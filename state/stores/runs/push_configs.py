@@ -63,7 +63,7 @@ async def save(tx: Transaction, vault: Vault, run: Run, webhook: Webhook) -> Non
         legacy=webhook.legacy,
         base_url=webhook.base_url,
     )
-    await queue.set_timer(tx, "push", None, id=row["key"])
+    await queue.set_timer(tx, queue.TimerKind.PUSH_NOTIFICATION, None, id=row["key"])
 
 
 async def find(sql: Sql, key: UUID) -> PushConfig | None:

@@ -5,15 +5,16 @@ that the two can never disagree. A run's job is locked on its thread; a timer's 
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from enum import StrEnum
 from typing import Any, cast
 from uuid import UUID
 
 from psycopg.types.json import Jsonb
 
-from interlock.state.db.pool import Sql
+from interlock.state.db.pool import Sql, Transaction
 from interlock.state.db.signals import CHANNEL, JOBS
 from interlock.state.records.runs import Run, Target
 
@@ -27,12 +28,61 @@ UNREGISTER = "SELECT procrastinate_unregister_worker_v1(%s)"
 PRUNE = "SELECT worker_id FROM procrastinate_prune_stalled_workers_v1(%s)"
 
 
+class TimerKind(StrEnum):
+    """What a timer does when it is due. The values are stored, and triggers in SQL use some."""
+
+    STALE_RUN = "run"
+    """A run's job that was claimed when its run was no longer pending. It is only removed."""
+    DELAYED_RUN = "start"
+    """Queues a run that was submitted with a delay."""
+    DEADLINE = "deadline"
+    """Acts on an approval whose time is up."""
+    CRON = "cron"
+    """Submits a cron's run."""
+    WORKFLOW_STEP = "step"
+    """Tells a workflow's execution that one of its steps is due."""
+    CANCELLED_TURN = "turn"
+    """Ends the workspace turn on a thread, after its task was ended with no worker involved."""
+    MAILBOXES = "mailboxes"
+    """Looks for deliveries that can start in a workspace."""
+    EXTERNAL_POLL = "remote"
+    """Looks at the task on another server that an approval stands for."""
+    RUN_WEBHOOK = "webhook"
+    """Posts an ended run to its webhook."""
+    PUSH_NOTIFICATION = "push"
+    """Posts an A2A task to one of its push configs."""
+    NOTIFY_APPROVERS = "notify"
+    """Posts a pending approval to one of its organisation's receivers."""
+
+
+_TIMER_KINDS = {kind.value: kind for kind in TimerKind}
+
+
 @dataclass(frozen=True)
 class Timer:
+    """A timer that is due, and that a worker has claimed."""
+
     job_id: int
     attempts: int
-    kind: str
+    """How many tries came before this one. It also tells this claim from a later one."""
+    kind: TimerKind | None
+    """None for a kind that only a newer release knows."""
     args: dict[str, Any]
+
+    @property
+    def subject_id(self) -> UUID:
+        """The id of what the timer is for, such as a run, an approval or a cron."""
+        return UUID(self.args["id"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimerResult:
+    """What one try at a timer came to. With no fields set, the timer is simply done."""
+
+    retry_reason: str | None = None
+    """What went wrong, if another try may help."""
+    on_finish: Callable[[Transaction], Awaitable[object]] | None = None
+    """Commits with the timer's removal: at once, or with `retry_reason` when it is dropped."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +127,12 @@ async def now(sql: Sql) -> datetime:
 
 
 async def set_timer(
-    sql: Sql, kind: str, due: datetime | timedelta | None, queue: str = DEFAULT, /, **args: Any
+    sql: Sql,
+    kind: TimerKind,
+    due: datetime | timedelta | None,
+    queue: str = DEFAULT,
+    /,
+    **args: Any,
 ) -> int:
     """Add a timer, and return its job's id. It is due at a time, after a delay, or at once.
 
@@ -88,7 +143,7 @@ async def set_timer(
             %(queue)s, %(kind)s, 0, NULL, NULL, %(args)s, coalesce(%(at)s, now() + %(delay)s)
         )::procrastinate_job_to_defer_v1]))[1] AS id""",
         queue=queue,
-        kind=kind,
+        kind=kind.value,
         args=Jsonb(args),
         at=due if isinstance(due, datetime) else None,
         delay=due if isinstance(due, timedelta) else timedelta(),
@@ -111,7 +166,7 @@ async def claim(
     return [
         Claim(Run.of(row), row["last_seq"], row["thread_status"], row["blank"])
         if row["id"]
-        else Timer(row["job"], row["attempts"], row["task_name"], row["args"])
+        else Timer(row["job"], row["attempts"], _TIMER_KINDS.get(row["task_name"]), row["args"])
         for row in rows
     ]
 
@@ -138,6 +193,37 @@ async def retry_timer(sql: Sql, timer: Timer, seconds: float) -> None:
         attempts=timer.attempts,
         seconds=seconds,
     )
+
+
+async def postpone_timer(sql: Sql, timer: Timer, seconds: float) -> None:
+    """Put a claimed timer back, due after `seconds`, without using up one of its tries."""
+    await sql.all(
+        """UPDATE procrastinate_jobs
+        SET status = 'todo', scheduled_at = now() + %(seconds)s * interval '1 second'
+        WHERE id = %(id)s AND attempts = %(attempts)s AND status = 'doing'""",
+        id=timer.job_id,
+        attempts=timer.attempts,
+        seconds=seconds,
+    )
+
+
+async def fail_timer(sql: Sql, timer: Timer) -> None:
+    """Keep a claimed timer as failed. No worker claims it until `requeue_failed_timers`."""
+    await sql.all(
+        """UPDATE procrastinate_jobs SET status = 'failed', attempts = attempts + 1
+        WHERE id = %(id)s AND attempts = %(attempts)s AND status = 'doing'""",
+        id=timer.job_id,
+        attempts=timer.attempts,
+    )
+
+
+async def requeue_failed_timers(sql: Sql) -> int:
+    """Make every failed timer due now, and return their number. Their tries stay used up."""
+    rows = await sql.all(
+        """UPDATE procrastinate_jobs SET status = 'todo', scheduled_at = now()
+        WHERE status = 'failed' RETURNING 1"""
+    )
+    return len(rows)
 
 
 async def requeue_orphans(

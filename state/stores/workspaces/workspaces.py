@@ -113,7 +113,7 @@ async def schedule_mailbox_checks(tx: Transaction, org: str, agent: str) -> None
         seat=Jsonb([{"slug": agent}]),
     )
     for row in rows:
-        await queue.set_timer(tx, "mailboxes", None, id=row["id"])
+        await queue.set_timer(tx, queue.TimerKind.MAILBOXES, None, id=row["id"])
 
 
 async def save_template(sql: Sql, org: str, slug: str, template: Template) -> None:
