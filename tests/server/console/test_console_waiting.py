@@ -215,6 +215,14 @@ def test_an_answer_that_was_cut_off_is_marked(shop, model, page):
         page.reload()
 
 
+def test_the_activity_page_of_an_answer_that_was_cut_off_marks_it(shop, model, browse):
+    shop.admin.save("writer", type="context")
+    model.say(CutOff("Once upon"))
+    task = shop.requester.say("writer", "A story")
+    page = browse(shop.requester, f"/console/activity/runs/{task['task_id']}")
+    expect(page.get_by_text("Cut off at the length limit")).to_be_visible()
+
+
 def test_the_builder_marks_reads_and_allows_duplicates(shop, browse):
     shop.agent(None)
     shop.admin.connect("files", shop.service.url, kind="mcp")

@@ -6,6 +6,7 @@ import {
   between,
   clip,
   count,
+  cutShort,
   dollars,
   duration,
   moment,
