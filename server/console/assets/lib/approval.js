@@ -221,7 +221,8 @@ function heading(approval) {
 
 function body(approval, asked) {
   // The user is asked about their own request, so there is no policy to explain.
-  if (approval.kind === "confirm") return [heading(approval), approval.preview && subject(approval)];
+  if (approval.kind === "confirm")
+    return [heading(approval), approval.preview && subject(approval)];
   const {
     question,
     options,
@@ -230,8 +231,8 @@ function body(approval, asked) {
     used: spent,
     ...context
   } = approval.action.context ?? {};
-  if (approval.decisions.some(({ type }) => type === "edit"))
-    delete context.preview; // another server made it, from the arguments before the edit
+  // Another server made the preview, from the arguments before the edit.
+  if (approval.decisions.some(({ type }) => type === "edit")) delete context.preview;
   const { text, value } = approval.action.args;
   // A workflow's own tasks begin with the step's words, which are not the requester's.
   const isEcho = ["step", "input"].includes(approval.kind) && asked === (text ?? value);

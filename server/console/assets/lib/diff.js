@@ -16,7 +16,7 @@ function changes(before, after) {
           ? shared[i + 1][j + 1] + 1
           : Math.max(shared[i + 1][j], shared[i][j + 1]);
   const found = [];
-  for (let i = 0, j = 0; i < before.length || j < after.length;) {
+  for (let i = 0, j = 0; i < before.length || j < after.length; ) {
     if (before[i] === after[j]) {
       found.push(["span", before[i++]]);
       j++;

@@ -19,7 +19,7 @@ function layersOf(nodes, edges) {
     next.get(id).forEach(visit);
     order.push(id);
   };
-  nodes.forEach((node) => visit(node.id));
+  for (const node of nodes) visit(node.id);
   const layer = new Map(nodes.map((node) => [node.id, 0]));
   const placed = new Set();
   for (const id of order.reverse()) {
@@ -36,7 +36,8 @@ function layOut(nodes, edges) {
   const rows = [];
   const place = (level, width) => {
     const spot = { width, y: MARGIN + level * (HEIGHT + DROP), above: [] };
-    (rows[level] ??= []).push(spot);
+    rows[level] ??= [];
+    rows[level].push(spot);
     return spot;
   };
   const spots = new Map(nodes.map((node) => [node.id, place(layer.get(node.id), WIDTH)]));
@@ -46,7 +47,7 @@ function layOut(nodes, edges) {
     const stops = [spots.get(top)];
     for (let at = layer.get(top) + 1; at < layer.get(bottom); at++) stops.push(place(at, LANE));
     stops.push(spots.get(bottom));
-    stops.slice(1).forEach((stop, index) => stop.above.push(stops[index]));
+    for (const [index, stop] of stops.slice(1).entries()) stop.above.push(stops[index]);
     return { ...edge, isBack, stops };
   });
   const widthOf = (row) => row.reduce((sum, spot) => sum + spot.width + GAP, -GAP);

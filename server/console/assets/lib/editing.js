@@ -1,6 +1,6 @@
 // What the editors of agents and workflows share: checking as one types, saving, and versions.
 
-import { copyOf, go, post, put, Problem, unchangedSince } from "./api.js";
+import { copyOf, go, Problem, post, put, unchangedSince } from "./api.js";
 import { diff } from "./diff.js";
 import { debounced, fill, h } from "./dom.js";
 import { form } from "./form.js";

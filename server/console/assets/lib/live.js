@@ -67,7 +67,7 @@ export function learn(approval) {
 /** Calls back for every approval that is known, and for each change from now on. */
 export function onApproval(listener) {
   listeners.add(listener);
-  [...approvals.values()].forEach((approval) => listener(approval));
+  for (const approval of [...approvals.values()]) listener(approval);
 }
 
 export const hasVoted = (approval) =>

@@ -78,7 +78,7 @@ function list(lines, depth) {
     else items.at(-1).push(line.replace(/^ {1,3}/, ""));
   }
   const drawn = items.map((item) => h("li", blocks(item, depth + 1)));
-  return /\d/.test(marker) ? h("ol", { start: parseInt(marker) }, drawn) : h("ul", drawn);
+  return /\d/.test(marker) ? h("ol", { start: parseInt(marker, 10) }, drawn) : h("ul", drawn);
 }
 
 function blocks(lines, depth) {

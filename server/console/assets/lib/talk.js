@@ -9,7 +9,9 @@ export function log(label) {
   let follows = true;
   const onscroll = () => (follows = node.scrollHeight - node.scrollTop - node.clientHeight < 60);
   const node = h(".log", { role: "log", "aria-label": label, tabindex: 0, onscroll }, entries);
-  new ResizeObserver(() => follows && (node.scrollTop = node.scrollHeight)).observe(entries);
+  new ResizeObserver(() => {
+    if (follows) node.scrollTop = node.scrollHeight;
+  }).observe(entries);
   return { node, entries, toEnd: () => (follows = true) };
 }
 

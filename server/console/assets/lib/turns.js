@@ -34,7 +34,10 @@ export async function transcriptOf(conversationId) {
   const messages = [];
   let after;
   do {
-    const page = await get(at`api/conversations/${conversationId}/messages`, { limit: 1000, after });
+    const page = await get(at`api/conversations/${conversationId}/messages`, {
+      limit: 1000,
+      after,
+    });
     messages.push(...page.items);
     after = page.next;
   } while (after);
@@ -93,7 +96,7 @@ export function turns(placeholder, onEnd = () => {}) {
       const messagesOf = Map.groupBy(transcript, (message) => message.task_id);
       for (const [id, each] of added) replay(each, messagesOf.get(id) ?? []);
       for (const [, each] of added) each.start();
-      later.forEach((each) => each.redraw());
+      for (const turn of later) turn.redraw();
       const earlier =
         more && button("Show earlier messages", () => more().then(() => earlier.remove()));
       if (earlier) entries.prepend(earlier);

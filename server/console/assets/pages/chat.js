@@ -1,6 +1,6 @@
 // Chat: the user's conversations, each with one agent.
 
-import { absolute, at, get, many, post, remove, tasksOf, uuid, go } from "../lib/api.js";
+import { absolute, at, get, go, many, post, remove, tasksOf, uuid } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { clip, named, when } from "../lib/format.js";
 import { composer } from "../lib/talk.js";

@@ -31,7 +31,11 @@ async function waiting() {
     more.hidden = !queued.size;
     more.textContent = `Show more (${queued.size})`;
   };
-  const more = button("Show more", () => admit((room += AT_ONCE)), "", { hidden: true });
+  const showMore = () => {
+    room += AT_ONCE;
+    admit();
+  };
+  const more = button("Show more", showMore, "", { hidden: true });
   onApproval((approval) => {
     if (shown.has(approval.id)) return;
     if (approval.status === "pending") queued.set(approval.id, approval);

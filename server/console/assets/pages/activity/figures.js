@@ -15,13 +15,13 @@ const PERIODS = [
 const total = (name, value, note) =>
   h(".card.total", h("h2", name), h("strong", value), h("p.hint", note));
 
-function bars(title, agents, valueOf, write, { most, none = "Nothing to show yet." } = {}) {
-  const rows = agents.filter((each) => valueOf(each) != null).slice(0, CHARTED);
-  const longest = most ?? Math.max(...rows.map(valueOf));
+function bars(title, agents, figureOf, write, { most, none = "Nothing to show yet." } = {}) {
+  const rows = agents.filter((each) => figureOf(each) != null).slice(0, CHARTED);
+  const longest = most ?? Math.max(...rows.map(figureOf));
   const row = (each) => {
     const bar = h("span");
-    bar.style.width = `${(100 * valueOf(each)) / (longest || 1)}%`;
-    return h("li", h("span", each.agent), h(".track", bar), h("span", write(valueOf(each))));
+    bar.style.width = `${(100 * figureOf(each)) / (longest || 1)}%`;
+    return h("li", h("span", each.agent), h(".track", bar), h("span", write(figureOf(each))));
   };
   return card(title, rows.length ? h("ul.bars", rows.map(row)) : h("p.muted", none));
 }

@@ -101,7 +101,10 @@ export async function execution(id) {
     const steps = run.steps.map(({ spec, status }) => ({ ...spec, status }));
     refill(
       picture,
-      stepsDrawing(steps, look, (id) => drawSteps((chosen = id))),
+      stepsDrawing(steps, look, (id) => {
+        chosen = id;
+        drawSteps();
+      }),
     );
     refill(details, stepDetails(run, step, refresh));
   };

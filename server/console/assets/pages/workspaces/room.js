@@ -50,7 +50,7 @@ function messages(read, first) {
     return bubble(message.sender, isAgent, about, content, faults.get(message.id));
   };
   const addPage = ({ items, next }) => {
-    items.forEach((message) => said.prepend(drawn(message)));
+    for (const message of items) said.prepend(drawn(message));
     const earlier = button("Show earlier messages", async () => {
       addPage(await read(next));
       earlier.remove();
@@ -151,7 +151,10 @@ export async function room(id, conversation_id) {
     token: (frame) => thread.has(frame.reply_to) && thread.stream(frame.agent, frame.text),
     reset: ({ agent }) => thread.endStream(agent),
     context: ({ entry }) => context.note(entry),
-    workspace: async () => drawSetup((workspace = await get(home))),
+    workspace: async () => {
+      workspace = await get(home);
+      drawSetup();
+    },
     presence: ({ online: total, users }) =>
       fill(
         online,

@@ -129,7 +129,7 @@ export function sharedContext(workspace, first) {
     entries.set(entry.key, entry);
     draw();
   };
-  first.forEach((entry) => entries.set(entry.key, entry));
+  for (const entry of first) entries.set(entry.key, entry);
   draw();
   return {
     node: fill(
