@@ -21,7 +21,8 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    pages = [page for page in PAGES if blocks(page, language)]
+    # test_tutorial.py runs the tutorial.
+    pages = [page for page in PAGES if blocks(page, language) and page.name != "tutorial.md"]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
