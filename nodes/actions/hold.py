@@ -15,7 +15,7 @@ async def check_hold() -> None:
     scope = current_run_context()
     while True:
         asked_at = time.monotonic()
-        if await runs.to_stop(scope.db, [scope.run.fence]):
+        if await runs.attempts_to_stop(scope.db, [scope.run.fence]):
             raise NotSentError("The task was stopped before the call was sent.")
         if time.monotonic() - asked_at < _FRESH_SECONDS:
             return

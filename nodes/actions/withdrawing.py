@@ -18,7 +18,7 @@ async def withdraw_request(approval_id: UUID, reason: str) -> bool:
     async def withdraw(tx: Transaction) -> bool:
         found = await approvals.get(tx, approval_id)
         await threads.lock(tx, found.thread_id)
-        if not await runs.hold(tx, run.fence):
+        if not await runs.lock_attempt(tx, run.fence):
             raise FencedError(f"Run {run.id} is no longer this worker's.")
         was = await approvals.get(tx, approval_id)
         await approvals.withdraw_task(tx, was.thread_id, was.task_id, run.caller.id, reason)

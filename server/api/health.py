@@ -5,7 +5,7 @@ from contextlib import suppress
 from litestar import Response, get
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
-from interlock.server.runs.follow import check_open
+from interlock.server.runs.follow import check_not_stopping
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.middleware.authentication import PUBLIC
 from interlock.state.base.caller import GLOBAL
@@ -22,7 +22,7 @@ async def live() -> dict[str, bool]:
 @get("/ok", opt=PUBLIC, security=[{}], tags=["health"])
 async def ok(core: TheCore) -> dict[str, bool]:
     """Answers 200 while this server can take runs."""
-    check_open(core)
+    check_not_stopping(core)
     await core.db.ping()
     return {"ok": True}
 

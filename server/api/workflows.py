@@ -15,8 +15,8 @@ from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Limit, Page, Position, page
 from interlock.server.workflows import executions as views
 from interlock.server.workflows.executions import ExecutionDetail, ExecutionSummary
+from interlock.server.workflows.references import check_uses
 from interlock.server.workflows.saving import parse_as, save_workflow
-from interlock.server.workflows.starting import check_uses
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ForbiddenError, InvalidError
 from interlock.state.db.pool import Transaction

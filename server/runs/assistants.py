@@ -40,7 +40,7 @@ async def target_of(core: Core, caller: Caller, assistant: Assistant) -> Target:
     return target.model_copy(update={"assistant_id": assistant.assistant_id})
 
 
-async def resolve(
+async def resolve_assistant(
     core: Core, caller: Caller, reference: str, request: RunRequest
 ) -> tuple[Target, RunRequest]:
     """Pin the target, and put the request's configuration over the assistant's."""

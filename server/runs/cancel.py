@@ -41,7 +41,7 @@ async def cancel_run(
 
 
 @asynccontextmanager
-async def cancelling_if_left(
+async def cancel_on_disconnect(
     core: Core, caller: Caller, run: Run, *, enabled: bool
 ) -> AsyncIterator[None]:
     """Cancel the run if its client disconnects inside the block."""

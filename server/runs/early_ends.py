@@ -58,7 +58,7 @@ async def tell_of_writes(tx: Transaction, run: Run, outcome: Outcome) -> None:
         await late_messages.add(tx, run.thread_id, run.task_id, run.target.name, message)
 
 
-async def take_back(sql: Sql, run: Run) -> None:
+async def forget_early_end(sql: Sql, run: Run) -> None:
     """Keep an early end out of the next prompt, because the thread goes on from that step."""
     late = await late_messages.of_thread(sql, run.thread_id) if run.target.agents else []
     if outdated := [each for each in late if AnswerMarks.of(each).ended_early]:

@@ -14,12 +14,12 @@ HEARTBEAT_SECONDS = 1.0
 _BEATS_PER_READ = 10
 
 
-def check_open(core: Core) -> None:
+def check_not_stopping(core: Core) -> None:
     if core.signals.closing:
         raise UnavailableError("This server is stopping. The run goes on: connect again.")
 
 
-async def follow(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator[list[Event] | Run]:
+async def follow_run(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator[list[Event] | Run]:
     """Yield committed events in batches, and last the run as it ended.
 
     A batch, if only an empty one, comes at least every HEARTBEAT_SECONDS.
@@ -27,7 +27,7 @@ async def follow(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator[lis
     db, beats = core.db.patient(), 0
     with core.signals.watch(run_id) as watch:
         while True:
-            check_open(core)
+            check_not_stopping(core)
             # A run that has just been seated here has no events yet, which spares the first read.
             unspoken = str(run_id) in core.signals.unspoken and not beats
             batch, ended = ([], False) if unspoken else await events.read(db, run_id, after)
@@ -60,11 +60,11 @@ async def wait_with_heartbeats(core: Core, run: Run) -> AsyncIterator[Run | None
     if run.ended:
         yield run
         return
-    async for item in follow(core, run.id, after=2**31 - 1):
+    async for item in follow_run(core, run.id, after=2**31 - 1):
         yield item if isinstance(item, Run) else None
 
 
-async def wait(core: Core, run: Run) -> Run:
+async def wait_until_ended(core: Core, run: Run) -> Run:
     async for ended in wait_with_heartbeats(core, run):
         if ended:
             return ended
@@ -86,9 +86,9 @@ async def follow_thread(
     db = core.db.patient()
     with core.signals.watch(thread.id) as watch:
         while True:
-            check_open(core)
+            check_not_stopping(core)
             if run := await runs.next_on_thread(db, thread.id, from_job - 1):
-                async for item in follow(core, run.id):
+                async for item in follow_run(core, run.id):
                     yield run, item
                     run = item if isinstance(item, Run) else run  # one that slept has a later job
                 from_job = max(from_job, run.job_id or 0) + 1

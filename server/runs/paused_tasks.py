@@ -41,7 +41,7 @@ async def before_queueing(tx: Transaction, caller: Caller, thread: Thread) -> No
 async def before_running(tx: Transaction, run: Run) -> None:
     """Free the thread for a run with new input. The task may have paused since that was queued."""
     thread = await threads.lock(tx, run.thread_id)
-    if thread is None or not await runs.hold(tx, run.fence):
+    if thread is None or not await runs.lock_attempt(tx, run.fence):
         raise FencedError(f"Run {run.id} is no longer this worker's.")
     paused = await approvals.of_interrupts(tx, thread.interrupts, thread.id)
     if not paused or paused[0].task_id == run.task_id:

@@ -14,7 +14,8 @@ from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from interlock.graphs.user_code.loader import Compiled
 from interlock.server.core import Core
-from interlock.server.runs.open_graph import _check_goto, _open_as_last_run
+from interlock.server.runs.node_names import check_goto
+from interlock.server.runs.open_graph import open_as_last_run
 from interlock.server.runs.snapshots import output_of, still_asking
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
@@ -49,7 +50,7 @@ async def read_state(
 ) -> StateSnapshot | None:
     if thread.target is None:
         return None
-    async with _open_as_last_run(core, caller, thread, thread.target, "threads.read") as opened:
+    async with open_as_last_run(core, caller, thread, thread.target, "threads.read") as opened:
         graph, config = _at(*opened, at)
         state = await graph.aget_state(config, subgraphs=subgraphs)
     if state.created_at is None and at and at.get("checkpoint_id"):
@@ -62,7 +63,7 @@ async def read_history(
 ) -> list[StateSnapshot]:
     if thread.target is None:
         return []
-    async with _open_as_last_run(core, caller, thread, thread.target, "threads.read") as opened:
+    async with open_as_last_run(core, caller, thread, thread.target, "threads.read") as opened:
         graph, config = _at(*opened, at)
 
         async def read() -> list[StateSnapshot]:
@@ -97,7 +98,7 @@ async def edit_state(
     saver = EditCheckpointer(
         core.db, core.user_code.allowed_classes, lock, in_stages=len(steps) > 1
     )
-    async with _open_as_last_run(core, caller, thread, target, "threads.update") as (root, config):
+    async with open_as_last_run(core, caller, thread, target, "threads.update") as (root, config):
         graph, there = _at(root, config, {"checkpoint_ns": "", **(at or {})})
         there["configurable"][CHECKPOINTER_KEY] = saver
         written = await _update(graph, there, steps)
@@ -124,7 +125,7 @@ async def _update(
 ) -> RunnableConfig:
     for update in chain.from_iterable(steps):
         if isinstance(update.values, Command):
-            _check_goto(graph, update.values)
+            check_goto(graph, update.values)
     try:
         return await graph.abulk_update_state(config, steps)
     except (InvalidUpdateError, ValueError, TypeError, KeyError, NotImplementedError) as error:

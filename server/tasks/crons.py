@@ -6,10 +6,10 @@ from datetime import datetime
 from uuid import UUID, uuid4
 
 from interlock.server.core import Core
-from interlock.server.runs.assistants import resolve
-from interlock.server.runs.open_graph import check_nodes
+from interlock.server.runs.assistants import resolve_assistant
+from interlock.server.runs.node_names import check_nodes
 from interlock.server.runs.submit import Submission, submit_within
-from interlock.server.workflows.starting import scheduled
+from interlock.server.workflows.starting import cron_workflow_submission
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.base.schedules import next_time
@@ -21,7 +21,7 @@ from interlock.state.stores.runs.crons import Cron
 log = logging.getLogger(__name__)
 
 
-async def schedule(
+async def save_cron(
     tx: Transaction, cron: Cron, queue_name: str, *, before: Cron | None = None
 ) -> Cron:
     """Save a cron that is new, or changed from `before`, with a timer for its next time.
@@ -60,11 +60,11 @@ async def check_breakpoints(
 ) -> None:
     """When it is saved, since nobody is there to be told when it fires."""
     if request.breakpoints:
-        resolved = await resolve(core, caller, str(assistant_id), request)
+        resolved = await resolve_assistant(core, caller, str(assistant_id), request)
         await check_nodes(core, caller, Submission(*resolved))
 
 
-async def next_run(core: Core, cron_id: UUID) -> Submission | None:
+async def next_submission(core: Core, cron_id: UUID) -> Submission | None:
     """Read before the transaction that fires it, which must not wait for a second connection."""
     cron = await crons.find(core.db, cron_id)
     if cron is None:
@@ -72,8 +72,10 @@ async def next_run(core: Core, cron_id: UUID) -> Submission | None:
     metadata = cron.metadata | {"cron_id": str(cron.id)}
     request = cron.request.model_copy(update={"metadata": metadata})
     try:
-        target, request = await resolve(core, cron.caller, str(cron.assistant_id), request)
-        workflow = await scheduled(core, cron.caller, target, request)
+        target, request = await resolve_assistant(
+            core, cron.caller, str(cron.assistant_id), request
+        )
+        workflow = await cron_workflow_submission(core, cron.caller, target, request)
     except (NotFoundError, InvalidError, ConflictError) as error:
         log.warning("The cron %s skips a run: %s", cron.id, error)
         return None
@@ -90,7 +92,10 @@ async def next_run(core: Core, cron_id: UUID) -> Submission | None:
 async def fire_cron(
     core: Core, tx: Transaction, cron_id: UUID, job_id: int, run: Submission | None
 ) -> None:
-    """A cron that was changed after `next_run` read it has another timer, so this one is void."""
+    """Submit the cron's run, if it has one, and set its next timer.
+
+    A cron that was changed after `next_submission` read it has another timer, so this one is void.
+    """
     cron = await crons.lock(tx, cron_id)
     if cron is None or cron.job_id != job_id:
         return

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.answers import joined_run
-from interlock.server.runs.follow import follow, wait
+from interlock.server.runs.follow import follow_run, wait_until_ended
 from interlock.server.runs.views import approval_view
 from interlock.server.tasks.describe import Task, describe_task
 from interlock.server.tasks.updates import Update, UpdateTranslator
@@ -21,11 +21,11 @@ _AFTER_A_PAUSE = 1_000_000
 async def wait_until_settled(core: Core, run: Run, viewer: Caller | None = None) -> Task:
     """Wait until the task ends or pauses."""
     while True:
-        task = await describe_task(core, await wait(core, run), viewer)
+        task = await describe_task(core, await wait_until_ended(core, run), viewer)
         if task.status != "running":
             return task
         if joined := await joined_run(core, run):
-            await wait(core, joined)
+            await wait_until_ended(core, joined)
         run = await runs.latest_of_task(core.db, run.task_id) or run
 
 
@@ -44,7 +44,7 @@ async def task_updates(
             runs_told += 1
             if runs_told > 1 and not answer_only:  # a client may have been told what it waited for
                 yield Update(f"{runs_told}-0-{_AFTER_A_PAUSE}", *teller.start_over())
-            async for item in follow(core, run.id):
+            async for item in follow_run(core, run.id):
                 if isinstance(item, Run):
                     ended = item
                     continue

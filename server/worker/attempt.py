@@ -176,7 +176,7 @@ class Attempt:
             return None, self._config
         if request.input is None and not (command or self._is_aside):  # its last step runs again
             await unfinished_answers.drop(self._db, run.thread_id)
-            await early_ends.take_back(self._db, run)
+            await early_ends.forget_early_end(self._db, run)
         if run.attempt > 1 or "resume" in command:
             state = await graph.aget_state(self._config, subgraphs=True)
             if (state.metadata or {}).get("run_id") == str(run.id) and "resume" not in command:
@@ -308,5 +308,5 @@ class Attempt:
             return None
 
     async def _drop_input(self, tx: Transaction) -> None:
-        if await runs.hold(tx, self.run.fence):
+        if await runs.lock_attempt(tx, self.run.fence):
             await checkpoints.drop_input(tx, self.run.thread_id)

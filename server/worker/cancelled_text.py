@@ -67,7 +67,7 @@ async def keep_streamed_text(db: Database, run: Run, graph: Compiled, state: Sta
         return
 
     async def keep(tx: Transaction) -> None:
-        if not await runs.hold(tx, run.fence):
+        if not await runs.lock_attempt(tx, run.fence):
             return
         if held:  # the transcript takes it from the state when the run ends
             await unfinished_answers.add(tx, run.thread_id, Serializer().dumps_typed([answer]))

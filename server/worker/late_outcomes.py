@@ -42,7 +42,7 @@ async def tell_conversation(core: Core, run: Run, outcome: Outcome, config: Runn
     sender = AnswerMarks.of(message).resolved_by or run.target.name
 
     async def add(tx: Transaction) -> bool:
-        if is_held := await runs.hold(tx, run.fence):
+        if is_held := await runs.lock_attempt(tx, run.fence):
             if thread := await threads.find(tx, run.thread_id):
                 await transcribe_pause(tx, thread)
             await late_messages.add(tx, run.thread_id, run.task_id, sender, message)

@@ -200,7 +200,9 @@ class Worker:
                 await watch.wait(_TEND_SECONDS)
                 try:
                     if held := self._executions:
-                        unwanted = await runs.to_stop(self._db, [each.run.fence for each in held])
+                        unwanted = await runs.attempts_to_stop(
+                            self._db, [each.run.fence for each in held]
+                        )
                         for execution in held:
                             if execution.run.fence in unwanted:
                                 execution.stop()

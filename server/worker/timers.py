@@ -16,7 +16,7 @@ from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.votes import pass_deadline
-from interlock.server.tasks.crons import fire_cron, next_run
+from interlock.server.tasks.crons import fire_cron, next_submission
 from interlock.server.webhooks.approvers import notify_approvers
 from interlock.server.webhooks.runs import send_push_notification, send_run_webhook
 from interlock.server.worker.external_polling import poll_external_task
@@ -82,7 +82,7 @@ async def _enqueue_delayed_run(_core: Core, tx: Transaction, run_id: UUID) -> No
     """Give a run its job, now that the delay that it was submitted with is over."""
     run = await runs.find(tx, run_id)
     if run and await threads.lock(tx, run.thread_id):
-        await runs.enqueue(tx, run)
+        await runs.enqueue_delayed(tx, run)
 
 
 async def _wake_workflow(_core: Core, tx: Transaction, execution_id: UUID) -> None:
@@ -93,7 +93,7 @@ async def _wake_workflow(_core: Core, tx: Transaction, execution_id: UUID) -> No
 async def _submit_cron_run(core: Core, timer: Timer) -> TimerResult:
     """Prepare a cron's run, which is then submitted in the commit that sets its next timer."""
     cron_id = timer.subject_id
-    submission = await next_run(core, cron_id)
+    submission = await next_submission(core, cron_id)
     return TimerResult(on_finish=lambda tx: fire_cron(core, tx, cron_id, timer.job_id, submission))
 
 

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from interlock.server.core import Core
-from interlock.server.workflows.starting import check_uses
+from interlock.server.workflows.references import check_uses
 from interlock.state.base.errors import InvalidError
 from interlock.state.db.pool import Transaction
 from interlock.state.specs.agents import check_slug

@@ -1,7 +1,7 @@
 """Starting a project: planning it, and pinning all that its workflow names."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 from uuid import UUID
@@ -11,11 +11,11 @@ from pydantic import Field, model_validator
 from interlock.server.core import Core
 from interlock.server.runs import artifacts
 from interlock.server.runs.submit import Submission
+from interlock.server.workflows.references import check_uses
 from interlock.state.base.caller import Caller
 from interlock.state.base.documents import parse_text
 from interlock.state.base.errors import ConflictError, InvalidError
 from interlock.state.base.json_data import Strict, as_text
-from interlock.state.db.pool import Sql
 from interlock.state.records.origins import TaskOrigin
 from interlock.state.records.runs import RunRequest, Target
 from interlock.state.scheduler.step_tasks import user_input
@@ -31,8 +31,6 @@ from interlock.state.workflows.spec import Workflow, parse_workflow, walk
 from interlock.state.workflows.uses import (
     agents_named,
     check_agents,
-    check_nesting,
-    workflows_named,
 )
 from interlock.state.workflows.values import bullet_list
 
@@ -69,20 +67,6 @@ class Order(Directed):
 
     workflow: Slug | None = None
     inputs: dict[str, Any] = {}
-
-
-async def check_uses(
-    sql: Sql, org: str, workflow: Workflow, slug: str | None, code: Collection[str]
-) -> dict[str, SavedWorkflow]:
-    """Refuse a workflow that names what does not exist. Returns all that it nests."""
-    named = {name for _, name in agents_named(workflow.steps)}
-    found = await agents.find(sql, org, [*named, workflow.orchestrator or ""])
-    check_agents(workflow.steps, {*found, *code}, "")
-    if workflow.orchestrator and workflow.orchestrator not in found:
-        raise InvalidError("orchestrator", f"there is no agent {workflow.orchestrator!r}")
-    nested = await workflows.with_nested(sql, org, workflows_named(workflow.steps))
-    check_nesting(workflow.steps, {name: each.spec for name, each in nested.items()}, slug)
-    return nested
 
 
 async def is_project(core: Core, target: Target) -> bool:
@@ -206,7 +190,7 @@ async def building(
     )
 
 
-async def scheduled(
+async def cron_workflow_submission(
     core: Core, caller: Caller, target: Target, request: RunRequest
 ) -> Submission | None:
     """A cron on a stored orchestrator runs a workflow if its input names one."""

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.server.runs.follow import HEARTBEAT_SECONDS, check_open
+from interlock.server.runs.follow import HEARTBEAT_SECONDS, check_not_stopping
 from interlock.server.tasks.follow import task_updates
 from interlock.server.workspaces.log import Frame, frame, read_log
 from interlock.state.base.caller import Caller
@@ -175,7 +175,7 @@ class LiveWorkspaces:
             core.signals.watch(room.topic) as watch,
         ):
             while True:
-                check_open(core)
+                check_not_stopping(core)
                 admitted = room.workspace and room.workspace.visible_to(caller)
                 if not admitted or (parcels is None and cursor < room.cursor):
                     # The database has the last word. A crowd that is up to date spares it.

@@ -10,7 +10,7 @@ from uuid import UUID
 from pydantic import BaseModel, Field
 
 from interlock.server.core import Core
-from interlock.server.runs.follow import HEARTBEAT_SECONDS, check_open
+from interlock.server.runs.follow import HEARTBEAT_SECONDS, check_not_stopping
 from interlock.server.workspaces.writer import Sender, WorkspaceWriter, as_member
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, NotFoundError
@@ -74,7 +74,7 @@ async def take(
 
     with core.signals.watch(workspace_id) as watch:
         while True:
-            check_open(core)
+            check_not_stopping(core)
             (await workspaces.get(core.db, caller, workspace_id)).require_agent(caller, agent)
             # A look without the lock comes first, because each write wakes every other taker.
             held = await deliveries.leased(core.db, workspace_id, agent)

@@ -66,7 +66,7 @@ class RunWorkspaceAccess:
 
     async def _fenced(self, work: Work[T]) -> T:
         async def write(tx: Transaction) -> T:
-            held = await runs.hold(tx, self.run.fence)
+            held = await runs.lock_attempt(tx, self.run.fence)
             result = await _in_turn(self.core, tx, self.run, work) if held else None
             if result is None:
                 raise FencedError(f"Run {self.run.id} is no longer this worker's.")

@@ -165,7 +165,7 @@ async def _run_next_pass(tx: Transaction, run: Run) -> None:
     execution = await executions.lock(tx, origin.execution_id)
     if not (execution and await steps.mark_due(tx, execution.id, origin.step_id, run.task_id)):
         return
-    if asleep := await runs.asleep(tx, execution.thread_id):
+    if asleep := await runs.sleeping_run_id(tx, execution.thread_id):
         # If the turn fails here, it fails again in the workflow's own run, which reports it.
         if turn := await tx.unless_it_fails(lambda: run_pass(tx, execution)):
             await events.append(tx, asleep, "step", turn.events)

@@ -7,7 +7,7 @@ from a2a.server.events import Event
 from google.protobuf.json_format import ParseDict
 
 from interlock.server.core import Core
-from interlock.server.runs.follow import check_open
+from interlock.server.runs.follow import check_not_stopping
 from interlock.server.tasks.a2a_view import a2a_task, artifact_name
 from interlock.server.tasks.describe import Task, describe_task
 from interlock.server.tasks.follow import task_updates
@@ -69,7 +69,7 @@ async def events(
 async def _until_it_moves(core: Core, caller: Caller, task: Task) -> None:
     with core.signals.watch(task.conversation_id) as watch:
         while True:
-            check_open(core)
+            check_not_stopping(core)
             now = await describe_task(core, await latest_run(core, caller, task.task_id))
             if (now.status, now.approvals) != (task.status, task.approvals):
                 return

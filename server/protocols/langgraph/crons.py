@@ -11,10 +11,10 @@ from pydantic import field_validator
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.bodies import Body, Paged, RunOptions, selected
 from interlock.server.runs.assistants import find_assistant, target_of
-from interlock.server.tasks.crons import check_breakpoints, schedule
+from interlock.server.tasks.crons import check_breakpoints, save_cron
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import json_response
-from interlock.server.workflows.starting import scheduled
+from interlock.server.workflows.starting import cron_workflow_submission
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Transaction
@@ -69,7 +69,7 @@ async def create(
     request = RunRequest.model_validate({"stream_mode": data.stream_mode} | data.request_fields())
     await check_breakpoints(core, caller, assistant.assistant_id, request)
     # An execution is a record that people come back to, so it is kept unless the cron says not.
-    keeps = await scheduled(core, caller, target, request) is not None
+    keeps = await cron_workflow_submission(core, caller, target, request) is not None
     keeps &= "on_run_completed" not in data.model_fields_set
     queue_name = queue.for_target(target)
     cron = Cron(
@@ -85,7 +85,7 @@ async def create(
         on_run_completed=None if thread_id else "keep" if keeps else data.on_run_completed,
         **data.model_dump(include=_OWN_FIELDS - {"on_run_completed"}),
     )
-    return json_response(_view(await core.db.transact(lambda tx: schedule(tx, cron, queue_name))))
+    return json_response(_view(await core.db.transact(lambda tx: save_cron(tx, cron, queue_name))))
 
 
 def _own(caller: Caller, cron_id: UUID, cron: Cron | None) -> Cron:
@@ -101,7 +101,7 @@ async def update(
     old = _own(caller, cron_id, await crons.find(core.db, cron_id))
     assistant = await find_assistant(core, caller, str(old.assistant_id))
     target = await target_of(core, caller, assistant)
-    await scheduled(core, caller, target, RunRequest(input=data.input))
+    await cron_workflow_submission(core, caller, target, RunRequest(input=data.input))
     if fields := data.request_fields():
         request = old.request.model_copy(update=fields)
         await check_breakpoints(core, caller, old.assistant_id, request)
@@ -116,7 +116,7 @@ async def update(
         # Whoever changes what it runs answers for it: nobody runs their input as another user.
         if fields or cron.owner == caller.id:
             changes |= {"owner": caller.id, "roles": list(caller.roles), "sealed": caller.profile}
-        return await schedule(tx, cron.model_copy(update=changes), queue_name, before=cron)
+        return await save_cron(tx, cron.model_copy(update=changes), queue_name, before=cron)
 
     return json_response(_view(await core.db.transact(change)))
 

@@ -13,10 +13,9 @@ from interlock.server.core import Core
 from interlock.server.protocols.langgraph.access import approvers_output, readable_run, sees_inside
 from interlock.server.protocols.langgraph.bodies import Body, RunBody, selected
 from interlock.server.protocols.langgraph.submitting import locations, start, submission_of
-from interlock.server.runs.cancel import cancel_run, cancelling_if_left
+from interlock.server.runs.cancel import cancel_on_disconnect, cancel_run
 from interlock.server.runs.delete import delete_run
-from interlock.server.runs.follow import wait as wait_for
-from interlock.server.runs.follow import wait_with_heartbeats
+from interlock.server.runs.follow import wait_until_ended, wait_with_heartbeats
 from interlock.server.runs.refusals import auditing_refusals
 from interlock.server.runs.submit import submit_within, unconfirmed
 from interlock.server.runs.views import run_view
@@ -82,7 +81,7 @@ async def create_batch(
 async def _result(
     core: Core, caller: Caller, run: Run, *, inside: bool, cancel: bool
 ) -> AsyncGenerator[bytes]:
-    async with cancelling_if_left(core, caller, run, enabled=cancel and inside):
+    async with cancel_on_disconnect(core, caller, run, enabled=cancel and inside):
         async for ended in wait_with_heartbeats(core, run):
             if ended:
                 break
@@ -167,7 +166,7 @@ async def cancel(
     ):
         raise ConflictError(f"The run {run_id} has already ended.")
     if wait:
-        await wait_for(core, run)
+        await wait_until_ended(core, run)
 
 
 class CancelMany(Body):

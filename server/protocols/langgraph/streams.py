@@ -14,8 +14,8 @@ from interlock.server.protocols.langgraph.access import approvers_output, readab
 from interlock.server.protocols.langgraph.bodies import RunBody
 from interlock.server.protocols.langgraph.state import reads_exceptions, state_view
 from interlock.server.protocols.langgraph.submitting import locations, start
-from interlock.server.runs.cancel import cancelling_if_left
-from interlock.server.runs.follow import follow, follow_thread, thread_cursor
+from interlock.server.runs.cancel import cancel_on_disconnect
+from interlock.server.runs.follow import follow_run, follow_thread, thread_cursor
 from interlock.server.runs.thread_state import read_state
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.streams import event_stream, sse
@@ -91,8 +91,8 @@ async def _run_events(
     cancel: bool,
 ) -> AsyncGenerator[bytes]:
     wire, ended = _Wire(modes if inside else ()), None
-    async with cancelling_if_left(core, caller, run, enabled=cancel and inside):
-        async for item in follow(core, run.id, 0 if wire.cumulative else after):
+    async with cancel_on_disconnect(core, caller, run, enabled=cancel and inside):
+        async for item in follow_run(core, run.id, 0 if wire.cumulative else after):
             if isinstance(item, Run):
                 ended = item
             else:

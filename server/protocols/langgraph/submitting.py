@@ -5,8 +5,8 @@ from uuid import UUID, uuid4
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.authorizing import authorized_run
 from interlock.server.protocols.langgraph.bodies import RunBody
-from interlock.server.runs.assistants import resolve
-from interlock.server.runs.open_graph import check_nodes
+from interlock.server.runs.assistants import resolve_assistant
+from interlock.server.runs.node_names import check_nodes
 from interlock.server.runs.submit import Submission, submit
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
@@ -21,7 +21,7 @@ async def submission_of(
     body = await authorized_run(core, caller, thread_id, body)
     request, answer = body.request(streamed=streamed), body.command and body.command.resume
     try:
-        target, request = await resolve(core, caller, body.assistant_id, request)
+        target, request = await resolve_assistant(core, caller, body.assistant_id, request)
     except NotFoundError:
         # A paused task outlives the deletion of its agent.
         thread = await threads.find(core.db, thread_id) if thread_id and answer else None

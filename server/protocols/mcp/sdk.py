@@ -17,7 +17,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from interlock.server.protocols.mcp.calls import CALL_KEY, Host, Tool
 from interlock.server.protocols.mcp.tools import find_tool, list_tools
-from interlock.server.runs.cancel import cancelling_if_left
+from interlock.server.runs.cancel import cancel_on_disconnect
 from interlock.server.tasks.describe import Task
 from interlock.server.tasks.follow import task_updates
 from interlock.server.tasks.notices import notice_of, pending_approvals_of
@@ -110,7 +110,7 @@ async def _work(
     hanging_up_cancels = tool.starts and context.protocol_version in MODERN_PROTOCOL_VERSIONS
     working = f"Task {run.task_id} is running."
     try:
-        async with cancelling_if_left(core, caller, run, enabled=hanging_up_cancels):
+        async with cancel_on_disconnect(core, caller, run, enabled=hanging_up_cancels):
             yield working
             told_at = clock()
             async for update in task_updates(core, caller, run.task_id, answer_only=True):

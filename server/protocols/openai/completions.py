@@ -14,7 +14,7 @@ from litestar.params import FromPath, HeaderParameter, JSONBody
 from interlock.server.core import Core, background
 from interlock.server.protocols.openai.latest_message import LatestMessage
 from interlock.server.protocols.openai.wire import ChatRequest, error_body
-from interlock.server.runs.cancel import cancelling_if_left
+from interlock.server.runs.cancel import cancel_on_disconnect
 from interlock.server.tasks.describe import Task
 from interlock.server.tasks.follow import task_updates, wait_until_settled
 from interlock.server.tasks.lookup import latest_run
@@ -102,7 +102,7 @@ class _Completion:
 
     def _watched(self) -> Any:
         is_ours = bool(self.turn and self.turn.has_started and not self.turn.key)
-        return cancelling_if_left(self.core, self.caller, self.run, enabled=is_ours)
+        return cancel_on_disconnect(self.core, self.caller, self.run, enabled=is_ours)
 
     @property
     def _goes_on(self) -> str:

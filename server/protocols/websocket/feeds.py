@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from interlock.server.core import Core
-from interlock.server.runs.follow import check_open
+from interlock.server.runs.follow import check_not_stopping
 from interlock.server.runs.views import approval_view
 from interlock.server.tasks.follow import task_updates
 from interlock.server.tasks.lookup import latest_run
@@ -39,7 +39,7 @@ async def follow_task(
             if status != "input_required":
                 return
             await watch.wait(_LOOK_SECONDS)
-            check_open(core)
+            check_not_stopping(core)
             await latest_run(core, caller, task_id)
 
 
@@ -51,7 +51,7 @@ async def follow_inbox(
     since = datetime.fromtimestamp(after / 1000, UTC) if after is not None else None
     with core.signals.watch(approvals.topic(caller.org)) as watch:
         while True:
-            check_open(core)
+            check_not_stopping(core)
             now = await approvals.clock(core.db)
             found = await approvals.inbox(
                 core.db,

@@ -57,7 +57,7 @@ def unknown(run_id: UUID) -> NotFoundError:
     return NotFoundError(f"There is no run {run_id}.")
 
 
-async def enqueue(tx: Transaction, run: Run) -> None:
+async def enqueue_delayed(tx: Transaction, run: Run) -> None:
     """Give a delayed run its job. The caller holds the thread's lock."""
     await tx.all(
         f"""UPDATE runs SET job_id = {_LATER_JOB}, updated_at = now()
@@ -84,7 +84,7 @@ async def put_to_sleep(tx: Transaction, run: Run) -> bool:
     return row is not None
 
 
-async def asleep(sql: Sql, thread_id: UUID) -> UUID | None:
+async def sleeping_run_id(sql: Sql, thread_id: UUID) -> UUID | None:
     query = "SELECT id FROM runs WHERE thread_id = %(id)s AND status = 'pending' AND job_id IS NULL"
     row = await sql.one(query, id=thread_id)
     return row["id"] if row else None
@@ -152,7 +152,7 @@ async def active(sql: Sql, thread_id: UUID) -> list[Run]:
     return await _select(sql, rest, id=thread_id)
 
 
-async def to_stop(sql: Sql, held: Sequence[Fence]) -> set[Fence]:
+async def attempts_to_stop(sql: Sql, held: Sequence[Fence]) -> set[Fence]:
     """Those of a worker's runs that were cancelled, deleted or taken over."""
     rows = await sql.all(
         """SELECT * FROM unnest(%(ids)s::uuid[], %(attempts)s::int[]) held (id, attempt)
@@ -166,7 +166,7 @@ async def to_stop(sql: Sql, held: Sequence[Fence]) -> set[Fence]:
     return {Fence(row["id"], row["attempt"]) for row in rows}
 
 
-async def hold(tx: Transaction, fence: Fence) -> bool:
+async def lock_attempt(tx: Transaction, fence: Fence) -> bool:
     """Whether the run is still this attempt's. It then stays so until the transaction ends."""
     query = """SELECT 1 FROM runs
         WHERE id = %(run_id)s AND attempt = %(attempt)s AND status || '' = 'running' FOR SHARE"""

@@ -11,7 +11,7 @@ from interlock.server.protocols.langgraph.bodies import Body, RunBody
 from interlock.server.protocols.langgraph.protocol.events import MODES, Namespace, Narration, Said
 from interlock.server.protocols.langgraph.protocol.feed import before, find_own
 from interlock.server.protocols.langgraph.submitting import start
-from interlock.server.runs.follow import follow
+from interlock.server.runs.follow import follow_run
 from interlock.state.base import errors
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import Input, Strict
@@ -152,7 +152,7 @@ async def _tree(core: Core, caller: Caller, thread_id: UUID, query: TreeQuery) -
         raise errors.NotFoundError("There is no such run on this thread.")
     narration = Narration(run, caller)
     told: list[Said] = []
-    async with aclosing(follow(core, run.id)) as items:
+    async with aclosing(follow_run(core, run.id)) as items:
         async for item in items:
             if isinstance(item, Run):
                 told += narration.end(item)

@@ -11,7 +11,12 @@ from pydantic import Field
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.bodies import Body
 from interlock.server.protocols.langgraph.protocol.events import Namespace, Narration, Said
-from interlock.server.runs.follow import HEARTBEAT_SECONDS, check_open, follow_thread, thread_cursor
+from interlock.server.runs.follow import (
+    HEARTBEAT_SECONDS,
+    check_not_stopping,
+    follow_thread,
+    thread_cursor,
+)
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import dumps
 from interlock.state.records.runs import Run
@@ -90,7 +95,7 @@ async def thread_feed(
     """Batches of events from the run that holds `since`, and empty ones as heartbeats."""
     with core.signals.watch(thread_id) as watch:
         while (thread := await find_own(core, caller, thread_id)) is None:
-            check_open(core)
+            check_not_stopping(core)
             yield []
             await watch.wait(HEARTBEAT_SECONDS)
     job = since >> _PLACE_BITS or await _replay_start(core, thread_id)
