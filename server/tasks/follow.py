@@ -1,25 +1,34 @@
-"""Following a task."""
+"""Following a task. Every protocol that waits for a task, or streams one, does so from here.
 
-from collections.abc import AsyncIterator
+`task_updates` is the one reader of a task's log. Both it and `wait_until_settled` stop at a pause;
+`wait_until_changed` and `task_updates_across_pauses` go on past it.
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterator
 from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.answers import joined_run
-from interlock.server.runs.follow import follow_run, wait_until_ended
+from interlock.server.runs.follow import check_not_stopping, follow_run, wait_until_ended
 from interlock.server.runs.views import approval_view
 from interlock.server.tasks.describe import Task, describe_task
-from interlock.server.tasks.updates import Update, UpdateTranslator
+from interlock.server.tasks.lookup import latest_run
+from interlock.server.tasks.updates import Position, Update, UpdateTranslator, position_of
 from interlock.state.base.caller import Caller
 from interlock.state.records.runs import Run
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import runs
 
 _AFTER_A_PAUSE = 1_000_000
-"""In an id: later than each event that closed the stream at the pause."""
+"""The last number in the id of the `reset` after a pause: above all that closed the stream then."""
+
+# A resume is signalled, but a cancel of a paused task is only seen by reading the task again.
+_REREAD_SECONDS = 1.0
+_REPLAY_SECONDS = 5.0
 
 
 async def wait_until_settled(core: Core, run: Run, viewer: Caller | None = None) -> Task:
-    """Wait until the task ends or pauses."""
+    """Wait until the run's task ends or pauses, and return it."""
     while True:
         task = await describe_task(core, await wait_until_ended(core, run), viewer)
         if task.status != "running":
@@ -29,40 +38,79 @@ async def wait_until_settled(core: Core, run: Run, viewer: Caller | None = None)
         run = await runs.latest_of_task(core.db, run.task_id) or run
 
 
+async def wait_until_changed(core: Core, caller: Caller, paused: Task) -> None:
+    """Wait until a paused task has another status, or waits for other approvals."""
+    with core.signals.watch(paused.conversation_id) as watch:
+        while True:
+            check_not_stopping(core)
+            current = await describe_task(core, await latest_run(core, caller, paused.task_id))
+            if current.status != paused.status or current.approvals != paused.approvals:
+                return
+            await watch.wait(_REREAD_SECONDS)
+
+
 async def task_updates(
     core: Core, caller: Caller, task_id: UUID, *, answer_only: bool = False
 ) -> AsyncIterator[Update | None]:
-    """The task's stream from its start until it ends or pauses, with None as a heartbeat.
+    """Yield a task's updates from its start until it ends or pauses, with None as a heartbeat.
 
     The tokens since the last `reset` add up to the task's content. With `answer_only` they leave
     out what a paused task waits for, which other protocols say in their own way.
     """
-    teller, runs_told = UpdateTranslator(caller), 0
-    while chain := (await runs.of_task(core.db, task_id))[runs_told:]:
+    translator = UpdateTranslator(caller)
+    runs_read = 0
+    while unread := (await runs.of_task(core.db, task_id))[runs_read:]:
         ended = None
-        for run in chain:
-            runs_told += 1
-            if runs_told > 1 and not answer_only:  # a client may have been told what it waited for
-                yield Update(f"{runs_told}-0-{_AFTER_A_PAUSE}", *teller.start_over())
+        for run in unread:
+            runs_read += 1
+            if runs_read > 1 and not answer_only:  # a client may have been told what it waited for
+                yield Update(f"{runs_read}-0-{_AFTER_A_PAUSE}", *translator.start_over())
             async for item in follow_run(core, run.id):
                 if isinstance(item, Run):
                     ended = item
                     continue
                 yield None
                 for event in item:
-                    for number, told in enumerate(teller.tell(event)):
-                        yield Update(f"{runs_told}-{event.seq}-{number}", *told)
-        if ended is None:
+                    for number, body in enumerate(translator.translate(event)):
+                        yield Update(f"{runs_read}-{event.seq}-{number}", *body)
+        if ended is None:  # the run was deleted
             return
         task = await describe_task(core, ended, caller)
         if task.status == "running" and "joined" in task.metadata:
             task = await wait_until_settled(core, ended, caller)
         if task.status == "running":
             continue
-        closing = teller.complete(task.answer if answer_only else task.content)
+        closing = translator.complete(task.answer if answer_only else task.content)
         for approval_id in task.approvals:
             approval = await approvals.get(core.db, approval_id)
             closing.append(("approval", approval_view(approval, caller)))
-        for number, told in enumerate([*closing, ("done", task)]):
-            yield Update(f"{runs_told + 1}-0-{number}", *told)
+        closing.append(("done", task))
+        for number, body in enumerate(closing):
+            yield Update(f"{runs_read + 1}-0-{number}", *body)
         return
+
+
+async def task_updates_across_pauses(
+    core: Core, caller: Caller, task_id: UUID, after: Position
+) -> AsyncGenerator[Update]:
+    """Yield a task's updates after a position, until the task has ended for good.
+
+    A pause is a `done` with the status input_required. The last `done` comes whatever its position.
+    """
+    run = await latest_run(core, caller, task_id)
+    with core.signals.watch(run.thread_id, approvals.topic(caller.org)) as watch:
+        while True:
+            status = None
+            async for update in task_updates(core, caller, task_id, answer_only=True):
+                if update is None:
+                    continue
+                status = update.data.status if update.name == "done" else None
+                position = position_of(update.id)
+                if position > after or status not in {None, "input_required"}:
+                    after = position
+                    yield update
+            if status != "input_required":
+                return
+            await watch.wait(_REPLAY_SECONDS)
+            check_not_stopping(core)
+            await latest_run(core, caller, task_id)  # raises if the task was deleted

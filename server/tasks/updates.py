@@ -1,6 +1,6 @@
-"""The events of a task's stream."""
+"""The updates of a task's stream, and how a run's logged events become them."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
@@ -10,17 +10,24 @@ from interlock.state.base.errors import InvalidError
 from interlock.state.records.failures import shown_to
 from interlock.state.records.runs import Event
 
+UpdateName = Literal["token", "reset", "route", "step", "approval", "done"]
+UpdateBody = tuple[UpdateName, Any]
+"""An update's name and data, before it has an id."""
+Position = tuple[int, ...]
+"""The numbers of an update's id, which compare in the order of the stream."""
+
 
 class Update(NamedTuple):
     """One event of a task's stream."""
 
     id: str
     """Numbers joined by "-", which rise through the stream and are the same on every replay."""
-    name: str
+    name: UpdateName
     data: Any
 
 
-def position_of(update_id: str, field: str = "id") -> tuple[int, ...]:
+def position_of(update_id: str, field: str = "id") -> Position:
+    """Return the position that an update's id stands for. An error names `field`."""
     try:
         return tuple(map(int, update_id.split("-")))
     except ValueError:
@@ -28,19 +35,24 @@ def position_of(update_id: str, field: str = "id") -> tuple[int, ...]:
 
 
 class UpdateTranslator:
+    """Turns logged events into updates for one viewer, and remembers the tokens sent so far."""
+
     def __init__(self, viewer: Caller) -> None:
         self._viewer = viewer
-        self._message: str | None = None
-        self._said: list[str] = []
+        self._message_id: str | None = None
+        self._tokens: list[str] = []
 
-    def tell(self, event: Event) -> list[tuple[str, Any]]:
+    def translate(self, event: Event) -> list[UpdateBody]:
+        """Return the updates for one logged event. Most kinds of event have none."""
         if event.name == "step" and b'"detail"' in event.data:
             step = orjson.loads(event.data)
             if detail := step.pop("detail", None):
                 step["notice"] = shown_to(self._viewer, step["notice"], detail)
             return [("step", step)]
-        if event.name in {"route", "step"}:
-            return [(event.name, orjson.Fragment(event.data))]
+        if event.name == "step":
+            return [("step", orjson.Fragment(event.data))]
+        if event.name == "route":
+            return [("route", orjson.Fragment(event.data))]
         if event.name.partition("|")[0] != "messages":
             return []
         chunk, _ = orjson.loads(event.data)
@@ -48,24 +60,28 @@ class UpdateTranslator:
         if not text:
             return []
         # A new message starts over: the one before it was cut off, or was not the answer.
-        restart = self._reset() if chunk["id"] != self._message else []
-        self._message = chunk["id"]
-        self._said.append(text)
+        restart = self._start_over_if_needed() if chunk["id"] != self._message_id else []
+        self._message_id = chunk["id"]
+        self._tokens.append(text)
         return [*restart, ("token", {"text": text})]
 
-    def start_over(self) -> tuple[str, Any]:
-        self._said = []
+    def start_over(self) -> UpdateBody:
+        """Forget the tokens so far, and return the `reset` that tells the client to."""
+        self._tokens = []
         return "reset", {}
 
-    def _reset(self) -> list[tuple[str, Any]]:
-        said, self._said = self._said, []
-        return [("reset", {})] if said else []
+    def _start_over_if_needed(self) -> list[UpdateBody]:
+        """Return a `reset` if tokens were sent since the last one."""
+        return [self.start_over()] if self._tokens else []
 
-    def complete(self, content: str | None) -> list[tuple[str, Any]]:
-        """An answer that no model streamed, such as a call's result, comes as one token."""
+    def complete(self, content: str | None) -> list[UpdateBody]:
+        """Return the updates that make the tokens add up to the task's final content.
+
+        An answer that no model streamed, such as a call's result, comes as one token.
+        """
         if content is None:
             return []
-        said = "".join(self._said)
-        restart = [] if content.startswith(said) else self._reset()
-        rest = content if restart else content[len(said) :]
+        streamed = "".join(self._tokens)
+        restart = [] if content.startswith(streamed) else self._start_over_if_needed()
+        rest = content if restart else content[len(streamed) :]
         return [*restart, ("token", {"text": rest})] if rest else restart

@@ -7,15 +7,11 @@ from a2a.server.events import Event
 from google.protobuf.json_format import ParseDict
 
 from interlock.server.core import Core
-from interlock.server.runs.follow import check_not_stopping
 from interlock.server.tasks.a2a_view import a2a_task, artifact_name
-from interlock.server.tasks.describe import Task, describe_task
-from interlock.server.tasks.follow import task_updates
+from interlock.server.tasks.describe import Task
+from interlock.server.tasks.follow import task_updates, wait_until_changed
 from interlock.server.tasks.lookup import latest_run
 from interlock.state.base.caller import Caller
-
-# A resume is signalled. A cancel of a paused task is only seen by looking.
-_LOOK_SECONDS = 1.0
 
 
 async def proto_task(core: Core, task: Task, base_url: str) -> types.Task:
@@ -42,7 +38,7 @@ async def events(
 
     while task.status == "running" or (past_pauses and task.status == "input_required"):
         if task.status == "input_required":
-            await _until_it_moves(core, caller, task)
+            await wait_until_changed(core, caller, task)
         begun, before = False, task
         async for told in task_updates(core, caller, task.task_id, answer_only=True):
             if told and told.name == "token":
@@ -64,13 +60,3 @@ async def events(
             status=shown.status,
             metadata=shown.metadata,
         )
-
-
-async def _until_it_moves(core: Core, caller: Caller, task: Task) -> None:
-    with core.signals.watch(task.conversation_id) as watch:
-        while True:
-            check_not_stopping(core)
-            now = await describe_task(core, await latest_run(core, caller, task.task_id))
-            if (now.status, now.approvals) != (task.status, task.approvals):
-                return
-            await watch.wait(_LOOK_SECONDS)

@@ -1,15 +1,14 @@
 """Following a task across its pauses, and a user's inbox of approvals."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from interlock.server.core import Core
 from interlock.server.runs.follow import check_not_stopping
 from interlock.server.runs.views import approval_view
-from interlock.server.tasks.follow import task_updates
-from interlock.server.tasks.lookup import latest_run
-from interlock.server.tasks.updates import position_of
+from interlock.server.tasks.follow import task_updates_across_pauses
 from interlock.server.workspaces.log import Frame, frame
 from interlock.state.base.caller import Caller
 from interlock.state.stores.approvals import approvals
@@ -23,24 +22,10 @@ _OVERLAP = timedelta(seconds=10)
 async def follow_task(
     core: Core, caller: Caller, task_id: UUID, after: tuple[int, ...]
 ) -> AsyncGenerator[list[Frame]]:
-    """Until it has ended for good: a pause is a `done` with the status input_required."""
-    run = await latest_run(core, caller, task_id)
-    with core.signals.watch(run.thread_id, approvals.topic(caller.org)) as watch:
-        while True:
-            status = None
-            async for update in task_updates(core, caller, task_id, answer_only=True):
-                if update is None:
-                    continue
-                status = update.data.status if update.name == "done" else None
-                position = position_of(update.id)
-                if position > after or status not in {None, "input_required"}:
-                    after = position
-                    yield [frame(update.name, update.id, task=task_id, data=update.data)]
-            if status != "input_required":
-                return
-            await watch.wait(_LOOK_SECONDS)
-            check_not_stopping(core)
-            await latest_run(core, caller, task_id)
+    """Yield a task's updates after a position as frames, until it has ended for good."""
+    async with aclosing(task_updates_across_pauses(core, caller, task_id, after)) as updates:
+        async for update in updates:
+            yield [frame(update.name, update.id, task=task_id, data=update.data)]
 
 
 async def follow_inbox(
