@@ -9,7 +9,6 @@ import click
 
 from interlock.server.cli import agents, approvals, chat, processes, upkeep
 from interlock.server.cli.identity import token
-from interlock.server.cli.imports import defer_package
 from interlock.server.cli.keys import keys
 from interlock.server.cli.login import login
 from interlock.server.cli.secrets import secrets
@@ -49,7 +48,5 @@ def main() -> None:
     os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
     # Imports make many objects and little garbage. Collecting them takes a quarter of a start.
     gc.set_threshold(500_000)
-    # LangChain imports LangSmith, which builds hundreds of its API's models to use one name.
-    defer_package("langsmith.types")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("psycopg.pool").setLevel(logging.ERROR)

@@ -1,16 +1,18 @@
 """`interlock serve`, `worker` and `migrate`."""
 
 import contextlib
+import importlib
 import shlex
 import signal
 import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 import uvloop
 
-from interlock.server.cli.imports import importing
 from interlock.server.cli.sockets import announced, listen, url_for_workers, url_of
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import SetupError
@@ -27,6 +29,15 @@ config_option = click.option(
 def _exit_on_sigterm() -> None:
     """Until the event loop takes the signal over, so that the embedded Postgres still stops."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
+@contextlib.contextmanager
+def _importing_meanwhile(module: str) -> Iterator[None]:
+    """Import a module in another thread while the block waits for something else."""
+    with ThreadPoolExecutor(1) as thread:
+        imported = thread.submit(importlib.import_module, module)
+        yield
+        imported.result()
 
 
 def _configured(config: Path | None) -> tuple["UserCode", Settings]:
@@ -87,7 +98,7 @@ def serve(
                     await until_signalled()
 
     with tracing(), contextlib.ExitStack() as stack:
-        with importing("interlock.server.process"):
+        with _importing_meanwhile("interlock.server.process"):
             address = stack.enter_context(postgres(settings))
         return uvloop.run(run())
 

@@ -5,7 +5,6 @@ import re
 import shutil
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -164,17 +163,3 @@ def test_the_compose_file_uses_only_settings_that_exist():
     api = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["api"]
     own = {name for name in api["environment"] if name.startswith("INTERLOCK_")}
     assert own <= {f"INTERLOCK_{name.upper()}" for name in Settings.model_fields}
-
-
-def test_langsmith_is_whole_although_a_start_puts_off_most_of_it():
-    script = """
-import sys
-from interlock.server.cli.imports import defer_package
-defer_package("langsmith.types")
-import langgraph.graph, langsmith
-assert "langsmith.types.run" not in sys.modules
-from langsmith.types import Run
-import langsmith.resources
-assert langsmith.types.Run is Run and not hasattr(langsmith.types, "Missing")
-"""
-    subprocess.run([sys.executable, "-P", "-c", script], check=True)
