@@ -26,12 +26,13 @@ from interlock.state.base.secrets import Vault, secret_keys
 from interlock.state.base.settings import Settings
 from interlock.state.db.embedded import embedded_postgres
 from interlock.state.db.langgraph.checkpointer import Checkpointer
+from interlock.state.db.langgraph.store import PostgresStore
 from interlock.state.db.migrate import migrate
 from interlock.state.db.pool import Address, Database, open_database
 from interlock.state.db.portable_vectors import make_vectors_portable
 from interlock.state.db.signals import Signals
 from interlock.state.stores.access.connections import Connection
-from interlock.state.stores.runs.items import PostgresStore, UserStore
+from interlock.state.stores.runs.items import UserStore
 from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.threads import Ttl
 

@@ -10,6 +10,7 @@ from langgraph_sdk import Auth
 from interlock.graphs.user_code.loader import load_object
 from interlock.state.base.errors import SetupError
 from interlock.state.base.json_data import Strict
+from interlock.state.db.langgraph.sdk import authenticate_handler, authorization_handlers
 
 _PARAMETERS = frozenset(
     {"request", "body", "path", "method", "path_params", "query_params", "headers", "authorization"}
@@ -30,15 +31,15 @@ class AuthConfig(Strict):
 
 
 class UserAuth:
-    """The SDK offers no public way to read what its decorators registered."""
+    """The handlers that a user's `Auth` object registers."""
 
     def __init__(self, config: AuthConfig, root: Path) -> None:
         auth = load_object(config.path, root)
         if not isinstance(auth, Auth):
             raise SetupError(f"auth: {config.path} is not a langgraph_sdk.Auth.")
-        self.authenticate: Callable[..., Any] | None = auth._authenticate_handler
+        self.authenticate: Callable[..., Any] | None = authenticate_handler(auth)
         self.parameters = _parameters(self.authenticate) if self.authenticate else set()
-        self._handlers = {**auth._handlers, ("*", "*"): auth._global_handlers}
+        self._handlers = authorization_handlers(auth)
         known = _ACTIONS | {"*": set().union(*_ACTIONS.values())}
         for resource, action in self._handlers:
             if action not in known.get(resource, ()):

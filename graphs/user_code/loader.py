@@ -17,17 +17,17 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
-from langgraph_sdk.runtime import AccessContext, _ExecutionRuntime, _ReadRuntime
+from langgraph_sdk.runtime import AccessContext
 
 from interlock.graphs.supervisor import reply_of
 from interlock.graphs.user_code import import_paths
 from interlock.state.base.errors import SetupError
+from interlock.state.db.langgraph.sdk import factory_runtime
 from interlock.state.graph import AgentState
 from interlock.state.records.runs import Target
 
 Compiled = Pregel[Any, Any, Any, Any]
 
-RUNTIME_KEY = "__pregel_runtime"
 # The namespace that LangGraph's server uses, so that clients' stored assistant ids still work.
 _ASSISTANTS = uuid.UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 
@@ -135,15 +135,7 @@ class CodeGraph:
         if self._graph is not None:
             yield self._graph
             return
-        configurable = config["configurable"]
-        parts = {
-            "access_context": access,
-            "user": configurable.get("langgraph_auth_user"),
-            "store": configurable[RUNTIME_KEY].store,
-        }
-        runs = access == "threads.create_run"
-        runtime = _ExecutionRuntime(**parts, context=context) if runs else _ReadRuntime(**parts)
-        given = {"config": config, "runtime": runtime}
+        given = {"config": config, "runtime": factory_runtime(config, access, context)}
         async with AsyncExitStack() as stack:
             made = self._factory(**{name: given[what] for name, what in self._arguments.items()})
             if isinstance(made, AbstractAsyncContextManager):

@@ -10,9 +10,9 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
-from interlock.graphs.user_code.loader import RUNTIME_KEY, Compiled
+from interlock.graphs.user_code.loader import Compiled
 from interlock.state.base.caller import Caller
-from interlock.state.db.langgraph.checkpointer import CHECKPOINTER_KEY
+from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY, RUNTIME_KEY
 from interlock.state.records.runs import Target
 
 CHECKPOINT_KEYS = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")

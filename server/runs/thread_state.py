@@ -19,8 +19,8 @@ from interlock.server.runs.open_graph import open_as_last_run
 from interlock.server.runs.snapshots import output_of, still_asking
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
-from interlock.state.db.langgraph.checkpointer import CHECKPOINTER_KEY
 from interlock.state.db.langgraph.edit_checkpointer import EditCheckpointer
+from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
 from interlock.state.db.pool import Transaction
 from interlock.state.db.signals import notify
 from interlock.state.records.runs import Target

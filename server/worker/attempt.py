@@ -30,7 +30,8 @@ from interlock.server.workspaces.worker_side import RunWorkspaceAccess
 from interlock.state.base.errors import CheckpointError, FencedError, InterlockError
 from interlock.state.db.journal import Journal
 from interlock.state.db.langgraph.aside_checkpointer import AsideCheckpointer
-from interlock.state.db.langgraph.checkpointer import CHECKPOINTER_KEY, RunCheckpointer
+from interlock.state.db.langgraph.checkpointer import RunCheckpointer
+from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run
 from interlock.state.scheduler.waking import try_to_sleep

@@ -25,12 +25,10 @@ from psycopg import AsyncCursor
 from interlock.state.base.json_data import UNSTORABLE, dumps
 from interlock.state.db.journal import Journal, Rows, Table
 from interlock.state.db.langgraph.checkpoint_ids import make_new_ids_follow
+from interlock.state.db.langgraph.internal_keys import NO_TASK_ID, RESUME_CHANNEL
 from interlock.state.db.langgraph.serializer import Serializer
 from interlock.state.db.pool import Database, Row
 from interlock.state.records.runs import Fence
-
-CHECKPOINTER_KEY = "__pregel_checkpointer"
-_COMMAND_TASK = "00000000-0000-0000-0000-000000000000"
 
 _BLOBS = Table(
     "blobs",
@@ -200,9 +198,9 @@ class RunCheckpointer(Checkpointer):
         where = (str(at["thread_id"]), at["checkpoint_ns"], at["checkpoint_id"])
         rows: Rows = [
             (_WRITES, self._dump_writes(*where, task_id, task_path, writes)),
-            (_COMMAND, [(True,)] if task_id == _COMMAND_TASK else []),
+            (_COMMAND, [(True,)] if task_id == NO_TASK_ID else []),
         ]
         # A checkpoint follows an ordinary step at once, and can share the commit. Nothing
         # follows an interrupt or an error.
-        last = any(channel in WRITES_IDX_MAP and channel != "__resume__" for channel, _ in writes)
+        last = any(channel in WRITES_IDX_MAP and channel != RESUME_CHANNEL for channel, _ in writes)
         await self._write(rows, urgent=last)

@@ -5,6 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from interlock.state.base.errors import NotFoundError
+from interlock.state.db.langgraph.internal_keys import NO_TASK_ID, NODE_PATH_PREFIX
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.records.runs import Run
 
@@ -12,7 +13,6 @@ ASIDE = "aside/"
 """Begins the namespaces of tasks that were set aside. No node's namespace can."""
 UNFINISHED = "~unfinished_answer"
 """The path of the write that holds the text of a cancelled answer."""
-_PULL = "~__pregel_pull, "
 _COLUMNS = {
     "checkpoints": "checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata",
     "checkpoint_blobs": "checkpoint_ns, channel, version, type, blob",
@@ -50,8 +50,8 @@ async def drop_input(sql: Sql, thread_id: UUID) -> None:
             AND (task_id = %(no_task)s OR task_path = %(start)s)""",
         id=str(thread_id),
         head=await head(sql, thread_id),
-        no_task=str(UUID(int=0)),
-        start=f"{_PULL}__start__",
+        no_task=NO_TASK_ID,
+        start=f"{NODE_PATH_PREFIX}__start__",
     )
 
 
@@ -63,9 +63,9 @@ async def paused_nodes(sql: Sql, thread_id: UUID) -> list[str]:
             AND channel = '__interrupt__' AND starts_with(task_path, %(pull)s)""",
         id=str(thread_id),
         head=await head(sql, thread_id),
-        pull=_PULL,
+        pull=NODE_PATH_PREFIX,
     )
-    return [row["task_path"].removeprefix(_PULL) for row in rows]
+    return [row["task_path"].removeprefix(NODE_PATH_PREFIX) for row in rows]
 
 
 async def copy(tx: Transaction, source: UUID, thread_id: UUID) -> None:

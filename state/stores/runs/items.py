@@ -25,23 +25,11 @@ from interlock.state.db.pool import Database
 
 SHARED = "shared"
 Namespace = tuple[str, ...]
-_ORDERINGS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 
 
 def _label(*names: str) -> str:
     """A hash, because names may hold the store's separator and wildcards."""
     return hashlib.sha256("\0".join(names).encode()).hexdigest()[:32]
-
-
-class PostgresStore(AsyncPostgresStore):
-    def _get_filter_condition(self, key: str, op: str, value: Any) -> tuple[str, list[Any]]:
-        """LangGraph's compares numbers as text, where 10 is less than 2."""
-        if op in _ORDERINGS and type(value) in {int, float}:
-            condition = (
-                f"jsonb_typeof(value->%s) = 'number' AND value->%s {_ORDERINGS[op]} %s::jsonb"
-            )
-            return condition, [key, key, str(value)]
-        return super()._get_filter_condition(key, op, value)
 
 
 class UserStore(BaseStore):
