@@ -3,6 +3,9 @@
 A condition is a JMESPath. JMESPath itself answers "false" when it meets a missing field or mixed
 types, and that answer would open a gate. Here such a condition has no answer at all:
 `check_condition` refuses what can be seen when it is saved, and `judge` raises for the rest.
+
+`mistakes` holds the first check and `judging` the second. `shapes` describes the values that a
+condition will be given.
 """
 
 from interlock.state.base.conditions.judging import NOT_JSON, UndecidedError, judge

@@ -27,6 +27,8 @@ class _AbsentError(UndecidedError):
 
 
 class _NotJsonError(_AbsentError):
+    """A field holds `NOT_JSON`. `field` is its node in the syntax tree."""
+
     def __init__(self, field: Node) -> None:
         super().__init__(f"the field {field['value']!r} is empty, since the output is not JSON")
         self.field = field
@@ -49,13 +51,15 @@ def judge(
     and a declared field that is absent is null. With `null_in_order`, `<` and `>` are false of it.
     """
     try:
-        # An earlier release may have stored it, with a mistake that is refused today.
+        # A stored condition loads whatever it says, so it may hold a mistake.
         check_condition(condition, declared or ANY)
     except ValueError as error:
         raise UndecidedError(str(error)) from None
     declared_fields = None if declared is None else dict(_declared_fields(values, declared))
     try:
-        return _Judge(declared_fields, null_in_order).decide(parse_condition(condition), values)
+        return _StrictInterpreter(declared_fields, null_in_order).decide(
+            parse_condition(condition), values
+        )
     except RecursionError:
         raise UndecidedError("it is nested too deeply") from None
 
@@ -71,12 +75,13 @@ def _declared_fields(value: Any, shape: Shape) -> Iterator[tuple[int, Collection
             yield from _declared_fields(item, shape.item)
 
 
-class _Judge(TreeInterpreter):
+class _StrictInterpreter(TreeInterpreter):
     """JMESPath's own interpreter, made to raise wherever it would make up a null or a false."""
 
     def __init__(
         self, declared_fields: Mapping[int, Collection[str]] | None, null_in_order: bool
     ) -> None:
+        """`declared_fields` maps the `id` of an object to its fields. With it, null is a value."""
         super().__init__()
         self._declared_fields = declared_fields or {}
         self._allows_null = declared_fields is not None
@@ -87,23 +92,26 @@ class _Judge(TreeInterpreter):
         if node["type"] not in {"or_expression", "and_expression"}:
             try:
                 return self._truth_of(self.visit(node, value))
-            except _NotJsonError as fault:
-                if _is_path(node) and any(last is fault.field for last in node["children"][-1:]):
+            except _NotJsonError as error:
+                # A path that ends at the unparsed data only tests for it, and that test is false.
+                if _is_path(node) and any(last is error.field for last in node["children"][-1:]):
                     return False
                 raise
+        # One true side settles `||`, and one false side settles `&&`.
         settling = bool(node["type"] == "or_expression")
-        faults = []
+        errors = []
         for side in node["children"]:
             try:
                 if self.decide(side, value) == settling:
                     return settling
-            except UndecidedError as fault:
-                faults.append(fault)
-        if faults:
-            raise faults[0]
+            except UndecidedError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
         return not settling
 
     def _truth_of(self, value: Any) -> bool:
+        """Return a value as a boolean. Raise for those that could mean either, such as "false"."""
         if isinstance(value, str) and value.strip().lower() == "false":
             raise UndecidedError('it takes the text "false" for a boolean')
         if kind_of(value) == "number":
@@ -111,14 +119,15 @@ class _Judge(TreeInterpreter):
             if value == 0 and not self._allows_null:
                 raise UndecidedError("it takes 0 for a boolean")
             return True
-        return bool(self._present(value, "a value"))
+        return bool(self._require_present(value, "a value"))
 
-    def _present(self, value: Any, name: str) -> Any:
+    def _require_present(self, value: Any, name: str) -> Any:
+        """Return the value, or raise if it is null and null counts as missing."""
         if value is None and not self._allows_null:
             raise _AbsentError(f"{name} is missing")
         return value
 
-    def _or_null(self, node: Node, value: Any) -> Any:
+    def _visit_or_null(self, node: Node, value: Any) -> Any:
         """Return the value of a part that the condition itself expects to be absent at times."""
         try:
             return self.visit(node, value)  # type: ignore[arg-type]
@@ -127,75 +136,98 @@ class _Judge(TreeInterpreter):
                 return None
             raise
 
-    def _require(self, value: Any, kind: type) -> Any:
-        if self._present(value, "a value") is not None and not isinstance(value, kind):
+    def _require_type(self, value: Any, kind: type) -> Any:
+        """Return the value, or raise unless it has this Python type or is an allowed null."""
+        if self._require_present(value, "a value") is not None and not isinstance(value, kind):
             found = KIND_NAMES[kind_of(value)]
             raise UndecidedError(f"it takes {found} for {KIND_NAMES[kind_of(kind())]}")
         return value
 
-    def _on_first(self, node: Any, value: Any, kind: type) -> Any:
-        """Return the node with its first child worked out, which must be of this kind."""
+    def _with_first_evaluated(self, node: Any, value: Any, kind: type) -> Any:
+        """Return the node with its first child replaced by its value, which must be a `kind`."""
         first, *rest = node["children"]
-        return node | {"children": [_literal(self._require(self.visit(first, value), kind)), *rest]}
+        return node | {
+            "children": [_literal_node(self._require_type(self.visit(first, value), kind)), *rest]
+        }
 
     def visit_field(self, node: Any, value: Any) -> Any:
+        """Evaluate `name`. Raise if the field is missing and not declared, or is not JSON."""
         name = node["value"]
-        if self._require(value, dict) is None:
+        if self._require_type(value, dict) is None:
             return None
         if name not in value and name not in self._declared_fields.get(id(value), ()):
             raise _AbsentError(f"the field {name!r} is missing")
         if value.get(name) is NOT_JSON:
             raise _NotJsonError(node)
-        return self._present(value.get(name), f"the field {name!r}")
+        return self._require_present(value.get(name), f"the field {name!r}")
 
     def visit_index(self, node: Any, value: Any) -> Any:
-        if self._require(value, list) is None:
+        """Evaluate `[n]`. Raise if the list has no such item."""
+        if self._require_type(value, list) is None:
             return None
         if not -len(value) <= node["value"] < len(value):
             raise _AbsentError(f"the item {node['value']} is missing")
-        return self._present(value[node["value"]], f"the item {node['value']}")
+        return self._require_present(value[node["value"]], f"the item {node['value']}")
 
     def visit_slice(self, node: Any, value: Any) -> Any:
+        """Evaluate `[start:stop:step]`, which needs a list."""
         if node["children"][2] == 0:
             raise UndecidedError("a slice has a step of 0")
-        return super().visit_slice(node, self._require(value, list))
+        return super().visit_slice(node, self._require_type(value, list))
 
     def visit_identity(self, node: Any, value: Any) -> Any:
-        return self._present(value, "an item")
+        """Return a projection's item itself. Raise if it is missing."""
+        return self._require_present(value, "an item")
 
     def visit_flatten(self, node: Any, value: Any) -> Any:
-        return super().visit_flatten(self._on_first(node, value, list), value)
+        """Evaluate `[]`, which needs a list."""
+        return super().visit_flatten(self._with_first_evaluated(node, value, list), value)
 
     def visit_projection(self, node: Any, value: Any) -> Any:
-        return super().visit_projection(self._on_first(node, value, list), value)
+        """Evaluate `[*]`, which needs a list."""
+        return super().visit_projection(self._with_first_evaluated(node, value, list), value)
 
     def visit_value_projection(self, node: Any, value: Any) -> Any:
-        return super().visit_value_projection(self._on_first(node, value, dict), value)
+        """Evaluate `.*`, which needs an object."""
+        return super().visit_value_projection(self._with_first_evaluated(node, value, dict), value)
 
     def visit_filter_projection(self, node: Any, value: Any) -> Any:
+        """Evaluate `[?test]`. Raise if the test cannot be judged for one of the items."""
         source, projected, test = node["children"]
-        items = self._require(self.visit(source, value), list)
+        items = self._require_type(self.visit(source, value), list)
+        # A null list stays null.
         kept = items and [item for item in items if self.decide(test, item)]
-        return super().visit_projection(node | {"children": [_literal(kept), projected]}, value)
+        return super().visit_projection(
+            node | {"children": [_literal_node(kept), projected]}, value
+        )
 
     def visit_not_expression(self, node: Any, value: Any) -> bool:
+        """Evaluate `!`."""
         return not self.decide(node["children"][0], value)
 
     def visit_or_expression(self, node: Any, value: Any) -> Any:
+        """Evaluate `||` as a value: the first side if it is true, or else the second."""
         first = self.visit(node["children"][0], value)
         return first if self._truth_of(first) else self.visit(node["children"][1], value)
 
     def visit_and_expression(self, node: Any, value: Any) -> Any:
+        """Evaluate `&&` as a value: the first side if it is false, or else the second."""
         first = self.visit(node["children"][0], value)
         return self.visit(node["children"][1], value) if self._truth_of(first) else first
 
     def visit_comparator(self, node: Any, value: Any) -> Any:
+        """Evaluate `==`, `<` and the like. Raise if the two sides cannot be compared.
+
+        A path that is compared with a literal null may be absent.
+        """
         sides = node["children"]
         is_equality = node["value"] in EQUALITIES
-        if is_equality and any(map(_is_null, sides)):
-            left, right = (self._or_null(side, value) for side in sides)
+        if is_equality and any(map(_is_null_literal, sides)):
+            left = self._visit_or_null(sides[0], value)
+            right = self._visit_or_null(sides[1], value)
         else:
-            left, right = (self.visit(side, value) for side in sides)
+            left = self.visit(sides[0], value)
+            right = self.visit(sides[1], value)
             if is_equality:
                 self._check_alike(left, right)
             elif self._null_in_order and (left is None or right is None):
@@ -209,7 +241,7 @@ class _Judge(TreeInterpreter):
         if self._allows_null and (left is None or right is None):
             return
         if kind_of(left) != kind_of(right):
-            raise _mixed(left, right)
+            raise _mixed_types_error(left, right)
         if isinstance(left, list) and len(left) == len(right):
             for pair in zip(left, right, strict=True):
                 self._check_alike(*pair)
@@ -218,10 +250,11 @@ class _Judge(TreeInterpreter):
                 self._check_alike(left[name], right[name])
 
     def visit_function_expression(self, node: Any, value: Any) -> Any:
+        """Call a function. Raise if its arguments do not suit it, or it has no proper result."""
         name = node["value"]
-        visit = self._or_null if name == "not_null" else self.visit
+        visit = self._visit_or_null if name == "not_null" else self.visit
         arguments = [visit(child, value) for child in node["children"]]
-        call = node | {"children": [_literal(argument) for argument in arguments]}
+        call = node | {"children": [_literal_node(argument) for argument in arguments]}
         try:
             result = super().visit_function_expression(call, value)
         except (ValueError, TypeError, OverflowError):
@@ -234,32 +267,36 @@ class _Judge(TreeInterpreter):
             raise UndecidedError(f"to_number cannot read {KIND_NAMES[kind_of(arguments[0])]}")
         if isinstance(result, float) and not math.isfinite(result):
             raise UndecidedError(f"{name} gives no finite number")
-        return self._present(result, f"the result of {name}")
+        return self._require_present(result, f"the result of {name}")
 
 
-def _literal(value: Any) -> Node:
+def _literal_node(value: Any) -> Node:
+    """Return a node of the syntax tree that evaluates to the value."""
     return {"type": "literal", "value": value, "children": []}
 
 
-def _is_null(node: Node) -> bool:
+def _is_null_literal(node: Node) -> bool:
     return bool(node["type"] == "literal" and node["value"] is None)
 
 
 def _is_path(node: Node) -> bool:
+    """Return whether the node only looks a value up, as `a.b[0]` does."""
     if node["type"] in _PATH_CHAINS:
         return all(map(_is_path, node["children"]))
     return node["type"] in _PATH_NODES
 
 
 def _check_ordered(left: Any, right: Any) -> None:
+    """Raise unless both values are numbers, or both are dates or times."""
     if kind_of(left) != kind_of(right):
-        raise _mixed(left, right)
+        raise _mixed_types_error(left, right)
     if kind_of(left) == "number":
         return
     if not (isinstance(left, str) and is_date_or_time(left) and is_date_or_time(right)):
         raise UndecidedError("only numbers, and dates and times in ISO 8601, have an order")
 
 
-def _mixed(left: Any, right: Any) -> UndecidedError:
+def _mixed_types_error(left: Any, right: Any) -> UndecidedError:
+    """Return the error for comparing values of two different types."""
     first = KIND_NAMES[kind_of(left)]
     return UndecidedError(f"it compares {first} with {KIND_NAMES[kind_of(right)]}")

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 Kind = Literal["null", "boolean", "number", "string", "array", "object"]
 
+# How error messages call each type.
 KIND_NAMES: dict[Kind, str] = {
     "null": "null",
     "boolean": "a boolean",
@@ -36,7 +37,10 @@ def kind_of(value: Any) -> Kind:
 
 
 def is_date_or_time(text: str) -> bool:
-    """Whether the text is in ISO 8601. Other texts sort badly: "1000" comes before "500"."""
+    """Return whether the text is a date or a time in ISO 8601.
+
+    Other texts sort badly: "1000" comes before "500".
+    """
     return _DATE_OR_TIME.fullmatch(text) is not None
 
 
@@ -49,6 +53,7 @@ class Shape:
     closed: bool = False
     """It has no other fields than these."""
     item: "Shape | None" = None
+    """The shape of a list's items."""
     options: Sequence[Any] = ()
     """The only values that it can have. Empty: any."""
 
@@ -64,6 +69,7 @@ def record(fields: Mapping[str, Shape]) -> Shape:
 
 
 USER = record({"id": TEXT, "org": TEXT, "roles": TEXTS})
+"""The shape of `user` in a condition."""
 
 
 def any_of(shapes: Sequence[Shape]) -> Shape:
@@ -94,16 +100,19 @@ def shape_of(schema: Mapping[str, Any], *, lists_every_field: bool) -> Shape:
 
 @dataclass
 class _SchemaReader:
+    """Reads shapes from one JSON Schema, and follows each of its `$ref`s once."""
+
     root: Mapping[str, Any]
     lists_every_field: bool
-    referred: dict[str, Shape] = field(default_factory=dict)
+    shapes_by_reference: dict[str, Shape] = field(default_factory=dict)
 
     def read(self, schema: Any) -> Shape:
+        """Return the shape that a part of the schema describes."""
         if not isinstance(schema, Mapping):
             return ANY
         if "properties" not in schema:
             if isinstance(schema.get("$ref"), str):
-                return self._follow(schema["$ref"])
+                return self._read_reference(schema["$ref"])
             if variants := schema.get("anyOf") or schema.get("oneOf"):
                 shapes = [self.read(variant) for variant in variants]
                 return any_of([shape for shape in shapes if shape.kind != "null"])
@@ -119,26 +128,28 @@ class _SchemaReader:
         return shape
 
     def _is_closed(self, schema: Mapping[str, Any]) -> bool:
+        """Return whether an object of this schema can have no fields besides its `properties`."""
         if schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties"}:
             return False
         if "additionalProperties" in schema:
             return schema["additionalProperties"] is False
         return self.lists_every_field and "properties" in schema
 
-    def _follow(self, reference: str) -> Shape:
-        if reference not in self.referred:
-            self.referred[reference] = ANY  # where a schema refers to itself
+    def _read_reference(self, reference: str) -> Shape:
+        """Return the shape that a `$ref` points to. One outside the schema is unknown."""
+        if reference not in self.shapes_by_reference:
+            self.shapes_by_reference[reference] = ANY  # where a schema refers to itself
             target: Any = self.root if reference.startswith("#/") else None
             for name in reference.split("/")[1:]:
                 target = target.get(name) if isinstance(target, Mapping) else None
-            self.referred[reference] = self.read(target)
-        return self.referred[reference]
+            self.shapes_by_reference[reference] = self.read(target)
+        return self.shapes_by_reference[reference]
 
 
 def _kind_in(schema: Mapping[str, Any]) -> Kind | None:
     """Return the schema's type, if it has only one beside null."""
-    given = schema.get("type")
-    listed = given if isinstance(given, list) else [given]
+    declared = schema.get("type")
+    listed = declared if isinstance(declared, list) else [declared]
     names = ["number" if name == "integer" else name for name in listed]
     kinds: list[Kind] = [kind for kind in get_args(Kind) if kind in names]
     if len(kinds) > 1 and "null" in kinds:
