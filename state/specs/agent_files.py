@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -15,27 +16,38 @@ from interlock.state.specs.agents import AgentSpec, ApiAgent, parse_agent
 
 _SUFFIXES = {".yaml", ".yml", ".json"}
 _OTHER_FILES = {"langgraph.json", "package.json", "package-lock.json", "node_modules"}
-_CONTEXT = "context.md"
-_IN_FOLDER = "agent"
+_CONTEXT_FILE = "context.md"
+# A file with this stem takes its slug from its folder, as in `billing/agent.yaml`.
+_FOLDER_SPEC_STEM = "agent"
 # What a `config.json` entry may hold for its own app's screens.
 _DECORATION = {"avatar", "icon", "color", "createdat", "updatedat"}
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """One agent in a file, not yet parsed."""
+
+    location: str
+    """Its dotted path in the file, which is empty if it is the whole file."""
+    data: Any
+
+
 def read_agents(path: Path) -> dict[str, AgentSpec]:
-    """Read a file, or every spec below a folder. An error names the file and line."""
+    """Return the specs in a file or below a folder, by slug. An error names the file and line."""
     if not path.exists():
         raise InvalidError("", f"There is no file or folder {path}.")
     specs: dict[str, AgentSpec] = {}
     for file in [path] if path.is_file() else _spec_files(path):
         document = read_document(file)
-        for at, entry in _entries(document.data):
+        for entry in _entries(document.data):
+            own_file = None if entry.location else document.path
             try:
-                slug, spec = _agent(entry, None if at else document)
-                _check_query(spec, document, at)
+                slug, spec = _parse_entry(entry.data, own_file)
+                _check_query_numbers(spec, document, entry.location)
                 if slug in specs:
                     raise InvalidError("", f"this is the second agent with the slug {slug}")
             except InvalidError as error:
-                raise document.located(error, at) from None
+                raise document.located(error, entry.location) from None
             specs[slug] = spec
     if not specs:
         raise InvalidError("", f"There is no agent in a .yaml or .json file in {path}.")
@@ -43,6 +55,10 @@ def read_agents(path: Path) -> dict[str, AgentSpec]:
 
 
 def _spec_files(folder: Path, *, deep: bool = True) -> Iterator[Path]:
+    """Yield the files in a folder that may hold specs and, if `deep`, those in its subfolders.
+
+    A link back to the folder, or to one above it, is not followed.
+    """
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
@@ -56,64 +72,79 @@ def _spec_files(folder: Path, *, deep: bool = True) -> Iterator[Path]:
             yield from _spec_files(path)
 
 
-def _entries(data: Any) -> list[tuple[str, Any]]:
-    """Each agent with its path in the file, which is empty if it is the whole file."""
-    at = ""
+def _entries(data: Any) -> list[_Entry]:
+    """Return a file's agents. It is one agent, a list of them, or has a list under `agents`."""
+    location = ""
     if isinstance(data, dict) and "type" not in map(folded, data):
-        at, data = next(((k, v) for k, v in data.items() if folded(k) == "agents"), (at, data))
+        agents_key = next((key for key in data if folded(key) == "agents"), None)
+        if agents_key is not None:
+            location = agents_key
+            data = data[agents_key]
     if not isinstance(data, list):
-        return [("", data)]
-    return [(f"{at}.{index}", entry) for index, entry in enumerate(data)]
+        return [_Entry("", data)]
+    return [_Entry(f"{location}.{index}", item) for index, item in enumerate(data)]
 
 
-def _agent(entry: Any, whole: Document | None) -> tuple[str, AgentSpec]:
+def _parse_entry(entry: Any, own_file: Path | None) -> tuple[str, AgentSpec]:
+    """Return an entry's slug and spec.
+
+    `own_file` is None for an agent in a list. Only one with a file of its own can take its slug
+    from the file's name, and gets the `context.md` beside it.
+    """
     if not isinstance(entry, dict):
         raise InvalidError("", "An agent's spec is a mapping with at least a `type`.")
-    loose = {folded(key): value for key, value in entry.items()}
-    if loose.get("approval", {}) is None:
+    by_folded_key = {folded(key): value for key, value in entry.items()}
+    if by_folded_key.get("approval", {}) is None:
         raise InvalidError("approval", "is empty; write `approval: {}` for a gate, or leave it out")
-    data = _from_config(entry, folded(loose.get("type")))
+    data = _from_config_json(entry, folded(by_folded_key.get("type")))
     data = {key: value for key, value in data.items() if folded(key) not in {"id", "slug"}}
-    kind = next((each for each in get_args(AgentSpec) if _is_of(each, data)), None)
-    if kind:
-        data = _recased(data, kind)
-    if whole and kind and (context := _context(whole.path)):
-        field = "knowledge" if "knowledge" in kind.model_fields else "instructions"
+    spec_class = next((cls for cls in get_args(AgentSpec) if _has_type_of(cls, data)), None)
+    if spec_class:
+        data = _respell(data, spec_class)
+    if own_file and spec_class and (context := _context_beside(own_file)):
+        field = "knowledge" if "knowledge" in spec_class.model_fields else "instructions"
         data[field] = "\n\n".join(str(text) for text in (data.get(field), context) if text)
-    slug = _slug(loose, whole)
+    slug = _slug_of(by_folded_key, own_file)
     return slug, parse_agent(slug, data)
 
 
-def _check_query(spec: AgentSpec, document: Document, at: str) -> None:
-    """A query's values are sent as text, in which `1.10` and `1.1` are not the same."""
+def _check_query_numbers(spec: AgentSpec, document: Document, location: str) -> None:
+    """Refuse a number in an API agent's query that would not be sent as it was typed.
+
+    A query's values are sent as text, in which `1.10` and `1.1` are not the same.
+    """
     query = spec.http.query if isinstance(spec, ApiAgent) else {}
-    for name, given in query.items():
-        items = enumerate(given) if isinstance(given, list) else [("", given)]
+    for name, values in query.items():
+        items = enumerate(values) if isinstance(values, list) else [("", values)]
         for index, value in items:
             field = f"http.query.{name}.{index}".rstrip(".")
-            typed = isinstance(value, float) and document.spelling(f"{at}.{field}")
+            typed = isinstance(value, float) and document.spelling(f"{location}.{field}")
             if typed and typed != str(value):
                 raise InvalidError(field, f"{typed} would be sent as {value}; put it in quotes")
 
 
-def _is_of(kind: type[BaseModel], data: dict[Any, Any]) -> bool:
-    [name] = get_args(kind.model_fields["type"].annotation)
+def _has_type_of(spec_class: type[BaseModel], data: dict[Any, Any]) -> bool:
+    """Return whether the data's `type`, however it is spelled, is that of this class."""
+    [name] = get_args(spec_class.model_fields["type"].annotation)
     return any(folded(key) == "type" and folded(value) == name for key, value in data.items())
 
 
-def _slug(loose: dict[str, Any], whole: Document | None) -> str:
-    name = loose.get("slug") or loose.get("id")
-    if name is None and whole:
-        path = whole.path.absolute()
-        name = path.resolve().parent.name if path.stem.lower() == _IN_FOLDER else path.stem
-    name = name or loose.get("name")
+def _slug_of(by_folded_key: dict[str, Any], own_file: Path | None) -> str:
+    """Return an entry's slug: from its `slug`, its `id`, its own file's name or its `name`."""
+    name = by_folded_key.get("slug") or by_folded_key.get("id")
+    if name is None and own_file:
+        path = own_file.absolute()
+        name = path.resolve().parent.name if path.stem.lower() == _FOLDER_SPEC_STEM else path.stem
+    name = name or by_folded_key.get("name")
     if name is None:
         raise InvalidError("slug", "is missing; an agent in a list needs a slug, an id or a name")
     return re.sub(r"[\s.]+", "-", str(name).strip().lower())
 
 
-def _context(spec_file: Path) -> str:
-    found = next(spec_file.parent.glob("".join(f"[{c}{c.upper()}]" for c in _CONTEXT)), None)
+def _context_beside(spec_file: Path) -> str:
+    """Return the text of the `context.md` beside a spec file, or "" if there is none."""
+    in_any_case = "".join(f"[{letter}{letter.upper()}]" for letter in _CONTEXT_FILE)
+    found = next(spec_file.parent.glob(in_any_case), None)
     if found is None:
         return ""
     if len(list(_spec_files(spec_file.parent, deep=False))) > 1:
@@ -121,8 +152,8 @@ def _context(spec_file: Path) -> str:
     return read_text(found)
 
 
-def _from_config(entry: dict[Any, Any], kind: str) -> dict[Any, Any]:
-    """Translate the types of a `config.json`, and leave any other spec as it is."""
+def _from_config_json(entry: dict[Any, Any], kind: str) -> dict[Any, Any]:
+    """Translate an entry with one of the types of a `config.json`. Return any other as it is."""
     if kind == "docker":
         cause = (
             "docker is not supported: Interlock starts no containers. "
@@ -134,15 +165,19 @@ def _from_config(entry: dict[Any, Any], kind: str) -> dict[Any, Any]:
     keys = {folded(key): key for key in entry}
     data = {key: value for key, value in entry.items() if folded(key) not in _DECORATION}
 
-    def take(name: str) -> Any:
-        return data.pop(keys.get(name), None)
+    def take(folded_key: str) -> Any:
+        """Remove a field from the data and return its value, or None."""
+        return data.pop(keys.get(folded_key), None)
 
     del data[keys["type"]]
-    prompt, model, tools = take("systemprompt"), take("model"), take("tools")
+    prompt = take("systemprompt")
+    model = take("model")
+    tools = take("tools")
+    # There, a model without a provider is Ollama's, and may have a tag: `llama3.2:3b`.
     if isinstance(model, str) and model.partition(":")[0] not in {"", "openai", "ollama", "local"}:
         model = f"ollama:{model}"
-    given = {"instructions": prompt, "model": model, "tools": tools}
-    data |= {key: value for key, value in given.items() if value}
+    translated = {"instructions": prompt, "model": model, "tools": tools}
+    data |= {key: value for key, value in translated.items() if value}
     if kind == "local":
         return data | {"type": "tool" if tools else "context"}
     if not (connection := take("connectionid")):
@@ -151,39 +186,48 @@ def _from_config(entry: dict[Any, Any], kind: str) -> dict[Any, Any]:
     return data | {"type": "external", "remote": remote}
 
 
-def _recased(value: Any, annotation: Any) -> Any:
+def _respell(value: Any, annotation: Any) -> Any:
     """Spell field names and fixed choices as the spec does. Users' own keys stay as they are."""
-    origin, args = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    args = get_args(annotation)
     if origin in {Annotated, Union, UnionType}:
         for option in args[:1] if origin is Annotated else args:
-            value = _recased(value, option)
+            value = _respell(value, option)
     elif origin is Literal:
         return next((choice for choice in args if folded(choice) == folded(value)), value)
     elif origin is list and isinstance(value, list):
-        return [_recased(item, args[0]) for item in value]
+        return [_respell(item, args[0]) for item in value]
     elif isinstance(value, dict) and (fields := getattr(annotation, "model_fields", None)):
-        names, recased = {folded(name): name for name in fields}, {}
+        names = {folded(name): name for name in fields}
+        respelled = {}
         for key, item in value.items():
             name = names.get(folded(key), str(key))
-            if name in recased:
+            if name in respelled:
                 raise InvalidError(name, "comes twice")
-            recased[name] = _recased(item, fields[name].annotation) if name in fields else item
-        return recased
+            respelled[name] = _respell(item, fields[name].annotation) if name in fields else item
+        return respelled
     return value
 
 
 def write_agent(folder: Path, slug: str, spec: Mapping[str, Any]) -> Path:
-    """Knowledge goes to `<slug>/context.md`, unless the agent already has a file of its own."""
-    data, knowledge = dict(spec), spec.get("knowledge", "")
-    flat, nested = folder / f"{slug}.yaml", folder / slug / f"{_IN_FOLDER}.yaml"
-    apart = bool(knowledge) and not re.search("^\ufeff|\r", knowledge)
-    path = (
-        nested if nested.exists() or slug == _IN_FOLDER or (apart and not flat.exists()) else flat
+    """Write a spec to `<slug>.yaml` or `<slug>/agent.yaml` in the folder, and return that path.
+
+    Knowledge goes to `<slug>/context.md`, unless the agent already has a `<slug>.yaml`.
+    """
+    data = dict(spec)
+    knowledge = spec.get("knowledge", "")
+    flat = folder / f"{slug}.yaml"
+    nested = folder / slug / f"{_FOLDER_SPEC_STEM}.yaml"
+    # A leading byte order mark or a carriage return would not be read back from a text file.
+    suits_context_file = bool(knowledge) and not re.search("^\ufeff|\r", knowledge)
+    is_nested = (
+        nested.exists() or slug == _FOLDER_SPEC_STEM or (suits_context_file and not flat.exists())
     )
+    path = nested if is_nested else flat
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path == nested and apart:
-        path.with_name(_CONTEXT).write_text(data.pop("knowledge"), "utf-8")
-    elif path == nested:
-        path.with_name(_CONTEXT).unlink(missing_ok=True)
+    if is_nested and suits_context_file:
+        path.with_name(_CONTEXT_FILE).write_text(data.pop("knowledge"), "utf-8")
+    elif is_nested:
+        path.with_name(_CONTEXT_FILE).unlink(missing_ok=True)
     path.write_text(yaml_values.dump(data), "utf-8")
     return path

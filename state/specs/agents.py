@@ -14,28 +14,33 @@ from interlock.state.specs.memory import MemorySpec
 from interlock.state.specs.models import ModelSpec
 from interlock.state.specs.policy import ApprovalPolicy
 
+# Fields that `GET` adds to a spec, and that are ignored when a client sends them back.
 READ_ONLY = ("slug", "org", "version", "status", "updated_by", "updated_at")
+# What the templates of an HTTP call can read.
 TEMPLATE_NAMES = ("message", "args", "user", *WORKFLOW_NAMES)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_OWN_HEADERS = frozenset({"host", "content-length", "transfer-encoding", "connection"})
+_RESERVED_HEADERS = frozenset({"host", "content-length", "transfer-encoding", "connection"})
 
 
-def _slug(text: str) -> str:
+def _validate_slug(text: str) -> str:
+    """Return the text if it is a slug, or raise ValueError."""
     if not re.fullmatch(r"[a-z0-9_-]{1,64}", text):
         raise ValueError("must be 1 to 64 lower-case letters, digits, '-' or '_'")
     return text
 
 
 def check_slug(text: str, field: str = "slug") -> str:
+    """Return the text if it is a slug, or raise InvalidError about `field`."""
     try:
-        return _slug(text)
+        return _validate_slug(text)
     except ValueError as error:
         raise InvalidError(field, str(error)) from None
 
 
-def _headers(headers: dict[str, str]) -> dict[str, str]:
+def _validate_headers(headers: dict[str, str]) -> dict[str, str]:
+    """Return the headers with their values trimmed. Raise ValueError for one that cannot be set."""
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name) or name.lower() in _OWN_HEADERS:
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _RESERVED_HEADERS:
             raise ValueError(f"{name!r} cannot be set as a header")
         if not (value.isascii() and value.isprintable()):
             raise ValueError(f"the value of {name} must be printable ASCII on one line")
@@ -45,17 +50,21 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
 Duplicates = Literal["ask", "allow"]
 """Whether a write that equals an earlier one of the conversation is put to a person first."""
 RemoteProtocol = Literal["a2a", "tasks", "chat"]
-Slug = Annotated[str, AfterValidator(_slug)]
-Headers = Annotated[dict[str, str], AfterValidator(_headers)]
+Slug = Annotated[str, AfterValidator(_validate_slug)]
+Headers = Annotated[dict[str, str], AfterValidator(_validate_headers)]
 
 
 class Skill(Strict):
+    """Something that an agent can do, with examples of requests for it. Routing reads these."""
+
     name: str
     description: str = ""
     examples: list[str] = Field(default=[], max_length=200)
 
 
 class HttpCall(Strict):
+    """The request that an API agent makes. Its path, query, headers and body are templates."""
+
     connection: Slug
     method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] = "GET"
     path: str = ""
@@ -64,6 +73,7 @@ class HttpCall(Strict):
     parameters: Annotated[dict[str, Any], AfterValidator(check_schema)] | None = None
     body: Any = None
     response: str | None = None
+    """A JMESPath that picks the result out of the reply."""
     idempotent: bool | None = None
     read_only: bool = False
     """The call changes nothing, though its method is not GET or HEAD."""
@@ -73,12 +83,13 @@ class HttpCall(Strict):
 
     @field_validator("method", mode="before")
     @classmethod
-    def _upper(cls, method: Any) -> Any:
+    def _upper_case_method(cls, method: Any) -> Any:
         return method.upper() if isinstance(method, str) else method
 
     @field_validator("path")
     @classmethod
-    def _below_the_connection(cls, path: str) -> str:
+    def _check_path(cls, path: str) -> str:
+        """Refuse a path that could lead outside the connection's base URL."""
         if path and not path.startswith("/"):
             raise ValueError("must start with '/'; the host comes from the connection")
         if ".." in re.split(r"[/\\?;]", re.sub("%2e", ".", path, flags=re.IGNORECASE)):
@@ -87,34 +98,41 @@ class HttpCall(Strict):
 
     @field_validator("path", "query", "headers", "body")
     @classmethod
-    def _template(cls, template: Any) -> Any:
+    def _check_template(cls, template: Any) -> Any:
+        """Refuse a template that does not parse, or reads an unknown name."""
         check_template(template, TEMPLATE_NAMES)
         return template
 
     @field_validator("response")
     @classmethod
-    def _expression(cls, response: str | None) -> str | None:
+    def _check_response(cls, response: str | None) -> str | None:
+        """Refuse a `response` that is no JMESPath."""
         if response is not None:
             check_expression(response)
         return response
 
     @property
     def only_reads(self) -> bool:
+        """Whether the call changes nothing."""
         return self.read_only or self.method in {"GET", "HEAD"}
 
     @property
     def repeatable(self) -> bool:
+        """Whether the call may be sent again when its outcome is unknown."""
         if self.idempotent is None:
             return self.only_reads or self.method in {"PUT", "DELETE"}
         return self.idempotent
 
 
 class _Agent(Input):
+    """The fields that every type of agent has."""
+
     name: str | None = Field(default=None, max_length=200)
     description: str = ""
     reports_to: Slug | None = None
     team: list[Slug] = []
     rework: str | None = None
+    """In a leader: instructions for rewriting a member's answer."""
     routing: Literal["auto", "semantic", "model"] = "auto"
     strategy: Literal["delegate", "project"] = "delegate"
     workflows: list[Slug] = Field(default=[], max_length=50)
@@ -128,45 +146,50 @@ class _Agent(Input):
 
     @property
     def allowed_tools(self) -> list[str]:
+        """The names on the agent's allow-list of tools. Only a tool agent has any."""
         return []
 
     @property
     def plans_projects(self) -> bool:
+        """Whether the agent plans a workflow for its team, and does not just delegate."""
         return self.strategy == "project"
 
     @model_validator(mode="after")
-    def _plans_with_its_templates(self) -> Self:
+    def _check_workflows(self) -> Self:
+        """Refuse `workflows` without `strategy: project`."""
         if self.workflows and not self.plans_projects:
             raise InvalidError("workflows", "are templates for plans, and need `strategy: project`")
         return self
 
     @model_validator(mode="after")
-    def _gates_its_own_tools(self) -> Self:
+    def _check_approval_tools(self) -> Self:
+        """Refuse a name in `approval.tools` that is not one of the agent's tools."""
         for name in (self.approval and self.approval.tools) or ():
             if name not in self.allowed_tools:
                 raise InvalidError("approval.tools", f"{name!r} is not a tool of this agent")
         return self
 
 
-class _Talker(_Agent):
-    """An agent whose answers a model writes."""
+class _ConversationalAgent(_Agent):
+    """An agent whose answers a model writes, and which can therefore have memory."""
 
     memory: MemorySpec | None = None
 
     @field_validator("memory", mode="before")
     @classmethod
-    def _off(cls, memory: Any) -> Any:
+    def _false_as_no_memory(cls, memory: Any) -> Any:
         return None if memory is False else memory
 
     @model_validator(mode="after")
-    def _leaves_memory_its_tools(self) -> Self:
+    def _check_memory_tool_names(self) -> Self:
+        """Refuse a tool that has the same name as one of memory's tools."""
         for name in {"remember", "recall", "forget"} & set(self.allowed_tools):
             if self.memory and self.memory.tools:
                 raise InvalidError("memory", f"has a tool {name!r} too; set `tools: false` in it")
         return self
 
 
-class ContextAgent(_Talker):
+class ContextAgent(_ConversationalAgent):
     """Answers from its instructions and knowledge."""
 
     type: Literal["context"]
@@ -182,6 +205,8 @@ class ApiAgent(_Agent):
 
 
 class McpSource(Strict):
+    """An MCP server, and those of its tools that the agent may call."""
+
     connection: Slug
     tools: list[str] = Field(min_length=1)
     idempotent: list[str] = []
@@ -191,14 +216,15 @@ class McpSource(Strict):
     timeout_seconds: float = Field(default=30, gt=0, le=3600)
 
     @model_validator(mode="after")
-    def _lists_its_own(self) -> Self:
+    def _check_tool_lists(self) -> Self:
+        """Refuse a name in `idempotent` or `read_only` that is not in `tools`."""
         for field, names in {"idempotent": self.idempotent, "read_only": self.read_only}.items():
-            if strays := set(names) - set(self.tools):
-                raise ValueError(f"{field} names {min(strays)!r}, which is not in its tools")
+            if unlisted := set(names) - set(self.tools):
+                raise ValueError(f"{field} names {min(unlisted)!r}, which is not in its tools")
         return self
 
 
-class ToolAgent(_Talker):
+class ToolAgent(_ConversationalAgent):
     """Calls the tools on its allow-list until it can answer."""
 
     type: Literal["tool"]
@@ -211,10 +237,12 @@ class ToolAgent(_Talker):
 
     @property
     def allowed_tools(self) -> list[str]:
+        """The names of its Python tools and its MCP tools."""
         return [*self.tools, *(name for source in self.mcp for name in source.tools)]
 
     @model_validator(mode="after")
-    def _has_distinct_tools(self) -> Self:
+    def _check_tools(self) -> Self:
+        """Require at least one tool, and no two that a model would see under the same name."""
         names = [wire_name(name) for name in self.allowed_tools]
         if not names:
             raise InvalidError("mcp", "a tool agent needs `mcp` or `tools`")
@@ -224,28 +252,35 @@ class ToolAgent(_Talker):
 
 
 def wire_name(tool: str) -> str:
-    """MCP allows names that model providers refuse."""
+    """Return the name under which a model sees a tool.
+
+    MCP allows names that model providers refuse.
+    """
     return re.sub(r"[^A-Za-z0-9_-]", "_", tool)[:64]
 
 
 class Remote(Strict):
+    """Where an external agent runs, and how it is called."""
+
     connection: Slug
     protocol: RemoteProtocol = "a2a"
     approval: ApprovalPolicy | None = None
-    """Who decides here what the far side asks. Default: the agent's own policy, or else `{}`."""
+    """Who decides here what the remote agent asks. Default: the agent's policy, or else `{}`."""
     idempotent: bool | None = None
     timeout_seconds: float = Field(default=600, gt=0, le=86_400)
     max_response_bytes: int = Field(default=20_000_000, ge=1, le=200_000_000)
 
     @field_validator("approval")
     @classmethod
-    def _holds_everything(cls, policy: ApprovalPolicy | None) -> ApprovalPolicy | None:
+    def _check_approval(cls, policy: ApprovalPolicy | None) -> ApprovalPolicy | None:
+        """Refuse a policy with `when` or `tools`."""
         if policy and (policy.when or policy.tools):
             raise ValueError("takes no `when` or `tools`: the far side chooses what waits")
         return policy
 
     @property
     def repeatable(self) -> bool:
+        """Whether a message may be sent again when its outcome is unknown."""
         return self.protocol == "tasks" if self.idempotent is None else self.idempotent
 
 
@@ -257,14 +292,14 @@ class ExternalAgent(_Agent):
     duplicates: Duplicates = "ask"
 
 
-class Orchestrator(_Talker):
+class Orchestrator(_ConversationalAgent):
     """Hands each message to a member of its team."""
 
     type: Literal["orchestrator"]
     knowledge: str = ""
 
     @model_validator(mode="after")
-    def _acts_through_its_team(self) -> Self:
+    def _refuse_approval(self) -> Self:
         if self.approval:
             raise InvalidError("approval", "an orchestrator does not act; set it on the members")
         return self
@@ -277,7 +312,7 @@ class GraphAgent(_Agent):
     graph: str
 
     @model_validator(mode="after")
-    def _gates_itself(self) -> Self:
+    def _refuse_approval(self) -> Self:
         if self.approval:
             raise InvalidError("approval", "wrap the graph's own action in `gated` instead")
         return self
@@ -295,6 +330,7 @@ _TYPES: dict[str, type[AgentSpec]] = {
 
 
 def parse_spec(data: Any) -> AgentSpec:
+    """Return the spec of the type that the data names, or raise InvalidError."""
     if not isinstance(data, dict):
         raise InvalidError("", "An agent's spec is a mapping with at least a `type`.")
     kind = data.get("type")
@@ -306,7 +342,7 @@ def parse_spec(data: Any) -> AgentSpec:
 
 
 def parse_agent(slug: str, data: Any) -> AgentSpec:
-    """A spec as a client sends it, which may be what `GET` returned."""
+    """Parse a spec as a client sends it for this slug, which may be what `GET` returned."""
     check_slug(slug)
     if isinstance(data, dict):
         if data.get("slug", slug) != slug:
@@ -318,7 +354,7 @@ def parse_agent(slug: str, data: Any) -> AgentSpec:
 
 
 def dump_spec(spec: AgentSpec) -> dict[str, Any]:
-    """The spec without its defaults, as it is stored and exported."""
+    """Return the spec without its defaults, as it is stored and exported."""
     data = {"type": spec.type, **spec.model_dump(mode="json", exclude_defaults=True)}
     if list(data.get("model", ())) == ["name"]:
         data["model"] = data["model"]["name"]

@@ -10,6 +10,8 @@ from interlock.state.specs.policy import ApprovalPolicy
 
 
 class Budget(Strict):
+    """A limit on the tokens or US dollars of model calls, and what happens when it is reached."""
+
     tokens: int | None = Field(default=None, ge=1, le=10**12)
     usd: float | None = Field(default=None, gt=0)
     on_exceeded: Literal["ask", "stop"] = "ask"
@@ -17,7 +19,8 @@ class Budget(Strict):
     """Who may grant as much again."""
 
     @model_validator(mode="after")
-    def _limits_something(self) -> Self:
+    def _check_fields(self) -> Self:
+        """Require a limit, and refuse an approval policy with `when` or `tools`."""
         if self.tokens is None and self.usd is None:
             raise ValueError("needs tokens, usd or both")
         if self.approval.when or self.approval.tools:

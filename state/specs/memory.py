@@ -17,7 +17,7 @@ Kind = Literal["fact", "conversation", "context", "record"]
 MAX_TEXT = 4000
 KEEP_DAYS = 365
 _MAX_DATA_BYTES = 16_000
-_IMPORTANCE = {"fact": 0.6, "conversation": 0.2, "context": 0.8, "record": 1.0}
+_DEFAULT_IMPORTANCE = {"fact": 0.6, "conversation": 0.2, "context": 0.8, "record": 1.0}
 
 
 class MemorySpec(Strict):
@@ -25,13 +25,17 @@ class MemorySpec(Strict):
 
     scopes: list[MemoryScope] = Field(default=["user"], min_length=1)
     recall: int = Field(default=8, ge=0, le=50)
+    """The most memories that go into a prompt."""
     tools: bool = True
+    """Whether the model is offered `remember`, `recall` and `forget`."""
     conversations: bool = True
+    """Whether what users state is kept without the model asking for it."""
     keep_days: float = Field(default=KEEP_DAYS, gt=0, le=36_500)
 
     @model_validator(mode="before")
     @classmethod
     def _from_shorthand(cls, data: Any) -> Any:
+        """Expand `true`, a scope's name or a list of scopes into a mapping."""
         if isinstance(data, str | list):
             return {"scopes": [data] if isinstance(data, str) else data}
         return {} if data is True else data
@@ -39,13 +43,18 @@ class MemorySpec(Strict):
 
 @dataclass(frozen=True)
 class Owner:
+    """The user, agent or workspace that a set of memories belongs to."""
+
     org: str
     scope: MemoryScope
     name: str
 
     @property
     def prefix(self) -> str:
-        """Its namespace in the store. A hash, because a name may hold the store's separator."""
+        """The owner's namespace in the store.
+
+        It is a hash, because a name may hold the store's separator.
+        """
         label = hashlib.sha256(f"{self.org}\0{self.name}".encode()).hexdigest()[:32]
         return f"memories.{self.scope}.{label}"
 
@@ -60,7 +69,8 @@ class Note(Input):
     data: dict[str, Any] | None = None
 
     @model_validator(mode="after")
-    def _completed(self) -> Self:
+    def _check_and_fill_defaults(self) -> Self:
+        """Refuse an empty or oversized note, and fill in its kind, importance and key."""
         if not (self.text.strip() or self.data):
             raise InvalidError("text", "say what to remember, or give `data`")
         if len(dumps(self.data)) > _MAX_DATA_BYTES:
@@ -68,21 +78,24 @@ class Note(Input):
         if self.data and "kind" not in self.model_fields_set:
             self.kind = "record"
         if "importance" not in self.model_fields_set:
-            self.importance = _IMPORTANCE[self.kind]
+            self.importance = _DEFAULT_IMPORTANCE[self.kind]
         self.key = self.key or key_of(self.content)
         return self
 
     @property
     def content(self) -> str:
+        """The note's text and data as one text."""
         return f"{self.text} {as_text(self.data or '')}".strip()
 
 
 def key_of(content: str) -> str:
-    """The same words make the same key, so they are remembered once."""
+    """Return the default key of a note. The same words get the same key, and are kept once."""
     return hashlib.sha256(content.casefold().encode()).hexdigest()[:12]
 
 
 class Memory(BaseModel):
+    """A note as it is stored, with its owner and where it came from."""
+
     id: int
     key: str
     scope: MemoryScope
@@ -95,13 +108,18 @@ class Memory(BaseModel):
     agent: str | None
     """The agent that saved it."""
     told_by: str
+    """The user that it came from."""
     updated_at: datetime
     expires_at: datetime | None
 
 
 def as_prompt(memories: Sequence[dict[str, Any]], *, keys: bool = False) -> str:
+    """Return the part of a system prompt that lists these memories, or "" if there are none.
+
+    With `keys`, each line shows the memory's key.
+    """
     lines = []
-    for memory in sorted(memories, key=lambda each: str(each["updated_at"])):
+    for memory in sorted(memories, key=lambda memory: str(memory["updated_at"])):
         data = memory["data"] if memory["kind"] != "conversation" else None
         label = str(memory["updated_at"])[:10] + (f", key {memory['key']}" if keys else "")
         lines.append(" ".join(f"- {memory['text']} {as_text(data or '')} ({label})".split()))

@@ -7,21 +7,26 @@ from pydantic import AfterValidator, Field, model_validator
 from interlock.state.base.json_data import Input, Strict
 
 
-def _model_name(name: str) -> str:
+def _validate_model_name(name: str) -> str:
+    """Return the name if it has the form `provider:name`, or raise ValueError."""
     if not all(name.partition(":")):
         raise ValueError("write it as provider:name, such as openai:gpt-5.4-mini")
     return name
 
 
-ModelName = Annotated[str, Field(max_length=300), AfterValidator(_model_name)]
+ModelName = Annotated[str, Field(max_length=300), AfterValidator(_validate_model_name)]
 ToolCalls = Literal["native", "schema"]
+"""How a model is offered tools: through the provider's own API, or through JSON schemas."""
 
 
 class ModelSpec(Strict):
+    """An agent's `model`: which one it calls, and with what settings. A text stands for `name`."""
+
     name: ModelName | None = None
     pool: list[ModelName] = []
-    """Equals, in place of `name`. Each call goes to the one with the fewest in flight."""
+    """Interchangeable models, in place of `name`. A call goes to the least busy one."""
     fallbacks: list[ModelName] = []
+    """Tried in order when the others fail."""
     temperature: float | None = Field(default=None, ge=0, le=2)
     top_p: float | None = Field(default=None, gt=0, le=1)
     seed: int | None = None
@@ -33,10 +38,11 @@ class ModelSpec(Strict):
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, data: Any) -> Any:
+        """Read `model: provider:name` as `model: {name: provider:name}`."""
         return {"name": data} if isinstance(data, str) else data
 
     @model_validator(mode="after")
-    def _one_or_many(self) -> Self:
+    def _refuse_name_with_pool(self) -> Self:
         if self.name and self.pool:
             raise ValueError("takes `name` or `pool`, not both")
         return self
@@ -49,6 +55,7 @@ class Price(Strict):
     output: float = Field(ge=0)
 
     def of(self, input_tokens: int, output_tokens: int) -> float:
+        """Return the cost of these tokens in US dollars."""
         return (input_tokens * self.input + output_tokens * self.output) / 1e6
 
 

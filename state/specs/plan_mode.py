@@ -4,17 +4,20 @@ from interlock.state.specs.agents import AgentSpec, ApiAgent, ContextAgent, Orch
 
 
 def planner_of(spec: AgentSpec) -> AgentSpec:
-    """The agent that says what this one would do."""
+    """Return the spec of an agent that only says what this one would do.
+
+    An agent that can act becomes a context agent, whose knowledge lists its abilities.
+    """
     if isinstance(spec, ContextAgent | Orchestrator):
         return spec
-    means = [f"call the tool {name}" for name in spec.allowed_tools]
+    abilities = [f"call the tool {name}" for name in spec.allowed_tools]
     if isinstance(spec, ApiAgent):
-        means.append(f"send {spec.http.method} {spec.http.path} to {spec.http.connection}")
-    means += [f"{skill.name}: {skill.description}".removesuffix(": ") for skill in spec.skills]
+        abilities.append(f"send {spec.http.method} {spec.http.path} to {spec.http.connection}")
+    abilities += [f"{skill.name}: {skill.description}".removesuffix(": ") for skill in spec.skills]
     facts = [
         spec.description,
-        *(["When the plan is carried out, you can:"] if means else []),
-        *(f"- {each}" for each in means),
+        *(["When the plan is carried out, you can:"] if abilities else []),
+        *(f"- {ability}" for ability in abilities),
         "A person approves before you act." if spec.approval else "",
     ]
     knowledge = "\n".join(filter(None, facts))

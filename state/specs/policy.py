@@ -27,10 +27,13 @@ class Action(TypedDict):
 
 
 class Approvers(Strict):
+    """People who may decide, by role or by name."""
+
     roles: list[str] = []
     users: list[str] = []
 
     def includes(self, caller: Caller) -> bool:
+        """Return whether the caller is one of the users, or has one of the roles."""
         return caller.id in self.users or any(role in self.roles for role in caller.roles)
 
 
@@ -43,18 +46,20 @@ class ApprovalPolicy(Approvers):
     on_timeout: Literal["reject", "escalate"] = "reject"
     escalate_to: Approvers | None = None
     when: str | None = None
+    """A condition over the arguments and `user`. A call for which it is false does not wait."""
     tools: list[str] | None = Field(default=None, min_length=1)
     """In a tool agent, the only tools that wait. None: all of them."""
 
     @field_validator("when")
     @classmethod
-    def _parses(cls, when: str | None) -> str | None:
+    def _check_when_parses(cls, when: str | None) -> str | None:
         if when is not None:
             parse_condition(when)
         return when
 
     @model_validator(mode="after")
-    def _can_be_met(self) -> Self:
+    def _default_and_check_approvers(self) -> Self:
+        """Fill in the default roles, and refuse a quorum or an escalation that cannot be met."""
         if not self.model_fields_set & {"roles", "users"}:
             self.roles = ["approver", "admin"]
         if not self.roles and len(set(self.users)) < self.quorum:
@@ -62,9 +67,8 @@ class ApprovalPolicy(Approvers):
         escalates = self.on_timeout == "escalate"
         if escalates and self.timeout_seconds is None:
             raise ValueError("on_timeout: escalate needs timeout_seconds")
-        if escalates != bool(
-            self.escalate_to and (self.escalate_to.roles or self.escalate_to.users)
-        ):
+        has_target = bool(self.escalate_to and (self.escalate_to.roles or self.escalate_to.users))
+        if escalates != has_target:
             raise ValueError("on_timeout: escalate and escalate_to (roles or users) go together")
         return self
 
@@ -83,7 +87,10 @@ class ApprovalPolicy(Approvers):
             raise InvalidError("when", f"{error}{hint}") from None
 
     def holds(self, args: dict[str, Any], user: Caller) -> bool:
-        """Whether this user's call must wait. A condition that cannot be judged holds it."""
+        """Return whether this user's call must wait for approval.
+
+        A condition that cannot be judged holds the call.
+        """
         if self.when is None:
             return True
         # Arguments named `args` or `user` must not stand in for the real ones.
@@ -97,6 +104,7 @@ class ApprovalPolicy(Approvers):
             return True
 
     def admits(self, caller: Caller, *, requested_by: str, escalated: bool) -> bool:
+        """Return whether the caller may vote on a request that `requested_by` made."""
         if caller.id == requested_by and not self.allow_requester:
             return False
         return self.includes(caller) or bool(
@@ -114,7 +122,8 @@ class Decision(Input):
     """The approval's digest as the voter saw it. The vote is refused if an edit came between."""
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _check_fields(self) -> Self:
+        """Refuse a vote whose `args` and `message` do not suit its type."""
         if self.type == "edit" and self.args is None:
             raise InvalidError("args", "an edit needs the new arguments")
         if self.type in {"approve", "reject"} and self.args:
@@ -125,6 +134,9 @@ class Decision(Input):
 
 
 def digest(action: Action, policy: ApprovalPolicy | None) -> str:
-    """Identify an action under a policy, so that a lax gate's decision opens no strict one."""
+    """Return the hash that identifies an action under a policy.
+
+    It covers the policy so that a lax gate's decision opens no strict one.
+    """
     canonical = plain([action, policy and policy.model_dump(exclude_defaults=True)])
     return hashlib.sha256(orjson.dumps(canonical, option=orjson.OPT_SORT_KEYS)).hexdigest()
