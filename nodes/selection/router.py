@@ -218,6 +218,7 @@ class Router:
             return set(re.findall(r"[^\W_]{3,}", text.casefold()))
 
         def overlap(name: str) -> int:
+            """Count the message's words that are in this candidate's name or texts."""
             texts = (text for topic in self.candidates[name].topics() for text in topic)
             return len(message_words & words(" ".join([name, *texts])))
 

@@ -51,6 +51,7 @@ async def list_models(models: Models, db: Database, org: str, provider: str | No
         providers.add("ollama")
 
     async def add_models_of(name: str) -> None:
+        """Add a provider's models to `names`, or the cause of its failure to `unreachable`."""
         try:
             names.update(f"{name}:{model}" for model in await _fetch_model_ids(models, org, name))
         except httpx2.HTTPStatusError as error:

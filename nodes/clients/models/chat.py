@@ -103,6 +103,7 @@ class Chat:
         ]
 
         async def attempt(model: Model) -> AIMessage:
+            """Ask one model with native tools if it has them, and through schemas otherwise."""
             if model.has_native_tools:
                 functions = [{"type": "function", "function": tool} for tool in offered]
                 try:
@@ -197,6 +198,7 @@ async def _call_by_schema(
         conversation = messages[1:]
 
     async def ask(instruction: str, name: str, schema: dict[str, Any]) -> dict[str, Any]:
+        """Ask for an object, with the instruction added to the system prompt."""
         prompt = [SystemMessage(f"{system_prompt}\n\n{instruction}".strip()), *conversation]
         return await _ask_for_object(model, prompt, name, schema)
 

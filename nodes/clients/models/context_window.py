@@ -29,6 +29,7 @@ def fit_to_window(messages: Sequence[BaseMessage], tokens: int) -> list[BaseMess
     )
 
     def excess() -> int:
+        """Return by how many tokens the kept messages are too long."""
         return count_tokens_approximately(kept) - int(tokens * _MARGIN)
 
     while excess() > 0:
