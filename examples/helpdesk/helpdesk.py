@@ -8,9 +8,11 @@ from interlock.state import AgentState
 
 
 def one_step(node):
+    """Return a compiled graph that runs only this node."""
     return StateGraph(AgentState).add_node("answer", node).set_entry_point("answer").compile()
 
 
+# Hands each message to one member. `writer` is a stored agent of the starter team.
 helpdesk = supervisor(
     [
         Member("passwords", one_step(call_model("Help with signing in.")), "Resets passwords"),
@@ -19,6 +21,7 @@ helpdesk = supervisor(
     instructions="You are the help desk.",
 )
 
+# Starts at the node whose description fits the message.
 triage = StateGraph(AgentState)
 triage.add_node("urgent", lambda _: {"messages": [("ai", "Someone will call you now.")]})
 triage.add_node("routine", call_model("Answer briefly."))

@@ -1,4 +1,5 @@
 def answer(server, graph, text):
+    """Send a message to the graph, and return its reply."""
     state = server.client().runs.wait(None, graph, input={"messages": [("user", text)]})
     return state["messages"][-1]
 

@@ -11,6 +11,7 @@ POLICY = ApprovalPolicy(roles=["finance"], quorum=2, when="amount > `100`")
 
 
 def prepare(state: ActionState) -> ActionState:
+    """Propose a refund of the first number in the user's message, or ask for an amount."""
     amount = re.search(r"\d+", state["messages"][-1].text)
     if amount is None:
         return {"messages": [("ai", "How much?")]}
@@ -18,7 +19,7 @@ def prepare(state: ActionState) -> ActionState:
 
 
 async def refund(args: dict, idempotency_key: str) -> str:
-    """A real one would pass the key to the payment provider."""
+    """Pretend to pay the refund. A real one would pass the key to the payment provider."""
     return f"Refunded {args['amount']} to {current_caller().id}."
 
 

@@ -2,6 +2,7 @@ APPROVE = {"resume": {"decisions": [{"type": "approve"}]}}
 
 
 def ask(client, text):
+    """Send a message on a new thread. Return the thread's id and its state afterwards."""
     thread = client.threads.create()["thread_id"]
     return thread, client.runs.wait(thread, "refunds", input={"messages": [("user", text)]})
 
