@@ -2,7 +2,7 @@
 
 The data is cut from the Schema-Guided Dialogue dataset (Rastogi et al., AAAI 2020, CC BY-SA 4.0),
 which is published at https://github.com/google-research-datasets/dstc8-schema-guided-dialogue.
-docs/routing.md describes the file.
+docs/performance.md describes the file.
 """
 
 import argparse

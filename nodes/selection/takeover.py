@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from interlock.nodes.selection.matching import Match, Matches
 
-# Weights beside a match's score, for all-MiniLM-L6-v2. docs/routing.md says how they were chosen.
+# Weights beside a match's score, for all-MiniLM-L6-v2. docs/performance.md says how they were set.
 _OVERALL_WEIGHT = 0.45
 _WORDING_WEIGHT = 0.3
 _FOLLOW_UP_WEIGHT = 0.6
