@@ -1,4 +1,4 @@
-"""The tutorial and the README's first example work as printed.
+"""The tutorial, and the terminal sessions on other pages, work as printed.
 
 A page's `console` blocks are typed into one real shell, and their output is compared with the
 page's. A block whose introduction ends in a file's name is saved under that name first.
@@ -163,3 +163,15 @@ def test_the_readmes_first_agent_works_as_pasted(tmp_path, model_env, model):
     ):
         assert "Your notice was posted." in terminal.run(first_chat, typed="y")
         assert terminal.follow(page) == commands_in(page) > 0
+
+
+def test_the_reference_pages_print_what_they_show(tmp_path, model_env):
+    paths = sorted(path for path in ROOT.glob("docs/*.md") if path.name != "tutorial.md")
+
+    with (
+        Server(tmp_path / "data", env=model_env) as server,
+        contextlib.closing(Terminal(tmp_path, server.env)) as terminal,
+    ):
+        for path in paths:
+            page = path.read_text().replace("http://127.0.0.1:8123", server.url)
+            assert terminal.follow(page) == commands_in(page), path.name
