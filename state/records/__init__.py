@@ -1,1 +1,11 @@
-"""What the server writes: runs, approvals, failures and workspaces' messages."""
+"""What the server writes, as types. The SQL that stores them is in `stores/`.
+
+- `runs`: a run, the graph that it executes and what it was asked to do
+- `origins`: where a run comes from
+- `failures`: a failed run's error
+- `marks`: what a message says about how its task or tool call turned out
+- `approvals`: a question put to people, and their votes
+- `sentences`: what users are told about approvals and actions
+- `writes`: what users are told about the writes of a task that ended early
+- `workspace_messages`: a workspace's messages, and their deliveries to its agents
+"""

@@ -10,27 +10,42 @@ from interlock.state.base.caller import Caller
 from interlock.state.specs.policy import Action, ApprovalPolicy, Decision
 
 Kind = Literal["action", "review", "outcome", "input", "budget", "step", "confirm"]
+"""What an approval asks.
+
+- action: may this action be performed?
+- review: may this draft answer be shown?
+- outcome: did this call happen? It was started, and its result is unknown.
+- input: whatever a graph asked with a bare `interrupt()`.
+- budget: may the agent spend more?
+- step: the decision at a workflow's human step, or what to do about a failed step.
+- confirm: does the user really want this? They answer yes or no in the conversation.
+"""
 Status = Literal["asking", "pending", "approved", "rejected", "responded", "expired", "withdrawn"]
+"""`asking` is stored but hidden: it becomes `pending` once its run has paused."""
 
 
 def is_question(kind: str, action: Action) -> bool:
-    """Whether it only asks the user something, and releases no action."""
-    asked = action["args"].get("value")
+    """Return whether an approval only asks the user something, and releases no action."""
+    value = action["args"].get("value")
     # LangChain's middleware gates its tools with a bare interrupt of this shape.
-    return kind == "input" and not (isinstance(asked, dict) and "action_requests" in asked)
+    gates_tools = isinstance(value, dict) and "action_requests" in value
+    return kind == "input" and not gates_tools
 
 
 class Vote(BaseModel):
+    """One person's decision on an approval."""
+
     decided_by: str
     type: Literal["approve", "reject", "edit", "respond"]
     message: str | None
     args: dict[str, Any] | None
     round: int
+    """The approval's round in which it was cast."""
     created_at: datetime
 
     @property
     def answer(self) -> Any:
-        """What a `respond` supplies."""
+        """The answer that a `respond` vote supplies: its arguments, or else its message."""
         return self.message if self.args is None else self.args
 
 
@@ -86,8 +101,10 @@ class Approval(Question):
     requested_by: str
     requester_roles: tuple[str, ...]
     digest: str | None
+    """A hash of the action as it now stands."""
     escalated: bool
     round: int
+    """Goes up with each edit of the arguments. Only votes of the present round count."""
     message: str | None
     interrupt_id: str | None
     expires_at: datetime | None
@@ -105,10 +122,12 @@ class Approval(Question):
 
     @property
     def requester(self) -> Caller:
+        """The user who asked for the action, with the roles that they had then."""
         return Caller(self.requested_by, self.org, self.requester_roles)
 
     @property
     def is_open(self) -> bool:
+        """Whether it is not yet settled."""
         return self.status in {"asking", "pending"}
 
     @property
@@ -123,33 +142,43 @@ class Approval(Question):
 
     @property
     def allowed_decisions(self) -> list[str]:
+        """The types of vote that this approval accepts."""
         if self.kind in {"budget", "confirm"}:
             return ["approve", "reject"]
         if self.detached:
             return ["reject", "respond"]  # no step is left that could try again
         if self.options and self.policy and self.policy.quorum > 1:
             return ["approve", "edit", "reject"]  # one response would settle it alone
-        edits = self.kind in {"action", "review"} or (self.kind == "step" and self.policy)
-        offered = ["approve", *(["edit"] if edits else []), "reject", "respond"]
-        return [each for each in offered if all(each in limit for limit in self._review_limits)]
+        decisions = ["approve", "edit", "reject", "respond"]
+        is_human_step = self.kind == "step" and self.policy is not None
+        if not (self.kind in {"action", "review"} or is_human_step):
+            decisions.remove("edit")
+        for allowed in self._decisions_per_call:
+            decisions = [decision for decision in decisions if decision in allowed]
+        return decisions
 
     @property
-    def _review_limits(self) -> list[list[Any]]:
-        """LangChain's middleware fails its run on a decision that one of its calls forbids."""
+    def _decisions_per_call(self) -> list[list[Any]]:
+        """The decisions allowed for each call that LangChain's middleware has gated.
+
+        The middleware fails its run on a decision that one of its calls forbids.
+        """
         match self.kind, self.action["args"].get("value"):
             case "input", {"action_requests": list(), "review_configs": list(reviews)}:
-                limits = (r.get("allowed_decisions") for r in reviews if isinstance(r, dict))
+                configs = (review for review in reviews if isinstance(review, dict))
+                limits = (config.get("allowed_decisions") for config in configs)
                 return [limit for limit in limits if isinstance(limit, list)]
         return []
 
     @property
     def options(self) -> list[str]:
         """What a human step lets people choose among."""
-        offered = self.action.get("context", {}).get("options") if self.kind == "step" else None
-        return list(offered or ())
+        if self.kind != "step":
+            return []
+        return list(self.action.get("context", {}).get("options") or ())
 
     def choice_in(self, vote: Vote | Decision) -> Any:
-        """To approve is to agree with the choice that stands."""
+        """Return the option that a vote chooses. To approve is to agree with the present choice."""
         if vote.type == "approve":
             return self.action["args"].get("choice")
         return (vote.args or {}).get("choice", vote.message)
@@ -160,6 +189,7 @@ class Approval(Question):
         return {"name": self.action["name"], "args": {}} if self.kind == "review" else self.action
 
     def decidable_by(self, caller: Caller) -> bool:
+        """Return whether the caller may vote. Without a policy, its owner and admins may."""
         if caller.org != self.org:
             return False
         if self.policy is None:
@@ -167,12 +197,15 @@ class Approval(Question):
         return self.policy.admits(caller, requested_by=self.requested_by, escalated=self.escalated)
 
     def visible_to(self, caller: Caller) -> bool:
-        involved = caller.is_admin or caller.id in {self.owner, self.requested_by}
-        return self.status != "asking" and (
-            self.decidable_by(caller) or (caller.org == self.org and involved)
-        )
+        """Return whether the caller may read it: a decider, an admin, its owner or requester."""
+        if self.status == "asking":
+            return False
+        is_involved = caller.is_admin or caller.id in {self.owner, self.requested_by}
+        return self.decidable_by(caller) or (caller.org == self.org and is_involved)
 
     def vote_of(self, user: str) -> Vote | None:
-        """Their latest vote on the arguments as they now stand."""
-        mine = (v for v in reversed(self.votes) if (v.decided_by, v.round) == (user, self.round))
-        return next(mine, None)
+        """Return the user's latest vote on the arguments as they now stand."""
+        for vote in reversed(self.votes):
+            if vote.decided_by == user and vote.round == self.round:
+                return vote
+        return None

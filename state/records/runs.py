@@ -1,4 +1,4 @@
-"""What a run is made of."""
+"""A run: one invocation of a graph on a thread. A task is made of one or more runs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,8 +29,14 @@ from interlock.state.specs.budgets import Allowance
 RunStatus = Literal["pending", "running", "success", "error", "interrupted"]
 TaskStatus = Literal["running", "input_required", "completed", "rejected", "failed", "cancelled"]
 Strategy = Literal["reject", "interrupt", "rollback", "enqueue"]
+"""What a new run does if its thread is busy: LangGraph's `multitask_strategy`."""
 CancelAction = Literal["interrupt", "rollback"]
 Role = Literal["planner", "workflow", "errand"]
+"""A built-in graph that runs for a project's orchestrator.
+
+`planner` writes a plan, and `workflow` runs one. `errand` is the stored name of a task that the
+orchestrator does for a step, such as asking people.
+"""
 
 
 class Target(BaseModel, frozen=True):
@@ -69,13 +75,14 @@ class Target(BaseModel, frozen=True):
         return Failure.from_exception(error, agent=self.name, verbatim=self.is_users_graph)
 
     def for_new_task(self) -> Self:
+        """Return this target, or raise ConflictError if its agent is disabled."""
         if self.disabled:
             raise ConflictError(f"The agent {self.name} is disabled. A builder can enable it.")
         return self
 
 
 class RunRequest(BaseModel, frozen=True):
-    """What to do with it. With neither input nor command, the thread continues."""
+    """What a run is asked to do. With neither input nor command, the thread continues."""
 
     input: Any = None
     command: dict[str, Any] | None = None
@@ -168,9 +175,14 @@ class RunRequest(BaseModel, frozen=True):
 
     @property
     def breakpoints(self) -> list[tuple[str, str]]:
-        """Each node that it names to stop at, after the field that names it."""
-        given = {"interrupt_before": self.interrupt_before, "interrupt_after": self.interrupt_after}
-        return [(f, name) for f, names in given.items() if names != "*" for name in names or ()]
+        """The nodes that it names to stop at, as pairs of the request's field and the node."""
+        fields = {
+            "interrupt_before": self.interrupt_before,
+            "interrupt_after": self.interrupt_after,
+        }
+        return [
+            (field, node) for field, nodes in fields.items() if nodes != "*" for node in nodes or ()
+        ]
 
     @property
     def moves_on(self) -> bool:
@@ -180,11 +192,18 @@ class RunRequest(BaseModel, frozen=True):
 
 
 class Fence(NamedTuple):
+    """One attempt at a run.
+
+    A worker's writes carry it, and are refused once a later attempt has taken the run over.
+    """
+
     run_id: UUID
     attempt: int
 
 
 class Event(NamedTuple):
+    """One entry of a run's event log. `data` is JSON."""
+
     seq: int
     name: str
     data: bytes
@@ -192,6 +211,8 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """A run as it is stored."""
+
     id: UUID
     thread_id: UUID
     task_id: UUID
@@ -202,12 +223,16 @@ class Run:
     request: RunRequest
     status: RunStatus
     job_id: int | None
+    """Its job in the queue, if it has one."""
     attempt: int
     takeovers: int
+    """How often a worker has taken it over from one that was lost."""
     command_applied: bool
+    """Its command has been given to the graph, so a later attempt must not give it again."""
     cancel_action: CancelAction | None
     cancel_reason: str | None
     paused: bool
+    """It ended at an interrupt or a breakpoint, and a later run can go on from there."""
     output: Any
     error: Failure | None
     created_at: datetime
@@ -215,6 +240,7 @@ class Run:
 
     @classmethod
     def of(cls, row: dict[str, Any]) -> Self:
+        """Return the run that a row of `runs` holds."""
         fields = {name: row[name] for name in cls.__slots__}
         fields["caller"] = Caller.of(row["caller"])
         fields["target"] = Target.model_validate(row["target"])
@@ -224,19 +250,21 @@ class Run:
 
     @property
     def fence(self) -> Fence:
+        """The fence of its present attempt."""
         return Fence(self.id, self.attempt)
 
     @property
     def rolled_back(self) -> bool:
-        return (self.status, self.cancel_action) == ("interrupted", "rollback")
+        """Whether it was cancelled with `rollback`, which discards its checkpoints."""
+        return self.status == "interrupted" and self.cancel_action == "rollback"
 
     @property
     def at_a_breakpoint(self) -> bool:
-        """It has paused without asking anyone anything."""
-        return self.paused and not (
-            isinstance(self.output, dict) and "__interrupt__" in self.output
-        )
+        """Whether it has paused without asking anyone anything."""
+        has_interrupts = isinstance(self.output, dict) and "__interrupt__" in self.output
+        return self.paused and not has_interrupts
 
     @property
     def ended(self) -> bool:
+        """Whether it is over. A run that has paused is."""
         return self.status not in {"pending", "running"}

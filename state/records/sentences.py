@@ -7,26 +7,27 @@ from interlock.state.base.json_data import as_text
 from interlock.state.records.approvals import Approval, Related, is_question
 from interlock.state.specs.policy import Action
 
-_LONGEST_VALUES = 300
+_MAX_VALUE_CHARACTERS = 300
 _YES_OR_NO = "Reply yes or no."
 ALREADY_ASKED = "That was already asked for."
 WITHDRAW = "withdraw_request"
 """The name of the action by which an agent takes back a request that waits."""
 
 
-def in_words(value: Any, most: int = _LONGEST_VALUES) -> str:
-    """JSON data as a person would write it, cut to `most` characters."""
-    text = _spelled_out(value)
-    return text if len(text) <= most else f"{text[:most]}…"
+def in_words(value: Any, max_characters: int = _MAX_VALUE_CHARACTERS) -> str:
+    """Return JSON data as a person would write it, cut to `max_characters`."""
+    text = _spell_out(value)
+    return text if len(text) <= max_characters else f"{text[:max_characters]}…"
 
 
-def _spelled_out(value: Any, *, nested: bool = False) -> str:
+def _spell_out(value: Any, *, nested: bool = False) -> str:
+    """Return JSON data without quotes or braces. A `nested` object or list is in parentheses."""
     match value:
         case dict() if value:
-            fields = (f"{key}: {_spelled_out(item, nested=True)}" for key, item in value.items())
+            fields = (f"{key}: {_spell_out(item, nested=True)}" for key, item in value.items())
             text = ", ".join(fields)
         case list() if value:
-            text = "; ".join(_spelled_out(item, nested=len(value) > 1) for item in value)
+            text = "; ".join(_spell_out(item, nested=len(value) > 1) for item in value)
         case bool():
             return "yes" if value else "no"
         case None | dict() | list():
@@ -37,7 +38,7 @@ def _spelled_out(value: Any, *, nested: bool = False) -> str:
 
 
 def name_of(action: Action) -> str:
-    """An action with its arguments, such as `refunds (order: 7, amount: 40)`."""
+    """Return an action with its arguments, such as `refunds (order: 7, amount: 40)`."""
     args = action["args"]
     if args.keys() == {"message"}:
         return f'{action["name"]} ("{in_words(args["message"])}")'
@@ -45,12 +46,14 @@ def name_of(action: Action) -> str:
 
 
 def what_waits(pending: Sequence[Approval]) -> str:
-    """A line for each approval, saying what waits and for whom."""
-    return "\n".join(map(_what_waits, pending))
+    """Return a line for each approval, saying what waits and for whom."""
+    return "\n".join(map(_waiting_sentence, pending))
 
 
-def _what_waits(approval: Approval) -> str:
-    agent, whom = approval.agent, _deciders(approval)
+def _waiting_sentence(approval: Approval) -> str:
+    """Return what one approval waits for, and from whom. A question is returned as it is."""
+    agent = approval.agent
+    whom = _name_deciders(approval)
     if is_question(approval.kind, approval.action):
         return as_text(approval.action["args"].get("value"))
     match approval.kind:
@@ -67,15 +70,16 @@ def _what_waits(approval: Approval) -> str:
         case "input":
             return f"{agent} waits for approval by {whom}."
     waits = f"The request {name_of(approval.action)} waits for approval by {whom}."
-    return " ".join([waits, *_votes(approval), *_warnings(approval)])
+    return " ".join([waits, *_vote_count(approval), *_warnings(approval)])
 
 
 def summary(approval: Approval) -> str:
-    """The sentences at the head of an approval's card. They never quote a held draft."""
-    agent, action = approval.agent, name_of(approval.public_action)
+    """Return the sentences at the head of an approval's card. They never quote a held draft."""
+    agent = approval.agent
+    action = name_of(approval.public_action)
     match approval.kind:
         case "confirm":
-            return _question(approval)
+            return _confirmation_question(approval)
         case "outcome":
             cause = f" {approval.cause.message}" if approval.cause else ""
             return f"{action} was started, and may or may not have happened.{cause}"
@@ -92,14 +96,17 @@ def summary(approval: Approval) -> str:
     return " ".join([f"{request} {action} {needs} approval.", *_warnings(approval)])
 
 
-def _question(approval: Approval) -> str:
+def _confirmation_question(approval: Approval) -> str:
+    """Return the yes-or-no question that a `confirm` approval puts to its user."""
     action = name_of(approval.action)
-    if approval.cause:  # the far side of an external agent has put it in its own words
+    if approval.cause:  # an external agent has asked in its own words
         return approval.cause.message
     if approval.action["name"] == WITHDRAW:
         return f"Shall I withdraw your request {approval.action['args']['request']}?"
     if approval.earlier:
-        earlier = [name_of(each.action) for each in approval.related if each.id == approval.earlier]
+        earlier = [
+            name_of(other.action) for other in approval.related if other.id == approval.earlier
+        ]
         return (
             f"Your earlier request {' '.join(earlier)} was still waiting. Does {action} replace "
             "it? Reply yes to replace it, or no to keep both."
@@ -110,9 +117,14 @@ def _question(approval: Approval) -> str:
 
 
 def _warnings(approval: Approval) -> list[str]:
-    repeat = ["The same action was already made or tried in this conversation."]
-    about_others = [_warning_about(other, approval) for other in approval.related]
-    return [*(repeat if approval.repeats else []), *filter(None, about_others)]
+    """Return sentences about the conversation's equal or related requests."""
+    warnings = []
+    if approval.repeats:
+        warnings.append("The same action was already made or tried in this conversation.")
+    for other in approval.related:
+        if warning := _warning_about(other, approval):
+            warnings.append(warning)
+    return warnings
 
 
 def _warning_about(other: Related, approval: Approval) -> str | None:
@@ -131,28 +143,34 @@ def _warning_about(other: Related, approval: Approval) -> str | None:
     return None
 
 
-def _votes(approval: Approval) -> list[str]:
+def _vote_count(approval: Approval) -> list[str]:
+    """Return a sentence on how much of the quorum has approved, or none before the first vote."""
     agreed = {vote.decided_by for vote in approval.votes if vote.round == approval.round}
     if not (agreed and approval.policy):
         return []
     return [f"It has {len(agreed)} of {approval.policy.quorum} approvals."]
 
 
-def _deciders(approval: Approval) -> str:
+def _name_deciders(approval: Approval) -> str:
+    """Return who may decide, such as `someone with the role finance or alice`."""
     policy = approval.policy
     if policy is None:
         return "you or an admin"
-    groups = [policy, *([policy.escalate_to] if approval.escalated and policy.escalate_to else [])]
-    roles = " or ".join(role for group in groups for role in group.roles)
-    users = [user for group in groups for user in group.users]
+    roles = list(policy.roles)
+    deciders = list(policy.users)
+    if approval.escalated and policy.escalate_to:
+        roles += policy.escalate_to.roles
+        deciders += policy.escalate_to.users
+    if any_role := " or ".join(roles):
+        who = "someone" if policy.quorum == 1 else "those"
+        deciders.insert(0, f"{who} with the role {any_role}")
     if policy.quorum == 1:
-        return " or ".join([*([f"someone with the role {roles}"] if roles else []), *users])
-    among = " and ".join([*([f"those with the role {roles}"] if roles else []), *users])
-    return f"{policy.quorum} people among {among}"
+        return " or ".join(deciders)
+    return f"{policy.quorum} people among {' and '.join(deciders)}"
 
 
 def what_was_not_done(approval: Approval) -> str:
-    """Why an approval has not released what it held."""
+    """Return a sentence on why an approval has not released what it held."""
     action = approval.action["name"]
     what = "The answer" if approval.kind == "review" else f"The action {action}"
     if approval.kind == "outcome":
@@ -166,15 +184,19 @@ def what_was_not_done(approval: Approval) -> str:
 
 
 def _not_confirmed(approval: Approval) -> str:
+    """Return what a user is told who did not say yes to a `confirm` approval."""
     if approval.action["name"] == WITHDRAW:
         return f"I have not withdrawn your request {approval.action['args']['request']}."
-    waiting = [each for each in approval.related if each.status == "pending"]
-    stays = [f"Your earlier request {name_of(each.action)} still waits." for each in waiting]
+    waiting = [other for other in approval.related if other.status == "pending"]
+    stays = [f"Your earlier request {name_of(other.action)} still waits." for other in waiting]
     return " ".join([f"I have not gone ahead with {name_of(approval.action)}.", *stays])
 
 
 def what_became_of_call(approval: Approval) -> str:
-    """What has become of a call whose outcome was unknown, and whose task has ended."""
+    """Return what a person has reported of a call whose outcome was unknown.
+
+    This is for a call whose task had ended by then.
+    """
     if approval.status == "responded":
         return f"The action {approval.action['name']} has happened: {approval.message}"
     return what_was_not_done(approval)

@@ -14,6 +14,7 @@ from interlock.state.base.json_data import Input
 from interlock.state.specs.workspaces import Data, Entry, Name, Write
 
 ALL_AGENTS = "*"
+"""The recipient that stands for every agent of the workspace."""
 POLICY_MAILBOX = ""
 """The mailbox of the messages for which the workspace's policy has yet to choose an agent."""
 MAX_CONTENT = 100_000
@@ -22,16 +23,20 @@ Kind = Literal["command", "event", "response", "task", "question", "result"]
 Priority = Literal["low", "normal", "high", "urgent"]
 Status = Literal["pending", "delivered", "failed"]
 Ending = Literal["completed", "rejected", "failed", "cancelled"]
+"""How a delivery can end."""
 DeliveryStatus = Literal["queued", "running", "input_required"] | Ending
 
 _MENTION = re.compile(r"(?<![\w@/])@([\w-]+)")
 
 
 def mentions(content: str) -> list[str]:
+    """Return the names that a text mentions with `@`, in lower case and without repeats."""
     return list(dict.fromkeys(name.lower() for name in _MENTION.findall(content)))
 
 
 class Draft(Input):
+    """A message as its sender submits it."""
+
     content: str = Field(max_length=MAX_CONTENT)
     id: UUID = Field(default_factory=uuid4)
     """Sending an id again returns its message and sends nothing."""
@@ -48,7 +53,8 @@ class Draft(Input):
     """The outside agent that the caller speaks as."""
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _check_content_and_topic(self) -> Self:
+        """Refuse an empty message, and a topic on anything but an event, which a topic implies."""
         if not self.content.strip():
             raise InvalidError("content", "must not be empty")
         if self.topic and "kind" not in self.model_fields_set:
@@ -70,8 +76,11 @@ class Progress(BaseModel):
 
 
 class Message(BaseModel):
+    """A message in a workspace's log, with the state of its deliveries."""
+
     id: UUID
     cursor: int
+    """Its position in the workspace's log."""
     conversation_id: UUID
     sender: str
     sender_type: Literal["user", "agent"]
@@ -93,28 +102,37 @@ class Message(BaseModel):
 
 @dataclass(frozen=True)
 class Delivery:
+    """One message in one agent's mailbox. Its id is also that of the turn's thread."""
+
     id: UUID
     workspace_id: UUID
     conversation_id: UUID
     message_id: UUID
     seq: int
+    """Its message's cursor."""
     priority: int
+    """The index of its message's priority in `Priority`."""
     agent: str
     caller: Caller
+    """The user as whom the agent processes the message."""
     status: DeliveryStatus
     attempts: int
     task_id: UUID | None
     leased_until: datetime | None
+    """When the outside agent that has taken it must have acknowledged it."""
     error: str | None
 
     @property
     def is_open(self) -> bool:
+        """Whether it has yet to end."""
         return self.status in {"queued", "running", "input_required"}
 
 
 class WorkspaceAccess(Protocol):
     """How the nodes of one run write to its workspace. The worker supplies it."""
 
-    async def send(self, draft: Draft) -> Message: ...
+    async def send(self, draft: Draft) -> Message:
+        """Send a message as the run's agent, in reply to the one that began its turn."""
 
-    async def write(self, write: Write, write_id: UUID) -> Entry: ...
+    async def write(self, write: Write, write_id: UUID) -> Entry:
+        """Write a key of the shared context. A repeated `write_id` writes nothing more."""

@@ -13,14 +13,17 @@ _ADVICE_TO_RETRY = re.compile(r"\s*(Please try|Try) again( later)?\.")
 
 @dataclass(frozen=True)
 class Write:
+    """A call that changes something outside, and whether it took effect."""
+
     name: str
     fate: Fate
 
     @classmethod
     def from_ledger(cls, name: str, tries: int, done: bool, result: Any) -> Self:
-        """A tool that reports an error has finished its call, but has not done its work."""
+        """Return the write that a row of the ledger records."""
         if not done:
             return cls(name, "unknown" if tries else "failed")
+        # A tool that reports an error has finished its call, but has not done its work.
         is_error = isinstance(result, dict) and "tool_output" in result and result.get("failed")
         return cls(name, "failed" if is_error else "done")
 
@@ -28,7 +31,9 @@ class Write:
 def names_of(writes: Sequence[Write], fate: Fate) -> str:
     """List the writes that had this fate, such as `refund (2 times), notify`."""
     counts = Counter(write.name for write in writes if write.fate == fate)
-    return ", ".join(name if n == 1 else f"{name} ({n} times)" for name, n in counts.items())
+    return ", ".join(
+        name if count == 1 else f"{name} ({count} times)" for name, count in counts.items()
+    )
 
 
 def describe_failure(sentence: str, writes: Sequence[Write]) -> str:
@@ -45,6 +50,6 @@ def describe_failure(sentence: str, writes: Sequence[Write]) -> str:
 
 
 def describe_cancel(writes: Sequence[Write]) -> str | None:
-    """Say what a cancelled task had done. None if it had done nothing."""
+    """Return a sentence on what a cancelled task had done, or None if it had done nothing."""
     done = names_of(writes, "done")
     return f"Before the task was cancelled, this was already done: {done}." if done else None
