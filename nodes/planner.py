@@ -17,7 +17,8 @@ from interlock.state.graph import last_request
 from interlock.state.scheduler.replan import merge_plan
 from interlock.state.specs.agents import AgentSpec
 from interlock.state.stores.workflows import executions, workflows
-from interlock.state.workflows.spec import Workflow, parse_workflow
+from interlock.state.workflows.parsing import parse_workflow
+from interlock.state.workflows.spec import Workflow
 from interlock.state.workflows.uses import check_agents, check_nesting
 
 

@@ -11,7 +11,8 @@ from interlock.state.specs.agents import check_slug
 from interlock.state.stores.agents.agents import Expected
 from interlock.state.stores.workflows import workflows
 from interlock.state.stores.workflows.workflows import SavedWorkflow
-from interlock.state.workflows.spec import Workflow, parse_workflow, walk
+from interlock.state.workflows.parsing import parse_workflow
+from interlock.state.workflows.spec import Workflow, walk
 
 
 def parse_as(slug: str, data: Any) -> Workflow:

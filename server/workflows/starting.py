@@ -27,7 +27,8 @@ from interlock.state.stores.workflows import workflows
 from interlock.state.stores.workflows.workflows import SavedWorkflow
 from interlock.state.workflows.execution import NewExecution, WorkflowArguments
 from interlock.state.workflows.inputs import validate_arguments
-from interlock.state.workflows.spec import Workflow, parse_workflow, walk
+from interlock.state.workflows.parsing import parse_workflow
+from interlock.state.workflows.spec import Workflow, walk
 from interlock.state.workflows.uses import (
     agents_named,
     check_agents,

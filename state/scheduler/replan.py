@@ -9,8 +9,9 @@ from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import StepState
 from interlock.state.workflows.guards import check_guards
+from interlock.state.workflows.parsing import parse_workflow
 from interlock.state.workflows.reads import steps_in
-from interlock.state.workflows.spec import Step, Workflow, parse_workflow, upstream
+from interlock.state.workflows.spec import Step, Workflow, upstream
 from interlock.state.workflows.uses import check_nesting, human_steps
 from interlock.state.workflows.values import request_of
 

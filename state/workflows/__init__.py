@@ -1,1 +1,11 @@
-"""Workflows: their specs, their inputs, and what is remembered of running them."""
+"""A workflow's spec, its checks and its values. Nothing here touches the database.
+
+- `spec`: the workflow and its steps, as users write them
+- `parsing`: reading a spec, and checking how its steps fit together
+- `inputs`: the inputs and directions that a workflow declares
+- `reads`: the names that templates and conditions may read
+- `uses`: the agents and nested workflows that a workflow names
+- `guards`: the check that a new plan gets no agent past a human step
+- `execution`: what is stored of a workflow that runs
+- `values`: what templates read at run time, and what a step's agent is told
+"""

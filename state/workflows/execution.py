@@ -16,12 +16,23 @@ from interlock.state.workflows.spec import Outline, Step
 
 Status = Literal["active", "completed", "rejected", "failed", "cancelled"]
 Purpose = Literal["work", "review", "question", "decision", "replan", "error"]
+"""What one of a step's tasks is for.
+
+- work: the step's agent or nested workflow does the step.
+- review: another agent comments on that work.
+- question: the orchestrator or the user answers a question of the step's agent.
+- decision: people decide a human step.
+- replan: the orchestrator plans the rest anew, after a person's feedback.
+- error: a person says what to do about the step's failure.
+"""
 
 ENDED = ("completed", "rejected", "skipped")
 """A step with one of these lets those that need it go on."""
 
 
 class WorkflowArguments(BaseModel):
+    """What the caller of a workflow passes to it."""
+
     message: str = ""
     inputs: dict[str, Any] = {}
     directions: dict[str, Any] = {}
@@ -37,44 +48,56 @@ class NewExecution:
     workflow: str | None = None
     version: int | None = None
     pins: Mapping[str, Any] | None = None
-    """By "agent <slug>" and "workflow <slug>". Only the outermost execution has them."""
+    """The versions of agents and workflows that it uses, by "agent <slug>" and "workflow <slug>".
+
+    Only the outermost execution has them.
+    """
 
 
 class Execution(BaseModel):
+    """One run-through of a workflow. Its id is that of its task."""
+
     id: UUID
     thread_id: UUID
     lineage: list[UUID]
+    """The ids of the executions that it is nested in, outermost first, and last its own."""
     caller: Annotated[Caller, BeforeValidator(Caller.of)]
     target: Target
     request: Annotated[RunRequest, BeforeValidator(RunRequest.from_stored)]
     workflow: str | None
+    """The slug of the saved workflow that it runs, if it runs one."""
     version: int | None
     outline: Outline
     arguments: WorkflowArguments = Field(validation_alias="given")
     status: Status
     output: str | None
     error: str | None
+    """Why it fails. While it is still active, this keeps further steps from starting."""
     created_at: datetime
     ended_at: datetime | None
     read_at: datetime
-    """By the database's clock, which is the one that timers go by."""
+    """When this row was read, by the database's clock, which is the one that timers go by."""
 
 
 class StepProgress(BaseModel):
     """Where a step stands between the tasks that it is made of."""
 
     purpose: Purpose = "work"
+    """What its latest task is for."""
     input: str | None = None
     edited_input: str | None = None
+    """An input that a person gave it in a rewind, in the place of its own."""
     work_thread: UUID | None = None
+    """The conversation in which its agent does the work."""
     draft: str = ""
+    """The work that is under review."""
     failures: int = 0
     revisions: int = 0
     questions: int = 0
     deadline: datetime | None = None
     timed_out: bool = False
     failed_at: tuple[Purpose, UUID | None] | None = None
-    """What to try again, while a person is asked about its failure."""
+    """The purpose and id of the task to try again, while a person is asked about its failure."""
     chosen_after: list[str] = []
     """The refusals that its condition chose it for. They still stand if it fails and is skipped."""
     call_failed: bool = False
@@ -82,6 +105,8 @@ class StepProgress(BaseModel):
 
 
 class StepResult(BaseModel):
+    """How a step turned out."""
+
     output: str | None = None
     decision: Verdict | None = None
     choice: str | None = None
@@ -97,13 +122,19 @@ class StepResult(BaseModel):
 
 
 class StepState(BaseModel):
+    """One step of an execution, as it is stored."""
+
     id: str
     spec: Step
     dependants: list[str]
+    """The steps that need it."""
     unmet: int
+    """How many of the steps that it needs have yet to end."""
     status: StepStatus
     due_at: datetime | None
+    """When the scheduler must look at it: its task has news, or a back-off or timeout ends."""
     task_id: UUID | None
+    """Its latest task."""
     progress: StepProgress
     result: StepResult
     started_at: datetime | None

@@ -12,10 +12,10 @@ from interlock.state.specs.agents import Slug
 
 FILE_FIELDS = ("name", "content", "media_type")
 
-_TEXT = {"type": "string"}
-_FILE = {
+_TEXT_SCHEMA = {"type": "string"}
+_FILE_SCHEMA = {
     "type": "object",
-    "properties": dict.fromkeys(FILE_FIELDS, _TEXT),
+    "properties": dict.fromkeys(FILE_FIELDS, _TEXT_SCHEMA),
     "required": ["name", "content"],
     "additionalProperties": False,
 }
@@ -31,40 +31,47 @@ class Direction(Strict):
 
     @property
     def is_required(self) -> bool:
+        """Whether a caller must give it. A direction is always optional."""
         return False
 
     @property
-    def _shape(self) -> dict[str, Any]:
-        return _TEXT | ({"enum": self.options} if self.options else {})
+    def _value_schema(self) -> dict[str, Any]:
+        """The JSON Schema of its value, without the description."""
+        return _TEXT_SCHEMA | ({"enum": self.options} if self.options else {})
 
     @property
     def json_schema(self) -> dict[str, Any]:
-        return self._shape | ({"description": self.description} if self.description else {})
+        """The JSON Schema of its value."""
+        return self._value_schema | ({"description": self.description} if self.description else {})
 
     @model_validator(mode="after")
-    def _default_fits(self) -> Self:
+    def _check_default(self) -> Self:
         if self.default is not None and (problem := schema_error(self.default, self.json_schema)):
             raise ValueError(f"its default does not fit: {problem}")
         return self
 
 
 class WorkflowInput(Direction):
+    """A typed value that a workflow takes, and that its steps read as `inputs.<name>`."""
+
     type: Literal["text", "file", "data", "selection"] = "text"
     required: bool = False
     data_schema: Annotated[dict[str, Any], AfterValidator(check_schema)] | None = None
 
     @property
     def is_required(self) -> bool:
+        """Whether a caller must give it. One with a default is optional."""
         return self.required and self.default is None
 
     @property
-    def _shape(self) -> dict[str, Any]:
+    def _value_schema(self) -> dict[str, Any]:
         if self.type == "data":
             return self.data_schema or {"type": ["object", "array"]}
-        return _FILE if self.type == "file" else super()._shape
+        return _FILE_SCHEMA if self.type == "file" else super()._value_schema
 
     @model_validator(mode="after")
-    def _suits_its_type(self) -> Self:
+    def _check_fields_of_type(self) -> Self:
+        """Refuse `options` or a `data_schema` that do not go with its type."""
         if (self.type == "selection") != bool(self.options):
             raise ValueError("`options` go with the type selection, which needs them")
         if self.data_schema and self.type != "data":
@@ -73,28 +80,37 @@ class WorkflowInput(Direction):
 
 
 def schema_of(declared: Sequence[Direction]) -> dict[str, Any]:
+    """Return the JSON Schema of an object that holds these inputs or directions."""
     return {
         "type": "object",
-        "properties": {each.name: each.json_schema for each in declared},
-        "required": [each.name for each in declared if each.is_required],
+        "properties": {field.name: field.json_schema for field in declared},
+        "required": [field.name for field in declared if field.is_required],
     }
 
 
 def validate_arguments(
-    declared: Sequence[Direction], given: Mapping[str, Any], at: str
+    declared: Sequence[Direction], arguments: Mapping[str, Any], at: str
 ) -> dict[str, Any]:
-    """The given values with their defaults. Every fault is named."""
-    values = {each.name: given.get(each.name) for each in declared}
+    """Return a value for each declared input or direction: its argument, or else its default.
+
+    Raises an InvalidError that names every fault, under the field `at`.
+    """
+    values = {field.name: arguments.get(field.name) for field in declared}
     known = ", ".join(values) or "none"
-    faults = [(f"{at}.{n}", f"is unknown; it takes: {known}") for n in given if n not in values]
-    for each in declared:
-        value = values[each.name]
-        if value is None or (value == "" and each.is_required):
-            values[each.name] = each.default
-            problem = "is required" if each.is_required else None
+    faults = [
+        (f"{at}.{name}", f"is unknown; it takes: {known}")
+        for name in arguments
+        if name not in values
+    ]
+    for field in declared:
+        value = values[field.name]
+        if value is None or (value == "" and field.is_required):
+            values[field.name] = field.default
+            problem = "is required" if field.is_required else None
         else:
-            problem = schema_error(value, each.json_schema)
-        faults += [(f"{at}.{each.name}", problem[:300])] if problem else []
+            problem = schema_error(value, field.json_schema)
+        if problem:
+            faults.append((f"{at}.{field.name}", problem[:300]))
     if faults:
         raise InvalidError(*faults[0], *faults[1:])
     return values

@@ -1,4 +1,4 @@
-"""What a workflow's templates and conditions can read. A name beside these would be null."""
+"""The names that a workflow's templates and conditions can read. Any other would be null."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
@@ -23,15 +23,18 @@ STEP_FIELDS = {
     "decided_by": TEXTS,
     "data": ANY,
 }
+"""What can be read as `steps.<id>.<field>`."""
 _VERDICT_FIELDS = frozenset({"status", "decision", "message", "decided_by"})
 
 
 def steps_in(paths: Iterable[Path]) -> set[str]:
+    """Return the ids of the steps that these paths read."""
     return {path[1] for path in paths if path[0] == "steps" and len(path) > 1}
 
 
 def verdicts_in(paths: Iterable[Path]) -> set[str]:
     """Return the steps of which these paths read what people said, and not only the output."""
+    # A path of two names, `steps.<id>`, reads the whole step.
     return steps_in(path for path in paths if len(path) < 3 or path[2] in _VERDICT_FIELDS)
 
 
@@ -40,17 +43,18 @@ def request_shape(inputs: Sequence[Direction], directions: Sequence[Direction]) 
     return record(
         {
             "message": TEXT,
-            "inputs": _declared(inputs),
-            "directions": _declared(directions),
+            "inputs": _shape_of_declared(inputs),
+            "directions": _shape_of_declared(directions),
             "steps": record({}),
             "user": USER,
         }
     )
 
 
-def _declared(declared: Sequence[Direction]) -> Shape:
+def _shape_of_declared(declared: Sequence[Direction]) -> Shape:
+    """Return the shape of an object that holds these inputs or directions."""
     return record(
-        {each.name: shape_of(each.json_schema, lists_every_field=False) for each in declared}
+        {field.name: shape_of(field.json_schema, lists_every_field=False) for field in declared}
     )
 
 
@@ -68,22 +72,25 @@ def check_reads(paths: Sequence[Path], request: Shape, upstream: Set[str]) -> No
     if ("steps",) in paths:
         raise ValueError("name the step to read, as in steps.fetch.output")
     named = steps_in(paths)
-    if early := [name for name in sorted(named) if name not in upstream]:
-        raise ValueError(f"reads the step {early[0]!r}, which is not upstream; add it to `needs`")
+    if not_upstream := [name for name in sorted(named) if name not in upstream]:
+        step_id = not_upstream[0]
+        raise ValueError(f"reads the step {step_id!r}, which is not upstream; add it to `needs`")
     known = with_steps(request, dict.fromkeys(named, ()))
     for path in paths:
-        _follow(path, known)
+        _check_path(path, known)
 
 
-def _follow(path: Path, shape: Shape) -> None:
+def _check_path(path: Path, shape: Shape) -> None:
+    """Raise ValueError if the path names a field that the shape cannot have."""
     for depth, name in enumerate(path):
         if shape.kind in {None, "object"} and not shape.closed:
             return
         if name not in shape.fields:
-            above, known = ".".join(path[:depth]), ", ".join(shape.fields)
-            if not above:
+            parent = ".".join(path[:depth])
+            known = ", ".join(shape.fields)
+            if not parent:
                 raise ValueError(f"{name!r} is unknown here; use {known}")
-            if above in {"inputs", "directions"}:
-                raise ValueError(f"reads {above}.{name}, which the workflow does not declare")
-            raise ValueError(f"reads {above}.{name}, but {above} has {known or 'no fields'}")
+            if parent in {"inputs", "directions"}:
+                raise ValueError(f"reads {parent}.{name}, which the workflow does not declare")
+            raise ValueError(f"reads {parent}.{name}, but {parent} has {known or 'no fields'}")
         shape = shape.fields[name]

@@ -1,40 +1,38 @@
 """A workflow: the body of `PUT /api/workflows/{slug}`, and the content of a project's plan."""
 
 import graphlib
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from interlock.state.base.conditions import check_condition
 from interlock.state.base.conditions.shapes import Shape
-from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Input, Strict
 from interlock.state.base.templates import Path, expressions, paths_read
-from interlock.state.specs.agents import READ_ONLY, Slug
+from interlock.state.specs.agents import Slug
 from interlock.state.specs.policy import MAX_TIMEOUT_SECONDS, ApprovalPolicy
 from interlock.state.workflows.inputs import Direction, WorkflowInput
 from interlock.state.workflows.reads import (
-    check_reads,
     request_shape,
     steps_in,
     verdicts_in,
-    with_steps,
 )
 
 MAX_STEPS = 2000
 
 Text = Annotated[str, Field(min_length=1)]
 
-_TEMPLATED = ("when", "input", "inputs", "directions", "question")
-_ON_FAILURE = {"retries", "backoff_seconds", "timeout_seconds", "on_error"}
-_OWN_FIELDS = {
-    "agent": {"review", "questions", *_ON_FAILURE},
-    "workflow": {"inputs", "directions", *_ON_FAILURE},
-    "steps": _ON_FAILURE,
+TEMPLATED_FIELDS = ("when", "input", "inputs", "directions", "question")
+"""The fields of a step that can read values."""
+_FAILURE_FIELDS = {"retries", "backoff_seconds", "timeout_seconds", "on_error"}
+_FIELDS_BY_KIND = {
+    "agent": {"review", "questions", *_FAILURE_FIELDS},
+    "workflow": {"inputs", "directions", *_FAILURE_FIELDS},
+    "steps": _FAILURE_FIELDS,
     "approval": {"question", "options", "feedback"},
 }
+"""By the field that gives a step its kind: the fields that not every kind takes."""
 
 
 class Review(Strict):
@@ -47,6 +45,8 @@ class Review(Strict):
 
 
 class Step(Strict):
+    """One step of a workflow: an agent's work, a saved workflow, nested steps or a human step."""
+
     id: Slug
     name: str | None = Field(default=None, max_length=200)
     needs: list[Slug] = []
@@ -75,18 +75,20 @@ class Step(Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _gate_is_not_lost(cls, data: Any) -> Any:
+    def _refuse_empty_approval(cls, data: Any) -> Any:
+        """Refuse a bare `approval:`, which YAML reads as null, with a hint at what was meant."""
         if isinstance(data, dict) and data.get("approval", True) is None:
             if not any(data.get(kind) for kind in ("agent", "workflow", "steps")):
                 raise ValueError("approval is empty; write `approval: {}` for a human step")
         return data
 
     @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
-        kinds = [kind for kind in _OWN_FIELDS if getattr(self, kind) is not None]
+    def _check_kind(self) -> Self:
+        """Check that the step is of one kind and has only its fields. Drop repeated needs."""
+        kinds = [kind for kind in _FIELDS_BY_KIND if getattr(self, kind) is not None]
         if len(kinds) != 1:
             raise ValueError("a step has exactly one of agent, workflow, steps and approval")
-        foreign = set().union(*_OWN_FIELDS.values()) - _OWN_FIELDS[kinds[0]]
+        foreign = set().union(*_FIELDS_BY_KIND.values()) - _FIELDS_BY_KIND[kinds[0]]
         for name in sorted(foreign & self.model_fields_set):
             if getattr(self, name) != Step.model_fields[name].default:
                 raise ValueError(f"a step with `{kinds[0]}` takes no `{name}`")
@@ -100,11 +102,15 @@ class Step(Strict):
         return self
 
     def reads(self, field: str) -> list[Path]:
+        """Return the paths that the condition or the templates in one field read."""
         value = getattr(self, field)
-        return paths_read([value] if field == "when" and value is not None else expressions(value))
+        if field == "when" and value is not None:
+            return paths_read([value])  # a condition is a bare expression
+        return paths_read(expressions(value))
 
     def steps_read(self, *fields: str) -> set[str]:
-        return steps_in(path for field in fields or _TEMPLATED for path in self.reads(field))
+        """Return the ids of the steps that these fields read. By default, all its fields."""
+        return steps_in(path for field in fields or TEMPLATED_FIELDS for path in self.reads(field))
 
     def verdicts_read(self) -> set[str]:
         """Return the steps whose refusal this step's condition can take charge of."""
@@ -128,118 +134,62 @@ class Outline(Input):
 
     @property
     def output_reads(self) -> list[Path]:
+        """The paths that the `output` template reads."""
         return paths_read(expressions(self.output))
 
     def request_shape(self) -> Shape:
+        """Return the shape of what its templates can read, apart from the steps."""
         return request_shape(self.inputs, self.directions)
 
 
 class Workflow(Outline):
+    """A whole workflow: its outline and its steps."""
+
     steps: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
 
     @property
     def outline(self) -> Outline:
+        """The workflow without its steps."""
         return Outline(**{name: getattr(self, name) for name in Outline.model_fields})
 
     def dump(self) -> dict[str, Any]:
+        """Return it as JSON data, without the fields that have their defaults."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
-def parse_workflow(data: Any, *, stored: Collection[str] = ()) -> Workflow:
-    """Parse a workflow as a client sends it, which may be what `GET` returned.
-
-    Whom it names is not checked, and neither are the conditions of the `stored` steps: a mistake
-    in one of those fails its step.
-    """
-    if not isinstance(data, dict):
-        raise InvalidError("", "A workflow is a mapping with at least `steps`.")
-    kept = {k: v for k, v in data.items() if k not in READ_ONLY and v is not None}
-    workflow = Workflow.parse(kept)
-    for field in ("inputs", "directions"):
-        _check_distinct([each.name for each in getattr(workflow, field)], field, "name")
-    request = workflow.request_shape()
-    _check_steps(request, workflow.steps, "steps", stored)
-    try:
-        every = {step.id for step in workflow.steps}
-        check_reads(workflow.output_reads, request, every)
-    except ValueError as error:
-        raise InvalidError("output", str(error)) from None
-    return workflow
-
-
 def walk(steps: Sequence[Step], at: str = "steps") -> Iterator[tuple[str, Step]]:
-    """Each step, those of sub-projects too, with its place in the spec."""
+    """Yield each step, nested ones too, after its place in the spec, such as `steps.2`."""
     for index, step in enumerate(steps):
         yield f"{at}.{index}", step
         yield from walk(step.steps or (), f"{at}.{index}.steps")
 
 
 @dataclass(frozen=True, eq=False)
-class _Steps(Set[str]):
-    """One bit for each step: as sets of names, a long chain's would take hundreds of megabytes."""
+class _StepIdSet(Set[str]):
+    """A set of step ids, with one bit for each step.
+
+    As sets of names, a long chain's upstream steps would take hundreds of megabytes.
+    """
 
     bits: int
-    places: Mapping[str, int]
+    positions: Mapping[str, int]
 
     def __contains__(self, name: object) -> bool:
-        return name in self.places and bool(self.bits >> self.places[str(name)] & 1)
+        return name in self.positions and bool(self.bits >> self.positions[str(name)] & 1)
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name in self.places if name in self)
+        return (name for name in self.positions if name in self)
 
     def __len__(self) -> int:
         return self.bits.bit_count()
 
 
 def upstream(steps: Sequence[Step]) -> Mapping[str, Set[str]]:
-    """For each step, all that must end before it starts."""
+    """Return, for each step, the ids of all the steps that must end before it starts."""
     needs = {step.id: step.needs for step in steps}
-    places, bits = {name: place for place, name in enumerate(needs)}, dict.fromkeys(needs, 0)
+    positions = {name: position for position, name in enumerate(needs)}
+    bits = dict.fromkeys(needs, 0)
     for name in graphlib.TopologicalSorter(needs).static_order():
         for need in needs[name]:
-            bits[name] |= bits[need] | 1 << places[need]
-    return {name: _Steps(bits[name], places) for name in needs}
-
-
-def _check_distinct(names: Sequence[str], at: str, field: str) -> None:
-    seen: set[str] = set()
-    for index, name in enumerate(names):
-        if name in seen:
-            raise InvalidError(f"{at}.{index}.{field}", f"{name!r} comes twice")
-        seen.add(name)
-
-
-def _check_steps(
-    request: Shape, steps: Sequence[Step], at: str, stored: Collection[str] = ()
-) -> None:
-    _check_distinct([step.id for step in steps], at, "id")
-    options = {step.id: step.options for step in steps}
-    for index, step in enumerate(steps):
-        if strays := set(step.needs) - options.keys():
-            raise InvalidError(f"{at}.{index}.needs", f"there is no step {min(strays)!r}")
-    try:
-        above = upstream(steps)
-    except graphlib.CycleError as error:
-        raise InvalidError(at, f"their needs make a cycle: {' -> '.join(error.args[1])}") from None
-    for index, step in enumerate(steps):
-        for field in _TEMPLATED:
-            try:
-                if field == "when" and step.when is not None and step.id not in stored:
-                    _check_when(step.when, request, above[step.id], options)
-                elif paths := step.reads(field):
-                    check_reads(paths, request, above[step.id])
-            except ValueError as error:
-                raise InvalidError(f"{at}.{index}.{field}", str(error)) from None
-        if step.steps:
-            inner = [each.id for _, each in walk(step.steps) if step.id in stored]
-            _check_steps(request, step.steps, f"{at}.{index}.steps", inner)
-
-
-def _check_when(
-    when: str, request: Shape, above: Set[str], options: Mapping[str, Sequence[str]]
-) -> None:
-    """Check the spelling first: a text in double quotes would pass for an unknown name."""
-    check_condition(when)
-    paths = paths_read([when])
-    check_reads(paths, request, above)
-    check_condition(when, with_steps(request, {name: options[name] for name in steps_in(paths)}))
+            bits[name] |= bits[need] | 1 << positions[need]
+    return {name: _StepIdSet(bits[name], positions) for name in needs}

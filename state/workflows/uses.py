@@ -12,7 +12,7 @@ MAX_STEPS_IN_ALL = 10_000
 
 
 def agents_named(steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
-    """The field, and the slug in it."""
+    """Yield the place in the spec and the slug of each agent that works or reviews."""
     for at, step in walk(steps):
         if step.agent:
             yield f"{at}.agent", step.agent
@@ -21,18 +21,21 @@ def agents_named(steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
 
 
 def workflows_named(steps: Sequence[Step]) -> set[str]:
+    """Return the slugs of the saved workflows that these steps run directly."""
     return {step.workflow for _, step in walk(steps) if step.workflow}
 
 
 def human_steps(step: Step, known: Mapping[str, Workflow]) -> Iterator[Step]:
-    """The step itself if it is one, or those nested in it."""
+    """Yield the step itself if it is a human step, or else the human steps nested in it."""
     if step.approval:
         yield step
-    for inner in known[step.workflow].steps if step.workflow else step.steps or ():
+    nested = known[step.workflow].steps if step.workflow else step.steps
+    for inner in nested or ():
         yield from human_steps(inner, known)
 
 
 def check_agents(steps: Sequence[Step], known: Collection[str], hint: str) -> None:
+    """Raise InvalidError for the agents that are not `known`. `hint` ends each sentence."""
     faults = [
         (at, f"there is no agent {slug!r}{hint}")
         for at, slug in agents_named(steps)
@@ -43,10 +46,18 @@ def check_agents(steps: Sequence[Step], known: Collection[str], hint: str) -> No
 
 
 def check_nesting(steps: Sequence[Step], known: Mapping[str, Workflow], own: str | None) -> None:
-    """Nested workflows exist, get their inputs, and neither loop nor multiply without bound."""
+    """Check that nested workflows exist, get their inputs, and neither loop nor grow too large.
+
+    No `on_error` may lead past a human step. `own` is the slug of the workflow of these steps.
+    """
     count = 0
 
     def visit(steps: Sequence[Step], chain: tuple[str | None, ...], field: str | None) -> None:
+        """Check one level.
+
+        `chain` has the slug of each enclosing level, or None for one that is not a saved workflow.
+        Faults are reported at `field`, the outermost step that leads here.
+        """
         nonlocal count
         count += len(steps)
         if count > MAX_STEPS_IN_ALL:
@@ -63,7 +74,7 @@ def check_nesting(steps: Sequence[Step], known: Mapping[str, Workflow], own: str
                     raise InvalidError(at, f"makes a cycle: {cycle}")
                 if step.workflow not in known:
                     raise InvalidError(at, f"there is no workflow {step.workflow!r}")
-                _check_handover(step, known[step.workflow], at)
+                _check_arguments(step, known[step.workflow], at)
                 visit(known[step.workflow].steps, (*chain, step.workflow), at)
             if step.on_error != "fail" and (gate := next(human_steps(step, known), None)):
                 cause = f"on_error: {step.on_error} would be a way past the human step {gate.id!r}"
@@ -72,15 +83,20 @@ def check_nesting(steps: Sequence[Step], known: Mapping[str, Workflow], own: str
     visit(steps, (own,), None)
 
 
-def _check_handover(step: Step, nested: Workflow, at: str) -> None:
+def _check_arguments(step: Step, nested: Workflow, at: str) -> None:
+    """Check the inputs and directions that a step passes to a nested workflow.
+
+    A value with a template in it can only be checked when the step starts.
+    """
     for field in ("inputs", "directions"):
-        declared, given = getattr(nested, field), getattr(step, field)
-        if strays := given.keys() - {each.name for each in declared}:
-            raise InvalidError(at, f"{step.workflow} has no {field}.{min(strays)}")
-        for each in declared:
-            if each.is_required and each.name not in given:
-                raise InvalidError(at, f"{step.workflow} needs {field}.{each.name}")
-            value = given.get(each.name)
+        declarations = getattr(nested, field)
+        arguments = getattr(step, field)
+        if unknown := arguments.keys() - {declared.name for declared in declarations}:
+            raise InvalidError(at, f"{step.workflow} has no {field}.{min(unknown)}")
+        for declared in declarations:
+            if declared.is_required and declared.name not in arguments:
+                raise InvalidError(at, f"{step.workflow} needs {field}.{declared.name}")
+            value = arguments.get(declared.name)
             if value is not None and not expressions(value):
-                if problem := schema_error(value, each.json_schema):
-                    raise InvalidError(at, f"{field}.{each.name}: {problem[:300]}")
+                if problem := schema_error(value, declared.json_schema):
+                    raise InvalidError(at, f"{field}.{declared.name}: {problem[:300]}")

@@ -11,20 +11,24 @@ from interlock.state.workflows.execution import Execution, StepState
 from interlock.state.workflows.reads import STEP_FIELDS
 
 QUESTION = "QUESTION:"
+"""How an agent begins a reply that is a question, and not its work."""
 APPROVED = "APPROVED"
+"""A reviewer's whole reply when the work needs no change."""
 MAY_ASK = (
     f"If you cannot do this without an answer, reply with only `{QUESTION}` and your question."
 )
 
 
 def readable_values(execution: Execution, steps: Iterable[StepState]) -> dict[str, Any]:
+    """Return what templates and conditions read: the arguments, the user and these steps."""
     return dict(execution.arguments) | {
         "user": user_values(execution.caller),
-        "steps": {step.id: _readable(step) for step in steps},
+        "steps": {step.id: _step_values(step) for step in steps},
     }
 
 
-def _readable(step: StepState) -> dict[str, Any]:
+def _step_values(step: StepState) -> dict[str, Any]:
+    """Return what can be read of one step. `data` is its output parsed as JSON, or None."""
     try:
         data = orjson.loads(step.result.output or "")
     except ValueError:
@@ -33,32 +37,36 @@ def _readable(step: StepState) -> dict[str, Any]:
 
 
 def request_of(execution: Execution) -> str:
-    inputs = {
-        name: value for name, value in execution.arguments.inputs.items() if value is not None
-    }
-    return "\n\n".join(filter(None, [execution.arguments.message, bullet_list(inputs)]))
+    """Return the user's request as text: their message, and then the inputs."""
+    parts = [execution.arguments.message, bullet_list(execution.arguments.inputs)]
+    return "\n\n".join(filter(None, parts))
 
 
 def join_outputs(steps: Iterable[StepState]) -> str:
+    """Return these steps' outputs as paragraphs, without repeats."""
     return "\n\n".join(dict.fromkeys(step.result.output for step in steps if step.result.output))
 
 
 def bullet_list(values: Mapping[str, Any]) -> str:
-    return "\n".join(f"- {name}: {as_text(v)}" for name, v in values.items() if v is not None)
+    """Return a line `- name: value` for each value that is not None."""
+    lines = (f"- {name}: {as_text(value)}" for name, value in values.items() if value is not None)
+    return "\n".join(lines)
 
 
 def brief_of(execution: Execution) -> str:
+    """Return what every agent of an execution is told: its directions and success criteria."""
     parts = {
         "The user's direction:": bullet_list(execution.arguments.directions),
         "The whole project succeeds if:": "\n".join(
-            f"- {each}" for each in execution.outline.success_criteria
+            f"- {criterion}" for criterion in execution.outline.success_criteria
         ),
     }
-    own = [f"{title}\n{text}" for title, text in parts.items() if text]
-    return "\n\n".join(filter(None, [execution.request.brief, *own]))
+    sections = [f"{title}\n{text}" for title, text in parts.items() if text]
+    return "\n\n".join(filter(None, [execution.request.brief, *sections]))
 
 
 def review_request(step: StepState) -> str:
+    """Return the message that asks a reviewer to comment on a step's draft."""
     criteria = step.spec.review.criteria if step.spec.review else ""
     parts = [
         f"Review this work. If it needs no change, reply with only {APPROVED}. Otherwise reply "
@@ -71,9 +79,11 @@ def review_request(step: StepState) -> str:
 
 
 def revision_request(comments: str) -> str:
+    """Return the message that asks a step's agent to revise its work."""
     return f"A reviewer comments:\n{comments}\n\nRevise your work, and reply with all of it."
 
 
 def retry_request(step: StepState) -> str:
+    """Return the message that asks a step's agent to try again after a failed call."""
     advice = "The last try failed. Try again, but repeat no call that succeeded."
     return f"{step.progress.input}\n\n{advice}"
