@@ -17,7 +17,13 @@ from interlock.state.base.errors import InvalidError, NotFoundError
 from interlock.state.specs.agents import check_slug
 from interlock.state.specs.workspaces import Conversation, Template, Workspace, WorkspaceSpec
 from interlock.state.stores.access import audit
-from interlock.state.stores.workspaces import conversations, deliveries, presence, workspaces
+from interlock.state.stores.workspaces import (
+    conversations,
+    deliveries,
+    presence,
+    templates,
+    workspaces,
+)
 from interlock.state.stores.workspaces.deliveries import Activity
 from interlock.state.stores.workspaces.presence import Presence
 
@@ -141,14 +147,14 @@ async def replay_conversation(
 async def list_templates(
     caller: TheCaller, core: TheCore, after: FromQuery[str] = "", limit: Limit = 100
 ) -> Page[TemplateView]:
-    found = await workspaces.templates(core.db, caller.org, after=after, limit=limit + 1)
+    found = await templates.search(core.db, caller.org, after=after, limit=limit + 1)
     views = [TemplateView(**dict(template), slug=slug) for slug, template in found.items()]
     return page(views, limit, lambda each: each.slug)
 
 
 @get(TEMPLATE)
 async def get_template(slug: FromPath[str], caller: TheCaller, core: TheCore) -> TemplateView:
-    if not (found := await workspaces.templates(core.db, caller.org, only=slug)):
+    if not (found := await templates.search(core.db, caller.org, only=slug)):
         raise NotFoundError(f"There is no template {slug!r}.")
     return TemplateView(**dict(found[slug]), slug=slug)
 
@@ -161,7 +167,7 @@ async def save_template(
     if data.slug not in {None, slug}:
         raise InvalidError("slug", f"must be {slug!r} here, or left out")
     template = Template(**data.model_dump(exclude={"slug"}))
-    await workspaces.save_template(core.db, caller.org, check_slug(slug), template)
+    await templates.save(core.db, caller.org, check_slug(slug), template)
     await audit.record(core.db, caller.org, caller.id, "template.saved", slug)
     return TemplateView(**dict(template), slug=slug)
 
@@ -169,7 +175,7 @@ async def save_template(
 @delete(TEMPLATE)
 async def delete_template(slug: FromPath[str], caller: TheCaller, core: TheCore) -> None:
     caller.require_builder("delete a template")
-    if not await workspaces.delete_template(core.db, caller.org, slug):
+    if not await templates.delete(core.db, caller.org, slug):
         raise NotFoundError(f"Your organisation has no template {slug!r}.")
     await audit.record(core.db, caller.org, caller.id, "template.deleted", slug)
 

@@ -18,7 +18,7 @@ from interlock.state.specs.workspaces import Template
 from interlock.state.stores.access import connections
 from interlock.state.stores.access.connections import Connection, ConnectionSpec
 from interlock.state.stores.agents import agents, milestones
-from interlock.state.stores.workspaces import workspaces
+from interlock.state.stores.workspaces import templates
 
 ORG = "demo"
 _WORKSPACE = {
@@ -40,7 +40,7 @@ async def install_starter_team(core: Core) -> None:
             for path in sorted((here / "workflows").glob("*.yaml")):
                 template = parse_as(path.stem, read_document(path).data)
                 await save_workflow(core, tx, ORG, path.stem, template, by="interlock")
-            await workspaces.save_template(tx, ORG, "starter", Template.parse(_WORKSPACE))
+            await templates.save(tx, ORG, "starter", Template.parse(_WORKSPACE))
         if await milestones.reach(tx, "starter team, second edition"):
             await upgrade_team(tx, ORG, read_agents(here / "team"))
 

@@ -18,7 +18,7 @@ from interlock.state.specs.workspaces import Conversation, Name, Template, Works
 from interlock.state.stores.access import audit
 from interlock.state.stores.agents import memories
 from interlock.state.stores.agents.memories import Holder
-from interlock.state.stores.workspaces import conversations, workspaces
+from interlock.state.stores.workspaces import conversations, templates, workspaces
 
 _READ_ONLY = {"id", "owner", "access", "cursor", "created_at"}
 _AUDITED = {"name", "agents", "members", "viewers", "everyone"}
@@ -39,7 +39,7 @@ class NewConversation(Input):
 async def create(core: Core, caller: Caller, asked: NewWorkspace) -> Workspace:
     fields = asked.model_dump(include=asked.model_fields_set - {"template"})
     if slug := asked.template:
-        found = await workspaces.templates(core.db, caller.org, only=slug)
+        found = await templates.search(core.db, caller.org, only=slug)
         if not found:
             raise InvalidError("template", f"there is no template {slug!r}")
         fields = found[slug].model_dump() | fields

@@ -58,9 +58,9 @@ async def take(
         tx = office.tx
         office.workspace.require_agent(caller, agent)
         if held := await deliveries.leased(tx, workspace_id, agent):
-            if held[1] > 0:
+            if held.seconds_left > 0:
                 return None
-            await _fail(office, caller, held[0], f"{agent} did not acknowledge it in time.")
+            await _fail(office, caller, held.delivery, f"{agent} did not acknowledge it in time.")
         for delivery in await deliveries.next_in_line(tx, workspace_id, [agent]):
             await deliveries.begin(tx, delivery, None, lease_seconds)
             office.touch(delivery)
@@ -79,7 +79,7 @@ async def take(
             # A look without the lock comes first, because each write wakes every other taker.
             held = await deliveries.leased(core.db, workspace_id, agent)
             ready = (
-                held[1] <= 0
+                held.seconds_left <= 0
                 if held
                 else await deliveries.next_in_line(core.db, workspace_id, [agent])
             )
@@ -87,7 +87,9 @@ async def take(
                 return taken
             if (left := deadline - time.monotonic()) <= 0:
                 return None
-            await watch.wait(min(left, max(held[1], 0) if held else left, 5 * HEARTBEAT_SECONDS))
+            await watch.wait(
+                min(left, max(held.seconds_left, 0) if held else left, 5 * HEARTBEAT_SECONDS)
+            )
 
 
 async def acknowledge(

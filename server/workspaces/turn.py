@@ -108,9 +108,9 @@ async def target_of(core: Core, tx: Transaction, workspace: Workspace, agent: st
 async def _said(tx: Transaction, message: Message, agent: str) -> list[dict[str, str]]:
     """The message comes last and bare, because an API agent sends it on as it is."""
     said = [
-        {"role": "assistant", "content": row["content"]}
-        if (row["sender"], row["sender_type"]) == (agent, "agent")
-        else {"role": "user", "content": f"{row['sender']}: {row['content']}"}
+        {"role": "assistant", "content": row.content}
+        if (row.sender, row.sender_type) == (agent, "agent")
+        else {"role": "user", "content": f"{row.sender}: {row.content}"}
         for row in await message_log.history(tx, message, agent, HISTORY)
     ]
     address = re.compile(rf"\s*@{re.escape(agent)}[,:]?\s+(?=\S)", re.IGNORECASE)

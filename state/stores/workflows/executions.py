@@ -1,7 +1,7 @@
 """Executions: the tasks that run workflows. Whatever changes one holds its thread's lock."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from psycopg.types.json import Json, Jsonb
@@ -21,7 +21,13 @@ FROM_PENDING_APPROVALS = """FROM approvals a JOIN threads step ON step.id = a.th
 """The approvals that steps wait for, each with its step's execution as `part`."""
 
 
-async def begin(tx: Transaction, run: Run, new: NewExecution, above: Collection[UUID] = ()) -> None:
+async def begin(
+    tx: Transaction, run: Run, new: NewExecution, enclosing: Collection[UUID] = ()
+) -> None:
+    """Store a new execution for the run's task, with its steps, and have it hold the thread.
+
+    `enclosing` is the lineage of the execution that it is nested in.
+    """
     await tx.all(
         """WITH held AS (UPDATE threads SET held_by = %(id)s WHERE id = %(thread_id)s),
         execution AS (
@@ -32,7 +38,7 @@ async def begin(tx: Transaction, run: Run, new: NewExecution, above: Collection[
         INSERT INTO execution_pins SELECT %(id)s, * FROM json_each(%(pins)s)""",
         id=run.task_id,
         thread_id=run.thread_id,
-        lineage=[*above, run.task_id],
+        lineage=[*enclosing, run.task_id],
         org=run.caller.org,
         owner=run.caller.id,
         caller=Jsonb(run.caller),
@@ -48,11 +54,13 @@ async def begin(tx: Transaction, run: Run, new: NewExecution, above: Collection[
 
 
 async def find(sql: Sql, task_id: UUID) -> Execution | None:
+    """Return the execution that a task runs, or None."""
     row = await sql.one(f"{_SELECT} WHERE id = %(id)s", id=task_id)
     return Execution(**row) if row else None
 
 
 async def lock(tx: Transaction, task_id: UUID) -> Execution | None:
+    """Lock an execution and its thread, and return it. None if there is none."""
     # Locking its own row too makes the statement read that row as it is after the wait.
     row = await tx.one(
         f"""{_SELECT} JOIN threads t ON t.id = e.thread_id WHERE e.id = %(id)s
@@ -70,7 +78,13 @@ async def set_status(
     output: str | None = None,
     error: str | None = None,
 ) -> None:
-    execution.status, execution.output, execution.error = status, output, error
+    """Set the status, output and error, in the database and on `execution` itself.
+
+    An active execution holds its thread.
+    """
+    execution.status = status
+    execution.output = output
+    execution.error = error
     await tx.all(
         """WITH held AS (
             UPDATE threads SET held_by = %(id)s WHERE id = %(thread_id)s AND %(status)s = 'active'
@@ -87,32 +101,41 @@ async def set_status(
 
 
 async def set_outline(tx: Transaction, execution: Execution) -> None:
+    """Store the outline that `execution` now has."""
     outline = Json(execution.outline.model_dump(exclude_defaults=True))
     query = "UPDATE executions SET outline = %(outline)s WHERE id = %(id)s"
     await tx.all(query, id=execution.id, outline=outline)
 
 
 async def release_thread(tx: Transaction, execution: Execution) -> None:
+    """Free the thread for other tasks, if this execution holds it."""
     query = "UPDATE threads SET held_by = NULL WHERE id = %(thread_id)s AND held_by = %(id)s"
     await tx.all(query, thread_id=execution.thread_id, id=execution.id)
 
 
 async def pinned(sql: Sql, execution: Execution, name: str) -> Any:
+    """Return what the outermost execution pinned as "agent <slug>" or "workflow <slug>"."""
     query = "SELECT value FROM execution_pins WHERE execution_id = %(id)s AND name = %(name)s"
     [row] = await sql.all(query, id=execution.lineage[0], name=name)
     return row["value"]
 
 
 async def pinned_agents(sql: Sql, execution: Execution) -> dict[str, Target]:
-    return {slug: Target(**pin) for slug, pin in (await _pins(sql, execution, "agent")).items()}
+    """Return the agents as they were when the outermost execution began, by slug."""
+    pins = await _pins_of_kind(sql, execution, "agent")
+    return {slug: Target(**pin) for slug, pin in pins.items()}
 
 
 async def pinned_workflows(sql: Sql, execution: Execution) -> dict[str, Workflow]:
-    pins = await _pins(sql, execution, "workflow")
+    """Return the nested workflows as they were when the outermost execution began, by slug."""
+    pins = await _pins_of_kind(sql, execution, "workflow")
     return {slug: Workflow(**pin["spec"]) for slug, pin in pins.items()}
 
 
-async def _pins(sql: Sql, execution: Execution, kind: str) -> dict[str, Any]:
+async def _pins_of_kind(
+    sql: Sql, execution: Execution, kind: Literal["agent", "workflow"]
+) -> dict[str, Any]:
+    """Return the outermost execution's pins of one kind, by slug."""
     rows = await sql.all(
         "SELECT * FROM execution_pins WHERE execution_id = %(id)s AND starts_with(name, %(kind)s)",
         id=execution.lineage[0],
@@ -122,19 +145,24 @@ async def _pins(sql: Sql, execution: Execution, kind: str) -> dict[str, Any]:
 
 
 async def of_thread(sql: Sql, thread_id: UUID) -> list[Execution]:
+    """Return all the executions that have run on a thread."""
     rows = await sql.all(f"{_SELECT} WHERE thread_id = %(id)s", id=thread_id)
     return [Execution(**row) for row in rows]
 
 
 async def step_threads(sql: Sql, execution: Execution) -> list[UUID]:
-    """Those of its steps, and of the steps nested in them."""
+    """Return the ids of the threads of an execution's steps, and of the steps nested in them."""
     query = f"SELECT DISTINCT thread_id FROM step_tasks WHERE execution_id IN ({_FAMILY})"
     rows = await sql.all(query, id=execution.id, root=execution.lineage[0])
     return [row["thread_id"] for row in rows]
 
 
 async def pending_approvals(sql: Sql, org: str, task_id: UUID) -> dict[UUID, UUID]:
-    """For each approval that its steps wait for, the task of the step that it lies in."""
+    """Return the approvals that an execution's steps wait for, oldest first.
+
+    Each approval's id maps to the task of the execution's own step that it lies in.
+    """
+    # In a nested execution's lineage, the entry after this one's is the task of this one's step.
     rows = await sql.all(
         f"""SELECT a.id,
             coalesce(part.lineage[array_position(part.lineage, %(id)s) + 1], a.task_id) AS task_id
@@ -155,7 +183,10 @@ async def search(
     before: UUID | None,
     limit: int,
 ) -> list[Execution]:
-    """The outermost ones that the caller may see, newest first. `status` is a task's."""
+    """Return the outermost executions that the caller may see, newest first.
+
+    `status` is a task's status, not an execution's.
+    """
     rows = await sql.all(
         f"""{_SELECT}
         WHERE org = %(org)s AND (owner = %(user)s OR %(admin)s) AND lineage[1] = id

@@ -13,8 +13,9 @@ from interlock.state.stores.runs.model_calls import TOTALS, Usage
 from interlock.state.workflows.execution import ENDED, Purpose, StepState
 from interlock.state.workflows.spec import Step
 
-_OF = "FROM steps WHERE execution_id = %(id)s"
-_IN_PLAY = f"{_OF} AND unmet = 0 AND status IN ('pending', 'running', 'waiting')"
+_OF_EXECUTION = "FROM steps WHERE execution_id = %(id)s"
+# The steps whose needs are met and that have not ended. The index `steps_in_play` holds these.
+_IN_PLAY = f"{_OF_EXECUTION} AND unmet = 0 AND status IN ('pending', 'running', 'waiting')"
 _READY = f"SELECT * {_IN_PLAY} AND status = 'pending' AND due_at IS NULL"
 # Each thread of the execution %(id)s, however deeply nested, with the step that it lies in.
 _THREADS = """WITH RECURSIVE below AS (
@@ -26,11 +27,16 @@ _THREADS = """WITH RECURSIVE below AS (
 
 
 class StepCounts(NamedTuple):
+    """How many of the steps in play are in each state."""
+
     due: int
+    """Those that the scheduler must look at now. They are counted below as well."""
     ready: int
     backing_off: int
+    """Those that wait to be tried again."""
     running: int
     waiting: int
+    """Those that wait for people."""
 
 
 async def lay_out(tx: Transaction, execution_id: UUID, steps: Sequence[Step]) -> None:
@@ -54,7 +60,7 @@ async def lay_out(tx: Transaction, execution_id: UUID, steps: Sequence[Step]) ->
         f"""INSERT INTO steps (execution_id, id, position, spec, human, dependants, unmet)
         SELECT %(id)s, id, position, spec, human, dependants, (
             SELECT count(*) FROM unnest(needs) need
-            WHERE need NOT IN (SELECT id {_OF} AND status = ANY(%(ended)s))
+            WHERE need NOT IN (SELECT id {_OF_EXECUTION} AND status = ANY(%(ended)s))
         )
         FROM json_to_recordset(%(rows)s) AS new (
             id text, position int, spec json, human bool, dependants text[], needs text[]
@@ -68,25 +74,31 @@ async def lay_out(tx: Transaction, execution_id: UUID, steps: Sequence[Step]) ->
 
 
 async def _select(sql: Sql, query: str, **params: Any) -> list[StepState]:
+    """Return the steps that a query finds."""
     return [StepState(**row) for row in await sql.all(query, **params)]
 
 
 async def of_execution(sql: Sql, execution_id: UUID) -> list[StepState]:
-    return await _select(sql, f"SELECT * {_OF} ORDER BY position", id=execution_id)
+    """Return all of an execution's steps, in the order of its spec."""
+    return await _select(sql, f"SELECT * {_OF_EXECUTION} ORDER BY position", id=execution_id)
 
 
 async def upstream_of(
     sql: Sql, execution_id: UUID, step_id: str, *, only: Collection[str] | None
 ) -> list[StepState]:
-    """The walk goes no further up than it must, and only the steps that are wanted are loaded."""
+    """Return the steps that must end before this one, or those of them that `only` names."""
+    # Postgres computes `above` only as far as it is read, so `LIMIT 1` ends the walk upwards as
+    # soon as the wanted steps are found.
     return await _select(
         sql,
         f"""WITH RECURSIVE above (step) AS (
             SELECT %(step)s::text
         UNION
-            SELECT json_array_elements_text((SELECT spec -> 'needs' {_OF} AND id = step)) FROM above
+            SELECT json_array_elements_text((SELECT spec -> 'needs' {_OF_EXECUTION} AND id = step))
+            FROM above
         )
-        SELECT * {_OF} AND id <> %(step)s AND (%(only)s::text[] IS NULL OR id = ANY(%(only)s))
+        SELECT * {_OF_EXECUTION} AND id <> %(step)s
+            AND (%(only)s::text[] IS NULL OR id = ANY(%(only)s))
             AND (SELECT true FROM above WHERE step = id LIMIT 1)
         ORDER BY position""",
         id=execution_id,
@@ -96,30 +108,37 @@ async def upstream_of(
 
 
 async def by_id(sql: Sql, execution_id: UUID, ids: Collection[str]) -> dict[str, StepState]:
-    query = f"SELECT * {_OF} AND id = ANY(%(ids)s)"
+    """Return those of an execution's steps that have these ids."""
+    query = f"SELECT * {_OF_EXECUTION} AND id = ANY(%(ids)s)"
     found = await _select(sql, query, id=execution_id, ids=list(ids)) if ids else []
     return {step.id: step for step in found}
 
 
 async def due(sql: Sql, execution_id: UUID) -> list[StepState]:
+    """Return the steps whose `due_at` has come."""
     query = f"SELECT * {_IN_PLAY} AND due_at <= clock_timestamp() ORDER BY position"
     return await _select(sql, query, id=execution_id)
 
 
-async def ready(sql: Sql, execution_id: UUID, cap: int) -> list[StepState]:
-    """As many as the cap leaves room for. A human step takes no room."""
+async def ready(sql: Sql, execution_id: UUID, max_parallel: int) -> list[StepState]:
+    """Return the steps that can start, as many as `max_parallel` leaves room for.
+
+    A human step takes no room.
+    """
     query = f"""({_READY} AND human ORDER BY position LIMIT 100) UNION ALL (
-        {_READY} AND NOT human ORDER BY position LIMIT greatest(0, %(cap)s - (
+        {_READY} AND NOT human ORDER BY position LIMIT greatest(0, %(max_parallel)s - (
             SELECT count(*) {_IN_PLAY} AND status = 'running' AND NOT human)))"""
-    return await _select(sql, query, id=execution_id, cap=cap)
+    return await _select(sql, query, id=execution_id, max_parallel=max_parallel)
 
 
 async def under_way(sql: Sql, execution_id: UUID) -> list[StepState]:
+    """Return the steps that run or wait for people."""
     query = f"SELECT * {_IN_PLAY} AND status <> 'pending' ORDER BY position"
     return await _select(sql, query, id=execution_id)
 
 
 async def ids_under_way(sql: Sql, execution_ids: Collection[UUID]) -> dict[UUID, list[str]]:
+    """Return, for each of these executions, the ids of the steps that run or wait for people."""
     rows = await sql.all(
         """SELECT execution_id, array_agg(id ORDER BY position) AS ids FROM steps
         WHERE execution_id = ANY(%(ids)s) AND unmet = 0 AND status IN ('running', 'waiting')
@@ -130,6 +149,7 @@ async def ids_under_way(sql: Sql, execution_ids: Collection[UUID]) -> dict[UUID,
 
 
 async def count_in_play(sql: Sql, execution_id: UUID) -> StepCounts:
+    """Count the steps whose needs are met and that have not ended, by state."""
     [row] = await sql.all(
         f"""SELECT count(*) FILTER (WHERE due_at <= clock_timestamp()) AS due,
             count(*) FILTER (WHERE status = 'pending' AND due_at IS NULL) AS ready,
@@ -143,11 +163,14 @@ async def count_in_play(sql: Sql, execution_id: UUID) -> StepCounts:
 
 
 async def save(tx: Transaction, execution_id: UUID, step: StepState) -> None:
-    """A step that has ended is saved so once: that counts it off for those that need it."""
+    """Store a step. If it has ended, count it off for the steps that need it.
+
+    A step that has ended must therefore be saved only once.
+    """
     await tx.all(
         f"""WITH met AS (
             UPDATE steps SET unmet = unmet - 1 WHERE %(ended)s AND execution_id = %(id)s
-                AND id = ANY((SELECT dependants {_OF} AND id = %(step)s)::text[])
+                AND id = ANY((SELECT dependants {_OF_EXECUTION} AND id = %(step)s)::text[])
         )
         UPDATE steps SET status = %(status)s, due_at = %(due_at)s, task_id = %(task_id)s,
             progress = %(progress)s, result = %(result)s, started_at = %(started_at)s,
@@ -163,7 +186,12 @@ async def save(tx: Transaction, execution_id: UUID, step: StepState) -> None:
 
 
 async def mark_due(tx: Transaction, execution_id: UUID, step: str, task_id: UUID) -> bool:
-    """False if the step no longer waits for that task."""
+    """Have the scheduler look at a step, because its task has news.
+
+    Returns False if the step no longer waits for that task.
+    """
+    # `status || ''` hides the test from the planner, so that it finds the row by its primary key
+    # and does not scan the partial index `steps_in_play`.
     row = await tx.one(
         """UPDATE steps SET due_at = now() WHERE execution_id = %(id)s AND id = %(step)s
             AND task_id = %(task_id)s AND status || '' IN ('running', 'waiting') RETURNING 1""",
@@ -175,7 +203,7 @@ async def mark_due(tx: Transaction, execution_id: UUID, step: str, task_id: UUID
 
 
 async def mark_ready_due(tx: Transaction, execution_id: UUID) -> None:
-    """So that a run which is about to sleep looks at them first."""
+    """Mark the ready steps as due, so that a run which is about to sleep looks at them first."""
     await tx.all(
         """UPDATE steps SET due_at = now()
         WHERE execution_id = %(id)s AND unmet = 0 AND status = 'pending' AND due_at IS NULL""",
@@ -192,7 +220,7 @@ async def move_to_history(
 ) -> None:
     """Move steps to the history. One that a rewind finds untouched has nothing to keep."""
     await tx.all(
-        f"""WITH gone AS (DELETE {_OF} AND id = ANY(%(ids)s) RETURNING *)
+        f"""WITH gone AS (DELETE {_OF_EXECUTION} AND id = ANY(%(ids)s) RETURNING *)
         INSERT INTO step_history (execution_id, step, cause, replaced_by)
         SELECT execution_id, to_json(gone), %(cause)s, %(by)s FROM gone
         WHERE %(cause)s = 'replan' OR status <> 'pending' OR started_at IS NOT NULL
@@ -205,6 +233,7 @@ async def move_to_history(
 
 
 async def history(sql: Sql, execution_id: UUID) -> list[Row]:
+    """Return the steps that rewinds and new plans have replaced, oldest first."""
     query = """SELECT step, cause, replaced_by, replaced_at FROM step_history
         WHERE execution_id = %(id)s ORDER BY id"""
     return await sql.all(query, id=execution_id)
@@ -213,6 +242,7 @@ async def history(sql: Sql, execution_id: UUID) -> list[Row]:
 async def add_task(
     tx: Transaction, execution_id: UUID, step: str, purpose: Purpose, run: Run
 ) -> None:
+    """Record that a step has started the run's task."""
     await tx.all(
         """INSERT INTO step_tasks
         VALUES (%(task_id)s, %(thread_id)s, %(id)s, %(step)s, %(purpose)s, %(agent)s)""",
@@ -226,26 +256,29 @@ async def add_task(
 
 
 async def tasks(sql: Sql, execution_id: UUID) -> list[Row]:
+    """Return every task that an execution's steps have started, oldest first."""
     query = """SELECT step_id, task_id, thread_id AS conversation_id, purpose, agent, created_at
         FROM step_tasks WHERE execution_id = %(id)s ORDER BY created_at"""
     return await sql.all(query, id=execution_id)
 
 
 async def usage(sql: Sql, execution_id: UUID) -> dict[str, Usage]:
-    """Of each step that has called a model."""
+    """Return the usage of each step that has called a model, with that of its nested steps."""
     query = f"""{_THREADS}
         SELECT step_id, {TOTALS} FROM thread JOIN model_calls USING (thread_id) GROUP BY step_id"""
     return {row["step_id"]: Usage(**row) for row in await sql.all(query, id=execution_id)}
 
 
 async def total_usage(sql: Sql, execution_id: UUID) -> Usage:
+    """Return the usage of all of an execution's steps together."""
     query = f"{_THREADS} SELECT {TOTALS} FROM thread JOIN model_calls USING (thread_id)"
     [row] = await sql.all(query, id=execution_id)
     return Usage(**row)
 
 
 async def outward_calls(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[Row]:
-    """The outward calls that these steps have made, or may have."""
+    """Return the calls that change something and that these steps have made, or may have."""
+    # `effects` is the ledger. Its PIN rows record no call.
     return await sql.all(
         f"""{_THREADS}
         SELECT step_id AS step, name, done, started_at FROM thread JOIN effects USING (thread_id)
@@ -257,7 +290,8 @@ async def outward_calls(sql: Sql, execution_id: UUID, ids: Collection[str]) -> l
 
 
 async def ids_with_running_agent(sql: Sql, execution_id: UUID, ids: Collection[str]) -> list[str]:
-    """Those of these steps in which an agent runs now."""
+    """Return the ids of those of these steps in which an agent runs now."""
+    # A run with a role is the orchestrator's own or a nested workflow's, and not an agent's.
     rows = await sql.all(
         f"""{_THREADS}
         SELECT DISTINCT step_id FROM thread JOIN runs USING (thread_id)

@@ -33,28 +33,31 @@ class SavedWorkflow(BaseModel):
 
 
 async def _select(sql: Sql, query: str, **params: Any) -> list[SavedWorkflow]:
+    """Return the workflow versions that a query finds."""
     return [SavedWorkflow(**row) for row in await sql.all(query, **params)]
 
 
 async def find(sql: Sql, org: str, slugs: Collection[str]) -> dict[str, SavedWorkflow]:
+    """Return the current versions of those of these workflows that exist, by slug."""
     found = await _select(sql, f"{_VISIBLE} AND slug = ANY(%(slugs)s)", org=org, slugs=list(slugs))
-    return {each.slug: each for each in found}
+    return {saved.slug: saved for saved in found}
 
 
 async def get(sql: Sql, org: str, slug: str) -> SavedWorkflow:
+    """Return the current version of a workflow, or raise NotFoundError."""
     if found := await find(sql, org, [slug]):
         return found[slug]
     raise NotFoundError(f"There is no workflow {slug!r}. GET /api/workflows lists them all.")
 
 
 async def with_nested(sql: Sql, org: str, slugs: set[str]) -> dict[str, SavedWorkflow]:
-    """Those that exist of these, and of all that they name in turn."""
+    """Return those of these workflows that exist, and all that are nested in them, by slug."""
     found: dict[str, SavedWorkflow] = {}
     for _ in range(MAX_NESTING + 1):
         if slugs:
             level = await find(sql, org, slugs)
             found |= level
-            named = {slug for each in level.values() for slug in workflows_named(each.spec.steps)}
+            named = {slug for saved in level.values() for slug in workflows_named(saved.spec.steps)}
             slugs = named - found.keys()
     return found
 
@@ -62,6 +65,7 @@ async def with_nested(sql: Sql, org: str, slugs: set[str]) -> dict[str, SavedWor
 async def search(
     sql: Sql, org: str, *, text: str = "", category: str | None = None, after: str, limit: int
 ) -> list[SavedWorkflow]:
+    """Return a page of workflows whose slug, name or description has every word of `text`."""
     return await _select(
         sql,
         f"""{_VISIBLE} AND slug > %(after)s
@@ -81,6 +85,7 @@ async def search(
 async def versions(
     sql: Sql, saved: SavedWorkflow, *, below: int | None, limit: int
 ) -> list[SavedWorkflow]:
+    """Return a page of a workflow's versions, newest first."""
     return await _select(
         sql,
         """SELECT * FROM workflow_versions
@@ -94,7 +99,12 @@ async def versions(
 
 
 async def lock(tx: Transaction, org: str, slug: str, expected: Expected) -> SavedWorkflow | None:
-    """The organisation's own. Edits take turns: two that are each fine could close a cycle."""
+    """Lock an organisation's workflows for an edit, and return its own of this slug, or None.
+
+    Raises if that is not at the `expected` version. One lock covers all its workflows, because
+    two edits that are each fine could together close a cycle.
+    """
+    # 8 is the class of this advisory lock. `IS NULL` turns its `void` result into a boolean.
     await tx.all("SELECT pg_advisory_xact_lock(8, hashtext(%(org)s)) IS NULL", org=org)
     found = (await find(tx, org, [slug])).get(slug)
     own = found if found and found.org == org else None
@@ -105,6 +115,7 @@ async def lock(tx: Transaction, org: str, slug: str, expected: Expected) -> Save
 async def add_version(
     tx: Transaction, org: str, slug: str, spec: Workflow, *, by: str
 ) -> SavedWorkflow:
+    """Store a spec as the workflow's next version, and make that the current one."""
     [saved] = await _select(
         tx,
         """WITH added AS (
@@ -130,7 +141,7 @@ async def add_version(
 
 
 async def delete(tx: Transaction, org: str, slug: str, *, by: str) -> None:
-    """Its versions stay, and executions have their own copies."""
+    """Delete a workflow. Its versions stay, and executions have their own copies."""
     await tx.all(
         "DELETE FROM workflows WHERE org = %(org)s AND slug = %(slug)s", org=org, slug=slug
     )

@@ -1,21 +1,24 @@
 """A workspace's part of the message table, in the order of its log."""
 
 import re
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 from psycopg.types.json import Json
 
 from interlock.state.base.errors import InvalidError, NotFoundError
 from interlock.state.base.json_data import Strict
-from interlock.state.db.pool import Row, Sql, Transaction
+from interlock.state.db.pool import Sql, Transaction
 from interlock.state.records.workspace_messages import POLICY_MAILBOX, Kind, Message, Status
 
 MAX_TRACE = 1000
 
-_WORDS = "to_tsvector('simple', left(content, 100000))"
+# The same expression as in the full-text index, or Postgres would not use that.
+_SEARCH_VECTOR = "to_tsvector('simple', left(content, 100000))"
 _COLUMNS = """m.id, m.seq AS cursor, m.thread_id AS conversation_id, sender, sender_type, recipient,
     kind, topic, m.priority, content, data, reply_to, exchange_id, m.task_id, created_at, d.*"""
+# The `status` and `deliveries` of the message `m`. The policy's own delivery is left out once it
+# has chosen an agent.
 _PROGRESS = f"""LATERAL (
     SELECT CASE WHEN bool_or(status IN ('queued', 'running', 'input_required')) THEN 'pending'
             WHEN bool_or(status IN ('failed', 'cancelled')) THEN 'failed'
@@ -31,6 +34,8 @@ _SELECT = f"SELECT {_COLUMNS} FROM messages m, {_PROGRESS} WHERE m.workspace_id 
 
 
 class MessageFilter(Strict):
+    """What a search of the log asks for. `q` is a full-text query."""
+
     q: str | None = None
     conversation_id: UUID | None = None
     sender: str | None = None
@@ -40,7 +45,16 @@ class MessageFilter(Strict):
     status: Status | None = None
 
 
+class EarlierMessage(NamedTuple):
+    """As much of a message as an agent is shown of its conversation's history."""
+
+    sender: str
+    sender_type: Literal["user", "agent"]
+    content: str
+
+
 async def insert(tx: Transaction, workspace_id: UUID, message: Message) -> None:
+    """Store a message, and its exchange if it begins one."""
     await tx.all(
         """WITH exchange AS (
             INSERT INTO exchanges (id, conversation_id)
@@ -58,41 +72,47 @@ async def insert(tx: Transaction, workspace_id: UUID, message: Message) -> None:
     )
 
 
-async def _select(sql: Sql, workspace_id: UUID, rest: str, **params: Any) -> list[Message]:
-    rows = await sql.all(f"{_SELECT} AND {rest}", workspace=workspace_id, **params)
+async def _select(sql: Sql, workspace_id: UUID, clauses: str, **params: Any) -> list[Message]:
+    """Return the workspace's messages that `clauses` find, with their deliveries."""
+    rows = await sql.all(f"{_SELECT} AND {clauses}", workspace=workspace_id, **params)
     return [Message(**row) for row in rows]
 
 
 async def find(sql: Sql, workspace_id: UUID, message_id: UUID) -> Message | None:
-    return next(iter(await _select(sql, workspace_id, "m.id = %(id)s", id=str(message_id))), None)
+    """Return a message of this workspace, or None."""
+    found = await _select(sql, workspace_id, "m.id = %(id)s", id=str(message_id))
+    return found[0] if found else None
 
 
 async def get(sql: Sql, workspace_id: UUID, message_id: UUID) -> Message:
+    """Return a message of this workspace, or raise NotFoundError."""
     if message := await find(sql, workspace_id, message_id):
         return message
     raise NotFoundError(f"There is no message {message_id} in this workspace.")
 
 
 async def cursor_of(sql: Sql, workspace_id: UUID, after: str) -> int:
+    """Return the position in the log that `after` stands for: a cursor, or a message id."""
     if re.fullmatch("[0-9]{1,18}", after):
         return int(after)
-    for message in await _select(sql, workspace_id, "m.id = %(id)s", id=after.lower()):
-        return message.cursor
+    if found := await _select(sql, workspace_id, "m.id = %(id)s", id=after.lower()):
+        return found[0].cursor
     raise InvalidError("after", "is neither a cursor nor the id of a message of this workspace")
 
 
 async def search(
     sql: Sql,
     workspace_id: UUID,
-    wanted: MessageFilter,
+    filters: MessageFilter,
     *,
     after: int | None,
     limit: int,
     order: Literal["asc", "desc"] = "asc",
 ) -> list[Message]:
+    """Return a page of the messages that match, from beyond the cursor `after` in this order."""
     # Only the conditions that apply, so that a prepared plan can use the right index.
     conditions = {
-        "q": f"{_WORDS} @@ websearch_to_tsquery('simple', %(q)s)",
+        "q": f"{_SEARCH_VECTOR} @@ websearch_to_tsquery('simple', %(q)s)",
         "conversation_id": "thread_id = %(conversation_id)s",
         "sender": "sender = %(sender)s",
         "recipient": "recipient = %(recipient)s",
@@ -101,14 +121,14 @@ async def search(
         "status": "d.status = %(status)s",
         "after": f"m.seq {'>' if order == 'asc' else '<'} %(after)s",
     }
-    params = dict(wanted) | {"after": after, "q": (wanted.q or "").strip() or None}
-    where = " AND ".join(sql for name, sql in conditions.items() if params[name] is not None)
-    rest = f"{where or 'true'} ORDER BY m.seq {order} LIMIT %(limit)s"
-    return await _select(sql, workspace_id, rest, limit=limit, **params)
+    params = dict(filters) | {"after": after, "q": (filters.q or "").strip() or None}
+    where = " AND ".join(test for name, test in conditions.items() if params[name] is not None)
+    clauses = f"{where or 'true'} ORDER BY m.seq {order} LIMIT %(limit)s"
+    return await _select(sql, workspace_id, clauses, limit=limit, **params)
 
 
-async def history(sql: Sql, message: Message, agent: str, limit: int) -> list[Row]:
-    """What was said before a message, and what the agent has said since, oldest first."""
+async def history(sql: Sql, message: Message, agent: str, limit: int) -> list[EarlierMessage]:
+    """Return the messages before this one, and the agent's own since then, oldest first."""
     rows = await sql.all(
         """SELECT sender, sender_type, left(content, 8000) AS content FROM messages
         WHERE thread_id = %(conversation)s
@@ -119,11 +139,11 @@ async def history(sql: Sql, message: Message, agent: str, limit: int) -> list[Ro
         agent=agent,
         limit=limit,
     )
-    return rows[::-1]
+    return [EarlierMessage(**row) for row in reversed(rows)]
 
 
 async def trace(sql: Sql, workspace_id: UUID, message: Message) -> list[Message]:
-    """What led to a message, the message, and all that followed from it."""
+    """Return the messages that led to this one, itself, and all that followed from it."""
     return await _select(
         sql,
         workspace_id,
@@ -149,18 +169,27 @@ async def trace(sql: Sql, workspace_id: UUID, message: Message) -> list[Message]
 async def openers(
     sql: Sql, workspace_id: UUID, conversation_id: UUID, first: int, last: int, limit: int
 ) -> list[Message]:
-    """The messages between two positions that began an exchange."""
-    rest = """thread_id = %(conversation)s AND m.seq BETWEEN %(first)s AND %(last)s
+    """Return a conversation's messages between two positions that began an exchange."""
+    clauses = """thread_id = %(conversation)s AND m.seq BETWEEN %(first)s AND %(last)s
         AND exchange_id::text = m.id ORDER BY m.seq LIMIT %(limit)s"""
     return await _select(
-        sql, workspace_id, rest, conversation=conversation_id, first=first, last=last, limit=limit
+        sql,
+        workspace_id,
+        clauses,
+        conversation=conversation_id,
+        first=first,
+        last=last,
+        limit=limit,
     )
 
 
 async def changes(
     sql: Sql, workspace_id: UUID, after: int, through: int, limit: int
 ) -> list[tuple[int, Message]]:
-    """Each message at the position where it was sent, and again where its status last changed."""
+    """Return the log's messages after one position and through another, each after its position.
+
+    A message stands where it was sent, and again where its status last changed.
+    """
     rows = await sql.all(
         f"""SELECT at, {_COLUMNS} FROM (
             (SELECT seq AS at, * FROM messages WHERE workspace_id = %(workspace)s

@@ -9,6 +9,8 @@ from interlock.state.db.pool import Sql
 
 
 class Presence(BaseModel):
+    """Who is connected to a workspace. `online` counts the users."""
+
     online: int
     users: list[str]
     agents: list[str]
@@ -23,7 +25,8 @@ async def report(
     agents: Collection[str],
     seconds: float,
 ) -> None:
-    """Say who is on this server. It holds for `seconds`."""
+    """Record who is connected to a workspace on this server. The record holds for `seconds`."""
+    # `swept` clears what dead servers have left. With SKIP LOCKED no two servers wait on that.
     await sql.all(
         """WITH swept AS (
             DELETE FROM presence WHERE ctid IN (
@@ -45,11 +48,11 @@ async def report(
 
 
 async def read(sql: Sql, workspace_id: UUID) -> Presence:
+    """Return who is connected to a workspace, on any server."""
     rows = await sql.all(
         "SELECT users, agents FROM presence WHERE workspace_id = %(id)s AND expires_at > now()",
         id=workspace_id,
     )
-    users, agents = (
-        sorted({name for row in rows for name in row[column]}) for column in ("users", "agents")
-    )
+    users = sorted({name for row in rows for name in row["users"]})
+    agents = sorted({name for row in rows for name in row["agents"]})
     return Presence(online=len(users), users=users, agents=agents)
