@@ -9,7 +9,7 @@ from interlock.server.runs.paused_tasks import SUPERSEDED, can_step_aside, note_
 from interlock.server.runs.resume import resume_task
 from interlock.server.runs.votes import vote
 from interlock.state.base.caller import Caller
-from interlock.state.base.yes_or_no import SHOWN_KEY, Asked, yes_or_no
+from interlock.state.base.yes_or_no import SHOWN_KEY, QuestionKind, yes_or_no
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import request_in
 from interlock.state.records import sentences
@@ -30,7 +30,7 @@ def decision_in(message: str, asked: Sequence[Approval]) -> Decision | None:
     return Decision(type="reject") if answers == {False} else None
 
 
-def _what_it_asks(confirmation: Approval) -> Asked:
+def _what_it_asks(confirmation: Approval) -> QuestionKind:
     if confirmation.earlier:
         return "replace"
     is_far = confirmation.cause is not None  # an external agent's, which may be about a repeat

@@ -29,7 +29,7 @@ async def follow_run(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator
         while True:
             check_not_stopping(core)
             # A run that has just been seated here has no events yet, which spares the first read.
-            unspoken = str(run_id) in core.signals.unspoken and not beats
+            unspoken = str(run_id) in core.signals.empty_topics and not beats
             batch, ended = ([], False) if unspoken else await events.read(db, run_id, after)
             after = batch[-1].seq if batch else after
             yield batch

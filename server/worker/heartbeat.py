@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from interlock.state.db.pool import CONNECT
+from interlock.state.db.pool import CONNECTION_OPTIONS
 from interlock.state.stores.runs import queue
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ class Heartbeat(threading.Thread):
     def __init__(self, url: str, timeout: float, changed: Callable[[], object]) -> None:
         super().__init__(name="heartbeat", daemon=True)
         self.worker_id: int | None = None
-        self._options: dict[str, Any] = CONNECT | conninfo_to_dict(url)
+        self._options: dict[str, Any] = CONNECTION_OPTIONS | conninfo_to_dict(url)
         self._timeout = timeout
         self._changed = changed
         self._ending = threading.Event()

@@ -115,7 +115,7 @@ class Worker:
             self._seats.remove(seat)
             self._made_room()
         if seat.claim and not self.draining:
-            self._core.signals.unspoken.add(str(run_id))
+            self._core.signals.empty_topics.add(str(run_id))
             self._start(seat.claim)
 
     def _made_room(self) -> None:
@@ -183,7 +183,7 @@ class Worker:
         job, execution = self._jobs.pop(task)
         self._made_room()
         if execution:
-            self._core.signals.unspoken.discard(str(execution.run.id))
+            self._core.signals.empty_topics.discard(str(execution.run.id))
         if self.draining:
             self._core.signals.publish(CANCELS)
         if not task.cancelled() and task.exception():

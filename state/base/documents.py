@@ -31,7 +31,7 @@ class Document:
     text: str
     data: Any
 
-    def located(self, error: InvalidError, within: str = "") -> InvalidError:
+    def with_line_numbers(self, error: InvalidError, within: str = "") -> InvalidError:
         """The same faults, each at its line. `within` is the path that their fields start at."""
         first, *more = (
             (
@@ -68,7 +68,7 @@ class Document:
         for part in _parts(field):
             children = {}
             if isinstance(node, MappingNode):
-                children = {folded(key.value): (key, value) for key, value in node.value}
+                children = {normalize_key(key.value): (key, value) for key, value in node.value}
             elif isinstance(node, SequenceNode):
                 children = {str(index): (item, item) for index, item in enumerate(node.value)}
             if part not in children:
@@ -145,10 +145,10 @@ def _check_size(data: Any, path: Path) -> None:
             raise InvalidError(str(path), f"holds more than {_MAX_VALUES} values")
 
 
-def folded(key: object) -> str:
+def normalize_key(key: object) -> str:
     """`reportsTo`, `Reports-To` and `reports_to` are one key."""
     return re.sub(r"[\s_-]", "", str(key)).casefold()
 
 
 def _parts(field: str) -> list[str]:
-    return [part for part in map(folded, field.split(".")) if part]
+    return [part for part in map(normalize_key, field.split(".")) if part]

@@ -18,7 +18,7 @@ _PLEASE = "please|bitte|por favor"
 _THANKS = "thanks|thank you|danke|merci|gracias|grazie"
 _LONGEST = 60
 
-Asked = Literal["go ahead", "again", "replace"]
+QuestionKind = Literal["go ahead", "again", "replace"]
 """What the user was asked: whether to go ahead, to repeat a write, or to replace a request."""
 
 
@@ -36,14 +36,14 @@ _KEEP_BOTH = _phrase(f"{_NO}|keep both|both", _COURTESY)
 
 # People say "ok" without reading, so it never repeats a write or ends a request, and "ok, thanks"
 # agrees to nothing. "No" lets a second request go on beside the first, which "stop" must never do.
-_ANSWERS: dict[Asked, list[tuple[re.Pattern[str], bool]]] = {
+_ANSWERS: dict[QuestionKind, list[tuple[re.Pattern[str], bool]]] = {
     "go ahead": [(_PLAIN_YES, True), (_PLAIN_OK, True), (_NO_OR_STOP, False)],
     "again": [(_PLAIN_YES, True), (_NO_OR_STOP, False)],
     "replace": [(_REPLACE, True), (_KEEP_BOTH, False)],
 }
 
 
-def yes_or_no(message: str, asked: Asked = "go ahead") -> bool | None:
+def yes_or_no(message: str, asked: QuestionKind = "go ahead") -> bool | None:
     """Return True for a plain yes, False for a plain no, and None for any other message."""
     if len(message) > _LONGEST:
         return None

@@ -19,7 +19,7 @@ from psycopg import sql
 
 from interlock.state.base.errors import SetupError
 from interlock.state.base.secrets import Vault
-from interlock.state.db.migrate import migrate, reach
+from interlock.state.db.migrate import connect_when_ready, migrate
 from interlock.state.db.pool import Connection
 
 FORMAT = 1
@@ -69,7 +69,7 @@ async def back_up(url: str, vault: Vault, path: Path) -> None:
 
 
 async def _write(url: str, vault: Vault, archive: zipfile.ZipFile) -> None:
-    async with await reach(url) as conn:
+    async with await connect_when_ready(url) as conn:
         await conn.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         if not await _is_ours(conn):
             raise SetupError("This database holds nothing of Interlock's, so there is no backup.")
@@ -109,7 +109,7 @@ async def restore(url: str, vault: Vault, path: Path, index: PostgresIndexConfig
             if manifest["format"] != FORMAT:
                 raise SetupError(f"A newer Interlock wrote {path}. Upgrade this one.")
             _check_key(vault, manifest["key_proof"])
-            async with await reach(url) as conn:
+            async with await connect_when_ready(url) as conn:
                 await _check_empty(conn)
                 await migrate(url, index, only=manifest["migrations"])
                 async with conn.transaction():

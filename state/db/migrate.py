@@ -53,7 +53,7 @@ async def _set_up_store(store: AsyncPostgresStore) -> None:
 
 @asynccontextmanager
 async def _alone(url: str) -> AsyncIterator[Connection]:
-    async with await reach(url) as conn:
+    async with await connect_when_ready(url) as conn:
         if conn.info.server_version < _OLDEST_POSTGRES * 10_000:
             raise SetupError(f"Interlock needs Postgres {_OLDEST_POSTGRES} or later.")
         await _check_direct(conn, url)
@@ -82,7 +82,7 @@ async def _check_direct(conn: Connection, url: str) -> None:
     await conn.execute("UNLISTEN interlock_probe")
 
 
-async def reach(url: str) -> Connection:
+async def connect_when_ready(url: str) -> Connection:
     for waited in range(240, -1, -1):
         try:
             return await connect(url)

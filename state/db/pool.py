@@ -34,7 +34,7 @@ _PATIENT = contextvars.ContextVar("patient", default=False)
 # A frozen process must not hold its locks for longer than a take-over takes.
 _BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '4s'"
 # Without these, a connection to a host that vanished hangs for a quarter of an hour.
-CONNECT = {
+CONNECTION_OPTIONS = {
     "connect_timeout": 5,
     "keepalives_idle": 10,
     "keepalives_interval": 3,
@@ -71,7 +71,7 @@ class Transaction:
     async def one(self, query: str, /, **params: Any) -> Row | None:
         return next(iter(await self.all(query, **params)), None)
 
-    async def unless_it_fails(self, work: Callable[[], Awaitable[T]]) -> T | None:
+    async def try_in_savepoint(self, work: Callable[[], Awaitable[T]]) -> T | None:
         """If the work fails, only what it did is undone, and the transaction goes on."""
         await self.conn.execute("SAVEPOINT part")
         try:
@@ -201,14 +201,14 @@ async def connect(url: str) -> Connection:
             "INTERLOCK_DATABASE_URL is not a Postgres URL. "
             "Write it as postgresql://user:password@host:5432/database."
         ) from None
-    options: dict[str, Any] = CONNECT | where
+    options: dict[str, Any] = CONNECTION_OPTIONS | where
     return await Connection.connect(autocommit=True, row_factory=dict_row, **options)
 
 
 @asynccontextmanager
 async def open_database(address: Address, size: int) -> AsyncIterator[Database]:
     options: dict[str, Any] = {
-        **CONNECT,
+        **CONNECTION_OPTIONS,
         **conninfo_to_dict(address.url),
         "autocommit": True,
         "row_factory": dict_row,

@@ -58,7 +58,7 @@ class Signals:
         self.origin = secrets.token_hex(6)
         """Opens a NOTIFY payload that this process delivers to itself by `publish`."""
         self.closing = False
-        self.unspoken: set[str] = set()
+        self.empty_topics: set[str] = set()
         """New topics with nothing to read yet. A watch that begins now misses nothing."""
         self._watches: dict[str, set[Watch]] = {}
 
@@ -76,7 +76,7 @@ class Signals:
                     del self._watches[name]
 
     def publish(self, topic: object, *parcels: Any) -> None:
-        self.unspoken.discard(name := str(topic))
+        self.empty_topics.discard(name := str(topic))
         for watch in self._watches.get(name, ()):
             watch.wake(*parcels)
 

@@ -167,7 +167,7 @@ async def _run_next_pass(tx: Transaction, run: Run) -> None:
         return
     if asleep := await runs.sleeping_run_id(tx, execution.thread_id):
         # If the turn fails here, it fails again in the workflow's own run, which reports it.
-        if turn := await tx.unless_it_fails(lambda: run_pass(tx, execution)):
+        if turn := await tx.try_in_savepoint(lambda: run_pass(tx, execution)):
             await events.append(tx, asleep, "step", turn.events)
             if turn.busy and not turn.again and execution.status == "active":
                 return

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from interlock.state.base import yaml_values
-from interlock.state.base.documents import Document, folded, read_document, read_text
+from interlock.state.base.documents import Document, normalize_key, read_document, read_text
 from interlock.state.base.errors import InvalidError
 from interlock.state.specs.agents import AgentSpec, ApiAgent, parse_agent
 
@@ -47,7 +47,7 @@ def read_agents(path: Path) -> dict[str, AgentSpec]:
                 if slug in specs:
                     raise InvalidError("", f"this is the second agent with the slug {slug}")
             except InvalidError as error:
-                raise document.located(error, entry.location) from None
+                raise document.with_line_numbers(error, entry.location) from None
             specs[slug] = spec
     if not specs:
         raise InvalidError("", f"There is no agent in a .yaml or .json file in {path}.")
@@ -75,8 +75,8 @@ def _spec_files(folder: Path, *, deep: bool = True) -> Iterator[Path]:
 def _entries(data: Any) -> list[_Entry]:
     """Return a file's agents. It is one agent, a list of them, or has a list under `agents`."""
     location = ""
-    if isinstance(data, dict) and "type" not in map(folded, data):
-        agents_key = next((key for key in data if folded(key) == "agents"), None)
+    if isinstance(data, dict) and "type" not in map(normalize_key, data):
+        agents_key = next((key for key in data if normalize_key(key) == "agents"), None)
         if agents_key is not None:
             location = agents_key
             data = data[agents_key]
@@ -93,11 +93,11 @@ def _parse_entry(entry: Any, own_file: Path | None) -> tuple[str, AgentSpec]:
     """
     if not isinstance(entry, dict):
         raise InvalidError("", "An agent's spec is a mapping with at least a `type`.")
-    by_folded_key = {folded(key): value for key, value in entry.items()}
+    by_folded_key = {normalize_key(key): value for key, value in entry.items()}
     if by_folded_key.get("approval", {}) is None:
         raise InvalidError("approval", "is empty; write `approval: {}` for a gate, or leave it out")
-    data = _from_config_json(entry, folded(by_folded_key.get("type")))
-    data = {key: value for key, value in data.items() if folded(key) not in {"id", "slug"}}
+    data = _from_config_json(entry, normalize_key(by_folded_key.get("type")))
+    data = {key: value for key, value in data.items() if normalize_key(key) not in {"id", "slug"}}
     spec_class = next((cls for cls in get_args(AgentSpec) if _has_type_of(cls, data)), None)
     if spec_class:
         data = _respell(data, spec_class)
@@ -126,7 +126,9 @@ def _check_query_numbers(spec: AgentSpec, document: Document, location: str) -> 
 def _has_type_of(spec_class: type[BaseModel], data: dict[Any, Any]) -> bool:
     """Return whether the data's `type`, however it is spelled, is that of this class."""
     [name] = get_args(spec_class.model_fields["type"].annotation)
-    return any(folded(key) == "type" and folded(value) == name for key, value in data.items())
+    return any(
+        normalize_key(key) == "type" and normalize_key(value) == name for key, value in data.items()
+    )
 
 
 def _slug_of(by_folded_key: dict[str, Any], own_file: Path | None) -> str:
@@ -162,8 +164,8 @@ def _from_config_json(entry: dict[Any, Any], kind: str) -> dict[Any, Any]:
         raise InvalidError("type", cause)
     if kind not in {"local", "remotea2a"}:
         return entry
-    keys = {folded(key): key for key in entry}
-    data = {key: value for key, value in entry.items() if folded(key) not in _DECORATION}
+    keys = {normalize_key(key): key for key in entry}
+    data = {key: value for key, value in entry.items() if normalize_key(key) not in _DECORATION}
 
     def take(folded_key: str) -> Any:
         """Remove a field from the data and return its value, or None."""
@@ -194,14 +196,16 @@ def _respell(value: Any, annotation: Any) -> Any:
         for option in args[:1] if origin is Annotated else args:
             value = _respell(value, option)
     elif origin is Literal:
-        return next((choice for choice in args if folded(choice) == folded(value)), value)
+        return next(
+            (choice for choice in args if normalize_key(choice) == normalize_key(value)), value
+        )
     elif origin is list and isinstance(value, list):
         return [_respell(item, args[0]) for item in value]
     elif isinstance(value, dict) and (fields := getattr(annotation, "model_fields", None)):
-        names = {folded(name): name for name in fields}
+        names = {normalize_key(name): name for name in fields}
         respelled = {}
         for key, item in value.items():
-            name = names.get(folded(key), str(key))
+            name = names.get(normalize_key(key), str(key))
             if name in respelled:
                 raise InvalidError(name, "comes twice")
             respelled[name] = _respell(item, fields[name].annotation) if name in fields else item
