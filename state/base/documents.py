@@ -1,6 +1,5 @@
 """Text, YAML and JSON files as people save them. An error names the file and line."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
@@ -17,12 +17,9 @@ from interlock.state.base.errors import InvalidError
 
 _MAX_BYTES = 5_000_000
 _MAX_VALUES = 1_000_000
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Code pages are left out: a few accented letters do not tell one from another, and a wrong guess
+# would change a name or a prompt without a word.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32"]
 
 
 @dataclass(frozen=True)
@@ -78,20 +75,16 @@ class Document:
 
 
 def read_text(path: Path) -> str:
+    """Return the text of a file that a user saved, with a line feed at the end of each line."""
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise InvalidError(str(path), f"is larger than {_MAX_BYTES} bytes")
-        data = path.read_bytes()
-        encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
-        text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS).best()
     except OSError as error:
         raise InvalidError(str(path), f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise InvalidError(f"{path}, line {line}", "is not UTF-8; save it as that") from None
-    if "\0" in text:  # UTF-16 without its byte order mark looks like this
-        raise InvalidError(f"{path}, line 1", "is not UTF-8; save it as that")
-    return text
+    if decoded is None or "\0" in str(decoded):  # no text holds a NUL
+        raise InvalidError(str(path), "is not UTF-8; save it as that")
+    return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_document(path: Path) -> Document:

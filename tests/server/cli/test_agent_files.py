@@ -87,7 +87,7 @@ BOMB = "a0: &a0 [x, x, x]\n" + "".join(
         ("b.yaml", "type: context\nname: a\nname: b\n", "b.yaml, line 3: name comes twice"),
         ("b.yaml", "type: context\nName: a\nname: b\n", "b.yaml, line 3: name: comes twice"),
         ("b.yaml", "type: context\nApproval:\n", "b.yaml, line 2: approval: is empty"),
-        ("b.yaml", "type: context\nname: é".encode("cp1252"), "b.yaml, line 2: is not UTF-8"),
+        ("b.yaml", "type: context\nname: é".encode("cp1252"), "b.yaml: is not UTF-8"),
         ("b.yaml", API + "  body:\n    channel: #general\n", "line 5: #general would be dropped"),
         ("b.yaml", API + "  body:\n    text: {{ message }}\n", "line 5: a key must be text"),
         ("b.yaml", API + "  query: {v: 1.10}\n", "line 4: http.query.v: 1.10 would be sent as 1.1"),
