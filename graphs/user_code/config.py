@@ -1,6 +1,7 @@
 """`langgraph.json`. Every key in it works, is reported as having no effect, or is refused."""
 
 import importlib.metadata
+import io
 import json
 import logging
 import os
@@ -20,6 +21,7 @@ from interlock.graphs.user_code.loader import CodeGraph, load_object
 from interlock.nodes.clients.mcp import Command
 from interlock.nodes.tools.tool import Tool
 from interlock.nodes.tools.toolbox import python_tool
+from interlock.state.base.documents import read_text
 from interlock.state.base.errors import InvalidError, SetupError
 from interlock.state.base.json_data import Strict
 from interlock.state.specs.agents import Slug
@@ -165,11 +167,17 @@ def _without_nulls(found: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in found.items() if value is not None}
 
 
+def _read_text(path: Path) -> str:
+    """Return the text of a file that the server cannot start without."""
+    try:
+        return read_text(path)
+    except InvalidError as error:
+        raise SetupError(str(error)) from None
+
+
 def _read(path: Path) -> LangGraphConfig:
     try:
-        data: Any = json.loads(path.read_bytes(), object_hook=_without_nulls)
-    except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+        data: Any = json.loads(_read_text(path), object_hook=_without_nulls)
     except ValueError as error:
         raise SetupError(f"{path} is not JSON: {error}") from None
     if not isinstance(data, dict):
@@ -189,7 +197,7 @@ def _set_environment(env: str | dict[str, str] | None, root: Path) -> None:
     values: dict[str, str | None] = dict(env) if isinstance(env, dict) else {}
     if isinstance(env, str):
         if (root / env).is_file():
-            values = dotenv_values(root / env, encoding="utf-8-sig")
+            values = dotenv_values(stream=io.StringIO(_read_text(root / env)))
         else:
             log.warning("env: there is no file %s.", root / env)
     for name, value in values.items():

@@ -94,6 +94,21 @@ def test_cors_lets_in_the_named_origin_only(user):
     assert "Content-Location" in streamed.headers["Access-Control-Expose-Headers"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_config_and_its_env_file_load_as_windows_saves_them(tmp_path, project, encoding):
+    config = project({"env": ".env"})
+    config.write_text(config.read_text(), encoding)
+    (tmp_path / ".env").write_bytes("PLACE=Café\r\nMORE=yes\r\n".encode(encoding))
+    load_user_code(config)
+    assert (os.environ["PLACE"], os.environ["MORE"]) == ("Café", "yes")
+
+
+def test_an_env_file_in_a_code_page_is_named(tmp_path, project):
+    (tmp_path / ".env").write_bytes("PLACE=Café\n".encode("cp1252"))
+    with pytest.raises(SetupError, match=r"\.env: is not UTF-8"):
+        load_user_code(project({"env": ".env"}))
+
+
 @pytest.mark.parametrize("env", [".env", {"GIVEN": "by the file", "MORE": "yes"}])
 def test_env_adds_to_the_process_environment(project, tmp_path, env):
     (tmp_path / ".env").write_text("GIVEN=by the file\nMORE=yes\n")
