@@ -8,8 +8,8 @@ from langgraph.types import interrupt
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import FencedError, StepError
 from interlock.state.db.pool import Transaction
+from interlock.state.scheduler.passes import SchedulerPass
 from interlock.state.scheduler.progress import run_pass
-from interlock.state.scheduler.step_tasks import SchedulerPass
 from interlock.state.stores.workflows import executions
 
 

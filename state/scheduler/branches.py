@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from interlock.state.base.conditions import NOT_JSON, judge
-from interlock.state.scheduler.step_tasks import SchedulerPass
+from interlock.state.scheduler.passes import SchedulerPass
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import StepResult, StepState
 from interlock.state.workflows.reads import with_steps
@@ -28,6 +28,7 @@ class Refusals:
 
     @property
     def names(self) -> set[str]:
+        """The ids of both kinds."""
         return self.unread | self.passed_over
 
     def carried_past(self, skipped: Step) -> StepResult:
@@ -36,7 +37,7 @@ class Refusals:
         return StepResult(refusals=sorted(unread), passed_over=sorted(self.names - unread))
 
 
-async def refusals_after(turn: SchedulerPass, branches: Sequence[StepState]) -> Refusals:
+async def refusals_after(scheduler: SchedulerPass, branches: Sequence[StepState]) -> Refusals:
     """Return the refusals that stand where these steps join.
 
     One that a branch passed over is settled if another branch was chosen for it. That branch lies
@@ -46,30 +47,39 @@ async def refusals_after(turn: SchedulerPass, branches: Sequence[StepState]) -> 
     passed_over = {name for step in branches for name in step.result.passed_over} - unread
     for step in branches:
         if not_carried := passed_over - set(step.result.passed_over):
-            above = await steps.upstream_of(turn.tx, turn.execution.id, step.id, only=not_carried)
-            passed_over -= {each.id for each in above}
+            upstream = await steps.upstream_of(
+                scheduler.tx, scheduler.execution.id, step.id, only=not_carried
+            )
+            passed_over -= {refused.id for refused in upstream}
     return Refusals(unread, passed_over)
 
 
 async def is_chosen(
-    turn: SchedulerPass, step: Step, read: Mapping[str, StepState], refusals: Refusals
+    scheduler: SchedulerPass, step: Step, read: Mapping[str, StepState], refusals: Refusals
 ) -> bool:
-    """Return whether the step runs. Raises UndecidedError if its condition cannot be judged."""
+    """Return whether the step runs. Raises UndecidedError if its condition cannot be judged.
+
+    `read` has the steps that it needs or reads.
+    """
     if refusals.names - step.verdicts_read():
         return False
     if step.when is None:
         return True
-    values = readable_values(turn.execution, read.values())
+    values = readable_values(scheduler.execution, read.values())
+    # An output that is not JSON must not pass for a JSON null.
     for readable in values["steps"].values():
         if readable["data"] is None and readable["output"] not in {None, "null"}:
             readable["data"] = NOT_JSON
-    options = {name: each.spec.options for name, each in read.items()}
-    declared = with_steps(turn.execution.outline.request_shape(), options)
+    options = {name: state.spec.options for name, state in read.items()}
+    declared = with_steps(scheduler.execution.outline.request_shape(), options)
     # A review of large amounts must not be skipped because no amount was given.
-    return judge(step.when, values, declared, null_in_order=not await _asks_people(turn, step))
+    guards_a_review = await _has_human_step(scheduler, step)
+    return judge(step.when, values, declared, null_in_order=not guards_a_review)
 
 
-async def _asks_people(turn: SchedulerPass, step: Step) -> bool:
+async def _has_human_step(scheduler: SchedulerPass, step: Step) -> bool:
+    """Return whether the step is a human step, or has one nested in it."""
     if step.agent or step.approval:
         return step.approval is not None
-    return any(human_steps(step, await executions.pinned_workflows(turn.tx, turn.execution)))
+    workflows = await executions.pinned_workflows(scheduler.tx, scheduler.execution)
+    return any(human_steps(step, workflows))

@@ -1,15 +1,18 @@
-"""One turn of a workflow: take in what has ended, and start what is ready."""
+"""One pass of the scheduler: take in what has ended, and start what is ready."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from interlock.state.base.conditions import UndecidedError
 from interlock.state.base.errors import InvalidError, StepError
 from interlock.state.base.templates import render_text
 from interlock.state.db.pool import Transaction
+from interlock.state.records.origins import StepOrigin
 from interlock.state.records.runs import Run
 from interlock.state.scheduler import branches, step_outcomes, step_tasks
 from interlock.state.scheduler.cancelling import cancel_steps
-from interlock.state.scheduler.step_tasks import SchedulerPass
+from interlock.state.scheduler.passes import SchedulerPass
+from interlock.state.scheduler.step_outcomes import Standing
 from interlock.state.scheduler.text_flow import input_of
 from interlock.state.scheduler.waking import wake
 from interlock.state.stores.runs import events, runs
@@ -22,69 +25,93 @@ MAX_INPUT_CHARACTERS = 5_000_000
 
 
 async def run_pass(tx: Transaction, execution: Execution) -> SchedulerPass:
-    """The caller holds the execution's lock."""
-    turn = SchedulerPass(tx, execution, execution.read_at)
+    """Bring the due steps up to date, and start the ready ones or else try to end the execution.
+
+    The caller holds the execution's lock.
+    """
+    scheduler = SchedulerPass(tx, execution, execution.read_at)
     if execution.status != "active":
-        return turn
+        return scheduler
     for step in await steps.due(tx, execution.id):
-        was = step.status, step.task_id
+        before = Standing.of(step)
         if step.status == "pending":
-            step.due_at = None
+            step.due_at = None  # its back-off is over, which makes it ready
         else:
-            await step_outcomes.reconcile(turn, step)
-        await step_outcomes.save_and_announce(turn, step, was)
-    cap = execution.outline.max_parallel
-    ready = [] if execution.error else await steps.ready(tx, execution.id, cap)
+            await step_outcomes.reconcile(scheduler, step)
+        await step_outcomes.save_and_announce(scheduler, step, before)
+    max_parallel = execution.outline.max_parallel
+    ready = [] if execution.error else await steps.ready(tx, execution.id, max_parallel)
     for step in ready:
-        if not execution.error:
-            was = step.status, step.task_id
-            await _launch(turn, step)
-            await step_outcomes.save_and_announce(turn, step, was)
-            turn.again |= step.status != "running" or step.spec.approval is not None
-            turn.busy |= step.status == "running"
+        if execution.error:  # a step has failed as it started
+            break
+        before = Standing.of(step)
+        await _start_step(scheduler, step)
+        await step_outcomes.save_and_announce(scheduler, step, before)
+        # A step that ended at once may have freed others, and a human step took no room.
+        scheduler.again |= step.status != "running" or step.spec.approval is not None
+        scheduler.busy |= step.status == "running"
     if not ready:
-        await _conclude(turn)
-    return turn
+        await _end_if_done(scheduler)
+    return scheduler
 
 
-async def _launch(turn: SchedulerPass, step: StepState) -> None:
-    if await step_tasks.resume_last_task(turn, step):
-        return None
-    spec, execution, kept = step.spec, turn.execution, {"edited_input", "failures"}
-    step.task_id, step.progress = None, StepProgress(**step.progress.model_dump(include=kept))
-    read = await steps.by_id(turn.tx, execution.id, {*spec.needs, *spec.steps_read()})
-    values = readable_values(execution, read.values())
-    refusals = await branches.refusals_after(turn, [read[need] for need in spec.needs])
+async def _start_step(scheduler: SchedulerPass, step: StepState) -> None:
+    """Start a ready step, or skip it if its branch is not chosen. A retry may resume its task."""
+    if await step_tasks.resume_last_task(scheduler, step):
+        return
+    spec = step.spec
+    step.task_id = None
+    step.progress = StepProgress(
+        edited_input=step.progress.edited_input, failures=step.progress.failures
+    )
+    read = await steps.by_id(
+        scheduler.tx, scheduler.execution.id, {*spec.needs, *spec.steps_read()}
+    )
+    refusals = await branches.refusals_after(scheduler, [read[need] for need in spec.needs])
     try:
-        if not await branches.is_chosen(turn, spec, read, refusals):
-            return step_outcomes.end(turn, step, "skipped", refusals.carried_past(spec))
+        is_chosen = await branches.is_chosen(scheduler, spec, read, refusals)
     except UndecidedError as error:
         cause = f"Its `when` cannot be judged: {error}."
         if refusals.names:  # `on_error` would be a way past them
-            return await step_outcomes.give_up(turn, step, cause)
-        return await step_outcomes.fail(turn, step, cause, False)
-    step.progress.chosen_after = sorted(refusals.names)
-    try:
-        step.started_at = step.started_at or turn.now
-        message = await input_of(turn, step, read)
-        if len(message) > MAX_INPUT_CHARACTERS:
-            raise InvalidError("input", f"is longer than {MAX_INPUT_CHARACTERS} characters")
-        step.progress.input = message
-        if spec.approval:
-            await _ask_people(turn, step, message, values)
-        elif spec.agent:
-            await step_tasks.start_work(turn, step, message or spec.name or spec.id)
+            await step_outcomes.give_up(scheduler, step, cause)
         else:
-            await step_tasks.start_nested(turn, step, message, values)
+            await step_outcomes.fail(scheduler, step, cause, retry=False)
+        return
+    if not is_chosen:
+        step_outcomes.end(scheduler, step, "skipped", refusals.carried_past(spec))
+        return
+    step.progress.chosen_after = sorted(refusals.names)
+    step.started_at = step.started_at or scheduler.now
+    try:
+        await _start_first_task(scheduler, step, read)
     except InvalidError as error:
-        await step_outcomes.fail(turn, step, str(error), False)
-    return None
+        await step_outcomes.fail(scheduler, step, str(error), retry=False)
+
+
+async def _start_first_task(
+    scheduler: SchedulerPass, step: StepState, read: Mapping[str, StepState]
+) -> None:
+    """Make the step's input, and give it to people, to an agent or to a nested workflow."""
+    spec = step.spec
+    values = readable_values(scheduler.execution, read.values())
+    message = await input_of(scheduler, step, read)
+    if len(message) > MAX_INPUT_CHARACTERS:
+        raise InvalidError("input", f"is longer than {MAX_INPUT_CHARACTERS} characters")
+    step.progress.input = message
+    if spec.approval:
+        await _ask_people(scheduler, step, message, values)
+    elif spec.agent:
+        await step_tasks.start_work(scheduler, step, message or spec.name or spec.id)
+    else:
+        await step_tasks.start_nested(scheduler, step, message, values)
 
 
 async def _ask_people(
-    turn: SchedulerPass, step: StepState, text: str, values: dict[str, Any]
+    scheduler: SchedulerPass, step: StepState, text: str, values: dict[str, Any]
 ) -> None:
-    spec, execution = step.spec, turn.execution
+    """Start the task that puts a human step's text and question to its approvers."""
+    spec = step.spec
+    execution = scheduler.execution
     context = {
         "question": render_text(spec.question or spec.name or "", values),
         "options": spec.options,
@@ -95,20 +122,26 @@ async def _ask_people(
     shown = {name: value for name, value in context.items() if value}
     action = {"name": step.id, "args": {"text": text}, "context": shown}
     await step_tasks.start_orchestrator_task(
-        turn, step, "decision", text, action=action, policy=spec.approval
+        scheduler, step, "decision", text, action=action, policy=spec.approval
     )
 
 
-async def _conclude(turn: SchedulerPass) -> None:
-    """End the execution if nothing is left to wait for."""
-    tx, execution = turn.tx, turn.execution
-    ahead = await steps.count_in_play(tx, execution.id)
-    error, turn.busy = execution.error, bool(ahead.running or ahead.backing_off)
-    if ahead.running or (not error and (ahead.waiting or ahead.ready or ahead.backing_off)):
+async def _end_if_done(scheduler: SchedulerPass) -> None:
+    """End the execution if nothing is left to wait for.
+
+    After a step has failed, only the steps that still run are waited for.
+    """
+    tx = scheduler.tx
+    execution = scheduler.execution
+    counts = await steps.count_in_play(tx, execution.id)
+    scheduler.busy = bool(counts.running or counts.backing_off)
+    error = execution.error
+    has_more_steps = counts.waiting or counts.ready or counts.backing_off
+    if counts.running or (has_more_steps and not error):
         return
     if error is None:
         try:
-            await _deliver(turn)
+            await _end_with_output(scheduler)
             return
         except InvalidError as fault:
             error = f"The output cannot be made: {fault}"
@@ -116,59 +149,75 @@ async def _conclude(turn: SchedulerPass) -> None:
     await executions.set_status(tx, execution, "failed", error=error)
 
 
-async def _deliver(turn: SchedulerPass) -> None:
-    execution = turn.execution
-    every = await steps.of_execution(turn.tx, execution.id)
-    last = [step for step in every if not step.dependants]
-    refusals = (await branches.refusals_after(turn, last)).names
-    if refused := [step for step in every if step.id in refusals]:
-        output = _not_approved(refused)
+async def _end_with_output(scheduler: SchedulerPass) -> None:
+    """End the execution as completed, or as rejected if a refusal stands at its end."""
+    execution = scheduler.execution
+    all_steps = await steps.of_execution(scheduler.tx, execution.id)
+    final_steps = [step for step in all_steps if not step.dependants]
+    refused_ids = (await branches.refusals_after(scheduler, final_steps)).names
+    refused = [step for step in all_steps if step.id in refused_ids]
+    if refused:
+        output = _describe_refusals(refused)
     elif execution.outline.output is not None:
-        output = render_text(execution.outline.output, readable_values(execution, every))
+        output = render_text(execution.outline.output, readable_values(execution, all_steps))
     else:
-        done = [step for step in every if step.status == "completed"]
-        output = join_outputs(last) or join_outputs(
-            sorted(done, key=lambda s: s.ended_at or turn.now)[-1:]
-        )
+        completed = [step for step in all_steps if step.status == "completed"]
+        completed.sort(key=lambda step: step.ended_at or scheduler.now)
+        # If the final steps have no output, the step that completed last supplies it.
+        output = join_outputs(final_steps) or join_outputs(completed[-1:])
     await executions.set_status(
-        turn.tx, execution, "rejected" if refused else "completed", output=output
+        scheduler.tx, execution, "rejected" if refused else "completed", output=output
     )
 
 
-def _not_approved(refused: list[StepState]) -> str:
-    lines = (f"The step {s.id} was not approved. {s.result.message or ''}" for s in refused)
+def _describe_refusals(refused: list[StepState]) -> str:
+    """Return a line for each step that people did not approve, with their reason."""
+    lines = (
+        f"The step {step.id} was not approved. {step.result.message or ''}" for step in refused
+    )
     return "\n".join(line.strip() for line in lines)
 
 
 async def after_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
-    """Part of the commit that ends a run of a workflow or of a step."""
-    if run.target.role == "workflow" and (execution := await executions.lock(tx, run.task_id)):
-        failure = outcome.error if outcome.error and not outcome.error.is_a(StepError) else None
-        if execution.status == "active" and failure:
-            await cancel_steps(tx, execution, None, "The workflow failed.")
-            await executions.set_status(tx, execution, "failed", error=failure.message)
-        if execution.status != "active":
-            await executions.release_thread(tx, execution)
-        elif not outcome.paused or (await steps.count_in_play(tx, execution.id)).due:
-            await wake(tx, execution)  # something happened while the run was ending
-    await _run_next_pass(tx, run)
+    """Move a workflow on, in the commit that ends its own run or that of one of its steps.
 
-
-async def _run_next_pass(tx: Transaction, run: Run) -> None:
-    """A step that ends takes its sleeping workflow's turn, which spares a wake for each step.
-
-    The workflow is woken if that leaves it anything to do but sleep, such as to pause or to end.
+    The run of a nested workflow is both.
     """
-    origin = run.request.step_of
-    if origin is None:
+    if run.target.role == "workflow":
+        await _after_workflow_run(tx, run, outcome)
+    if origin := run.request.step_of:
+        await _after_step_run(tx, run, origin)
+
+
+async def _after_workflow_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
+    """Fail the execution if its run has failed. Then free its thread, or wake it if need be."""
+    execution = await executions.lock(tx, run.task_id)
+    if execution is None:
         return
+    failure = outcome.error
+    # A StepError only reports that the execution had ended, and it may be reopened by now.
+    if execution.status == "active" and failure and not failure.is_a(StepError):
+        await cancel_steps(tx, execution, None, "The workflow failed.")
+        await executions.set_status(tx, execution, "failed", error=failure.message)
+    if execution.status != "active":
+        await executions.release_thread(tx, execution)
+    elif not outcome.paused or (await steps.count_in_play(tx, execution.id)).due:
+        await wake(tx, execution)  # something happened while the run was ending
+
+
+async def _after_step_run(tx: Transaction, run: Run, origin: StepOrigin) -> None:
+    """Mark the step as due and, if its workflow sleeps, run the next pass here.
+
+    That spares a wake for each step. The workflow is woken if the pass leaves it anything to do
+    but sleep, such as to pause or to end.
+    """
     execution = await executions.lock(tx, origin.execution_id)
     if not (execution and await steps.mark_due(tx, execution.id, origin.step_id, run.task_id)):
         return
-    if asleep := await runs.sleeping_run_id(tx, execution.thread_id):
-        # If the turn fails here, it fails again in the workflow's own run, which reports it.
-        if turn := await tx.try_in_savepoint(lambda: run_pass(tx, execution)):
-            await events.append(tx, asleep, "step", turn.events)
-            if turn.busy and not turn.again and execution.status == "active":
+    if sleeping_run_id := await runs.sleeping_run_id(tx, execution.thread_id):
+        # If the pass fails here, it fails again in the workflow's own run, which reports it.
+        if scheduler := await tx.try_in_savepoint(lambda: run_pass(tx, execution)):
+            await events.append(tx, sleeping_run_id, "step", scheduler.events)
+            if scheduler.busy and not scheduler.again and execution.status == "active":
                 return
     await wake(tx, execution)

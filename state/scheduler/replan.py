@@ -1,11 +1,11 @@
 """Feedback that replans the rest: all that depends on a human step makes way for new steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from interlock.state.base.errors import InvalidError
 from interlock.state.scheduler import step_tasks
-from interlock.state.scheduler.step_tasks import SchedulerPass
+from interlock.state.scheduler.passes import SchedulerPass
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import StepState
 from interlock.state.workflows.guards import check_guards
@@ -18,73 +18,86 @@ from interlock.state.workflows.values import request_of
 _QUOTED_CHARACTERS = 2000
 
 
-def _split(every: Sequence[StepState], at: str) -> tuple[list[Step], list[Step]]:
-    """The steps that stay, and the rest."""
-    above = upstream([step.spec for step in every])
-    kept = [step.spec for step in every if at not in above[step.id]]
-    return kept, [step.spec for step in every if at in above[step.id]]
-
-
-def _dump(specs: Sequence[Step]) -> list[dict[str, Any]]:
+def _dump(specs: Iterable[Step]) -> list[dict[str, Any]]:
+    """Return steps as JSON data, without the fields that have their defaults."""
     return [spec.model_dump(mode="json", exclude_defaults=True) for spec in specs]
 
 
-async def start_replan(turn: SchedulerPass, step: StepState) -> None:
-    every = await steps.of_execution(turn.tx, turn.execution.id)
-    kept, rest = _split(every, step.id)
+async def _split_plan(scheduler: SchedulerPass, at: str) -> dict[str, Any]:
+    """Return the present plan as JSON data, split at the human step `at`.
+
+    `rest` has the steps that depend on that step, and `kept` all the others. The keys are stored
+    in the input of the task that replans.
+    """
+    execution = scheduler.execution
+    specs = [step.spec for step in await steps.of_execution(scheduler.tx, execution.id)]
+    upstream_ids = upstream(specs)
+    return {
+        "at": at,
+        "outline": execution.outline.model_dump(exclude_defaults=True),
+        "kept": _dump(spec for spec in specs if at not in upstream_ids[spec.id]),
+        "rest": _dump(spec for spec in specs if at in upstream_ids[spec.id]),
+    }
+
+
+async def start_replan(scheduler: SchedulerPass, step: StepState) -> None:
+    """Start the task in which the orchestrator plans anew from the feedback at this step."""
     await step_tasks.start_orchestrator_task(
-        turn,
+        scheduler,
         step,
         "replan",
         step.result.message or "",
-        at=step.id,
-        project=request_of(turn.execution),
+        project=request_of(scheduler.execution),
         reviewed=(step.progress.input or "")[:_QUOTED_CHARACTERS],
-        outline=turn.execution.outline.model_dump(exclude_defaults=True),
-        kept=_dump(kept),
-        rest=_dump(rest),
+        **await _split_plan(scheduler, step.id),
     )
 
 
 def merge_plan(
-    errand: dict[str, Any], proposed: list[dict[str, Any]], known: Mapping[str, Workflow]
+    plan: Mapping[str, Any], proposed: list[dict[str, Any]], known: Mapping[str, Workflow]
 ) -> Workflow:
-    """The whole workflow with the proposed steps in the place of the rest.
+    """Return the whole workflow with the proposed steps in the place of the plan's `rest`.
 
-    One person's feedback must not take a later checkpoint away from others. So each of those
-    stays as it was written, and whoever was behind it stays behind it.
+    `plan` is as `_split_plan` returns it. One person's feedback must not take a later human step
+    away from others. So each of those stays as it was written, and whoever was behind it stays
+    behind it. Raises InvalidError otherwise.
     """
-    gates = {each["id"]: each for each in errand["rest"] if any(human_steps(Step(**each), known))}
-    ids = {each.get("id") for each in proposed}
-    if lost := gates.keys() - ids:
+    gates = {step["id"]: step for step in plan["rest"] if any(human_steps(Step(**step), known))}
+    proposed_ids = {step.get("id") for step in proposed}
+    if lost := gates.keys() - proposed_ids:
         raise InvalidError("steps", f"the human step {min(lost)!r} must stay")
-    new = []
-    for each in proposed:
-        needs = each.get("needs", [])
-        first = [] if ids.intersection(needs) else [errand["at"]]
-        if gate := gates.get(each["id"]):
-            each = {key: value for key, value in gate.items() if key not in {"input", "when"}}
-        new.append(each | {"needs": [*needs, *first]})
-    outline = errand["outline"] | {"output": None}
-    stored = {*gates, *(each["id"] for each in errand["kept"])}
-    whole = parse_workflow(outline | {"steps": [*errand["kept"], *new]}, stored=stored)
-    check_nesting(whole.steps, known, None)
-    before = [Step(**each) for each in (*errand["kept"], *errand["rest"])]
-    check_guards(before, whole.steps, errand["at"], known)
-    return whole
+    new_steps = []
+    for step in proposed:
+        needs = step.get("needs", [])
+        if not proposed_ids.intersection(needs):  # it is one of the first new steps
+            needs = [*needs, plan["at"]]
+        if gate := gates.get(step["id"]):
+            # Its `input` and `when` may read steps that are gone.
+            step = {key: value for key, value in gate.items() if key not in {"input", "when"}}
+        new_steps.append(step | {"needs": list(needs)})
+    spec = plan["outline"] | {"output": None, "steps": [*plan["kept"], *new_steps]}
+    stored_ids = {*gates, *(step["id"] for step in plan["kept"])}
+    workflow = parse_workflow(spec, stored=stored_ids)
+    check_nesting(workflow.steps, known, None)
+    old_steps = [Step(**step) for step in (*plan["kept"], *plan["rest"])]
+    check_guards(old_steps, workflow.steps, plan["at"], known)
+    return workflow
 
 
-async def apply_plan(turn: SchedulerPass, step: StepState, proposed: list[dict[str, Any]]) -> None:
-    """The proposal is merged again, in case another step's feedback has come between."""
-    tx, execution = turn.tx, turn.execution
-    kept, rest = _split(await steps.of_execution(tx, execution.id), step.id)
-    outline = execution.outline
-    errand: dict[str, Any] = {"at": step.id, "kept": _dump(kept), "rest": _dump(rest)}
-    errand["outline"] = outline.model_dump(exclude_defaults=True)
-    whole = merge_plan(errand, proposed, await executions.pinned_workflows(tx, execution))
-    by = step.result.decided_by[0]
-    await steps.move_to_history(tx, execution.id, [each.id for each in rest], "replan", by)
-    await steps.lay_out(tx, execution.id, whole.steps)
-    if steps_in(outline.output_reads) & {each.id for each in rest}:
-        outline.output = None
+async def apply_plan(
+    scheduler: SchedulerPass, step: StepState, proposed: list[dict[str, Any]]
+) -> None:
+    """Replace the steps that depend on this one with the proposed steps.
+
+    The proposal is merged again, in case another step's feedback has come between.
+    """
+    tx = scheduler.tx
+    execution = scheduler.execution
+    plan = await _split_plan(scheduler, step.id)
+    workflow = merge_plan(plan, proposed, await executions.pinned_workflows(tx, execution))
+    replaced_ids = {replaced["id"] for replaced in plan["rest"]}
+    await steps.move_to_history(tx, execution.id, replaced_ids, "replan", step.result.decided_by[0])
+    await steps.lay_out(tx, execution.id, workflow.steps)
+    if steps_in(execution.outline.output_reads) & replaced_ids:
+        execution.outline.output = None
         await executions.set_outline(tx, execution)

@@ -1,7 +1,5 @@
 """Starting the tasks that a step is made of."""
 
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -9,13 +7,11 @@ from interlock.state.base.templates import render
 from interlock.state.db.pool import Transaction
 from interlock.state.records.origins import StepOrigin
 from interlock.state.records.runs import Role, Run, RunRequest, Target
+from interlock.state.scheduler.passes import SchedulerPass
 from interlock.state.scheduler.waking import wake
 from interlock.state.stores.approvals import ledger
-from interlock.state.stores.runs import queue, runs, threads
-from interlock.state.stores.runs.new_runs import (
-    continue_task,
-    start_run,
-)
+from interlock.state.stores.runs import runs, threads
+from interlock.state.stores.runs.new_runs import continue_task, start_run
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import (
     Execution,
@@ -29,157 +25,181 @@ from interlock.state.workflows.spec import Workflow
 from interlock.state.workflows.values import MAY_ASK, brief_of
 
 
-@dataclass
-class SchedulerPass:
-    """One transaction in which a workflow moves on."""
+async def set_running(scheduler: SchedulerPass, step: StepState) -> None:
+    """Mark a step as running, and start its timeout.
 
-    tx: Transaction
-    execution: Execution
-    now: datetime
-    events: list[dict[str, Any]] = field(default_factory=list)
-    again: bool = False
-    """There is more to do at once."""
-    busy: bool = False
-    """Some step runs, or waits to be retried."""
-
-    async def alarm(self, step: StepState, seconds: float) -> None:
-        step.due_at = self.now + timedelta(seconds=seconds)
-        await queue.set_timer(
-            self.tx, queue.TimerKind.WORKFLOW_STEP, step.due_at, id=self.execution.id
-        )
-
-
-async def set_running(turn: SchedulerPass, step: StepState) -> None:
-    """Its timeout starts again: time that it spent waiting for a person does not count."""
-    step.status, step.due_at, step.progress.timed_out = "running", None, False
+    The timeout starts afresh, so time that the step spent waiting for a person does not count.
+    """
+    step.status = "running"
+    step.due_at = None
+    step.progress.timed_out = False
     if step.spec.timeout_seconds and step.progress.purpose in {"work", "review"}:
-        await turn.alarm(step, step.spec.timeout_seconds)
+        await scheduler.set_timer(step, step.spec.timeout_seconds)
     step.progress.deadline = step.due_at
 
 
-async def _start(
-    turn: SchedulerPass,
+async def _start_task(
+    scheduler: SchedulerPass,
     step: StepState,
     purpose: Purpose,
     target: Target,
-    given: dict[str, Any],
+    graph_input: dict[str, Any],
     *,
     thread_id: UUID | None = None,
     brief: str = "",
 ) -> Run:
-    execution, task_id = turn.execution, uuid4()
-    caller, root = execution.caller, execution.lineage[0]
+    """Start a task for the step, in a new thread unless one is given, and return its first run."""
+    execution = scheduler.execution
+    task_id = uuid4()
+    caller = execution.caller
+    outermost_id = execution.lineage[0]
     if thread_id is None:
         thread_id = uuid4()
-        await threads.create(turn.tx, caller, thread_id, part_of=execution.id)
+        await threads.create(scheduler.tx, caller, thread_id, part_of=execution.id)
+    # The workflow's budgets cover all of its steps together.
     shared = {
-        each.agent: each.model_copy(update={"task_id": root}) for each in execution.target.budgets
+        budget.agent: budget.model_copy(update={"task_id": outermost_id})
+        for budget in execution.target.budgets
     }
-    own = [each for each in target.budgets if each.agent not in shared]
+    own = [budget for budget in target.budgets if budget.agent not in shared]
     origin = StepOrigin(
         execution_id=execution.id,
         step_id=step.id,
         brief=f"{brief_of(execution)}\n\n{brief}".strip(),
-        charged_to=root,
+        charged_to=outermost_id,
     )
-    request = RunRequest(input=given, origin=origin)
+    request = RunRequest(input=graph_input, origin=origin)
     run = await start_run(
-        turn.tx,
+        scheduler.tx,
         run_id=task_id,
         thread_id=thread_id,
         caller=caller,
         target=target.model_copy(update={"budgets": (*shared.values(), *own)}),
         request=request,
     )
-    await steps.add_task(turn.tx, execution.id, step.id, purpose, run)
-    step.task_id, step.progress.purpose = task_id, purpose
-    await set_running(turn, step)
+    await steps.add_task(scheduler.tx, execution.id, step.id, purpose, run)
+    step.task_id = task_id
+    step.progress.purpose = purpose
+    await set_running(scheduler, step)
     return run
 
 
 def user_input(text: str) -> dict[str, Any]:
-    """It has an id, so that a task which is given its input again does not hold it twice."""
+    """Return a graph's input that holds one message from the user.
+
+    The message has an id, so that a task which is given its input again does not hold it twice.
+    """
     return {"messages": [{"role": "user", "content": text, "id": str(uuid4())}]}
 
 
-async def _agent(turn: SchedulerPass, slug: str | None) -> Target:
-    return Target(**await executions.pinned(turn.tx, turn.execution, f"agent {slug}"))
+async def _pinned_agent(scheduler: SchedulerPass, slug: str | None) -> Target:
+    """Return the target of an agent as it was when the outermost execution began."""
+    return Target(**await executions.pinned(scheduler.tx, scheduler.execution, f"agent {slug}"))
 
 
-async def start_work(turn: SchedulerPass, step: StepState, message: str) -> None:
-    """An answer or a reviewer's comments go to the conversation that the work began in."""
-    target, brief = await _agent(turn, step.spec.agent), MAY_ASK if step.spec.questions else ""
+async def start_work(scheduler: SchedulerPass, step: StepState, message: str) -> None:
+    """Send a message to the step's agent.
+
+    An answer or a reviewer's comments go to the conversation that the work began in.
+    """
+    target = await _pinned_agent(scheduler, step.spec.agent)
+    brief = MAY_ASK if step.spec.questions else ""
     thread_id = step.progress.work_thread
-    run = await _start(
-        turn, step, "work", target, user_input(message), thread_id=thread_id, brief=brief
+    run = await _start_task(
+        scheduler, step, "work", target, user_input(message), thread_id=thread_id, brief=brief
     )
     step.progress.work_thread = run.thread_id
 
 
-async def start_review(turn: SchedulerPass, step: StepState, reviewer: str, message: str) -> None:
-    await _start(turn, step, "review", await _agent(turn, reviewer), user_input(message))
+async def start_review(
+    scheduler: SchedulerPass, step: StepState, reviewer: str, message: str
+) -> None:
+    """Start the task in which the reviewer comments on the step's draft."""
+    await _start_task(
+        scheduler, step, "review", await _pinned_agent(scheduler, reviewer), user_input(message)
+    )
 
 
-def _as(turn: SchedulerPass, role: Role) -> Target:
-    return turn.execution.target.model_copy(update={"role": role})
+def _orchestrator_as(scheduler: SchedulerPass, role: Role) -> Target:
+    """Return the target that runs one of the orchestrator's built-in graphs."""
+    return scheduler.execution.target.model_copy(update={"role": role})
 
 
 async def start_orchestrator_task(
-    turn: SchedulerPass, step: StepState, purpose: Purpose, message: str, **errand: Any
+    scheduler: SchedulerPass, step: StepState, purpose: Purpose, message: str, **details: Any
 ) -> None:
-    """A task for the orchestrator itself, such as asking a person."""
-    given = user_input(message) | {"errand": errand | {"purpose": purpose}}
-    await _start(turn, step, purpose, _as(turn, "errand"), given)
+    """Start a task for the orchestrator itself, such as asking a person.
+
+    Its nodes find the `details` and the purpose under the state key `errand`.
+    """
+    graph_input = user_input(message) | {"errand": details | {"purpose": purpose}}
+    await _start_task(scheduler, step, purpose, _orchestrator_as(scheduler, "errand"), graph_input)
 
 
 async def start_nested(
-    turn: SchedulerPass, step: StepState, message: str, values: dict[str, Any]
+    scheduler: SchedulerPass, step: StepState, message: str, values: dict[str, Any]
 ) -> None:
-    outer, spec = turn.execution, step.spec
+    """Start the step's own steps, or the saved workflow that it names, as a nested execution."""
+    outer = scheduler.execution
+    spec = step.spec
     if spec.steps:
         outline = outer.outline.model_copy(update={"name": spec.name, "output": None})
         new = NewExecution(
             outline, spec.steps, outer.arguments.model_copy(update={"message": message})
         )
     else:
-        pinned = await executions.pinned(turn.tx, outer, f"workflow {spec.workflow}")
+        pinned = await executions.pinned(scheduler.tx, outer, f"workflow {spec.workflow}")
         nested = Workflow(**pinned["spec"])
-        given = WorkflowArguments(
+        arguments = WorkflowArguments(
             message=message,
             inputs=validate_arguments(nested.inputs, render(spec.inputs, values), "inputs"),
             directions=validate_arguments(
                 nested.directions, render(spec.directions, values), "directions"
             ),
         )
-        new = NewExecution(nested.outline, nested.steps, given, spec.workflow, pinned["version"])
-    run = await _start(turn, step, "work", _as(turn, "workflow"), user_input(message))
-    await executions.begin(turn.tx, run, new, outer.lineage)
+        new = NewExecution(
+            nested.outline, nested.steps, arguments, spec.workflow, pinned["version"]
+        )
+    run = await _start_task(
+        scheduler, step, "work", _orchestrator_as(scheduler, "workflow"), user_input(message)
+    )
+    await executions.begin(scheduler.tx, run, new, outer.lineage)
 
 
-async def resume_last_task(turn: SchedulerPass, step: StepState) -> bool:
-    """Take up the step's task where it failed. False if the step should start afresh.
+async def resume_last_task(scheduler: SchedulerPass, step: StepState) -> bool:
+    """Take up the step's task where it failed. Return False if the step should start afresh.
 
     What has acted on the world never starts afresh: the ledger of its thread keeps each call
     from being made twice.
     """
-    tx, progress = turn.tx, step.progress
+    tx = scheduler.tx
+    progress = step.progress
     if progress.failed_at:
-        (progress.purpose, step.task_id), progress.failed_at = progress.failed_at, None
+        progress.purpose, step.task_id = progress.failed_at
+        progress.failed_at = None
     last = step.task_id and await runs.latest_of_task(tx, step.task_id)
     if not last:
         return False
     if last.status == "success" and not last.paused:
-        step.status, step.due_at = "running", turn.now
+        # It has answered already, so the next pass acts on that answer.
+        step.status = "running"
+        step.due_at = scheduler.now
         return True
     if last.target.role == "workflow" and (nested := await executions.lock(tx, last.task_id)):
         await reopen(tx, nested)
-    elif last.ended and not await ledger.any_made(tx, last.thread_id) and not _midway(last, step):
+    elif (
+        last.ended
+        and not await ledger.any_made(tx, last.thread_id)
+        and not _failed_mid_conversation(last, step)
+    ):
         if progress.purpose == "work":
             return False
+        # It has changed nothing, so a new task with the same input takes its place.
         first = (await runs.of_task(tx, last.task_id))[0]
-        await _start(turn, step, progress.purpose, last.target, first.request.input)
+        await _start_task(scheduler, step, progress.purpose, last.target, first.request.input)
         return True
     else:
+        # A new run of the same task goes on from its last checkpoint.
         await threads.lock(tx, last.thread_id)
         request = last.request.model_copy(update={"input": None, "command": None})
         await continue_task(
@@ -191,12 +211,12 @@ async def resume_last_task(turn: SchedulerPass, step: StepState) -> bool:
             target=last.target,
             request=request,
         )
-    await set_running(turn, step)
+    await set_running(scheduler, step)
     return True
 
 
-def _midway(last: Run, step: StepState) -> bool:
-    """It failed on an answer or on comments, which a fresh start would lose."""
+def _failed_mid_conversation(last: Run, step: StepState) -> bool:
+    """Return whether it failed on an answer or on comments, which a fresh start would lose."""
     return last.status == "error" and bool(step.progress.revisions or step.progress.questions)
 
 
@@ -204,7 +224,9 @@ async def reopen(tx: Transaction, execution: Execution) -> None:
     """Give the steps that failed or were cancelled another go, and wake the execution."""
     for step in await steps.of_execution(tx, execution.id):
         if step.status in {"failed", "cancelled"}:
-            step.status, step.due_at, step.ended_at = "pending", None, None
+            step.status = "pending"
+            step.due_at = None
+            step.ended_at = None
             step.progress.failures = step.progress.revisions = step.progress.questions = 0
             await steps.save(tx, execution.id, step)
     await steps.mark_ready_due(tx, execution.id)

@@ -10,15 +10,17 @@ from uuid import UUID, uuid4
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run
 from interlock.state.stores.runs import runs, threads
-from interlock.state.stores.runs.new_runs import (
-    continue_task,
-)
+from interlock.state.stores.runs.new_runs import continue_task
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import Execution
 
 
 async def wake(tx: Transaction, execution: Execution) -> None:
-    """The caller holds its lock. A run that is awake looks for due steps before it sleeps."""
+    """Have a worker run the execution's next pass: requeue its sleeping run, or start a new one.
+
+    The caller holds the execution's lock. A run that is awake is left alone, because it looks for
+    due steps before it sleeps.
+    """
     if await runs.requeue_sleeping(tx, execution.thread_id, execution.caller, execution.target):
         return
     run = await continue_task(
@@ -44,23 +46,24 @@ async def notify_workflow(tx: Transaction, run: Run) -> None:
 
 
 async def on_step_timer(tx: Transaction, execution_id: UUID) -> None:
-    """A step's back-off or timeout may have passed."""
+    """Wake an execution if the back-off or timeout of one of its steps has passed."""
     execution = await executions.lock(tx, execution_id)
-    if (
-        execution
-        and execution.status == "active"
-        and (await steps.count_in_play(tx, execution_id)).due
-    ):
+    if execution is None or execution.status != "active":
+        return
+    if (await steps.count_in_play(tx, execution_id)).due:
         await wake(tx, execution)
 
 
 async def try_to_sleep(tx: Transaction, run: Run) -> bool:
-    """False if the run should end instead: it is cancelled, or waits for nobody but people."""
+    """Put a workflow's run to sleep while its steps work.
+
+    Returns False if the run should end instead: it is cancelled, or waits for nobody but people.
+    """
     await threads.lock(tx, run.thread_id)
-    ahead = await steps.count_in_play(tx, run.task_id)
-    if not (ahead.due or ahead.running or ahead.backing_off):
+    counts = await steps.count_in_play(tx, run.task_id)
+    if not (counts.due or counts.running or counts.backing_off):
         return False
     slept = await runs.put_to_sleep(tx, run)
-    if slept and ahead.due:
+    if slept and counts.due:
         await runs.requeue_sleeping(tx, run.thread_id, run.caller, run.target)
     return slept
