@@ -166,7 +166,10 @@ async def write_context(
     given = {name: value for name, value in data.items() if name not in _READ_ONLY}
     write = Write.parse(given | {"key": key})
     return await as_member(
-        core, caller, workspace_id, lambda it: it.write(key, write.value, write.version, caller.id)
+        core,
+        caller,
+        workspace_id,
+        lambda writer: writer.write_context(key, write.value, write.version, caller.id),
     )
 
 
@@ -179,7 +182,12 @@ async def delete_context(
     version: FromQuery[int] = 0,
 ) -> None:
     """Any but the current `version` is 409."""
-    await as_member(core, caller, workspace_id, lambda it: it.write(key, None, version, caller.id))
+    await as_member(
+        core,
+        caller,
+        workspace_id,
+        lambda writer: writer.write_context(key, None, version, caller.id),
+    )
 
 
 @post("/agents/{agent:str}/take", status_code=200)

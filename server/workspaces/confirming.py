@@ -20,11 +20,12 @@ from interlock.state.stores.runs import threads
 from interlock.state.stores.workspaces import deliveries, message_log
 from interlock.state.stores.workspaces.message_log import MessageFilter
 
+# A mention that opens a message, as in "@billing, yes".
 _ADDRESS = re.compile(r"\s*@([\w-]+)[,:]?\s+")
 
 
 @dataclass(frozen=True)
-class Asked:
+class OpenQuestion:
     """The confirmations that one turn waits for."""
 
     delivery: Delivery
@@ -32,63 +33,86 @@ class Asked:
 
     @property
     def notice_id(self) -> UUID:
+        """The id of the message that has put the question to the member."""
         return notice_id(self.approvals[-1])
 
 
+@dataclass(frozen=True)
+class Answer:
+    """A question that a message may answer, and the vote that the message would be."""
+
+    question: OpenQuestion
+    decision: Decision
+
+
 def notice_id(approval: Approval) -> UUID:
-    """The id of the message that tells the room of an approval as it now stands."""
+    """Return the id of the message that tells the conversation of an approval in this status."""
     return uuid5(approval.id, f"notice {approval.status}")
 
 
-async def asked_of(tx: Transaction, caller: Caller, conversation_id: UUID) -> list[Asked]:
-    """What waits for this member's yes or no, oldest first. Locks the turns' threads."""
-    found = []
+async def open_questions(
+    tx: Transaction, caller: Caller, conversation_id: UUID
+) -> list[OpenQuestion]:
+    """Return what waits for this member's yes or no, oldest first. Locks the turns' threads."""
+    questions = []
     for delivery in await deliveries.awaiting_confirmation(tx, conversation_id, caller.id):
         await threads.lock(tx, delivery.id)
         pending = await approvals.pending(tx, delivery.id)
-        if confirmations := [each for each in pending if each.kind == "confirm"]:
-            found.append(Asked(delivery, confirmations))
-    return found
+        if confirmations := [approval for approval in pending if approval.kind == "confirm"]:
+            questions.append(OpenQuestion(delivery, confirmations))
+    return questions
 
 
-def answered_by(draft: Draft, asked: Sequence[Asked]) -> list[tuple[Asked, Decision]]:
-    """The questions that the message can be a plain yes or no to, each with that vote."""
+def possible_answers(draft: Draft, questions: Sequence[OpenQuestion]) -> list[Answer]:
+    """Return an answer for each question that the message can be a plain yes or no to."""
     if draft.data is not None or draft.topic:
         return []
-    address = _ADDRESS.match(draft.content)
-    words = draft.content[address.end() :] if address else draft.content
-    named = draft.recipient or (address[1].lower() if address else None)
-    return [
-        (each, decision)
-        for each in asked
-        if named in (None, ALL_AGENTS, "all", each.delivery.agent)
-        if draft.reply_to in (None, each.notice_id, each.delivery.message_id)
-        if (decision := decision_in(words, each.approvals))
-    ]
+    words = draft.content
+    addressee = draft.recipient
+    if address := _ADDRESS.match(words):
+        words = words[address.end() :]
+        addressee = addressee or address[1].lower()
+    answers = []
+    for question in questions:
+        if addressee not in (None, ALL_AGENTS, "all", question.delivery.agent):
+            continue
+        if draft.reply_to not in (None, question.notice_id, question.delivery.message_id):
+            continue
+        if decision := decision_in(words, question.approvals):
+            answers.append(Answer(question, decision))
+    return answers
 
 
-async def is_clear(tx: Transaction, draft: Draft, asked: Asked, notice: Message) -> bool:
-    """Whether a yes or no can only mean this question, and nothing said to the member since."""
+async def is_clear(tx: Transaction, draft: Draft, question: OpenQuestion, notice: Message) -> bool:
+    """Return whether a yes or no can only mean this question.
+
+    It can if it says whom or what it answers, or if the member was sent nothing since.
+    """
     if draft.reply_to or draft.recipient or _ADDRESS.match(draft.content):
         return True
-    to_them = MessageFilter(conversation_id=notice.conversation_id, recipient=notice.recipient)
-    workspace_id = asked.delivery.workspace_id
-    return not await message_log.search(tx, workspace_id, to_them, after=notice.cursor, limit=1)
+    to_member = MessageFilter(conversation_id=notice.conversation_id, recipient=notice.recipient)
+    workspace_id = question.delivery.workspace_id
+    return not await message_log.search(tx, workspace_id, to_member, after=notice.cursor, limit=1)
 
 
 async def settle(
-    core: Core, tx: Transaction, caller: Caller, asked: Asked, decision: Decision
+    core: Core, tx: Transaction, caller: Caller, question: OpenQuestion, decision: Decision
 ) -> None:
+    """Record the member's vote on the question's approvals, and resume the turn."""
     run_id = uuid4()
-    for approval in asked.approvals:
+    for approval in question.approvals:
         await vote(tx, caller, approval, decision, run_id)
-    answers = {each.interrupt_id or "": decision.type == "approve" for each in asked.approvals}
-    thread = await threads.get(tx, caller, asked.delivery.id)
-    await resume_task(core, tx, thread, asked.approvals[0], answers, run_id, by=caller.id)
+    answers = {
+        approval.interrupt_id or "": decision.type == "approve" for approval in question.approvals
+    }
+    thread = await threads.get(tx, caller, question.delivery.id)
+    await resume_task(core, tx, thread, question.approvals[0], answers, run_id, by=caller.id)
 
 
-async def withdraw(tx: Transaction, caller: Caller, asked: Asked) -> bool:
-    """Withdraw the question. True if that leaves its turn with nothing to wait for."""
-    await approvals.withdraw(tx, [each.id for each in asked.approvals], caller.id, SUPERSEDED)
-    await threads.settle_status(tx, asked.delivery.id)
-    return not await approvals.pending(tx, asked.delivery.id)
+async def withdraw(tx: Transaction, caller: Caller, question: OpenQuestion) -> bool:
+    """Withdraw the question, and return whether that leaves its turn with nothing to wait for."""
+    await approvals.withdraw(
+        tx, [approval.id for approval in question.approvals], caller.id, SUPERSEDED
+    )
+    await threads.settle_status(tx, question.delivery.id)
+    return not await approvals.pending(tx, question.delivery.id)

@@ -1,6 +1,6 @@
 """Making, changing and deleting workspaces and their conversations."""
 
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from pydantic import Field
@@ -25,20 +25,25 @@ _AUDITED = {"name", "agents", "members", "viewers", "everyone"}
 
 
 class NewWorkspace(Template):
+    """The body of a request to create a workspace."""
+
     name: Name
     template: Slug | None = None
     """Supplies the fields that are left out."""
 
 
 class NewConversation(Input):
+    """The body of a request to open a conversation."""
+
     title: str = Field(default="", max_length=200)
     agent: Slug | None = None
     """Makes it a direct chat with this agent."""
 
 
-async def create(core: Core, caller: Caller, asked: NewWorkspace) -> Workspace:
-    fields = asked.model_dump(include=asked.model_fields_set - {"template"})
-    if slug := asked.template:
+async def create(core: Core, caller: Caller, new: NewWorkspace) -> Workspace:
+    """Create a workspace that the caller owns, with its first conversation and shared context."""
+    fields = new.model_dump(include=new.model_fields_set - {"template"})
+    if slug := new.template:
         found = await templates.search(core.db, caller.org, only=slug)
         if not found:
             raise InvalidError("template", f"there is no template {slug!r}")
@@ -48,13 +53,15 @@ async def create(core: Core, caller: Caller, asked: NewWorkspace) -> Workspace:
 
     async def make(tx: Transaction) -> Workspace:
         await _check_agents(core, tx, caller.org, spec, None)
-        office = WorkspaceWriter(core, tx, made := await workspaces.create(tx, caller, spec))
-        await conversations.create(tx, caller, made.id, made.id, "General")
+        workspace = await workspaces.create(tx, caller, spec)
+        writer = WorkspaceWriter(core, tx, workspace)
+        # The first conversation has the id of its workspace.
+        await conversations.create(tx, caller, workspace.id, workspace.id, "General")
         for key, value in context.items():
-            await office.write(key, value, 0, caller.id)
-        await office.close()
-        await _record(tx, caller, "created", made)
-        return await workspaces.get(tx, caller, made.id)
+            await writer.write_context(key, value, 0, caller.id)
+        await writer.finish()
+        await _audit(tx, caller, "created", workspace)
+        return await workspaces.get(tx, caller, workspace.id)
 
     return await core.db.transact(make)
 
@@ -62,43 +69,50 @@ async def create(core: Core, caller: Caller, asked: NewWorkspace) -> Workspace:
 async def update(
     core: Core, caller: Caller, workspace_id: UUID, changes: dict[str, Any]
 ) -> Workspace:
-    async def change(office: WorkspaceWriter) -> Workspace:
-        old, tx = office.workspace, office.tx
+    """Change the given fields of a workspace, as its owner. They may be what `GET` returned."""
+
+    async def change(writer: WorkspaceWriter) -> Workspace:
+        old = writer.workspace
+        tx = writer.tx
         old.require_owner(caller)
         for name, fixed in (("id", str(old.id)), ("owner", old.owner)):
             if changes.get(name, fixed) != fixed:
                 raise InvalidError(name, f"must stay {fixed!r}, or be left out")
-        given = {name: value for name, value in changes.items() if name not in _READ_ONLY}
-        spec = WorkspaceSpec.parse(old.spec.model_dump() | given)
+        editable = {name: value for name, value in changes.items() if name not in _READ_ONLY}
+        spec = WorkspaceSpec.parse(old.spec.model_dump() | editable)
         await _check_agents(core, tx, caller.org, spec, old.spec)
-        await office.change(await workspaces.update(tx, old, spec))
-        await _record(tx, caller, "changed", office.workspace)
-        return office.workspace
+        await writer.apply_new_spec(await workspaces.update(tx, old, spec))
+        await _audit(tx, caller, "changed", writer.workspace)
+        return writer.workspace
 
     return await as_member(core, caller, workspace_id, change)
 
 
 async def delete(core: Core, caller: Caller, workspace_id: UUID) -> None:
-    async def remove(office: WorkspaceWriter) -> None:
-        office.workspace.require_owner(caller)
-        await _clear(office, caller, None)
-        remembered = Holder(caller.org, owner=Owner(caller.org, "workspace", str(workspace_id)))
-        await memories.erase(office.tx, remembered, None)
-        await workspaces.delete(office.tx, workspace_id)
-        await _record(office.tx, caller, "deleted", office.workspace)
+    """Delete a workspace with its conversations and memories, as its owner."""
+
+    async def remove(writer: WorkspaceWriter) -> None:
+        writer.workspace.require_owner(caller)
+        await _delete_threads(writer, caller, None)
+        memory_holder = Holder(caller.org, owner=Owner(caller.org, "workspace", str(workspace_id)))
+        await memories.erase(writer.tx, memory_holder, None)
+        await workspaces.delete(writer.tx, workspace_id)
+        await _audit(writer.tx, caller, "deleted", writer.workspace)
 
     await as_member(core, caller, workspace_id, remove)
 
 
 async def open_conversation(
-    core: Core, caller: Caller, workspace_id: UUID, asked: NewConversation
+    core: Core, caller: Caller, workspace_id: UUID, new: NewConversation
 ) -> Conversation:
-    async def make(office: WorkspaceWriter) -> Conversation:
-        if asked.agent and not office.workspace.spec.find_agent(asked.agent):
-            raise InvalidError("agent", f"{asked.agent} is not in this workspace")
-        title = asked.title or asked.agent or "Untitled"
+    """Open a conversation in a workspace, as one of its members."""
+
+    async def make(writer: WorkspaceWriter) -> Conversation:
+        if new.agent and not writer.workspace.spec.find_agent(new.agent):
+            raise InvalidError("agent", f"{new.agent} is not in this workspace")
+        title = new.title or new.agent or "Untitled"
         return await conversations.create(
-            office.tx, caller, workspace_id, uuid4(), title, agent=asked.agent
+            writer.tx, caller, workspace_id, uuid4(), title, agent=new.agent
         )
 
     return await as_member(core, caller, workspace_id, make)
@@ -107,35 +121,45 @@ async def open_conversation(
 async def delete_conversation(
     core: Core, caller: Caller, workspace_id: UUID, conversation_id: UUID
 ) -> None:
-    async def remove(office: WorkspaceWriter) -> None:
-        if (await office.conversation(conversation_id)).created_by != caller.id:
-            office.workspace.require_owner(caller)
+    """Delete a conversation, as the one who opened it or as the workspace's owner."""
+
+    async def remove(writer: WorkspaceWriter) -> None:
+        if (await writer.conversation(conversation_id)).created_by != caller.id:
+            writer.workspace.require_owner(caller)
         if conversation_id == workspace_id:
             raise ConflictError("The first conversation goes only with its workspace.")
-        await _clear(office, caller, conversation_id)
-        office.touch_all()
-        await audit.record(office.tx, caller.org, caller.id, "thread.deleted", conversation_id)
+        await _delete_threads(writer, caller, conversation_id)
+        writer.check_all_mailboxes()
+        await audit.record(writer.tx, caller.org, caller.id, "thread.deleted", conversation_id)
 
     await as_member(core, caller, workspace_id, remove)
 
 
-async def _clear(office: WorkspaceWriter, caller: Caller, only: UUID | None) -> None:
-    for thread_id in await conversations.live_threads(office.tx, office.workspace.id, only):
-        await delete_thread(office.tx, thread_id, caller.id)
-    await conversations.delete(office.tx, office.workspace.id, only)
+async def _delete_threads(writer: WorkspaceWriter, caller: Caller, only: UUID | None) -> None:
+    """Delete the threads of all conversations, or of `only` one, stopping those that are live."""
+    for thread_id in await conversations.live_threads(writer.tx, writer.workspace.id, only):
+        await delete_thread(writer.tx, thread_id, caller.id)
+    await conversations.delete(writer.tx, writer.workspace.id, only)
 
 
 async def _check_agents(
     core: Core, tx: Transaction, org: str, spec: WorkspaceSpec, old: WorkspaceSpec | None
 ) -> None:
-    for index, seat in enumerate(spec.agents):
-        if not (seat.user or (old and old.find_agent(seat.slug) == seat)):
+    """Raise InvalidError for a new or changed agent that is neither known nor an outside agent."""
+    for index, agent in enumerate(spec.agents):
+        if not (agent.user or (old and old.find_agent(agent.slug) == agent)):
             try:
-                await core.compiler.target(org, seat.slug, sql=tx)
+                await core.compiler.target(org, agent.slug, sql=tx)
             except NotFoundError as error:
                 raise InvalidError(f"agents.{index}.slug", str(error)) from None
 
 
-async def _record(tx: Transaction, caller: Caller, what: str, workspace: Workspace) -> None:
+async def _audit(
+    tx: Transaction,
+    caller: Caller,
+    verb: Literal["created", "changed", "deleted"],
+    workspace: Workspace,
+) -> None:
+    """Record a change to a workspace in the audit log, with its name, agents and people."""
     detail = workspace.spec.model_dump(include=_AUDITED, exclude_defaults=True)
-    await audit.record(tx, caller.org, caller.id, f"workspace.{what}", workspace.id, **detail)
+    await audit.record(tx, caller.org, caller.id, f"workspace.{verb}", workspace.id, **detail)

@@ -21,14 +21,20 @@ from interlock.state.stores.workspaces import deliveries, message_log, workspace
 
 
 class Lease(Input):
+    """How long an outside agent has to acknowledge a message that it takes."""
+
     lease_seconds: float = Field(default=60, ge=0.1, le=3600)
 
 
 class Poll(Lease):
+    """A request for the next message, and how long to wait for one."""
+
     wait_seconds: float = Field(default=0, ge=0, le=60)
 
 
 class Taken(BaseModel):
+    """A message that an outside agent has taken, and must acknowledge."""
+
     delivery_id: UUID
     attempt: int
     user: str
@@ -37,6 +43,8 @@ class Taken(BaseModel):
 
 
 class Ack(Input):
+    """An outside agent's acknowledgement of a message: its reply, or its error."""
+
     content: str = Field(default="", max_length=MAX_CONTENT)
     """The reply, if there is one."""
     data: Data = None
@@ -52,18 +60,22 @@ async def take(
     lease_seconds: float,
     wait_seconds: float = math.inf,
 ) -> Taken | None:
+    """Lease an outside agent's next message to it, or return None if none comes in time."""
     deadline = time.monotonic() + wait_seconds
 
-    async def lease(office: WorkspaceWriter) -> Taken | None:
-        tx = office.tx
-        office.workspace.require_agent(caller, agent)
+    async def lease(writer: WorkspaceWriter) -> Taken | None:
+        """Lease the next message under the lock, after failing one whose lease has run out."""
+        tx = writer.tx
+        writer.workspace.require_agent(caller, agent)
         if held := await deliveries.leased(tx, workspace_id, agent):
             if held.seconds_left > 0:
                 return None
-            await _fail(office, caller, held.delivery, f"{agent} did not acknowledge it in time.")
+            await _fail_attempt(
+                writer, caller, held.delivery, f"{agent} did not acknowledge it in time."
+            )
         for delivery in await deliveries.next_in_line(tx, workspace_id, [agent]):
             await deliveries.begin(tx, delivery, None, lease_seconds)
-            office.touch(delivery)
+            writer.mark_changed(delivery)
             return Taken(
                 delivery_id=delivery.id,
                 attempt=delivery.attempts + 1,
@@ -78,57 +90,64 @@ async def take(
             (await workspaces.get(core.db, caller, workspace_id)).require_agent(caller, agent)
             # A look without the lock comes first, because each write wakes every other taker.
             held = await deliveries.leased(core.db, workspace_id, agent)
-            ready = (
-                held.seconds_left <= 0
-                if held
-                else await deliveries.next_in_line(core.db, workspace_id, [agent])
-            )
-            if ready and (taken := await as_member(core, caller, workspace_id, lease)):
+            if held:
+                is_ready = held.seconds_left <= 0
+            else:
+                is_ready = bool(await deliveries.next_in_line(core.db, workspace_id, [agent]))
+            if is_ready and (taken := await as_member(core, caller, workspace_id, lease)):
                 return taken
-            if (left := deadline - time.monotonic()) <= 0:
+            wait_left = deadline - time.monotonic()
+            if wait_left <= 0:
                 return None
-            await watch.wait(
-                min(left, max(held.seconds_left, 0) if held else left, 5 * HEARTBEAT_SECONDS)
-            )
+            lease_left = max(held.seconds_left, 0) if held else math.inf
+            await watch.wait(min(wait_left, lease_left, 5 * HEARTBEAT_SECONDS))
 
 
 async def acknowledge(
     core: Core, caller: Caller, workspace_id: UUID, delivery_id: UUID, ack: Ack
 ) -> None:
-    """Only the first counts. What follows from the reply runs as the agent's own user."""
+    """End a delivery with an outside agent's reply, or count its error as a failed attempt.
 
-    async def end(office: WorkspaceWriter) -> None:
-        delivery = await deliveries.find(office.tx, delivery_id)
+    Only the first acknowledgement counts. What follows from the reply runs as the agent's user.
+    """
+
+    async def end(writer: WorkspaceWriter) -> None:
+        delivery = await deliveries.find(writer.tx, delivery_id)
         if delivery is None or delivery.workspace_id != workspace_id:
             raise NotFoundError(f"There is no delivery {delivery_id} in this workspace.")
-        office.workspace.require_agent(caller, delivery.agent)
+        writer.workspace.require_agent(caller, delivery.agent)
         if delivery.status == "completed":
             return
         if not (delivery.is_open and delivery.attempts) or delivery.task_id:
             raise ConflictError(f"The delivery is {delivery.status}, and not yours to acknowledge.")
         if ack.error:
-            await _fail(office, caller, delivery, ack.error)
+            await _fail_attempt(writer, caller, delivery, ack.error)
         else:
-            voice = Sender(caller, delivery.agent)
-            await office.conclude(delivery, voice, "completed", ack.content, ack.data)
+            sender = Sender(caller, delivery.agent)
+            await writer.end_delivery(delivery, sender, "completed", ack.content, ack.data)
 
     await as_member(core, caller, workspace_id, end)
 
 
 async def release(core: Core, caller: Caller, workspace_id: UUID, taken: Taken) -> None:
-    """Its connection has closed, so there is no need to wait for the lease to end."""
+    """Fail the attempt at a message whose agent has disconnected, before its lease runs out."""
 
-    async def give_back(office: WorkspaceWriter) -> None:
-        held = await deliveries.find(office.tx, taken.delivery_id)
-        if held and (held.status, held.attempts) == ("running", taken.attempt):
-            await _fail(office, caller, held, f"{held.agent} left without acknowledging it.")
+    async def give_back(writer: WorkspaceWriter) -> None:
+        held = await deliveries.find(writer.tx, taken.delivery_id)
+        if held and held.status == "running" and held.attempts == taken.attempt:
+            await _fail_attempt(
+                writer, caller, held, f"{held.agent} left without acknowledging it."
+            )
 
     await as_member(core, caller, workspace_id, give_back)
 
 
-async def _fail(office: WorkspaceWriter, caller: Caller, delivery: Delivery, error: str) -> None:
-    if delivery.attempts > office.workspace.spec.retries:
-        await office.conclude(delivery, Sender(caller, delivery.agent), "failed", error)
+async def _fail_attempt(
+    writer: WorkspaceWriter, caller: Caller, delivery: Delivery, error: str
+) -> None:
+    """Put a delivery back in line, or end it as failed if it has no retries left."""
+    if delivery.attempts > writer.workspace.spec.retries:
+        await writer.end_delivery(delivery, Sender(caller, delivery.agent), "failed", error)
     else:
-        await deliveries.set_status(office.tx, delivery, "queued", error)
-        office.touch(delivery)
+        await deliveries.set_status(writer.tx, delivery, "queued", error)
+        writer.mark_changed(delivery)

@@ -3,7 +3,7 @@
 from uuid import UUID, uuid4
 
 from interlock.server.core import Core
-from interlock.server.workspaces.turn import HISTORY
+from interlock.server.workspaces.turn import HISTORY_MESSAGES
 from interlock.server.workspaces.writer import Sender, WorkspaceWriter, as_member
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError
@@ -27,13 +27,19 @@ class Span(Input):
 async def replay(
     core: Core, caller: Caller, workspace_id: UUID, conversation_id: UUID, span: Span
 ) -> Conversation:
-    """The agents answer as they are today, for the caller, who never borrows another's rights."""
+    """Send the messages that began these exchanges again, and return the new conversation.
 
-    async def again(office: WorkspaceWriter) -> Conversation:
-        tx, source = office.tx, await office.conversation(conversation_id)
+    The agents answer as they are today, for the caller, who never borrows another's rights.
+    """
+
+    async def send_again(writer: WorkspaceWriter) -> Conversation:
+        tx = writer.tx
+        source = await writer.conversation(conversation_id)
         await deliveries.check_room(tx, workspace_id)
-        first = await _position(office, source, "first", span.first) or 0
-        last = await _position(office, source, "last", span.last) or office.workspace.revision
+        first = await _exchange_position(writer, source, "first", span.first) or 0
+        last = (
+            await _exchange_position(writer, source, "last", span.last) or writer.workspace.revision
+        )
         openers = await message_log.openers(
             tx, workspace_id, source.id, first, last, MAX_EXCHANGES + 1
         )
@@ -48,40 +54,46 @@ async def replay(
             workspace_id,
             MessageFilter(conversation_id=source.id),
             after=openers[0].cursor,
-            limit=HISTORY,
+            limit=HISTORY_MESSAGES,
             order="desc",
         )
-        backdrop = uuid4()  # an exchange that no message begins, so no replay sends these
-        await conversations.add_exchange(tx, fresh.id, backdrop)
+        # The earlier messages go in an exchange that no message begins, so no replay sends them.
+        history_exchange = uuid4()
+        await conversations.add_exchange(tx, fresh.id, history_exchange)
         for message in reversed(before):
-            speaker = Caller(message.sender, caller.org)
-            await office.log(_voice(speaker, message), _copy(message, fresh), backdrop)
+            author = Caller(message.sender, caller.org)
+            await writer.append_message(
+                _sender_of(author, message), _draft_of(message, fresh), history_exchange
+            )
         for message in openers:
-            await office.send(_voice(caller, message), _copy(message, fresh))
+            await writer.send(_sender_of(caller, message), _draft_of(message, fresh))
         await audit.record(
             tx, caller.org, caller.id, "workspace.replayed", workspace_id, conversation=source.id
         )
         return fresh
 
-    return await as_member(core, caller, workspace_id, again)
+    return await as_member(core, caller, workspace_id, send_again)
 
 
-async def _position(
-    office: WorkspaceWriter, source: Conversation, field: str, message_id: UUID | None
+async def _exchange_position(
+    writer: WorkspaceWriter, source: Conversation, field: str, message_id: UUID | None
 ) -> int | None:
+    """Return the position at which a message's exchange began, or None without a message."""
     if message_id is None:
         return None
-    message = await office.message(message_id)
+    message = await writer.message(message_id)
     if message.conversation_id != source.id:
         raise InvalidError(field, "is a message of another conversation")
-    opener = await message_log.find(office.tx, office.workspace.id, message.exchange_id)
+    opener = await message_log.find(writer.tx, writer.workspace.id, message.exchange_id)
     return (opener or message).cursor
 
 
-def _voice(caller: Caller, message: Message) -> Sender:
+def _sender_of(caller: Caller, message: Message) -> Sender:
+    """Return the sender of a message's copy: the caller, speaking as its agent if it had one."""
     return Sender(caller, message.sender if message.sender_type == "agent" else None)
 
 
-def _copy(message: Message, into: Conversation) -> Draft:
+def _draft_of(message: Message, into: Conversation) -> Draft:
+    """Return a draft that repeats a message in another conversation."""
     kept = message.model_dump(include={"content", "recipient", "kind", "topic", "priority", "data"})
     return Draft.model_construct(id=uuid4(), conversation_id=into.id, **kept)

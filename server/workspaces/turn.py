@@ -17,9 +17,10 @@ from interlock.state.specs.workspaces import Conversation, Workspace, WorkspaceA
 from interlock.state.stores.agents import agents
 from interlock.state.stores.workspaces import conversations, deliveries, message_log, shared_context
 
-HISTORY = 20
+HISTORY_MESSAGES = 20
+"""How many of the conversation's other messages an agent is shown."""
 _CONTEXT_CHARACTERS = 8000
-_DUTIES = {
+_DEFAULT_INSTRUCTIONS = {
     "orchestrator": "Split the work among the others, and put their results together.",
     "specialist": "Do the part of the work that you know best.",
     "reviewer": "Check the others' work, and say plainly what is wrong or that it is good.",
@@ -35,33 +36,42 @@ async def start_turn(
     message: Message,
     target: Target,
 ) -> None:
-    """Each turn has a thread of its own, which belongs to the user that it acts for."""
-    given: dict[str, Any] = {"messages": await _said(tx, message, delivery.agent)}
-    seat, brief = workspace.spec.find_agent(delivery.agent), ""
-    if seat:
-        brief = await _brief(tx, workspace, conversation, seat, message)
+    """Start the run in which an agent answers a message, or in which the policy chooses an agent.
+
+    Each turn has a thread of its own, which belongs to the user that it acts for.
+    """
+    spec = workspace.spec
+    graph_input: dict[str, Any] = {"messages": await _input_messages(tx, message, delivery.agent)}
+    agent = spec.find_agent(delivery.agent)  # None for the policy's mailbox
+    brief = ""
+    if agent:
+        brief = await _brief(tx, workspace, conversation, agent, message)
     else:
-        given["speakers"] = [await _speaker(tx, workspace, each) for each in workspace.spec.agents]
-        given |= {"policy": workspace.spec.policy, "last_chosen": conversation.last_chosen}
-    budget = workspace.spec.budget
-    whole = [Allowance(agent="the workspace", budget=budget)] if budget else []
-    whole += (each for each in target.budgets if each.covers is None)
-    first, whole = await conversations.share_budgets(tx, message, delivery.id, whole)
+        graph_input |= {
+            "speakers": [await _speaker(tx, workspace, candidate) for candidate in spec.agents],
+            "policy": spec.policy,
+            "last_chosen": conversation.last_chosen,
+        }
+    proposed = [Allowance(agent="the workspace", budget=spec.budget)] if spec.budget else []
+    proposed += (budget for budget in target.budgets if budget.covers is None)
+    first_task_id, shared = await conversations.share_budgets(tx, message, delivery.id, proposed)
     own = await core.compiler.budgets_of_part(target)
+    # All count from the exchange's first task. A shared budget replaces the same agent's own.
     budgets = {
-        each.agent: each.model_copy(update={"task_id": first}) for each in (*own, *whole)
-    }.values()
-    update = {"budgets": tuple(budgets), "in_workspace": bool(seat and seat.tools)}
+        budget.agent: budget.model_copy(update={"task_id": first_task_id})
+        for budget in (*own, *shared)
+    }
+    update = {"budgets": tuple(budgets.values()), "in_workspace": bool(agent and agent.tools)}
     turn = WorkspaceTurn(
         workspace_id=workspace.id,
         agent=delivery.agent,
-        charged_to=first,
+        charged_to=first_task_id,
         brief=brief,
         replay=bool(conversation.replay_of),
         from_agent=message.sender_type == "agent",
         chosen=not _is_meant_for(delivery.agent, message, conversation),
     )
-    request = RunRequest(input=given, origin=turn)
+    request = RunRequest(input=graph_input, origin=turn)
     submission = Submission(
         target.model_copy(update=update),
         request,
@@ -74,7 +84,7 @@ async def start_turn(
 
 
 def _is_meant_for(agent: str, message: Message, conversation: Conversation) -> bool:
-    """Whether somebody has picked this agent, which a policy and a broadcast have not.
+    """Return whether somebody has picked this agent, which a policy and a broadcast have not.
 
     Whoever subscribes an agent to a topic has picked it for every such event.
     """
@@ -84,9 +94,14 @@ def _is_meant_for(agent: str, message: Message, conversation: Conversation) -> b
 
 
 async def retry_turn(core: Core, tx: Transaction, delivery: Delivery, failed: Run) -> None:
-    """Go on from the step that failed, so that nothing before it is done again."""
-    began = bool(failed.output) or failed.request.input is None
-    update = {"command": None, **({"input": None} if began else {})}
+    """Run a failed turn again after a back-off.
+
+    It goes on from the step that failed, so that nothing before it is done again.
+    """
+    has_begun = bool(failed.output) or failed.request.input is None
+    update = {"command": None}
+    if has_begun:
+        update["input"] = None
     submission = Submission(
         failed.target,
         failed.request.model_copy(update=update),
@@ -98,6 +113,7 @@ async def retry_turn(core: Core, tx: Transaction, delivery: Delivery, failed: Ru
 
 
 async def target_of(core: Core, tx: Transaction, workspace: Workspace, agent: str) -> Target:
+    """Return the graph that serves a mailbox, or raise NotFoundError if its agent is gone."""
     if agent == POLICY_MAILBOX and workspace.spec.agents:
         return TURNS
     if workspace.spec.find_agent(agent) is None:
@@ -105,36 +121,43 @@ async def target_of(core: Core, tx: Transaction, workspace: Workspace, agent: st
     return await core.compiler.target(workspace.org, agent, sql=tx)
 
 
-async def _said(tx: Transaction, message: Message, agent: str) -> list[dict[str, str]]:
-    """The message comes last and bare, because an API agent sends it on as it is."""
-    said = [
-        {"role": "assistant", "content": row.content}
-        if (row.sender, row.sender_type) == (agent, "agent")
-        else {"role": "user", "content": f"{row.sender}: {row.content}"}
-        for row in await message_log.history(tx, message, agent, HISTORY)
-    ]
-    address = re.compile(rf"\s*@{re.escape(agent)}[,:]?\s+(?=\S)", re.IGNORECASE)
-    found = address.match(message.content)
-    text = message.content[found.end() if found else 0 :]
+async def _input_messages(tx: Transaction, message: Message, agent: str) -> list[dict[str, str]]:
+    """Return the conversation as the agent's graph is given it, ending with this message.
+
+    That message comes without its sender and without an opening mention of the agent, because an
+    API agent sends it on as it is.
+    """
+    messages = []
+    for earlier in await message_log.history(tx, message, agent, HISTORY_MESSAGES):
+        if earlier.sender == agent and earlier.sender_type == "agent":
+            messages.append({"role": "assistant", "content": earlier.content})
+        else:
+            messages.append({"role": "user", "content": f"{earlier.sender}: {earlier.content}"})
+    text = message.content
+    if address := re.match(rf"\s*@{re.escape(agent)}[,:]?\s+(?=\S)", text, re.IGNORECASE):
+        text = text[address.end() :]
     if message.data is not None:
         text += f"\n\n{as_text(message.data)}"
-    return [*said, {"role": "user", "content": text}]
+    return [*messages, {"role": "user", "content": text}]
 
 
 async def _brief(
     tx: Transaction,
     workspace: Workspace,
     conversation: Conversation,
-    seat: WorkspaceAgent,
+    agent: WorkspaceAgent,
     message: Message,
 ) -> str:
+    """Return what an agent is told of its role, the other agents and the shared context."""
     spec = workspace.spec
-    others = ", ".join(f"@{each.slug} ({each.role})" for each in spec.agents if each is not seat)
+    others = ", ".join(
+        f"@{other.slug} ({other.role})" for other in spec.agents if other is not agent
+    )
     about = f" about {message.topic}" if message.topic else ""
     lines = [
-        f'You are @{seat.slug}, in the role {seat.role}, in the workspace "{spec.name}".',
+        f'You are @{agent.slug}, in the role {agent.role}, in the workspace "{spec.name}".',
         spec.description,
-        seat.instructions or _DUTIES.get(seat.role, ""),
+        agent.instructions or _DEFAULT_INSTRUCTIONS.get(agent.role, ""),
         f"The last message is from {message.sender}; its kind is {message.kind}{about}.",
     ]
     if others and not conversation.agent:
@@ -144,17 +167,18 @@ async def _brief(
     return "\n".join(filter(None, lines))
 
 
-async def _speaker(tx: Transaction, workspace: Workspace, seat: WorkspaceAgent) -> Speaker:
+async def _speaker(tx: Transaction, workspace: Workspace, agent: WorkspaceAgent) -> Speaker:
+    """Return an agent as the policy sees it. Only a moderator needs its skills and its model."""
     speaker = Speaker(
-        slug=seat.slug, role=seat.role, description=seat.instructions, skills=[], model=None
+        slug=agent.slug, role=agent.role, description=agent.instructions, skills=[], model=None
     )
-    if seat.user or workspace.spec.policy != "moderator":
+    if agent.user or workspace.spec.policy != "moderator":
         return speaker
     try:
-        spec = (await agents.get(tx, workspace.org, seat.slug)).spec
+        spec = (await agents.get(tx, workspace.org, agent.slug)).spec
     except NotFoundError:  # a graph in code
         return speaker
-    speaker["description"] = f"{spec.description} {seat.instructions}".strip()
+    speaker["description"] = f"{spec.description} {agent.instructions}".strip()
     speaker["skills"] = [skill.model_dump() for skill in spec.skills]
     speaker["model"] = spec.model.model_dump(exclude_defaults=True) if spec.model else None
     return speaker

@@ -12,6 +12,7 @@ from uuid import UUID, uuid4
 
 from interlock.server.core import Core
 from interlock.server.workspaces import confirming
+from interlock.server.workspaces.addressing import addressees, mentioned_agents
 from interlock.server.workspaces.turn import start_turn, target_of
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
@@ -19,15 +20,12 @@ from interlock.state.db.pool import Transaction
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
 from interlock.state.records.workspace_messages import (
-    ALL_AGENTS,
     POLICY_MAILBOX,
     Delivery,
     Draft,
     Ending,
     Message,
-    mentions,
 )
-from interlock.state.specs.policy import Decision
 from interlock.state.specs.workspaces import Conversation, Entry, Workspace
 from interlock.state.stores.workspaces import (
     conversations,
@@ -51,90 +49,114 @@ class Sender:
 
 
 class WorkspaceWriter:
+    """One write to a workspace whose row this transaction has locked. End it with `finish`."""
+
     def __init__(self, core: Core, tx: Transaction, workspace: Workspace) -> None:
         self.core = core
         self.tx = tx
         self.workspace = workspace
         self._revision = workspace.revision
-        self._due: set[str] = set()
-        self._changed: set[int] = set()
+        """The last position of the log that is taken."""
+        self._mailboxes_to_check: set[str] = set()
+        self._changed_positions: set[int] = set()
+        """Those of the messages whose deliveries have changed."""
         self._messages: dict[UUID, Message] = {}
         self._conversations: dict[UUID, Conversation] = {}
 
     async def conversation(self, conversation_id: UUID) -> Conversation:
+        """Return a conversation of this workspace, which is read only once in a write."""
         if conversation_id not in self._conversations:
             found = await conversations.get(self.tx, self.workspace.id, conversation_id)
             self._conversations[conversation_id] = found
         return self._conversations[conversation_id]
 
     async def message(self, message_id: UUID) -> Message:
+        """Return a message of this workspace, which is read only once in a write."""
         if message_id not in self._messages:
             found = await message_log.get(self.tx, self.workspace.id, message_id)
             self._messages[message_id] = found
         return self._messages[message_id]
 
-    async def send(self, voice: Sender, draft: Draft) -> Message:
+    async def send(self, sender: Sender, draft: Draft) -> Message:
+        """Log a message and deliver it. A draft whose id is in the log returns that message.
+
+        A person's yes or no settles the question that waits for it, and any other message of
+        theirs withdraws that question.
+        """
         if sent := await message_log.find(self.tx, self.workspace.id, draft.id):
-            if sent.sender != (voice.agent or voice.caller.id):
+            if sent.sender != (sender.agent or sender.caller.id):
                 raise ConflictError(f"The id {draft.id} is another sender's; use a new one.")
             return sent
         parent = await self.message(draft.reply_to) if draft.reply_to else None
-        where = draft.conversation_id or (parent.conversation_id if parent else self.workspace.id)
-        if parent and parent.conversation_id != where:
+        # The first conversation has the id of its workspace.
+        default_id = parent.conversation_id if parent else self.workspace.id
+        conversation_id = draft.conversation_id or default_id
+        if parent and parent.conversation_id != conversation_id:
             raise InvalidError("reply_to", "is a message of another conversation")
-        agents = self._addressees(voice, draft, await self.conversation(where))
-        asked = []
-        if voice.agent is None and draft.topic is None:
-            asked = await confirming.asked_of(self.tx, voice.caller, where)
-        if answered := confirming.answered_by(draft, asked):
-            return await self._confirm(voice, draft, answered)
-        only = agents[0] if len(agents) == 1 and not draft.topic else None
-        update = {"conversation_id": where, "recipient": draft.recipient or only or None}
+        conversation = await self.conversation(conversation_id)
+        agents = addressees(self.workspace, conversation, draft, from_agent=sender.agent)
+        questions = []
+        if sender.agent is None and draft.topic is None:
+            questions = await confirming.open_questions(self.tx, sender.caller, conversation_id)
+        if answers := confirming.possible_answers(draft, questions):
+            return await self._take_answer(sender, draft, answers)
+        recipient = draft.recipient
+        if not (recipient or draft.topic) and len(agents) == 1 and agents[0] != POLICY_MAILBOX:
+            recipient = agents[0]
+        update = {"conversation_id": conversation_id, "recipient": recipient}
         # Whatever a person says begins an exchange, with turns and a budget of its own.
-        exchange = parent.exchange_id if parent and voice.agent else None
-        message = await self.log(voice, draft.model_copy(update=update), exchange)
-        for question in asked:
-            await self._withdraw(voice.caller, question)
-        await self.deliver(message, voice.caller, agents, counted=exchange is not None)
+        exchange_id = parent.exchange_id if parent and sender.agent else None
+        message = await self.append_message(sender, draft.model_copy(update=update), exchange_id)
+        for question in questions:
+            await self._withdraw_question(sender.caller, question)
+        await self.deliver(message, sender.caller, agents, counted=exchange_id is not None)
         return message
 
-    async def _confirm(
-        self, voice: Sender, draft: Draft, answered: Sequence[tuple[confirming.Asked, Decision]]
+    async def _take_answer(
+        self, sender: Sender, draft: Draft, answers: Sequence[confirming.Answer]
     ) -> Message:
-        """Log a yes or no, which no agent is given, and settle the question that it answers."""
-        question, decision = answered[-1]
+        """Log a yes or no, which no agent is given, and settle the question that it answers.
+
+        If it is not clear which question that is, the sender is asked and nothing is settled.
+        """
+        latest = answers[-1]
+        question = latest.question
         notice = await self.message(question.notice_id)
-        is_clear = len(answered) == 1 and await confirming.is_clear(
-            self.tx, draft, question, notice
+        is_clear = len(answers) == 1 and await confirming.is_clear(self.tx, draft, question, notice)
+        update = {"conversation_id": notice.conversation_id}
+        if is_clear:
+            update["reply_to"] = notice.id
+        message = await self.append_message(
+            sender, draft.model_copy(update=update), notice.exchange_id
         )
-        place = {"conversation_id": notice.conversation_id}
         if is_clear:
-            place["reply_to"] = notice.id
-        message = await self.log(voice, draft.model_copy(update=place), notice.exchange_id)
-        if is_clear:
-            await confirming.settle(self.core, self.tx, voice.caller, question, decision)
-            self.touch(question.delivery)
+            await confirming.settle(self.core, self.tx, sender.caller, question, latest.decision)
+            self.mark_changed(question.delivery)
         else:
-            await self._ask_which(message, [each for each, _ in answered])
+            await self._ask_which(message, [answer.question for answer in answers])
         return message
 
-    async def _withdraw(self, caller: Caller, asked: confirming.Asked) -> None:
-        if await confirming.withdraw(self.tx, caller, asked):
-            delivery = asked.delivery
-            said = " ".join(map(sentences.what_was_not_done, asked.approvals))
-            voice = Sender(caller, delivery.agent, delivery.task_id)
-            await self.conclude(delivery, voice, "rejected", said, may_mention=False)
+    async def _withdraw_question(self, caller: Caller, question: confirming.OpenQuestion) -> None:
+        """Withdraw a question, and end its turn as rejected if that waits for nothing else."""
+        if await confirming.withdraw(self.tx, caller, question):
+            delivery = question.delivery
+            text = " ".join(map(sentences.what_was_not_done, question.approvals))
+            sender = Sender(caller, delivery.agent, delivery.task_id)
+            await self.end_delivery(delivery, sender, "rejected", text, may_mention=False)
 
-    async def _ask_which(self, answer: Message, asked: Sequence[confirming.Asked]) -> None:
-        last = asked[-1].delivery
-        how = f'Name the agent that you mean, as in "@{last.agent} yes".'
-        if len({each.delivery.agent for each in asked}) < len(asked):
-            how = "Send it as a reply to the question that you mean."
-        text = f"It is not clear what that answers, so I have done nothing. {how}"
-        await self._notify(last, answer, uuid4(), text, None)
+    async def _ask_which(
+        self, answer: Message, questions: Sequence[confirming.OpenQuestion]
+    ) -> None:
+        """Tell a member that their yes or no was not clear, and how to make it so."""
+        last = questions[-1].delivery
+        advice = f'Name the agent that you mean, as in "@{last.agent} yes".'
+        if len({question.delivery.agent for question in questions}) < len(questions):
+            advice = "Send it as a reply to the question that you mean."
+        text = f"It is not clear what that answers, so I have done nothing. {advice}"
+        await self._post_notice(last, answer, uuid4(), text, None)
 
-    async def tell_of(self, delivery: Delivery, approvals: Sequence[Approval]) -> None:
-        """Tell the room, once, that each approval waits, or what a person has said of its call."""
+    async def announce_approvals(self, delivery: Delivery, approvals: Sequence[Approval]) -> None:
+        """Post, once, that each approval waits, or what a person has reported of its call."""
         for approval in approvals:
             notice_id = confirming.notice_id(approval)
             if await message_log.find(self.tx, self.workspace.id, notice_id):
@@ -146,13 +168,13 @@ class WorkspaceWriter:
             else:
                 text = sentences.what_became_of_call(approval)
             data = {"approval": str(approval.id), "status": approval.status}
-            asked = await self.message(delivery.message_id)
-            await self._notify(delivery, asked, notice_id, text, data)
+            request = await self.message(delivery.message_id)
+            await self._post_notice(delivery, request, notice_id, text, data)
 
-    async def _notify(
+    async def _post_notice(
         self, delivery: Delivery, about: Message, message_id: UUID, text: str, data: Any
     ) -> None:
-        """Say something to a turn's user that is not its reply, and that no agent is given."""
+        """Log a message to a turn's user that is not its reply, and that no agent is given."""
         notice = Draft.model_construct(
             id=message_id,
             content=text,
@@ -162,47 +184,23 @@ class WorkspaceWriter:
             kind="event",
             reply_to=about.id,
         )
-        voice = Sender(delivery.caller, delivery.agent, delivery.task_id)
-        await self.log(voice, notice, about.exchange_id)
+        sender = Sender(delivery.caller, delivery.agent, delivery.task_id)
+        await self.append_message(sender, notice, about.exchange_id)
 
-    def _addressees(self, voice: Sender, draft: Draft, conversation: Conversation) -> list[str]:
-        spec = self.workspace.spec
-        others = [seat for seat in spec.agents if seat.slug != voice.agent]
-        slugs = [seat.slug for seat in others]
-        if draft.recipient in (ALL_AGENTS, *slugs):
-            return slugs if draft.recipient == ALL_AGENTS else [draft.recipient]
-        if draft.recipient:
-            if self.workspace.visible_to(Caller(draft.recipient, self.workspace.org)):
-                return []
-            known = ", ".join([*slugs, ALL_AGENTS])
-            raise InvalidError("recipient", f"{draft.recipient!r} is no member, nor one of {known}")
-        if draft.topic:
-            return [seat.slug for seat in others if seat.is_subscribed_to(draft.topic)]
-        if conversation.agent:
-            return [] if voice.agent else [conversation.agent]
-        named = self._mentioned(draft.content, voice.agent)
-        people = {name.lower() for name in self.workspace.readers}
-        if named or voice.agent or people.intersection(mentions(draft.content)):
-            return named
-        return [POLICY_MAILBOX] if len(slugs) > 1 else slugs
-
-    def _mentioned(self, content: str, speaker: str | None) -> list[str]:
-        names, spec = mentions(content), self.workspace.spec
-        everyone = "all" in names and spec.find_agent("all") is None
-        slugs = (seat.slug for seat in spec.agents if seat.slug != speaker)
-        return [slug for slug in slugs if everyone or slug in names]
-
-    async def log(self, voice: Sender, draft: Draft, exchange_id: UUID | None) -> Message:
+    async def append_message(
+        self, sender: Sender, draft: Draft, exchange_id: UUID | None
+    ) -> Message:
+        """Add a message to the log, and deliver it to nobody. With no exchange, it begins one."""
         self._revision += 1
         message = Message(
             **{name: value for name, value in draft if name != "sender"},
             cursor=self._revision,
-            sender=voice.agent or voice.caller.id,
-            sender_type="agent" if voice.agent else "user",
+            sender=sender.agent or sender.caller.id,
+            sender_type="agent" if sender.agent else "user",
             status="pending",
             deliveries=[],
             exchange_id=exchange_id or draft.id,
-            task_id=voice.task_id,
+            task_id=sender.task_id,
             created_at=datetime.now(UTC),
         )
         await message_log.insert(self.tx, self.workspace.id, message)
@@ -212,146 +210,173 @@ class WorkspaceWriter:
     async def deliver(
         self, message: Message, caller: Caller, agents: Sequence[str], *, counted: bool
     ) -> None:
-        """Put a message in mailboxes. Only the turns that agents give each other are `counted`."""
+        """Put a message in these agents' mailboxes, to be processed as `caller`.
+
+        The turns that agents give each other are `counted` against the exchange's `max_turns`.
+        """
         if not agents:
             return
-        spec, room = self.workspace.spec, len(agents)
+        spec = self.workspace.spec
+        turns_left = len(agents)
         if counted:
             taken = await conversations.count_turns(self.tx, message, len(agents))
-            room = spec.max_turns - taken
+            turns_left = spec.max_turns - taken
         replayed = (await self.conversation(message.conversation_id)).replay_of
         added = await deliveries.add(self.tx, self.workspace.id, message, caller, agents)
         for index, delivery in enumerate(added):
-            seat = spec.find_agent(delivery.agent)
-            if index >= room:
+            agent = spec.find_agent(delivery.agent)
+            if index >= turns_left:
                 error = f"The exchange has used its {spec.max_turns} turns."
                 await deliveries.set_status(self.tx, delivery, "failed", error)
-            elif replayed and seat and seat.user:
+            elif replayed and agent and agent.user:
                 error = "A replay reaches no outside agent, whose actions could not be held."
                 await deliveries.set_status(self.tx, delivery, "failed", error)
-            self.touch(delivery)
+            self.mark_changed(delivery)
 
-    def touch(self, delivery: Delivery) -> None:
+    def mark_changed(self, delivery: Delivery) -> None:
         """Note that a delivery has changed, and that its agent may be free."""
-        self._changed.add(delivery.seq)
-        self._due.add(delivery.agent)
+        self._changed_positions.add(delivery.seq)
+        self._mailboxes_to_check.add(delivery.agent)
         if delivery.agent == POLICY_MAILBOX:
-            self.touch_all()
+            self.check_all_mailboxes()
 
-    def touch_all(self) -> None:
-        self._due |= {POLICY_MAILBOX, *(seat.slug for seat in self.workspace.spec.agents)}
+    def check_all_mailboxes(self) -> None:
+        """Have `finish` look at every mailbox."""
+        slugs = (agent.slug for agent in self.workspace.spec.agents)
+        self._mailboxes_to_check |= {POLICY_MAILBOX, *slugs}
 
-    async def change(self, workspace: Workspace) -> None:
-        """What an outside agent has taken goes back in line if it loses its seat."""
-        for seat in self.workspace.spec.agents:
-            now = workspace.spec.find_agent(seat.slug)
-            if seat.user and not (now and now.user == seat.user):
-                await deliveries.requeue_leased(self.tx, workspace.id, seat.slug)
-        self.touch_all()  # also the mailboxes of the agents that leave
+    async def apply_new_spec(self, workspace: Workspace) -> None:
+        """Go on with the workspace as it has been changed.
+
+        What an outside agent has taken goes back in line if it leaves or gets another user.
+        """
+        for agent in self.workspace.spec.agents:
+            successor = workspace.spec.find_agent(agent.slug)
+            if agent.user and not (successor and successor.user == agent.user):
+                await deliveries.requeue_leased(self.tx, workspace.id, agent.slug)
+        self.check_all_mailboxes()  # also the mailboxes of the agents that leave
         self.workspace = workspace
-        self.touch_all()
+        self.check_all_mailboxes()
 
-    async def conclude(
+    async def end_delivery(
         self,
         delivery: Delivery,
-        voice: Sender,
+        sender: Sender,
         ending: Ending,
-        said: str,
+        text: str,
         data: Any = None,
         *,
         may_mention: bool = True,
     ) -> None:
         """End a delivery with the agent's reply, or with the reason why there is none.
 
-        A sentence of our own may quote an action's arguments, where a name mentions nobody.
+        `may_mention` is False for the server's own sentences. They may quote an action's
+        arguments, where a name mentions nobody.
         """
         failed = ending in {"failed", "cancelled"}
-        await deliveries.set_status(self.tx, delivery, ending, said if failed else None)
-        self.touch(delivery)
-        asked = await self.message(delivery.message_id)
-        awaited = asked.sender_type == "agent" and asked.kind in {"task", "question"}
-        silent = (failed and not awaited) or not (failed or said.strip())
-        if delivery.agent == POLICY_MAILBOX or (silent and asked.kind != "task"):
+        await deliveries.set_status(self.tx, delivery, ending, text if failed else None)
+        self.mark_changed(delivery)
+        request = await self.message(delivery.message_id)
+        an_agent_waits = request.sender_type == "agent" and request.kind in {"task", "question"}
+        # People read a failure in the delivery's status, so only an agent is sent one.
+        is_worth_sending = an_agent_waits if failed else bool(text.strip())
+        needs_reply = is_worth_sending or request.kind == "task"  # a task always gets its result
+        if delivery.agent == POLICY_MAILBOX or not needs_reply:
             return
         if ending != "completed":
             data = {"status": ending}
         reply = Draft.model_construct(
             id=uuid4(),
-            content=said if said.strip() else "Done.",
+            content=text if text.strip() else "Done.",
             data=data,
-            conversation_id=asked.conversation_id,
+            conversation_id=request.conversation_id,
             # What an agent makes of an answer is for everyone, not for the one that gave it.
-            recipient=None if asked.kind in {"response", "result"} else asked.sender,
-            kind="result" if asked.kind == "task" else "response",
-            priority=asked.priority,
-            reply_to=asked.id,
+            recipient=None if request.kind in {"response", "result"} else request.sender,
+            kind="result" if request.kind == "task" else "response",
+            priority=request.priority,
+            reply_to=request.id,
         )
-        direct = (await self.conversation(asked.conversation_id)).agent
-        mentions_count = may_mention and not (failed or direct)
-        agents = self._mentioned(said, delivery.agent) if mentions_count else []
-        if awaited and asked.sender not in agents:
-            agents.insert(0, asked.sender)
-        message = await self.log(voice, reply, asked.exchange_id)
-        await self.deliver(message, voice.caller, agents, counted=True)
+        is_direct_chat = (await self.conversation(request.conversation_id)).agent is not None
+        agents = []
+        if may_mention and not (failed or is_direct_chat):
+            agents = mentioned_agents(self.workspace, text, from_agent=delivery.agent)
+        if an_agent_waits and request.sender not in agents:
+            agents.insert(0, request.sender)
+        message = await self.append_message(sender, reply, request.exchange_id)
+        await self.deliver(message, sender.caller, agents, counted=True)
 
-    async def write(
+    async def write_context(
         self, key: str, value: Any, version: int, by: str, write_id: UUID | None = None
     ) -> Entry:
+        """Write the next version of a key of the shared context. A value of None deletes it."""
         self._revision += 1
-        where = self.tx, self.workspace.id
         return await shared_context.write(
-            *where, key, value, version=version, by=by, seq=self._revision, write_id=write_id
+            self.tx,
+            self.workspace.id,
+            key,
+            value,
+            version=version,
+            by=by,
+            seq=self._revision,
+            write_id=write_id,
         )
 
-    async def close(self) -> None:
+    async def finish(self) -> None:
         """Give each free agent its next message, and tell the workspace's readers."""
         spec = self.workspace.spec
-        while self._due:
-            inside = self._due - {seat.slug for seat in spec.agents if seat.user}
-            self._due = set()
-            for delivery in await deliveries.next_in_line(self.tx, self.workspace.id, inside):
-                await self._start(delivery)
-        earlier = [seq for seq in self._changed if seq <= self.workspace.revision]
+        while self._mailboxes_to_check:  # a turn that cannot start frees its agent again
+            # Outside agents take their own messages.
+            mailboxes = self._mailboxes_to_check - {
+                agent.slug for agent in spec.agents if agent.user
+            }
+            self._mailboxes_to_check = set()
+            for delivery in await deliveries.next_in_line(self.tx, self.workspace.id, mailboxes):
+                await self._start_turn(delivery)
+        # A message that this write has logged needs no second place in the log.
+        earlier = [seq for seq in self._changed_positions if seq <= self.workspace.revision]
         await workspaces.advance_revision(self.tx, self.workspace.id, self._revision, earlier)
 
-    async def _start(self, delivery: Delivery) -> None:
+    async def _start_turn(self, delivery: Delivery) -> None:
+        """Start the turn for a delivery. It fails if its agent is gone, and waits if disabled."""
         try:
             target = await target_of(self.core, self.tx, self.workspace, delivery.agent)
         except NotFoundError as error:
-            voice = Sender(delivery.caller, delivery.agent)
-            return await self.conclude(delivery, voice, "failed", str(error))
+            sender = Sender(delivery.caller, delivery.agent)
+            await self.end_delivery(delivery, sender, "failed", str(error))
+            return
         if not target.disabled:
             conversation = await self.conversation(delivery.conversation_id)
             message = await self.message(delivery.message_id)
             await start_turn(
                 self.core, self.tx, self.workspace, conversation, delivery, message, target
             )
-            self._changed.add(delivery.seq)
-        return None
+            self._changed_positions.add(delivery.seq)
 
 
 async def as_member(
     core: Core, caller: Caller, workspace_id: UUID, work: Callable[[WorkspaceWriter], Awaitable[T]]
 ) -> T:
+    """Do some work in one locked write to a workspace, if the caller is one of its members."""
+
     async def write(tx: Transaction) -> T:
-        office = WorkspaceWriter(
-            core, tx, await workspaces.get(tx, caller, workspace_id, lock=True)
-        )
-        office.workspace.require_member(caller)
-        result = await work(office)
-        await office.close()
+        workspace = await workspaces.get(tx, caller, workspace_id, lock=True)
+        workspace.require_member(caller)
+        writer = WorkspaceWriter(core, tx, workspace)
+        result = await work(writer)
+        await writer.finish()
         return result
 
     return await core.db.transact(write)
 
 
 async def send(core: Core, caller: Caller, workspace_id: UUID, draft: Draft) -> Message:
-    async def work(office: WorkspaceWriter) -> Message:
-        if draft.sender:
-            office.workspace.require_agent(caller, draft.sender)
-        await deliveries.check_room(office.tx, workspace_id)
-        return await office.send(Sender(caller, draft.sender), draft)
+    """Send a member's message, and return it with its deliveries as they then stand."""
 
-    return await message_log.get(
-        core.db, workspace_id, (await as_member(core, caller, workspace_id, work)).id
-    )
+    async def work(writer: WorkspaceWriter) -> Message:
+        if draft.sender:
+            writer.workspace.require_agent(caller, draft.sender)
+        await deliveries.check_room(writer.tx, workspace_id)
+        return await writer.send(Sender(caller, draft.sender), draft)
+
+    sent = await as_member(core, caller, workspace_id, work)
+    return await message_log.get(core.db, workspace_id, sent.id)
