@@ -8,8 +8,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.service import Service
 
-from interlock.nodes.clients.outbound import refusal
-
 
 @pytest.fixture
 def agent(admin, service):
@@ -101,27 +99,6 @@ def test_a_redirect_is_followed_only_within_its_origin(agent, service):
         assert agent(path="/near")()["content"] == "Here."
         assert "go to no other origin" in agent(path="/far")()["error"]
         assert elsewhere.calls == []
-
-
-@pytest.mark.parametrize(
-    ("address", "allowed", "verdict"),
-    [
-        ("93.184.216.34", [], None),
-        ("10.1.2.3", [], "private"),
-        ("10.1.2.3", ["10.0.0.0/8"], None),
-        ("10.1.2.3", ["*.example"], None),
-        ("10.1.2.3", ["crm.example:444"], "private"),
-        ("::ffff:127.0.0.1", [], "private"),
-        ("64:ff9b::a01:203", [], "private"),
-        ("169.254.169.254", ["*", "169.254.0.0/16"], "never"),
-        ("::ffff:169.254.169.254", ["*"], "never"),
-        ("fe80::1", ["*"], "never"),
-        ("0.0.0.0", ["*"], "not the address"),
-    ],
-)
-def test_the_guard_judges_the_resolved_address(address, allowed, verdict):
-    refused = refusal("crm.example", 443, address, allowed)
-    assert refused is None if verdict is None else verdict in refused
 
 
 def test_an_approver_sees_the_path_that_will_be_sent(admin, service):

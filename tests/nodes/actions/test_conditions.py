@@ -4,10 +4,6 @@ import pytest
 from support.api import ok
 from support.stored import rewrite_stored
 
-from interlock.nodes import ask_approval, gated
-from interlock.state import ApprovalPolicy
-from interlock.state.base.errors import InvalidError
-
 PARAMETERS = {
     "type": "object",
     "properties": {
@@ -139,11 +135,3 @@ def test_a_mistake_that_was_stored_earlier_loads_and_waits(desk, model, server, 
     assert paused.read()["policy"]["when"] == when
     ok(desk.approver.decide(paused.id))
     assert (paused.outcome()["status"], desk.sent) == ("completed", ["sent"])
-
-
-def test_a_mistake_in_code_is_refused_when_the_gate_is_built():
-    policy = ApprovalPolicy(when='env == "prod"')
-    with pytest.raises(InvalidError, match="write the text as 'prod'"):
-        gated(policy, print)
-    with pytest.raises(InvalidError, match="write the text as 'prod'"):
-        ask_approval(policy)

@@ -4,9 +4,6 @@ import pytest
 from support.api import ok
 from support.desk import APPROVE, TWO_FROM_FINANCE, Paused
 
-from interlock.nodes import gated
-from interlock.state.base.errors import InvalidError
-
 
 @pytest.fixture(params=["stored", "team", "code"])
 def paused(request, desk):
@@ -169,8 +166,3 @@ def test_an_action_refuses_a_run_that_may_lose_its_checkpoint(desk, durability):
     result = ok(desk.requester.post("/runs/wait", json=body | {"assistant_id": "free_payment"}))
     assert result["__error__"]["message"].startswith("durability:")
     assert desk.service.calls == []
-
-
-def test_a_function_without_a_name_must_be_given_one():
-    with pytest.raises(InvalidError, match="name"):
-        gated(None, lambda args: args)

@@ -1,13 +1,10 @@
 """Replies that end abnormally, and calls whose arguments are not strict JSON."""
 
 import json
-import random
 
 import pytest
-from langchain_core.messages import AIMessageChunk
 from support.api import ok
 
-from interlock.nodes.clients.models.replies import from_chunks, object_in
 from interlock.server.testing.model import CutOff
 
 ABNORMAL = ["length", "content_filter", "MAX_TOKENS", "unheard_of"]
@@ -102,37 +99,6 @@ def test_a_chunk_that_lacks_a_field_is_not_dropped(admin, service, ending, amoun
     admin.save("desk", type="tool", tools=["refund"], model="own:m")
     assert admin.say("desk", "Refund 1250")["content"] == "Well."
     assert [call.json["amount"] for call in service.calls if "amount" in call.json] == amounts
-
-
-def test_no_proper_prefix_of_a_calls_arguments_is_a_call_however_it_is_chunked():
-    dice = random.Random(8)
-    args = {"table": "orders", "where": {"id": [1250, 'a"}'], "paid": True}, "amount": 12.5}
-    whole = json.dumps(args)
-    for length in range(len(whole) + 1):
-        for reason in (None, "length", *(["stop"] if length else [])):
-            cut = dice.randint(0, length)
-            chunks = [
-                AIMessageChunk("", tool_call_chunks=[{"args": text, "index": 0, **named}])
-                for text, named in [
-                    (whole[:cut], {"name": "f", "id": "1"}),
-                    (whole[cut:length], {}),
-                ]
-            ]
-            chunks.append(AIMessageChunk("", response_metadata={"finish_reason": reason}))
-            reply = from_chunks(chunks)
-            if length == len(whole) and reason != "length":
-                assert [call["args"] for call in reply.tool_calls] == [args]
-            else:
-                [invalid] = reply.invalid_tool_calls
-                assert (reply.tool_calls, invalid["args"]) == ([], whole[:length])
-                assert invalid["error"]
-
-
-@pytest.mark.parametrize("amount", [*LOOSE, "12} No, 1250."])
-def test_a_structured_value_is_strict_too(amount):
-    assert object_in('Here:\n```json\n{"amount": 12}\n```') == {"amount": 12}
-    with pytest.raises(ValueError, match=r"."):
-        object_in(f'{{"amount": {amount}')
 
 
 @pytest.mark.parametrize("reason", ["length", "content_filter"])

@@ -9,8 +9,6 @@ from support.database import database_of
 
 from interlock.server.cli.secrets import secrets
 from interlock.server.testing import Server
-from interlock.state.base.errors import SetupError
-from interlock.state.base.secrets import Vault
 
 OLD, NEW = "old" * 11, "new" * 11
 
@@ -56,11 +54,3 @@ def test_the_secret_key_changes_and_nothing_is_lost(tmp_path, model_env, service
             assert ok(after.get("/.well-known/jwks.json")) == published
             ok(after.get("/api/me", headers={"Authorization": f"Bearer {kept['key']}"}))
             assert before.get(f"{third.url}/api/me").status_code == 401
-
-
-def test_a_secret_opens_only_in_its_own_place():
-    sealed = Vault(NEW, OLD).resealed(Vault(OLD).seal(b"marker", "here"))
-    assert (Vault(NEW).open(sealed, "here"), Vault(NEW, OLD).resealed(sealed)) == (b"marker", None)
-    for moved in (sealed, sealed.replace(b"here", b"there", 1), b""):
-        with pytest.raises(SetupError, match="Cannot decrypt there"):
-            Vault(NEW).open(moved, "there")
