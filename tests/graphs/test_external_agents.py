@@ -52,7 +52,7 @@ def test_an_a2a_answer_streams_through_under_ids_of_our_own(admin, travel):
 
 
 @every_kind
-def test_the_far_sides_question_is_our_own_pause(org, travel):
+def test_the_remote_agents_question_is_our_own_pause(org, travel):
     user = org.user("requester")
     task = user.say("partner", "book")
     [asked] = user.inbox()
@@ -84,19 +84,19 @@ def test_a_langgraph_client_answers_the_question_with_a_resume(admin, travel):
 
 
 @pytest.mark.parametrize("message", ["dawdle", "book"], ids=["running", "paused"])
-def test_a_cancel_reaches_the_far_side(admin, travel, server, message):
-    def far_id_is_known():
+def test_a_cancel_reaches_the_remote_agent(admin, travel, server, message):
+    def remote_id_is_known():
         query = "SELECT FROM effects WHERE task_id = %s AND done"
         return conn.execute(query, [task["task_id"]]).rowcount
 
     task = admin.say("partner", message, wait=message == "book")
     with database_of(server) as conn:
-        eventually(far_id_is_known)
+        eventually(remote_id_is_known)
     ok(admin.post(f"{admin.tasks('partner')}/{task['task_id']}/cancel"))
     assert eventually(lambda: travel.executor.cancelled) == [travel.executor.heard[0].task_id]
 
 
-def test_a_failure_and_a_silence_on_the_far_side_fail_the_task(admin, travel):
+def test_a_failure_and_a_silence_of_the_remote_agent_fail_the_task(admin, travel):
     assert "No seats." in admin.say("partner", "fail")["error"]
     partner(admin, travel.url, "a2a", timeout_seconds=1.5, idempotent=True)
     assert "within 1.5 s" in admin.say("partner", "dawdle")["error"]
@@ -117,7 +117,7 @@ def test_the_agents_gate_holds_the_message_and_an_edit_is_what_leaves(admin, tra
     assert [each.get_user_input() for each in travel.executor.heard] == ["book", "Friday"]
 
 
-def test_a_reply_that_the_gate_rejects_stays_here_and_cancels_the_far_task(admin, travel):
+def test_a_reply_that_the_gate_rejects_stays_here_and_cancels_the_remote_task(admin, travel):
     partner(admin, travel.url, "a2a", approval={"when": "message != 'book'"})
     task = admin.say("partner", "book")
     ok(admin.decide(task["approvals"][0], "respond", message="Sunday"))

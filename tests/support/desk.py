@@ -69,7 +69,7 @@ class Paused:
         return Paused(self.desk, self.agent, eventually(paused_anew, 60))
 
     def run(self, user, **body):
-        """A run on the thread through LangGraph's door. Returns the response."""
+        """A run on the thread through LangGraph's API. Returns the response."""
         body = {"assistant_id": self.agent} | body
         return user.post(f"/threads/{self.thread}/runs/wait", json=body)
 

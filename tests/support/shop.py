@@ -77,7 +77,7 @@ class Chat:
         return ok(self.user.post(f"{self.user.tasks(self.agent)}/{task['task_id']}/cancel"))
 
     def run(self, user=None, **body):
-        """A run through LangGraph's door. Returns the response."""
+        """A run through LangGraph's API. Returns the response."""
         body = {"assistant_id": self.agent} | body
         return (user or self.user).post(f"/threads/{self.id}/runs/wait", json=body)
 

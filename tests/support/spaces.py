@@ -15,8 +15,8 @@ class Space:
 
     @classmethod
     def create(cls, user, *agents, **spec):
-        seats = [{"slug": each} if isinstance(each, str) else each for each in agents]
-        body = {"name": "Launch", "agents": seats, **spec}
+        participants = [{"slug": each} if isinstance(each, str) else each for each in agents]
+        body = {"name": "Launch", "agents": participants, **spec}
         return cls(user, ok(user.post("/api/workspaces", json=body))["id"])
 
     def seen_by(self, user):

@@ -32,7 +32,7 @@ EVENTS = {
     *(f"outcome: {what}" for what in ("approve", "reject", "respond", "message")),
     *(f"outcome: typed {what}" for what in ("yes", "no")),
     *(f"{what} during a call" for what in ("cancel", "interrupt", "rollback", "crash")),
-    *(f"vote on an unread edit, {door}" for door in ("stale", "sdk")),
+    *(f"vote on an unread edit, {channel}" for channel in ("stale", "sdk")),
     *("edit", "deadline", "cancel", "fork", "copy", "jump", "cut-off reply"),
     *("gated repeat", "ungated repeat", "second try"),
 }

@@ -3,10 +3,10 @@
 import pytest
 
 
-def far_side(admin, service, protocol, answer):
+def external_agent(admin, service, protocol, answer):
     """Make the service an external agent, and return the list of the messages that it gets."""
     interface = {"url": service.url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
-    card = {"name": "far", "supportedInterfaces": [interface], "streaming": False}
+    card = {"name": "partner", "supportedInterfaces": [interface], "streaming": False}
     sent = []
 
     def handler(call):
@@ -16,8 +16,8 @@ def far_side(admin, service, protocol, answer):
         return answer(call)
 
     service.handler = handler
-    admin.connect("far", service.url)
-    admin.save("far", type="external", remote={"connection": "far", "protocol": protocol})
+    admin.connect("partner", service.url)
+    admin.save("partner", type="external", remote={"connection": "partner", "protocol": protocol})
     return sent
 
 
@@ -43,8 +43,8 @@ def status(code):
     ],
 )
 def test_a_message_that_may_have_been_acted_on_waits_for_a_person(admin, service, protocol, answer):
-    sent = far_side(admin, service, protocol, answer)
-    assert admin.say("far", "Pay")["status"] == "input_required"
+    sent = external_agent(admin, service, protocol, answer)
+    assert admin.say("partner", "Pay")["status"] == "input_required"
     assert ([each["kind"] for each in admin.inbox()], len(sent)) == (["outcome"], 1)
 
 
@@ -56,18 +56,18 @@ def test_a_message_that_may_have_been_acted_on_waits_for_a_person(admin, service
     ],
 )
 def test_a_message_that_was_turned_away_fails_and_asks_nobody(org, service, protocol, answer):
-    sent = far_side(org.admin, service, protocol, answer)
+    sent = external_agent(org.admin, service, protocol, answer)
     user = org.user("ann")
-    task = user.say("far", "Pay")
+    task = user.say("partner", "Pay")
     assert (task["status"], user.inbox(), len(sent)) == ("failed", [], 1)
     assert "Traceback" not in task["error"]
-    assert "Traceback" in org.admin.task("far", task)["error"]
+    assert "Traceback" in org.admin.task("partner", task)["error"]
 
 
 @pytest.mark.parametrize("protocol", ["a2a", "chat"])
 @pytest.mark.parametrize("code", [200, 302, 503])
 def test_a_failure_before_the_message_asks_nobody(admin, service, protocol, code):
-    far_side(admin, service, protocol, None)
+    external_agent(admin, service, protocol, None)
     service.handler = status(code)
-    assert (admin.say("far", "Pay")["status"], admin.inbox()) == ("failed", [])
+    assert (admin.say("partner", "Pay")["status"], admin.inbox()) == ("failed", [])
     assert {call.method for call in service.calls} == {"GET"}

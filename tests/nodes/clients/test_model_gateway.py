@@ -257,7 +257,7 @@ def test_the_model_list_filters_and_names_a_provider_that_is_down(admin, provide
     assert ok(admin.get("/api/models"))["unreachable"]["gone"] == "It did not answer."
 
 
-def test_a_secret_shows_nowhere_even_when_the_far_side_quotes_it(server, admin, provider):
+def test_a_secret_shows_nowhere_even_when_the_provider_quotes_it(server, admin, provider):
     with Service() as api:
         admin.connect("crm", api.url, headers={"X-Key": "marker-secret-2"})
         admin.save(

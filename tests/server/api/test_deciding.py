@@ -19,7 +19,7 @@ def by_sdk(paused, user, type, args=None, **rest):
     user.sdk.runs.wait(paused.thread, paused.agent, command={"resume": answer})
 
 
-@pytest.mark.parametrize("door", [by_api, by_sdk])
+@pytest.mark.parametrize("decide", [by_api, by_sdk])
 @pytest.mark.parametrize(
     ("decision", "settled", "status", "content", "sent"),
     [
@@ -35,10 +35,10 @@ def by_sdk(paused, user, type, args=None, **rest):
         ),
     ],
 )
-def test_a_decision_settles_the_task(desk, door, decision, settled, status, content, sent):
+def test_a_decision_settles_the_task(desk, decide, decision, settled, status, content, sent):
     paused = desk.pause({})
     assert desk.sent == []
-    door(paused, desk.approver, **decision)
+    decide(paused, desk.approver, **decision)
     task = paused.outcome()
     assert (task["status"], task["content"], task["approvals"]) == (status, content, [])
     assert desk.sent == sent

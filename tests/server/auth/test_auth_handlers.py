@@ -26,7 +26,7 @@ from interlock.state.db.pool import Address, open_database
 from interlock.state.db.reseal import reseal
 
 CONFIG = Path(__file__).parent / "user_code" / "langgraph.json"
-DOOR = ("/threads", "/runs", "/assistants", "/store")
+LANGGRAPH_PATHS = ("/threads", "/runs", "/assistants", "/store")
 
 
 @pytest.fixture(scope="module")
@@ -114,10 +114,13 @@ def test_a_filter_hides_a_thread_on_every_route(user, routes):
     assert red.threads.update(thread, metadata={"team": "blue"})["metadata"]["team"] == "red"
 
 
-def test_a_refusal_closes_every_route_of_the_door(user, routes):
+def test_a_refusal_closes_every_route_of_langgraphs_api(user, routes):
     nobody, statuses = user(permissions=["no:*"]).raw, {}
     for route in routes:
-        if route.template.startswith(DOOR) and route.method not in {"OPTIONS", WEBSOCKET}:
+        if route.template.startswith(LANGGRAPH_PATHS) and route.method not in {
+            "OPTIONS",
+            WEBSOCKET,
+        }:
             body = {"assistant_id": "whoami"}
             body = {
                 "/runs/batch": [body],
@@ -127,7 +130,7 @@ def test_a_refusal_closes_every_route_of_the_door(user, routes):
     assert statuses == dict.fromkeys(statuses, 403)
 
 
-def test_the_handlers_users_reach_no_other_door(user, routes):
+def test_the_handlers_users_reach_no_other_api(user, routes):
     http = user(interlock_roles=["admin"]).raw
     for route in routes:
         if route.template.startswith(("/api", "/agent-to-agent")):

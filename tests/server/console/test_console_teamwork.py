@@ -50,8 +50,8 @@ def test_a_workflow_is_designed_run_and_rewound(org, browse, service):
 def test_two_agents_are_mentioned_in_a_workspace_from_a_template(org, admin, browse, model):
     for slug in ("writer", "critic", "silent"):
         admin.save(slug, type="context", instructions=f"You are the {slug}.")
-    seats = [{"slug": slug} for slug in ("writer", "critic", "silent")]
-    ok(admin.put("/api/workspace-templates/desk", json={"agents": seats}))
+    participants = [{"slug": slug} for slug in ("writer", "critic", "silent")]
+    ok(admin.put("/api/workspace-templates/desk", json={"agents": participants}))
     model.otherwise(lambda asked: "Wordy." if "the critic." in str(asked["messages"]) else "Rain.")
     page = browse(org.user("requester"))
     follow(page, "Workspaces")

@@ -1,4 +1,4 @@
-"""A conversation is the same through every door, also with a model that always wants to act."""
+"""A conversation is the same in every protocol, also with a model that always wants to act."""
 
 import asyncio
 
@@ -6,17 +6,17 @@ import pytest
 from a2a import types
 from support.a2a_clients import State, a2a_client, get, send
 from support.api import ok
+from support.chats import CHAT_TYPES, A2aChat, McpChat, RoomChat, openai_client
 from support.desk import TWO_FROM_FINANCE
-from support.doors import DOORS, A2aChat, McpChat, RoomChat, openai_client
 from support.service import Service
 from support.shop import pay, told
 from support.waiting import eventually
 
-every_door = pytest.mark.parametrize("door", DOORS)
+every_protocol = pytest.mark.parametrize("chat_type", CHAT_TYPES)
 
 
-@every_door
-def test_each_message_reaches_its_own_member(shop, model, door):
+@every_protocol
+def test_each_message_reaches_its_own_member(shop, model, chat_type):
     members = {"Announce": "announcer", "noticeboard": "board", "haiku": "poet"}
 
     def respond(request):
@@ -30,7 +30,7 @@ def test_each_message_reaches_its_own_member(shop, model, door):
     shop.agent(None, "board", {"read_only": True}, reports_to="front")
     shop.admin.save("poet", type="context", instructions="Write poems", reports_to="front")
     model.otherwise(respond)
-    chat = door(shop.requester, "front")
+    chat = chat_type(shop.requester, "front")
     assert "waits for approval" in chat.say("Announce that lunch is at noon")
     ok(shop.approver.decide(shop.approver.inbox()[0]["id"]))
     chat.ended(chat.task_id)
@@ -41,11 +41,11 @@ def test_each_message_reaches_its_own_member(shop, model, door):
     assert shop.approver.inbox() == []
 
 
-@every_door
-def test_a_refund_is_paid_again_only_after_a_yes(shop, model, door):
+@every_protocol
+def test_a_refund_is_paid_again_only_after_a_yes(shop, model, chat_type):
     shop.refunds()
     model.otherwise(pay())
-    chat = door(shop.requester, "refunds")
+    chat = chat_type(shop.requester, "refunds")
     assert chat.say("Please refund order 7, 40 EUR") == "done"
     for message in ("thanks!", "What is your returns policy?"):
         assert "Shall I do it again? Reply yes or no." in chat.say(message)
@@ -57,11 +57,11 @@ def test_a_refund_is_paid_again_only_after_a_yes(shop, model, door):
     assert (shop.paid, shop.requester.inbox()) == ([40, 40], [])
 
 
-@every_door
-def test_a_request_outlives_later_messages_and_its_outcome_is_known(shop, model, door):
+@every_protocol
+def test_a_request_outlives_later_messages_and_its_outcome_is_known(shop, model, chat_type):
     shop.refunds(TWO_FROM_FINANCE)
     model.say(pay(), "It has one vote.", pay(), "It went through.")
-    chat = door(shop.requester, "refunds")
+    chat = chat_type(shop.requester, "refunds")
     assert "waits for approval by 2 people" in chat.say("Refund order 7")
     task_id = chat.task_id
     [request] = shop.first.inbox()
@@ -79,11 +79,11 @@ def test_a_request_outlives_later_messages_and_its_outcome_is_known(shop, model,
     assert shop.paid == [40]
 
 
-@every_door
-def test_no_message_settles_an_unknown_outcome(shop, model, stall, door):
+@every_protocol
+def test_no_message_settles_an_unknown_outcome(shop, model, stall, chat_type):
     shop.refunds(http={"timeout_seconds": 0.2})
     model.otherwise(pay())
-    chat = door(shop.requester, "refunds")
+    chat = chat_type(shop.requester, "refunds")
     for message in ("Refund order 7", "Hello? Refund it!", "yes"):
         assert "may or may not have happened" in chat.say(message)
     [question] = shop.requester.inbox()
@@ -100,7 +100,7 @@ def under_way(shop, model, stall):
     return task["task_id"]
 
 
-def test_a_cancel_during_a_call_says_what_is_unknown_at_each_door(shop, under_way):
+def test_a_cancel_during_a_call_says_what_is_unknown_in_each_protocol(shop, under_way):
     async def cancel():
         async with a2a_client(shop.requester, "refunds") as client:
             return await client.cancel_task(types.CancelTaskRequest(id=under_way))

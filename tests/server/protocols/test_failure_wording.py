@@ -1,4 +1,4 @@
-"""At every door, a user reads a sentence about a failure and a builder also reads its detail."""
+"""In each protocol, a user reads a sentence about a failure and a builder also reads its detail."""
 
 import json
 import re
@@ -43,8 +43,8 @@ def unexpected_exception(admin, service):
 
 def refusing_external_agent(admin, service):
     service.handler = lambda call: (404, MARKER.encode())
-    admin.connect("far", service.url)
-    remote = {"connection": "far", "protocol": "chat"}
+    admin.connect("partner", service.url)
+    remote = {"connection": "partner", "protocol": "chat"}
     admin.save("broken", type="external", remote=remote, reports_to="boss")
     return MARKER
 
@@ -68,21 +68,21 @@ def tasks_route(user):
     yield user.say("boss", "Hello", metadata={"current_sub_agent": "broken"})
 
 
-def openai_door(user):
+def through_openai(user):
     for stream in (False, True):
         yield user.post(
             "/v1/chat/completions", json=SAID | {"model": "broken", "stream": stream}
         ).text
 
 
-def a2a_door(user):
+def through_a2a(user):
     for method in ("SendMessage", "SendStreamingMessage"):
         message = {"messageId": uuid.uuid4().hex, "role": "ROLE_USER", "parts": [{"text": "Hello"}]}
         body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"message": message}}
         yield user.post(f"/a2a/{user.org}/broken", json=body, headers={"A2A-Version": "1.0"}).text
 
 
-def mcp_door(user):
+def through_mcp(user):
     params = {"name": "broken", "arguments": {"message": "Hello"}}
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     headers = {
@@ -92,7 +92,7 @@ def mcp_door(user):
     yield user.post("/mcp", json=body, headers=headers).text
 
 
-def langgraph_door(user):
+def through_langgraph(user):
     thread = f"/threads/{user.sdk.threads.create()['thread_id']}"
     body = {"assistant_id": "broken", "input": SAID}
     yield user.post(f"{thread}/runs/wait", json=body).text
@@ -123,7 +123,15 @@ def workspace(user):
     yield [space.messages(), ok(user.get(f"/api/tasks/{delivery['task_id']}"))]
 
 
-DOORS = [tasks_route, openai_door, a2a_door, mcp_door, langgraph_door, workflow, workspace]
+READERS = [
+    tasks_route,
+    through_openai,
+    through_a2a,
+    through_mcp,
+    through_langgraph,
+    workflow,
+    workspace,
+]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -133,11 +141,11 @@ def test_only_builders_read_a_failures_detail(org, admin, service, fault):
     ok(admin.put("/api/workflows/inner", json={"steps": [step("work", "broken")]}))
     ok(admin.put("/api/workflows/outer", json={"steps": [{"id": "nested", "workflow": "inner"}]}))
     user, builder = org.user("ann"), org.user("bob", "builder")
-    for door in DOORS:
-        for seen in door(user):
-            assert not FOR_BUILDERS.search(json.dumps(seen)), (door.__name__, seen)
-        for seen in door(builder):
-            assert detail in json.dumps(seen), (door.__name__, seen)
+    for read_failure in READERS:
+        for seen in read_failure(user):
+            assert not FOR_BUILDERS.search(json.dumps(seen)), (read_failure.__name__, seen)
+        for seen in read_failure(builder):
+            assert detail in json.dumps(seen), (read_failure.__name__, seen)
 
 
 def test_the_detail_follows_the_viewer_and_not_the_one_who_asked(org, admin, service):

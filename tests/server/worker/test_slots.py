@@ -21,7 +21,7 @@ HELD = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
 @pytest.fixture(scope="module")
 def _cluster(tmp_path_factory):
-    with Postgres(tmp_path_factory.mktemp("seats")) as postgres:
+    with Postgres(tmp_path_factory.mktemp("slots")) as postgres:
         with postgres.connect() as conn:
             for setting in ("synchronous_commit = local", "synchronous_standby_names = absent"):
                 conn.execute(f"ALTER SYSTEM SET {setting}")
@@ -34,10 +34,10 @@ def _cluster(tmp_path_factory):
 
 
 @contextmanager
-def seated(cluster, prepare):
-    """Yield the ledger of a run that is committed in its seat, and its unanswered request.
+def run_in_slot(cluster, prepare):
+    """Yield the ledger of a run that is committed in its slot, and its unanswered request.
 
-    A worker offers no seat while it looks at the queue, so this may take another try.
+    A worker offers no slot while it looks at the queue, so this may take another try.
     """
     with cluster.connect() as conn, ThreadPoolExecutor() as pool:
         for _ in range(20):
@@ -48,7 +48,7 @@ def seated(cluster, prepare):
                 break
             reply.result().result()
         else:
-            pytest.fail("No run took a seat.")
+            pytest.fail("No run took a slot.")
         try:
             yield ledger, reply
         finally:
@@ -72,7 +72,7 @@ def counting(new_ledger):
 
 
 def test_a_run_whose_commit_goes_unanswered_runs_once(cluster, counting):
-    with seated(cluster, counting) as (ledger, reply):
+    with run_in_slot(cluster, counting) as (ledger, reply):
         let_go(cluster, "terminate")
         assert reply.result().result()["done"] == ledger.starts == [0, 1]
     assert len(ok(ledger.user.get(f"{ledger.thread}/runs"))) == 1
@@ -84,16 +84,18 @@ def test_an_answer_whose_commit_goes_unanswered_is_used_once(cluster, new_ledger
         assert asked(ledger.start().result()) == ["first"]
         return ledger, {"command": {"resume": "yes"}}
 
-    with seated(cluster, answering) as (ledger, reply):
+    with run_in_slot(cluster, answering) as (ledger, reply):
         let_go(cluster, "terminate")
         assert asked(reply.result().result()) == ["second"]
     assert ledger.starts == ["first=yes"]
 
 
 @pytest.mark.parametrize("end", ["stops", "dies"])
-def test_a_seated_run_starts_elsewhere_if_its_server_ends_first(cluster, counting, elsewhere, end):
+def test_a_run_in_a_slot_starts_elsewhere_if_its_server_ends_first(
+    cluster, counting, elsewhere, end
+):
     server, other = cluster.servers
-    with seated(cluster, counting) as (ledger, _):
+    with run_in_slot(cluster, counting) as (ledger, _):
         if end == "dies":
             kill(server)
         else:
@@ -108,18 +110,18 @@ def test_a_seated_run_starts_elsewhere_if_its_server_ends_first(cluster, countin
     assert ledger.worker_at(0) == other.process.pid
 
 
-def test_a_refused_submit_gives_its_seat_back(cluster, user, new_ledger, counting):
+def test_a_refused_submit_gives_its_slot_back(cluster, user, new_ledger, counting):
     for _ in range(5):
         unknown = new_ledger()
         refused = user.post(f"{unknown.thread}/runs", json={"assistant_id": "ledger", "input": {}})
         assert refused.status_code == 404
-    with seated(cluster, counting) as (ledger, reply):
+    with run_in_slot(cluster, counting) as (ledger, reply):
         let_go(cluster, "cancel")
         assert reply.result().result()["done"] == [0, 1]
     assert ledger.worker_at(0) == cluster.servers[0].process.pid
 
 
-def test_seats_keep_to_the_limit_and_let_a_waiting_organisation_in(cluster, new_ledger, tmp_path):
+def test_slots_keep_to_the_limit_and_let_a_waiting_organisation_in(cluster, new_ledger, tmp_path):
     cluster.servers[1].stop()
     with ThreadPoolExecutor(6) as pool:
         crowd = list(pool.map(lambda _: new_ledger().start(steps=1, hold_at=0), range(6)))
@@ -128,7 +130,7 @@ def test_seats_keep_to_the_limit_and_let_a_waiting_organisation_in(cluster, new_
     def started():
         return [each for each in (*crowd, quiet) if each.starts]
 
-    for turn in range(2):  # a run that was seated has not used its organisation's turn
+    for turn in range(2):  # a run that took a slot has not used its organisation's turn
         assert len(eventually(lambda turn=turn: started()[turn:])) == 1
         if quiet.starts:
             break

@@ -1,4 +1,4 @@
-"""Workflows on a cron, and as tools of the MCP door."""
+"""Workflows on a cron, and as tools of the MCP server."""
 
 import anyio
 import httpx2

@@ -2,7 +2,7 @@
 
 import pytest
 from support.api import ok
-from support.doors import RoomChat
+from support.chats import RoomChat
 from support.shop import Shop, pay
 from support.spaces import Space
 from support.waiting import eventually
@@ -21,8 +21,8 @@ def room(shop, model):
     for slug in ("board", "pager"):
         shop.agent(None, slug)
     model.otherwise({"agent": "board"})
-    seats = ["board", {"slug": "pager", "subscribes": ["alarm"]}]
-    space = Space.create(shop.requester, *seats, policy="moderator", members=["first"])
+    participants = ["board", {"slug": "pager", "subscribes": ["alarm"]}]
+    space = Space.create(shop.requester, *participants, policy="moderator", members=["first"])
     return RoomChat(shop.requester, "board", space)
 
 

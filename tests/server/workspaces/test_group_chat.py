@@ -88,8 +88,8 @@ def test_one_budget_pays_for_the_whole_exchange(admin, writers, model, holder):
     budget = {"tokens": 450, "on_exceeded": "stop"}
     if holder == "writer":
         admin.save("writer", type="context", budget=budget)
-    seats = ({"slug": slug, "tools": False} for slug in ("writer", "editor"))
-    space = Space.create(admin, *seats, budget=None if holder == "writer" else budget)
+    participants = ({"slug": slug, "tools": False} for slug in ("writer", "editor"))
+    space = Space.create(admin, *participants, budget=None if holder == "writer" else budget)
     model.say("@editor " + "a " * 100, "@writer " + "a " * 100)
     first = space.send("@writer go")["deliveries"][0]["task_id"]
     [stopped] = space.settled()[-1]["deliveries"]

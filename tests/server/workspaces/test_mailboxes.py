@@ -43,8 +43,8 @@ def test_a_task_that_fails_tells_its_sender(admin, writers, model):
 
 def test_broadcasts_reach_all_and_events_their_subscribers(admin, writers, clerks, model):
     a, b, c = clerks("a", "b", "c")
-    seats = {"slug": a, "subscribes": ["order.*"]}, {"slug": b, "subscribes": ["order"]}, c
-    space = Space.create(admin, "writer", *seats)
+    participants = {"slug": a, "subscribes": ["order.*"]}, {"slug": b, "subscribes": ["order"]}, c
+    space = Space.create(admin, "writer", *participants)
     model.say(
         send(kind="event", topic="order.paid", content="paid"),
         send(kind="command", recipient="*", content="stop"),

@@ -76,8 +76,8 @@ def test_a_template_supplies_what_is_left_out(org, admin):
 
 
 def test_what_was_read_can_be_changed_and_sent_back(admin):
-    seats = "echo", {"slug": "bot", "user": "robot"}
-    space = Space.create(admin, *seats, budget={"tokens": 500}, context={"tone": "dry"})
+    participants = "echo", {"slug": "bot", "user": "robot"}
+    space = Space.create(admin, *participants, budget={"tokens": 500}, context={"tone": "dry"})
     read = space.get() | {"name": "Renamed"}
     assert ok(admin.patch(space.url, json=read)) == read == space.get()
     refused = admin.patch(space.url, json=read | {"owner": "other"})

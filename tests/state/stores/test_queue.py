@@ -32,10 +32,10 @@ def on_a_database(postgres):
     return lambda test: asyncio.run(run(test))
 
 
-async def submit(db, org, thread_id=None, seat=None):
+async def submit(db, org, thread_id=None, slot=None):
     caller = Caller("requester", org, ())
     thread_id = thread_id or (await threads.create(db, caller, uuid.uuid4())).id
-    run_id = seat.run_id if seat else uuid.uuid4()
+    run_id = slot.run_id if slot else uuid.uuid4()
     return await start_run_if_simple(
         db,
         run_id=run_id,
@@ -43,21 +43,21 @@ async def submit(db, org, thread_id=None, seat=None):
         caller=caller,
         target=TARGET,
         request=RunRequest(input={}),
-        slot=seat,
+        slot=slot,
     )
 
 
-def seat_of(worker, *, idle=True, queues=(queue.DEFAULT,)):
+def slot_for(worker, *, idle=True, queues=(queue.DEFAULT,)):
     return queue.WorkerSlot(uuid.uuid4(), worker, idle, queues)
 
 
-def test_of_simultaneous_runs_on_a_thread_only_the_first_takes_a_seat(on_a_database):
+def test_of_simultaneous_runs_on_a_thread_only_the_first_takes_a_slot(on_a_database):
     async def test(db, worker):
         for _ in range(20):
             thread = await threads.create(db, Caller("requester", "a", ()), uuid.uuid4())
-            seats = [seat_of(worker) for _ in range(3)]
-            made = await asyncio.gather(*(submit(db, "a", thread.id, seat) for seat in seats))
-            [taken] = [seat.claim.run for seat in seats if seat.claim]
+            slots = [slot_for(worker) for _ in range(3)]
+            made = await asyncio.gather(*(submit(db, "a", thread.id, slot) for slot in slots))
+            [taken] = [slot.claim.run for slot in slots if slot.claim]
             assert (taken.job_id, taken.attempt) == (min(run.job_id for run in made), 1)
             assert {run.status for run in made} == {"pending"}
         assert await queue.claim(db, worker, [queue.DEFAULT], 9, "") == []
@@ -67,25 +67,25 @@ def test_of_simultaneous_runs_on_a_thread_only_the_first_takes_a_seat(on_a_datab
 
 def test_a_run_waits_in_the_queue_unless_this_worker_is_the_one_for_it(on_a_database):
     async def test(db, worker):
-        async def takes(seat):
-            await submit(db, "a", seat=seat)
-            return seat.claim is not None
+        async def takes(slot):
+            await submit(db, "a", slot=slot)
+            return slot.claim is not None
 
-        assert await takes(seat_of(worker, idle=False))
-        assert not await takes(seat_of(worker, queues=["graph:another"]))
-        assert not await takes(seat_of(worker + 1))  # taken for dead
+        assert await takes(slot_for(worker, idle=False))
+        assert not await takes(slot_for(worker, queues=["graph:another"]))
+        assert not await takes(slot_for(worker + 1))  # taken for dead
         other = (await db.one(queue.REGISTER))["worker_id"]
-        assert await takes(seat_of(worker))
-        assert not await takes(seat_of(worker, idle=False))
+        assert await takes(slot_for(worker))
+        assert not await takes(slot_for(worker, idle=False))
         assert len(await queue.claim(db, other, [queue.DEFAULT], 9, "")) == 3
 
     on_a_database(test)
 
 
-def test_a_seated_run_goes_back_on_the_queue_only_once_its_seat_is_given_up(on_a_database):
+def test_a_run_in_a_slot_goes_back_on_the_queue_only_once_its_slot_is_given_up(on_a_database):
     async def test(db, worker):
-        run = await submit(db, "a", seat=(seat := seat_of(worker)))
-        await queue.requeue_orphans(db, worker, [], [seat])
+        run = await submit(db, "a", slot=(slot := slot_for(worker)))
+        await queue.requeue_orphans(db, worker, [], [slot])
         assert await queue.claim(db, worker, [queue.DEFAULT], 1, "") == []
         await queue.requeue_orphans(db, worker, [], [])
         [claim] = await queue.claim(db, worker, [queue.DEFAULT], 1, "")

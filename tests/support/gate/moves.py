@@ -21,7 +21,7 @@ from support.gate.tally import FINANCE
 from support.gate.till import ANSWERS, HANG_UP, STALL
 from support.waiting import eventually
 
-DOORS = ["digest", "stale", "sdk"]
+CHANNELS = ["digest", "stale", "sdk"]
 VOTERS = [*sorted(FINANCE), *ROLES]
 STRATEGIES = [None, None, "enqueue", "interrupt", "rollback"]
 SKEWS = [-600, -2, 2, 600]
@@ -40,9 +40,9 @@ class Moves:
     def deck(self):
         """Every move once, in each of its variants."""
         variants = {
-            self.vote: DOORS,
+            self.vote: CHANNELS,
             self.vote_in_a_rush: [None, None],
-            self.edit_after_a_yes: DOORS,
+            self.edit_after_a_yes: CHANNELS,
             self.time_out: [None],
             self.cancel: ["action", "released", "outcome"],
             self.talk_while_it_waits: ["action", "action", "outcome"],
@@ -147,28 +147,28 @@ class Moves:
 
     # Votes
 
-    def vote(self, door):
+    def vote(self, channel):
         card = self.waiting("action")
         self.risk_any_answer()
         kind = self.dice.choice(["approve", "edit"])
-        self.people.vote(card, self.dice.choice(VOTERS), kind, door)
-        self.people.vote(card, self.dice.choice(sorted(FINANCE)), "reject", door)
+        self.people.vote(card, self.dice.choice(VOTERS), kind, channel)
+        self.people.vote(card, self.dice.choice(sorted(FINANCE)), "reject", channel)
         self.people.agree(card)
 
     def vote_in_a_rush(self, _):
         card = self.waiting("action")
         self.risk_any_answer()
         for who in self.dice.sample(VOTERS, 5):
-            self.people.vote(card, who, door=self.dice.choice(DOORS))
+            self.people.vote(card, who, channel=self.dice.choice(CHANNELS))
 
-    def edit_after_a_yes(self, door):
+    def edit_after_a_yes(self, channel):
         card = self.new_request(self.conversation(GATED))
         voter, editor = self.dice.sample(sorted(FINANCE), 2)
         self.people.vote(card, voter)
         self.people.vote(card, editor, "edit")
         for _ in range(2):
             self.people.settle()
-            self.people.vote(card, voter, door=door)
+            self.people.vote(card, voter, channel=channel)
 
     def time_out(self, _):
         conversation = self.tally.begin(URGENT)
@@ -217,7 +217,7 @@ class Moves:
             return
         self.people.vote(card, "outsider", how)
         for who in sorted(card.deciders)[: card.quorum]:
-            self.people.vote(card, who, how, self.dice.choice(DOORS))
+            self.people.vote(card, who, how, self.dice.choice(CHANNELS))
 
     def confirm(self, how):
         conversation = self.conversation([FRONT, REFUNDS, CLERK])

@@ -101,9 +101,9 @@ class People:
         ok(user.post(f"{user.tasks(conversation.agent.slug)}/{task_id}/cancel"))
         self.tally.cancel(task_id)
 
-    def vote(self, card, who, kind="approve", door="digest"):
+    def vote(self, card, who, kind="approve", channel="digest"):
         """Vote with the present `digest`, with a `stale` one or none, or through the `sdk`."""
-        print(f"  {who} by {door}: {kind} {card.kind} {card.args} {card.id}")
+        print(f"  {who} by {channel}: {kind} {card.kind} {card.args} {card.id}")
         self.turn_to(card.conversation)
         decision = {"type": kind}
         if kind == "edit":
@@ -111,27 +111,27 @@ class People:
         if kind == "respond":
             decision["message"] = "It went through."
         now = self.read(card)
-        if door == "sdk" and now["interrupt_id"]:
+        if channel == "sdk" and now["interrupt_id"]:
             response = self._resume(card, who, {now["interrupt_id"]: {"decisions": [decision]}})
-        elif door == "stale":
+        elif channel == "stale":
             digest = self._dice.choice([None, card.view["digest"]])
             response = self.user(who).decide(card.id, **decision, digest=digest)
         else:
             response = self.user(who).decide(card.id, **decision, digest=now["digest"])
-            door = "digest"
+            channel = "digest"
         assert response.status_code < 500, response.text
-        self._count(card, who, decision, door, accepted=response.is_success)
+        self._count(card, who, decision, channel, accepted=response.is_success)
 
-    def _count(self, card, who, decision, door, *, accepted):
-        is_blind = card.edited and door != "digest" and who not in card.have_read_edit
+    def _count(self, card, who, decision, channel, *, accepted):
+        is_blind = card.edited and channel != "digest" and who not in card.have_read_edit
         if is_blind and who in card.deciders and not card.closed:
-            self._seen[f"vote on an unread edit, {door}"] += 1
+            self._seen[f"vote on an unread edit, {channel}"] += 1
         if not accepted:
             return
-        if door == "digest":
+        if channel == "digest":
             card.have_read_edit.add(who)
         self.tally.vote(card, who, decision["type"], decision.get("args"))
-        if door == "sdk":  # its run shows the interrupt as it now is
+        if channel == "sdk":  # its run shows the interrupt as it now is
             card.have_read_edit.add(who)
 
     def read(self, card):

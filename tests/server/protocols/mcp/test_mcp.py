@@ -4,7 +4,7 @@ import anyio
 import pytest
 from mcp import MCPError
 from support.api import Org, ok
-from support.doors import mcp_host
+from support.chats import mcp_host
 from support.waiting import eventually
 
 pytestmark = pytest.mark.anyio

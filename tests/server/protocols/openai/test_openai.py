@@ -6,7 +6,7 @@ import socket
 import openai
 import pytest
 from support.api import Org, ok
-from support.doors import openai_client
+from support.chats import openai_client
 from support.waiting import eventually
 
 

@@ -5,8 +5,8 @@ import random
 import openai
 import pytest
 from support.api import ok
+from support.chats import OpenAiChat, StreamedOpenAiChat, openai_client
 from support.database import database_of
-from support.doors import OpenAiChat, StreamedOpenAiChat, openai_client
 from support.shop import pay, told
 from support.waiting import eventually
 
@@ -187,13 +187,13 @@ def test_a_request_for_a_title_neither_pays_nor_spoils_a_question(shop, chat, qu
     assert shop.paid == [40, 40]
 
 
-@pytest.mark.parametrize("door", [OpenAiChat, StreamedOpenAiChat])
+@pytest.mark.parametrize("chat_type", [OpenAiChat, StreamedOpenAiChat])
 @pytest.mark.parametrize(("vote", "outcome"), [("approve", "done"), ("reject", "was rejected")])
-def test_an_outcome_is_told_once_in_each_branch(shop, model, door, vote, outcome):
+def test_an_outcome_is_told_once_in_each_branch(shop, model, chat_type, vote, outcome):
     shop.refunds({})
     model.say(pay())
     model.otherwise("Fine.")
-    chat = door(shop.requester, "refunds")
+    chat = chat_type(shop.requester, "refunds")
     chat.say("Refund order 7")
     chat.say("Nice weather")
     del chat.messages[:2]

@@ -1,4 +1,4 @@
-"""One conversation through each door, held with that protocol's own client.
+"""One conversation through each protocol, held with that protocol's own client.
 
 `say` returns what the user reads, and leaves the task's id in `task_id`.
 """
@@ -32,7 +32,7 @@ async def mcp_host(user, mode="auto", token=None):
             yield client
 
 
-class Door:
+class Chat:
     def __init__(self, user, agent):
         self.user = user
         self.agent = agent
@@ -50,7 +50,7 @@ class Door:
         return eventually(has_ended)
 
 
-class OpenAiChat(Door):
+class OpenAiChat(Chat):
     stream = False
 
     def __init__(self, user, agent, messages=()):
@@ -82,7 +82,7 @@ class StreamedOpenAiChat(OpenAiChat):
     stream = True
 
 
-class McpChat(Door):
+class McpChat(Chat):
     def say(self, text):
         known = {"conversation_id": self.conversation_id} if self.conversation_id else {}
         return self.call(self.agent, message=text, **known)
@@ -98,7 +98,7 @@ class McpChat(Door):
         return result.content[0].text
 
 
-class A2aChat(Door):
+class A2aChat(Chat):
     """Sends only the `contextId`."""
 
     names_paused_task = False
@@ -129,7 +129,7 @@ class A2aTaskChat(A2aChat):
     names_paused_task = True
 
 
-class RoomChat(Door):
+class RoomChat(Chat):
     """A workspace whose only agent this is."""
 
     def __init__(self, user, agent, space=None):
@@ -156,4 +156,4 @@ class RoomChat(Door):
         return self.user.task(delivery["agent"], delivery)["status"] == "input_required"
 
 
-DOORS = [OpenAiChat, StreamedOpenAiChat, McpChat, A2aChat, A2aTaskChat, RoomChat]
+CHAT_TYPES = [OpenAiChat, StreamedOpenAiChat, McpChat, A2aChat, A2aTaskChat, RoomChat]
