@@ -1,5 +1,7 @@
 """The evaluator of conditions, on random conditions and on values with random faults."""
 
+import os
+
 import jmespath
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
@@ -8,7 +10,8 @@ from interlock.state import ApprovalPolicy, Caller
 from interlock.state.base.conditions import UndecidedError, check_condition, judge
 from interlock.state.base.conditions.shapes import ANY
 
-QUICK = settings(max_examples=300, deadline=None, database=None)
+# Outside CI, fewer examples keep the unit tests quick.
+QUICK = settings(max_examples=300 if os.environ.get("CI") else 100, deadline=None, database=None)
 
 NUMBERS = st.integers(-2, 12)
 TEXTS = st.sampled_from(["prod", "test", ""])
