@@ -1,7 +1,12 @@
-"""Run each from the repository's root, as `uv run python -m benchmarks.NAME`."""
+"""The benchmarks. Run one from the repository's root, as `uv run python -m benchmarks.NAME`.
+
+`harness`, `teams` and `clinc150` hold what they share. Every other module is one benchmark, and
+`--help` describes it. `routing`, `delegation` and `topic_changes` take the path of public data.
+"""
 
 import sys
 from pathlib import Path
 
-# The benchmarks start their servers, and load their graphs, with the tests' code.
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
+# The benchmarks start their servers with the tests' `support`, and run their `conformance` graphs.
+_TESTS = Path(__file__).parent.parent / "tests"
+sys.path += [str(_TESTS), str(_TESTS / "server/protocols/langgraph")]

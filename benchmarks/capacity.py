@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import json
-import resource
 import statistics
 import time
 
@@ -13,31 +12,44 @@ from aiohttp import web
 from support.api import Org
 from support.cluster import free_port
 
-from benchmarks.harness import interlock, machine, table, timed
+from benchmarks.harness import (
+    allow_open_files,
+    default_server,
+    describe_machine,
+    markdown_table,
+    timed,
+)
 
 WORDS = 20
 STARTS = 5
 
 
 class SlowModel:
-    """Says a word every half second, and ends no answer until `crowd` are being streamed."""
+    """A chat model that streams a word every half second.
+
+    It holds back each answer's last word until `streams_wanted` answers are open at once.
+    """
 
     def __init__(self) -> None:
-        self.port, self.crowd, self.open, self.most_open = free_port(), 1, 0, 0
-        self.full = asyncio.Event()
+        self.port = free_port()
+        self.streams_wanted = 1
+        self.open = 0
+        self.most_open = 0
+        self.may_finish = asyncio.Event()
 
     async def answer(self, request: web.Request) -> web.StreamResponse:
+        """Stream one chat completion."""
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         self.open += 1
         self.most_open = max(self.most_open, self.open)
-        if self.open >= self.crowd:
-            self.full.set()
-        for left in reversed(range(WORDS)):
-            if not left:
-                await self.full.wait()
+        if self.open >= self.streams_wanted:
+            self.may_finish.set()
+        for words_left in reversed(range(WORDS)):
+            if not words_left:
+                await self.may_finish.wait()
             delta = {"role": "assistant", "content": "word "}
-            choice = {"index": 0, "delta": delta, "finish_reason": None if left else "stop"}
+            choice = {"index": 0, "delta": delta, "finish_reason": None if words_left else "stop"}
             await response.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
             await asyncio.sleep(0.5)
         self.open -= 1
@@ -45,8 +57,8 @@ class SlowModel:
         return response
 
 
-async def stream(http: aiohttp.ClientSession, path: str) -> bool:
-    """Whether every word came, and then the completed task."""
+async def stream_answer(http: aiohttp.ClientSession, path: str) -> bool:
+    """Stream one task, and return whether every word came, and then the completed task."""
     try:
         async with http.post(path, json={"message": "Talk"}) as response:
             text = await response.text()
@@ -55,18 +67,20 @@ async def stream(http: aiohttp.ClientSession, path: str) -> bool:
     return text.count("event: token") == WORDS and '"status":"completed"' in text
 
 
-def megabytes(process: psutil.Process) -> float:
+def resident_megabytes(process: psutil.Process) -> float:
     return process.memory_info().rss / 1e6
 
 
 async def measure(streams: int) -> list[tuple[str, float]]:
-    model, app = SlowModel(), web.Application()
+    """Return the table's rows for a server that starts, idles, and serves this many streams."""
+    model = SlowModel()
+    app = web.Application()
     app.router.add_post("/chat/completions", model.answer)
     runner = web.AppRunner(app)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", model.port, backlog=2048).start()
     env = {"INTERLOCK_MODEL": "openai:slow", "OPENAI_BASE_URL": f"http://127.0.0.1:{model.port}"}
-    with interlock(env=env) as server:
+    with default_server(env=env) as server:
         starts = []
         for _ in range(STARTS):
             server.stop()
@@ -75,9 +89,10 @@ async def measure(streams: int) -> list[tuple[str, float]]:
             (f"A later start, with Postgres, median of {STARTS}, s", statistics.median(starts)),
             ("The slowest of those, s", max(starts)),
         ]
-        admin, process = Org(server).admin, psutil.Process(server.process.pid)
+        admin = Org(server).admin
+        process = psutil.Process(server.process.pid)
         admin.save("talker", type="context")
-        rows.append(("After the start, MB", megabytes(process)))
+        rows.append(("After the start, MB", resident_megabytes(process)))
         async with aiohttp.ClientSession(
             server.url,
             headers={
@@ -87,21 +102,23 @@ async def measure(streams: int) -> list[tuple[str, float]]:
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=300),
         ) as http:
-            assert await stream(http, admin.tasks("talker"))
-            process.cpu_percent()
+            assert await stream_answer(http, admin.tasks("talker"))
+            process.cpu_percent()  # the next call reports the use since this one
             await asyncio.sleep(20)
-            rows += [("Idle after an answer, MB", megabytes(process))]
+            rows += [("Idle after an answer, MB", resident_megabytes(process))]
             rows += [("Idle, % of a core", process.cpu_percent())]
 
-            model.crowd, peak, started = streams, 0.0, time.perf_counter()
-            model.full.clear()
+            model.streams_wanted = streams
+            peak = 0.0
+            started = time.perf_counter()
+            model.may_finish.clear()
             path = admin.tasks("talker")
-            clients = [asyncio.create_task(stream(http, path)) for _ in range(streams)]
-            for client in clients:  # after a failure the crowd would never be full
-                client.add_done_callback(lambda _: model.full.set())
+            clients = [asyncio.create_task(stream_answer(http, path)) for _ in range(streams)]
+            for client in clients:  # after a failure too few streams would ever be open
+                client.add_done_callback(lambda _: model.may_finish.set())
             results = asyncio.gather(*clients)
             while not results.done():
-                peak = max(peak, megabytes(process))
+                peak = max(peak, resident_megabytes(process))
                 await asyncio.wait([results], timeout=0.2)
             rows += [
                 ("Most streams open at once", model.most_open),
@@ -116,10 +133,9 @@ async def measure(streams: int) -> list[tuple[str, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=1000)
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536), most))
+    allow_open_files(65_536)
     rows = asyncio.run(measure(parser.parse_args().streams))
-    print(table(["Figure", "Measured"], rows), machine(), sep="\n\n")
+    print(markdown_table(["Figure", "Measured"], rows), describe_machine(), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from support.chaos import run_chaos
 from support.cluster import Cluster, Postgres
 from support.ledger import CONFIG
 
-from benchmarks.harness import machine, scratch_folder, table
+from benchmarks.harness import describe_machine, markdown_table, scratch_folder
 
 
 def main() -> int:
@@ -38,8 +38,8 @@ def main() -> int:
         ("Steps that started again", report.repeated_steps),
         ("Threads with a lost run or a wrong result", len(report.wrong)),
     ]
-    print(table(["", "Count"], rows))
-    print(f"\nSeed {args.seed}, {time.monotonic() - started:.0f} s on {machine()}.")
+    print(markdown_table(["", "Count"], rows))
+    print(f"\nSeed {args.seed}, {time.monotonic() - started:.0f} s on {describe_machine()}.")
     return int(bool(report.wrong))
 
 

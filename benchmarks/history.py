@@ -3,16 +3,26 @@
 Two real threads, one ended and one paused with a deadline, are copied in SQL with all their rows.
 """
 
+import argparse
 import statistics
 from contextlib import ExitStack
+from typing import NamedTuple
 
-from support.api import Org, ok
+from support.api import Org, User, ok
 from support.database import database_of
 from support.service import Service
 
-from benchmarks.harness import interlock, machine, table, timed
+from benchmarks.harness import default_server, describe_machine, markdown_table, timed
 
-SIZES = [(10_000, 1_000), (100_000, 10_000)]
+
+class Size(NamedTuple):
+    """How many threads a database holds, and how many of those wait for an approval."""
+
+    threads: int
+    paused: int
+
+
+SIZES = [Size(threads=10_000, paused=1_000), Size(threads=100_000, paused=10_000)]
 REPEATS = 200
 # For each table: the column that names the thread, and what must differ between copies.
 COPIES = {
@@ -31,7 +41,8 @@ COPIES = {
 }
 
 
-def multiply(db, thread: str, count: int) -> None:
+def copy_thread(db, thread: str, count: int) -> None:
+    """Copy a thread's rows in every table, until there are `count` such threads."""
     for name, (column, changes) in COPIES.items():
         changed = ", ".join(filter(None, [f"'{column}', copy", changes]))
         db.execute(
@@ -44,7 +55,8 @@ def multiply(db, thread: str, count: int) -> None:
         )
 
 
-def fill(server, service: Service, threads: int, paused: int):
+def fill_database(server, service: Service, size: Size) -> User:
+    """Store this many threads, and return the admin of their organisation."""
     admin = Org(server).admin
     admin.connect("crm", service.url)
     admin.save(
@@ -52,43 +64,48 @@ def fill(server, service: Service, threads: int, paused: int):
     )
     ended = admin.say("echo", "Hello")["conversation_id"]
     with database_of(server) as db:
-        multiply(db, ended, threads - paused)
-        multiply(db, admin.say("sender", "Go")["conversation_id"], paused)
+        copy_thread(db, ended, size.threads - size.paused)
+        copy_thread(db, admin.say("sender", "Go")["conversation_id"], size.paused)
         db.execute(
             """INSERT INTO procrastinate_jobs (queue_name, task_name, args, scheduled_at)
             SELECT queue_name, task_name, args, scheduled_at FROM procrastinate_jobs,
                 generate_series(2, %s::int) WHERE task_name = 'deadline'""",
-            [paused],
+            [size.paused],
         )
         db.execute("VACUUM ANALYZE")
         db.execute("CHECKPOINT")
     return admin
 
 
-def search(admin, **filters) -> None:
+def search_threads(admin, **filters) -> None:
     assert ok(admin.post("/threads/search", json=filters))
 
 
-WORK = {
+OPERATIONS = {
     "A run": lambda admin: admin.say("echo", "Hello"),
-    "The newest threads": search,
-    "Threads by metadata": lambda admin: search(admin, metadata={"customer": 777}),
-    "Paused threads": lambda admin: search(admin, status="interrupted"),
+    "The newest threads": search_threads,
+    "Threads by metadata": lambda admin: search_threads(admin, metadata={"customer": 777}),
+    "Paused threads": lambda admin: search_threads(admin, status="interrupted"),
     "The inbox, 100 requests": lambda admin: admin.inbox()[99],
 }
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with ExitStack() as stack:
         service = stack.enter_context(Service())
-        admins = [fill(stack.enter_context(interlock()), service, *size) for size in SIZES]
+        admins = [
+            fill_database(stack.enter_context(default_server()), service, size) for size in SIZES
+        ]
         rows = []
-        for name, work in WORK.items():
-            rounds = [[timed(work, admin) for admin in admins] for _ in range(REPEATS)]
-            small, large = (1000 * statistics.median(each) for each in zip(*rounds, strict=True))
+        for name, operation in OPERATIONS.items():
+            rounds = [[timed(operation, admin) for admin in admins] for _ in range(REPEATS)]
+            small, large = (
+                1000 * statistics.median(seconds) for seconds in zip(*rounds, strict=True)
+            )
             rows.append((name, small, large, f"{large / small:.2f}x"))
     sizes = (f"{threads:,} threads, {paused:,} paused" for threads, paused in SIZES)
-    print(table(["Median ms", *sizes, "Ratio"], rows), machine(), sep="\n\n")
+    print(markdown_table(["Median ms", *sizes, "Ratio"], rows), describe_machine(), sep="\n\n")
 
 
 if __name__ == "__main__":

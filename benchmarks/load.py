@@ -20,6 +20,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import Literal, NamedTuple
 
 import aiohttp
 
@@ -38,13 +39,17 @@ class WrongAnswerError(Exception):
     """The server answered, but not with what the graph produces."""
 
 
-def expect(condition: bool, what: str) -> None:
+def expect(condition: bool, problem: str) -> None:
+    """Raise `WrongAnswerError` unless the condition holds."""
     if not condition:
-        raise WrongAnswerError(what)
+        raise WrongAnswerError(problem)
 
 
 class Driver:
-    """The operations. Each returns the latency it measures, in seconds."""
+    """A client whose methods `echo`, `steps`, `resume` and `tokens` are the measured operations.
+
+    Each checks its answer, and returns its latency in seconds.
+    """
 
     def __init__(self, http: aiohttp.ClientSession, url: str, tokens: int) -> None:
         self.http = http
@@ -58,26 +63,30 @@ class Driver:
     async def new_thread(self) -> str:
         return (await self.post("/threads", {}))["thread_id"]
 
-    async def wait(self, thread: str, graph: str, **body: dict) -> tuple[dict, float]:
+    async def run_and_wait(self, thread: str, graph: str, **body: dict) -> tuple[dict, float]:
+        """Run a graph on a thread, and return its result and the seconds that it took."""
         started = time.perf_counter()
         result = await self.post(f"/threads/{thread}/runs/wait", {"assistant_id": graph, **body})
         return result, time.perf_counter() - started
 
     async def echo(self) -> float:
-        result, took = await self.wait(await self.new_thread(), "echo", input=HELLO)
+        """Time a run of one step."""
+        result, took = await self.run_and_wait(await self.new_thread(), "echo", input=HELLO)
         expect(result["messages"][-1]["content"] == "echo: hi", "wrong reply")
         return took
 
     async def steps(self) -> float:
-        result, took = await self.wait(await self.new_thread(), "steps", input={"count": 0})
+        """Time a run of ten steps."""
+        result, took = await self.run_and_wait(await self.new_thread(), "steps", input={"count": 0})
         expect(result == {"count": 10}, "wrong count")
         return took
 
     async def resume(self) -> float:
+        """Pause a run at an interrupt, and time the run that resumes it."""
         thread = await self.new_thread()
-        paused, _ = await self.wait(thread, "approval", input={"action": "pay"})
+        paused, _ = await self.run_and_wait(thread, "approval", input={"action": "pay"})
         expect("__interrupt__" in paused, "no interrupt")
-        result, took = await self.wait(thread, "approval", command={"resume": "yes"})
+        result, took = await self.run_and_wait(thread, "approval", command={"resume": "yes"})
         expect(result.get("decision") == "yes", "wrong decision")
         return took
 
@@ -89,14 +98,17 @@ class Driver:
             "input": {"n": self.token_count},
             "stream_mode": ["messages-tuple"],
         }
-        event, received, first = b"", 0, 0.0
+        event = b""
+        received = 0
+        first = 0.0
         started = time.perf_counter()
         async with self.http.post(url, json=body) as response:
             async for line in response.content:
                 if line.startswith(b"event:"):
-                    event = line[6:].strip()
+                    event = line.removeprefix(b"event:").strip()
                 elif line.startswith(b"data:") and event == b"messages":
-                    text = json.loads(line[5:])[0]["content"]
+                    chunk, _ = json.loads(line.removeprefix(b"data:"))
+                    text = chunk["content"]
                     if text:
                         first = first or time.perf_counter() - started
                         expect(text == f"t{received} ", "token out of order")
@@ -106,13 +118,15 @@ class Driver:
 
 
 async def measure(operation: Operation, clients: int, seconds: float, count: int) -> dict:
+    """Repeat an operation from several clients, and return its rate, latencies and errors."""
     samples: list[float] = []
     errors: Counter[str] = Counter()
-    tickets = iter(range(count))
-    started, cpu_started = time.perf_counter(), time.process_time()
+    remaining = iter(range(count))  # shared, so that the clients together begin at most `count`
+    started = time.perf_counter()
+    cpu_started = time.process_time()
 
-    async def loop() -> None:
-        for _ in tickets:
+    async def run_client() -> None:
+        for _ in remaining:
             if time.perf_counter() - started > seconds:
                 return
             try:
@@ -127,7 +141,7 @@ async def measure(operation: Operation, clients: int, seconds: float, count: int
             ) as error:
                 errors[f"{type(error).__name__}: {error}"[:50]] += 1
 
-    await asyncio.gather(*(loop() for _ in range(clients)))
+    await asyncio.gather(*(run_client() for _ in range(clients)))
     elapsed = time.perf_counter() - started
     return {
         "ok": len(samples),
@@ -140,18 +154,25 @@ async def measure(operation: Operation, clients: int, seconds: float, count: int
     }
 
 
+class Scenario(NamedTuple):
+    """A method of `Driver`, and how many clients call it at once."""
+
+    operation: Literal["echo", "steps", "tokens", "resume"]
+    clients: int
+
+
 SCENARIOS = {
-    "echo_c1": ("echo", 1),
-    "echo_c32": ("echo", 32),
-    "steps_c32": ("steps", 32),
-    "tokens_c1": ("tokens", 1),
-    "tokens_c32": ("tokens", 32),
-    "resume_c1": ("resume", 1),
+    "echo_c1": Scenario("echo", clients=1),
+    "echo_c32": Scenario("echo", clients=32),
+    "steps_c32": Scenario("steps", clients=32),
+    "tokens_c1": Scenario("tokens", clients=1),
+    "tokens_c32": Scenario("tokens", clients=32),
+    "resume_c1": Scenario("resume", clients=1),
 }
 
 
 @asynccontextmanager
-async def driving(
+async def open_driver(
     url: str, token: str | None, timeout_seconds: float = TIMEOUT, tokens: int = TOKENS
 ) -> AsyncIterator[Driver]:
     async with aiohttp.ClientSession(
@@ -164,22 +185,23 @@ async def driving(
 
 
 async def run_scenario(driver: Driver, name: str, seconds: float, count: int = COUNT) -> dict:
-    method, clients = SCENARIOS[name]
-    operation = getattr(driver, method)
+    """Warm up and measure one scenario, and return the figures that it reports."""
+    scenario = SCENARIOS[name]
+    operation = getattr(driver, scenario.operation)
     await measure(operation, clients=WARM_UP, seconds=seconds, count=WARM_UP)
-    result = await measure(operation, clients, seconds, count)
+    result = await measure(operation, scenario.clients, seconds, count)
     rate = result.pop("per_s")
-    if method == "tokens":
+    if scenario.operation == "tokens":
         result["tokens_per_s"] = round(rate * driver.token_count)
         result["first_token_p50_ms"] = result.pop("p50_ms")
         result["first_token_p95_ms"] = result.pop("p95_ms")
-    elif method != "resume":
+    elif scenario.operation != "resume":
         result["runs_per_s"] = rate
     return result
 
 
-async def run(args: argparse.Namespace) -> dict:
-    async with driving(args.url, args.token, args.timeout, args.tokens) as driver:
+async def run_scenarios(args: argparse.Namespace) -> dict:
+    async with open_driver(args.url, args.token, args.timeout, args.tokens) as driver:
         return {
             name: await run_scenario(driver, name, args.seconds, args.count)
             for name in args.only or SCENARIOS
@@ -195,7 +217,7 @@ def main() -> int:
     parser.add_argument("--timeout", type=float, default=TIMEOUT, help="time limit per request")
     parser.add_argument("--tokens", type=int, default=TOKENS, help="tokens per streamed answer")
     parser.add_argument("--only", nargs="+", choices=SCENARIOS, help="scenarios to run")
-    report = asyncio.run(run(parser.parse_args()))
+    report = asyncio.run(run_scenarios(parser.parse_args()))
     print(json.dumps(report))
     return int(any(result["errors"] for result in report.values()))
 

@@ -11,7 +11,7 @@ from support.cluster import Cluster, Postgres
 from support.mail_run import run_mail
 from support.project import CONFIG
 
-from benchmarks.harness import machine, scratch_folder, table
+from benchmarks.harness import describe_machine, markdown_table, scratch_folder
 from interlock.server.testing import ScriptedModel
 
 
@@ -26,7 +26,8 @@ def main() -> int:
         env = {"INTERLOCK_MODEL": "openai:scripted", "OPENAI_BASE_URL": model.url}
         with Cluster(postgres, CONFIG, env=env) as cluster:
             report = run_mail(cluster, model, **vars(args))
-            if wrong := report.lost + report.doubled + report.disordered:
+            wrong = report.lost + report.doubled + report.disordered
+            if wrong:
                 print(cluster.output, file=sys.stderr)
     rows = [
         ("Messages", args.messages),
@@ -36,8 +37,8 @@ def main() -> int:
         ("Answered twice", report.doubled),
         ("Agents that answered out of order", report.disordered),
     ]
-    print(table(["", "Count"], rows))
-    print(f"\nSeed {args.seed}, {time.monotonic() - started:.0f} s on {machine()}.")
+    print(markdown_table(["", "Count"], rows))
+    print(f"\nSeed {args.seed}, {time.monotonic() - started:.0f} s on {describe_machine()}.")
     return int(bool(wrong))
 
 

@@ -5,101 +5,134 @@ Times are those of the whole HTTP request, so they also hold the token check and
 
 import argparse
 import time
-from collections.abc import Sequence
-from statistics import fmean
+from dataclasses import dataclass
 
 from support.api import Org, User, ok
 
-from benchmarks.harness import machine, percentile_ms, table
-from benchmarks.teams import Query, install, queries, serving, team
+from benchmarks.clinc150 import GROUPINGS, Grouping, Query, add_dataset_argument
+from benchmarks.harness import describe_machine, markdown_table, percent, percentile_ms
+from benchmarks.teams import save_agents, server_with_model, team_from_examples
 from interlock.server.testing import ScriptedModel
 
 STAND_IN_SECONDS = 0.1
 
-
-def route(admin: User, text: str) -> tuple[dict, float]:
-    started = time.perf_counter()
-    selection = ok(admin.post("/api/agents/boss/route", json={"message": text}, timeout=600))
-    return selection, time.perf_counter() - started
+Figures = dict[str, object]
+"""A column of the printed table, by the label of each row."""
 
 
-def percent(hits: Sequence[bool]) -> str:
-    return f"{100 * fmean(hits):.1f}%"
+@dataclass(frozen=True)
+class Routed:
+    """How one query was routed."""
+
+    query: Query
+    method: str
+    is_right: bool
+    seconds: float
 
 
-def without_model(admin: User, by: str, split: str, asked: list[Query]) -> dict[str, object]:
-    install(admin, team(by, split))
-    _, first = route(admin, "hello")
-    selections, seconds = zip(*(route(admin, query.text) for query in asked), strict=True)
-    right = [(s["agent"] or "") == getattr(q, by) for s, q in zip(selections, asked, strict=True)]
-    pairs = list(zip(right, asked, strict=True))
+@dataclass(frozen=True)
+class Team:
+    """A team of CLINC150's domains or intents, on a running server."""
+
+    admin: User
+    examples: list[Query]
+    grouping: Grouping
+
+    def save(self, **leader_fields: object) -> None:
+        save_agents(self.admin, team_from_examples(self.examples, self.grouping, **leader_fields))
+
+    def route(self, query: Query) -> Routed:
+        """Ask the leader which member it would select, and time the request."""
+        body = {"message": query.text}
+        started = time.perf_counter()
+        selection = ok(self.admin.post("/api/agents/boss/route", json=body, timeout=600))
+        seconds = time.perf_counter() - started
+        is_right = selection["agent"] == query.member(self.grouping)
+        return Routed(query, selection["method"], is_right, seconds)
+
+
+def measure_semantic_routing(team: Team, queries: list[Query]) -> Figures:
+    """Route by embeddings alone."""
+    team.save()
+    first = team.route(Query("hello"))
+    results = [team.route(query) for query in queries]
+    in_scope = [result.is_right for result in results if result.query.intent]
+    out_of_scope = [result.is_right for result in results if not result.query.intent]
+    seconds = [result.seconds for result in results]
     return {
-        "In scope, routed to the right agent": percent([hit for hit, q in pairs if q.intent]),
-        "Out of scope, routed to nobody": percent([hit for hit, q in pairs if not q.intent]),
+        "In scope, routed to the right agent": percent(in_scope),
+        "Out of scope, routed to nobody": percent(out_of_scope),
         "Selection without a chat model, p50 ms": percentile_ms(seconds, 0.5),
         "Selection without a chat model, p95 ms": percentile_ms(seconds, 0.95),
-        "First selection, which fits the team, s": first,
+        "First selection, which fits the team, s": first.seconds,
     }
 
 
-def with_stand_in(
-    admin: User, model: ScriptedModel, by: str, split: str, asked: list[Query]
-) -> dict[str, object]:
-    """The stand-in's choices mean nothing. It is there so that its time can be taken off."""
-    install(admin, team(by, split, routing="auto"))
-    waits, ours, alone = [], [], []
+def measure_auto_routing(team: Team, queries: list[Query], model: ScriptedModel) -> Figures:
+    """Route by embeddings, and by a stand-in chat model where they are unsure.
 
-    def choose(_: dict) -> dict:
+    The stand-in's choices mean nothing. It is there so that its time can be taken off.
+    """
+    team.save(routing="auto")
+    model_seconds = []
+    server_seconds = []
+    right_without_model = []
+
+    def choose_nobody(_: dict) -> dict:
         started = time.perf_counter()
         time.sleep(STAND_IN_SECONDS)
-        waits.append(time.perf_counter() - started)
+        model_seconds.append(time.perf_counter() - started)
         return {"agent": "none"}
 
-    model.say(choose)
-    for query in asked:
-        selection, seconds = route(admin, query.text)
-        if selection["method"] == "model":
-            ours.append(seconds - waits[-1])
-            model.say(choose)
+    model.otherwise(choose_nobody)
+    for query in queries:
+        result = team.route(query)
+        if result.method == "model":
+            server_seconds.append(result.seconds - model_seconds[-1])
         else:
-            alone.append(selection["agent"] == getattr(query, by))
+            right_without_model.append(result.is_right)
+    settled_share = len(right_without_model) / len(queries)
     return {
-        "`auto`: settled without the chat model": f"{100 * len(alone) / len(asked):.1f}%",
-        "`auto`: of those, right": percent(alone),
-        "`auto`: with the chat model, our share, p95 ms": percentile_ms(ours[1:], 0.95),
-        "`auto`: the stand-in model's own time, p95 ms": percentile_ms(waits, 0.95),
+        "`auto`: settled without the chat model": f"{settled_share:.1%}",
+        "`auto`: of those, right": percent(right_without_model),
+        # The first call of the chat model is a warm-up.
+        "`auto`: with the chat model, our share, p95 ms": percentile_ms(server_seconds[1:], 0.95),
+        "`auto`: the stand-in model's own time, p95 ms": percentile_ms(model_seconds, 0.95),
     }
 
 
-def with_model(
-    admin: User, name: str, by: str, split: str, asked: list[Query]
-) -> dict[str, object]:
-    install(admin, team(by, split, routing="model", model=name))
-    route(admin, "hello")
-    selections, seconds = zip(*(route(admin, query.text) for query in asked), strict=True)
-    right = [(s["agent"] or "") == getattr(q, by) for s, q in zip(selections, asked, strict=True)]
+def measure_model_routing(team: Team, queries: list[Query], model_name: str) -> Figures:
+    """Route every query by a real chat model."""
+    team.save(routing="model", model=model_name)
+    team.route(Query("hello"))
+    results = [team.route(query) for query in queries]
+    seconds = [result.seconds for result in results]
     return {
-        f"`model` with {name}, right": percent(right),
-        f"`model` with {name}, p95 ms": percentile_ms(seconds, 0.95),
+        f"`model` with {model_name}, right": percent([result.is_right for result in results]),
+        f"`model` with {model_name}, p95 ms": percentile_ms(seconds, 0.95),
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    add_dataset_argument(parser)
     parser.add_argument("--model", help="also route every 60th query with this local: model")
     parser.add_argument("--first", action="store_true", help="take each intent's first examples")
-    options, asked, columns = parser.parse_args(), queries("val"), []
-    name, split = options.model, "first" if options.first else "train"
-    for by in ("domain", "intent"):
-        with ScriptedModel() as model, serving(model) as server:
-            admin = Org(server).admin
-            figures = without_model(admin, by, split, asked)
-            figures |= with_stand_in(admin, model, by, split, asked[::4])
-            if name:
-                figures |= with_model(admin, name, by, split, asked[::60])
+    options = parser.parse_args()
+    dataset = options.dataset
+    examples = dataset.first_examples() if options.first else dataset.random_examples()
+    queries = dataset.validation
+    columns = []
+    for grouping in GROUPINGS:
+        with ScriptedModel() as model, server_with_model(model) as server:
+            team = Team(Org(server).admin, examples, grouping)
+            figures = measure_semantic_routing(team, queries)
+            figures |= measure_auto_routing(team, queries[::4], model)
+            if options.model:
+                figures |= measure_model_routing(team, queries[::60], options.model)
             columns.append(figures)
-    rows = [(figure, *(column[figure] for column in columns)) for figure in columns[0]]
-    print(table(["", "10 agents", "150 agents"], rows), machine(), sep="\n\n")
+    rows = [(label, *(column[label] for column in columns)) for label in columns[0]]
+    print(markdown_table(["", "10 agents", "150 agents"], rows), describe_machine(), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Interlock beside Aegra and beside the bare graph, under the same load, as a Markdown table.
 
-The servers take turns in each round, so that both meet the same machine. Figures are medians.
+The servers alternate in each round, so that both meet the same machine. Figures are medians.
 """
 
 import argparse
@@ -25,9 +25,17 @@ from support.cluster import Postgres, free_port
 from support.waiting import eventually
 
 from benchmarks import load
-from benchmarks.harness import GRAPHS, cpu_seconds, interlock, machine, scratch_folder, table
+from benchmarks.harness import (
+    GRAPHS,
+    cpu_seconds,
+    default_server,
+    describe_machine,
+    markdown_table,
+    scratch_folder,
+)
 
 AEGRA = ["aegra-api==0.11.0", "opentelemetry-instrumentation>=0.60b0"]
+# Each row's label, its scenario, and the key of its figure in that scenario's result.
 FIGURES = [
     ("echo, 32 clients, runs/s", "echo_c32", "runs_per_s"),
     ("ten steps, 32 clients, runs/s", "steps_c32", "runs_per_s"),
@@ -46,19 +54,20 @@ class BareGraphs:
 
     token_count = load.TOKENS
 
-    async def _invoke(self, graph, given) -> float:
+    async def _time_run(self, graph, graph_input) -> float:
         started = time.perf_counter()
-        await graph.ainvoke(given)
+        await graph.ainvoke(graph_input)
         return time.perf_counter() - started
 
     async def echo(self) -> float:
-        return await self._invoke(graphs.echo, load.HELLO)
+        return await self._time_run(graphs.echo, load.HELLO)
 
     async def steps(self) -> float:
-        return await self._invoke(graphs.steps, {"count": 0})
+        return await self._time_run(graphs.steps, {"count": 0})
 
     async def tokens(self) -> float:
-        started, first = time.perf_counter(), 0.0
+        started = time.perf_counter()
+        first = 0.0
         async for _ in graphs.tokens.astream({"n": self.token_count}, stream_mode="messages"):
             first = first or time.perf_counter() - started
         return first
@@ -66,29 +75,35 @@ class BareGraphs:
 
 @dataclass
 class Contender:
+    """A server to measure, with the processes whose CPU time counts. No `url` is the bare graph."""
+
     pids: list[int]
     url: str | None = None
     token: str | None = None
 
     async def measure(self, scenario: str, seconds: float) -> dict:
-        before = sum(map(cpu_seconds, self.pids))
+        """Run a scenario, and return its figures with the CPU time of one operation."""
+        before = self._cpu_seconds()
         if self.url:
-            async with load.driving(self.url, self.token) as driver:
+            async with load.open_driver(self.url, self.token) as driver:
                 result = await load.run_scenario(driver, scenario, seconds)
         elif scenario.startswith("resume"):
             return {}
         else:
-            before = time.process_time()
             result = await load.run_scenario(BareGraphs(), scenario, seconds)
-        used = (sum(map(cpu_seconds, self.pids)) if self.url else time.process_time()) - before
+        used = self._cpu_seconds() - before
         return result | {"cpu_ms": 1000 * used / (result["ok"] + load.WARM_UP)}
 
+    def _cpu_seconds(self) -> float:
+        return sum(map(cpu_seconds, self.pids)) if self.url else time.process_time()
 
-def postmaster(home: Path) -> int:
+
+def postgres_pid(home: Path) -> int:
     return int((home / "postmaster.pid").read_text().split()[0])
 
 
 def install_aegra(venv: Path) -> Path:
+    """Install Aegra in a virtual environment of its own, and return that one's Python."""
     python = venv / "bin" / "python"
     if not python.exists():
         subprocess.run(["uv", "venv", "-q", "--no-project", "-p", "3.12", venv], check=True)
@@ -97,7 +112,7 @@ def install_aegra(venv: Path) -> Path:
     return python
 
 
-def answers(url: str) -> bool:
+def is_reachable(url: str) -> bool:
     try:
         with urllib.request.urlopen(url, timeout=5):
             return True
@@ -106,12 +121,13 @@ def answers(url: str) -> bool:
 
 
 @contextmanager
-def aegra(python: Path) -> Iterator[Contender]:
-    """In its fastest setting: no Redis, so no crash recovery, and no authentication."""
+def aegra_server(python: Path) -> Iterator[Contender]:
+    """Run Aegra in its fastest setting: no Redis, so no crash recovery, and no authentication."""
     port = free_port()
     with scratch_folder() as folder, Postgres(folder) as postgres:
-        at = conninfo_to_dict(postgres.url)
-        database = f"{at['user']}:{at['password']}@/{at['dbname']}?host={quote(at['host'])}"
+        parts = conninfo_to_dict(postgres.url)
+        login = f"{parts['user']}:{parts['password']}"
+        database = f"{login}@/{parts['dbname']}?host={quote(parts['host'])}"
         env = {
             "PATH": os.defpath,
             "DATABASE_URL": f"postgresql://{database}",
@@ -126,25 +142,27 @@ def aegra(python: Path) -> Iterator[Contender]:
         url = f"http://127.0.0.1:{port}"
         with subprocess.Popen(command, env=env, cwd=folder, stdout=sys.stderr) as process:
             try:
-                eventually(lambda: process.poll() is not None or answers(f"{url}/health"), 180)
+                eventually(lambda: process.poll() is not None or is_reachable(f"{url}/health"), 180)
                 if process.poll() is not None:
                     sys.exit("Aegra did not start.")
-                yield Contender([process.pid, postmaster(postgres.home)], url)
+                yield Contender([process.pid, postgres_pid(postgres.home)], url)
             finally:
                 process.terminate()
 
 
-def report(results: dict[str, dict[str, list[dict]]]) -> str:
+def comparison_table(results: dict[str, dict[str, list[dict]]]) -> str:
+    """Return the table of medians. `results` has each round, by contender and scenario."""
     rows = []
     for label, scenario, key in FIGURES:
         medians = {}
         for name, scenarios in results.items():
-            values = [each[key] for each in scenarios.get(scenario, ()) if each.get(key)]
+            values = [result[key] for result in scenarios.get(scenario, ()) if result.get(key)]
             medians[name] = float(statistics.median(values)) if values else None
-        ours, theirs = medians["Interlock"], medians.get("Aegra")
+        ours = medians["Interlock"]
+        theirs = medians.get("Aegra")
         if ours:
             rows.append([label, *medians.values(), theirs and f"{ours / theirs:.2f}x"])
-    return table(["", *results, "Interlock / Aegra"], rows)
+    return markdown_table(["", *results, "Interlock / Aegra"], rows)
 
 
 def main() -> int:
@@ -156,14 +174,15 @@ def main() -> int:
     venv = platformdirs.user_cache_path("interlock") / "aegra"
     parser.add_argument("--aegra-venv", type=Path, default=venv, help="made if it is missing")
     args = parser.parse_args()
-    hardware, errors = machine(), Counter()
+    hardware = describe_machine()  # before the benchmark adds to the load
+    errors = Counter()
     with ExitStack() as stack:
-        server = stack.enter_context(interlock())
+        server = stack.enter_context(default_server())
         home = Path(server.env["INTERLOCK_DATA_DIR"]) / "postgres"
-        pids = [server.process.pid, postmaster(home)]
+        pids = [server.process.pid, postgres_pid(home)]
         contenders = {"Interlock": Contender(pids, server.url, server.token())}
         if not args.no_aegra:
-            contenders["Aegra"] = stack.enter_context(aegra(install_aegra(args.aegra_venv)))
+            contenders["Aegra"] = stack.enter_context(aegra_server(install_aegra(args.aegra_venv)))
         contenders["The graph alone"] = Contender([])
         results = {name: {scenario: [] for scenario in args.only} for name in contenders}
         for _ in range(args.rounds):
@@ -173,8 +192,9 @@ def main() -> int:
                     print(name, scenario, result, file=sys.stderr)
                     results[name][scenario].append(result)
                     errors[name] += sum(result.get("errors", {}).values())
-    print(f"{report(results)}\n\nMedians of {args.rounds} x {args.seconds:g} s on {hardware}.")
-    for name, count in (+errors).items():
+    print(comparison_table(results))
+    print(f"\nMedians of {args.rounds} x {args.seconds:g} s on {hardware}.")
+    for name, count in (+errors).items():  # the plus drops counts of zero
         print(f"{name} failed or timed out {count} times, so its figures are not sound.")
     return int(errors.total() > 0)
 

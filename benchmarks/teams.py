@@ -1,53 +1,42 @@
-"""What the benchmarks of stored agents share: teams made from CLINC150, and a stand-in model."""
+"""What the benchmarks of stored agents share: teams, and a server with a stand-in model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple
 
 from support.api import User, ok
 
+from benchmarks.clinc150 import Grouping, Query
 from benchmarks.harness import scratch_folder
 from interlock.nodes.clients.models.local.embeddings import DEFAULT_EMBEDDING_MODEL
 from interlock.server.testing import ScriptedModel, Server
 
 
-class Query(NamedTuple):
-    split: str
-    domain: str
-    intent: str
-    text: str
-
-
-def queries(split: str) -> list[Query]:
-    """Those that are out of scope have neither domain nor intent."""
-    lines = (Path(__file__).parent / "clinc150" / "queries.tsv").read_text("utf-8").splitlines()
-    return [query for line in lines if (query := Query(*line.split("\t"))).split == split]
-
-
-def team(by: str, split: str = "train", **leader: object) -> dict[str, dict]:
-    """An orchestrator `boss`, with a member per domain or per intent, and a skill per intent."""
-    examples: dict[str, dict[str, list[str]]] = {}
-    for query in queries(split):
-        examples.setdefault(getattr(query, by), {}).setdefault(query.intent, []).append(query.text)
+def team_from_examples(
+    examples: Sequence[Query], grouping: Grouping, **leader_fields: object
+) -> dict[str, dict]:
+    """Return the specs of an orchestrator `boss` and its members, with one skill per intent."""
+    skills_by_member: dict[str, dict[str, list[str]]] = {}
+    for query in examples:
+        skills = skills_by_member.setdefault(query.member(grouping), {})
+        skills.setdefault(query.intent, []).append(query.text)
     members = {
         slug: {
             "type": "context",
             "reports_to": "boss",
             "skills": [{"name": name, "examples": texts} for name, texts in skills.items()],
         }
-        for slug, skills in examples.items()
+        for slug, skills in skills_by_member.items()
     }
-    return {"boss": {"type": "orchestrator", "routing": "semantic", **leader}, **members}
+    return {"boss": {"type": "orchestrator", "routing": "semantic", **leader_fields}, **members}
 
 
-def install(admin: User, agents: dict[str, dict]) -> None:
+def save_agents(admin: User, agents: dict[str, dict]) -> None:
     ok(admin.post("/api/agents", json={"agents": agents}, timeout=600))
 
 
 @contextmanager
-def serving(model: ScriptedModel) -> Iterator[Server]:
-    """With the default embedding model, and the stand-in as its chat model."""
+def server_with_model(model: ScriptedModel) -> Iterator[Server]:
+    """Run a server with the default embedding model, and the stand-in as its chat model."""
     env = {
         "INTERLOCK_MODEL": "openai:scripted",
         "INTERLOCK_EMBEDDINGS": f"local:{DEFAULT_EMBEDDING_MODEL}",
@@ -57,9 +46,10 @@ def serving(model: ScriptedModel) -> Iterator[Server]:
         yield server
 
 
-def ask(user: User, model: ScriptedModel, agent: str, message: str, **rest: object) -> dict:
+def run_task(user: User, model: ScriptedModel, agent: str, message: str, **fields: object) -> dict:
+    """Send a message that the stand-in model answers at once, and return the finished task."""
     model.say("Here is your answer.")
-    task = user.say(agent, message, **rest)
+    task = user.say(agent, message, **fields)
     assert task["content"] == "Here is your answer.", task
     model.check()
     return task

@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 from support.api import Org, User
 
-from benchmarks.harness import table
-from benchmarks.routing import percent
-from benchmarks.teams import install, serving
+from benchmarks.harness import markdown_table, percent
+from benchmarks.teams import save_agents, server_with_model
 from interlock.server.testing import ScriptedModel
 
 
-class Routed(NamedTuple):
+class RoutedTurn(NamedTuple):
+    """The member that should have answered a turn, and the one that did."""
+
     expected: str
     reached: str | None
 
@@ -29,7 +30,8 @@ class Routed(NamedTuple):
         return self.reached == self.expected
 
 
-def team(members: dict[str, dict]) -> dict[str, dict]:
+def team_of(members: dict[str, dict]) -> dict[str, dict]:
+    """Return the specs of an orchestrator `boss` and of these members under it."""
     agents = {
         slug: {"type": "context", "reports_to": "boss", **member}
         for slug, member in members.items()
@@ -37,10 +39,13 @@ def team(members: dict[str, dict]) -> dict[str, dict]:
     return {"boss": {"type": "orchestrator", "routing": "semantic"}, **agents}
 
 
-def converse(
+def send_conversation(
     user: User, model: ScriptedModel, turns: list[dict], fixed_reply: str | None
-) -> list[Routed]:
-    """Send one conversation. A wrong choice stands, so the next turn starts from it."""
+) -> list[RoutedTurn]:
+    """Send the turns of one conversation, and return where each was routed.
+
+    A wrong choice stands, so the next turn starts from it.
+    """
     conversation_id = str(uuid.uuid4())
     routed = []
     for turn in turns:
@@ -48,16 +53,17 @@ def converse(
         task = user.say("boss", turn["user"], conversation_id=conversation_id)
         assert task["status"] == "completed", task
         model.check()  # fails if the model was asked for anything but that reply
-        routed.append(Routed(turn["member"], task["metadata"].get("resolvedBy")))
+        routed.append(RoutedTurn(turn["member"], task["metadata"].get("resolvedBy")))
     return routed
 
 
-def row(label: str, conversations: list[list[Routed]]) -> list[object]:
-    turns = [turn.is_right for each in conversations for turn in each]
+def accuracy_row(label: str, conversations: list[list[RoutedTurn]]) -> list[object]:
+    """Return a row of the table: how many turns, and changes of topic, were routed right."""
+    turns = [turn.is_right for conversation in conversations for turn in conversation]
     changes = [
         turn.is_right
-        for each in conversations
-        for before, turn in pairwise(each)
+        for conversation in conversations
+        for before, turn in pairwise(conversation)
         if turn.expected != before.expected
     ]
     return [label, len(turns), percent(turns), len(changes), percent(changes)]
@@ -71,13 +77,15 @@ def main() -> None:
     data = json.loads(options.data.read_text("utf-8"))
     conversations = data["conversations"][options.skip :]
     rows = []
-    with ScriptedModel() as model, serving(model) as server:
+    with ScriptedModel() as model, server_with_model(model) as server:
         admin = Org(server).admin
-        install(admin, team(data["team"]))
+        save_agents(admin, team_of(data["team"]))
         for label, fixed_reply in (("As in the data", None), ('Always "OK"', "OK")):
-            routed = [converse(admin, model, turns, fixed_reply) for turns in conversations]
-            rows.append(row(label, routed))
-    print(table(["Members' replies", "Turns", "Right", "Changes of topic", "Right"], rows))
+            routed = [
+                send_conversation(admin, model, turns, fixed_reply) for turns in conversations
+            ]
+            rows.append(accuracy_row(label, routed))
+    print(markdown_table(["Members' replies", "Turns", "Right", "Changes of topic", "Right"], rows))
 
 
 if __name__ == "__main__":

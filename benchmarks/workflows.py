@@ -13,14 +13,14 @@ import psycopg
 from support.api import Org, ok
 from support.cluster import Postgres
 
-from benchmarks.harness import GRAPHS, cpu_seconds, machine, scratch_folder, table
+from benchmarks.harness import GRAPHS, cpu_seconds, describe_machine, markdown_table, scratch_folder
 from interlock.server.testing import Server
 
 _TABLES = "SELECT relname FROM pg_stat_user_tables"
 
 
 def stored_bytes(url: str) -> int:
-    """Of the live rows in every table."""
+    """Return the size of the live rows in every table."""
     with psycopg.connect(url) as conn:
         sizes = (
             conn.execute(f"SELECT sum(pg_column_size(t.*)) FROM {name} t").fetchone()[0]
@@ -29,7 +29,8 @@ def stored_bytes(url: str) -> int:
         return sum(size or 0 for size in sizes)
 
 
-def chain(length: int) -> dict:
+def chain_workflow(length: int) -> dict:
+    """Return the spec of a workflow in which each step needs the one before."""
     steps = [{"id": f"s{n}", "agent": "step", "input": "hello"} for n in range(length)]
     for before, step in itertools.pairwise(steps):
         step["needs"] = [before["id"]]
@@ -39,25 +40,31 @@ def chain(length: int) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, nargs="+", default=[100, 300, 1000])
-    lengths, rows = parser.parse_args().steps, []
+    lengths = parser.parse_args().steps
+    rows = []
     with scratch_folder() as folder, Postgres(folder) as postgres:
         url = postgres.new_database()
         env = {"INTERLOCK_DATABASE_URL": url, "INTERLOCK_SECRET_KEY": secrets.token_hex(32)}
         with Server(folder / "unused", ["--config", str(GRAPHS)], env) as server:
-            admin, pid = Org(server).admin, server.process.pid
+            admin = Org(server).admin
+            pid = server.process.pid
             admin.save("boss", type="orchestrator")
             admin.save("step", type="graph", graph="echo")
             for length in [10, *lengths]:  # the first warms it up
-                ok(admin.put("/api/workflows/chain", json=chain(length)))
+                ok(admin.put("/api/workflows/chain", json=chain_workflow(length)))
                 body = {"mode": "build", "payload": {"workflow": "chain"}}
-                size, cpu, started = stored_bytes(url), cpu_seconds(pid), time.perf_counter()
+                bytes_before = stored_bytes(url)
+                cpu_before = cpu_seconds(pid)
+                started = time.perf_counter()
                 task = ok(admin.post(admin.tasks("boss"), json=body, timeout=3600))
-                seconds, cpu = time.perf_counter() - started, cpu_seconds(pid) - cpu
+                seconds = time.perf_counter() - started
+                cpu = cpu_seconds(pid) - cpu_before
                 assert task["status"] == "completed", task["error"]
-                each = [1000 * seconds / length, 1000 * cpu / length]
-                rows.append([length, seconds, *each, (stored_bytes(url) - size) // length])
+                added_bytes = stored_bytes(url) - bytes_before
+                per_step = [1000 * seconds / length, 1000 * cpu / length, added_bytes // length]
+                rows.append([length, seconds, *per_step])
     head = ["Steps", "Seconds", "ms a step", "Server CPU ms a step", "Stored bytes a step"]
-    print(table(head, rows[1:]), machine(), sep="\n\n")
+    print(markdown_table(head, rows[1:]), describe_machine(), sep="\n\n")
 
 
 if __name__ == "__main__":
