@@ -32,8 +32,9 @@ from interlock.server.api import (
     workspaces,
 )
 from interlock.server.console import pages
-from interlock.server.console.reference import Reference
+from interlock.server.console.reference import ReferencePage
 from interlock.server.console.rendering import Site
+from interlock.server.console.sign_in import ask_to_sign_in
 from interlock.server.core import Core
 from interlock.server.protocols import a2a, langgraph, mcp, openai, tasks
 from interlock.server.protocols.websocket import connection
@@ -112,7 +113,7 @@ def create_app(core: Core) -> Litestar:
             partial(authenticate, core=core),
             partial(limit_rate, rate=rate),
         ],
-        exception_handlers={Exception: problem, UnauthenticatedError: pages.ask_to_sign_in},
+        exception_handlers={Exception: problem, UnauthenticatedError: ask_to_sign_in},
         request_max_body_size=MAX_BODY_BYTES,
         cors_config=_cors(core),
         logging_config=None,
@@ -120,7 +121,7 @@ def create_app(core: Core) -> Litestar:
             title="Interlock",
             version=version("interlock"),
             path="/docs",
-            render_plugins=[Reference(), JsonRenderPlugin()],
+            render_plugins=[ReferencePage(), JsonRenderPlugin()],
             use_handler_docstrings=True,
             components=Components(security_schemes={"token": bearer}),
             security=[{"token": []}],

@@ -120,7 +120,7 @@ def _own_server(settings: Settings, *, worker: bool) -> Iterator[str]:
             async with open_core(settings, UserCode(), address, local_connections=local) as core:
                 await starter.install_starter_team(core)
                 if settings.embedded:
-                    await starter.save_noticeboard(core, board, passing=True)
+                    await starter.save_noticeboard(core, board, temporary=True)
                 async with serving(core, listener, worker=worker):
                     ready.set_result(None)
                     await asyncio.to_thread(done.wait)

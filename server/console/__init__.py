@@ -1,1 +1,8 @@
-"""The console: pages from templates, whose scripts call the same API as any other client."""
+"""The console: pages from templates, whose scripts call the same API as any other client.
+
+- `pages`: the routes of the pages and their assets.
+- `sign_in`: the sign-in page, and the routes that start and end a session.
+- `rendering`: the templates and assets, and the headers that they are served with.
+- `reference`: the API reference at `/docs`.
+- `templates/` and `assets/`: the HTML, and the JavaScript and CSS, which are served as they are.
+"""

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from litestar import Request, Response
 from litestar.openapi.plugins import OpenAPIRenderPlugin
 
-from interlock.server.console.rendering import site_of
+from interlock.server.console.rendering import site_for
 
 Schema = dict[str, Any]
 
 
-class Word(NamedTuple):
+class TypePart(NamedTuple):
     """A piece of a type's description."""
 
     text: str
@@ -22,36 +22,40 @@ class Word(NamedTuple):
     """The named schema that it links to."""
 
 
-def _short(name: str) -> str:
-    """Litestar qualifies a name with its modules where two would clash."""
+def _short_name(name: str) -> str:
+    """Return a schema's name without the modules that Litestar adds where two would clash."""
     return re.sub(r"(?:[a-z0-9]+[_.])+(?=[A-Z])", "", name)
 
 
-def _joined(kinds: list[Schema]) -> Iterator[Word]:
-    for index, kind in enumerate(kinds):
-        yield from [Word(" or ")] * bool(index)
-        yield from type_of(kind)
+def _describe_alternatives(schemas: list[Schema]) -> Iterator[TypePart]:
+    """Describe each of several types, with "or" between them."""
+    for index, schema in enumerate(schemas):
+        if index > 0:
+            yield TypePart(" or ")
+        yield from describe_type(schema)
 
 
-def type_of(schema: Schema) -> list[Word]:
+def describe_type(schema: Schema) -> list[TypePart]:
+    """Return a JSON schema's type in words, such as "list of Agent or null"."""
     match schema:
         case {"$ref": reference}:
             name = reference.rpartition("/")[2]
-            return [Word(_short(name), name)]
-        case {"oneOf": kinds} | {"anyOf": kinds} | {"allOf": kinds}:
-            return list(_joined(kinds))
+            return [TypePart(_short_name(name), name)]
+        case {"oneOf": alternatives} | {"anyOf": alternatives} | {"allOf": alternatives}:
+            return list(_describe_alternatives(alternatives))
         case {"enum": values}:
-            return [Word(" or ".join(map(json.dumps, values)))]
+            return [TypePart(" or ".join(map(json.dumps, values)))]
         case {"const": value}:
-            return [Word(json.dumps(value))]
+            return [TypePart(json.dumps(value))]
         case {"items": dict(items)}:
-            return [Word("list of "), *type_of(items)]
+            return [TypePart("list of "), *describe_type(items)]
         case {"type": list(names)}:
-            return [Word(" or ".join(names))]
-    return [Word(schema.get("format") or schema.get("type") or "any")]
+            return [TypePart(" or ".join(names))]
+    return [TypePart(schema.get("format") or schema.get("type") or "any")]
 
 
-def _by_tag(document: Schema) -> dict[str, list[Schema]]:
+def _operations_by_tag(document: Schema) -> dict[str, list[Schema]]:
+    """Group the document's operations by their first tag, each with its method and path."""
     groups = defaultdict(list)
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
@@ -60,19 +64,21 @@ def _by_tag(document: Schema) -> dict[str, list[Schema]]:
     return dict(sorted(groups.items()))
 
 
-class Reference(OpenAPIRenderPlugin):
+class ReferencePage(OpenAPIRenderPlugin):
+    """The Litestar plugin that renders the OpenAPI document with the console's templates."""
+
     def __init__(self) -> None:
         super().__init__(path="/")
 
     def render(self, request: Request[Any, Any, Any], openapi_schema: Schema) -> Any:
-        page: Response[str] = site_of(request).page(
+        page: Response[str] = site_for(request).render_page(
             request,
             "reference.html",
             section="docs",
             version=openapi_schema["info"]["version"],
-            groups=_by_tag(openapi_schema),
+            groups=_operations_by_tag(openapi_schema),
             schemas=openapi_schema["components"]["schemas"],
-            type_of=type_of,
-            short=_short,
+            describe_type=describe_type,
+            short_name=_short_name,
         )
         return page

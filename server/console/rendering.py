@@ -13,18 +13,20 @@ from interlock.server.web.cookies import root_of
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 
+AnyRequest = Request[Any, Any, Any]
+
 SECTIONS = ("inbox", "chat", "agents", "projects", "workspaces", "activity")
 
 _HERE = Path(__file__).parent
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-_IMPORT = re.compile(r' from "(\.[^"]+\.js)";$', re.MULTILINE)
-_POLICY = (
+_RELATIVE_IMPORT = re.compile(r' from "(\.[^"]+\.js)";$', re.MULTILINE)
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'self'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
 _HEADERS = {
-    "Content-Security-Policy": _POLICY,
+    "Content-Security-Policy": _CONTENT_SECURITY_POLICY,
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
@@ -32,11 +34,14 @@ _HEADERS = {
 
 
 class Site:
+    """The console's templates and assets, found once at start-up."""
+
     def __init__(self) -> None:
         folder = _HERE / "assets"
-        found = sorted(path for path in folder.rglob("*") if path.suffix in _MEDIA_TYPES)
-        self._assets = {f"/{path.relative_to(folder).as_posix()}": path for path in found}
-        self._version = hashlib.sha256(b"".join(map(Path.read_bytes, found))).hexdigest()[:12]
+        paths = sorted(path for path in folder.rglob("*") if path.suffix in _MEDIA_TYPES)
+        self._assets = {f"/{path.relative_to(folder).as_posix()}": path for path in paths}
+        # It is part of each asset's URL, so a browser can keep an asset until any of them changes.
+        self._version = hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()[:12]
         self._templates = Environment(
             loader=FileSystemLoader(_HERE / "templates"),
             autoescape=True,
@@ -44,28 +49,38 @@ class Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._modules = {section: self._imports(section) for section in SECTIONS}
+        self._modules = {section: self._modules_of(section) for section in SECTIONS}
 
-    def _imports(self, section: str) -> list[str]:
-        """All that a page imports, so that a browser fetches them at once and not in turn."""
-        found = ["/main.js", f"/pages/{section}.js"]
-        for name in found:
-            for relative in _IMPORT.findall(self._assets[name].read_text("utf-8")):
+    def _modules_of(self, section: str) -> list[str]:
+        """Return every script that a section's page imports, directly or not.
+
+        The page lists them, so that a browser fetches them at once and not one after another.
+        """
+        modules = ["/main.js", f"/pages/{section}.js"]
+        for name in modules:  # the list grows as it is walked
+            for relative in _RELATIVE_IMPORT.findall(self._assets[name].read_text("utf-8")):
                 imported = posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))
-                found += [imported] * (imported not in found)
-        return found
+                if imported not in modules:
+                    modules.append(imported)
+        return modules
 
-    def asset(self, version: str, name: str) -> Response[bytes]:
-        """During a deploy, another server's page may ask for a version that this one lacks."""
+    def serve_asset(self, version: str, name: str) -> Response[bytes]:
+        """Return an asset, which may be cached only if `version` is this server's.
+
+        During a deploy, another server's page may ask for a version that this one lacks.
+        """
         if not (path := self._assets.get(name)):
             raise NotFoundError(f"The console has no file {name}.")
-        kept = {"Cache-Control": "max-age=31536000, immutable"} if version == self._version else {}
+        headers = dict(_HEADERS)
+        if version == self._version:
+            headers["Cache-Control"] = "max-age=31536000, immutable"
         media_type = _MEDIA_TYPES[path.suffix]
-        return Response(path.read_bytes(), media_type=media_type, headers=_HEADERS | kept)
+        return Response(path.read_bytes(), media_type=media_type, headers=headers)
 
-    def page(
-        self, request: Request[Any, Any, Any], template: str, status: int = 200, **values: Any
+    def render_page(
+        self, request: AnyRequest, template: str, status: int = 200, **values: Any
     ) -> Response[str]:
+        """Render a template with these values, and with those that every page needs."""
         caller: Caller | None = request.scope.get("user")
         text = self._templates.get_template(template).render(
             root=root_of(request),
@@ -79,6 +94,7 @@ class Site:
         return Response(text, status_code=status, media_type="text/html", headers=_HEADERS)
 
 
-def site_of(request: Request[Any, Any, Any]) -> Site:
+def site_for(request: AnyRequest) -> Site:
+    """Return the `Site` of the application that is serving this request."""
     site: Site = request.app.state.site
     return site

@@ -7,7 +7,8 @@ from interlock.state.specs.agents import AgentSpec, ApiAgent
 from interlock.state.stores.agents import agents
 from interlock.state.stores.agents.agents import Agent
 
-_AUTHOR = "interlock"
+AUTHOR = "interlock"
+"""Who is recorded as having saved what the server itself installs."""
 _SEARCH_OF_THE_BOARD = ("noticeboard", "POST", "/items/search")
 
 
@@ -26,14 +27,20 @@ async def upgrade_team(tx: Transaction, org: str, shipped: Mapping[str, AgentSpe
         elif isinstance(agent.spec, ApiAgent) and _searches_the_board(agent.spec):
             call = agent.spec.http.model_copy(update={"read_only": True})
             upgraded[slug] = agent.spec.model_copy(update={"http": call})
-    await agents.save(tx, org, upgraded, by=_AUTHOR)
+    await agents.save(tx, org, upgraded, by=AUTHOR)
 
 
 async def _is_as_installed(tx: Transaction, agent: Agent) -> bool:
+    """Return whether the server saved this agent's first version, and its spec is still that."""
     first_version = await agents.versions(tx, agent, below=2, limit=1)
-    return any(each.created_by == _AUTHOR and each.spec == agent.spec for each in first_version)
+    return any(
+        version.created_by == AUTHOR and version.spec == agent.spec for version in first_version
+    )
 
 
 def _searches_the_board(spec: ApiAgent) -> bool:
-    """A call that its user has pointed elsewhere may well be a write."""
+    """Return whether the agent's call is still the search of the noticeboard.
+
+    A call that its user has pointed elsewhere may well be a write.
+    """
     return (spec.http.connection, spec.http.method, spec.http.path) == _SEARCH_OF_THE_BOARD

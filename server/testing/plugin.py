@@ -11,6 +11,7 @@ from interlock.server.testing.server import Server
 
 @pytest.fixture(scope="session")
 def _interlock_model() -> Iterator[ScriptedModel]:
+    """The one scripted model of the session, so that a server can outlive a test."""
     with ScriptedModel() as model:
         yield model
 

@@ -23,19 +23,20 @@ class Process(ABC):
     It takes no Interlock or OpenAI setting from the environment: only those in `env`.
     """
 
-    _greeting: str
+    _ready_pattern: str
+    """A regular expression for what the command prints once it is ready."""
 
     def __init__(
         self, data_dir: Path, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None
     ) -> None:
         # Without cached bytecode, each start would compile the package again.
-        own = ("INTERLOCK_", "OPENAI_", "PYTHONDONTWRITEBYTECODE")
-        self.env = {key: value for key, value in os.environ.items() if not key.startswith(own)}
+        withheld = ("INTERLOCK_", "OPENAI_", "PYTHONDONTWRITEBYTECODE")
+        self.env = {key: value for key, value in os.environ.items() if not key.startswith(withheld)}
         self.env |= {"INTERLOCK_DATA_DIR": str(data_dir), **(env or {})}
         self._arguments = arguments
         self._data_dir = data_dir
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._launched_at = 0
+        self._output_offset = 0  # where the output of the latest launch begins
         self.process: subprocess.Popen[bytes]
 
     def __enter__(self) -> Self:
@@ -52,16 +53,22 @@ class Process(ABC):
         size = os.fstat(self._log.fileno()).st_size
         return os.pread(self._log.fileno(), size, 0).decode(errors="replace")
 
+    def _latest_output(self) -> str:
+        """Return what it has printed since it was last launched."""
+        return self.output[self._output_offset :]
+
     @abstractmethod
-    def _command(self) -> list[str]: ...
+    def _command(self) -> list[str]:
+        """Return the subcommand of `interlock` to run, with its own options."""
 
     def start(self) -> None:
-        """Also after `stop`, or after the process was killed."""
+        """Launch the process and wait until it is ready. This also works after a stop or a kill."""
         self.launch()
         self.wait_until_ready()
 
     def launch(self) -> None:
-        self._launched_at = len(self.output)
+        """Start the process, without waiting for it to be ready."""
+        self._output_offset = len(self.output)
         self.process = self._spawn([*self._command(), *self._arguments])
 
     def _spawn(self, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
@@ -69,30 +76,37 @@ class Process(ABC):
         return subprocess.Popen(command, env=self.env, stdout=self._log, stderr=self._log)
 
     def wait_until_ready(self) -> re.Match[str]:
+        """Wait for the line that says the process is ready, and return its match.
+
+        If the process ends or takes too long, raise an error with its output.
+        """
         deadline = time.monotonic() + _START_SECONDS
-        while not (found := re.search(self._greeting, self.output[self._launched_at :])):
+        while not (found := re.search(self._ready_pattern, self._latest_output())):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop()
-                raise RuntimeError(f"Interlock did not start:\n{self.output[self._launched_at :]}")
+                raise RuntimeError(f"Interlock did not start:\n{self._latest_output()}")
             time.sleep(0.05)
         return found
 
     def stop(self) -> None:
+        """Ask the process to end, and wait until it has."""
         self.process.terminate()
         self.process.wait()
 
 
 class Worker(Process):
-    _greeting = "working on runs"
+    """`interlock worker`, which executes runs and serves no API."""
+
+    _ready_pattern = "working on runs"
 
     def _command(self) -> list[str]:
         return ["worker"]
 
 
 class Server(Process):
-    """Serves on a free port, and on the same one when it is started again."""
+    """`interlock serve` on a free port, and on the same one when it is started again."""
 
-    _greeting = r"serving at (\S+)\n"
+    _ready_pattern = r"serving at (\S+)\n"
     url = ""
 
     def _command(self) -> list[str]:
@@ -104,6 +118,7 @@ class Server(Process):
         return found
 
     def token(self, user: str = "tester", *roles: str, org: str = "demo") -> str:
+        """Return a token for this user, which this server accepts."""
         # pytest imports this module for every project, so the rest waits until it is needed.
         from interlock.server.auth.tokens import Tokens
         from interlock.state.base.caller import Caller
@@ -113,7 +128,7 @@ class Server(Process):
         return Tokens(key).issue(Caller(user, org, roles))
 
     def client(self, user: str = "tester", *roles: str, org: str = "demo") -> "SyncLangGraphClient":
-        """A `langgraph_sdk` client for this user."""
+        """Return a `langgraph_sdk` client for this user."""
         from langgraph_sdk import get_sync_client
 
         return get_sync_client(url=self.url, api_key=self.token(user, *roles, org=org))

@@ -1,6 +1,6 @@
 // Starts the page of the section that the address names, and keeps the inbox's count.
 
-import { given } from "./lib/api.js";
+import { pageData } from "./lib/api.js";
 import { onApproval, waitsForMe } from "./lib/live.js";
 import { load } from "./lib/ui.js";
 
@@ -12,5 +12,5 @@ onApproval((approval) => {
   badge.textContent = waiting.size;
 });
 
-const page = await import(`./pages/${given.section}.js`);
-load(() => page.default(...given.parts), document.getElementById("main"));
+const page = await import(`./pages/${pageData.section}.js`);
+load(() => page.default(...pageData.parts), document.getElementById("main"));

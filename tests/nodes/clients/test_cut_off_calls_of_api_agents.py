@@ -4,7 +4,7 @@ import pytest
 from support.api import ok
 from support.shop import Shop, pay
 
-from interlock.server.testing.model import CutOff
+from interlock.server.testing.completions import CutOff
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import json
 import pytest
 from support.api import ok
 
-from interlock.server.testing.model import CutOff
+from interlock.server.testing.completions import CutOff
 
 ABNORMAL = ["length", "content_filter", "MAX_TOKENS", "unheard_of"]
 LOOSE = ["12", '12, "note": NaN}', "1e999}", '12, "amount": 1250}', '12} {"amount": 1250}', "12}0"]

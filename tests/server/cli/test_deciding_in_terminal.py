@@ -8,7 +8,7 @@ from support.api import INTERLOCK, ok
 from support.desk import TWO_FROM_FINANCE
 
 from interlock.server.cli import main
-from interlock.server.testing.model import CutOff
+from interlock.server.testing.completions import CutOff
 
 
 def env_of(user):

@@ -10,7 +10,7 @@ from support.desk import TWO_FROM_FINANCE
 from support.shop import Shop, pay
 from support.waiting import eventually
 
-from interlock.server.testing.model import CutOff
+from interlock.server.testing.completions import CutOff
 
 
 @pytest.fixture

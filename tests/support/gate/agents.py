@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Literal
 
-from interlock.server.testing.model import CutOff
+from interlock.server.testing.completions import CutOff
 from support.desk import TWO_FROM_FINANCE
 from support.shop import REFUND, tools_of
 

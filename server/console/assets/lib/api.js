@@ -1,7 +1,7 @@
 // Calls to the API, under the session's cookie.
 
-export const given = JSON.parse(document.getElementById("main").dataset.given);
-export const me = given.me;
+export const pageData = JSON.parse(document.getElementById("main").dataset.page);
+export const me = pageData.me;
 export const query = new URLSearchParams(location.search);
 
 export class Problem extends Error {

@@ -1,6 +1,6 @@
 // The page's one WebSocket. After a drop, each subscription goes on from its cursor.
 
-import { absolute, get, given, me, parse } from "./api.js";
+import { absolute, get, me, pageData, parse } from "./api.js";
 
 const subscriptions = new Map();
 const keyOf = (frame) => frame.workspace ?? frame.task ?? "approvals";
@@ -77,4 +77,4 @@ export const waitsForMe = (approval) =>
   approval.allowed_decisions.length > 0 && !hasVoted(approval);
 
 connect();
-subscribe({ approvals: true }, (frame) => frame.approval && learn(frame.approval), given.now);
+subscribe({ approvals: true }, (frame) => frame.approval && learn(frame.approval), pageData.now);
