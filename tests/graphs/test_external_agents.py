@@ -199,8 +199,12 @@ def test_a_chat_that_goes_wrong_names_the_cause(admin, service, events, status, 
     partner(admin, service.url, "chat", max_response_bytes=1000, idempotent=True)
     task = admin.say("partner", "Hello")
     assert task["status"] == status
-    unknown = [f"{each['summary']} {each['detail']}" for each in admin.inbox()]
-    assert cause in (task["error"] or unknown[0])
+    if status == "failed":
+        assert cause in task["error"]
+        assert admin.inbox() == []
+    else:
+        [unknown_outcome] = admin.inbox()
+        assert cause in f"{unknown_outcome['summary']} {unknown_outcome['detail']}"
 
 
 def test_a_secret_that_comes_back_in_pieces_is_kept_out(admin, service, server):

@@ -162,4 +162,5 @@ def test_the_compose_file_uses_only_settings_that_exist():
 
     api = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["api"]
     own = {name for name in api["environment"] if name.startswith("INTERLOCK_")}
+    assert own
     assert own <= {f"INTERLOCK_{name.upper()}" for name in Settings.model_fields}

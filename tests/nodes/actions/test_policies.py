@@ -104,13 +104,19 @@ def test_a_policy_that_cannot_work_is_refused(admin, policy, cause):
     assert cause in refusal.text
 
 
+def test_those_to_escalate_to_are_not_admitted_before_the_deadline(desk):
+    escalation = {"on_timeout": "escalate", "escalate_to": {"users": ["first"]}}
+    paused = desk.pause({"timeout_seconds": 3600, **escalation})
+    assert desk.first.inbox() == []
+    assert desk.first.decide(paused.id).status_code == 404
+    assert (paused.read()["status"], desk.sent) == ("pending", [])
+
+
 def test_escalation_admits_more_people_and_then_expires(desk):
     policy = {"timeout_seconds": 3, "on_timeout": "escalate", "escalate_to": {"users": ["first"]}}
     desk.agent(policy)
     ignored, taken = desk.ask("ignored"), desk.ask("taken")
-    early = desk.first.decide(taken.id)
-    assert early.status_code == 404 or early.json()["escalated"]
-    eventually(lambda: early.is_success or taken.id in [each["id"] for each in desk.first.inbox()])
+    eventually(lambda: taken.id in [approval["id"] for approval in desk.first.inbox()])
     assert ok(desk.first.decide(taken.id))["escalated"]
     eventually(lambda: ignored.read()["status"] == "expired")
     assert desk.first.decide(ignored.id).status_code == 409

@@ -127,14 +127,16 @@ def test_a_refusal_closes_every_route_of_langgraphs_api(user, routes):
                 "/threads/prune": {"thread_ids": [uuid.uuid4().hex]},
             }.get(route.template, body)
             statuses[str(route)] = nobody.request(route.method, route.path(), json=body).status_code
+    assert statuses
     assert statuses == dict.fromkeys(statuses, 403)
 
 
 def test_the_handlers_users_reach_no_other_api(user, routes):
     http = user(interlock_roles=["admin"]).raw
-    for route in routes:
-        if route.template.startswith(("/api", "/agent-to-agent")):
-            assert http.request(route.method, route.path()).status_code == 401, route
+    others = [route for route in routes if route.template.startswith(("/api", "/agent-to-agent"))]
+    assert others
+    for route in others:
+        assert http.request(route.method, route.path()).status_code == 401, route
 
 
 def test_a_websocket_is_under_the_same_handlers(guarded, user):

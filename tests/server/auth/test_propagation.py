@@ -91,7 +91,9 @@ def test_neither_the_token_nor_the_private_key_is_stored_or_shown(server, admin,
         stored = "".join(everything_stored(conn).values())
     assert token_of(billing.calls[0]) not in stored + server.output
     assert "PRIVATE KEY" not in stored
-    assert all("d" not in key for key in ok(admin.get("/.well-known/jwks.json"))["keys"])
+    published = ok(admin.get("/.well-known/jwks.json"))["keys"]
+    assert published
+    assert all("d" not in key for key in published)
 
 
 @pytest.mark.parametrize(

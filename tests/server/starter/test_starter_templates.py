@@ -181,7 +181,8 @@ def test_a_customer_whose_insert_fails_gets_no_welcome(admin, model):
 def test_sales_pipeline_update_uses_the_specialised_agents(admin, model, accounts):
     model.say(*sql("SELECT * FROM deals"), "One is stalled.", "Call them.")
     assert answer(admin, run(admin, "sales-pipeline-update"), "post")["content"] == "Call them."
-    assert all("sales" in each["messages"][0]["content"] for each in model.requests[2:])
+    prompts = [request["messages"][0]["content"] for request in model.requests[-2:]]
+    assert ["sales" in prompt for prompt in prompts] == [True, True]
     assert accounts("slack") == [{"text": "Call them."}]
 
 
@@ -220,7 +221,7 @@ def test_the_real_local_model_runs_research_and_plans(tmp_path):
     if "the hub " in (task["error"] or "") and not os.environ.get("CI"):
         pytest.skip(f"The model cannot be had: {task['error']}")
     assert (task["status"], task["metadata"]["usage"]["calls"]) == ("completed", 4)
-    assert all(step["output"].strip() for step in task["steps"])
+    assert {bool(step["output"].strip()) for step in task["steps"]} == {True}
     chain = [(each["id"], each.get("needs")) for each in json.loads(planned["content"])["steps"]]
     longest = [("step1", None), ("step2", ["step1"]), ("step3", ["step2"]), ("step4", ["step3"])]
     assert chain and chain == longest[: len(chain)]

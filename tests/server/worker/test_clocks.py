@@ -34,6 +34,7 @@ def history(client, thread, **checkpoint):
 
 
 def assert_each_follows_its_parent(states):
+    assert any(state["parent_checkpoint_id"] for state in states)
     for state in states:
         assert state["checkpoint_id"] > (state["parent_checkpoint_id"] or "")
 

@@ -87,7 +87,8 @@ def test_what_a_step_makes_or_raises_is_cleaned(user, kind):
     events = user.events("POST", f"/threads/{thread}/runs/stream", json=body)
     assert data_of(events, "values")[-1]["value"] == CLEANED[kind]
     # LangGraph's serialiser puts a question mark for a lone surrogate.
-    assert user.sdk.threads.get_state(thread)["values"]["value"] in {CLEANED[kind], "a?b"}
+    stored = "a?b" if kind == "surrogate" else CLEANED[kind]
+    assert user.sdk.threads.get_state(thread)["values"]["value"] == stored
     body["input"]["fail"] = True
     failed = ok(user.post(f"/threads/{thread}/runs/wait", json=body))["__error__"]
     assert failed == {"error": "ValueError", "message": CLEANED[kind] or "nan"}

@@ -27,7 +27,8 @@ def test_a_scenario_runs_and_every_step_feeds_its_result(org, service, name):
     studio.agents(*agents)
     ok(studio.put(*steps, **spec))
     task = ok(studio.build(message=name))
-    if gate := next((index for index, step in enumerate(steps) if "approval" in step), None):
+    gate = next((index for index, step in enumerate(steps) if "approval" in step), None)
+    if gate is not None:
         assert sorted(call.path[1:] for call in service.calls) == sorted(agents_of(steps[:gate]))
         vote = {"type": "respond", "message": ANSWERS[name]} if name in ANSWERS else {}
         task = studio.decide(task, **vote)

@@ -53,7 +53,8 @@ def test_a_member_reads_anothers_turn_and_cannot_steer_it(org, admin, notifier, 
         member.delete(f"/threads/{space.id}"),
     ]
     assert [each.status_code for each in refused] == [403] * len(refused)
-    assert member.post(f"{thread}/runs", json=vote).status_code in {403, 404}
+    # The approval is not shown to this member, so there is nothing to vote on.
+    assert member.post(f"{thread}/runs", json=vote).status_code == 404
     assert (len(admin.inbox()), service.calls) == (1, [])
     ok(admin.patch(space.url, json={"members": []}))
     assert member.get(thread).status_code == 404

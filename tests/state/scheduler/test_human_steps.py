@@ -97,7 +97,9 @@ def test_no_resume_goto_or_edit_moves_a_workflow_past_a_person(studio):
             {},
         ):
             tried = user.post(f"/threads/{thread}/runs", json={"assistant_id": "boss", **body})
-            assert tried.status_code in {403, 409}, tried.text
+            # The requester may not vote. Anything else conflicts with the running workflow.
+            is_vote = thread == approval["thread_id"] and "resume" in body.get("command", {})
+            assert tried.status_code == (403 if is_vote else 409), tried.text
         forged = {"values": {"result": {"decision": "approve"}}}
         assert user.post(f"/threads/{thread}/state", json=forged).status_code == 409
         assert user.post(f"/threads/{thread}/copy").status_code == 409

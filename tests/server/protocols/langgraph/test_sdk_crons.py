@@ -45,7 +45,9 @@ def test_crons_fire_once_each_with_two_servers(second_server, client, service):
     eventually(lambda: len(fired()) == len(ids))
     second_server.stop()
     assert fired() == Counter(ids)
-    for cron in client.crons.search(limit=100):
+    crons = client.crons.search(limit=100)
+    assert {cron["cron_id"] for cron in crons} == set(ids)
+    for cron in crons:
         assert datetime.fromisoformat(cron["next_run_date"]) > at + timedelta(hours=23)
 
 
