@@ -106,7 +106,7 @@ class ProviderSpec(Strict):
         account = Account(
             provider, claims["sub"], org, tuple(sorted({*roles, *self.default_roles})), email, name
         )
-        if not (account.subject and is_name(account.own_user)):
+        if not (account.subject and is_name(account.own_user_id)):
             raise UnauthenticatedError("The claim sub is empty, too long or not text.")
         return account
 

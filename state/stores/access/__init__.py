@@ -1,1 +1,10 @@
-"""Who may get in and what they may reach: keys, accounts, connections, the audit trail."""
+"""Who may get in, and what they may reach.
+
+- `api_keys`: revocable credentials for programs.
+- `identities`: accounts at sign-on providers, and their users.
+- `sessions`: browsers' sessions, and the links that open them.
+- `tickets`: single-use credentials for WebSockets.
+- `connections`: addresses and credentials for outward calls.
+- `signing_keys`: the keys that sign users' tokens for other services.
+- `audit`: the record of who did what.
+"""

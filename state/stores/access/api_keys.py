@@ -30,6 +30,8 @@ _VISIBLE = "org = %(org)s AND (%(all)s OR user_id = %(user)s)"
 
 
 class KeySpec(Input):
+    """A request for a new API key."""
+
     name: str = Field(min_length=1, max_length=200)
     roles: list[str] = []
     """Some of your own."""
@@ -37,6 +39,8 @@ class KeySpec(Input):
 
 
 class ApiKey(BaseModel):
+    """An API key as it is listed, without the secret."""
+
     id: UUID
     name: str
     user_id: str
@@ -50,14 +54,19 @@ class ApiKey(BaseModel):
 
 
 class NewKey(ApiKey):
+    """An API key that was just created, with the secret."""
+
     key: str
     """Shown this once."""
 
 
 async def create(tx: Transaction, caller: Caller, spec: KeySpec) -> NewKey:
-    if beyond := set(spec.roles) - set(caller.roles):
-        raise ForbiddenError(f"A key cannot have the role {min(beyond)}, which you do not have.")
-    key, roles = PREFIX + secrets.token_urlsafe(32), sorted(set(spec.roles))
+    """Create a key that acts as the caller, with some of the caller's roles."""
+    if missing := set(spec.roles) - set(caller.roles):
+        raise ForbiddenError(f"A key cannot have the role {min(missing)}, which you do not have.")
+    key = PREFIX + secrets.token_urlsafe(32)
+    roles = sorted(set(spec.roles))
+    # HAVING without GROUP BY gives one row to insert, or none if the user is at the limit.
     row = await tx.one(
         f"""INSERT INTO api_keys (id, org, user_id, name, roles, digest, hint, expires_at)
         SELECT %(id)s, %(org)s, %(user)s, %(name)s, %(roles)s, %(digest)s, %(hint)s,
@@ -82,7 +91,12 @@ async def create(tx: Transaction, caller: Caller, spec: KeySpec) -> NewKey:
 
 
 async def holder(db: Database, key: str) -> Caller:
-    """Read for every request and never cached, so a revocation holds on all servers at once."""
+    """Return the caller that a live key acts as, or raise UnauthenticatedError.
+
+    The key is read for every request and never cached, so a revocation holds on all servers at
+    once.
+    """
+    # `last_used_at` is written at most once a minute, so that most requests only read.
     row = await db.one(
         f"""WITH noted AS (
             UPDATE api_keys SET last_used_at = now() WHERE digest = %(digest)s AND {_LIVE}
@@ -99,6 +113,7 @@ async def holder(db: Database, key: str) -> Caller:
 
 
 async def search(sql: Sql, caller: Caller, *, after: UUID | None, limit: int) -> list[ApiKey]:
+    """Return a page of the caller's keys, oldest first. An admin sees the organisation's."""
     rows = await sql.all(
         f"""SELECT * FROM api_keys WHERE {_VISIBLE} AND (%(after)s::uuid IS NULL OR (created_at, id)
             > (SELECT created_at, id FROM api_keys WHERE id = %(after)s AND {_VISIBLE}))
@@ -113,6 +128,7 @@ async def search(sql: Sql, caller: Caller, *, after: UUID | None, limit: int) ->
 
 
 async def revoke(tx: Transaction, caller: Caller, key_id: UUID) -> None:
+    """Revoke a key that the caller may see. Revoking it again changes nothing."""
     row = await tx.one(
         f"SELECT * FROM api_keys WHERE id = %(id)s AND {_VISIBLE} FOR UPDATE",
         id=key_id,
@@ -128,7 +144,7 @@ async def revoke(tx: Transaction, caller: Caller, key_id: UUID) -> None:
 
 
 async def take_roles(tx: Transaction, org: str, users: list[str], lost: Collection[str]) -> None:
-    """What a user loses, their keys lose."""
+    """Remove from these users' keys the roles that the users have lost."""
     rows = await tx.all(
         """UPDATE api_keys
         SET roles = ARRAY(SELECT role FROM unnest(roles) role WHERE role <> ALL (%(lost)s::text[]))

@@ -10,10 +10,12 @@ from pydantic import BaseModel, field_validator
 from interlock.state.base.json_data import Strict
 from interlock.state.db.pool import Sql
 
-_BATCH = 500
+_BATCH_SIZE = 500
 
 
 class AuditEntry(BaseModel):
+    """One recorded event: an actor did an action to a subject."""
+
     id: int
     at: datetime
     actor: str | None
@@ -23,6 +25,8 @@ class AuditEntry(BaseModel):
 
 
 class AuditFilter(Strict):
+    """The conditions of a search of the audit trail. None matches everything."""
+
     actor: str | None = None
     action: str | None = None
     """A prefix, such as `approval.`."""
@@ -33,13 +37,14 @@ class AuditFilter(Strict):
 
     @field_validator("since", "until")
     @classmethod
-    def _utc_unless_given(cls, at: datetime | None) -> datetime | None:
+    def _default_to_utc(cls, at: datetime | None) -> datetime | None:
         return at and at.replace(tzinfo=at.tzinfo or UTC)
 
 
 async def record(
     sql: Sql, org: str, actor: str | None, action: str, subject: object, /, **detail: Any
 ) -> None:
+    """Append an entry to the audit trail. `actor` is None if the server itself acted."""
     await sql.all(
         """INSERT INTO audit (org, actor, action, subject, detail)
         VALUES (%(org)s, %(actor)s, %(action)s, %(subject)s, %(detail)s)""",
@@ -60,6 +65,7 @@ async def search(
     limit: int,
     newest_first: bool = True,
 ) -> list[AuditEntry]:
+    """Return a page of the matching entries, from the one that follows the id `after`."""
     # Only the conditions that apply, so that a prepared plan can use the right index.
     conditions = {
         "org": "org = %(org)s",
@@ -71,15 +77,20 @@ async def search(
         "after": f"id {'<' if newest_first else '>'} %(after)s",
     }
     params = dict(wanted) | {"org": org, "after": after}
-    where = " AND ".join(sql for name, sql in conditions.items() if params[name] is not None)
+    where = " AND ".join(clause for name, clause in conditions.items() if params[name] is not None)
     order = "DESC" if newest_first else "ASC"
     query = f"SELECT * FROM audit WHERE {where} ORDER BY id {order} LIMIT %(limit)s"
     return [AuditEntry(**row) for row in await sql.all(query, limit=limit, **params)]
 
 
 async def batches(sql: Sql, org: str, wanted: AuditFilter) -> AsyncIterator[list[AuditEntry]]:
-    """All that match, oldest first. No connection is held while a reader takes its time."""
+    """Yield all matching entries in batches, oldest first.
+
+    No connection is held while a reader takes its time.
+    """
     after = None
-    while found := await search(sql, org, wanted, after=after, limit=_BATCH, newest_first=False):
+    while found := await search(
+        sql, org, wanted, after=after, limit=_BATCH_SIZE, newest_first=False
+    ):
         yield found
         after = found[-1].id

@@ -20,6 +20,7 @@ Kind = Literal["http", "mcp", "model"]
 
 
 def check_url(url: str) -> str:
+    """Return the URL if it is a well-formed HTTP or HTTPS one, or raise ValueError."""
     parts = urlsplit(url)
     if parts.scheme not in {"http", "https"} or not parts.hostname or parts.port == 0:
         raise ValueError("must be an http:// or https:// URL")
@@ -29,6 +30,8 @@ def check_url(url: str) -> str:
 
 
 class ConnectionSpec(Input):
+    """A connection as an admin writes it."""
+
     kind: Kind
     url: str
     headers: Headers = {}
@@ -37,14 +40,14 @@ class ConnectionSpec(Input):
 
     @field_validator("url")
     @classmethod
-    def _holds_no_secret(cls, url: str) -> str:
+    def _check_url_has_no_credentials(cls, url: str) -> str:
         if "@" in urlsplit(check_url(url)).netloc:
             raise ValueError("must hold no user or password; put them in `headers`")
         return url
 
     @field_validator("audience")
     @classmethod
-    def _can_be_sent(cls, audience: str | None, info: ValidationInfo) -> str | None:
+    def _check_token_can_be_sent(cls, audience: str | None, info: ValidationInfo) -> str | None:
         if audience and info.data.get("kind") == "model":
             raise ValueError("a model connection is shared by all users and carries no identity")
         if audience and "authorization" in map(str.lower, info.data.get("headers", {})):
@@ -65,6 +68,8 @@ class ConnectionSummary(BaseModel):
 
 @dataclass(frozen=True)
 class Connection:
+    """A connection that is ready for a call, with its headers decrypted."""
+
     name: str
     url: str
     headers: dict[str, str] = field(repr=False)
@@ -72,11 +77,12 @@ class Connection:
     """The server declared it, so the outbound guard lets it reach a private address."""
 
 
-def _place(org: str, name: str) -> str:
+def _vault_label(org: str, name: str) -> str:
+    """Return the label that binds a connection's encrypted headers to its row."""
     return f"the connection {org}/{name}"
 
 
-def _unknown(name: str) -> NotFoundError:
+def _not_found(name: str) -> NotFoundError:
     return NotFoundError(
         f"There is no connection {name!r}.",
         detail=f"An admin adds it with PUT /api/connections/{name}.",
@@ -86,7 +92,10 @@ def _unknown(name: str) -> NotFoundError:
 async def save(
     tx: Transaction, vault: Vault, org: str, name: str, spec: ConnectionSpec, *, by: str | None
 ) -> None:
-    """With `by=None` the server declares it, and leaves alone one that a user has saved."""
+    """Create or replace a connection, encrypting its headers.
+
+    With `by=None` the server declares it, and leaves alone one that a user has saved.
+    """
     if spec.kind == "model" and name in {"openai", "ollama", "local"}:
         raise InvalidError("name", f"`{name}:` means the server's own provider; use another name")
     await tx.all(
@@ -103,7 +112,7 @@ async def save(
         kind=spec.kind,
         url=spec.url,
         header_names=list(spec.headers),
-        sealed=vault.seal(orjson.dumps({"headers": spec.headers}), _place(org, name)),
+        sealed=vault.seal(orjson.dumps({"headers": spec.headers}), _vault_label(org, name)),
         audience=spec.audience,
         by=by,
     )
@@ -114,20 +123,23 @@ async def save(
 
 
 async def delete(tx: Transaction, org: str, name: str, *, by: str) -> None:
+    """Delete a connection and audit that, or raise NotFoundError."""
     query = "DELETE FROM connections WHERE org = %(org)s AND name = %(name)s RETURNING 1"
     if not await tx.one(query, org=org, name=name):
-        raise _unknown(name)
+        raise _not_found(name)
     await audit.record(tx, org, by, "connection.deleted", name)
 
 
 async def summary(sql: Sql, org: str, name: str) -> ConnectionSummary:
+    """Return a connection without its header values, or raise NotFoundError."""
     query = "SELECT * FROM connections WHERE org = %(org)s AND name = %(name)s"
     if row := await sql.one(query, org=org, name=name):
         return ConnectionSummary(**row)
-    raise _unknown(name)
+    raise _not_found(name)
 
 
 async def summaries(sql: Sql, org: str, *, after: str, limit: int) -> list[ConnectionSummary]:
+    """Return a page of the organisation's connections by name, without their header values."""
     rows = await sql.all(
         """SELECT * FROM connections WHERE org = %(org)s AND name > %(after)s
         ORDER BY name LIMIT %(limit)s""",
@@ -139,6 +151,7 @@ async def summaries(sql: Sql, org: str, *, after: str, limit: int) -> list[Conne
 
 
 async def of_every_org(sql: Sql) -> list[tuple[str, str, Kind]]:
+    """Return the organisation, name and kind of every connection in the database."""
     rows = await sql.all("SELECT org, name, kind FROM connections ORDER BY org, name")
     return [(row["org"], row["name"], row["kind"]) for row in rows]
 
@@ -149,18 +162,22 @@ async def unseal(
     org: str,
     name: str,
     kind: Kind,
-    vouch: Callable[[str], Awaitable[str]] | None = None,
+    sign_token: Callable[[str], Awaitable[str]] | None = None,
 ) -> Connection:
-    """Nodes call `Scope.connection`, which passes `vouch` to make the caller's token."""
+    """Return a connection of this kind with its headers decrypted, or raise NotFoundError.
+
+    If the connection has an audience, `sign_token` makes the calling user's token for it. Nodes
+    call `RunContext.connection`, which passes that function.
+    """
     query = "SELECT * FROM connections WHERE org = %(org)s AND name = %(name)s"
     row = await sql.one(query, org=org, name=name)
     if row is None:
-        raise _unknown(name)
+        raise _not_found(name)
     if row["kind"] != kind:
         raise NotFoundError(f"The connection {name!r} is of kind {row['kind']}, not {kind}.")
-    secrets = orjson.loads(vault.open(row["sealed"], _place(org, name)))
+    secrets = orjson.loads(vault.open(row["sealed"], _vault_label(org, name)))
     if row["audience"]:
-        if vouch is None:
+        if sign_token is None:
             raise NotFoundError(f"The connection {name!r} acts as a user, and here there is none.")
-        secrets["headers"]["Authorization"] = f"Bearer {await vouch(row['audience'])}"
+        secrets["headers"]["Authorization"] = f"Bearer {await sign_token(row['audience'])}"
     return Connection(name, row["url"], secrets["headers"], trusted=row["updated_by"] is None)

@@ -14,13 +14,13 @@ from interlock.state.base.secrets import Vault
 from interlock.state.db.pool import Database, Sql, Transaction
 from interlock.state.stores.access import api_keys, audit
 
-_ACCOUNT = """SELECT * FROM identities
+_SELECT_BY_ACCOUNT = """SELECT * FROM identities
     WHERE org = %(org)s AND provider = %(provider)s AND subject = %(subject)s"""
 
 
 @dataclass(frozen=True)
 class Account:
-    """What a provider has asserted, within what the operator lets it."""
+    """A provider's claims about who has signed in, within what the operator lets it claim."""
 
     provider: str
     subject: str
@@ -30,15 +30,21 @@ class Account:
     name: str | None
 
     @property
-    def own_user(self) -> str:
-        """A provider's name holds no colon, so two providers never give the same user."""
+    def own_user_id(self) -> str:
+        """The id of the user that the account signs in as, unless it is linked to another.
+
+        A provider's name holds no colon, so two providers never give the same user.
+        """
         return f"{self.provider}:{self.subject}"
 
     def params(self) -> dict[str, Any]:
-        return asdict(self) | {"roles": list(self.roles), "user_id": self.own_user}
+        """Return the account as parameters for this module's SQL."""
+        return asdict(self) | {"roles": list(self.roles), "user_id": self.own_user_id}
 
 
 class Identity(BaseModel):
+    """A stored account, with the user that it signs in as."""
+
     id: UUID
     org: str
     provider: str
@@ -56,8 +62,11 @@ class Identity(BaseModel):
 
 
 async def recognise(db: Database, account: Account) -> Identity:
-    """For every request with a provider's token, so it writes only when there is news."""
-    row = await db.one(_ACCOUNT, **account.params())
+    """Return the account's identity, saving it if it is new or its roles have changed.
+
+    This runs for every request with a provider's token, so it writes only in those cases.
+    """
+    row = await db.one(_SELECT_BY_ACCOUNT, **account.params())
     if row and tuple(row["roles"]) == account.roles:
         return Identity(**row)
     return await db.transact(lambda tx: _save(tx, account))
@@ -66,6 +75,7 @@ async def recognise(db: Database, account: Account) -> Identity:
 async def sign_in(
     tx: Transaction, vault: Vault, account: Account, tokens: dict[str, Any]
 ) -> Identity:
+    """Record a sign-in: save the account, and the provider's tokens encrypted."""
     identity = await _save(tx, account)
     await tx.all(
         "UPDATE identities SET sealed = %(sealed)s WHERE id = %(id)s",
@@ -79,7 +89,8 @@ async def sign_in(
 
 
 async def _save(tx: Transaction, account: Account) -> Identity:
-    before = await tx.one(f"{_ACCOUNT} FOR UPDATE", **account.params())
+    """Create or update the account's identity. A role that it has lost leaves its API keys too."""
+    before = await tx.one(f"{_SELECT_BY_ACCOUNT} FOR UPDATE", **account.params())
     (row,) = await tx.all(
         """INSERT INTO identities AS saved (org, provider, subject, user_id, email, name, roles)
         VALUES (%(org)s, %(provider)s, %(subject)s, %(user_id)s, %(email)s, %(name)s, %(roles)s)
@@ -90,11 +101,12 @@ async def _save(tx: Transaction, account: Account) -> Identity:
         **account.params(),
     )
     if before and (lost := set(before["roles"]) - set(account.roles)):
-        await api_keys.take_roles(tx, account.org, [row["user_id"], account.own_user], lost)
+        await api_keys.take_roles(tx, account.org, [row["user_id"], account.own_user_id], lost)
     return Identity(**row)
 
 
 async def search(sql: Sql, caller: Caller, *, after: UUID | None, limit: int) -> list[Identity]:
+    """Return a page of the caller's identities. An admin sees the organisation's."""
     rows = await sql.all(
         """SELECT * FROM identities WHERE org = %(org)s AND (%(all)s OR user_id = %(user)s)
             AND (%(after)s::uuid IS NULL OR id > %(after)s)
@@ -109,7 +121,8 @@ async def search(sql: Sql, caller: Caller, *, after: UUID | None, limit: int) ->
 
 
 async def link(tx: Transaction, caller: Caller, identity_id: UUID) -> Identity:
-    """The caller has just signed in to this account too."""
+    """Make an identity sign in as the caller, who has just signed in to that account too."""
+    # `provider || ':' || subject` is `Account.own_user_id`: the account is linked to nobody yet.
     row = await tx.one(
         """UPDATE identities SET user_id = %(user)s, updated_at = now()
         WHERE id = %(id)s AND org = %(org)s AND user_id IN (provider || ':' || subject, %(user)s)
@@ -125,7 +138,7 @@ async def link(tx: Transaction, caller: Caller, identity_id: UUID) -> Identity:
 
 
 async def unlink(tx: Transaction, caller: Caller, identity_id: UUID) -> None:
-    """The account is its own user again, and its provider's tokens are forgotten."""
+    """Make an identity sign in as its own user again, and forget its provider's tokens."""
     found = await tx.one(
         """UPDATE identities
         SET user_id = provider || ':' || subject, sealed = NULL, updated_at = now()

@@ -1,4 +1,7 @@
-"""Tickets: a browser cannot give a WebSocket a header, and a token must stay out of URLs."""
+"""Tickets: short-lived, single-use secrets that open a WebSocket.
+
+A browser cannot give a WebSocket a header, and a token must stay out of URLs.
+"""
 
 import secrets
 
@@ -7,11 +10,13 @@ from interlock.state.base.secrets import Vault, fingerprint
 from interlock.state.db.pool import Sql
 
 SECONDS = 30
-_PLACE = "a ticket"
+_VAULT_LABEL = "a ticket"
 
 
 async def issue(sql: Sql, vault: Vault, credential: str) -> str:
+    """Return a new ticket that stands for the credential, and delete expired tickets."""
     ticket = secrets.token_urlsafe(32)
+    # SKIP LOCKED: requests that delete expired tickets at the same time do not wait for each other.
     await sql.all(
         f"""WITH swept AS (
             DELETE FROM tickets WHERE digest IN (
@@ -21,17 +26,17 @@ async def issue(sql: Sql, vault: Vault, credential: str) -> str:
         INSERT INTO tickets VALUES (%(digest)s, %(sealed)s, now() + interval '{SECONDS} seconds')
         ON CONFLICT DO NOTHING""",
         digest=fingerprint(ticket),
-        sealed=vault.seal(credential.encode(), _PLACE),
+        sealed=vault.seal(credential.encode(), _VAULT_LABEL),
     )
     return ticket
 
 
 async def redeem(sql: Sql, vault: Vault, ticket: str) -> str:
-    """The credential that it was issued for, once."""
+    """Use up a ticket and return its credential, or raise UnauthenticatedError."""
     row = await sql.one(
         "DELETE FROM tickets WHERE digest = %(digest)s AND expires_at > now() RETURNING sealed",
         digest=fingerprint(ticket),
     )
     if row is None:
         raise UnauthenticatedError("The ticket is unknown, used or expired. Get another.")
-    return vault.open(row["sealed"], _PLACE).decode()
+    return vault.open(row["sealed"], _VAULT_LABEL).decode()

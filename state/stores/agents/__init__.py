@@ -1,1 +1,11 @@
-"""Agents and what they draw on: teams, assistants, models and memories."""
+"""Agents, and what they draw on.
+
+- `agents`: agents and their versions.
+- `hierarchy`: who is on whose team.
+- `assistants`: the assistants of LangGraph's API.
+- `memories`: what agents remember, and the search of it.
+- `model_facts`: what admins have recorded about models.
+- `spec_texts`: stems and embeddings of the texts in specs.
+- `samples`: each organisation's sample database.
+- `milestones`: set-up steps that happen once per database.
+"""

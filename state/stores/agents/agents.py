@@ -17,10 +17,11 @@ from interlock.state.stores.agents import hierarchy
 from interlock.state.stores.workspaces import workspaces
 
 DRAFT = 0
+"""The version number of a spec that is previewed without being saved."""
 Expected = int | Literal["present", "absent"] | None
-"""What an edit rests on: a version, or only that the agent is there or is not."""
+"""The precondition of an edit: a version, or only that the agent is there or is not."""
 
-_CURRENT = "SELECT v.*, a.enabled FROM agents a JOIN agent_versions v ON v.id = a.version_id"
+_SELECT_CURRENT = "SELECT v.*, a.enabled FROM agents a JOIN agent_versions v ON v.id = a.version_id"
 # The caller's own agent hides a global one of the same slug.
 _VISIBLE = f"""a.org IN (%(org)s, '{GLOBAL}') AND (a.org = %(org)s OR NOT EXISTS (
     SELECT FROM agents own WHERE own.org = %(org)s AND own.slug = a.slug))"""
@@ -42,6 +43,7 @@ class Agent:
 
     @classmethod
     def of(cls, row: Row) -> Self:
+        """Build an agent from a row of `agent_versions`, parsing its spec."""
         row["spec"] = parse_spec(row["spec"])
         return cls(**row)
 
@@ -51,19 +53,23 @@ class Agent:
 
 
 def assistant_id(org: str, slug: str) -> uuid.UUID:
+    """Return the fixed id under which LangGraph's API shows the agent as an assistant."""
     return uuid.uuid5(uuid.NAMESPACE_URL, f"interlock:agent/{org}/{slug}")
 
 
 def unknown(slug: str) -> NotFoundError:
+    """Return the error for an agent that does not exist."""
     return NotFoundError(f"There is no agent {slug!r}. `interlock agents list` shows them all.")
 
 
 async def find(sql: Sql, org: str, slugs: Sequence[str]) -> dict[str, Agent]:
-    query = f"{_CURRENT} WHERE a.slug = ANY(%(slugs)s) AND {_VISIBLE}"
+    """Return the current versions of these agents by slug, leaving out those that do not exist."""
+    query = f"{_SELECT_CURRENT} WHERE a.slug = ANY(%(slugs)s) AND {_VISIBLE}"
     return {row["slug"]: Agent.of(row) for row in await sql.all(query, org=org, slugs=list(slugs))}
 
 
 async def get(sql: Sql, org: str, slug: str) -> Agent:
+    """Return the current version of an agent, or raise NotFoundError."""
     if found := await find(sql, org, [slug]):
         return found[slug]
     raise unknown(slug)
@@ -80,8 +86,13 @@ async def search(
     capabilities: Sequence[str] = (),
     enabled: bool | None = True,
 ) -> list[Agent]:
+    """Return a page of the agents that have all these words, skills and capabilities, by slug.
+
+    With `enabled=None`, both enabled and disabled agents match.
+    """
+    # NOT EXISTS ... strpos = 0: no word of the text is missing from the agent's `search_text`.
     rows = await sql.all(
-        f"""{_CURRENT}
+        f"""{_SELECT_CURRENT}
         WHERE {_VISIBLE} AND a.slug > %(after)s AND a.enabled = coalesce(%(enabled)s, a.enabled)
             AND a.skills @> %(skills)s::text[] AND a.capabilities @> %(capabilities)s::text[]
             AND NOT EXISTS (
@@ -100,6 +111,7 @@ async def search(
 
 
 async def versions(sql: Sql, agent: Agent, *, below: int | None, limit: int) -> list[Agent]:
+    """Return a page of the agent's saved versions, newest first, without drafts."""
     rows = await sql.all(
         """SELECT * FROM agent_versions
         WHERE org = %(org)s AND slug = %(slug)s AND version > 0 AND version < %(below)s
@@ -113,6 +125,7 @@ async def versions(sql: Sql, agent: Agent, *, below: int | None, limit: int) -> 
 
 
 async def by_ids(sql: Sql, ids: Sequence[int]) -> list[Agent]:
+    """Return the agent versions that have these ids, in no particular order."""
     rows = await sql.all("SELECT * FROM agent_versions WHERE id = ANY(%(ids)s)", ids=list(ids))
     return [Agent.of(row) for row in rows]
 
@@ -125,16 +138,21 @@ async def save(
     by: str,
     expected: Expected = None,
 ) -> list[Agent]:
-    """Save all the specs or none. One that equals its current version makes no new one."""
-    await _lock(tx, org)
+    """Save each spec as its agent's current version, all or none, and return the agents.
+
+    A spec that equals its current version makes no new one.
+    """
+    await _lock_org_agents(tx, org)
     visible = await find(tx, org, list(specs))
     current = {slug: agent for slug, agent in visible.items() if agent.org == org}
-    saved, moved = [], []
+    saved = []
+    moved = []  # the slugs whose leader or team changes
     for slug, spec in specs.items():
         agent = current.get(slug)
         check_version(f"agent {slug}", agent.version if agent else None, expected)
-        place = (agent.spec.reports_to, agent.spec.team) if agent else (None, [])
-        if place != (spec.reports_to, spec.team):
+        old_leader = agent.spec.reports_to if agent else None
+        old_team = agent.spec.team if agent else []
+        if spec.reports_to != old_leader or spec.team != old_team:
             moved.append(slug)
         if agent is None or dump_spec(agent.spec) != dump_spec(spec):
             agent = await _make_current(tx, await _add_version(tx, org, slug, spec, by))
@@ -146,7 +164,7 @@ async def save(
 
 
 async def rehearse(tx: Transaction, org: str, slug: str, spec: AgentSpec, *, by: str) -> Agent:
-    """What `save` would return or raise. Nothing is kept."""
+    """Return or raise what `save` would, and keep nothing."""
     async with tx.conn.transaction(force_rollback=True):
         [agent] = await save(tx, org, {slug: spec}, by=by)
     return agent
@@ -155,8 +173,12 @@ async def rehearse(tx: Transaction, org: str, slug: str, spec: AgentSpec, *, by:
 async def pin_draft(
     tx: Transaction, org: str, slug: str, spec: AgentSpec, *, by: str
 ) -> tuple[int, ...]:
-    """The versions that a task would pin if the spec were saved. Only runs can see the draft."""
-    await _lock(tx, org)
+    """Store a draft, and return the version ids that a task would pin if the spec were saved.
+
+    Only runs can see the draft.
+    """
+    await _lock_org_agents(tx, org)
+    # The update changes nothing. It makes RETURNING give the row of an equal, earlier draft.
     [row] = await tx.all(
         f"""INSERT INTO agent_versions AS v (org, slug, version, spec, created_by)
         VALUES (%(org)s, %(slug)s, {DRAFT}, %(spec)s, %(by)s)
@@ -167,6 +189,7 @@ async def pin_draft(
         spec=Json(dump_spec(spec)),
         by=by,
     )
+    # The draft is current only inside this savepoint, for as long as it takes to read its team.
     async with tx.conn.transaction(force_rollback=True):
         await _make_current(tx, Agent.of(row))
         await hierarchy.check(tx, org, [slug])
@@ -176,6 +199,7 @@ async def pin_draft(
 
 
 async def set_enabled(tx: Transaction, agent: Agent, *, enabled: bool, by: str) -> Agent:
+    """Enable or disable an agent. After a change, its workspaces check its mailboxes."""
     changed = await tx.one(
         """UPDATE agents SET enabled = %(enabled)s
         WHERE org = %(org)s AND slug = %(slug)s AND enabled <> %(enabled)s RETURNING 1""",
@@ -191,8 +215,8 @@ async def set_enabled(tx: Transaction, agent: Agent, *, enabled: bool, by: str) 
 
 
 async def delete(tx: Transaction, agent: Agent, *, by: str, expected: Expected) -> None:
-    """Its versions stay, for the paused tasks that pin them."""
-    await _lock(tx, agent.org)
+    """Delete an agent. Its versions stay, for the paused tasks that pin them."""
+    await _lock_org_agents(tx, agent.org)
     current = await get(tx, agent.org, agent.slug)
     check_version(f"agent {agent.slug}", current.version, expected)
     query = "DELETE FROM agents WHERE org = %(org)s AND slug = %(slug)s"
@@ -201,22 +225,31 @@ async def delete(tx: Transaction, agent: Agent, *, by: str, expected: Expected) 
     await workspaces.schedule_mailbox_checks(tx, agent.org, agent.slug)
 
 
-async def _lock(tx: Transaction, org: str) -> None:
-    """Two edits that are each fine could close a cycle together."""
+async def _lock_org_agents(tx: Transaction, org: str) -> None:
+    """Make other edits of the organisation's agents wait until this transaction ends.
+
+    Two edits that are each fine could close a cycle together.
+    """
+    # The 1 sets these locks apart from other advisory locks. IS NULL turns `void` into a boolean.
     await tx.all("SELECT pg_advisory_xact_lock(1, hashtext(%(org)s)) IS NULL", org=org)
 
 
 def check_version(what: str, version: int | None, expected: Expected) -> None:
-    """`version` is that of the organisation's own agent or workflow, if it has one."""
-    if expected in ((None, version, "present") if version else (None, "absent")):
+    """Raise StaleError unless the stored version meets an edit's precondition.
+
+    `version` is that of the organisation's own agent or workflow, if it has one.
+    """
+    accepted = (None, version, "present") if version else (None, "absent")
+    if expected in accepted:
         return
-    now = f"is at version {version}" if version else "does not exist in your organisation"
+    actual = f"is at version {version}" if version else "does not exist in your organisation"
     if isinstance(expected, int):
-        raise StaleError(f"You edited version {expected}, but the {what} {now}. Read it again.")
-    raise StaleError(f"The {what} should be {expected}, but it {now}.")
+        raise StaleError(f"You edited version {expected}, but the {what} {actual}. Read it again.")
+    raise StaleError(f"The {what} should be {expected}, but it {actual}.")
 
 
 async def _add_version(tx: Transaction, org: str, slug: str, spec: AgentSpec, by: str) -> Agent:
+    """Store the spec under the agent's next version number, without making it current."""
     [row] = await tx.all(
         """INSERT INTO agent_versions (org, slug, version, spec, created_by)
         SELECT %(org)s, %(slug)s, coalesce(max(version), 0) + 1, %(spec)s, %(by)s
@@ -231,8 +264,9 @@ async def _add_version(tx: Transaction, org: str, slug: str, spec: AgentSpec, by
 
 
 async def _make_current(tx: Transaction, agent: Agent) -> Agent:
+    """Make this version the agent's current one, and update the columns that searches read."""
     spec = agent.spec
-    about = (f"{skill.name} {skill.description}" for skill in spec.skills)
+    skill_texts = (f"{skill.name} {skill.description}" for skill in spec.skills)
     [row] = await tx.all(
         """INSERT INTO agents (org, slug, version_id, reports_to, team, search_text, skills,
             capabilities, assistant_id)
@@ -247,7 +281,7 @@ async def _make_current(tx: Transaction, agent: Agent) -> Agent:
         id=agent.id,
         reports_to=spec.reports_to,
         team=spec.team,
-        text=" ".join([agent.slug, agent.name, spec.description, *about]).casefold(),
+        text=" ".join([agent.slug, agent.name, spec.description, *skill_texts]).casefold(),
         skills=[skill.name.casefold() for skill in spec.skills],
         capabilities=[name.casefold() for name in _capabilities(spec)],
         assistant_id=assistant_id(agent.org, agent.slug),
@@ -256,6 +290,9 @@ async def _make_current(tx: Transaction, agent: Agent) -> Agent:
 
 
 def _capabilities(spec: AgentSpec) -> list[str]:
-    """Those that the spec declares, its type, the features that it uses, and its tools."""
+    """Return the capabilities that a search finds the agent by.
+
+    They are those that the spec declares, its type, the features that it uses, and its tools.
+    """
     features = (feature for feature in _FEATURES if getattr(spec, feature, None))
     return [*spec.capabilities, spec.type, *features, *spec.allowed_tools]

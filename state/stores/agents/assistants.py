@@ -14,18 +14,21 @@ from interlock.state.db.pool import Sql, Transaction
 
 SortKey = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]
 
-_SYSTEM = """'{}'::jsonb, '{}'::jsonb, '{"created_by": "system"}'::jsonb"""
-_ALL = f"""(
+# The config, context and metadata of an assistant that no user made.
+_SYSTEM_COLUMNS = """'{}'::jsonb, '{}'::jsonb, '{"created_by": "system"}'::jsonb"""
+# Users' assistants, then one for each agent, then one for each graph in code. A graph has no row,
+# so it is passed in `graphs` and dated from the database's first migration.
+_ALL_ASSISTANTS = f"""(
     SELECT id AS assistant_id, graph_id, name, description, config, context, metadata, a.version,
         a.created_at, a.updated_at, org, created_by
     FROM assistants a JOIN assistant_versions v ON (assistant_id, v.version) = (id, a.version)
     WHERE org = %(org)s
 UNION ALL
     SELECT assistant_id, a.slug, coalesce(spec ->> 'name', a.slug), spec ->> 'description',
-        {_SYSTEM}, version, a.created_at, v.created_at, a.org, NULL
+        {_SYSTEM_COLUMNS}, version, a.created_at, v.created_at, a.org, NULL
     FROM agents a JOIN agent_versions v ON v.id = version_id WHERE a.org IN (%(org)s, '{GLOBAL}')
 UNION ALL
-    SELECT id, name, name, description, {_SYSTEM}, 1, since, since, '{GLOBAL}', NULL
+    SELECT id, name, name, description, {_SYSTEM_COLUMNS}, 1, since, since, '{GLOBAL}', NULL
     FROM jsonb_to_recordset(%(graphs)s) AS (id uuid, name text, description text),
         (SELECT min(applied_at) AS since FROM interlock_migrations) installed
 ) assistant"""
@@ -43,12 +46,16 @@ class Definition(BaseModel):
 
 
 class Version(Definition):
+    """One numbered version of an assistant."""
+
     assistant_id: UUID
     version: int
     created_at: datetime
 
 
 class Assistant(Version):
+    """An assistant at its current version."""
+
     updated_at: datetime
     org: str = Field(exclude=True)
     created_by: str | None = Field(exclude=True)
@@ -57,28 +64,32 @@ class Assistant(Version):
 
 @dataclass(frozen=True)
 class AssistantFilter:
+    """The conditions of a search of assistants. `name` matches any part of a name."""
+
     assistant_id: UUID | None = None
     graph_id: str | None = None
     name: str | None = None
     metadata: dict[str, Any] | None = None
 
 
-def _from(
+def _from_and_where(
     org: str, graphs: Sequence[dict[str, Any]], wanted: AssistantFilter
 ) -> tuple[str, dict[str, Any]]:
+    """Return the FROM and WHERE clauses for the matching assistants, and their parameters."""
     conditions = {
         "assistant_id": "assistant_id = %(assistant_id)s",
         "graph_id": "graph_id = %(graph_id)s",
         "name": "strpos(lower(name), lower(%(name)s)) > 0",
         "metadata": "metadata @> %(metadata)s",
     }
-    where = " AND ".join(sql for key, sql in conditions.items() if getattr(wanted, key)) or "true"
+    clauses = [clause for field, clause in conditions.items() if getattr(wanted, field)]
+    where = " AND ".join(clauses) or "true"
     params = vars(wanted) | {
         "org": org,
         "graphs": Jsonb(graphs),
         "metadata": Jsonb(wanted.metadata),
     }
-    return f"FROM {_ALL} WHERE {where}", params
+    return f"FROM {_ALL_ASSISTANTS} WHERE {where}", params
 
 
 async def search(
@@ -92,7 +103,8 @@ async def search(
     limit: int = 1,
     offset: int = 0,
 ) -> list[Assistant]:
-    source, params = _from(org, graphs, wanted)
+    """Return a page of the matching assistants. `graphs` describes the graphs in code."""
+    source, params = _from_and_where(org, graphs, wanted)
     rows = await sql.all(
         f"""SELECT * {source} ORDER BY {by} {"DESC" if descending else "ASC"}, assistant_id
         LIMIT %(limit)s OFFSET %(offset)s""",
@@ -106,30 +118,33 @@ async def search(
 async def count(
     sql: Sql, org: str, graphs: Sequence[dict[str, Any]], wanted: AssistantFilter
 ) -> int:
-    source, params = _from(org, graphs, wanted)
+    """Return how many assistants match. `graphs` describes the graphs in code."""
+    source, params = _from_and_where(org, graphs, wanted)
     [row] = await sql.all(f"SELECT count(*) {source}", **params)
     return int(row["count"])
 
 
 async def create(tx: Transaction, caller: Caller, assistant_id: UUID, first: Definition) -> bool:
-    """False if the id is taken."""
-    made = await tx.one(
+    """Create an assistant with its first version. Return False if the id is taken."""
+    created = await tx.one(
         """INSERT INTO assistants (id, org, created_by, version)
         VALUES (%(id)s, %(org)s, %(user)s, 0) ON CONFLICT DO NOTHING RETURNING 1""",
         id=assistant_id,
         org=caller.org,
         user=caller.id,
     )
-    if made:
+    if created:
         await add_version(tx, assistant_id, first)
-    return made is not None
+    return created is not None
 
 
 async def lock(tx: Transaction, assistant_id: UUID) -> None:
+    """Make other edits of the assistant wait until this transaction ends."""
     await tx.all("SELECT FROM assistants WHERE id = %(id)s FOR UPDATE", id=assistant_id)
 
 
 async def add_version(tx: Transaction, assistant_id: UUID, definition: Definition) -> None:
+    """Store the definition as the assistant's next version, and make that the current one."""
     [row] = await tx.all(
         """INSERT INTO assistant_versions
             (assistant_id, version, graph_id, name, description, config, context, metadata)
@@ -143,6 +158,7 @@ async def add_version(tx: Transaction, assistant_id: UUID, definition: Definitio
 
 
 async def set_latest(sql: Sql, assistant_id: UUID, version: int) -> bool:
+    """Make a version the assistant's current one. Return False if there is no such version."""
     row = await sql.one(
         """UPDATE assistants SET version = v.version, updated_at = now() FROM assistant_versions v
         WHERE id = %(id)s AND assistant_id = id AND v.version = %(version)s RETURNING 1""",
@@ -155,6 +171,7 @@ async def set_latest(sql: Sql, assistant_id: UUID, version: int) -> bool:
 async def versions(
     sql: Sql, assistant_id: UUID, metadata: dict[str, Any], *, limit: int, offset: int
 ) -> list[Version]:
+    """Return a page of the assistant's versions that contain this metadata, newest first."""
     rows = await sql.all(
         """SELECT * FROM assistant_versions WHERE assistant_id = %(id)s AND metadata @> %(metadata)s
         ORDER BY version DESC LIMIT %(limit)s OFFSET %(offset)s""",
@@ -167,6 +184,7 @@ async def versions(
 
 
 async def delete(sql: Sql, assistant_id: UUID) -> None:
+    """Delete an assistant and its crons."""
     await sql.all(
         """WITH scheduled AS (DELETE FROM crons WHERE assistant_id = %(id)s)
         DELETE FROM assistants WHERE id = %(id)s""",

@@ -14,7 +14,8 @@ from interlock.state.db.pool import Row, Sql
 MAX_LEVELS = 20
 
 _COLUMNS = "org, slug, team, version_id, enabled"
-# The members of `crew`. A slug that it lists is its own organisation's agent, or else a global one.
+# The direct members of the agent whose row is `crew`. A slug that it lists is its own
+# organisation's agent, or else a global one: false sorts first, so the ORDER BY prefers the former.
 _MEMBERS = f"""LATERAL (
     SELECT {_COLUMNS} FROM agents WHERE org = crew.org AND reports_to = crew.slug
 UNION ALL
@@ -26,13 +27,17 @@ UNION ALL
 
 
 class Pins(NamedTuple):
+    """The agent versions that a task keeps to, with its agent's organisation and status."""
+
     org: str
     enabled: bool
     versions: tuple[int, ...]
-    """Those of the agent (first) and of every enabled agent below it."""
+    """The version ids of the agent (first) and of every enabled agent below it."""
 
 
 class Branch(BaseModel):
+    """An agent in the tree of teams, with the members below it."""
+
     slug: str
     org: str
     name: str
@@ -44,6 +49,10 @@ class Branch(BaseModel):
 
 
 async def pin(sql: Sql, org: str, slug: str) -> Pins | None:
+    """Return the current versions of an agent and of all enabled agents below it.
+
+    Return None if there is no such agent.
+    """
     rows = await sql.all(
         f"""WITH RECURSIVE crew AS (
             (SELECT {_COLUMNS}, true AS leads FROM agents
@@ -58,10 +67,14 @@ async def pin(sql: Sql, org: str, slug: str) -> Pins | None:
         org=org,
         slug=slug,
     )
-    return next((Pins(row["org"], row["enabled"], tuple(row["versions"])) for row in rows), None)
+    if not rows:
+        return None
+    leader = rows[0]
+    return Pins(org=leader["org"], enabled=leader["enabled"], versions=tuple(leader["versions"]))
 
 
 async def members(sql: Sql, org: str, slug: str) -> list[str]:
+    """Return the sorted slugs of an agent's direct members, enabled or not."""
     rows = await sql.all(
         f"""SELECT DISTINCT member.slug FROM agents crew, {_MEMBERS}
         WHERE crew.org = %(org)s AND crew.slug = %(slug)s ORDER BY 1""",
@@ -72,7 +85,12 @@ async def members(sql: Sql, org: str, slug: str) -> list[str]:
 
 
 async def trees(sql: Sql, org: str, *, root: str | None, after: str, limit: int) -> list[Branch]:
-    """The tree below `root`, or those of the organisation's agents that are on nobody's team."""
+    """Return the tree below `root`, or a page of the trees of agents that are on nobody's team.
+
+    Only the organisation's own agents head the trees of a page.
+    """
+    # COLLATE "C" sorts as Python compares, which `after` relies on. Of two agents with one slug,
+    # the organisation's own comes first. GROUP BY drops a member that both reports and is listed.
     rows = await sql.all(
         f"""SELECT crew.org, crew.slug, crew.enabled, crew.version_id,
             coalesce(spec ->> 'name', crew.slug) AS name, spec ->> 'type' AS type,
@@ -82,9 +100,11 @@ async def trees(sql: Sql, org: str, *, root: str | None, after: str, limit: int)
         ORDER BY crew.slug COLLATE "C", crew.org = '{GLOBAL}'""",
         org=org,
     )
-    by_id, shown = {row["version_id"]: row for row in rows}, set()
+    by_id = {row["version_id"]: row for row in rows}
+    shown = set()
 
     def branch(row: Row) -> Branch:
+        """Build an agent's branch, leaving out its members if it has been shown already."""
         repeated = row["version_id"] in shown
         shown.add(row["version_id"])
         below = [] if repeated else [branch(by_id[member]) for member in row["members"]]
@@ -92,14 +112,21 @@ async def trees(sql: Sql, org: str, *, root: str | None, after: str, limit: int)
         return Branch(**{**row, "members": below}, status=status, repeated=repeated)
 
     if root is not None:
-        return [branch(row) for row in [row for row in rows if row["slug"] == root][:1]]
-    led = {member for row in rows for member in row["members"]}
-    tops = [row for row in rows if row["org"] == org and row["version_id"] not in led]
-    return [branch(row) for row in [row for row in tops if row["slug"] > after][:limit]]
+        root_row = next((row for row in rows if row["slug"] == root), None)
+        return [branch(root_row)] if root_row else []
+    member_ids = {member for row in rows for member in row["members"]}
+    roots = [row for row in rows if row["org"] == org and row["version_id"] not in member_ids]
+    page = [row for row in roots if row["slug"] > after][:limit]
+    return [branch(row) for row in page]
 
 
 async def check(sql: Sql, org: str, moved: Sequence[str]) -> None:
-    """Refuse a cycle or too many levels. Only the lines through `moved` can have changed."""
+    """Raise InvalidError if the teams form a cycle or have too many levels.
+
+    Only the chains of leaders and members through the `moved` agents can have changed.
+    """
+    # Walks up and down from the moved agents. `edge IS NOT NULL` holds only if both columns are
+    # set, which drops the rows that start each walk and those that end it.
     edges = await sql.all(
         """WITH RECURSIVE above (leader, member) AS (
             SELECT unnest(%(moved)s::text[]), NULL::text

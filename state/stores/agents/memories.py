@@ -27,12 +27,16 @@ _LEXEMES = "tsvector_to_array(to_tsvector('english', %(text)s))"
 
 @dataclass(frozen=True)
 class Meaning:
+    """The embedding of a text, with the name of the model that made it."""
+
     embedder: str
     vector: bytes
 
 
 @dataclass(frozen=True)
 class Query:
+    """The conditions of an agent's search of its memories."""
+
     text: str = ""
     key: str | None = None
     kind: Kind | None = None
@@ -41,19 +45,20 @@ class Query:
     without: Sequence[str] = ()
     """Keys to leave out."""
     loose: bool = False
-    """Give context the first half of the places, and fill up with facts that do not match."""
+    """Give `context` memories the first half of the results, and fill up with unmatched facts."""
 
 
 @dataclass(frozen=True)
 class Holder:
-    """Whose memories a person looks at: those that a user has told, or those of an owner."""
+    """A set of memories to list or erase: those that a user has told, or those of an owner."""
 
     org: str
     told_by: str | None = None
     owner: Owner | None = None
 
 
-def _memory(row: Row) -> Memory:
+def _memory_from_row(row: Row) -> Memory:
+    """Build a memory from its columns and the fields of its stored value."""
     return Memory(**row | row["value"])
 
 
@@ -68,13 +73,18 @@ async def put(
     keep_days: float,
     thread_id: UUID | None = None,
 ) -> Memory:
-    """It lasts `keep_days` times its importance, or for ever if that is 1."""
+    """Create or replace the owner's memory with the note's key, and return it.
+
+    It lasts `keep_days` times its importance, or for ever if that is 1. Beyond MAX_PER_OWNER, the
+    memories that would expire first are deleted.
+    """
     value = note.model_dump(exclude={"key"}) | {
         "scope": owner.scope,
         "owner": owner.name,
         "agent": agent,
     }
     minutes = None if note.importance == 1 else max(1, round(keep_days * 1440 * note.importance))
+    # `s` writes the store's item, `m` its row for searching, and `weakest` enforces the limit.
     [row] = await tx.all(
         f"""WITH s AS (
             INSERT INTO store (prefix, key, value, ttl_minutes, expires_at)
@@ -117,25 +127,34 @@ async def put(
     if minutes is None and row["permanent"] >= MAX_PER_OWNER:
         cause = f"the {owner.scope} has {MAX_PER_OWNER} memories that never expire; erase some"
         raise InvalidError("importance", cause)
-    return _memory(row)
+    return _memory_from_row(row)
 
 
 async def search(
     sql: Sql, owners: Sequence[Owner], query: Query, cosines: Mapping[int, float], limit: int
 ) -> list[Memory]:
-    """Best first: relevance, raised by importance that fades with age. A match lives on."""
+    """Return the owners' best memories for a query, and extend the life of those that match.
+
+    The rank is relevance, raised by importance that fades with age. `cosines` holds each memory's
+    similarity to the query, by id.
+    """
+    # `stems` holds the query's word stems, and `shared` is the fraction of them that a memory has.
+    # `strength` is its faded importance, and `place` its rank by importance within its kind.
+    # `stands` marks the `context` memories that a loose query returns whether or not they match.
+    # OFFSET 0 keeps the subquery from being inlined, so the text is stemmed once and not per row.
+    # '0.99 minute' spares the write until a hundredth of a memory's life has passed.
     rows = await sql.all(
         f"""WITH scored AS MATERIALIZED (
             SELECT {_COLUMNS}, (%(cosines)s::jsonb -> m.id::text)::float8 AS cosine,
-                (length(words) - length(ts_delete(words, asked)))::float8
-                    / greatest(cardinality(asked), 1) AS shared,
+                (length(words) - length(ts_delete(words, stems)))::float8
+                    / greatest(cardinality(stems), 1) AS shared,
                 (value ->> 'importance')::float8 * 0.5 ^ (
                     date_part('epoch', now() - updated_at) / 86400 / {_HALF_LIFE_DAYS}
                 ) AS strength,
                 value ->> 'kind' AS kind, row_number() OVER (
                     PARTITION BY value -> 'kind' ORDER BY value -> 'importance' DESC, id DESC
                 ) AS place
-            FROM {_ITEMS}, (SELECT {_LEXEMES} AS asked OFFSET 0) question
+            FROM {_ITEMS}, (SELECT {_LEXEMES} AS stems OFFSET 0) question
             WHERE prefix = ANY(%(prefixes)s) AND {_LIVE} AND key <> ALL(%(without)s::text[])
                 AND key = coalesce(%(key)s, key) AND value @> %(shape)s
         ), best AS (
@@ -156,21 +175,25 @@ async def search(
         prefixes=[owner.prefix for owner in owners],
         text=query.text,
         key=query.key,
-        shape=_shape(query.kind, query.where),
+        shape=_value_pattern(query.kind, query.where),
         without=list(query.without),
         loose=query.loose,
         cosines=Jsonb(cosines),
         limit=limit,
     )
-    return [_memory(row) for row in rows]
+    return [_memory_from_row(row) for row in rows]
 
 
-def _shape(kind: Kind | None, data: dict[str, Any] | None = None) -> Jsonb:
+def _value_pattern(kind: Kind | None, data: dict[str, Any] | None = None) -> Jsonb:
+    """Return the JSON that a memory's value must contain to have this kind and data."""
     return Jsonb({name: part for name, part in (("kind", kind), ("data", data)) if part})
 
 
 async def vectors(sql: Sql, owners: Sequence[Owner], embedder: str) -> dict[int, bytes | None]:
-    """By id. None for a memory that was saved without this embedding model."""
+    """Return the embeddings of the owners' memories, by id.
+
+    A memory that was saved without this embedding model has None.
+    """
     rows = await sql.all(
         """SELECT id, CASE WHEN embedder = %(embedder)s THEN embedding END AS embedding
         FROM memories WHERE prefix = ANY(%(prefixes)s)""",
@@ -181,11 +204,13 @@ async def vectors(sql: Sql, owners: Sequence[Owner], embedder: str) -> dict[int,
 
 
 async def by_ids(sql: Sql, ids: Sequence[int]) -> list[Memory]:
+    """Return the memories that have these ids, in no particular order."""
     rows = await sql.all(f"SELECT {_COLUMNS} FROM {_ITEMS} WHERE id = ANY(%(ids)s)", ids=list(ids))
-    return [_memory(row) for row in rows]
+    return [_memory_from_row(row) for row in rows]
 
 
 async def set_meaning(sql: Sql, memory: Memory, meaning: Meaning) -> None:
+    """Store a memory's embedding, unless it has one from the same model already."""
     await sql.all(
         """UPDATE memories SET embedder = %(embedder)s, embedding = %(embedding)s
         WHERE id = %(id)s AND embedder IS DISTINCT FROM %(embedder)s""",
@@ -196,11 +221,13 @@ async def set_meaning(sql: Sql, memory: Memory, meaning: Meaning) -> None:
 
 
 async def forget(sql: Sql, owners: Sequence[Owner], key: str) -> int:
+    """Delete the owners' memories that have this key, and return how many there were."""
     query = "DELETE FROM store WHERE prefix = ANY(%(prefixes)s) AND key = %(key)s RETURNING 1"
     return len(await sql.all(query, prefixes=[owner.prefix for owner in owners], key=key))
 
 
-def _held(holder: Holder) -> tuple[str, dict[str, Any]]:
+def _where(holder: Holder) -> tuple[str, dict[str, Any]]:
+    """Return the SQL condition for a set of memories, and its parameters."""
     if holder.owner:
         return "m.prefix = %(prefix)s", {"prefix": holder.owner.prefix}
     return "m.org = %(org)s AND m.told_by = %(user)s", {"org": holder.org, "user": holder.told_by}
@@ -209,22 +236,28 @@ def _held(holder: Holder) -> tuple[str, dict[str, Any]]:
 async def listing(
     sql: Sql, holder: Holder, *, text: str, kind: Kind | None, before: int | None, limit: int
 ) -> list[Memory]:
-    held, params = _held(holder)
+    """Return a page of the memories that have all the words of `text`, newest first."""
+    where, params = _where(holder)
+    # Without `before`, `id < id + 1` lets every row through.
     rows = await sql.all(
         f"""SELECT {_COLUMNS} FROM {_ITEMS}
-        WHERE {held} AND {_LIVE} AND value @> %(shape)s AND id < coalesce(%(before)s::int8, id + 1)
+        WHERE {where} AND {_LIVE} AND value @> %(shape)s AND id < coalesce(%(before)s::int8, id + 1)
             AND tsvector_to_array(words) @> {_LEXEMES}
         ORDER BY id DESC LIMIT %(limit)s""",
         text=text,
-        shape=_shape(kind),
+        shape=_value_pattern(kind),
         before=before,
         limit=limit,
         **params,
     )
-    return [_memory(row) for row in rows]
+    return [_memory_from_row(row) for row in rows]
 
 
 async def erase(sql: Sql, holder: Holder, only: int | None) -> int:
-    held, params = _held(holder)
-    query = f"DELETE FROM memories m WHERE {held} AND id = coalesce(%(only)s::int8, id) RETURNING 1"
+    """Delete a set of memories, or `only` the one of them with that id, and return how many."""
+    where, params = _where(holder)
+    # A trigger deletes each memory's item from the store.
+    query = (
+        f"DELETE FROM memories m WHERE {where} AND id = coalesce(%(only)s::int8, id) RETURNING 1"
+    )
     return len(await sql.all(query, only=only, **params))

@@ -10,6 +10,8 @@ from interlock.state.stores.access import audit
 
 
 async def known(sql: Sql, org: str, name: str | None = None) -> dict[str, ModelFacts]:
+    """Return the facts recorded about all models, or only about `name`, by model name."""
+    # The organisation's rows sort last, so in the dict they replace the global ones.
     rows = await sql.all(
         f"""SELECT name, facts FROM model_facts
         WHERE org IN (%(org)s, '{GLOBAL}') AND (%(name)s::text IS NULL OR name = %(name)s)
@@ -21,6 +23,7 @@ async def known(sql: Sql, org: str, name: str | None = None) -> dict[str, ModelF
 
 
 async def save(tx: Transaction, org: str, name: str, facts: ModelFacts, *, by: str) -> None:
+    """Create or replace the organisation's facts about a model."""
     await tx.all(
         """INSERT INTO model_facts VALUES (%(org)s, %(name)s, %(facts)s)
         ON CONFLICT (org, name) DO UPDATE SET facts = excluded.facts""",
@@ -32,6 +35,7 @@ async def save(tx: Transaction, org: str, name: str, facts: ModelFacts, *, by: s
 
 
 async def delete(tx: Transaction, org: str, name: str, *, by: str) -> None:
+    """Delete the organisation's facts about a model, or raise NotFoundError."""
     query = "DELETE FROM model_facts WHERE org = %(org)s AND name = %(name)s RETURNING 1"
     if not await tx.one(query, org=org, name=name):
         raise NotFoundError(f"Nothing is recorded about the model {name!r}.")

@@ -4,13 +4,14 @@ from interlock.state.db.pool import Sql
 
 
 async def read(sql: Sql, org: str) -> tuple[int, bytes | None]:
-    """Its version and its bytes. Until it is first changed, there are none."""
+    """Return the version and bytes of the organisation's copy: (0, None) until it is changed."""
     row = await sql.one("SELECT * FROM sample_databases WHERE org = %(org)s", org=org)
     return (row["version"], row["image"]) if row else (0, None)
 
 
 async def replace(sql: Sql, org: str, version: int, image: bytes) -> bool:
-    """False if it has changed since that version was read."""
+    """Store new bytes as the next version. Return False if `version` is no longer current."""
+    # The second half of the WHERE lets the same write succeed when it is sent again.
     row = await sql.one(
         """INSERT INTO sample_databases AS old VALUES (%(org)s, %(version)s + 1, %(image)s)
         ON CONFLICT (org) DO UPDATE SET version = excluded.version, image = excluded.image

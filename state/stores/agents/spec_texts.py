@@ -6,12 +6,12 @@ from interlock.state.db.pool import Sql
 
 
 async def stems(sql: Sql, texts: Sequence[str]) -> list[dict[str, int]]:
-    """For each text, how often each of its stems comes."""
+    """Return, for each text, how often each English word stem occurs in it."""
     rows = await sql.all(
         """SELECT (
             SELECT json_object_agg(lexeme, cardinality(positions))
             FROM unnest(to_tsvector('english', text))
-        ) AS counts FROM unnest(%(texts)s::text[]) WITH ORDINALITY AS given (text, n) ORDER BY n""",
+        ) AS counts FROM unnest(%(texts)s::text[]) WITH ORDINALITY AS input (text, n) ORDER BY n""",
         texts=list(texts),
     )
     return [row["counts"] or {} for row in rows]
@@ -20,6 +20,7 @@ async def stems(sql: Sql, texts: Sequence[str]) -> list[dict[str, int]]:
 async def vectors(
     sql: Sql, org: str, embedder: str, digests: Sequence[bytes]
 ) -> dict[bytes, bytes]:
+    """Return the stored embeddings of the texts with these digests, by digest."""
     rows = await sql.all(
         """SELECT digest, embedding FROM spec_vectors
         WHERE org = %(org)s AND embedder = %(embedder)s AND digest = ANY(%(digests)s)""",
@@ -31,6 +32,7 @@ async def vectors(
 
 
 async def keep(sql: Sql, org: str, embedder: str, embeddings: Mapping[bytes, bytes]) -> None:
+    """Store embeddings by their texts' digests. Those that are stored already stay."""
     await sql.all(
         """INSERT INTO spec_vectors (org, embedder, digest, embedding)
         SELECT %(org)s, %(embedder)s, * FROM unnest(%(digests)s::bytea[], %(embeddings)s::bytea[])

@@ -1,4 +1,8 @@
-"""Approvals and the votes on them."""
+"""Approvals and the votes on them.
+
+A node records an approval as `asking`. It becomes `pending`, and people see it, once its run has
+paused. A decision or a withdrawal then settles it.
+"""
 
 import hashlib
 from datetime import datetime
@@ -18,6 +22,7 @@ from interlock.state.stores.approvals import notifications
 from interlock.state.stores.runs import queue
 from interlock.state.stores.runs.threads import ASIDE, SAME_CONVERSATION, Interrupts
 
+# `related` holds the earlier approval that this one refers to, and those that refer to this one.
 _SELECT = f"""SELECT a.*, t.owner, coalesce(a.expires_at < clock_timestamp(), false) AS overdue,
     (SELECT coalesce(json_agg(d ORDER BY d.id), '[]') FROM decisions d WHERE approval_id = a.id)
         AS votes,
@@ -29,60 +34,80 @@ _SELECT = f"""SELECT a.*, t.owner, coalesce(a.expires_at < clock_timestamp(), fa
     FROM approvals a JOIN threads t ON t.id = a.thread_id"""
 # As `Approval.needs_a_person`.
 _NEEDS_A_PERSON = "kind = 'outcome' AND action_id IS NOT NULL"
+# Has a row only while this attempt owns the run. FOR SHARE holds off a takeover until the commit.
 _LIVE_RUN = """SELECT FROM runs
     WHERE id = %(run_id)s AND attempt = %(attempt)s AND status = 'running' FOR SHARE"""
 
 
 def unknown(approval_id: UUID) -> NotFoundError:
+    """Return the error for an approval that does not exist, or that the caller may not see."""
     return NotFoundError(f"There is no approval {approval_id}.")
 
 
 def topic(org: str) -> str:
-    """Signalled, by a trigger, when any of the organisation's approvals changes."""
+    """Return the topic that a trigger signals when any of the organisation's approvals changes."""
     return "approvals:" + hashlib.sha256(org.encode()).hexdigest()
 
 
 async def clock(sql: Sql) -> datetime:
-    """The time by which approvals are stamped."""
+    """Return the time by the database's clock, by which approvals are stamped."""
     [row] = await sql.all("SELECT now()")
     now: datetime = row["now"]
     return now
 
 
-async def _select(sql: Sql, rest: str, **params: Any) -> list[Approval]:
-    return [Approval(**row) for row in await sql.all(f"{_SELECT} WHERE {rest}", **params)]
+async def _select(sql: Sql, clauses: str, **params: Any) -> list[Approval]:
+    """Return the approvals that `clauses`, the SQL after WHERE, selects."""
+    return [Approval(**row) for row in await sql.all(f"{_SELECT} WHERE {clauses}", **params)]
+
+
+async def _select_first(sql: Sql, clauses: str, **params: Any) -> Approval | None:
+    """Return the first approval that `clauses`, the SQL after WHERE, selects, or None."""
+    found = await _select(sql, clauses, **params)
+    return found[0] if found else None
 
 
 async def find(sql: Sql, approval_id: UUID) -> Approval | None:
-    return next(iter(await _select(sql, "a.id = %(id)s", id=approval_id)), None)
+    """Return an approval with its votes, or None."""
+    return await _select_first(sql, "a.id = %(id)s", id=approval_id)
 
 
 async def get(sql: Sql, approval_id: UUID) -> Approval:
+    """Return an approval with its votes, or raise NotFoundError."""
     if approval := await find(sql, approval_id):
         return approval
     raise unknown(approval_id)
 
 
 async def pending(sql: Sql, thread_id: UUID) -> list[Approval]:
-    """Those that the thread's paused tasks wait for."""
-    rest = "thread_id = %(id)s AND a.status = 'pending' AND NOT detached ORDER BY a.created_at"
-    return await _select(sql, rest, id=thread_id)
+    """Return the approvals that the thread's paused tasks wait for, oldest first."""
+    clauses = "thread_id = %(id)s AND a.status = 'pending' AND NOT detached ORDER BY a.created_at"
+    return await _select(sql, clauses, id=thread_id)
 
 
 async def of_interrupts(sql: Sql, waiting: Interrupts, thread_id: UUID) -> list[Approval]:
-    """The latest approval of each of these interrupts, whether or not it is still pending."""
-    ids = [each["id"] for task in waiting.values() for each in task]
+    """Return the latest approval of each of these interrupts, whether or not it is pending."""
+    ids = [interrupt["id"] for interrupt in _all_interrupts(waiting)]
     if not ids:
         return []
-    rest = (
+    clauses = (
         f"thread_id = %(id)s AND interrupt_id = ANY(%(ids)s) AND NOT {ASIDE} ORDER BY a.created_at"
     )
-    found = await _select(sql, rest, id=thread_id, ids=ids)
-    return list({each.interrupt_id: each for each in found}.values())
+    found = await _select(sql, clauses, id=thread_id, ids=ids)
+    latest = {approval.interrupt_id: approval for approval in found}  # a later one replaces
+    return list(latest.values())
+
+
+def _all_interrupts(waiting: Interrupts) -> list[dict[str, Any]]:
+    """Return the interrupts of all of LangGraph's tasks in one list."""
+    return [interrupt for interrupts in waiting.values() for interrupt in interrupts]
 
 
 async def open_in_conversation(sql: Sql, thread_id: UUID) -> list[Approval]:
-    """Those that wait for people, or that a running task is about to put to them or to spend."""
+    """Return the conversation's approvals that may still lead to something, oldest first.
+
+    They wait for people, or a running task is about to put them to people or to spend them.
+    """
     return await _select(
         sql,
         f"""thread_id IN ({SAME_CONVERSATION}) AND (a.status = 'pending' OR (
@@ -97,9 +122,9 @@ async def open_in_conversation(sql: Sql, thread_id: UUID) -> list[Approval]:
 
 async def latest_equal(sql: Sql, thread_id: UUID, fingerprint: str) -> Approval | None:
     """Return the conversation's latest request for approval of an equal call."""
-    rest = f"""thread_id IN ({SAME_CONVERSATION}) AND fingerprint = %(fingerprint)s
+    clauses = f"""thread_id IN ({SAME_CONVERSATION}) AND fingerprint = %(fingerprint)s
         ORDER BY a.created_at DESC LIMIT 1"""
-    return next(iter(await _select(sql, rest, thread_id=thread_id, fingerprint=fingerprint)), None)
+    return await _select_first(sql, clauses, thread_id=thread_id, fingerprint=fingerprint)
 
 
 async def link_edited(sql: Sql, run: Run, step: str, action_id: UUID) -> None:
@@ -114,19 +139,21 @@ async def link_edited(sql: Sql, run: Run, step: str, action_id: UUID) -> None:
 
 
 async def latest_about(sql: Sql, thread_id: UUID, action_id: UUID) -> Approval | None:
-    """The last question that was asked about one call."""
-    rest = "thread_id = %(id)s AND action_id = %(action)s ORDER BY a.created_at DESC LIMIT 1"
-    return next(iter(await _select(sql, rest, id=thread_id, action=action_id)), None)
+    """Return the latest approval about one call in the ledger, or None."""
+    clauses = "thread_id = %(id)s AND action_id = %(action)s ORDER BY a.created_at DESC LIMIT 1"
+    return await _select_first(sql, clauses, id=thread_id, action=action_id)
 
 
 async def of_task(sql: Sql, run: Run) -> list[Approval]:
-    rest = "thread_id = %(thread_id)s AND a.task_id = %(task_id)s ORDER BY a.created_at"
-    return await _select(sql, rest, thread_id=run.thread_id, task_id=run.task_id)
+    """Return all the approvals of the run's task, oldest first."""
+    clauses = "thread_id = %(thread_id)s AND a.task_id = %(task_id)s ORDER BY a.created_at"
+    return await _select(sql, clauses, thread_id=run.thread_id, task_id=run.task_id)
 
 
 async def recent(sql: Sql, thread_id: UUID) -> list[Approval]:
-    rest = "thread_id = %(id)s AND a.status <> 'asking' ORDER BY a.created_at DESC LIMIT 20"
-    return await _select(sql, rest, id=thread_id)
+    """Return the thread's 20 latest approvals that were put to people, newest first."""
+    clauses = "thread_id = %(id)s AND a.status <> 'asking' ORDER BY a.created_at DESC LIMIT 20"
+    return await _select(sql, clauses, id=thread_id)
 
 
 async def inbox(
@@ -138,10 +165,14 @@ async def inbox(
     limit: int,
     or_settled_since: datetime | None = None,
 ) -> list[Approval]:
-    """Those that the caller may decide or has requested, newest first."""
+    """Return a page of the approvals that the caller may decide or has requested, newest first.
+
+    `or_settled_since` adds those that were settled after that time, whatever their status.
+    """
     wanted = "a.status = %(status)s" if status else "a.status <> 'asking'"
     if or_settled_since:
         wanted += " OR settled_at > %(since)s"
+    # On a JSON array, `?` tests for one string and `?|` for any of several.
     return await _select(
         sql,
         f"""a.org = %(org)s AND ({wanted})
@@ -165,7 +196,10 @@ async def inbox(
 
 
 async def ask(sql: Sql, run: Run, question: Question) -> Approval:
-    """Record a question once, however often its node is replayed."""
+    """Record a question as an approval, once however often its node is replayed, and return it.
+
+    Raise FencedError if it is new and this attempt no longer owns the run.
+    """
     await _insert(sql, run, question, f"FROM ({_LIVE_RUN}) live")
     if approval := await find(sql, question.id):
         return approval
@@ -173,13 +207,17 @@ async def ask(sql: Sql, run: Run, question: Question) -> Approval:
 
 
 async def ask_after_run(tx: Transaction, run: Run, question: Question) -> None:
-    """Open a question that a run was stopped too early to ask."""
+    """Record and put to people a question that a run was stopped too early to ask."""
     await _insert(tx, run, question, "")
     if (await get(tx, question.id)).status == "asking":
-        await _publish(tx, {"id": question.id, "status": "asking"}, None)
+        await _make_pending(tx, question.id, interrupt_id=None, is_new=True)
 
 
-async def _insert(sql: Sql, run: Run, question: Question, source: str) -> None:
+async def _insert(sql: Sql, run: Run, question: Question, from_clause: str) -> None:
+    """Insert a question as an `asking` approval, unless it is there already.
+
+    `from_clause` may be empty. If it selects no row, nothing is inserted.
+    """
     await sql.all(
         f"""INSERT INTO approvals (id, org, thread_id, task_id, kind, status, agent, requested_by,
             requester_roles, action, digest, args_schema, preview, policy, action_id, repeats,
@@ -187,7 +225,7 @@ async def _insert(sql: Sql, run: Run, question: Question, source: str) -> None:
         SELECT %(id)s, %(org)s, %(thread_id)s, %(task_id)s, %(kind)s, 'asking', %(agent)s, %(user)s,
             %(roles)s, %(action)s, %(digest)s, %(args_schema)s, %(preview)s, %(policy)s,
             %(action_id)s, %(repeats)s, %(earlier)s, %(cause)s, %(fingerprint)s
-        {source} ON CONFLICT DO NOTHING""",
+        {from_clause} ON CONFLICT DO NOTHING""",
         **question.model_dump(include={"id", "kind", "agent", "action_id", "repeats", "earlier"}),
         fingerprint=question.fingerprint,
         run_id=run.id,
@@ -207,7 +245,11 @@ async def _insert(sql: Sql, run: Run, question: Question, source: str) -> None:
 
 
 async def use(sql: Sql, run: Run, action: Action, policy: ApprovalPolicy, step: str) -> bool:
-    """Spend an approval of exactly this action. Only the step that spent it can find it again."""
+    """Spend an approval of exactly this action, and return whether there was one.
+
+    Only the step that spent it can find it again.
+    """
+    # False sorts first, so a replayed step finds the approval that it spent before an unused one.
     row = await sql.one(
         f"""WITH found AS (
             SELECT id, used_by IS NULL AS unused FROM approvals
@@ -247,9 +289,10 @@ async def match_interrupts(
 ) -> None:
     """Make the pending approvals those of the interrupts that are now waited on.
 
-    They are the thread's own, or with `aside` those of one task that has made way.
+    An approval without an interrupt is withdrawn, and an interrupt without an approval gets one.
+    The interrupts are the thread's own, or with `aside` those of one task that was set aside.
     """
-    interrupts = [each for task in waiting.values() for each in task]
+    interrupts = _all_interrupts(waiting)
     own = "a.task_id = %(task)s" if aside else f"NOT {ASIDE}"
     rows = await tx.all(
         f"""SELECT a.id, a.status, interrupt_id, r.status IN ('pending', 'running') AS resuming
@@ -260,36 +303,43 @@ async def match_interrupts(
         )""",
         id=thread_id,
         task=task_id,
-        named=[str(approval_named_by(each)) for each in interrupts],
-        ids=[each["id"] for each in interrupts],
+        named=[str(_approval_id_in(interrupt)) for interrupt in interrupts],
+        ids=[interrupt["id"] for interrupt in interrupts],
     )
-    gates = {str(row["id"]): row for row in rows}
-    answerable = {
+    by_id = {str(row["id"]): row for row in rows}
+    by_interrupt_id = {
         row["interrupt_id"]: row for row in rows if row["status"] == "pending" or row["resuming"]
     }
-    known = [
-        (each, gates.get(str(approval_named_by(each))) or answerable.get(each["id"]))
-        for each in interrupts
+    # A gate's interrupt names its approval. Any other has one only if it has paused before.
+    matching_rows = [
+        by_id.get(str(_approval_id_in(interrupt))) or by_interrupt_id.get(interrupt["id"])
+        for interrupt in interrupts
     ]
-    kept = {row["id"] for _, row in known if row}
-    gone = [row["id"] for row in rows if row["id"] not in kept]
-    if gone:
-        await withdraw(tx, gone, None, "The thread moved on.")
-    for interrupt, row in known:
+    matched_ids = {row["id"] for row in matching_rows if row}
+    unmatched_ids = [row["id"] for row in rows if row["id"] not in matched_ids]
+    if unmatched_ids:
+        await withdraw(tx, unmatched_ids, None, "The thread moved on.")
+    for interrupt, row in zip(interrupts, matching_rows, strict=True):
         if row is None:
-            await _add_input(tx, thread_id, interrupt, caller, task_id, agent)
+            await _add_input_request(tx, thread_id, interrupt, caller, task_id, agent)
         elif row["status"] in {"asking", "pending"}:
-            await _publish(tx, row, interrupt["id"])
+            is_new = row["status"] == "asking"
+            await _make_pending(tx, row["id"], interrupt_id=interrupt["id"], is_new=is_new)
 
 
-def approval_named_by(interrupt: dict[str, Any]) -> Any:
+def _approval_id_in(interrupt: dict[str, Any]) -> Any:
+    """Return the `approval_id` in an interrupt's value, or None.
+
+    A user's graph may interrupt with any value, so the result need not be an id.
+    """
     value = interrupt["value"]
     return value.get("approval_id") if isinstance(value, dict) else None
 
 
-async def _add_input(
+async def _add_input_request(
     tx: Transaction, thread_id: UUID, interrupt: Row, caller: Caller, task_id: UUID, agent: str
 ) -> None:
+    """Add a pending approval of kind `input`, for an interrupt that no gate raised."""
     await tx.all(
         """INSERT INTO approvals (id, org, thread_id, task_id, kind, status, agent, requested_by,
             requester_roles, action, interrupt_id)
@@ -306,8 +356,14 @@ async def _add_input(
     )
 
 
-async def _publish(tx: Transaction, row: Row, interrupt_id: str | None) -> None:
-    """An unknown outcome can be escalated, and has no other deadline."""
+async def _make_pending(
+    tx: Transaction, approval_id: UUID, *, interrupt_id: str | None, is_new: bool
+) -> None:
+    """Make an approval pending on an interrupt, and set its deadline if it has none.
+
+    If it `is_new` to people, audit the request and tell them. An unknown outcome can be escalated,
+    and has no other deadline.
+    """
     await tx.all(
         f"""UPDATE approvals SET status = 'pending', interrupt_id = %(interrupt_id)s,
             detached = false, expires_at = coalesce(expires_at, CASE
@@ -316,19 +372,26 @@ async def _publish(tx: Transaction, row: Row, interrupt_id: str | None) -> None:
                 THEN now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second'
             END)
         WHERE id = %(id)s""",
-        id=row["id"],
+        id=approval_id,
         interrupt_id=interrupt_id,
     )
-    if row["status"] == "asking":
-        approval = await get(tx, row["id"])
+    if is_new:
+        approval = await get(tx, approval_id)
         detail = approval.model_dump(include={"kind", "agent", "thread_id", "policy"})
-        who, action = (approval.org, approval.requested_by), approval.public_action
-        await audit.record(tx, *who, "approval.requested", approval.id, action=action, **detail)
-        await _open(tx, approval)
+        await audit.record(
+            tx,
+            approval.org,
+            approval.requested_by,
+            "approval.requested",
+            approval.id,
+            action=approval.public_action,
+            **detail,
+        )
+        await _start_timer_and_notify(tx, approval)
 
 
-async def _open(tx: Transaction, approval: Approval) -> None:
-    """Start its clock, and tell those who may decide."""
+async def _start_timer_and_notify(tx: Transaction, approval: Approval) -> None:
+    """Set the timer for an approval's deadline, and tell those who may decide."""
     if approval.expires_at:
         await queue.set_timer(tx, queue.TimerKind.DEADLINE, approval.expires_at, id=approval.id)
     if approval.kind != "confirm":  # its user is in the conversation
@@ -336,17 +399,21 @@ async def _open(tx: Transaction, approval: Approval) -> None:
 
 
 async def escalate(tx: Transaction, approval: Approval) -> None:
-    """Open it to more people, for as long again."""
+    """Open an approval to the policy's `escalate_to`, for as long again, and tell the approvers."""
     await tx.all(
         f"""UPDATE approvals SET escalated = true, expires_at = CASE WHEN NOT ({_NEEDS_A_PERSON})
             THEN now() + (policy ->> 'timeout_seconds')::float8 * interval '1 second' END
         WHERE id = %(id)s""",
         id=approval.id,
     )
-    await _open(tx, await get(tx, approval.id))
+    await _start_timer_and_notify(tx, await get(tx, approval.id))
 
 
 async def add_vote(tx: Transaction, approval: Approval, by: str, decision: Decision) -> None:
+    """Record a person's decision in the approval's current round of votes.
+
+    An edit first replaces the action's arguments and starts a new round.
+    """
     if decision.type == "edit":
         action: Action = {**approval.action, "args": decision.args or {}}
         await tx.all(
@@ -378,6 +445,7 @@ async def note_shown(tx: Transaction, approval: Approval, user: str) -> None:
 async def settle(
     tx: Transaction, approval: Approval, status: Status, message: str | None, resume_run: UUID
 ) -> None:
+    """Record an approval's final status, and the run that resumes its task."""
     await tx.all(
         """UPDATE approvals SET status = %(status)s, message = %(message)s,
             resume_run_id = %(resume_run)s, settled_at = now()
@@ -390,17 +458,19 @@ async def settle(
 
 
 async def withdraw(tx: Transaction, ids: list[UUID], by: str | None, reason: str) -> None:
+    """Withdraw those of these approvals that are open, except questions about unknown outcomes."""
     await _withdraw(tx, "id = ANY(%(ids)s)", by, reason, ids=ids)
 
 
 async def withdraw_thread(tx: Transaction, thread_id: UUID, by: str | None, reason: str) -> None:
-    """Withdraw all of a thread that is being deleted, its unknown outcomes too."""
+    """Withdraw every open approval of a thread that is being deleted, unknown outcomes too."""
     await _withdraw(tx, "thread_id = %(id)s", by, reason, spared="false", id=thread_id)
 
 
 async def withdraw_task(
     tx: Transaction, thread_id: UUID, task_id: UUID, by: str | None, reason: str
 ) -> None:
+    """Withdraw a task's open approvals, and the approved ones whose action has not begun."""
     where = "thread_id = %(thread_id)s AND task_id = %(task_id)s"
     await _withdraw(tx, where, by, reason, unused=True, thread_id=thread_id, task_id=task_id)
 
@@ -415,9 +485,11 @@ async def _withdraw(
     spared: str = _NEEDS_A_PERSON,
     **params: Any,
 ) -> None:
-    """Withdraw the open ones. With `unused`, also those whose approved action has not begun.
+    """Withdraw the open approvals that match the SQL condition `where`, and audit each.
 
-    A question about an unknown outcome stays open, and is detached unless its step was set aside.
+    With `unused`, also withdraw those whose approved action has not begun. Those that match
+    `spared`, by default the questions about unknown outcomes, stay open, and are detached unless
+    their step was set aside.
     """
     await tx.all(
         f"""WITH detached AS (

@@ -15,6 +15,7 @@ from interlock.state.stores.runs.threads import SAME_CONVERSATION
 PIN = "(pin)"
 """Names an entry that only keeps the versions that a step has pinned, and is no outward call."""
 
+# The journal's table for the start of a call.
 # `tries` counts the times that the call may have taken effect.
 STARTED = Table(
     "effects",
@@ -35,6 +36,8 @@ STARTED = Table(
 
 @dataclass(frozen=True)
 class LedgerEntry:
+    """What is known of one outward call: how often it was tried, and its result once done."""
+
     key: UUID
     tries: int = 0
     done: bool = False
@@ -42,16 +45,18 @@ class LedgerEntry:
 
     @property
     def begun(self) -> bool:
-        """Whether it has happened, or may have."""
+        """Whether the call has happened, or may have."""
         return self.done or self.tries > 0
 
 
 async def get(sql: Sql, key: UUID) -> LedgerEntry:
+    """Return the entry of the call with this key, or a blank one if it was never tried."""
     row = await sql.one("SELECT key, tries, done, result FROM effects WHERE key = %(key)s", key=key)
     return LedgerEntry(**row) if row else LedgerEntry(key)
 
 
 async def finish(sql: Sql, key: UUID, result: Any) -> None:
+    """Record that a call is done, with its result. The first result that is recorded stays."""
     await sql.all(
         """UPDATE effects SET done = true, result = %(result)s, question = NULL, finished_at = now()
         WHERE key = %(key)s AND NOT done""",
@@ -63,7 +68,7 @@ async def finish(sql: Sql, key: UUID, result: Any) -> None:
 async def latest_equal(
     sql: Sql, thread_id: UUID, fingerprint: str, *, except_in_task: UUID | None
 ) -> LedgerEntry | None:
-    """The conversation's latest call with this fingerprint that has happened, or may have.
+    """Return the conversation's latest call with this fingerprint that has happened, or may have.
 
     A call that an approver edited also counts with the fingerprint that it was asked for under.
     """
@@ -84,7 +89,7 @@ async def latest_equal(
 
 
 async def open_questions(sql: Sql, task_id: UUID) -> list[Question]:
-    """What to ask about each of the task's writes that began and did not finish."""
+    """Return the question to ask about each of the task's writes that began and did not finish."""
     rows = await sql.all(
         """SELECT question FROM effects
         WHERE task_id = %(id)s AND tries > 0 AND NOT done AND question IS NOT NULL
@@ -95,7 +100,7 @@ async def open_questions(sql: Sql, task_id: UUID) -> list[Question]:
 
 
 async def last_session(sql: Sql, thread_id: UUID, connection: str) -> str | None:
-    """The MCP session in which this thread last called a tool of the connection."""
+    """Return the MCP session in which this thread last called a tool of the connection."""
     row = await sql.one(
         """SELECT result ->> 'session' AS session FROM effects
         WHERE thread_id = %(id)s AND result ->> 'connection' = %(connection)s
@@ -107,13 +112,16 @@ async def last_session(sql: Sql, thread_id: UUID, connection: str) -> str | None
 
 
 async def any_made(sql: Sql, thread_id: UUID) -> bool:
-    """Whether the thread has anything in the ledger. A failed call counts: it keeps its key."""
+    """Return whether the thread has anything in the ledger.
+
+    A failed call counts: it keeps its key.
+    """
     query = "SELECT 1 FROM effects WHERE thread_id = %(id)s LIMIT 1"
     return await sql.one(query, id=thread_id) is not None
 
 
 async def writes_of(sql: Sql, task_id: UUID, thread_id: UUID) -> list[Write]:
-    """The writes that the task made or tried, oldest first."""
+    """Return the writes that the task made or tried, oldest first."""
     rows = await sql.all(
         """SELECT name, tries, done, result FROM effects
         WHERE thread_id = %(thread_id)s AND task_id = %(task_id)s

@@ -24,10 +24,13 @@ _PREFIX = "whsec_"
 
 
 def _signing_key(secret: str) -> bytes:
+    """Return the bytes that a `whsec_` secret encodes, or raise ValueError."""
     return base64.b64decode(secret.removeprefix(_PREFIX), validate=True)
 
 
 class NotificationSpec(Input):
+    """A notification as an admin writes it. A secret is generated if none is given."""
+
     url: Annotated[str, AfterValidator(check_url)]
     secret: str = Field(
         default_factory=lambda: _PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
@@ -37,7 +40,7 @@ class NotificationSpec(Input):
 
     @field_validator("secret")
     @classmethod
-    def _standard(cls, secret: str) -> str:
+    def _check_secret_format(cls, secret: str) -> str:
         try:
             size = len(_signing_key(secret))
         except ValueError:
@@ -48,7 +51,7 @@ class NotificationSpec(Input):
 
 
 class Notification(BaseModel):
-    """As the API shows it: the rest of the URL and the secret never leave the server."""
+    """A notification as the API shows it: the full URL and the secret never leave the server."""
 
     name: str
     host: str
@@ -60,16 +63,19 @@ class Notification(BaseModel):
 
 @dataclass(frozen=True)
 class Receiver:
+    """A notification that is ready for a delivery, with its URL and signing key decrypted."""
+
     url: str = field(repr=False)
     key: bytes = field(repr=False)
     server_url: str
 
 
-def _place(org: str, name: str) -> str:
+def _vault_label(org: str, name: str) -> str:
+    """Return the label that binds a notification's encrypted URL and secret to its row."""
     return f"the notification {org}/{name}"
 
 
-def _unknown(name: str) -> NotFoundError:
+def _not_found(name: str) -> NotFoundError:
     return NotFoundError(f"There is no notification {name!r}.")
 
 
@@ -83,7 +89,9 @@ async def save(
     server_url: str,
     by: str,
 ) -> None:
-    if len({name, *(each.name for each in await of_org(tx, org))}) > MAX_PER_ORG:
+    """Create or replace a notification, encrypting its URL and secret."""
+    names = {notification.name for notification in await of_org(tx, org)}
+    if len(names | {name}) > MAX_PER_ORG:
         raise ConflictError(f"An organisation has at most {MAX_PER_ORG} notifications.")
     host = urlsplit(spec.url).hostname
     await tx.all(
@@ -96,41 +104,46 @@ async def save(
         name=name,
         host=host,
         roles=spec.roles,
-        sealed=vault.seal(orjson.dumps([spec.url, spec.secret]), _place(org, name)),
+        sealed=vault.seal(orjson.dumps([spec.url, spec.secret]), _vault_label(org, name)),
         server_url=server_url,
     )
     await audit.record(tx, org, by, "notification.saved", name, host=host, roles=spec.roles)
 
 
 async def delete(tx: Transaction, org: str, name: str, *, by: str) -> None:
+    """Delete a notification and audit that, or raise NotFoundError."""
     query = "DELETE FROM notifications WHERE org = %(org)s AND name = %(name)s RETURNING 1"
     if not await tx.one(query, org=org, name=name):
-        raise _unknown(name)
+        raise _not_found(name)
     await audit.record(tx, org, by, "notification.deleted", name)
 
 
 async def of_org(sql: Sql, org: str) -> list[Notification]:
+    """Return the organisation's notifications, by name."""
     rows = await sql.all("SELECT * FROM notifications WHERE org = %(org)s ORDER BY name", org=org)
     return [Notification(**row) for row in rows]
 
 
 async def get(sql: Sql, org: str, name: str) -> Notification:
+    """Return a notification without its secrets, or raise NotFoundError."""
     query = "SELECT * FROM notifications WHERE org = %(org)s AND name = %(name)s"
     if row := await sql.one(query, org=org, name=name):
         return Notification(**row)
-    raise _unknown(name)
+    raise _not_found(name)
 
 
 async def unseal(sql: Sql, vault: Vault, org: str, name: str) -> Receiver | None:
+    """Return a notification with its URL and key decrypted, or None if it has been deleted."""
     query = "SELECT * FROM notifications WHERE org = %(org)s AND name = %(name)s"
     row = await sql.one(query, org=org, name=name)
     if row is None:
         return None
-    url, secret = orjson.loads(vault.open(row["sealed"], _place(org, name)))
+    url, secret = orjson.loads(vault.open(row["sealed"], _vault_label(org, name)))
     return Receiver(url, _signing_key(secret), row["server_url"])
 
 
 async def note_delivery(sql: Sql, org: str, name: str, error: str | None) -> None:
+    """Record why the latest delivery failed, or with None that it succeeded."""
     await sql.all(
         "UPDATE notifications SET last_error = %(error)s WHERE org = %(org)s AND name = %(name)s",
         org=org,
@@ -140,19 +153,22 @@ async def note_delivery(sql: Sql, org: str, name: str, error: str | None) -> Non
 
 
 async def announce(tx: Transaction, approval: Approval) -> None:
-    """Queue the deliveries in the transaction that opens the approval, so that none is lost."""
+    """Queue a delivery to each notification whose roles may decide the approval.
+
+    This happens in the transaction that opens the approval, so that no delivery is lost.
+    """
     policy = approval.policy
     deciders = set(policy.roles) if policy else {"admin"}
     if approval.escalated and policy and policy.escalate_to:
         deciders.update(policy.escalate_to.roles)
     event = "approval.escalated" if approval.escalated else "approval.requested"
-    for each in await of_org(tx, approval.org):
-        if not each.roles or deciders.intersection(each.roles):
+    for notification in await of_org(tx, approval.org):
+        if not notification.roles or deciders.intersection(notification.roles):
             await queue.set_timer(
                 tx,
                 queue.TimerKind.NOTIFY_APPROVERS,
                 None,
                 id=approval.id,
-                name=each.name,
+                name=notification.name,
                 event=event,
             )

@@ -7,26 +7,31 @@ from interlock.state.stores.runs import runs, tasks_aside
 
 
 async def keep_open(tx: Transaction, run: Run) -> None:
-    """Open a question for each such write, and keep its step if the answer can still resume it.
+    """Open a question about each write of the task that began and did not finish.
 
-    The caller holds the thread's lock, and the task has no run at work.
+    If the answer can still resume the task's step, the task is set aside to keep that step. The
+    caller holds the thread's lock, and the task has no run at work.
     """
     questions = await ledger.open_questions(tx, run.task_id)
     for question in questions:
         await approvals.ask_after_run(tx, run, question)
-    is_open = any(a.needs_a_person and a.is_open for a in await approvals.of_task(tx, run))
-    if is_open and await _can_go_on_aside(tx, run):
+    task_approvals = await approvals.of_task(tx, run)
+    awaits_answer = any(approval.needs_a_person and approval.is_open for approval in task_approvals)
+    if awaits_answer and await _can_resume_aside(tx, run):
         await tasks_aside.add(tx, run.thread_id, run.task_id)
 
 
-async def _can_go_on_aside(tx: Transaction, run: Run) -> bool:
-    """A stored agent can settle a call and stop. A graph in code would run its other nodes too.
+async def _can_resume_aside(tx: Transaction, run: Run) -> bool:
+    """Return whether the task's step can be set aside, to be resumed by a person's answer.
+
+    A stored agent can settle a call and stop. A graph in code would run its other nodes too.
 
     A workflow's step and a workspace's turn are taken up again by their own means.
     """
     request = run.request
     if run.target.graphs or request.step_of or request.turn or run.cancel_action == "rollback":
         return False
-    if any(each.detached for each in await approvals.of_task(tx, run) if each.is_open):
+    task_approvals = await approvals.of_task(tx, run)
+    if any(approval.detached and approval.is_open for approval in task_approvals):
         return False  # the thread has moved on from its step
-    return all(each.status == "pending" for each in await runs.active(tx, run.thread_id))
+    return all(other.status == "pending" for other in await runs.active(tx, run.thread_id))

@@ -1,1 +1,7 @@
-"""Queries that only read, across the other stores: lists and totals."""
+"""Queries that only read, across the other stores.
+
+- `activity`: a caller's tasks and conversations, and the timeline of a task.
+- `task_lists`: the search of one agent's tasks.
+- `figures`: totals over a period.
+- `backlog`: how much waits, for metrics and health checks.
+"""

@@ -18,7 +18,9 @@ SEEN = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
 ))"""
 """Whether the thread `t` is in the caller's activity: their own, or for an admin, anyone's."""
 
-# Reading a field of an output parses all of it. A search of its text is many times cheaper.
+# The status of the task whose latest run is `r`, on the thread `t`.
+# Reading a field of an output parses all of it, so `strpos` first searches its text, which is many
+# times cheaper.
 _OWN_STATUS = f"""CASE
     WHEN r.target ->> 'role' = 'workflow'
         AND r.task_id IN (SELECT unnest(part.lineage) {FROM_PENDING_APPROVALS} AND a.org = %(org)s)
@@ -53,52 +55,64 @@ STATUS = f"""coalesce(CASE WHEN NOT r.paused AND strpos(r.output::text, '"joined
 _TASKS = """threads t JOIN runs f ON f.thread_id = t.id AND f.id = f.task_id,
     LATERAL (SELECT * FROM runs WHERE task_id = f.id ORDER BY created_at DESC LIMIT 1) r"""
 ROUTE = "convert_from(data, 'UTF8')::jsonb"
+"""The data of a `route` event as JSON. Events are stored as bytes."""
 _ROUTES = f"""(
     SELECT {ROUTE} AS route, seq, task_id, runs.created_at
     FROM runs JOIN events ON run_id = runs.id AND name = 'route'
 ) routes"""
 _MESSAGE = "coalesce(f.request #>> '{input,messages,-1,content}', '')"
-_MAX_MOMENTS = 1000
+_MAX_TIMELINE_LENGTH = 1000
 
 
 def viewer(caller: Caller) -> dict[str, Any]:
+    """Return the SQL parameters that say who is looking, as `SEEN` needs them."""
     return {"org": caller.org, "user": caller.id, "admin": caller.is_admin}
 
 
 def is_work(run: str) -> str:
-    """Reading an artifact, or putting a workflow's question to people, asks nothing of an agent."""
+    """Return the SQL condition that the run with this alias asks something of an agent.
+
+    Reading an artifact, or putting a workflow's question to people, does not.
+    """
     return f"""{run}.request ->> 'action' IS NULL
         AND {run}.target ->> 'role' IS DISTINCT FROM 'errand'"""
 
 
 class Asked(NamedTuple):
+    """A task as it is listed: its latest run, and the message that started it."""
+
     latest: Run
     message: str
     started_at: datetime
 
 
 class ActivityFilter(NamedTuple):
+    """The conditions of a search of tasks. `agent` also matches a member that a task went to."""
+
     agent: str | None = None
     status: str | None = None
     conversation_id: UUID | None = None
 
 
-async def _asked(sql: Sql, rest: str, **params: Any) -> list[Asked]:
+async def _select_tasks(sql: Sql, clauses: str, **params: Any) -> list[Asked]:
+    """Return the tasks that `clauses`, the SQL after WHERE, selects."""
     rows = await sql.all(
-        f"SELECT r.*, {_MESSAGE} AS message, f.created_at AS started_at FROM {_TASKS} WHERE {rest}",
+        f"SELECT r.*, {_MESSAGE} AS message, f.created_at AS started_at FROM {_TASKS} "
+        f"WHERE {clauses}",
         **params,
     )
     return [Asked(Run.of(row), row["message"], row["started_at"]) for row in rows]
 
 
 async def task(sql: Sql, task_id: UUID) -> Asked | None:
-    return next(iter(await _asked(sql, "f.id = %(id)s", id=task_id)), None)
+    """Return the summary of a task, or None. The caller checks who may see it."""
+    return next(iter(await _select_tasks(sql, "f.id = %(id)s", id=task_id)), None)
 
 
 async def tasks(
     sql: Sql, caller: Caller, wanted: ActivityFilter, *, before: UUID | None, limit: int
 ) -> list[Asked]:
-    """Newest first."""
+    """Return a page of the matching tasks in the caller's activity, newest first."""
     conditions = {
         "agent": f"""(f.target ->> 'name' = %(agent)s OR EXISTS (
             SELECT FROM {_ROUTES} WHERE task_id = f.id AND route ->> 'agent' = %(agent)s))""",
@@ -107,12 +121,15 @@ async def tasks(
         "before": "(f.created_at, f.id) < (SELECT created_at, id FROM runs WHERE id = %(before)s)",
     }
     params = wanted._asdict() | {"before": before}
-    where = [SEEN, is_work("f"), *(each for name, each in conditions.items() if params[name])]
-    rest = f"{' AND '.join(where)} ORDER BY f.created_at DESC, f.id DESC LIMIT %(limit)s"
-    return await _asked(sql, rest, limit=limit, **params, **viewer(caller))
+    where = [SEEN, is_work("f")]
+    where += [condition for name, condition in conditions.items() if params[name]]
+    clauses = f"{' AND '.join(where)} ORDER BY f.created_at DESC, f.id DESC LIMIT %(limit)s"
+    return await _select_tasks(sql, clauses, limit=limit, **params, **viewer(caller))
 
 
 class Conversation(BaseModel):
+    """A conversation as it is listed, with the agent that its first message went to."""
+
     id: UUID
     agent: str
     title: str
@@ -123,7 +140,10 @@ class Conversation(BaseModel):
 async def conversations(
     sql: Sql, caller: Caller, *, before: UUID | None, limit: int
 ) -> list[Conversation]:
-    """The caller's own, newest first, without previews and the threads of steps and workspaces."""
+    """Return a page of the caller's own conversations, newest first.
+
+    Previews and the threads of steps and workspaces are left out.
+    """
     rows = await sql.all(
         f"""SELECT t.id, t.created_at, f.target ->> 'name' AS agent, left({_MESSAGE}, 200) AS title
         FROM threads t,
@@ -142,6 +162,8 @@ async def conversations(
 
 
 class Moment(BaseModel):
+    """One entry of a task's timeline: a choice of member, a model or tool call, or an approval."""
+
     kind: Literal["route", "model", "tool", "approval"]
     agent: str | None
     name: str | None
@@ -153,7 +175,9 @@ class Moment(BaseModel):
 
 
 async def timeline(sql: Sql, task_id: UUID) -> list[Moment]:
-    """Oldest first, with what the steps of a workflow did."""
+    """Return what happened within a task, oldest first, with what a workflow's steps did."""
+    # `family` is the task and the tasks of its steps, at any depth. `lineage[1]` is the outermost
+    # execution: matching it as well narrows the search to one workflow's rows.
     rows = await sql.all(
         f"""WITH family AS (
             SELECT %(id)s::uuid AS task_id UNION
@@ -180,7 +204,7 @@ async def timeline(sql: Sql, task_id: UUID) -> list[Moment]:
         FROM family JOIN runs ON runs.id = family.task_id
             JOIN approvals a ON (a.thread_id, a.task_id) = (runs.thread_id, runs.id)
         WHERE a.status <> 'asking'
-        ORDER BY started_at, seq LIMIT {_MAX_MOMENTS}""",
+        ORDER BY started_at, seq LIMIT {_MAX_TIMELINE_LENGTH}""",
         id=task_id,
     )
     return [Moment(**row) for row in rows]

@@ -13,7 +13,11 @@ GAUGES = {
 
 
 async def measure(sql: Sql, takeover_seconds: float) -> dict[str, float]:
-    """Workers unregister one another, so the last to die stays registered until another starts."""
+    """Return the value of each of the GAUGES, by name.
+
+    A worker counts only if its heartbeat is within `takeover_seconds`. Workers unregister one
+    another, so the last to die stays registered until another starts.
+    """
     [row] = await sql.all(
         """SELECT count(*) FILTER (WHERE status = 'pending') AS queue_depth,
             coalesce(extract(

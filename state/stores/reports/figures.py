@@ -17,6 +17,8 @@ _OUTCOMES = """count(*) FILTER (WHERE status = 'completed') AS completed,
 
 # One pass over the runs. A task counts for the agent that was asked and for each member that it
 # was passed to. Once a run's events are gone, its answer still names the last of those.
+# `opens` marks a task's first run. `sleeps` marks a workflow's, whose time includes its waits and
+# so is left out. `strpos` spares parsing an output that names no member.
 _WORK = f"""WITH ran AS MATERIALIZED (
     SELECT r.task_id, r.created_at, r.updated_at, r.caller ->> 'id' AS who, {STATUS} AS status,
         r.id = r.task_id AND {is_work("r")} AS opens,
@@ -51,6 +53,7 @@ _AGENTS = f"""WITH done AS (
 ) SELECT agent, coalesce(tasks, 0) AS tasks, coalesce(completed, 0) AS completed,
     coalesce(failed, 0) AS failed, median_seconds, coalesce(tokens, 0) AS tokens, usd
 FROM done FULL JOIN spent USING (agent) ORDER BY 2 DESC, agent"""
+# For each author of agents: how many they created, and which other users gave those agents work.
 _BUILDERS = f"""SELECT created_by AS user, count(DISTINCT slug) AS created,
     count(DISTINCT agent) AS reused,
     coalesce(array_agg(DISTINCT who) FILTER (WHERE who IS NOT NULL), '{{}}') AS reused_by
@@ -66,7 +69,8 @@ FROM (
         THEN extract(epoch FROM settled_at - a.created_at)::float8 END AS seconds
     FROM threads t JOIN approvals a ON a.thread_id = t.id
     WHERE {SEEN} AND a.org = %(org)s AND a.created_at >= {_SINCE}
-) asked"""
+) requests"""
+# A project is a workflow's outermost execution, and its checkpoints are its human steps.
 _PROJECTS = f"""SELECT count(*), {_OUTCOMES}, avg(checkpoints) AS checkpoints FROM (
     SELECT e.status, (
         SELECT count(*) FROM executions part JOIN steps ON execution_id = part.id
@@ -84,7 +88,7 @@ FROM (SELECT generate_series(0, %(days)s::int - 1) AS day) days LEFT JOIN (
         THEN {SEEN} AND t.workspace_id IS NULL AND t.part_of IS NULL
         ELSE %(admin)s OR (m.sender_type, m.sender) = ('user', %(user)s) END
     GROUP BY 1
-) said USING (day) ORDER BY day"""
+) counts USING (day) ORDER BY day"""
 # One statement, so that the tasks are read once and the figures agree with each other.
 _FIGURES = f"""{_WORK} SELECT
     (SELECT to_json(found) FROM ({_TOTAL}) found) AS tasks,
@@ -96,17 +100,23 @@ _FIGURES = f"""{_WORK} SELECT
 
 
 class Outcomes(BaseModel):
+    """How many tasks or projects began in the period, and how they ended."""
+
     count: int
     completed: int
     failed: int
 
 
 class Projects(Outcomes):
+    """The outcomes of workflows' executions, without those nested in others."""
+
     checkpoints: float | None
     """The mean number of human steps in a project."""
 
 
 class AgentUse(BaseModel):
+    """The tasks that one agent worked on, and what its model calls cost."""
+
     agent: str
     tasks: int
     completed: int
@@ -119,6 +129,8 @@ class AgentUse(BaseModel):
 
 
 class Builder(BaseModel):
+    """A user who has created agents, and who else has used them."""
+
     user: str
     created: int
     """Their agents that are new in the period, or that others used in it."""
@@ -127,17 +139,23 @@ class Builder(BaseModel):
 
 
 class Waits(BaseModel):
+    """How many approvals were decided or still wait, and how long a decision took."""
+
     decided: int
     pending: int
     median_seconds: float | None
 
 
 class Day(BaseModel):
+    """The number of messages on one day."""
+
     day: date
     messages: int
 
 
 class Figures(BaseModel):
+    """All the totals of a period."""
+
     tasks: Outcomes
     agents: list[AgentUse]
     builders: list[Builder]
@@ -147,6 +165,6 @@ class Figures(BaseModel):
 
 
 async def over(sql: Sql, caller: Caller, days: int) -> Figures:
-    """Today and the days before it, in UTC."""
+    """Return the totals of the last `days` days, counting today, in UTC."""
     [row] = await sql.all(_FIGURES, days=days, **viewer(caller))
     return Figures(**row)

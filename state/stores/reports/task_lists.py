@@ -22,6 +22,8 @@ _TASKS = f"""SELECT * FROM (
 
 @dataclass(frozen=True)
 class TaskFilter:
+    """The conditions of a search of one agent's tasks. `since` is about their last change."""
+
     agent: str
     thread_id: UUID | None
     status: str | None
@@ -36,14 +38,18 @@ async def search(
     before: tuple[datetime, UUID] | None,
     limit: int,
 ) -> tuple[list[Run], int]:
-    """A page of tasks' latest runs, the last to change first, and how many tasks match."""
+    """Return a page of the matching tasks' latest runs, and how many tasks match in all.
+
+    The last to change comes first. `before` is the `updated_at` and task id that the previous page
+    ended with.
+    """
     params = viewer(caller) | vars(wanted)
-    at, task_id = before or (None, None)
+    before_time, before_task_id = before or (None, None)
     rows = await sql.all(
         f"""{_TASKS} AND (%(at)s::timestamptz IS NULL OR (updated_at, task_id) < (%(at)s, %(id)s))
         ORDER BY updated_at DESC, task_id DESC LIMIT %(limit)s""",
-        at=at,
-        id=task_id,
+        at=before_time,
+        id=before_task_id,
         limit=limit,
         **params,
     )

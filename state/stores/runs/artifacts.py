@@ -30,33 +30,37 @@ class Artifact(BaseModel):
     created_by: str
     created_at: datetime
     request: str = Field(default="", exclude=True)
+    """The message that it answers, for a rerun."""
     credit: dict[str, Any] = Field(default={}, exclude=True)
+    """The member that made it, if it was delegated."""
 
 
-async def _select(sql: Sql, rest: str, **params: Any) -> list[Artifact]:
-    return [Artifact(**row) for row in await sql.all(f"{_SELECT} WHERE {rest}", **params)]
+async def _select(sql: Sql, clauses: str, **params: Any) -> list[Artifact]:
+    """Return the artifact versions that `clauses`, the SQL after WHERE, selects."""
+    return [Artifact(**row) for row in await sql.all(f"{_SELECT} WHERE {clauses}", **params)]
 
 
 async def find(
     sql: Sql, thread_id: UUID, kind: Kind, version: int | None = None
 ) -> Artifact | None:
-    """That version, or the current one."""
-    rest = """thread_id = %(id)s AND kind = %(kind)s
+    """Return a version of the thread's plan or deliverable, by default the current one, or None."""
+    clauses = """thread_id = %(id)s AND kind = %(kind)s
         AND version = coalesce(%(version)s, current_version)"""
-    return next(iter(await _select(sql, rest, id=thread_id, kind=kind, version=version)), None)
+    return next(iter(await _select(sql, clauses, id=thread_id, kind=kind, version=version)), None)
 
 
 async def of_task(sql: Sql, task_id: UUID) -> Artifact | None:
-    rest = "task_id = %(id)s ORDER BY v.created_at DESC LIMIT 1"
-    return next(iter(await _select(sql, rest, id=task_id)), None)
+    """Return the latest artifact version that the task made, or None."""
+    clauses = "task_id = %(id)s ORDER BY v.created_at DESC LIMIT 1"
+    return next(iter(await _select(sql, clauses, id=task_id)), None)
 
 
 async def versions(sql: Sql, thread_id: UUID, kind: Kind, below: int | None) -> list[Artifact]:
-    """Newest first."""
-    rest = f"""thread_id = %(id)s AND kind = %(kind)s
+    """Return a page of the versions of the thread's plan or deliverable, newest first."""
+    clauses = f"""thread_id = %(id)s AND kind = %(kind)s
         AND version < coalesce(%(below)s, last_version + 1)
         ORDER BY version DESC LIMIT {MAX_LISTED}"""
-    return await _select(sql, rest, id=thread_id, kind=kind, below=below)
+    return await _select(sql, clauses, id=thread_id, kind=kind, below=below)
 
 
 async def add(
@@ -70,7 +74,7 @@ async def add(
     task_id: UUID,
     by: str,
 ) -> Artifact:
-    """A new version, which becomes the current one."""
+    """Add a version to the thread's plan or deliverable, and make it the current one."""
     [row] = await tx.all(
         """WITH a AS (
             INSERT INTO artifacts VALUES (gen_random_uuid(), %(thread_id)s, %(kind)s, 1, 1)
@@ -96,6 +100,7 @@ async def add(
 
 
 def _format_of(content: str) -> str:
+    """Return "json" if the content is a JSON object or array, and otherwise "markdown"."""
     try:
         return "json" if isinstance(orjson.loads(content), dict | list) else "markdown"
     except ValueError:
@@ -103,19 +108,24 @@ def _format_of(content: str) -> str:
 
 
 async def set_current(tx: Transaction, artifact: Artifact) -> Artifact:
+    """Make this version its artifact's current one, and return it marked so."""
     query = "UPDATE artifacts SET current_version = %(version)s WHERE id = %(id)s"
     await tx.all(query, id=artifact.id, version=artifact.version)
     return artifact.model_copy(update={"current": True})
 
 
 async def delete(tx: Transaction, artifact: Artifact, *, whole: bool) -> None:
-    """If the current version goes, the newest that is left takes its place."""
+    """Delete this version of an artifact, or with `whole` every version.
+
+    If the current version goes, the newest that is left takes its place.
+    """
     params = {"id": artifact.id, "version": artifact.version, "whole": whole}
     await tx.all(
         """DELETE FROM artifact_versions
         WHERE artifact_id = %(id)s AND (%(whole)s OR version = %(version)s)""",
         **params,
     )
+    # The artifact's row stays, at version 0 if none is left, so that no number is used twice.
     await tx.all(
         """UPDATE artifacts SET current_version = coalesce(
             (SELECT max(version) FROM artifact_versions WHERE artifact_id = id), 0
@@ -125,6 +135,8 @@ async def delete(tx: Transaction, artifact: Artifact, *, whole: bool) -> None:
 
 
 async def copy(sql: Sql, source: UUID, thread_id: UUID) -> None:
+    """Copy the artifacts of the thread `source`, with their versions, to the thread `thread_id`."""
+    # Each copied version gets a random task id, so that `of_task` finds only the original.
     await sql.all(
         """WITH twin AS (
             INSERT INTO artifacts

@@ -23,6 +23,8 @@ _COLUMNS = {
 
 
 async def head(sql: Sql, thread_id: UUID, namespace: str = "") -> str | None:
+    """Return the id of the thread's latest checkpoint in a namespace, or None if it has none."""
+    # Checkpoint ids sort by time.
     [row] = await sql.all(
         """SELECT max(checkpoint_id) AS id FROM checkpoints
         WHERE thread_id = %(id)s AND checkpoint_ns = %(namespace)s""",
@@ -33,7 +35,10 @@ async def head(sql: Sql, thread_id: UUID, namespace: str = "") -> str | None:
 
 
 async def check_exists(sql: Sql, thread_id: UUID, at: Mapping[str, Any]) -> None:
-    """LangGraph takes an unknown checkpoint for an empty one, and starts the thread afresh."""
+    """Raise NotFoundError if `at` names a checkpoint that the thread does not have.
+
+    LangGraph takes an unknown checkpoint for an empty one, and starts the thread afresh.
+    """
     wanted = at.get("checkpoint_id")
     query = """SELECT 1 FROM checkpoints
         WHERE thread_id = %(id)s AND checkpoint_ns = %(namespace)s AND checkpoint_id = %(wanted)s"""
@@ -56,7 +61,7 @@ async def drop_input(sql: Sql, thread_id: UUID) -> None:
 
 
 async def paused_nodes(sql: Sql, thread_id: UUID) -> list[str]:
-    """The top-level nodes that were interrupted at the thread's latest checkpoint."""
+    """Return the top-level nodes that were interrupted at the thread's latest checkpoint."""
     rows = await sql.all(
         """SELECT task_path FROM checkpoint_writes
         WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s
@@ -69,18 +74,20 @@ async def paused_nodes(sql: Sql, thread_id: UUID) -> list[str]:
 
 
 async def copy(tx: Transaction, source: UUID, thread_id: UUID) -> None:
+    """Copy the checkpoints of the thread `source` to `thread_id`, without tasks set aside."""
     copies = ", ".join(
         f"""copy_{table} AS (INSERT INTO {table} (thread_id, {columns})
         SELECT %(to)s, {columns} FROM {table}
         WHERE thread_id = %(source)s AND NOT starts_with(checkpoint_ns, '{ASIDE}'))"""
         for table, columns in _COLUMNS.items()
     )
+    # The inserts do the work. The empty SELECT only completes the statement.
     await tx.all(f"WITH {copies} SELECT", source=str(source), to=str(thread_id))
 
 
 async def copy_latest(tx: Transaction, thread_id: UUID, prefix: str) -> None:
     """Copy the latest checkpoint, with the subgraphs under way in it, to prefixed namespaces."""
-    of_the_root = {
+    root_conditions = {
         "checkpoints": "checkpoint_id = %(head)s",
         "checkpoint_writes": f"checkpoint_id = %(head)s AND task_path <> '{UNFINISHED}'",
         "checkpoint_blobs": """(channel, version) IN (
@@ -88,13 +95,15 @@ async def copy_latest(tx: Transaction, thread_id: UUID, prefix: str) -> None:
             WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s
         )""",
     }
+    # Each list of columns begins with `checkpoint_ns`, so the prefix is joined to that alone.
     copies = ", ".join(
         f"""copy_{table} AS (INSERT INTO {table} (thread_id, {columns})
         SELECT thread_id, %(prefix)s || {columns} FROM {table} WHERE thread_id = %(id)s AND (
-            checkpoint_ns = '' AND {of_the_root[table]} OR checkpoint_ns IN (TABLE below)
+            checkpoint_ns = '' AND {root_conditions[table]} OR checkpoint_ns IN (TABLE below)
         ))"""
         for table, columns in _COLUMNS.items()
     )
+    # `parents` maps namespaces to checkpoint ids, and '' is the root graph's namespace.
     await tx.all(
         f"""WITH below AS (
             SELECT DISTINCT checkpoint_ns FROM checkpoints
@@ -108,6 +117,7 @@ async def copy_latest(tx: Transaction, thread_id: UUID, prefix: str) -> None:
 
 
 async def delete_below(tx: Transaction, thread_id: UUID, prefix: str) -> None:
+    """Delete the thread's checkpoints in every namespace that begins with the prefix."""
     for table in _COLUMNS:
         await tx.all(
             f"DELETE FROM {table} WHERE thread_id = %(id)s AND starts_with(checkpoint_ns, %(ns)s)",
@@ -117,16 +127,20 @@ async def delete_below(tx: Transaction, thread_id: UUID, prefix: str) -> None:
 
 
 async def delete(tx: Transaction, *thread_ids: UUID) -> None:
+    """Delete all the checkpoints of these threads, with their values and writes."""
     ids = list(map(str, thread_ids))
     for table in _COLUMNS:
         await tx.all(f"DELETE FROM {table} WHERE thread_id = ANY(%(ids)s)", ids=ids)
 
 
 async def roll_back(tx: Transaction, run: Run) -> None:
-    """Remove the checkpoints that a run wrote, and the values that only they held."""
+    """Remove the checkpoints that a run wrote, and the values that only they held.
+
+    Nothing is removed if a later attempt has taken the run over.
+    """
     thread = str(run.thread_id)
-    live = "SELECT 1 FROM runs WHERE id = %(id)s AND attempt = %(attempt)s FOR SHARE"
-    if not await tx.one(live, id=run.id, attempt=run.attempt):
+    owns_run = "SELECT 1 FROM runs WHERE id = %(id)s AND attempt = %(attempt)s FOR SHARE"
+    if not await tx.one(owns_run, id=run.id, attempt=run.attempt):
         return
     await tx.all(
         """WITH gone AS (

@@ -18,12 +18,14 @@ SortKey = Literal[
 
 
 class Cron(BaseModel):
+    """A schedule, with the run to submit each time and the user to submit it as."""
+
     id: UUID
     org: str
     owner: str
     roles: list[str]
     sealed: bytes | None = Field(default=None, exclude=True)
-    """The owner's profile."""
+    """The owner's profile, encrypted."""
     assistant_id: UUID
     thread_id: UUID | None
     request: RunRequest
@@ -41,10 +43,12 @@ class Cron(BaseModel):
 
     @property
     def caller(self) -> Caller:
+        """The owner as the cron's runs act, with the roles that were saved with it."""
         return Caller(self.owner, self.org, tuple(self.roles), self.sealed)
 
 
 async def save(tx: Transaction, cron: Cron) -> None:
+    """Create a cron, or replace all its columns."""
     columns = list(Cron.model_fields)
     await tx.all(
         f"""INSERT INTO crons ({", ".join(columns)})
@@ -60,11 +64,13 @@ async def save(tx: Transaction, cron: Cron) -> None:
 
 
 async def find(sql: Sql, cron_id: UUID) -> Cron | None:
+    """Return a cron whoever owns it, or None."""
     row = await sql.one("SELECT * FROM crons WHERE id = %(id)s", id=cron_id)
     return Cron(**row) if row else None
 
 
 async def lock(tx: Transaction, cron_id: UUID) -> Cron | None:
+    """Lock a cron until the transaction ends and return it, or None if it does not exist."""
     row = await tx.one("SELECT * FROM crons WHERE id = %(id)s FOR UPDATE", id=cron_id)
     return Cron(**row) if row else None
 
@@ -75,6 +81,8 @@ async def delete(sql: Sql, cron_id: UUID) -> None:
 
 @dataclass(frozen=True)
 class CronFilter:
+    """The conditions of a search of crons. None matches everything."""
+
     assistant_id: UUID | None = None
     thread_id: UUID | None = None
     enabled: bool | None = None
@@ -82,12 +90,13 @@ class CronFilter:
 
 
 def _where(caller: Caller, wanted: CronFilter) -> tuple[str, dict[str, Any]]:
+    """Return the SQL condition for the caller's matching crons, and its parameters."""
     where = """org = %(org)s AND (owner = %(owner)s OR %(admin)s) AND metadata @> %(metadata)s
         AND (%(assistant_id)s::uuid IS NULL OR assistant_id = %(assistant_id)s)
         AND (%(thread_id)s::uuid IS NULL OR thread_id = %(thread_id)s)
         AND (%(enabled)s::bool IS NULL OR enabled = %(enabled)s)"""
-    who = {"org": caller.org, "owner": caller.id, "admin": caller.is_admin}
-    return where, vars(wanted) | who | {"metadata": Jsonb(wanted.metadata or {})}
+    caller_params = {"org": caller.org, "owner": caller.id, "admin": caller.is_admin}
+    return where, vars(wanted) | caller_params | {"metadata": Jsonb(wanted.metadata or {})}
 
 
 async def search(
@@ -100,13 +109,16 @@ async def search(
     limit: int,
     offset: int,
 ) -> list[Cron]:
+    """Return a page of the caller's matching crons. An admin sees the organisation's."""
     where, params = _where(caller, wanted)
-    order = f"{by.removeprefix('cron_')} {'DESC' if descending else 'ASC'}, id"
+    column = by.removeprefix("cron_")  # the API's `cron_id` is the column `id`
+    order = f"{column} {'DESC' if descending else 'ASC'}, id"
     query = f"SELECT * FROM crons WHERE {where} ORDER BY {order} LIMIT %(limit)s OFFSET %(offset)s"
     return [Cron(**row) for row in await sql.all(query, limit=limit, offset=offset, **params)]
 
 
 async def count(sql: Sql, caller: Caller, wanted: CronFilter) -> int:
+    """Return how many crons `search` would find in all."""
     where, params = _where(caller, wanted)
     [row] = await sql.all(f"SELECT count(*) FROM crons WHERE {where}", **params)
     return int(row["count"])

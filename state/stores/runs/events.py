@@ -22,7 +22,11 @@ TABLE = Table(
 
 
 async def read(sql: Sql, run_id: UUID, after: int, limit: int = PAGE) -> tuple[list[Event], bool]:
-    """The next events, and whether the run had ended (or was gone) in the same snapshot."""
+    """Return the run's events after a sequence number, and whether the run has ended or is gone.
+
+    Both come from the same snapshot.
+    """
+    # The LEFT JOIN gives the run's status even if there are no events, in a row without a `seq`.
     rows = await sql.all(
         """SELECT status IN ('pending', 'running') AS live, seq, name, data FROM runs
         LEFT JOIN LATERAL (
@@ -35,11 +39,16 @@ async def read(sql: Sql, run_id: UUID, after: int, limit: int = PAGE) -> tuple[l
         limit=limit,
     )
     events = [Event(row["seq"], row["name"], row["data"]) for row in rows if row["seq"]]
-    return events, not (rows and rows[0]["live"])
+    has_ended = not (rows and rows[0]["live"])
+    return events, has_ended
 
 
-async def append(tx: Transaction, run_id: UUID, name: str, each: Sequence[Any]) -> None:
-    """Add to the log of a run that sleeps. The caller holds its thread's lock."""
+async def append(tx: Transaction, run_id: UUID, name: str, payloads: Sequence[Any]) -> None:
+    """Add an event for each payload to the log of a run that sleeps, and wake its followers.
+
+    The caller holds the lock of the run's thread.
+    """
+    # `%(data)b` sends the array in binary. IS NULL turns the `void` of pg_notify into a boolean.
     await tx.all(
         f"""WITH added AS (
             INSERT INTO events (run_id, seq, name, data)
@@ -49,5 +58,5 @@ async def append(tx: Transaction, run_id: UUID, name: str, each: Sequence[Any]) 
         ) SELECT pg_notify('{CHANNEL}', '* ' || %(id)s) IS NULL""",
         id=run_id,
         name=name,
-        data=[dumps(data) for data in each],
+        data=[dumps(data) for data in payloads],
     )

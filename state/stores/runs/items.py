@@ -27,62 +27,79 @@ SHARED = "shared"
 Namespace = tuple[str, ...]
 
 
-def _label(*names: str) -> str:
-    """A hash, because names may hold the store's separator and wildcards."""
+def _hashed_label(*names: str) -> str:
+    """Return one namespace label that stands for these names.
+
+    It is a hash, because names may hold the store's separator and wildcards.
+    """
     return hashlib.sha256("\0".join(names).encode()).hexdigest()[:32]
 
 
 class UserStore(BaseStore):
+    """A view of the store that confines a user to their own and their organisation's items.
+
+    Each namespace gets a hidden first label, its root: the user's, or the organisation's for a
+    shared one. Results have that label taken off again.
+    """
+
     supports_ttl = True
 
     def __init__(self, store: AsyncPostgresStore, db: Database, caller: Caller) -> None:
         self._store = store
         self._db = db
-        self._private = _label(caller.org, caller.id)
-        self._shared = _label(caller.org)
+        self._private = _hashed_label(caller.org, caller.id)
+        self._shared = _hashed_label(caller.org)
         self.ttl_config = store.ttl_config
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """Apply the operations from a sync node's thread, and wait for their results."""
         try:
-            on_the_loop = asyncio.get_running_loop() is self._store.loop
+            on_store_loop = asyncio.get_running_loop() is self._store.loop
         except RuntimeError:
-            on_the_loop = False
-        if on_the_loop:
+            on_store_loop = False
+        if on_store_loop:
             raise asyncio.InvalidStateError("In an async node, await the store's a* methods.")
         return asyncio.run_coroutine_threadsafe(self.abatch(ops), self._store.loop).result()
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        """Apply the operations in order, and return their results."""
         return [await self._apply(op) for op in ops]
 
     def _roots(self, namespace: Namespace) -> list[str]:
+        """Return the roots to search for a namespace prefix: both, if it is empty or a wildcard."""
         if not namespace or namespace[0] == "*":
             return [self._private, self._shared]
         return [self._root(namespace)]
 
     def _root(self, namespace: Namespace) -> str:
+        """Return the hidden first label of a namespace: the organisation's or the user's."""
         return self._shared if namespace[:1] == (SHARED,) else self._private
 
-    async def _send(self, *ops: Op) -> list[Any]:
+    async def _run_batch(self, *ops: Op) -> list[Any]:
+        """Run operations on the real store, retrying if the database is away."""
         return await self._db.retrying(lambda: self._store.abatch(ops))
 
     async def _apply(self, op: Op) -> Result:
+        """Apply one operation within the user's roots, and return its result."""
         if isinstance(op, SearchOp):
             return await self._search(op)
         if isinstance(op, ListNamespacesOp):
-            return await self._list(op)
+            return await self._list_namespaces(op)
         inner: GetOp | PutOp = op._replace(namespace=(self._root(op.namespace), *op.namespace))
         if isinstance(inner, PutOp):
             inner = inner._replace(value=plain(inner.value))
-        [item] = await self._send(inner)
+        [item] = await self._run_batch(inner)
         if isinstance(item, Item):
             item.namespace = item.namespace[1:]
         return cast("Result", item)
 
     async def _search(self, op: SearchOp) -> list[SearchItem]:
+        """Search each root, and return one page of the merged items, best and newest first."""
         prefix = op.namespace_prefix
-        wide = op._replace(limit=op.offset + op.limit, offset=0)
-        pages = await self._send(
-            *(wide._replace(namespace_prefix=(root, *prefix)) for root in self._roots(prefix))
+        # Any root may hold the whole page, so each is read from its start to the page's end.
+        from_start = op._replace(limit=op.offset + op.limit, offset=0)
+        pages = await self._run_batch(
+            *(from_start._replace(namespace_prefix=(root, *prefix)) for root in self._roots(prefix))
         )
         items: list[SearchItem] = [item for page in pages for item in page]
         for item in items:
@@ -90,11 +107,15 @@ class UserStore(BaseStore):
         items.sort(key=lambda item: (item.score or 0, item.updated_at), reverse=True)
         return items[op.offset : op.offset + op.limit]
 
-    async def _list(self, op: ListNamespacesOp) -> list[Namespace]:
+    async def _list_namespaces(self, op: ListNamespacesOp) -> list[Namespace]:
+        """List the namespaces of each root, and return one page of them merged and sorted."""
         conditions = op.match_conditions or ()
-        prefix = next((tuple(c.path) for c in conditions if c.match_type == "prefix"), ())
-        others = [c for c in conditions if c.match_type != "prefix"]
-        pages = await self._send(
+        prefix = next(
+            (tuple(condition.path) for condition in conditions if condition.match_type == "prefix"),
+            (),
+        )
+        others = [condition for condition in conditions if condition.match_type != "prefix"]
+        pages = await self._run_batch(
             *(
                 ListNamespacesOp(
                     (MatchCondition("prefix", (root, *prefix)), *others),

@@ -17,6 +17,8 @@ RETOLD = "retold-"
 
 
 class Message(BaseModel):
+    """One message of a transcript: a user's question or an agent's response."""
+
     position: int
     id: str
     task_id: UUID | None
@@ -44,7 +46,7 @@ def entry_of(message: BaseMessage, *, user: str, agent: str) -> dict[str, Any]:
 async def append(
     sql: Sql, thread_id: UUID, task_id: UUID, messages: Sequence[dict[str, Any]]
 ) -> None:
-    """Add those that the transcript lacks. Each is as `entry_of` gives it."""
+    """Add to the transcript the messages that it lacks. Each is as `entry_of` gives it."""
     await sql.all(
         """INSERT INTO messages (thread_id, task_id, id, kind, sender, content, incomplete)
         SELECT %(thread_id)s, %(task_id)s, new.* FROM jsonb_to_recordset(%(messages)s)
@@ -57,6 +59,7 @@ async def append(
 
 
 async def transcript(sql: Sql, thread_id: UUID, *, after: int, limit: int) -> list[Message]:
+    """Return a page of the thread's messages after a position, oldest first."""
     rows = await sql.all(
         """SELECT * FROM messages WHERE thread_id = %(id)s AND position > %(after)s
         ORDER BY position LIMIT %(limit)s""",
@@ -80,6 +83,7 @@ async def cancelled_answer(sql: Sql, thread_id: UUID, task_id: UUID) -> str | No
 
 
 async def copy(sql: Sql, source: UUID, thread_id: UUID) -> None:
+    """Copy the transcript of the thread `source` to the thread `thread_id`."""
     await sql.all(
         """INSERT INTO messages
             (thread_id, id, task_id, kind, sender, content, incomplete, created_at)

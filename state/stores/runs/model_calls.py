@@ -1,6 +1,6 @@
 """What each call to a model used, and how much of that a budget has left."""
 
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass
 from typing import Any
 from uuid import UUID
 
@@ -14,6 +14,8 @@ from interlock.state.specs.budgets import Allowance
 
 @dataclass(frozen=True)
 class ModelCall:
+    """The tokens, cost and duration of one call to a model."""
+
     id: UUID
     model: str
     input_tokens: int
@@ -23,13 +25,24 @@ class ModelCall:
     seconds: float
 
 
-_COLUMNS = ", ".join([*(each.name for each in fields(ModelCall)), "agent", "charged_to"])
-_TYPES = ("uuid", "text", "int4", "int4", "float8", "bool", "float8", "text", "uuid")
+# The fields of `ModelCall` in their order, then the two values that `row_of` adds.
+_COLUMN_TYPES = {
+    "id": "uuid",
+    "model": "text",
+    "input_tokens": "int4",
+    "output_tokens": "int4",
+    "usd": "float8",
+    "estimated": "bool",
+    "seconds": "float8",
+    "agent": "text",
+    "charged_to": "uuid",
+}
+_COLUMNS = ", ".join(_COLUMN_TYPES)
 
 # A call under a budget has a row from before it is made, which holds an estimate until then.
 TABLE = Table(
     "model_calls",
-    dict(zip(_COLUMNS.split(", "), _TYPES, strict=True)),
+    _COLUMN_TYPES,
     f"""INSERT INTO model_calls (thread_id, task_id, {_COLUMNS})
     SELECT thread_id, task_id, {_COLUMNS} FROM {{rows}}
     ON CONFLICT (id) DO UPDATE SET input_tokens = excluded.input_tokens,
@@ -40,10 +53,13 @@ TABLE = Table(
 
 
 def row_of(call: ModelCall, run: Run, agent: str) -> tuple[Any, ...]:
+    """Return a call as a row of TABLE, charged to the task that pays for the run."""
     return (*astuple(call), agent, run.request.charged_to or run.task_id)
 
 
 class Usage(BaseModel):
+    """The totals of some calls to models."""
+
     calls: int
     input_tokens: int
     output_tokens: int
@@ -54,6 +70,8 @@ class Usage(BaseModel):
     """A provider reported no usage for some call, so it was worked out from the text."""
 
 
+# The columns of `Usage`. `count(usd)` skips NULLs, so it equals `count(*)` if every call has a
+# price.
 TOTALS = """count(*) AS calls, coalesce(sum(input_tokens), 0) AS input_tokens,
     coalesce(sum(output_tokens), 0) AS output_tokens,
     coalesce(sum(input_tokens + output_tokens), 0) AS total_tokens,
@@ -62,7 +80,10 @@ TOTALS = """count(*) AS calls, coalesce(sum(input_tokens), 0) AS input_tokens,
 
 
 async def usage(sql: Sql, task_id: UUID, agents: tuple[str, ...] | None = None) -> Usage:
-    """Of a task and the tasks that are part of it; with `agents`, of their calls only."""
+    """Return the totals of a task and the tasks that are part of it.
+
+    With `agents`, only their calls count.
+    """
     [row] = await sql.all(
         f"""SELECT {TOTALS}
         FROM model_calls WHERE (task_id = %(id)s OR charged_to = %(id)s)
@@ -74,6 +95,7 @@ async def usage(sql: Sql, task_id: UUID, agents: tuple[str, ...] | None = None) 
 
 
 async def of_task(sql: Sql, task_id: UUID) -> list[dict[str, Any]]:
+    """Return the model calls of a task and the tasks that are part of it, oldest first."""
     return await sql.all(
         """SELECT agent, model, input_tokens, output_tokens, usd, estimated, seconds, created_at
         FROM model_calls WHERE task_id = %(id)s OR charged_to = %(id)s ORDER BY created_at""",
@@ -82,7 +104,10 @@ async def of_task(sql: Sql, task_id: UUID) -> list[dict[str, Any]]:
 
 
 async def lock_budget(tx: Transaction, run: Run, allowance: Allowance, at_least: int) -> int:
-    """How many times the budget has been granted, once that is raised to `at_least`."""
+    """Lock a budget's row, and return how many times the budget has been granted.
+
+    That count is first raised to `at_least`.
+    """
     [row] = await tx.all(
         """INSERT INTO budgets VALUES (%(task_id)s, %(agent)s, %(grants)s)
         ON CONFLICT (task_id, agent)
@@ -96,6 +121,7 @@ async def lock_budget(tx: Transaction, run: Run, allowance: Allowance, at_least:
 
 
 async def reserve(tx: Transaction, run: Run, agent: str, call: ModelCall) -> None:
+    """Record a call's estimate before the call is made, so that it counts against the budget."""
     values = dict(zip(TABLE.columns, row_of(call, run, agent), strict=True))
     await tx.all(
         f"""INSERT INTO model_calls (thread_id, task_id, {_COLUMNS})
@@ -108,4 +134,5 @@ async def reserve(tx: Transaction, run: Run, agent: str, call: ModelCall) -> Non
 
 
 async def release(sql: Sql, call: ModelCall) -> None:
+    """Delete the estimate that `reserve` recorded for a call."""
     await sql.all("DELETE FROM model_calls WHERE id = %(id)s", id=call.id)

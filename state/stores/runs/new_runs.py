@@ -21,9 +21,12 @@ from interlock.state.stores.runs import queue
 from interlock.state.stores.runs.queue import Claim, WorkerSlot
 
 MAX_QUEUED = 100
+# A row beyond the OFFSET exists only if there are MAX_QUEUED, and the scan stops there.
 _QUEUE_IS_FULL = f"""EXISTS (SELECT FROM runs
     WHERE thread_id = %(thread_id)s AND status IN ('pending', 'running') OFFSET {MAX_QUEUED - 1})"""
 
+# MATERIALIZED adds the job once, though `added` is read twice. IS NULL turns the `void` of
+# pg_notify into a boolean.
 _INSERT = f"""WITH thread AS (
     {{update}} WHERE id = %(thread_id)s {{condition}} RETURNING id, status
 ), added AS MATERIALIZED (
@@ -47,6 +50,8 @@ _TAKE_THREAD = """UPDATE threads SET target = %(target)s, task_id = %(task_id)s,
 _LEAVE_THREAD = "UPDATE threads SET updated_at = now()"
 _NEW_JOB = queue.add_run("%(id)s::uuid", "thread.id", "%(worker)s::bigint, %(idle)s")
 _NO_JOB = "(SELECT NULL::bigint AS job, false AS taken, false AS blank)"
+# The row comparison: the thread is the caller's, has no interrupts, and has no metadata but the two
+# keys that `_TAKE_THREAD` sets.
 _THREAD_IS_SIMPLE = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'assistant_id')
     IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}', '{{}}') AND NOT {_QUEUE_IS_FULL}
     AND held_by IS NULL AND part_of IS NULL AND workspace_id IS NULL AND NOT EXISTS (
@@ -213,5 +218,6 @@ def _hand_over(row: Row, slot: WorkerSlot | None) -> Run:
     """
     run = Run.of(row)
     if slot:
-        slot.claim = Claim(run, 0, row["thread_status"], row["blank"]) if run.attempt else None
+        claim = Claim(run, last_seq=0, thread_status=row["thread_status"], blank=row["blank"])
+        slot.claim = claim if run.attempt else None
     return replace(run, status="pending", attempt=0)

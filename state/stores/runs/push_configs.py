@@ -17,6 +17,8 @@ _SELECT = "SELECT key, task_id, id, url, sealed, legacy, base_url, delivered FRO
 
 @dataclass(frozen=True)
 class Webhook:
+    """A webhook as a client registers it, with its headers in the clear."""
+
     id: str
     url: str
     headers: dict[str, str]
@@ -26,28 +28,39 @@ class Webhook:
 
 @dataclass(frozen=True)
 class PushConfig:
+    """A task's stored webhook, with its headers encrypted."""
+
     key: UUID
     task_id: UUID
     id: str
     url: str
     sealed: bytes
     legacy: bool
+    """The client speaks A2A 0.3."""
     base_url: str
+    """The address at which the client reached this server."""
     delivered: str | None
+    """The state of the task that the client last heard of."""
 
     def headers(self, vault: Vault) -> dict[str, str]:
-        return dict(orjson.loads(vault.open(self.sealed, _place(self.task_id, self.id))))
+        """Return the decrypted headers to send with a delivery."""
+        return dict(orjson.loads(vault.open(self.sealed, _vault_label(self.task_id, self.id))))
 
 
-def _place(task_id: UUID, config_id: str) -> str:
+def _vault_label(task_id: UUID, config_id: str) -> str:
+    """Return the label that binds a webhook's encrypted headers to its row."""
     return f"the push config {task_id}/{config_id}"
 
 
 async def save(tx: Transaction, vault: Vault, run: Run, webhook: Webhook) -> None:
-    """Also queues a delivery, in case the task has ended or paused already."""
+    """Create or replace a webhook of the run's task.
+
+    Also queue a delivery, in case the task has ended or paused already.
+    """
     if not await threads.lock(tx, run.thread_id):
         raise threads.unknown(run.thread_id)
-    if len({each.id for each in await of_task(tx, run.task_id)} | {webhook.id}) > MAX_PER_TASK:
+    config_ids = {config.id for config in await of_task(tx, run.task_id)}
+    if len(config_ids | {webhook.id}) > MAX_PER_TASK:
         raise InvalidError("id", f"a task has at most {MAX_PER_TASK} push configs; delete one")
     [row] = await tx.all(
         """INSERT INTO push_configs (thread_id, task_id, id, url, sealed, legacy, base_url)
@@ -59,7 +72,7 @@ async def save(tx: Transaction, vault: Vault, run: Run, webhook: Webhook) -> Non
         task_id=run.task_id,
         id=webhook.id,
         url=webhook.url,
-        sealed=vault.seal(orjson.dumps(webhook.headers), _place(run.task_id, webhook.id)),
+        sealed=vault.seal(orjson.dumps(webhook.headers), _vault_label(run.task_id, webhook.id)),
         legacy=webhook.legacy,
         base_url=webhook.base_url,
     )
@@ -67,20 +80,24 @@ async def save(tx: Transaction, vault: Vault, run: Run, webhook: Webhook) -> Non
 
 
 async def find(sql: Sql, key: UUID) -> PushConfig | None:
+    """Return the webhook with this key, which is the server's id for it, or None."""
     row = await sql.one(f"{_SELECT} WHERE key = %(key)s", key=key)
     return PushConfig(**row) if row else None
 
 
 async def of_task(sql: Sql, task_id: UUID) -> list[PushConfig]:
+    """Return the task's webhooks, oldest first."""
     rows = await sql.all(f"{_SELECT} WHERE task_id = %(id)s ORDER BY created_at", id=task_id)
     return [PushConfig(**row) for row in rows]
 
 
 async def note_delivery(sql: Sql, key: UUID, state: str) -> None:
+    """Record which state of its task the webhook was last sent."""
     query = "UPDATE push_configs SET delivered = %(state)s WHERE key = %(key)s"
     await sql.all(query, key=key, state=state)
 
 
 async def delete(sql: Sql, task_id: UUID, config_id: str) -> None:
+    """Delete the task's webhook that the client gave this id, if there is one."""
     query = "DELETE FROM push_configs WHERE task_id = %(task_id)s AND id = %(id)s"
     await sql.all(query, task_id=task_id, id=config_id)

@@ -6,19 +6,23 @@ from interlock.state.db.pool import Sql
 from interlock.state.stores.runs.threads import ASKING, BUSY
 
 FIRST = UUID(int=0)
-_BATCH = 200
+"""The `after` of a first batch: it sorts before every id."""
+_BATCH_SIZE = 200
 _AT_REST = f"t.status <> 'interrupted' AND t.interrupts = '{{}}' AND NOT {BUSY} AND NOT {ASKING}"
 _CUTOFF = "now() - %(days)s::float8 * interval '1 day'"
 
 
 async def delete_old_events(sql: Sql, days: float, after: UUID) -> UUID | None:
-    """One batch. Returns where to go on, or None at the end."""
+    """Delete the events of one batch of runs that have not changed for so many days.
+
+    Return the `after` for the next batch, or None at the end.
+    """
     [row] = await sql.all(
         f"""WITH old AS (
             SELECT r.id FROM runs r JOIN threads t ON t.id = r.thread_id
             WHERE r.id > %(after)s AND r.updated_at < {_CUTOFF} AND {_AT_REST}
                 AND EXISTS (SELECT FROM events WHERE run_id = r.id)
-            ORDER BY r.id LIMIT {_BATCH}
+            ORDER BY r.id LIMIT {_BATCH_SIZE}
         ), gone AS (DELETE FROM events USING old WHERE run_id = old.id)
         SELECT (SELECT id FROM old ORDER BY id DESC LIMIT 1) AS last""",
         days=days,
@@ -29,11 +33,13 @@ async def delete_old_events(sql: Sql, days: float, after: UUID) -> UUID | None:
 
 
 async def threads_with_old_history(sql: Sql, days: float, after: UUID) -> list[UUID]:
+    """Return one batch of threads that have history and have not changed for so many days."""
+    # OFFSET 1: the thread has a checkpoint besides its latest.
     rows = await sql.all(
         f"""SELECT id FROM threads t
         WHERE id > %(after)s AND state_updated_at < {_CUTOFF} AND {_AT_REST} AND EXISTS (
             SELECT FROM checkpoints WHERE thread_id = t.id::text AND checkpoint_ns = '' OFFSET 1
-        ) ORDER BY id LIMIT {_BATCH}""",
+        ) ORDER BY id LIMIT {_BATCH_SIZE}""",
         days=days,
         after=after,
     )

@@ -11,16 +11,20 @@ from interlock.state.stores.runs import checkpoints, threads
 
 
 def namespace_of(task_id: UUID) -> str:
-    """What comes before each of the task's own namespaces."""
+    """Return the prefix of the checkpoint namespaces of a task that was set aside."""
     return f"{checkpoints.ASIDE}{task_id}/"
 
 
 async def has(sql: Sql, task_id: UUID) -> bool:
+    """Return whether the task was set aside."""
     return await sql.one("SELECT 1 FROM tasks_aside WHERE task_id = %(id)s", id=task_id) is not None
 
 
 async def add(tx: Transaction, thread_id: UUID, task_id: UUID) -> None:
-    """Set aside the task that the thread's latest checkpoint is of. The caller holds its lock."""
+    """Set aside the task that the thread's latest checkpoint belongs to.
+
+    The caller holds the thread's lock.
+    """
     added = await tx.one(
         """WITH freed AS (
             UPDATE threads SET task_id = NULL WHERE id = %(thread_id)s AND task_id = %(task_id)s
@@ -36,7 +40,7 @@ async def add(tx: Transaction, thread_id: UUID, task_id: UUID) -> None:
 
 
 async def drop_if_ended(tx: Transaction, thread_id: UUID, task_id: UUID) -> None:
-    """Delete the task's checkpoints, if nothing can resume it any more."""
+    """Delete the checkpoints of a task that was set aside, if nothing can resume it any more."""
     has_ended = await tx.one(
         """SELECT 1 FROM tasks_aside WHERE task_id = %(id)s
         AND NOT EXISTS (SELECT FROM runs

@@ -17,11 +17,16 @@ ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
 Interrupts = dict[str, list[dict[str, Any]]]
 """What a thread waits on, by the id of LangGraph's task."""
 
+# Whether the thread `t` has a run that has not ended.
 BUSY = "EXISTS (SELECT FROM runs WHERE thread_id = t.id AND status IN ('pending', 'running'))"
+# Whether the thread `t` has an approval that waits for a person.
 ASKING = "EXISTS (SELECT FROM approvals WHERE thread_id = t.id AND status = 'pending')"
 SAME_CONVERSATION = """SELECT %(thread_id)s::uuid UNION SELECT id FROM deliveries
     WHERE conversation_id = (SELECT conversation_id FROM deliveries WHERE id = %(thread_id)s)"""
-"""The thread, and in a workspace the threads of the other turns of its conversation."""
+"""The thread, and in a workspace the threads of its conversation's other deliveries.
+
+A delivery's thread has the delivery's id.
+"""
 ASIDE = "EXISTS (SELECT FROM tasks_aside WHERE task_id = a.task_id)"
 """Whether the task of the approval `a` has made way for later messages."""
 _READERS = "(SELECT readers FROM workspaces WHERE id = t.workspace_id) AS readers"
@@ -30,12 +35,16 @@ SELECT = f"SELECT t.*, {BUSY} AS busy, {_READERS} FROM threads t"
 
 @dataclass(frozen=True)
 class Ttl:
+    """How long a thread lives unchanged, and whether all of it or only its history then goes."""
+
     minutes: float
     strategy: Literal["delete", "keep_latest"] = "delete"
 
 
 @dataclass(frozen=True, slots=True)
 class Thread:
+    """A conversation: its owner, its status, and a copy of its latest state."""
+
     id: UUID
     org: str
     owner: str
@@ -54,22 +63,29 @@ class Thread:
     updated_at: datetime
     state_updated_at: datetime
     held_by: UUID | None
+    """The task that runs a workflow in this conversation, while one does."""
     part_of: UUID | None
+    """For the thread of a workflow's step, the workflow's task."""
     workspace_id: UUID | None
     readers: list[str] | None = None
-    """Those of its workspace, where "" stands for everyone."""
+    """The users who may read its workspace, where "" stands for everyone."""
 
     @classmethod
     def of(cls, row: Row) -> Self:
+        """Build a thread from its row, parsing its target."""
         row["target"] = row["target"] and Target.model_validate(row["target"])
         return cls(**row)
 
     def visible_to(self, caller: Caller) -> bool:
+        """Return whether the caller may read it: as an admin, its owner or a workspace's reader."""
         readers = [self.owner] if self.readers is None else self.readers
         return self.org == caller.org and (caller.is_admin or caller.id in readers or "" in readers)
 
     def changeable(self) -> Self:
-        """A turn goes on with its user's rights, so nobody may put words into its thread."""
+        """Return the thread, or raise ForbiddenError if it belongs to a workspace.
+
+        A turn goes on with its user's rights, so nobody may put words into its thread.
+        """
         if self.workspace_id:
             raise ForbiddenError(
                 f"The thread {self.id} belongs to a workspace and can only be read here. "
@@ -78,11 +94,15 @@ class Thread:
         return self
 
     def check_not_a_step(self) -> None:
+        """Raise ConflictError if the thread belongs to a step of a workflow."""
         if self.part_of:
             raise ConflictError(f"The thread is a step of the task {self.part_of}, which owns it.")
 
     def check_free(self) -> None:
-        """Only its workflow moves the thread of a workflow or of a step."""
+        """Raise ConflictError if a workflow runs in the thread, or has it as a step.
+
+        Only its workflow moves the thread of a workflow or of a step.
+        """
         self.check_not_a_step()
         if self.held_by:
             raise ConflictError(
@@ -92,6 +112,7 @@ class Thread:
 
 
 def unknown(thread_id: UUID) -> NotFoundError:
+    """Return the error for a thread that does not exist, or that the caller may not see."""
     return NotFoundError(f"There is no thread {thread_id}.")
 
 
@@ -106,7 +127,7 @@ async def create(
     part_of: UUID | None = None,
     workspace_id: UUID | None = None,
 ) -> Thread | None:
-    """None if the id is taken."""
+    """Create a thread and return it, or None if the id is taken."""
     row = await sql.one(
         """INSERT INTO threads
             (id, org, owner, metadata, stateless, ttl_minutes, ttl_strategy, expires_at, part_of,
@@ -128,11 +149,13 @@ async def create(
 
 
 async def find(sql: Sql, thread_id: UUID) -> Thread | None:
+    """Return a thread whoever owns it, or None."""
     row = await sql.one(f"{SELECT} WHERE id = %(id)s", id=thread_id)
     return Thread.of(row) if row else None
 
 
 async def get(sql: Sql, caller: Caller, thread_id: UUID) -> Thread:
+    """Return a thread that the caller may see, or raise NotFoundError."""
     thread = await find(sql, thread_id)
     if thread is None or not thread.visible_to(caller):
         raise unknown(thread_id)
@@ -140,15 +163,18 @@ async def get(sql: Sql, caller: Caller, thread_id: UUID) -> Thread:
 
 
 async def lock(tx: Transaction, thread_id: UUID) -> Thread | None:
-    """Whatever changes a thread's runs or approvals takes this lock first.
+    """Lock a thread until the transaction ends and return it, or None if it does not exist.
 
-    `busy` is as it was before the wait for the lock: read the runs to be sure.
+    Whatever changes a thread's runs or approvals takes this lock first. `busy` is as it was before
+    the wait for the lock: read the runs to be sure.
     """
+    # Unlike FOR UPDATE, this lets others insert rows that refer to the thread meanwhile.
     row = await tx.one(f"{SELECT} WHERE id = %(id)s FOR NO KEY UPDATE OF t", id=thread_id)
     return Thread.of(row) if row else None
 
 
 async def update(sql: Sql, thread_id: UUID, metadata: dict[str, Any], ttl: Ttl | None) -> None:
+    """Merge metadata into a thread's, and restart its time to live, with `ttl` if one is given."""
     await sql.all(
         """UPDATE threads SET metadata = metadata || %(metadata)s, updated_at = now(),
             ttl_minutes = coalesce(%(minutes)s, ttl_minutes),
@@ -171,6 +197,7 @@ async def set_state(
     values: Any,
     interrupts: Interrupts,
 ) -> None:
+    """Replace the thread's copy of its state, its status and target, and clear its current task."""
     await sql.all(
         """UPDATE threads SET status = %(status)s, state_values = %(values)s, target = %(target)s,
             interrupts = %(interrupts)s, task_id = NULL,
@@ -185,13 +212,14 @@ async def set_state(
 
 
 async def set_values(sql: Sql, thread_id: UUID, values: Any) -> None:
+    """Replace the thread's copy of its state's values, and leave its status as it is."""
     query = """UPDATE threads SET state_values = %(values)s, updated_at = now(),
         state_updated_at = now() WHERE id = %(id)s"""
     await sql.all(query, id=thread_id, values=Jsonb(values))
 
 
 async def settle_status(sql: Sql, thread_id: UUID) -> None:
-    """Leave a thread idle if all that it paused on was withdrawn or has made way."""
+    """Mark a paused thread idle if all that it paused on was withdrawn or set aside."""
     await sql.all(
         f"""UPDATE threads t SET status = 'idle', interrupts = '{{}}', updated_at = now()
         WHERE id = %(id)s AND interrupts <> '{{}}' AND NOT EXISTS (
@@ -203,12 +231,16 @@ async def settle_status(sql: Sql, thread_id: UUID) -> None:
 
 
 async def delete(sql: Sql, thread_id: UUID) -> None:
+    """Delete a thread's row and those that depend on it, and wake whoever follows the thread."""
     await sql.all("DELETE FROM threads WHERE id = %(id)s", id=thread_id)
     await notify(sql, thread_id)
 
 
 async def take_expired(tx: Transaction, limit: int) -> list[Thread]:
-    """Lock threads past their time to live, sparing any that work or wait for a person."""
+    """Lock and return threads past their time to live, and clear their expiry.
+
+    Any that work or wait for a person are spared.
+    """
     rows = await tx.all(
         f"""UPDATE threads SET expires_at = NULL WHERE id IN (
             SELECT id FROM threads t WHERE expires_at < now() AND NOT {BUSY}
@@ -222,6 +254,8 @@ async def take_expired(tx: Transaction, limit: int) -> list[Thread]:
 
 @dataclass(frozen=True)
 class ThreadFilter:
+    """The conditions of a search of threads. None matches everything."""
+
     metadata: dict[str, Any] | None = None
     values: dict[str, Any] | None = None
     ids: list[UUID] | None = None
@@ -229,15 +263,21 @@ class ThreadFilter:
 
 
 def _where(caller: Caller, wanted: ThreadFilter) -> tuple[str, dict[str, Any]]:
+    """Return the SQL condition for the caller's matching threads, and its parameters."""
+    # `busy` is never stored: a thread is busy while it has a run, whatever its `status` column
+    # says.
     status = BUSY if wanted.status == "busy" else f"status = %(status)s AND NOT {BUSY}"
-    conditions = [
-        ("org = %(org)s AND NOT stateless AND part_of IS NULL AND workspace_id IS NULL", True),
-        ("owner = %(owner)s", not caller.is_admin),
-        ("metadata @> %(metadata)s", wanted.metadata),
-        ("state_values @> %(values)s", wanted.values),
-        ("id = ANY(%(ids)s)", wanted.ids is not None),
-        (status, wanted.status),
-    ]
+    conditions = ["org = %(org)s AND NOT stateless AND part_of IS NULL AND workspace_id IS NULL"]
+    if not caller.is_admin:
+        conditions.append("owner = %(owner)s")
+    if wanted.metadata:
+        conditions.append("metadata @> %(metadata)s")
+    if wanted.values:
+        conditions.append("state_values @> %(values)s")
+    if wanted.ids is not None:
+        conditions.append("id = ANY(%(ids)s)")
+    if wanted.status:
+        conditions.append(status)
     params = {
         "org": caller.org,
         "owner": caller.id,
@@ -246,7 +286,7 @@ def _where(caller: Caller, wanted: ThreadFilter) -> tuple[str, dict[str, Any]]:
         "ids": wanted.ids,
         "status": wanted.status,
     }
-    return " AND ".join(sql for sql, applies in conditions if applies), params
+    return " AND ".join(conditions), params
 
 
 SortKey = Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"]
@@ -262,8 +302,13 @@ async def search(
     limit: int,
     offset: int,
 ) -> list[Thread]:
+    """Return a page of the caller's matching threads. An admin sees the organisation's.
+
+    Stateless threads and those of steps and workspaces are left out.
+    """
     where, params = _where(caller, wanted)
-    key = {"thread_id": "id", "status": f"CASE WHEN {BUSY} THEN 'busy' ELSE status END"}.get(by, by)
+    expressions = {"thread_id": "id", "status": f"CASE WHEN {BUSY} THEN 'busy' ELSE status END"}
+    key = expressions.get(by, by)
     rows = await sql.all(
         f"""{SELECT} WHERE {where} ORDER BY {key} {"DESC" if descending else "ASC"}, id
         LIMIT %(limit)s OFFSET %(offset)s""",
@@ -275,6 +320,7 @@ async def search(
 
 
 async def count(sql: Sql, caller: Caller, wanted: ThreadFilter) -> int:
+    """Return how many threads `search` would find in all."""
     where, params = _where(caller, wanted)
     [row] = await sql.all(f"SELECT count(*) FROM threads t WHERE {where}", **params)
     return int(row["count"])

@@ -12,7 +12,11 @@ _INDEX = 1_000_000
 
 
 async def add(sql: Sql, thread_id: UUID, serialised: tuple[str, bytes]) -> None:
-    """Write an update of the channel `messages`, as the checkpoint serialiser gives it."""
+    """Add the text to the thread's state, unless the thread has no checkpoint.
+
+    `serialised` is an update of the channel `messages`, as the checkpoint serialiser gives it.
+    """
+    encoding, blob = serialised
     await sql.all(
         """INSERT INTO checkpoint_writes
             (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)
@@ -25,8 +29,8 @@ async def add(sql: Sql, thread_id: UUID, serialised: tuple[str, bytes]) -> None:
         task=_NO_TASK,
         path=UNFINISHED,
         index=_INDEX,
-        type=serialised[0],
-        blob=serialised[1],
+        type=encoding,
+        blob=blob,
     )
 
 
