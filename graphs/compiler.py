@@ -78,7 +78,7 @@ class Compiler:
         self, org: str, name: str, *, only_global: bool = False, sql: Sql | None = None
     ) -> Target:
         """Pin what a name means to this organisation now. Inside a transaction, pass it."""
-        pins = await hierarchy.pin(sql or self._db, GLOBAL if only_global else org, name)
+        pins = await hierarchy.pin_versions(sql or self._db, GLOBAL if only_global else org, name)
         if pins and (pins.org != GLOBAL or name not in self.code):
             target = await self.pinned(pins.versions, sql)
             return target if pins.enabled else target.model_copy(update={"disabled": True})

@@ -22,7 +22,7 @@ from interlock.state.specs.agents import (
 )
 from interlock.state.stores.access import connections
 from interlock.state.stores.agents import agents, hierarchy
-from interlock.state.stores.agents.agents import Agent, Expected
+from interlock.state.stores.agents.agents import Agent, ExpectedVersion
 
 
 class AgentView(BaseModel):
@@ -102,7 +102,9 @@ async def save_agents(core: Core, org: str, given: Mapping[str, Any], *, by: str
     return await core.db.transact(lambda tx: agents.save(tx, org, specs, by=by))
 
 
-async def save_agent(core: Core, caller: Caller, slug: str, data: Any, expected: Expected) -> Agent:
+async def save_agent(
+    core: Core, caller: Caller, slug: str, data: Any, expected: ExpectedVersion
+) -> Agent:
     caller.require_builder("change agents")
     specs = {slug: _checked(core, slug, data)}
     [agent] = await core.db.transact(
@@ -114,7 +116,9 @@ async def save_agent(core: Core, caller: Caller, slug: str, data: Any, expected:
 async def validate(core: Core, caller: Caller, slug: str, data: Any) -> Validation:
     caller.require_builder("validate agents")
     spec, org = _checked(core, slug, data), caller.org
-    agent = await core.db.transact(lambda tx: agents.rehearse(tx, org, slug, spec, by=caller.id))
+    agent = await core.db.transact(
+        lambda tx: agents.dry_run_save(tx, org, slug, spec, by=caller.id)
+    )
     stored = dump_spec(spec)
     known = await agents.find(core.db, org, [*spec.team, spec.reports_to or ""])
     warnings = [f"team: there is no agent {each}" for each in spec.team if each not in known]

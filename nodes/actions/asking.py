@@ -37,7 +37,7 @@ class Refusal:
 async def ask(question: Question) -> Approval:
     """Store the question, and return it once it is settled."""
     scope = current_run_context()
-    return settled(await approvals.ask(scope.db, scope.run, question))
+    return settled(await approvals.record_question(scope.db, scope.run, question))
 
 
 def settled(approval: Approval) -> Approval:

@@ -82,13 +82,13 @@ async def release(
     # A step that has asked waits for its own answer, and leaves a parallel twin's alone.
     if gate.policy and not await approvals.find(scope.db, _approval_key(gate, action, call)):
         # Spent even if it is not needed: an edit may have taken the action out of `when`.
-        if await approvals.use(scope.db, run, action, gate.policy, step):
+        if await approvals.spend(scope.db, run, action, gate.policy, step):
             return action
     approval = await ask_if_held(gate, action, call, effect)
     if not isinstance(approval, Approval):
         return approval or action
     assert gate.policy  # noqa: S101 (only a policy asks)
-    if not await approvals.use(scope.db, run, approval.action, gate.policy, step):
+    if not await approvals.spend(scope.db, run, approval.action, gate.policy, step):
         raise ConflictError(f"The approval {approval.id} is not this step's to use.")
     return approval.action
 

@@ -24,8 +24,8 @@ async def withdraw_request(approval_id: UUID, reason: str) -> bool:
         await approvals.withdraw_task(tx, was.thread_id, was.task_id, run.caller.id, reason)
         now = await approvals.get(tx, approval_id)
         if now.status != was.status:
-            await late_messages.tell(tx, now, sentences.what_was_not_done(now))
-            await threads.settle_status(tx, now.thread_id)
+            await late_messages.add_about_approval(tx, now, sentences.what_was_not_done(now))
+            await threads.mark_idle_unless_waiting(tx, now.thread_id)
             await tasks_aside.drop_if_ended(tx, now.thread_id, now.task_id)
             if run.request.turn:
                 await queue.set_timer(tx, queue.TimerKind.CANCELLED_TURN, None, id=now.thread_id)

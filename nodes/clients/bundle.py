@@ -45,7 +45,7 @@ class ConnectionResolver:
 
         Resolve it anew for each call: the headers may hold a short-lived token of the caller.
         """
-        sign_token = partial(self._signing_keys.vouch, caller)
+        sign_token = partial(self._signing_keys.sign_token, caller)
         stored = await unseal(self._db, self._vault, caller.org, name, kind, sign_token)
         return self._local_by_name.get(name, stored) if stored.trusted else stored
 

@@ -13,7 +13,7 @@ from interlock.state.base.json_data import as_text, clean_text
 from interlock.state.db.pool import Database
 from interlock.state.specs.memory import KEEP_DAYS, MAX_TEXT, Memory, Note, Owner
 from interlock.state.stores.agents import memories
-from interlock.state.stores.agents.memories import Meaning, Query
+from interlock.state.stores.agents.memories import Embedding, Query
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Memories:
         cosines = await self._cosines(owners, embedded[0]) if embedded else {}
         return await memories.search(self._db, owners, query, cosines, limit)
 
-    async def _cosines(self, owners: Sequence[Owner], query: Meaning) -> dict[int, float]:
+    async def _cosines(self, owners: Sequence[Owner], query: Embedding) -> dict[int, float]:
         """Return the cosine between the query and each embedded memory of the owners, by its id."""
         stored = await memories.vectors(self._db, owners, query.embedder)
         if stale_ids := [memory_id for memory_id, vector in stored.items() if vector is None]:
@@ -80,11 +80,11 @@ class Memories:
         vectors = {}
         texts = [f"{memory.text} {as_text(memory.data or '')}".strip() for memory in stale]
         for memory, meaning in zip(stale, await self._embed(org, texts), strict=False):
-            await memories.set_meaning(self._db, memory, meaning)
+            await memories.set_embedding(self._db, memory, meaning)
             vectors[memory.id] = meaning.vector
         return vectors
 
-    async def _embed(self, org: str, texts: Sequence[str]) -> list[Meaning]:
+    async def _embed(self, org: str, texts: Sequence[str]) -> list[Embedding]:
         """Return an embedding for each text, or none at all if no embedding model works."""
         try:
             if not (texts and await self._embedder.available(org)):
@@ -94,4 +94,4 @@ class Memories:
             log.warning("Memory goes on by words alone. %s", error.in_full)
             return []
         space = self._embedder.space_of(vectors)
-        return [Meaning(space, vector.astype(_STORED_DTYPE).tobytes()) for vector in vectors]
+        return [Embedding(space, vector.astype(_STORED_DTYPE).tobytes()) for vector in vectors]

@@ -57,7 +57,8 @@ class Knowledge:
         """Rankings by words and by meaning, fused by reciprocal rank."""
         await self._index_words()
         rankings = [
-            self._by_words(s) for s in await spec_texts.stems(current_run_context().db, questions)
+            self._by_words(s)
+            for s in await spec_texts.count_stems(current_run_context().db, questions)
         ]
         try:
             rankings += await self._by_meaning(questions, chat)
@@ -74,7 +75,7 @@ class Knowledge:
             if not self._passages:
                 parts = await asyncio.to_thread(list, _split(self._text))
                 for index, counts in enumerate(
-                    await spec_texts.stems(current_run_context().db, parts)
+                    await spec_texts.count_stems(current_run_context().db, parts)
                 ):
                     for stem, count in counts.items():
                         self._postings.setdefault(stem, []).append((index, count))

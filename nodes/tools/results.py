@@ -77,7 +77,7 @@ async def _from_the_ledger(message_id: str, call: ToolCall, limit: int) -> ToolM
     """What became of the call. None if nothing is on record about it."""
     scope, key = current_run_context(), call_key(message_id, call)
     effect = await ledger.get(scope.db, key)
-    approval = await approvals.latest_about(scope.db, scope.run.thread_id, key)
+    approval = await approvals.latest_of_action(scope.db, scope.run.thread_id, key)
     if effect.done:
         message = result_message(call, effect.result, limit)
         if approval and approval.action["args"] != call["args"]:

@@ -16,7 +16,12 @@ from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.records.runs import TaskStatus
 from interlock.state.stores.reports import activity, figures
-from interlock.state.stores.reports.activity import ActivityFilter, Asked, Conversation, Moment
+from interlock.state.stores.reports.activity import (
+    ActivityFilter,
+    Conversation,
+    Moment,
+    TaskSummary,
+)
 from interlock.state.stores.reports.figures import Figures
 from interlock.state.stores.runs import messages, threads
 from interlock.state.stores.runs.messages import Message
@@ -28,7 +33,7 @@ class PastTask(Task):
     started_at: datetime
 
 
-async def _view(core: Core, caller: Caller, asked: Asked) -> PastTask:
+async def _view(core: Core, caller: Caller, asked: TaskSummary) -> PastTask:
     return PastTask(
         **dict(await describe_task(core, asked.latest, caller)),
         agent=asked.latest.target.name,
@@ -49,7 +54,7 @@ async def list_past_tasks(
 ) -> Page[PastTask]:
     """Newest first. `agent` is the one that was asked, or a member that got the message."""
     wanted = ActivityFilter(agent, status, conversation_id)
-    found = await activity.tasks(core.db, caller, wanted, before=after, limit=limit + 1)
+    found = await activity.search_tasks(core.db, caller, wanted, before=after, limit=limit + 1)
     return page(
         [await _view(core, caller, each) for each in found], limit, lambda each: each.task_id
     )
@@ -58,7 +63,7 @@ async def list_past_tasks(
 @get("/tasks/{task_id:uuid}")
 async def get_past_task(task_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> PastTask:
     await latest_run(core, caller, task_id)
-    if asked := await activity.task(core.db, task_id):
+    if asked := await activity.find_task(core.db, task_id):
         return await _view(core, caller, asked)
     raise NotFoundError(f"There is no task {task_id}.")
 
@@ -98,7 +103,7 @@ async def get_figures(
     caller: TheCaller, core: TheCore, days: Annotated[int, QueryParameter(ge=1, le=366)] = 30
 ) -> Figures:
     """Use, success, latency and cost by agent, with approvals, projects and messages."""
-    return await figures.over(core.db, caller, days)
+    return await figures.for_last_days(core.db, caller, days)
 
 
 router = Router(

@@ -27,7 +27,7 @@ from interlock.state.records.runs import RunRequest
 from interlock.state.specs.agents import dump_spec
 from interlock.state.specs.models import ModelSpec
 from interlock.state.stores.agents import agents, hierarchy
-from interlock.state.stores.agents.agents import Agent, Expected
+from interlock.state.stores.agents.agents import Agent, ExpectedVersion
 from interlock.state.stores.agents.hierarchy import Branch
 
 IfMatch = Annotated[str | None, HeaderParameter(name="If-Match")]
@@ -38,7 +38,7 @@ def _response(agent: Agent) -> Response[AgentView]:
     return Response(AgentView.of(agent), headers={"ETag": f'"{agent.version}"'})
 
 
-def expectation(if_match: str | None, if_none_match: str | None = None) -> Expected:
+def expectation(if_match: str | None, if_none_match: str | None = None) -> ExpectedVersion:
     if if_match and if_none_match:
         raise InvalidError("If-None-Match", "contradicts If-Match; send one of them")
     if if_match is None:

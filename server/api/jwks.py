@@ -17,4 +17,4 @@ from interlock.server.web.middleware.authentication import PUBLIC
     cache_control=CacheControlHeader(max_age=60),
 )
 async def jwks(core: TheCore) -> dict[str, list[dict[str, Any]]]:
-    return {"keys": await core.clients.signing_keys.published()}
+    return {"keys": await core.clients.signing_keys.public_keys()}

@@ -16,7 +16,7 @@ from interlock.state.specs.agents import check_slug
 from interlock.state.specs.memory import Kind, Memory, Note, Owner
 from interlock.state.stores.access import audit
 from interlock.state.stores.agents import memories
-from interlock.state.stores.agents.memories import Holder
+from interlock.state.stores.agents.memories import MemorySet
 from interlock.state.stores.workspaces import workspaces
 
 
@@ -27,22 +27,22 @@ async def _holder(
     user: str | None,
     agent: str | None,
     workspace: UUID | None,
-) -> Holder:
+) -> MemorySet:
     if workspace:
         if (user, agent) != (None, None):
             raise InvalidError("workspace", "cannot be combined with `user` or `agent`")
         found = await workspaces.get(core.db, caller, workspace)
         if to != "list":
             (found.require_member if to == "add" else found.require_owner)(caller)
-        return Holder(caller.org, owner=Owner(caller.org, "workspace", str(workspace)))
+        return MemorySet(caller.org, owner=Owner(caller.org, "workspace", str(workspace)))
     if agent is None:
         if user not in {None, caller.id}:
             caller.require_admin("reach another user's memories")
-        return Holder(caller.org, told_by=caller.id if user is None else user)
+        return MemorySet(caller.org, told_by=caller.id if user is None else user)
     if user is not None:
         raise InvalidError("user", "cannot be combined with `agent`")
     caller.require_builder("reach an agent's memories")
-    return Holder(caller.org, owner=Owner(caller.org, "agent", check_slug(agent, "agent")))
+    return MemorySet(caller.org, owner=Owner(caller.org, "agent", check_slug(agent, "agent")))
 
 
 @get("/")
@@ -59,7 +59,7 @@ async def list_memories(
 ) -> Page[Memory]:
     """All that came from the user, newest first. With `agent` or `workspace`, all in that scope."""
     holder = await _holder(core, caller, "list", user, agent, workspace)
-    found = await memories.listing(
+    found = await memories.list_newest(
         core.db, holder, text=q, kind=kind, before=after, limit=limit + 1
     )
     return page(found, limit, lambda memory: memory.id)
@@ -82,7 +82,7 @@ async def add_memory(
     return await core.clients.memories.save(owner, data, told_by=caller.id)
 
 
-async def _erase(core: Core, caller: Caller, holder: Holder, only: int | None) -> int:
+async def _erase(core: Core, caller: Caller, holder: MemorySet, only: int | None) -> int:
     async def erase(tx: Transaction) -> int:
         if count := await memories.erase(tx, holder, only):
             owner = holder.owner

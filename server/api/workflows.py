@@ -21,7 +21,7 @@ from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ForbiddenError, InvalidError
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import TaskStatus
-from interlock.state.stores.agents.agents import Expected
+from interlock.state.stores.agents.agents import ExpectedVersion
 from interlock.state.stores.workflows import executions, workflows
 from interlock.state.stores.workflows.workflows import SavedWorkflow
 from interlock.state.workflows.spec import Workflow
@@ -58,7 +58,7 @@ async def _own(core: Core, caller: Caller, slug: str) -> SavedWorkflow:
 
 
 async def _save(
-    core: Core, caller: Caller, slug: str, spec: Workflow, expected: Expected
+    core: Core, caller: Caller, slug: str, spec: Workflow, expected: ExpectedVersion
 ) -> Response[WorkflowView]:
     async def save(tx: Transaction) -> SavedWorkflow:
         return await save_workflow(

@@ -25,7 +25,7 @@ class Credentials:
 
     async def identify(self, credential: str) -> tuple[Caller, Kind]:
         if credential.startswith(api_keys.PREFIX):
-            return await api_keys.holder(self._db, credential), "key"
+            return await api_keys.authenticate(self._db, credential), "key"
         if provider := self._issuer(credential):
             claims = await provider.verify(credential, provider.spec.audience or "")
             account = provider.spec.account(provider.name, claims)

@@ -90,7 +90,7 @@ async def _embeddings(core: Core) -> str:
 async def _connection(
     core: Core, org: str, name: str, kind: connections.Kind
 ) -> connections.Connection:
-    vouch = partial(core.clients.signing_keys.vouch, Caller("doctor", org))
+    vouch = partial(core.clients.signing_keys.sign_token, Caller("doctor", org))
     return await connections.unseal(core.db, core.vault, org, name, kind, vouch)
 
 

@@ -97,7 +97,9 @@ async def _withdraw(tx: Transaction, caller: Caller, asked: Sequence[Approval]) 
         if not approval.aside:
             await note_pause(tx, [each for each in asked if each.task_id == approval.task_id])
         withdrawn = await approvals.get(tx, approval.id)
-        await late_messages.tell(tx, withdrawn, sentences.what_was_not_done(withdrawn))
+        await late_messages.add_about_approval(
+            tx, withdrawn, sentences.what_was_not_done(withdrawn)
+        )
         await tasks_aside.drop_if_ended(tx, approval.thread_id, approval.task_id)
 
 

@@ -17,7 +17,7 @@ async def delete_run(core: Core, run: Run) -> None:
 
     async def delete(tx: Transaction) -> None:
         if thread := await threads.lock(tx, run.thread_id):
-            thread.changeable().check_free()
+            thread.check_changeable().check_no_workflow()
             live = {each.task_id for each in await runs.active(tx, thread.id)}
             live |= {each.task_id for each in await approvals.pending(tx, thread.id)}
             if run.task_id in live:

@@ -69,7 +69,7 @@ async def resume_task(
         submitted_by=by,
         target=target,
         request=request,
-        aside=await tasks_aside.has(tx, approval.task_id),
+        aside=await tasks_aside.contains(tx, approval.task_id),
         slot=seat,
     )
     await notify_workflow(tx, run)

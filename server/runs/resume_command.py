@@ -96,7 +96,7 @@ async def _as_shown(
         return decision
     if caller.id in approval.shown_to or approval.vote_of(caller.id):
         return decision.model_copy(update={"digest": approval.digest})
-    await approvals.note_shown(tx, approval, caller.id)
+    await approvals.record_shown(tx, approval, caller.id)
     return None
 
 
@@ -123,7 +123,7 @@ async def _is_past(tx: Transaction, thread_id: UUID, at: dict[str, Any]) -> bool
     if not at.get("checkpoint_id"):
         return False
     await checkpoints.check_exists(tx, thread_id, at)
-    head = await checkpoints.head(tx, thread_id, at.get("checkpoint_ns", ""))
+    head = await checkpoints.latest_id(tx, thread_id, at.get("checkpoint_ns", ""))
     return bool(at["checkpoint_id"] != head)
 
 
@@ -154,7 +154,7 @@ async def _past_a_breakpoint(
         )
         latest = await approvals.recent(tx, thread.id)
         raise RefusedError(latest[0], error) if latest else error
-    await record_steering(tx, caller, thread.changeable().id, run_id, request)
+    await record_steering(tx, caller, thread.check_changeable().id, run_id, request)
     return await start_run(
         tx,
         run_id=run_id,

@@ -128,7 +128,7 @@ async def submit_within(
     if request.turn is None:  # a turn was authorised when its message was sent
         if not thread.visible_to(caller):
             raise threads.unknown(thread.id)
-        thread.changeable().check_free()
+        thread.check_changeable().check_no_workflow()
     is_said_now = not (submission.delay_seconds or request.is_from_cron)
     if request.input is not None and thread.target and is_said_now:
         answered = await answer_confirmations(
@@ -203,7 +203,7 @@ async def _lock_thread(
 async def _make_way(tx: Transaction, caller: Caller, thread: Thread, request: RunRequest) -> None:
     if request.strategy != "enqueue":
         for run in await runs.active(tx, thread.id):
-            if run.id != run.task_id and await tasks_aside.has(tx, run.task_id):
+            if run.id != run.task_id and await tasks_aside.contains(tx, run.task_id):
                 continue  # it is no longer the conversation's turn, and people have released it
             if request.strategy == "reject":
                 raise ConflictError(f"The thread is busy with run {run.id}. Wait, or cancel it.")

@@ -89,7 +89,7 @@ async def edit_state(
     steps: Sequence[Sequence[StateUpdate]],
     at: At = None,
 ) -> RunnableConfig:
-    thread.changeable().check_free()
+    thread.check_changeable().check_no_workflow()
     if thread.busy:
         raise ConflictError("The thread is busy. Wait for its run to end, or cancel it.")
     target = await _todays_target(core, caller, thread)
@@ -152,12 +152,12 @@ async def _set_state(
     waiting: threads.Interrupts,
 ) -> None:
     await threads.set_state(tx, thread_id, target, status=status, values=values, interrupts=waiting)
-    await approvals.match_interrupts(tx, thread_id, waiting, caller, uuid4(), target.name)
+    await approvals.sync_with_interrupts(tx, thread_id, waiting, caller, uuid4(), target.name)
 
 
 async def copy_thread(core: Core, caller: Caller, source: Thread) -> Thread:
     """Decisions are not copied: a gate in the copy asks again."""
-    source.check_free()
+    source.check_no_workflow()
     target = source.target and await _todays_target(core, caller, source)
     copy_id = uuid4()
 

@@ -57,7 +57,7 @@ async def _record_outcome(tx: Transaction, approval: Approval) -> None:
     """Keep what a person has said of a call whose task has ended, and tell its conversation."""
     if approval.status == "responded" and approval.action_id:
         await ledger.finish(tx, approval.action_id, approval.votes[-1].answer)
-    await late_messages.tell(tx, approval, sentences.what_became_of_call(approval))
+    await late_messages.add_about_approval(tx, approval, sentences.what_became_of_call(approval))
 
 
 async def vote(

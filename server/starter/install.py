@@ -27,14 +27,14 @@ async def install_starter_team(core: Core) -> None:
     here = Path(__file__).parent
 
     async def install(tx: Transaction) -> None:
-        if await milestones.reach(tx, "starter team"):
+        if await milestones.record_once(tx, "starter team"):
             specs = read_agents(here / "team") | read_agents(here / "projects")
             await agents.save(tx, ORG, specs, by=AUTHOR)
             for path in sorted((here / "workflows").glob("*.yaml")):
                 template = parse_as(path.stem, read_document(path).data)
                 await save_workflow(core, tx, ORG, path.stem, template, by=AUTHOR)
             await templates.save(tx, ORG, "starter", Template.parse(_WORKSPACE))
-        if await milestones.reach(tx, "starter team, second edition"):
+        if await milestones.record_once(tx, "starter team, second edition"):
             await upgrade_team(tx, ORG, read_agents(here / "team"))
 
     await core.db.transact(install)

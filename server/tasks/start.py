@@ -186,7 +186,7 @@ async def _change(
         thread = await threads.lock(tx, thread_id)
         if not (thread and thread.visible_to(caller)):
             raise threads.unknown(thread_id)
-        thread.changeable()
+        thread.check_changeable()
         if (done := await runs.find(tx, task_id)) and done.thread_id == thread_id:
             return done
         output = await artifacts.change(tx, caller, thread_id, task_id, kind, action, choice)

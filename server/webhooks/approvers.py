@@ -42,7 +42,7 @@ async def notify_approvers(core: Core, timer: Timer) -> TimerResult:
     reason = failure.reason if failure else None
 
     async def record_last_try(tx: Transaction) -> None:
-        await notifications.note_delivery(tx, approval.org, receiver_name, reason)
+        await notifications.record_delivery(tx, approval.org, receiver_name, reason)
         if failure:
             detail = {"approval_id": approval.id, "reason": reason}
             await audit.record(
@@ -50,7 +50,7 @@ async def notify_approvers(core: Core, timer: Timer) -> TimerResult:
             )
 
     if failure and failure.is_retryable:
-        await notifications.note_delivery(core.db, approval.org, receiver_name, reason)
+        await notifications.record_delivery(core.db, approval.org, receiver_name, reason)
         return TimerResult(retry_reason=reason, on_finish=record_last_try)
     return TimerResult(on_finish=record_last_try)
 

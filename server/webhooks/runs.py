@@ -52,7 +52,7 @@ async def send_push_notification(core: Core, timer: Timer) -> TimerResult:
     label = f"push notification of task {run.task_id}"
     result = await _post(core, config.url, body, config.headers(core.vault), label=label)
     if result.retry_reason is None:
-        await push_configs.note_delivery(core.db, timer.subject_id, state)
+        await push_configs.record_delivery(core.db, timer.subject_id, state)
     return result
 
 

@@ -119,7 +119,7 @@ class Attempt:
         run = self.run
         if run.request.input is not None and self._claim.thread_status != "idle":
             await self._db.transact(lambda tx: paused_tasks.before_running(tx, run))
-        if run.id != run.task_id and await tasks_aside.has(self._db, run.task_id):
+        if run.id != run.task_id and await tasks_aside.contains(self._db, run.task_id):
             own = self._config["configurable"][CHECKPOINTER_KEY]
             aside = AsideCheckpointer(own, tasks_aside.namespace_of(run.task_id))
             self._config = patch_config(self._config, configurable={CHECKPOINTER_KEY: aside})

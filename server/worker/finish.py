@@ -48,10 +48,10 @@ async def finish(
         if not await runs.finish(tx, run, outcome, events, origin=origin):
             return False
         if outcome.status != "success":
-            await unknown_outcomes.keep_open(tx, run)
+            await unknown_outcomes.ask_about_unfinished_writes(tx, run)
         # A workflow's own interrupt asks nobody: its steps do.
         if not plain_end and run.target.role != "workflow":
-            await approvals.match_interrupts(
+            await approvals.sync_with_interrupts(
                 tx,
                 run.thread_id,
                 outcome.interrupts,
@@ -93,7 +93,7 @@ async def give_up(core: Core, run: Run, error: Exception) -> None:
     failure = Failure("StorageError", "The result cannot be stored.", detail=cause)
     current = await runs.find(core.db, run.id)
     if current and current.fence == run.fence:
-        aside = await tasks_aside.has(core.db, run.task_id)
+        aside = await tasks_aside.contains(core.db, run.task_id)
         outcome = Outcome("error", "error", error=failure, aside=aside)
         outcome = await early_ends.with_writes(core.db, current, outcome)
         await finish(core, current, outcome, [], "error")

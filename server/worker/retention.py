@@ -26,7 +26,7 @@ async def enforce_retention(core: Core) -> None:
     for pause in itertools.chain([min(period, 60)], itertools.repeat(period)):
         await asyncio.sleep(pause)
         try:
-            after: UUID | None = retention.FIRST
+            after: UUID | None = retention.BEFORE_FIRST_ID
             while after:
                 after = await retention.delete_old_events(core.db, events, after)
             if checkpoints:
@@ -36,7 +36,7 @@ async def enforce_retention(core: Core) -> None:
 
 
 async def _prune_old_history(core: Core, days: float) -> None:
-    after = retention.FIRST
+    after = retention.BEFORE_FIRST_ID
     while found := await retention.threads_with_old_history(core.db, days, after):
         for after in found:
             with suppress(InvalidError):

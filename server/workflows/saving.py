@@ -8,7 +8,7 @@ from interlock.server.workflows.references import check_uses
 from interlock.state.base.errors import InvalidError
 from interlock.state.db.pool import Transaction
 from interlock.state.specs.agents import check_slug
-from interlock.state.stores.agents.agents import Expected
+from interlock.state.stores.agents.agents import ExpectedVersion
 from interlock.state.stores.workflows import workflows
 from interlock.state.stores.workflows.workflows import SavedWorkflow
 from interlock.state.workflows.parsing import parse_workflow
@@ -30,7 +30,7 @@ async def save_workflow(
     spec: Workflow,
     *,
     by: str,
-    expected: Expected = None,
+    expected: ExpectedVersion = None,
 ) -> SavedWorkflow:
     """A changed spec makes a new version; an equal one does not."""
     if any(step.when for _, step in walk(spec.steps)):

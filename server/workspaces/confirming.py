@@ -114,5 +114,5 @@ async def withdraw(tx: Transaction, caller: Caller, question: OpenQuestion) -> b
     await approvals.withdraw(
         tx, [approval.id for approval in question.approvals], caller.id, SUPERSEDED
     )
-    await threads.settle_status(tx, question.delivery.id)
+    await threads.mark_idle_unless_waiting(tx, question.delivery.id)
     return not await approvals.pending(tx, question.delivery.id)

@@ -17,7 +17,7 @@ from interlock.state.specs.memory import Owner
 from interlock.state.specs.workspaces import Conversation, Name, Template, Workspace, WorkspaceSpec
 from interlock.state.stores.access import audit
 from interlock.state.stores.agents import memories
-from interlock.state.stores.agents.memories import Holder
+from interlock.state.stores.agents.memories import MemorySet
 from interlock.state.stores.workspaces import conversations, templates, workspaces
 
 _READ_ONLY = {"id", "owner", "access", "cursor", "created_at"}
@@ -94,7 +94,9 @@ async def delete(core: Core, caller: Caller, workspace_id: UUID) -> None:
     async def remove(writer: WorkspaceWriter) -> None:
         writer.workspace.require_owner(caller)
         await _delete_threads(writer, caller, None)
-        memory_holder = Holder(caller.org, owner=Owner(caller.org, "workspace", str(workspace_id)))
+        memory_holder = MemorySet(
+            caller.org, owner=Owner(caller.org, "workspace", str(workspace_id))
+        )
         await memories.erase(writer.tx, memory_holder, None)
         await workspaces.delete(writer.tx, workspace_id)
         await _audit(writer.tx, caller, "deleted", writer.workspace)

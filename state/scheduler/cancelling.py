@@ -37,7 +37,7 @@ async def cancel_task_within(
         await approvals.withdraw_task(tx, run.thread_id, run.task_id, by, reason)
     else:
         await _withdraw_and_tell(tx, run, by, reason)
-    await threads.settle_status(tx, run.thread_id)
+    await threads.mark_idle_unless_waiting(tx, run.thread_id)
     if run.target.role == "workflow":
         await _cancel_execution(tx, run.task_id, by, reason)
 
@@ -54,12 +54,14 @@ async def _withdraw_and_tell(tx: Transaction, run: Run, by: str | None, reason: 
         has_unknown_outcome = any(approval.needs_a_person for approval in pending)
         if latest.at_a_breakpoint or (has_unknown_outcome and latest.paused):
             await runs.cancel_paused(tx, latest, reason)
-        await unknown_outcomes.keep_open(tx, latest)
+        await unknown_outcomes.ask_about_unfinished_writes(tx, latest)
     await approvals.withdraw_task(tx, run.thread_id, run.task_id, by, reason)
     for approval in pending:
         if approval.aside and not approval.needs_a_person:
             withdrawn = await approvals.get(tx, approval.id)
-            await late_messages.tell(tx, withdrawn, sentences.what_was_not_done(withdrawn))
+            await late_messages.add_about_approval(
+                tx, withdrawn, sentences.what_was_not_done(withdrawn)
+            )
     await tasks_aside.drop_if_ended(tx, run.thread_id, run.task_id)
 
 

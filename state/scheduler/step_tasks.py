@@ -189,7 +189,7 @@ async def resume_last_task(scheduler: SchedulerPass, step: StepState) -> bool:
         await reopen(tx, nested)
     elif (
         last.ended
-        and not await ledger.any_made(tx, last.thread_id)
+        and not await ledger.has_entries(tx, last.thread_id)
         and not _failed_mid_conversation(last, step)
     ):
         if progress.purpose == "work":

@@ -39,7 +39,7 @@ async def list_models(models: Models, db: Database, org: str, provider: str | No
 
     Only providers that someone has configured are asked for their lists.
     """
-    recorded_facts = await model_facts.known(db, org)
+    recorded_facts = await model_facts.by_name(db, org)
     names = {models.default, *recorded_facts}
     unreachable = {}
     saved = await connections.summaries(db, org, after="", limit=_MAX_CONNECTIONS)

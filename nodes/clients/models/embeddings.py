@@ -102,7 +102,7 @@ class Embedder:
             keys, batch = zip(*missing[start : start + _BATCH_SIZE], strict=True)
             vectors = (await self.embed(org, batch)).astype(_STORED_DTYPE)
             fresh = {key: vector.tobytes() for key, vector in zip(keys, vectors, strict=True)}
-            await spec_texts.keep(self._db, org, space, fresh)
+            await spec_texts.save_vectors(self._db, org, space, fresh)
             known |= fresh
         return np.stack([np.frombuffer(known[digest], _STORED_DTYPE) for digest in digests])
 

@@ -125,7 +125,7 @@ class Models:
                 importlib.import_module, "interlock.nodes.clients.models.compatible"
             )
             self._imported = True
-        facts = (await model_facts.known(self._db, org, name)).get(name) or usual_facts(name)
+        facts = (await model_facts.by_name(self._db, org, name)).get(name) or usual_facts(name)
         retries = 2 if last else 0
         client = self._build_client(endpoint, spec.timeout_seconds, retries)
         return Model(endpoint, client, spec, facts, meter, self._metrics)

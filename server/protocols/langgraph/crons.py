@@ -63,7 +63,7 @@ async def create(
     thread_id: FromPath[UUID | None] = None,
 ) -> Response[Any]:
     if thread_id:
-        (await threads.get(core.db, caller, thread_id)).changeable()
+        (await threads.get(core.db, caller, thread_id)).check_changeable()
     assistant = await find_assistant(core, caller, data.assistant_id)
     target = await target_of(core, caller, assistant)
     request = RunRequest.model_validate({"stream_mode": data.stream_mode} | data.request_fields())

@@ -123,7 +123,7 @@ async def update(
     core: TheCore,
     prefer: Annotated[str, HeaderParameter(name="Prefer")] = "",
 ) -> Response[Any]:
-    (await threads.get(core.db, caller, thread_id)).changeable()
+    (await threads.get(core.db, caller, thread_id)).check_changeable()
     await threads.update(core.db, thread_id, data.metadata, data.time_to_live())
     if "return=minimal" in prefer:
         return Response(None, status_code=204)
@@ -136,7 +136,7 @@ async def _delete(core: Core, caller: Caller, thread_id: UUID) -> None:
 
 @delete("/threads/{thread_id:uuid}")
 async def remove(thread_id: ThreadId, caller: TheCaller, core: TheCore) -> None:
-    (await threads.get(core.db, caller, thread_id)).changeable()
+    (await threads.get(core.db, caller, thread_id)).check_changeable()
     await _delete(core, caller, thread_id)
 
 

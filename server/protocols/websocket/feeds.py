@@ -37,7 +37,7 @@ async def follow_inbox(
     with core.signals.watch(approvals.topic(caller.org)) as watch:
         while True:
             check_not_stopping(core)
-            now = await approvals.clock(core.db)
+            now = await approvals.now(core.db)
             found = await approvals.inbox(
                 core.db,
                 caller,

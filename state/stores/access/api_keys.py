@@ -90,7 +90,7 @@ async def create(tx: Transaction, caller: Caller, spec: KeySpec) -> NewKey:
     return NewKey(**row, key=key)
 
 
-async def holder(db: Database, key: str) -> Caller:
+async def authenticate(db: Database, key: str) -> Caller:
     """Return the caller that a live key acts as, or raise UnauthenticatedError.
 
     The key is read for every request and never cached, so a revocation holds on all servers at
@@ -143,7 +143,7 @@ async def revoke(tx: Transaction, caller: Caller, key_id: UUID) -> None:
         await audit.record(tx, caller.org, caller.id, "key.revoked", key_id, name=row["name"])
 
 
-async def take_roles(tx: Transaction, org: str, users: list[str], lost: Collection[str]) -> None:
+async def remove_roles(tx: Transaction, org: str, users: list[str], lost: Collection[str]) -> None:
     """Remove from these users' keys the roles that the users have lost."""
     rows = await tx.all(
         """UPDATE api_keys

@@ -101,7 +101,7 @@ async def _save(tx: Transaction, account: Account) -> Identity:
         **account.params(),
     )
     if before and (lost := set(before["roles"]) - set(account.roles)):
-        await api_keys.take_roles(tx, account.org, [row["user_id"], account.own_user_id], lost)
+        await api_keys.remove_roles(tx, account.org, [row["user_id"], account.own_user_id], lost)
     return Identity(**row)
 
 

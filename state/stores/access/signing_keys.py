@@ -37,7 +37,7 @@ class SigningKeys:
         self._db = db
         self._vault = vault
 
-    async def vouch(self, caller: Caller, audience: str) -> str:
+    async def sign_token(self, caller: Caller, audience: str) -> str:
         """Return a short-lived token that tells one service who is calling.
 
         Interlock itself accepts no such token.
@@ -57,7 +57,7 @@ class SigningKeys:
         private = self._vault.open(key["sealed"], _vault_label(key["id"]))
         return jwt.encode(claims, private, _ALGORITHM, headers={"kid": key["id"]})
 
-    async def published(self) -> list[dict[str, Any]]:
+    async def public_keys(self) -> list[dict[str, Any]]:
         """Return the public keys as JWKs, newest first.
 
         They are the current key, and those retired so lately that their tokens may be on the way.

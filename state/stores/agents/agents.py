@@ -18,7 +18,7 @@ from interlock.state.stores.workspaces import workspaces
 
 DRAFT = 0
 """The version number of a spec that is previewed without being saved."""
-Expected = int | Literal["present", "absent"] | None
+ExpectedVersion = int | Literal["present", "absent"] | None
 """The precondition of an edit: a version, or only that the agent is there or is not."""
 
 _SELECT_CURRENT = "SELECT v.*, a.enabled FROM agents a JOIN agent_versions v ON v.id = a.version_id"
@@ -136,7 +136,7 @@ async def save(
     specs: Mapping[str, AgentSpec],
     *,
     by: str,
-    expected: Expected = None,
+    expected: ExpectedVersion = None,
 ) -> list[Agent]:
     """Save each spec as its agent's current version, all or none, and return the agents.
 
@@ -159,11 +159,11 @@ async def save(
             await audit.record(tx, org, by, "agent.saved", slug, version=agent.version)
         saved.append(agent)
     if moved:
-        await hierarchy.check(tx, org, moved)
+        await hierarchy.check_cycles_and_depth(tx, org, moved)
     return saved
 
 
-async def rehearse(tx: Transaction, org: str, slug: str, spec: AgentSpec, *, by: str) -> Agent:
+async def dry_run_save(tx: Transaction, org: str, slug: str, spec: AgentSpec, *, by: str) -> Agent:
     """Return or raise what `save` would, and keep nothing."""
     async with tx.conn.transaction(force_rollback=True):
         [agent] = await save(tx, org, {slug: spec}, by=by)
@@ -192,8 +192,8 @@ async def pin_draft(
     # The draft is current only inside this savepoint, for as long as it takes to read its team.
     async with tx.conn.transaction(force_rollback=True):
         await _make_current(tx, Agent.of(row))
-        await hierarchy.check(tx, org, [slug])
-        pins = await hierarchy.pin(tx, org, slug)
+        await hierarchy.check_cycles_and_depth(tx, org, [slug])
+        pins = await hierarchy.pin_versions(tx, org, slug)
     await audit.record(tx, org, by, "agent.previewed", slug, draft=row["id"])
     return pins.versions if pins else ()
 
@@ -214,7 +214,7 @@ async def set_enabled(tx: Transaction, agent: Agent, *, enabled: bool, by: str) 
     return replace(agent, enabled=enabled)
 
 
-async def delete(tx: Transaction, agent: Agent, *, by: str, expected: Expected) -> None:
+async def delete(tx: Transaction, agent: Agent, *, by: str, expected: ExpectedVersion) -> None:
     """Delete an agent. Its versions stay, for the paused tasks that pin them."""
     await _lock_org_agents(tx, agent.org)
     current = await get(tx, agent.org, agent.slug)
@@ -234,7 +234,7 @@ async def _lock_org_agents(tx: Transaction, org: str) -> None:
     await tx.all("SELECT pg_advisory_xact_lock(1, hashtext(%(org)s)) IS NULL", org=org)
 
 
-def check_version(what: str, version: int | None, expected: Expected) -> None:
+def check_version(what: str, version: int | None, expected: ExpectedVersion) -> None:
     """Raise StaleError unless the stored version meets an edit's precondition.
 
     `version` is that of the organisation's own agent or workflow, if it has one.

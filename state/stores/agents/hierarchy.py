@@ -48,7 +48,7 @@ class Branch(BaseModel):
     """It is on several teams, and its members are shown where it comes first."""
 
 
-async def pin(sql: Sql, org: str, slug: str) -> Pins | None:
+async def pin_versions(sql: Sql, org: str, slug: str) -> Pins | None:
     """Return the current versions of an agent and of all enabled agents below it.
 
     Return None if there is no such agent.
@@ -120,7 +120,7 @@ async def trees(sql: Sql, org: str, *, root: str | None, after: str, limit: int)
     return [branch(row) for row in page]
 
 
-async def check(sql: Sql, org: str, moved: Sequence[str]) -> None:
+async def check_cycles_and_depth(sql: Sql, org: str, moved: Sequence[str]) -> None:
     """Raise InvalidError if the teams form a cycle or have too many levels.
 
     Only the chains of leaders and members through the `moved` agents can have changed.

@@ -26,7 +26,7 @@ _LEXEMES = "tsvector_to_array(to_tsvector('english', %(text)s))"
 
 
 @dataclass(frozen=True)
-class Meaning:
+class Embedding:
     """The embedding of a text, with the name of the model that made it."""
 
     embedder: str
@@ -49,7 +49,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Holder:
+class MemorySet:
     """A set of memories to list or erase: those that a user has told, or those of an owner."""
 
     org: str
@@ -66,7 +66,7 @@ async def put(
     tx: Transaction,
     owner: Owner,
     note: Note,
-    meaning: Meaning | None,
+    embedding: Embedding | None,
     *,
     told_by: str,
     agent: str | None,
@@ -121,8 +121,8 @@ async def put(
         told_by=told_by,
         thread_id=thread_id,
         content=note.content,
-        embedder=meaning and meaning.embedder,
-        embedding=meaning and meaning.vector,
+        embedder=embedding and embedding.embedder,
+        embedding=embedding and embedding.vector,
     )
     if minutes is None and row["permanent"] >= MAX_PER_OWNER:
         cause = f"the {owner.scope} has {MAX_PER_OWNER} memories that never expire; erase some"
@@ -209,14 +209,14 @@ async def by_ids(sql: Sql, ids: Sequence[int]) -> list[Memory]:
     return [_memory_from_row(row) for row in rows]
 
 
-async def set_meaning(sql: Sql, memory: Memory, meaning: Meaning) -> None:
+async def set_embedding(sql: Sql, memory: Memory, embedding: Embedding) -> None:
     """Store a memory's embedding, unless it has one from the same model already."""
     await sql.all(
         """UPDATE memories SET embedder = %(embedder)s, embedding = %(embedding)s
         WHERE id = %(id)s AND embedder IS DISTINCT FROM %(embedder)s""",
         id=memory.id,
-        embedder=meaning.embedder,
-        embedding=meaning.vector,
+        embedder=embedding.embedder,
+        embedding=embedding.vector,
     )
 
 
@@ -226,18 +226,21 @@ async def forget(sql: Sql, owners: Sequence[Owner], key: str) -> int:
     return len(await sql.all(query, prefixes=[owner.prefix for owner in owners], key=key))
 
 
-def _where(holder: Holder) -> tuple[str, dict[str, Any]]:
+def _where(memory_set: MemorySet) -> tuple[str, dict[str, Any]]:
     """Return the SQL condition for a set of memories, and its parameters."""
-    if holder.owner:
-        return "m.prefix = %(prefix)s", {"prefix": holder.owner.prefix}
-    return "m.org = %(org)s AND m.told_by = %(user)s", {"org": holder.org, "user": holder.told_by}
+    if memory_set.owner:
+        return "m.prefix = %(prefix)s", {"prefix": memory_set.owner.prefix}
+    return "m.org = %(org)s AND m.told_by = %(user)s", {
+        "org": memory_set.org,
+        "user": memory_set.told_by,
+    }
 
 
-async def listing(
-    sql: Sql, holder: Holder, *, text: str, kind: Kind | None, before: int | None, limit: int
+async def list_newest(
+    sql: Sql, memory_set: MemorySet, *, text: str, kind: Kind | None, before: int | None, limit: int
 ) -> list[Memory]:
     """Return a page of the memories that have all the words of `text`, newest first."""
-    where, params = _where(holder)
+    where, params = _where(memory_set)
     # Without `before`, `id < id + 1` lets every row through.
     rows = await sql.all(
         f"""SELECT {_COLUMNS} FROM {_ITEMS}
@@ -253,9 +256,9 @@ async def listing(
     return [_memory_from_row(row) for row in rows]
 
 
-async def erase(sql: Sql, holder: Holder, only: int | None) -> int:
+async def erase(sql: Sql, memory_set: MemorySet, only: int | None) -> int:
     """Delete a set of memories, or `only` the one of them with that id, and return how many."""
-    where, params = _where(holder)
+    where, params = _where(memory_set)
     # A trigger deletes each memory's item from the store.
     query = (
         f"DELETE FROM memories m WHERE {where} AND id = coalesce(%(only)s::int8, id) RETURNING 1"

@@ -9,7 +9,7 @@ from interlock.state.specs.models import ModelFacts
 from interlock.state.stores.access import audit
 
 
-async def known(sql: Sql, org: str, name: str | None = None) -> dict[str, ModelFacts]:
+async def by_name(sql: Sql, org: str, name: str | None = None) -> dict[str, ModelFacts]:
     """Return the facts recorded about all models, or only about `name`, by model name."""
     # The organisation's rows sort last, so in the dict they replace the global ones.
     rows = await sql.all(

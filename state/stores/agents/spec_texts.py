@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from interlock.state.db.pool import Sql
 
 
-async def stems(sql: Sql, texts: Sequence[str]) -> list[dict[str, int]]:
+async def count_stems(sql: Sql, texts: Sequence[str]) -> list[dict[str, int]]:
     """Return, for each text, how often each English word stem occurs in it."""
     rows = await sql.all(
         """SELECT (
@@ -31,7 +31,9 @@ async def vectors(
     return {row["digest"]: row["embedding"] for row in rows}
 
 
-async def keep(sql: Sql, org: str, embedder: str, embeddings: Mapping[bytes, bytes]) -> None:
+async def save_vectors(
+    sql: Sql, org: str, embedder: str, embeddings: Mapping[bytes, bytes]
+) -> None:
     """Store embeddings by their texts' digests. Those that are stored already stay."""
     await sql.all(
         """INSERT INTO spec_vectors (org, embedder, digest, embedding)

@@ -49,11 +49,11 @@ def topic(org: str) -> str:
     return "approvals:" + hashlib.sha256(org.encode()).hexdigest()
 
 
-async def clock(sql: Sql) -> datetime:
+async def now(sql: Sql) -> datetime:
     """Return the time by the database's clock, by which approvals are stamped."""
     [row] = await sql.all("SELECT now()")
-    now: datetime = row["now"]
-    return now
+    time: datetime = row["now"]
+    return time
 
 
 async def _select(sql: Sql, clauses: str, **params: Any) -> list[Approval]:
@@ -138,7 +138,7 @@ async def link_edited(sql: Sql, run: Run, step: str, action_id: UUID) -> None:
     )
 
 
-async def latest_about(sql: Sql, thread_id: UUID, action_id: UUID) -> Approval | None:
+async def latest_of_action(sql: Sql, thread_id: UUID, action_id: UUID) -> Approval | None:
     """Return the latest approval about one call in the ledger, or None."""
     clauses = "thread_id = %(id)s AND action_id = %(action)s ORDER BY a.created_at DESC LIMIT 1"
     return await _select_first(sql, clauses, id=thread_id, action=action_id)
@@ -195,7 +195,7 @@ async def inbox(
     )
 
 
-async def ask(sql: Sql, run: Run, question: Question) -> Approval:
+async def record_question(sql: Sql, run: Run, question: Question) -> Approval:
     """Record a question as an approval, once however often its node is replayed, and return it.
 
     Raise FencedError if it is new and this attempt no longer owns the run.
@@ -206,7 +206,7 @@ async def ask(sql: Sql, run: Run, question: Question) -> Approval:
     raise FencedError(f"Run {run.id} is no longer this worker's.")
 
 
-async def ask_after_run(tx: Transaction, run: Run, question: Question) -> None:
+async def open_question_after_run(tx: Transaction, run: Run, question: Question) -> None:
     """Record and put to people a question that a run was stopped too early to ask."""
     await _insert(tx, run, question, "")
     if (await get(tx, question.id)).status == "asking":
@@ -244,7 +244,7 @@ async def _insert(sql: Sql, run: Run, question: Question, from_clause: str) -> N
     )
 
 
-async def use(sql: Sql, run: Run, action: Action, policy: ApprovalPolicy, step: str) -> bool:
+async def spend(sql: Sql, run: Run, action: Action, policy: ApprovalPolicy, step: str) -> bool:
     """Spend an approval of exactly this action, and return whether there was one.
 
     Only the step that spent it can find it again.
@@ -277,7 +277,7 @@ async def use(sql: Sql, run: Run, action: Action, policy: ApprovalPolicy, step: 
     return row is not None
 
 
-async def match_interrupts(
+async def sync_with_interrupts(
     tx: Transaction,
     thread_id: UUID,
     waiting: Interrupts,
@@ -395,7 +395,7 @@ async def _start_timer_and_notify(tx: Transaction, approval: Approval) -> None:
     if approval.expires_at:
         await queue.set_timer(tx, queue.TimerKind.DEADLINE, approval.expires_at, id=approval.id)
     if approval.kind != "confirm":  # its user is in the conversation
-        await notifications.announce(tx, approval)
+        await notifications.queue_deliveries(tx, approval)
 
 
 async def escalate(tx: Transaction, approval: Approval) -> None:
@@ -436,7 +436,7 @@ async def add_vote(tx: Transaction, approval: Approval, by: str, decision: Decis
     )
 
 
-async def note_shown(tx: Transaction, approval: Approval, user: str) -> None:
+async def record_shown(tx: Transaction, approval: Approval, user: str) -> None:
     """Record that the user has been sent the arguments as they stand after an edit."""
     query = "UPDATE approvals SET shown_to = shown_to || %(user)s::text WHERE id = %(id)s"
     await tx.all(query, id=approval.id, user=user)

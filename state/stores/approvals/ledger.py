@@ -111,7 +111,7 @@ async def last_session(sql: Sql, thread_id: UUID, connection: str) -> str | None
     return row["session"] if row else None
 
 
-async def any_made(sql: Sql, thread_id: UUID) -> bool:
+async def has_entries(sql: Sql, thread_id: UUID) -> bool:
     """Return whether the thread has anything in the ledger.
 
     A failed call counts: it keeps its key.

@@ -142,7 +142,7 @@ async def unseal(sql: Sql, vault: Vault, org: str, name: str) -> Receiver | None
     return Receiver(url, _signing_key(secret), row["server_url"])
 
 
-async def note_delivery(sql: Sql, org: str, name: str, error: str | None) -> None:
+async def record_delivery(sql: Sql, org: str, name: str, error: str | None) -> None:
     """Record why the latest delivery failed, or with None that it succeeded."""
     await sql.all(
         "UPDATE notifications SET last_error = %(error)s WHERE org = %(org)s AND name = %(name)s",
@@ -152,7 +152,7 @@ async def note_delivery(sql: Sql, org: str, name: str, error: str | None) -> Non
     )
 
 
-async def announce(tx: Transaction, approval: Approval) -> None:
+async def queue_deliveries(tx: Transaction, approval: Approval) -> None:
     """Queue a delivery to each notification whose roles may decide the approval.
 
     This happens in the transaction that opens the approval, so that no delivery is lost.

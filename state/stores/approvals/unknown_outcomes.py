@@ -6,7 +6,7 @@ from interlock.state.stores.approvals import approvals, ledger
 from interlock.state.stores.runs import runs, tasks_aside
 
 
-async def keep_open(tx: Transaction, run: Run) -> None:
+async def ask_about_unfinished_writes(tx: Transaction, run: Run) -> None:
     """Open a question about each write of the task that began and did not finish.
 
     If the answer can still resume the task's step, the task is set aside to keep that step. The
@@ -14,7 +14,7 @@ async def keep_open(tx: Transaction, run: Run) -> None:
     """
     questions = await ledger.open_questions(tx, run.task_id)
     for question in questions:
-        await approvals.ask_after_run(tx, run, question)
+        await approvals.open_question_after_run(tx, run, question)
     task_approvals = await approvals.of_task(tx, run)
     awaits_answer = any(approval.needs_a_person and approval.is_open for approval in task_approvals)
     if awaits_answer and await _can_resume_aside(tx, run):

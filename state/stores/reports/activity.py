@@ -12,7 +12,7 @@ from interlock.state.records.runs import Run
 from interlock.state.stores.approvals.ledger import PIN
 from interlock.state.stores.workflows.executions import FROM_PENDING_APPROVALS
 
-SEEN = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
+IN_ACTIVITY = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
     t.workspace_id IS NULL
     OR (SELECT readers FROM workspaces WHERE id = t.workspace_id) && ARRAY[%(user)s, '']
 ))"""
@@ -64,8 +64,8 @@ _MESSAGE = "coalesce(f.request #>> '{input,messages,-1,content}', '')"
 _MAX_TIMELINE_LENGTH = 1000
 
 
-def viewer(caller: Caller) -> dict[str, Any]:
-    """Return the SQL parameters that say who is looking, as `SEEN` needs them."""
+def viewer_params(caller: Caller) -> dict[str, Any]:
+    """Return the SQL parameters that say who is looking, as `IN_ACTIVITY` needs them."""
     return {"org": caller.org, "user": caller.id, "admin": caller.is_admin}
 
 
@@ -78,7 +78,7 @@ def is_work(run: str) -> str:
         AND {run}.target ->> 'role' IS DISTINCT FROM 'errand'"""
 
 
-class Asked(NamedTuple):
+class TaskSummary(NamedTuple):
     """A task as it is listed: its latest run, and the message that started it."""
 
     latest: Run
@@ -94,24 +94,24 @@ class ActivityFilter(NamedTuple):
     conversation_id: UUID | None = None
 
 
-async def _select_tasks(sql: Sql, clauses: str, **params: Any) -> list[Asked]:
+async def _select_tasks(sql: Sql, clauses: str, **params: Any) -> list[TaskSummary]:
     """Return the tasks that `clauses`, the SQL after WHERE, selects."""
     rows = await sql.all(
         f"SELECT r.*, {_MESSAGE} AS message, f.created_at AS started_at FROM {_TASKS} "
         f"WHERE {clauses}",
         **params,
     )
-    return [Asked(Run.of(row), row["message"], row["started_at"]) for row in rows]
+    return [TaskSummary(Run.of(row), row["message"], row["started_at"]) for row in rows]
 
 
-async def task(sql: Sql, task_id: UUID) -> Asked | None:
+async def find_task(sql: Sql, task_id: UUID) -> TaskSummary | None:
     """Return the summary of a task, or None. The caller checks who may see it."""
     return next(iter(await _select_tasks(sql, "f.id = %(id)s", id=task_id)), None)
 
 
-async def tasks(
+async def search_tasks(
     sql: Sql, caller: Caller, wanted: ActivityFilter, *, before: UUID | None, limit: int
-) -> list[Asked]:
+) -> list[TaskSummary]:
     """Return a page of the matching tasks in the caller's activity, newest first."""
     conditions = {
         "agent": f"""(f.target ->> 'name' = %(agent)s OR EXISTS (
@@ -121,10 +121,10 @@ async def tasks(
         "before": "(f.created_at, f.id) < (SELECT created_at, id FROM runs WHERE id = %(before)s)",
     }
     params = wanted._asdict() | {"before": before}
-    where = [SEEN, is_work("f")]
+    where = [IN_ACTIVITY, is_work("f")]
     where += [condition for name, condition in conditions.items() if params[name]]
     clauses = f"{' AND '.join(where)} ORDER BY f.created_at DESC, f.id DESC LIMIT %(limit)s"
-    return await _select_tasks(sql, clauses, limit=limit, **params, **viewer(caller))
+    return await _select_tasks(sql, clauses, limit=limit, **params, **viewer_params(caller))
 
 
 class Conversation(BaseModel):
@@ -156,7 +156,7 @@ async def conversations(
         ORDER BY t.created_at DESC, t.id DESC LIMIT %(limit)s""",
         before=before,
         limit=limit,
-        **viewer(caller),
+        **viewer_params(caller),
     )
     return [Conversation(**row) for row in rows]
 

@@ -6,7 +6,13 @@ from pydantic import BaseModel
 
 from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Sql
-from interlock.state.stores.reports.activity import ROUTE, SEEN, STATUS, is_work, viewer
+from interlock.state.stores.reports.activity import (
+    IN_ACTIVITY,
+    ROUTE,
+    STATUS,
+    is_work,
+    viewer_params,
+)
 
 _FIRST_DAY = "((now() AT TIME ZONE 'UTC')::date - (%(days)s::int - 1))"
 # A subquery, or Postgres converts between time zones again for every row.
@@ -29,7 +35,8 @@ _WORK = f"""WITH ran AS MATERIALIZED (
             CASE WHEN strpos(r.output::text, '"resolvedBy"') > 0
                 THEN ARRAY[r.output #>> '{{messages,-1,response_metadata,resolvedBy}}'] END
         ) AS agents
-    FROM threads t JOIN runs r ON r.thread_id = t.id WHERE {SEEN} AND r.created_at >= {_SINCE}
+    FROM threads t JOIN runs r ON r.thread_id = t.id
+    WHERE {IN_ACTIVITY} AND r.created_at >= {_SINCE}
 ), tasks AS MATERIALIZED (
     SELECT task_id, min(who) FILTER (WHERE opens) AS who,
         (array_agg(status ORDER BY created_at DESC))[1] AS status,
@@ -49,7 +56,7 @@ _AGENTS = f"""WITH done AS (
 ), spent AS (
     SELECT agent, sum(input_tokens + output_tokens) AS tokens, sum(usd) AS usd
     FROM threads t JOIN model_calls c ON c.thread_id = t.id
-    WHERE {SEEN} AND c.created_at >= {_SINCE} GROUP BY agent
+    WHERE {IN_ACTIVITY} AND c.created_at >= {_SINCE} GROUP BY agent
 ) SELECT agent, coalesce(tasks, 0) AS tasks, coalesce(completed, 0) AS completed,
     coalesce(failed, 0) AS failed, median_seconds, coalesce(tokens, 0) AS tokens, usd
 FROM done FULL JOIN spent USING (agent) ORDER BY 2 DESC, agent"""
@@ -68,7 +75,7 @@ FROM (
     SELECT a.status, CASE WHEN a.status IN ('approved', 'rejected', 'responded')
         THEN extract(epoch FROM settled_at - a.created_at)::float8 END AS seconds
     FROM threads t JOIN approvals a ON a.thread_id = t.id
-    WHERE {SEEN} AND a.org = %(org)s AND a.created_at >= {_SINCE}
+    WHERE {IN_ACTIVITY} AND a.org = %(org)s AND a.created_at >= {_SINCE}
 ) requests"""
 # A project is a workflow's outermost execution, and its checkpoints are its human steps.
 _PROJECTS = f"""SELECT count(*), {_OUTCOMES}, avg(checkpoints) AS checkpoints FROM (
@@ -77,7 +84,7 @@ _PROJECTS = f"""SELECT count(*), {_OUTCOMES}, avg(checkpoints) AS checkpoints FR
         WHERE part.lineage[1] = e.id AND human
     ) AS checkpoints
     FROM threads t JOIN executions e ON e.thread_id = t.id
-    WHERE {SEEN} AND e.org = %(org)s AND e.lineage[1] = e.id AND e.created_at >= {_SINCE}
+    WHERE {IN_ACTIVITY} AND e.org = %(org)s AND e.lineage[1] = e.id AND e.created_at >= {_SINCE}
 ) projects"""
 # The thread of a step or of a workspace's turn only repeats what was said elsewhere.
 _DAYS = f"""SELECT {_FIRST_DAY} + day AS day, coalesce(messages, 0) AS messages
@@ -85,7 +92,7 @@ FROM (SELECT generate_series(0, %(days)s::int - 1) AS day) days LEFT JOIN (
     SELECT date_part('day', m.created_at - {_SINCE})::int AS day, count(*) AS messages
     FROM threads t JOIN messages m ON m.thread_id = t.id
     WHERE t.org = %(org)s AND m.created_at >= {_SINCE} AND CASE WHEN m.workspace_id IS NULL
-        THEN {SEEN} AND t.workspace_id IS NULL AND t.part_of IS NULL
+        THEN {IN_ACTIVITY} AND t.workspace_id IS NULL AND t.part_of IS NULL
         ELSE %(admin)s OR (m.sender_type, m.sender) = ('user', %(user)s) END
     GROUP BY 1
 ) counts USING (day) ORDER BY day"""
@@ -164,7 +171,7 @@ class Figures(BaseModel):
     days: list[Day]
 
 
-async def over(sql: Sql, caller: Caller, days: int) -> Figures:
+async def for_last_days(sql: Sql, caller: Caller, days: int) -> Figures:
     """Return the totals of the last `days` days, counting today, in UTC."""
-    [row] = await sql.all(_FIGURES, days=days, **viewer(caller))
+    [row] = await sql.all(_FIGURES, days=days, **viewer_params(caller))
     return Figures(**row)

@@ -7,13 +7,13 @@ from uuid import UUID
 from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Sql
 from interlock.state.records.runs import Run
-from interlock.state.stores.reports.activity import SEEN, STATUS, viewer
+from interlock.state.stores.reports.activity import IN_ACTIVITY, STATUS, viewer_params
 
 # Each task's latest run. A workflow's steps are parts of its task, and are not listed.
 _TASKS = f"""SELECT * FROM (
     SELECT DISTINCT ON (r.task_id) r.*, {STATUS} AS task_status
     FROM threads t JOIN runs r ON r.thread_id = t.id
-    WHERE {SEEN} AND r.target ->> 'name' = %(agent)s
+    WHERE {IN_ACTIVITY} AND r.target ->> 'name' = %(agent)s
         AND t.part_of IS NULL AND (%(thread_id)s::uuid IS NULL OR t.id = %(thread_id)s)
     ORDER BY r.task_id, r.created_at DESC
 ) latest WHERE (%(status)s::text IS NULL OR task_status = %(status)s)
@@ -43,7 +43,7 @@ async def search(
     The last to change comes first. `before` is the `updated_at` and task id that the previous page
     ended with.
     """
-    params = viewer(caller) | vars(wanted)
+    params = viewer_params(caller) | vars(wanted)
     before_time, before_task_id = before or (None, None)
     rows = await sql.all(
         f"""{_TASKS} AND (%(at)s::timestamptz IS NULL OR (updated_at, task_id) < (%(at)s, %(id)s))

@@ -22,7 +22,7 @@ _COLUMNS = {
 }
 
 
-async def head(sql: Sql, thread_id: UUID, namespace: str = "") -> str | None:
+async def latest_id(sql: Sql, thread_id: UUID, namespace: str = "") -> str | None:
     """Return the id of the thread's latest checkpoint in a namespace, or None if it has none."""
     # Checkpoint ids sort by time.
     [row] = await sql.all(
@@ -54,7 +54,7 @@ async def drop_input(sql: Sql, thread_id: UUID) -> None:
         WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s
             AND (task_id = %(no_task)s OR task_path = %(start)s)""",
         id=str(thread_id),
-        head=await head(sql, thread_id),
+        head=await latest_id(sql, thread_id),
         no_task=NO_TASK_ID,
         start=f"{NODE_PATH_PREFIX}__start__",
     )
@@ -67,7 +67,7 @@ async def paused_nodes(sql: Sql, thread_id: UUID) -> list[str]:
         WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s
             AND channel = '__interrupt__' AND starts_with(task_path, %(pull)s)""",
         id=str(thread_id),
-        head=await head(sql, thread_id),
+        head=await latest_id(sql, thread_id),
         pull=NODE_PATH_PREFIX,
     )
     return [row["task_path"].removeprefix(NODE_PATH_PREFIX) for row in rows]
@@ -111,12 +111,12 @@ async def copy_latest(tx: Transaction, thread_id: UUID, prefix: str) -> None:
                 AND checkpoint_ns <> '' AND NOT starts_with(checkpoint_ns, '{ASIDE}')
         ), {copies} SELECT""",
         id=str(thread_id),
-        head=await head(tx, thread_id),
+        head=await latest_id(tx, thread_id),
         prefix=prefix,
     )
 
 
-async def delete_below(tx: Transaction, thread_id: UUID, prefix: str) -> None:
+async def delete_with_prefix(tx: Transaction, thread_id: UUID, prefix: str) -> None:
     """Delete the thread's checkpoints in every namespace that begins with the prefix."""
     for table in _COLUMNS:
         await tx.all(

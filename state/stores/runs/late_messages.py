@@ -34,7 +34,7 @@ async def add(
     await messages.append(tx, thread_id, task_id, [entry])
 
 
-async def tell(tx: Transaction, approval: Approval, text: str) -> None:
+async def add_about_approval(tx: Transaction, approval: Approval, text: str) -> None:
     """Add a message that says what has become of an approval.
 
     This is for a task that will not run again to say so itself.

@@ -91,7 +91,7 @@ async def of_task(sql: Sql, task_id: UUID) -> list[PushConfig]:
     return [PushConfig(**row) for row in rows]
 
 
-async def note_delivery(sql: Sql, key: UUID, state: str) -> None:
+async def record_delivery(sql: Sql, key: UUID, state: str) -> None:
     """Record which state of its task the webhook was last sent."""
     query = "UPDATE push_configs SET delivered = %(state)s WHERE key = %(key)s"
     await sql.all(query, key=key, state=state)

@@ -3,12 +3,15 @@
 from uuid import UUID
 
 from interlock.state.db.pool import Sql
-from interlock.state.stores.runs.threads import ASKING, BUSY
+from interlock.state.stores.runs.threads import BUSY, HAS_PENDING_APPROVAL
 
-FIRST = UUID(int=0)
+BEFORE_FIRST_ID = UUID(int=0)
 """The `after` of a first batch: it sorts before every id."""
 _BATCH_SIZE = 200
-_AT_REST = f"t.status <> 'interrupted' AND t.interrupts = '{{}}' AND NOT {BUSY} AND NOT {ASKING}"
+_AT_REST = (
+    f"t.status <> 'interrupted' AND t.interrupts = '{{}}' AND NOT {BUSY} "
+    f"AND NOT {HAS_PENDING_APPROVAL}"
+)
 _CUTOFF = "now() - %(days)s::float8 * interval '1 day'"
 
 

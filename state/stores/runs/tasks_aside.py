@@ -15,7 +15,7 @@ def namespace_of(task_id: UUID) -> str:
     return f"{checkpoints.ASIDE}{task_id}/"
 
 
-async def has(sql: Sql, task_id: UUID) -> bool:
+async def contains(sql: Sql, task_id: UUID) -> bool:
     """Return whether the task was set aside."""
     return await sql.one("SELECT 1 FROM tasks_aside WHERE task_id = %(id)s", id=task_id) is not None
 
@@ -36,7 +36,7 @@ async def add(tx: Transaction, thread_id: UUID, task_id: UUID) -> None:
     )
     if added:
         await checkpoints.copy_latest(tx, thread_id, namespace_of(task_id))
-        await threads.settle_status(tx, thread_id)
+        await threads.mark_idle_unless_waiting(tx, thread_id)
 
 
 async def drop_if_ended(tx: Transaction, thread_id: UUID, task_id: UUID) -> None:
@@ -51,4 +51,4 @@ async def drop_if_ended(tx: Transaction, thread_id: UUID, task_id: UUID) -> None
         thread_id=thread_id,
     )
     if has_ended:
-        await checkpoints.delete_below(tx, thread_id, namespace_of(task_id))
+        await checkpoints.delete_with_prefix(tx, thread_id, namespace_of(task_id))

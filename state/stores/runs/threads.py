@@ -20,7 +20,9 @@ Interrupts = dict[str, list[dict[str, Any]]]
 # Whether the thread `t` has a run that has not ended.
 BUSY = "EXISTS (SELECT FROM runs WHERE thread_id = t.id AND status IN ('pending', 'running'))"
 # Whether the thread `t` has an approval that waits for a person.
-ASKING = "EXISTS (SELECT FROM approvals WHERE thread_id = t.id AND status = 'pending')"
+HAS_PENDING_APPROVAL = (
+    "EXISTS (SELECT FROM approvals WHERE thread_id = t.id AND status = 'pending')"
+)
 SAME_CONVERSATION = """SELECT %(thread_id)s::uuid UNION SELECT id FROM deliveries
     WHERE conversation_id = (SELECT conversation_id FROM deliveries WHERE id = %(thread_id)s)"""
 """The thread, and in a workspace the threads of its conversation's other deliveries.
@@ -81,7 +83,7 @@ class Thread:
         readers = [self.owner] if self.readers is None else self.readers
         return self.org == caller.org and (caller.is_admin or caller.id in readers or "" in readers)
 
-    def changeable(self) -> Self:
+    def check_changeable(self) -> Self:
         """Return the thread, or raise ForbiddenError if it belongs to a workspace.
 
         A turn goes on with its user's rights, so nobody may put words into its thread.
@@ -98,7 +100,7 @@ class Thread:
         if self.part_of:
             raise ConflictError(f"The thread is a step of the task {self.part_of}, which owns it.")
 
-    def check_free(self) -> None:
+    def check_no_workflow(self) -> None:
         """Raise ConflictError if a workflow runs in the thread, or has it as a step.
 
         Only its workflow moves the thread of a workflow or of a step.
@@ -218,7 +220,7 @@ async def set_values(sql: Sql, thread_id: UUID, values: Any) -> None:
     await sql.all(query, id=thread_id, values=Jsonb(values))
 
 
-async def settle_status(sql: Sql, thread_id: UUID) -> None:
+async def mark_idle_unless_waiting(sql: Sql, thread_id: UUID) -> None:
     """Mark a paused thread idle if all that it paused on was withdrawn or set aside."""
     await sql.all(
         f"""UPDATE threads t SET status = 'idle', interrupts = '{{}}', updated_at = now()
@@ -244,7 +246,7 @@ async def take_expired(tx: Transaction, limit: int) -> list[Thread]:
     rows = await tx.all(
         f"""UPDATE threads SET expires_at = NULL WHERE id IN (
             SELECT id FROM threads t WHERE expires_at < now() AND NOT {BUSY}
-                AND NOT {ASKING} AND held_by IS NULL
+                AND NOT {HAS_PENDING_APPROVAL} AND held_by IS NULL
             LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED
         ) RETURNING *, false AS busy""",
         limit=limit,

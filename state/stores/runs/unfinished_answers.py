@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from interlock.state.db.pool import Sql
-from interlock.state.stores.runs.checkpoints import UNFINISHED, head
+from interlock.state.stores.runs.checkpoints import UNFINISHED, latest_id
 
 # LangGraph applies the writes of this task id as part of their checkpoint's own state.
 _NO_TASK = str(UUID(int=0))
@@ -25,7 +25,7 @@ async def add(sql: Sql, thread_id: UUID, serialised: tuple[str, bytes]) -> None:
         WHERE %(head)s::text IS NOT NULL
         ON CONFLICT DO NOTHING""",
         id=str(thread_id),
-        head=await head(sql, thread_id),
+        head=await latest_id(sql, thread_id),
         task=_NO_TASK,
         path=UNFINISHED,
         index=_INDEX,
@@ -41,6 +41,6 @@ async def drop(sql: Sql, thread_id: UUID) -> None:
         WHERE thread_id = %(id)s AND checkpoint_ns = '' AND checkpoint_id = %(head)s
             AND task_path = %(path)s""",
         id=str(thread_id),
-        head=await head(sql, thread_id),
+        head=await latest_id(sql, thread_id),
         path=UNFINISHED,
     )

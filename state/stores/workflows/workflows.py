@@ -11,7 +11,7 @@ from interlock.state.base.caller import GLOBAL
 from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.stores.access import audit
-from interlock.state.stores.agents.agents import Expected, check_version
+from interlock.state.stores.agents.agents import ExpectedVersion, check_version
 from interlock.state.workflows.spec import Workflow
 from interlock.state.workflows.uses import MAX_NESTING, workflows_named
 
@@ -98,7 +98,9 @@ async def versions(
     )
 
 
-async def lock(tx: Transaction, org: str, slug: str, expected: Expected) -> SavedWorkflow | None:
+async def lock(
+    tx: Transaction, org: str, slug: str, expected: ExpectedVersion
+) -> SavedWorkflow | None:
     """Lock an organisation's workflows for an edit, and return its own of this slug, or None.
 
     Raises if that is not at the `expected` version. One lock covers all its workflows, because

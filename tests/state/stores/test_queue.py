@@ -112,7 +112,7 @@ def test_one_bad_checkpoint_does_not_fail_its_batch(on_a_database):
         failed = [isinstance(result, Exception) for result in await puts]
         writing.cancel()
         assert failed == [run is claimed[4] for run in claimed]
-        assert failed == [await checkpoints.head(db, run.thread_id) is None for run in claimed]
+        assert failed == [await checkpoints.latest_id(db, run.thread_id) is None for run in claimed]
 
     on_a_database(test)
 
