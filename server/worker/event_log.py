@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from interlock.graphs.supervisor import MEMBER_PREFIX
 from interlock.state.base.json_data import dumps
@@ -13,105 +14,139 @@ from interlock.state.stores.runs import events
 
 INTERRUPT = "__interrupt__"
 _QUIET_SECONDS = 0.05
-_UNCOMMITTED_EVENTS = 2000
+_MAX_UNCOMMITTED_EVENTS = 2000
+_MAX_EXCEPTION_DEPTH = 8
+_MAX_CONFIG_DEPTH = 6
 # The other modes come at the end of a step, just before its checkpoint commits them.
-_MID_STEP = frozenset({"messages", "custom", "events", "tools"})
-_GRAPH_MODES = frozenset({"messages", "custom", "debug", "tasks", "checkpoints", "tools"})
+_MID_STEP_MODES = frozenset({"messages", "custom", "events", "tools"})
+_OPTIONAL_GRAPH_MODES = frozenset({"messages", "custom", "debug", "tasks", "checkpoints", "tools"})
+_MODES_WITH_INTERNALS = frozenset({"debug", "checkpoints", "events", "tasks"})
+
+
+class _HeldEvent(NamedTuple):
+    """An event that gets its number, and is committed, when the run ends."""
+
+    name: str
+    data: bytes
 
 
 class RunLog:
+    """One attempt's writer of its run's events. It keeps those that the request asks for."""
+
     def __init__(self, journal: Journal, run: Run, last_seq: int) -> None:
         self._journal = journal
         self._run = run
         self._fence = run.fence
         self._seq = last_seq
-        self._written: asyncio.Future[None] | None = None
-        self._spoke_at = 0.0
-        self._held: list[tuple[str, bytes]] = []
+        self._last_write: asyncio.Future[None] | None = None
+        self._last_mid_step_at = 0.0
+        self._held_events: list[_HeldEvent] = []
         request = run.request
         self._modes = {mode.removesuffix("-tuple") for mode in request.stream_mode}
-        # A team's members are subgraphs, and their words are the answer of the whole.
-        self._one_voice = bool(request.mode or run.target.agents)
         if request.mode:
             self._modes.add("messages")
-        self.graph_modes: list[Any] = ["values", "updates", *sorted(self._modes & _GRAPH_MODES)]
-        self.subgraphs = request.subgraphs or self._one_voice
-        self.values: Any = None
-        self.interrupted = False
+        # A team's members are subgraphs, and their words are the answer of the whole.
+        self._merges_subgraph_text = bool(request.mode or run.target.agents)
+        self.graph_modes = ["values", "updates", *sorted(self._modes & _OPTIONAL_GRAPH_MODES)]
+        """The modes that the graph must stream. The first two show its state and its pauses."""
+        self.needs_subgraphs = request.subgraphs or self._merges_subgraph_text
+        self.last_values: Any = None
+        """The last state that the graph itself has streamed."""
+        self.has_interrupt = False
 
-    def emit(self, name: str, data: Any, *, prompt: bool = False) -> None:
-        """With `prompt`, the first event after a silence commits at once; the rest batch."""
+    def emit(self, name: str, data: Any, *, is_mid_step: bool = False) -> None:
+        """Append an event to the log, without waiting for its commit.
+
+        The first mid-step event after a silence commits at once, and the rest in batches.
+        """
         self._seq += 1
         event = Event(self._seq, name, dumps(data))
         now = time.monotonic()
-        urgent = prompt and now - self._spoke_at > _QUIET_SECONDS
-        if prompt:
-            self._spoke_at = now
-        self._written = self._journal.log(self._fence, events.TABLE, event, urgent=urgent)
+        urgent = is_mid_step and now - self._last_mid_step_at > _QUIET_SECONDS
+        if is_mid_step:
+            self._last_mid_step_at = now
+        self._last_write = self._journal.log(self._fence, events.TABLE, event, urgent=urgent)
 
     async def add(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
-        pauses = mode in {"values", "updates"} and isinstance(data, dict) and INTERRUPT in data
+        """Take one part of the graph's stream, and log it if the request asks for its mode."""
+        request = self._run.request
+        is_pause = mode in {"values", "updates"} and isinstance(data, dict) and INTERRUPT in data
         if not namespace:
-            self.interrupted |= pauses
-            if mode == "values" and not pauses:
-                self.values = data
-        if mode == "updates" and self._run.request.mode and not pauses:
-            self._narrate(namespace, data)
-        if self._one_voice and mode in {"messages", "custom"} and not self._run.request.subgraphs:
+            self.has_interrupt |= is_pause
+            if mode == "values" and not is_pause:
+                self.last_values = data
+        if mode == "updates" and request.mode and not is_pause:
+            self._emit_steps(namespace, data)
+        if self._merges_subgraph_text and mode in {"messages", "custom"} and not request.subgraphs:
             namespace = ()
-        if mode not in self._modes or (namespace and not self._run.request.subgraphs):
+        if mode not in self._modes or (namespace and not request.subgraphs):
             return
         name = "|".join((mode, *namespace))
-        if mode in {"debug", "checkpoints", "events", "tasks"}:
-            data = _public(data)
+        if mode in _MODES_WITH_INTERNALS:
+            data = _without_server_objects(data)
             if not self._run.target.is_users_graph:
                 data = _without_exceptions(data)
-        if pauses:
+        if is_pause:
             # A client that sees an interrupt may answer at once, so it commits with the pause.
-            self._held.append((name, dumps(data)))
+            self._held_events.append(_HeldEvent(name, dumps(data)))
             return
-        self.emit(name, data, prompt=mode in _MID_STEP)
-        if self._seq % _UNCOMMITTED_EVENTS == 0:
+        self.emit(name, data, is_mid_step=mode in _MID_STEP_MODES)
+        if self._seq % _MAX_UNCOMMITTED_EVENTS == 0:
             await self.flush()
 
-    def _narrate(self, namespace: tuple[str, ...], update: Any) -> None:
-        names = (part.partition(":")[0] for part in namespace)
-        members = [n.removeprefix(MEMBER_PREFIX) for n in names if n.startswith(MEMBER_PREFIX)]
-        agent = members[-1] if members else self._run.target.name
-        for node in update if isinstance(update, dict) else ():
+    def _emit_steps(self, namespace: tuple[str, ...], update: Any) -> None:
+        """Log a `step` event for each node in an update, with the agent that it belongs to."""
+        if not isinstance(update, dict):
+            return
+        agent = innermost_member(namespace) or self._run.target.name
+        for node in update:
             if not node.startswith("__"):
                 self.emit("step", {"agent": agent, "node": node})
 
     async def flush(self) -> None:
-        if self._written and not self._written.done():
+        """Wait until every event so far is committed."""
+        if self._last_write and not self._last_write.done():
             await self._journal.write(self._fence, [])
 
     def closing_events(self) -> list[Event]:
-        return [Event(seq, *held) for seq, held in enumerate(self._held, self._seq + 1)]
+        """Return the interrupts that were held back, numbered to follow the other events."""
+        return [
+            Event(seq, held.name, held.data)
+            for seq, held in enumerate(self._held_events, self._seq + 1)
+        ]
+
+
+def innermost_member(namespace: Sequence[str]) -> str | None:
+    """Return the slug of the team member that a namespace ends in, or None if it is in none."""
+    for part in reversed(namespace):
+        if part.startswith(MEMBER_PREFIX):
+            node = part.partition(":")[0]  # a task's id follows
+            return node.removeprefix(MEMBER_PREFIX)
+    return None
 
 
 def _without_exceptions(data: Any, depth: int = 0) -> Any:
     """Replace each exception, and each task's error. Every viewer reads the same log."""
     if isinstance(data, BaseException):
         return STEP_FAILED
-    if depth > 8 or not isinstance(data, dict | list | tuple):
+    if depth > _MAX_EXCEPTION_DEPTH or not isinstance(data, dict | list | tuple):
         return data
     if not isinstance(data, dict):
         return [_without_exceptions(item, depth + 1) for item in data]
-    if data.get("error") and {"id", "name"} <= data.keys():
+    if data.get("error") and {"id", "name"} <= data.keys():  # one of LangGraph's tasks
         return data | {"error": STEP_FAILED}
     return {key: _without_exceptions(value, depth + 1) for key, value in data.items()}
 
 
-def _public(data: Any, depth: int = 0) -> Any:
-    """Some modes quote the run's config, which holds the server's own objects."""
-    if depth > 6:
+def _without_server_objects(data: Any, depth: int = 0) -> Any:
+    """Remove the callbacks and private keys from each copy of the run's config in `data`."""
+    if depth > _MAX_CONFIG_DEPTH:
         return data
     if isinstance(data, list | tuple):
-        return [_public(item, depth + 1) for item in data]
+        return [_without_server_objects(item, depth + 1) for item in data]
     if not isinstance(data, dict):
         return data
     if isinstance(configurable := data.get("configurable"), dict):
-        shown = {key: value for key, value in configurable.items() if not key.startswith("__")}
-        return {key: data[key] for key in data if key != "callbacks"} | {"configurable": shown}
-    return {key: _public(value, depth + 1) for key, value in data.items()}
+        public = {key: value for key, value in configurable.items() if not key.startswith("__")}
+        return {key: data[key] for key in data if key != "callbacks"} | {"configurable": public}
+    return {key: _without_server_objects(value, depth + 1) for key, value in data.items()}

@@ -103,7 +103,7 @@ async def _has_moved_on(core: Core, target: PollingTarget) -> bool:
             state = await detailed(task.link, task.client, task.state)
             return task.link.cleaned(state).fingerprint != target.fingerprint
     except (InterlockError, TimeoutError) as error:
-        log.info("Cannot look at the far side of approval %s: %s", target.id, error)
+        log.info("Cannot look at the external task of approval %s: %s", target.id, error)
         return False
 
 

@@ -21,21 +21,26 @@ from interlock.state.stores.runs import messages, queue, runs, tasks_aside
 from interlock.state.stores.runs.artifacts import KIND_OF_MODE
 from interlock.state.stores.runs.runs import Outcome
 
+_MAX_CAUSE_CHARACTERS = 500
 
-async def finish(
-    core: Core, run: Run, outcome: Outcome, events: Sequence[Event], thread_was: str
+
+async def finish_run(
+    core: Core, run: Run, outcome: Outcome, events: Sequence[Event], earlier_thread_status: str
 ) -> bool:
-    """False if the run was cancelled meanwhile, or is no longer this attempt's."""
-    db, origin = core.db, core.signals.origin
-    transcribed = (run.target.agents or run.request.mode) and not run.request.turn
-    said = _transcript(run, outcome.values) if transcribed and not outcome.aside else []
-    stays_idle = outcome.thread_status == thread_was == "idle" and not outcome.aside
-    plain_end = stays_idle and outcome.status == "success"
+    """Commit a run's end with all that follows from it, and tell the run's followers.
 
-    delivers = (
-        run.request.mode in KIND_OF_MODE and outcome.status == "success" and not outcome.paused
+    Return False if the run was cancelled meanwhile, or is no longer this attempt's.
+    """
+    origin = core.signals.origin
+    has_succeeded = outcome.status == "success"
+    transcript_entries = _transcript_entries(run, outcome)
+    # Then no approval can have opened or closed.
+    thread_stays_idle = (
+        has_succeeded
+        and outcome.thread_status == earlier_thread_status == "idle"
+        and not outcome.aside
     )
-
+    has_artifact = run.request.mode in KIND_OF_MODE and has_succeeded and not outcome.paused
     ended = dataclasses.replace(
         run,
         status=outcome.status,
@@ -44,13 +49,13 @@ async def finish(
         error=outcome.error,
     )
 
-    async def with_the_rest(tx: Transaction) -> bool:
+    async def finish_with_consequences(tx: Transaction) -> bool:
         if not await runs.finish(tx, run, outcome, events, origin=origin):
             return False
-        if outcome.status != "success":
+        if not has_succeeded:
             await unknown_outcomes.ask_about_unfinished_writes(tx, run)
         # A workflow's own interrupt asks nobody: its steps do.
-        if not plain_end and run.target.role != "workflow":
+        if not thread_stays_idle and run.target.role != "workflow":
             await approvals.sync_with_interrupts(
                 tx,
                 run.thread_id,
@@ -62,11 +67,11 @@ async def finish(
             )
         if outcome.aside:
             await tasks_aside.drop_if_ended(tx, run.thread_id, run.task_id)
-        if said:
-            await messages.append(tx, run.thread_id, run.task_id, said)
-        if outcome.status != "success":
+        if transcript_entries:
+            await messages.append(tx, run.thread_id, run.task_id, transcript_entries)
+        if not has_succeeded:
             await early_ends.tell_of_writes(tx, run, outcome)
-        if delivers:
+        if has_artifact:
             await keep_answer(tx, run, answer_of(plain(outcome.values)), outcome.values)
         await after_run(tx, run, outcome)
         if run.request.webhook:
@@ -75,35 +80,45 @@ async def finish(
             await end_turn(core, tx, ended)
         return True
 
-    awaited = run.request.webhook or run.request.step_of or run.request.turn
-    if plain_end and not (said or delivers or awaited):
-        done = await runs.finish(db, run, outcome, events, origin=origin)
+    is_awaited = run.request.webhook or run.request.step_of or run.request.turn
+    if thread_stays_idle and not (transcript_entries or has_artifact or is_awaited):
+        # Nothing follows from this end, so one statement does, with no transaction around it.
+        is_finished = await runs.finish(core.db, run, outcome, events, origin=origin)
     else:
-        done = await db.transact(with_the_rest)
-    if not done:
+        is_finished = await core.db.transact(finish_with_consequences)
+    if not is_finished:
         core.signals.publish(run.id)  # the commit may have gone through and its reply been lost
         return False
     core.signals.publish(run.id, *events, ended)
     return True
 
 
-async def give_up(core: Core, run: Run, error: Exception) -> None:
+async def fail_unstorable_run(core: Core, run: Run, error: Exception) -> None:
     """Fail a run that could not be ended as it was. Another attempt would meet the same fault."""
-    cause = f"{type(error).__name__}: {clean_text(str(error))[:500]}"
+    cause = f"{type(error).__name__}: {clean_text(str(error))[:_MAX_CAUSE_CHARACTERS]}"
     failure = Failure("StorageError", "The result cannot be stored.", detail=cause)
     current = await runs.find(core.db, run.id)
     if current and current.fence == run.fence:
         aside = await tasks_aside.contains(core.db, run.task_id)
         outcome = Outcome("error", "error", error=failure, aside=aside)
         outcome = await early_ends.with_writes(core.db, current, outcome)
-        await finish(core, current, outcome, [], "error")
+        await finish_run(core, current, outcome, [], "error")
 
 
-def _transcript(run: Run, values: Any) -> list[dict[str, Any]]:
-    found = values.get("messages") if isinstance(values, dict) else None
+def _transcript_entries(run: Run, outcome: Outcome) -> list[dict[str, Any]]:
+    """Return the users' and agents' messages in the run's last state, as the transcript has them.
+
+    There are none for a plain LangGraph run, a workspace's turn or a task that was set aside.
+    """
+    is_conversation = run.target.agents or run.request.mode
+    if not is_conversation or run.request.turn or outcome.aside:
+        return []
+    in_state = outcome.values.get("messages") if isinstance(outcome.values, dict) else None
+    if not isinstance(in_state, list):
+        return []
     return [
         messages.entry_of(message, user=run.caller.id, agent=run.target.name)
-        for message in (found if isinstance(found, list) else ())
+        for message in in_state
         if isinstance(message, HumanMessage | AIMessage) and message.id and message.text
         if not message.id.startswith(messages.RETOLD)
     ]

@@ -23,38 +23,42 @@ from interlock.state.stores.runs import late_messages, runs, threads
 from interlock.state.stores.runs.runs import Outcome
 
 
-def with_late_messages(given: Any, late: Sequence[AIMessage]) -> Any:
-    """A run's input, with the late messages before its own."""
-    if not (late and isinstance(given, dict)):
-        return given
-    return given | {"messages": [*late, *messages_in(given)]}
+def with_late_messages(graph_input: Any, late: Sequence[AIMessage]) -> Any:
+    """Return a run's input, with the late messages before its own."""
+    if not (late and isinstance(graph_input, dict)):
+        return graph_input
+    return graph_input | {"messages": [*late, *messages_in(graph_input)]}
 
 
 async def tell_conversation(core: Core, run: Run, outcome: Outcome, config: RunnableConfig) -> Any:
     """Add what the task has to say to its conversation. Calling it again adds nothing.
 
-    Returns the conversation's state if that could take the message at once. While it is paused
+    Return the conversation's state if that could take the message at once. While it is paused
     or has failed, the message waits for its next turn. `config` is the thread's own.
     """
-    message = await _last_word(core.db, run, outcome)
+    message = await _outcome_message(core.db, run, outcome)
     if message is None:
         return None
     sender = AnswerMarks.of(message).resolved_by or run.target.name
 
-    async def add(tx: Transaction) -> bool:
-        if is_held := await runs.lock_attempt(tx, run.fence):
-            if thread := await threads.find(tx, run.thread_id):
-                await transcribe_pause(tx, thread)
-            await late_messages.add(tx, run.thread_id, run.task_id, sender, message)
-        return is_held
+    async def add_late_message(tx: Transaction) -> bool:
+        if not await runs.lock_attempt(tx, run.fence):
+            return False
+        if thread := await threads.find(tx, run.thread_id):
+            await transcribe_pause(tx, thread)
+        await late_messages.add(tx, run.thread_id, run.task_id, sender, message)
+        return True
 
-    return await _write_into_state(core, run, config) if await core.db.transact(add) else None
+    if not await core.db.transact(add_late_message):
+        return None
+    return await _move_late_messages_into_state(core, run, config)
 
 
-async def _last_word(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | None:
-    """The task's answer, its failure, or a new question for its user."""
-    asked = await approvals.of_task(sql, run)
-    marks = AnswerMarks(about=sentences.name_of(asked[0].public_action) if asked else None)
+async def _outcome_message(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | None:
+    """Return the task's answer, its failure or a new question for its user, if it has one."""
+    task_approvals = await approvals.of_task(sql, run)
+    request_name = sentences.name_of(task_approvals[0].public_action) if task_approvals else None
+    marks = AnswerMarks(about=request_name)
     if outcome.error:
         if any(write.fate == "done" for write in await writes_of(sql, run)):
             # The request itself may be what was done, so it is not said to have failed.
@@ -63,7 +67,7 @@ async def _last_word(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | None:
         text = f"The request {marks.about or ''} has failed. {outcome.error.message}"
         return AIMessage(text, id=f"{run.id}-failed")
     if outcome.paused:
-        new = [each for each in asked if each.status == "asking"]
+        new = [approval for approval in task_approvals if approval.status == "asking"]
         return AIMessage(sentences.what_waits(new), id=f"{new[0].id}-asked") if new else None
     if outcome.status != "success":
         return None
@@ -72,7 +76,11 @@ async def _last_word(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | None:
     return AIMessage(answer.content, id=f"{run.task_id}-answer", response_metadata=metadata)
 
 
-async def _write_into_state(core: Core, run: Run, config: RunnableConfig) -> Any:
+async def _move_late_messages_into_state(core: Core, run: Run, config: RunnableConfig) -> Any:
+    """Add the late messages to the state of an idle stored agent's thread, and return that state.
+
+    Return None for any other thread.
+    """
     thread = await threads.find(core.db, run.thread_id)
     if not (thread and thread.target and thread.status == "idle") or thread.held_by:
         return None
@@ -81,8 +89,9 @@ async def _write_into_state(core: Core, run: Run, config: RunnableConfig) -> Any
     late = await late_messages.of_thread(core.db, thread.id)
     graph = await core.compiler.compiled(thread.target)
     # As input, which every graph takes; and before and after it, an end to whatever was to run.
-    done, update = [StateUpdate(None, END)], [StateUpdate({"messages": late}, START)]
-    await graph.abulk_update_state(config, [done, update, done])
+    clear_next_nodes = [StateUpdate(None, END)]
+    add_messages = [StateUpdate({"messages": late}, START)]
+    await graph.abulk_update_state(config, [clear_next_nodes, add_messages, clear_next_nodes])
     values = output_of(graph, await graph.aget_state(config))
 
     async def record(tx: Transaction) -> None:

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from uuid import UUID
 
 from opentelemetry.trace import StatusCode
@@ -14,7 +15,7 @@ from psycopg.errors import ForeignKeyViolation
 from interlock.server.core import Core, background
 from interlock.server.telemetry import CURRENT_RUN
 from interlock.server.worker.attempt import Attempt
-from interlock.server.worker.finish import give_up
+from interlock.server.worker.finish import fail_unstorable_run
 from interlock.server.worker.heartbeat import Heartbeat
 from interlock.server.worker.retention import enforce_retention, sweep_store, sweep_threads
 from interlock.server.worker.timers import fire_timer, retry_failed_timers
@@ -30,35 +31,47 @@ from interlock.state.stores.runs.queue import Claim, Timer, WorkerSlot
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5  # for timers; a new run is signalled
-_TEND_SECONDS = 2.0
-_CLAIM_AT_ONCE = 32
+_RECONCILE_SECONDS = 2.0
+_SHUTDOWN_STEP_SECONDS = 2
+_MAX_JOBS_PER_CLAIM = 32
 _SPARE_THREADS = 32
 
 
+@dataclass(frozen=True)
+class _HeldJob:
+    """A job that this worker is executing."""
+
+    id: int
+    attempt: Attempt | None
+    """None for a timer."""
+
+
 class Worker:
+    """Executes runs and timers, up to `concurrency` at once, each in a slot."""
+
     def __init__(self, core: Core) -> None:
         loop = asyncio.get_running_loop()
         self._core = core
         self._db = core.db.patient()
         self._queues = [queue.DEFAULT, *map(queue.for_graph, core.user_code.graphs)]
-        self.journal = Journal(core.db, core.signals)
-        self._checkpointer = RunCheckpointer(core.db, self.journal, core.user_code.allowed_classes)
-        self._jobs: dict[asyncio.Task[None], tuple[int, Attempt | None]] = {}
-        # A job that is claimed and not yet in `_jobs` would look abandoned.
-        self._books = asyncio.Lock()
-        self._seats: list[WorkerSlot] = []
-        self._claiming = 0
-        self._requeuing = False
+        self._journal = Journal(core.db, core.signals)
+        self._checkpointer = RunCheckpointer(core.db, self._journal, core.user_code.allowed_classes)
+        self._jobs: dict[asyncio.Task[None], _HeldJob] = {}
+        # Keeps claiming and requeuing apart: a job that is not yet in `_jobs` looks abandoned.
+        self._queue_lock = asyncio.Lock()
+        self._offered_slots: list[WorkerSlot] = []
+        self._slots_being_claimed = 0
+        self._is_requeuing = False
+        self._is_draining = False
         # Runs may be waiting in the queue, and a new one must not go before them.
-        self._behind = True
+        self._has_backlog = True
         self._last_org = ""
-        # A run must not inherit the context of the request that gave it a seat.
-        self._context = patient_context()
-        self.draining = False
-        self.heartbeat = Heartbeat(
+        # A run must not inherit the context of the request that it was submitted in.
+        self._job_context = patient_context()
+        self._heartbeat = Heartbeat(
             core.db.address.url,
             core.settings.takeover_seconds,
-            lambda: loop.call_soon_threadsafe(self._wake),
+            on_workers_changed=lambda: loop.call_soon_threadsafe(self._wake_loops),
         )
 
     @contextlib.asynccontextmanager
@@ -69,75 +82,94 @@ class Worker:
         # default, four more than the cores, would let a few slow nodes stop every other run.
         threads = ThreadPoolExecutor(core.settings.concurrency + _SPARE_THREADS)
         asyncio.get_running_loop().set_default_executor(threads)
-        self.heartbeat.start()
+        self._heartbeat.start()
         try:
-            async with background(self.journal.run()), background(self.reconcile()):
+            async with background(self._journal.run()), background(self._reconcile()):
                 try:
                     async with (
                         background(enforce_retention(core)),
                         background(sweep_threads(core)),
                         background(sweep_store(core)),
                         background(retry_failed_timers(self._db)),
+                        self._claiming(),
                     ):
-                        claiming = asyncio.create_task(self.claim())
-                        try:
-                            yield
-                        finally:
-                            self.draining = True
-                            core.signals.publish(JOBS)
-                            await asyncio.wait([claiming], timeout=2)
-                            claiming.cancel()
+                        yield
                 finally:
-                    await self.drain()
+                    await self._drain()
         finally:
-            await asyncio.to_thread(self.heartbeat.end)
+            await asyncio.to_thread(self._heartbeat.stop)
 
-    def _wake(self) -> None:
+    @contextlib.asynccontextmanager
+    async def _claiming(self) -> AsyncIterator[None]:
+        """Claim jobs during the block. A claim that is under way at its end may still finish."""
+        task = asyncio.create_task(self._claim_until_draining())
+        try:
+            yield
+        finally:
+            self._is_draining = True
+            self._core.signals.publish(JOBS)
+            await asyncio.wait([task], timeout=_SHUTDOWN_STEP_SECONDS)
+            task.cancel()
+
+    def _wake_loops(self) -> None:
+        """Have the claiming and the reconciling loop look at the queue now."""
         self._core.signals.publish(JOBS)
         self._core.signals.publish(CANCELS)
 
     @property
-    def _room(self) -> int:
-        return self._core.settings.concurrency - len(self._jobs) - len(self._seats) - self._claiming
+    def _free_slots(self) -> int:
+        in_use = len(self._jobs) + len(self._offered_slots) + self._slots_being_claimed
+        return self._core.settings.concurrency - in_use
 
     @contextlib.contextmanager
     def offer_slot(self, run_id: UUID) -> Iterator[WorkerSlot | None]:
-        """If the block fails after its commit, the job is an orphan and goes back on the queue."""
-        worker_id = self.heartbeat.worker_id
-        if worker_id is None or self.draining or self._behind or self._requeuing or not self._room:
+        """Reserve a slot for a run that the block submits, and start the run if it takes the slot.
+
+        Yield None if there is none to offer. If the block fails after its commit, the job is an
+        orphan and goes back on the queue.
+        """
+        worker_id = self._heartbeat.worker_id
+        is_busy = self._has_backlog or self._is_requeuing or not self._free_slots
+        if worker_id is None or self._is_draining or is_busy:
             yield None
             return
-        seat = WorkerSlot(run_id, worker_id, not (self._jobs or self._seats), self._queues)
-        self._seats.append(seat)
+        is_idle = not (self._jobs or self._offered_slots)
+        slot = WorkerSlot(run_id, worker_id, is_idle, self._queues)
+        self._offered_slots.append(slot)
         try:
-            yield seat
+            yield slot
         finally:
-            self._seats.remove(seat)
-            self._made_room()
-        if seat.claim and not self.draining:
+            self._offered_slots.remove(slot)
+            self._on_slot_freed()
+        if slot.claim and not self._is_draining:
             self._core.signals.empty_topics.add(str(run_id))
-            self._start(seat.claim)
+            self._start(slot.claim)
 
-    def _made_room(self) -> None:
-        if self._behind:
+    def _on_slot_freed(self) -> None:
+        """Wake the claiming loop, if runs may be waiting for a slot."""
+        if self._has_backlog:
             self._core.signals.publish(JOBS)
 
-    async def claim(self) -> None:
+    async def _claim_until_draining(self) -> None:
+        """Fill the free slots from the queue, whenever a job is signalled or a timer may be due."""
         with self._core.signals.watch(JOBS) as watch:
-            while not self.draining:
-                self._claiming = most = min(self._room, _CLAIM_AT_ONCE)
-                self._behind = not most or await self._claim_some(most) == most
-                self._claiming = 0
-                if not (most and self._behind):
+            while not self._is_draining:
+                limit = min(self._free_slots, _MAX_JOBS_PER_CLAIM)
+                self._slots_being_claimed = limit
+                claimed = await self._claim_and_start(limit) if limit else 0
+                self._slots_being_claimed = 0
+                self._has_backlog = claimed == limit  # also when there was no slot to fill
+                if not (limit and self._has_backlog):
                     await watch.wait(_POLL_SECONDS)
 
-    async def _claim_some(self, most: int) -> int:
-        worker_id = self.heartbeat.worker_id
+    async def _claim_and_start(self, limit: int) -> int:
+        """Claim up to `limit` jobs, start them, and return their number."""
+        worker_id = self._heartbeat.worker_id
         if worker_id is None:
             return 0
-        async with self._books:
+        async with self._queue_lock:
             try:
-                jobs = await queue.claim(self._db, worker_id, self._queues, most, self._last_org)
+                jobs = await queue.claim(self._db, worker_id, self._queues, limit, self._last_org)
             except ForeignKeyViolation:  # taken for dead; the heartbeat registers again
                 return 0
             except Exception:
@@ -149,89 +181,105 @@ class Worker:
                 self._start(job)
         return len(jobs)
 
-    async def _execute(self, execution: Attempt) -> None:
-        run, metrics, started = execution.run, self._core.clients.metrics, time.monotonic()
+    def _start(self, job: Claim | Timer) -> None:
+        """Execute a claimed job in a task of its own."""
+        if isinstance(job, Claim):
+            attempt = Attempt(self._core, self._journal, self._checkpointer, job)
+            held = _HeldJob(job.run.job_id or 0, attempt)
+            work = self._execute(attempt)
+        else:
+            held = _HeldJob(job.job_id, None)
+            work = fire_timer(self._core, job)
+        task = asyncio.create_task(work, context=self._job_context.copy())
+        self._jobs[task] = held
+        task.add_done_callback(self._on_job_done)
+
+    async def _execute(self, attempt: Attempt) -> None:
+        """Execute an attempt, with its span and metrics. If it cannot end its run, fail the run."""
+        run = attempt.run
+        metrics = self._core.clients.metrics
+        started_at = time.monotonic()
         CURRENT_RUN.set(run)
         if run.attempt == 1:
             metrics.queue_waits.observe(max((run.updated_at - run.created_at).total_seconds(), 0))
-        ids = {"run.id": run.id, "task.id": run.task_id, "thread.id": run.thread_id}
-        about = {f"interlock.{name}": str(value) for name, value in ids.items()}
-        with span(f"run {run.target.name}", about, parent=run.request.trace) as current:
+        attributes = {
+            "interlock.run.id": str(run.id),
+            "interlock.task.id": str(run.task_id),
+            "interlock.thread.id": str(run.thread_id),
+        }
+        with span(f"run {run.target.name}", attributes, parent=run.request.trace) as run_span:
             try:
-                await execution.execute()
+                await attempt.execute()
             except Exception as error:
                 log.exception("Cannot end run %s", run.id)
-                await give_up(self._core, run, error)
-                execution.result = "error"
-            if execution.result == "error":
-                current.set_status(StatusCode.ERROR)
-            metrics.runs.labels(execution.result).observe(time.monotonic() - started)
-            log.info("The run of %s ended as %s.", run.target.name, execution.result)
+                await fail_unstorable_run(self._core, run, error)
+                attempt.result = "error"
+            if attempt.result == "error":
+                run_span.set_status(StatusCode.ERROR)
+            metrics.runs.labels(attempt.result).observe(time.monotonic() - started_at)
+            log.info("The run of %s ended as %s.", run.target.name, attempt.result)
 
-    def _start(self, job: Claim | Timer) -> None:
-        if isinstance(job, Claim):
-            execution = Attempt(self._core, self.journal, self._checkpointer, job)
-            job_id, work = job.run.job_id or 0, self._execute(execution)
-        else:
-            job_id, execution, work = job.job_id, None, fire_timer(self._core, job)
-        task = asyncio.create_task(work, context=self._context.copy())
-        self._jobs[task] = job_id, execution
-        task.add_done_callback(self._forget)
-
-    def _forget(self, task: asyncio.Task[None]) -> None:
-        """A job that has not ended is now an orphan, and goes back on the queue."""
-        job, execution = self._jobs.pop(task)
-        self._made_room()
-        if execution:
-            self._core.signals.empty_topics.discard(str(execution.run.id))
-        if self.draining:
-            self._core.signals.publish(CANCELS)
+    def _on_job_done(self, task: asyncio.Task[None]) -> None:
+        """Free a job's slot. A job that has not ended is an orphan, and goes back on the queue."""
+        job = self._jobs.pop(task)
+        self._on_slot_freed()
+        if job.attempt:
+            self._core.signals.empty_topics.discard(str(job.attempt.run.id))
+        if self._is_draining:
+            self._core.signals.publish(CANCELS)  # so that it is requeued at once
         if not task.cancelled() and task.exception():
-            log.error("Job %s failed and will be tried again", job, exc_info=task.exception())
+            log.error("Job %s failed and will be tried again", job.id, exc_info=task.exception())
 
     @property
-    def _executions(self) -> list[Attempt]:
-        return [execution for _, execution in self._jobs.values() if execution]
+    def _attempts(self) -> list[Attempt]:
+        return [job.attempt for job in self._jobs.values() if job.attempt]
 
-    async def reconcile(self) -> None:
-        """Stop the runs that are cancelled or lost, and requeue those that nobody has."""
+    async def _reconcile(self) -> None:
+        """Keep this worker in step with the database, on each cancel and every few seconds."""
         with self._core.signals.watch(CANCELS) as watch:
             while True:
-                await watch.wait(_TEND_SECONDS)
+                await watch.wait(_RECONCILE_SECONDS)
                 try:
-                    if held := self._executions:
-                        unwanted = await runs.attempts_to_stop(
-                            self._db, [each.run.fence for each in held]
-                        )
-                        for execution in held:
-                            if execution.run.fence in unwanted:
-                                execution.stop()
-                    await self._requeue()
+                    await self._stop_unwanted_attempts()
+                    await self._requeue_orphans()
                 except Exception:
-                    log.exception("Cannot tend the queue")
+                    log.exception("Cannot check for cancelled runs and abandoned jobs")
 
-    async def _requeue(self) -> None:
-        async with self._books:
-            held = [job for job, _ in self._jobs.values()]
-            self._requeuing = True
+    async def _stop_unwanted_attempts(self) -> None:
+        """Stop the attempts whose runs are cancelled, or have gone to another worker."""
+        attempts = self._attempts
+        if not attempts:
+            return
+        unwanted = await runs.attempts_to_stop(
+            self._db, [attempt.run.fence for attempt in attempts]
+        )
+        for attempt in attempts:
+            if attempt.run.fence in unwanted:
+                attempt.stop()
+
+    async def _requeue_orphans(self) -> None:
+        """Put the jobs that no worker is executing back on the queue."""
+        async with self._queue_lock:
+            held_job_ids = [job.id for job in self._jobs.values()]
+            self._is_requeuing = True
             try:
-                worker_id = self.heartbeat.worker_id or 0
-                await queue.requeue_orphans(self._db, worker_id, held, self._seats)
+                worker_id = self._heartbeat.worker_id or 0
+                await queue.requeue_orphans(self._db, worker_id, held_job_ids, self._offered_slots)
             finally:
-                self._requeuing = False
+                self._is_requeuing = False
 
-    async def drain(self) -> None:
+    async def _drain(self) -> None:
         """Let each run finish its step, for a while, and hand it to another worker."""
-        self.draining = True
-        for execution in self._executions:
-            execution.control.request_drain()
+        self._is_draining = True
+        for attempt in self._attempts:
+            attempt.stop_after_step()
         if self._jobs:
             await asyncio.wait(self._jobs, timeout=self._core.settings.drain_seconds)
-        for execution in self._executions:
-            execution.stop()
+        for attempt in self._attempts:
+            attempt.stop()
         if self._jobs:
-            await asyncio.wait(self._jobs, timeout=2)
+            await asyncio.wait(self._jobs, timeout=_SHUTDOWN_STEP_SECONDS)
         for task in list(self._jobs):
             task.cancel()
         with contextlib.suppress(TimeoutError, UnavailableError):
-            await asyncio.wait_for(self._requeue(), 2)
+            await asyncio.wait_for(self._requeue_orphans(), _SHUTDOWN_STEP_SECONDS)

@@ -15,36 +15,47 @@ from interlock.state.stores.runs import retention, threads
 
 log = logging.getLogger(__name__)
 
-_HOUR, _DAY = 3600, 86_400
+_DAY_SECONDS = 86_400
+_SHORTEST_PERIOD_SECONDS = 0.2
+_LONGEST_PERIOD_SECONDS = 3600
+_LONGEST_FIRST_PAUSE_SECONDS = 60
 _SWEEP_BATCH = 50
 
 
 async def enforce_retention(core: Core) -> None:
-    events, checkpoints = core.settings.keep_events_days, core.settings.keep_checkpoints_days
-    period = max(min(_HOUR, min(events, checkpoints or events) * _DAY / 4), 0.2)
+    """Keep deleting the events and checkpoints that are older than the settings allow."""
+    event_days = core.settings.keep_events_days
+    checkpoint_days = core.settings.keep_checkpoints_days
+    shortest_retention = min(event_days, checkpoint_days or event_days) * _DAY_SECONDS
+    period = max(min(shortest_retention / 4, _LONGEST_PERIOD_SECONDS), _SHORTEST_PERIOD_SECONDS)
     # Soon after the start too, or a worker that is often restarted would never get to it.
-    for pause in itertools.chain([min(period, 60)], itertools.repeat(period)):
+    first_pause = min(period, _LONGEST_FIRST_PAUSE_SECONDS)
+    for pause in itertools.chain([first_pause], itertools.repeat(period)):
         await asyncio.sleep(pause)
         try:
             after: UUID | None = retention.BEFORE_FIRST_ID
             while after:
-                after = await retention.delete_old_events(core.db, events, after)
-            if checkpoints:
-                await _prune_old_history(core, checkpoints)
+                after = await retention.delete_old_events(core.db, event_days, after)
+            if checkpoint_days:
+                await _prune_old_history(core, checkpoint_days)
         except Exception:
             log.exception("Cannot remove old events and checkpoints")
 
 
 async def _prune_old_history(core: Core, days: float) -> None:
+    """Prune the checkpoints of each thread whose history is older than `days`."""
     after = retention.BEFORE_FIRST_ID
-    while found := await retention.threads_with_old_history(core.db, days, after):
-        for after in found:
+    while thread_ids := await retention.threads_with_old_history(core.db, days, after):
+        for thread_id in thread_ids:
             with suppress(InvalidError):
-                await prune_history(core, after)
+                await prune_history(core, thread_id)
+        after = thread_ids[-1]
 
 
 async def sweep_threads(core: Core) -> None:
-    async def expire(tx: Transaction) -> list[threads.Thread]:
+    """Keep deleting the threads whose time to live is over, or with `keep_latest` pruning them."""
+
+    async def expire_batch(tx: Transaction) -> list[threads.Thread]:
         expired = await threads.take_expired(tx, _SWEEP_BATCH)
         for thread in expired:
             if thread.stateless or thread.ttl_strategy != "keep_latest":
@@ -54,7 +65,7 @@ async def sweep_threads(core: Core) -> None:
     while True:
         await asyncio.sleep(core.user_code.config.checkpointer.ttl.sweep_interval_minutes * 60)
         try:
-            while expired := await core.db.transact(expire):
+            while expired := await core.db.transact(expire_batch):
                 for thread in expired:
                     if thread.ttl_strategy == "keep_latest":
                         with suppress(InvalidError):
@@ -64,6 +75,7 @@ async def sweep_threads(core: Core) -> None:
 
 
 async def sweep_store(core: Core) -> None:
+    """Keep deleting the items of LangGraph's store whose time to live is over."""
     while True:
         await asyncio.sleep(core.user_code.config.store.ttl.sweep_interval_minutes * 60)
         try:

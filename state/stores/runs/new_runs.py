@@ -48,7 +48,7 @@ _TAKE_THREAD = """UPDATE threads SET target = %(target)s, task_id = %(task_id)s,
             'graph_id', %(name)s::text, 'assistant_id', %(assistant)s::uuid
         )"""
 _LEAVE_THREAD = "UPDATE threads SET updated_at = now()"
-_NEW_JOB = queue.add_run("%(id)s::uuid", "thread.id", "%(worker)s::bigint, %(idle)s")
+_NEW_JOB = queue.add_run_job_sql("%(id)s::uuid", "thread.id", "%(worker)s::bigint, %(idle)s")
 _NO_JOB = "(SELECT NULL::bigint AS job, false AS taken, false AS blank)"
 # The row comparison: the thread is the caller's, has no interrupts, and has no metadata but the two
 # keys that `_TAKE_THREAD` sets.
@@ -197,8 +197,8 @@ def _insert_params(
         "assistant": target.assistant_id,
         "request": Json(request.to_stored() | _trace_field(request)),
         "queue": queue_name,
-        "worker": slot.worker if slot and queue_name in slot.queues else None,
-        "idle": bool(slot and slot.idle),
+        "worker": slot.worker_id if slot and queue_name in slot.queues else None,
+        "idle": bool(slot and slot.is_worker_idle),
     }
 
 
@@ -218,6 +218,8 @@ def _hand_over(row: Row, slot: WorkerSlot | None) -> Run:
     """
     run = Run.of(row)
     if slot:
-        claim = Claim(run, last_seq=0, thread_status=row["thread_status"], blank=row["blank"])
+        claim = Claim(
+            run, last_seq=0, thread_status=row["thread_status"], is_thread_blank=row["blank"]
+        )
         slot.claim = claim if run.attempt else None
     return replace(run, status="pending", attempt=0)

@@ -14,14 +14,14 @@ from uuid import UUID
 
 from psycopg.types.json import Jsonb
 
-from interlock.state.db.pool import Sql, Transaction
+from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.db.signals import CHANNEL, JOBS
 from interlock.state.records.runs import Run, Target
 
 DEFAULT = "default"
+"""The queue that every worker takes jobs from."""
 
-_ADD_RUN = """add_run_job(%(queue)s, {thread},
-    jsonb_build_object('id', {run}, 'org', %(org)s::text), {taker})"""
+# For the heartbeat, which has a connection of its own. PRUNE unregisters the silent workers.
 HEARTBEAT = "UPDATE procrastinate_workers SET last_heartbeat = now() WHERE id = %s"
 REGISTER = "SELECT worker_id FROM procrastinate_register_worker_v1()"
 UNREGISTER = "SELECT procrastinate_unregister_worker_v1(%s)"
@@ -87,10 +87,13 @@ class TimerResult:
 
 @dataclass(frozen=True)
 class Claim:
+    """A run that a worker has taken, with the facts that its attempt starts from."""
+
     run: Run
     last_seq: int
+    """The number of the last event that earlier attempts have logged, or 0."""
     thread_status: str
-    blank: bool
+    is_thread_blank: bool
     """The thread has no checkpoint yet."""
 
 
@@ -99,24 +102,33 @@ class WorkerSlot:
     """A worker's offer to take a run in the commit that submits it, which spares a claim."""
 
     run_id: UUID
-    worker: int
-    idle: bool
+    worker_id: int
+    is_worker_idle: bool
+    """A worker that is not idle gets the run only if there is no other worker."""
     queues: Sequence[str]
     claim: Claim | None = None
-    """Set if the run has taken the seat."""
+    """Set if the run has taken the slot."""
 
 
-def add_run(run: str, thread: str, taker: str = "NULL, false") -> str:
-    """SQL for the row (job, taken, blank) of a run's new job. The arguments are SQL too."""
-    return _ADD_RUN.format(run=run, thread=thread, taker=taker)
+def add_run_job_sql(run_id: str, thread_id: str, slot: str = "NULL, false") -> str:
+    """Return SQL that adds a run's job, and gives the row (job, taken, blank).
+
+    The arguments are SQL too. `slot` is a `WorkerSlot`'s worker id, and whether that is idle.
+    """
+    return f"""add_run_job(%(queue)s, {thread_id},
+    jsonb_build_object('id', {run_id}, 'org', %(org)s::text), {slot})"""
 
 
 def for_graph(name: str) -> str:
-    """Only workers that have a graph take its runs. The name must fit a NOTIFY channel's."""
+    """Return the queue of a graph in code, which only the workers that have that graph take from.
+
+    The name is hashed, because it must fit a NOTIFY channel's.
+    """
     return "graph:" + hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
 def for_target(target: Target) -> str:
+    """Return the queue for a target's runs: that of its first graph in code, or the default."""
     return for_graph(target.graphs[0]) if target.graphs else DEFAULT
 
 
@@ -152,27 +164,32 @@ async def set_timer(
 
 
 async def claim(
-    sql: Sql, worker: int, queues: Sequence[str], most: int, last_org: str
+    sql: Sql, worker_id: int, queues: Sequence[str], limit: int, last_org: str
 ) -> list[Claim | Timer]:
-    """Organisations take turns, starting with the one after `last_org`."""
+    """Take up to `limit` jobs for a worker: first the timers that are due, then runs.
+
+    It takes one run of each organisation in rotation, starting with the one after `last_org`.
+    """
     rows = await sql.all(
         """SELECT job, task_name, args, attempts, last_seq, thread_status, blank, (run).*
-        FROM claim_jobs(%(queues)s::varchar[], %(worker)s::bigint, %(most)s::int, %(org)s)""",
+        FROM claim_jobs(%(queues)s::varchar[], %(worker)s::bigint, %(limit)s::int, %(org)s)""",
         queues=list(queues),
-        worker=worker,
-        most=most,
+        worker=worker_id,
+        limit=limit,
         org=last_org,
     )
-    return [
-        Claim(Run.of(row), row["last_seq"], row["thread_status"], row["blank"])
-        if row["id"]
-        else Timer(row["job"], row["attempts"], _TIMER_KINDS.get(row["task_name"]), row["args"])
-        for row in rows
-    ]
+    return [_claimed_job(row) for row in rows]
+
+
+def _claimed_job(row: Row) -> Claim | Timer:
+    """Return a row of `claim_jobs` as a run's claim if it has a run, and otherwise as a timer."""
+    if row["id"]:
+        return Claim(Run.of(row), row["last_seq"], row["thread_status"], row["blank"])
+    return Timer(row["job"], row["attempts"], _TIMER_KINDS.get(row["task_name"]), row["args"])
 
 
 async def finish_timer(sql: Sql, timer: Timer) -> bool:
-    """False if another worker has taken it over."""
+    """Remove a claimed timer. Return False if another worker has taken it over."""
     row = await sql.one(
         """DELETE FROM procrastinate_jobs
         WHERE id = %(id)s AND attempts = %(attempts)s AND status = 'doing' RETURNING 1""",
@@ -183,6 +200,7 @@ async def finish_timer(sql: Sql, timer: Timer) -> bool:
 
 
 async def retry_timer(sql: Sql, timer: Timer, seconds: float) -> None:
+    """Put a claimed timer back, due after `seconds`, and count the try that has failed."""
     await sql.all(
         """SELECT procrastinate_retry_job_v2(
             id, now() + %(seconds)s * interval '1 second', NULL, NULL, NULL
@@ -227,15 +245,18 @@ async def requeue_failed_timers(sql: Sql) -> int:
 
 
 async def requeue_orphans(
-    sql: Sql, worker: int, held: Sequence[int], seats: Sequence[WorkerSlot]
+    sql: Sql, worker_id: int, held_job_ids: Sequence[int], offered_slots: Sequence[WorkerSlot]
 ) -> None:
-    """Put back the jobs of workers that are gone, and any of ours that we no longer hold."""
+    """Put back the jobs of workers that are gone, and any that this one no longer holds.
+
+    Their runs are pending again. A run whose worker is gone counts one more takeover.
+    """
     await sql.all(
         """WITH orphan AS (
             SELECT id, args, task_name, worker_id, scheduled_at FROM procrastinate_jobs
             WHERE status = 'doing' AND (worker_id IS NULL OR worker_id = %(worker)s
                 AND id <> ALL(%(held)s::bigint[])
-                AND coalesce(args ->> 'id', '') <> ALL(%(seated)s::text[]))
+                AND coalesce(args ->> 'id', '') <> ALL(%(offered)s::text[]))
             FOR UPDATE SKIP LOCKED
         ), run AS (
             UPDATE runs SET status = 'pending', updated_at = now(),
@@ -246,15 +267,15 @@ async def requeue_orphans(
         SELECT procrastinate_retry_job_v2(id, scheduled_at, NULL, NULL, NULL) IS NULL,
             pg_notify(%(channel)s, %(wake)s) IS NULL
         FROM orphan""",
-        worker=worker,
-        held=list(held),
-        seated=[str(seat.run_id) for seat in seats],
+        worker=worker_id,
+        held=list(held_job_ids),
+        offered=[str(slot.run_id) for slot in offered_slots],
         channel=CHANNEL,
         wake=f"* {JOBS}",
     )
 
 
 async def withdraw(sql: Sql, job_id: int) -> bool:
-    """Remove a job, unless a worker has it."""
+    """Remove a job, unless a worker has it. Return whether it was removed."""
     query = "DELETE FROM procrastinate_jobs WHERE id = %(id)s AND status = 'todo' RETURNING 1"
     return await sql.one(query, id=job_id) is not None

@@ -25,7 +25,7 @@ from interlock.state.stores.runs.threads import Interrupts, ThreadStatus
 
 # A stateless run's thread outlives it for a moment, so that its client can reconnect.
 _STATELESS_GRACE = "5 minutes"
-_LATER_JOB = f"({queue.add_run('runs.id', 'runs.thread_id')}).job"
+_LATER_JOB = f"({queue.add_run_job_sql('runs.id', 'runs.thread_id')}).job"
 
 
 @dataclass(frozen=True)
