@@ -38,10 +38,10 @@ from interlock.server.console.sign_in import ask_to_sign_in
 from interlock.server.core import Core
 from interlock.server.protocols import a2a, langgraph, mcp, openai, tasks
 from interlock.server.protocols.websocket import connection
-from interlock.server.web.errors import problem
+from interlock.server.web.errors import problem_response
 from interlock.server.web.middleware.authentication import authenticate
 from interlock.server.web.middleware.observe import observe
-from interlock.server.web.middleware.rate_limit import Rate, limit_rate
+from interlock.server.web.middleware.rate_limit import RateLimiter, limit_rate
 from interlock.server.workspaces.live import LiveWorkspaces
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import UnauthenticatedError
@@ -64,7 +64,7 @@ def create_app(core: Core) -> Litestar:
     async def the_core() -> Core:
         return core
 
-    live_workspaces, rate = LiveWorkspaces(core), Rate(core.settings.requests_per_second)
+    live_workspaces, rate = LiveWorkspaces(core), RateLimiter(core.settings.requests_per_second)
 
     async def the_live_workspaces() -> LiveWorkspaces:
         return live_workspaces
@@ -113,7 +113,7 @@ def create_app(core: Core) -> Litestar:
             partial(authenticate, core=core),
             partial(limit_rate, rate=rate),
         ],
-        exception_handlers={Exception: problem, UnauthenticatedError: ask_to_sign_in},
+        exception_handlers={Exception: problem_response, UnauthenticatedError: ask_to_sign_in},
         request_max_body_size=MAX_BODY_BYTES,
         cors_config=_cors(core),
         logging_config=None,

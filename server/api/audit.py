@@ -12,7 +12,7 @@ from litestar.params import FromQuery, SkipValidation
 
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Limit, Page, Position, page
-from interlock.server.web.streams import Streamed
+from interlock.server.web.streams import StreamedResponse
 from interlock.state.base.json_data import as_text, dumps, plain
 from interlock.state.stores.access import audit
 from interlock.state.stores.access.audit import AuditEntry, AuditFilter
@@ -57,7 +57,9 @@ async def export_audit(
     caller.require_admin("export the audit trail")
     encode, media_type = (_csv, "text/csv") if format == "csv" else (_jsonl, "application/x-ndjson")
     headers = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
-    return Streamed(encode(audit.batches(core.db, caller.org, wanted)), media_type, b"", headers)
+    return StreamedResponse(
+        encode(audit.batches(core.db, caller.org, wanted)), media_type, b"", headers
+    )
 
 
 async def _jsonl(batches: Batches) -> AsyncGenerator[bytes]:

@@ -107,7 +107,7 @@ async def read_events(
         more = str(cursor) if cursor < workspace.revision else None
         return json_response({"items": items, "next": more, "cursor": cursor})
     start = start_cursor(workspace, after if resumed is None else resumed)
-    still_valid = core.credentials.watcher(request.scope["state"]["credential"])
+    still_valid = core.credentials.validity_check(request.scope["state"]["credential"])
 
     async def chunks() -> AsyncGenerator[bytes]:
         yield sse("ok", b'{"type":"ok","cursor":%d}' % start, start)

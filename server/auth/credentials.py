@@ -8,7 +8,7 @@ from typing import Literal
 import jwt
 
 from interlock.server.auth.oidc import Provider
-from interlock.server.auth.tokens import Tokens, refused
+from interlock.server.auth.tokens import Tokens, invalid_token
 from interlock.state.base.caller import Caller
 from interlock.state.db.pool import Database
 from interlock.state.stores.access import api_keys, identities
@@ -32,7 +32,7 @@ class Credentials:
             return (await identities.recognise(self._db, account)).caller, "provider"
         return self._tokens.verify(credential), "token"
 
-    def watcher(self, credential: str) -> Callable[[], Awaitable[float]]:
+    def validity_check(self, credential: str) -> Callable[[], Awaitable[float]]:
         """For a long connection: a check that raises once an identified credential has ended.
 
         It returns the seconds until it is worth calling again.
@@ -44,7 +44,7 @@ class Credentials:
         async def check() -> float:
             nonlocal checked_at
             if (now := time.time()) >= expires_at:
-                raise refused("it has expired")
+                raise invalid_token("it has expired")
             if now >= checked_at + _RECHECK_SECONDS:
                 checked_at = now
                 await self.identify(credential)
@@ -52,9 +52,9 @@ class Credentials:
 
         return check
 
-    async def outlast(self, credential: str) -> None:
+    async def raise_when_invalid(self, credential: str) -> None:
         """Raise when it expires or is revoked."""
-        check = self.watcher(credential)
+        check = self.validity_check(credential)
         while True:
             seconds = await check()
             await asyncio.sleep(seconds)
@@ -66,5 +66,5 @@ class Credentials:
         try:
             issuer = jwt.decode(token, options={"verify_signature": False}).get("iss")
         except (jwt.InvalidTokenError, UnicodeError) as error:
-            raise refused(str(error)) from None
+            raise invalid_token(str(error)) from None
         return next((each for each in self._providers if each.spec.issuer == issuer), None)

@@ -27,7 +27,7 @@ _CODE_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Started:
+class StartedLogin:
     url: str
     state: str
     ticket: str
@@ -50,7 +50,7 @@ class Logins:
         self._db = db
         self._vault = vault
 
-    async def start(self, name: str, redirect_uri: str, then: dict[str, Any]) -> Started:
+    async def start(self, name: str, redirect_uri: str, then: dict[str, Any]) -> StartedLogin:
         provider = self._provider(name)
         endpoint = (await provider.discovery()).authorization_endpoint
         if endpoint is None:
@@ -68,7 +68,7 @@ class Logins:
         }
         kept = {"nonce": nonce, "verifier": verifier, "redirect_uri": redirect_uri, "then": then}
         ticket = self._wrap(kept, f"login {name} {state}", LOGIN_SECONDS)
-        return Started(str(httpx2.URL(endpoint).copy_merge_params(query)), state, ticket)
+        return StartedLogin(str(httpx2.URL(endpoint).copy_merge_params(query)), state, ticket)
 
     async def finish(self, name: str, answer: Mapping[str, str], ticket: str) -> SignedIn:
         """`answer` is the query with which the provider sent the browser back."""

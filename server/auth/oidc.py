@@ -16,7 +16,7 @@ from pydantic import AfterValidator, BaseModel
 
 from interlock.nodes.clients.outbound import Outbound
 from interlock.server.auth.providers import ProviderSpec, check_secure
-from interlock.server.auth.tokens import refused
+from interlock.server.auth.tokens import invalid_token
 from interlock.state.base.errors import NotSentError, UnauthenticatedError, UnavailableError
 
 log = logging.getLogger(__name__)
@@ -74,9 +74,9 @@ class Provider:
                 await self._refetch()  # the provider may have a new key
                 claims = self._decode(token, audience)
         except jwt.InvalidTokenError as error:
-            raise refused(str(error)) from None
+            raise invalid_token(str(error)) from None
         if claims is None:
-            raise refused(f"no key of {self.name} has signed it")
+            raise invalid_token(f"no key of {self.name} has signed it")
         return claims
 
     async def redeem(self, code: str, verifier: str, redirect_uri: str) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from interlock.state.stores.access.identities import Account
 log = logging.getLogger(__name__)
 
 # Users of a project's own `@auth.authenticate` take this where others take a provider's name.
-PROJECT_USERS = "auth"
+HANDLER_USER_PREFIX = "auth"
 
 
 def check_secure(url: str) -> str:
@@ -146,7 +146,7 @@ def read_providers(path: Path | None) -> dict[str, ProviderSpec]:
     for name, given in data.items():
         try:
             spec = ProviderSpec.parse(given)
-            if check_slug(str(name), "name") == PROJECT_USERS:
+            if check_slug(str(name), "name") == HANDLER_USER_PREFIX:
                 raise InvalidError("name", "is reserved; pick another")
             if any(spec.issuer == other.issuer for other in specs.values()):
                 raise InvalidError("issuer", "is another provider's too; list it once")

@@ -37,21 +37,21 @@ class Tokens:
     def verify(self, token: str) -> Caller:
         caller, expires_at = self._known(token)
         if time.time() >= expires_at:
-            raise refused("it has expired")
+            raise invalid_token("it has expired")
         return caller
 
     def _check(self, token: str) -> tuple[Caller, int]:
         try:
             claims = _decode(token, self._key, *self._old_keys)
         except (jwt.InvalidTokenError, UnicodeError) as error:
-            raise refused(str(error)) from None
+            raise invalid_token(str(error)) from None
         audience, roles = claims.get("aud", AUDIENCE), claims.get("roles", [])
         if AUDIENCE not in (audience if isinstance(audience, list) else [audience]):
-            raise refused("it is meant for another audience")
+            raise invalid_token("it is meant for another audience")
         if not (
             isinstance(roles, list) and all(map(is_name, (claims["sub"], claims["org"], *roles)))
         ):
-            raise refused("sub and org must be names, and roles a list of names")
+            raise invalid_token("sub and org must be names, and roles a list of names")
         return Caller(claims["sub"], claims["org"], tuple(roles)), int(claims["exp"])
 
 
@@ -69,5 +69,5 @@ def _decode(token: str, key: str, *other_keys: str) -> dict[str, Any]:
         raise
 
 
-def refused(cause: str) -> UnauthenticatedError:
+def invalid_token(cause: str) -> UnauthenticatedError:
     return UnauthenticatedError(f"The token is not valid: {cause}. `interlock token` prints one.")

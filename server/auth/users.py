@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 from pydantic import BaseModel
 
-from interlock.server.auth.providers import PROJECT_USERS
+from interlock.server.auth.providers import HANDLER_USER_PREFIX
 from interlock.server.auth.tokens import is_name
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import SetupError, UnauthenticatedError
@@ -84,7 +84,7 @@ def caller_of(vault: Vault, user: Any) -> Caller:
     """
     fields = _fields(user)
     identity, roles = fields.get("identity"), fields.get("interlock_roles", [])
-    org, name = fields.get("interlock_org", _DEFAULT_ORG), f"{PROJECT_USERS}:{identity}"
+    org, name = fields.get("interlock_org", _DEFAULT_ORG), f"{HANDLER_USER_PREFIX}:{identity}"
     if not identity or not fields.get("is_authenticated", True):
         raise UnauthenticatedError("The project's authenticate handler recognised no user.")
     if not (isinstance(roles, list | tuple) and all(map(is_name, (identity, name, org, *roles)))):

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from litestar import Request, Response
 
-from interlock.server.web.cookies import root_of
+from interlock.server.web.cookies import relative_root
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 
@@ -83,7 +83,7 @@ class Site:
         """Render a template with these values, and with those that every page needs."""
         caller: Caller | None = request.scope.get("user")
         text = self._templates.get_template(template).render(
-            root=root_of(request),
+            root=relative_root(request),
             here=request.scope["path"].strip("/"),
             assets=f"assets/{self._version}",
             sections=SECTIONS,

@@ -13,7 +13,7 @@ from interlock.server.console.rendering import AnyRequest, site_for
 from interlock.server.core import Core
 from interlock.server.web import cookies
 from interlock.server.web.dependencies import TheCore
-from interlock.server.web.errors import problem
+from interlock.server.web.errors import problem_response
 from interlock.server.web.middleware.authentication import PUBLIC
 from interlock.state.base.errors import UnauthenticatedError
 from interlock.state.stores.access import sessions
@@ -44,7 +44,7 @@ def ask_to_sign_in(request: AnyRequest, error: Exception) -> Response[Any]:
     After signing in, the browser comes back to the page that it was opening.
     """
     if request.scope.get("method") != "GET" or "text/html" not in request.headers.get("accept", ""):
-        return problem(request, error)
+        return problem_response(request, error)
     path = request.scope["path"].strip("/")
     # Only a failed attempt to sign in has a reason worth showing.
     reason = str(error) if path.startswith("auth/") else ""

@@ -19,7 +19,7 @@ LINK_SECONDS = 24 * 3600
 _NAME = "interlock_session"
 
 
-def root_of(connection: Connection) -> str:
+def relative_root(connection: Connection) -> str:
     """Relative, so that it also holds behind a proxy that adds a prefix."""
     path = connection.scope["raw_path"].partition(b"?")[0]
     return "../" * (path.count(b"/") - 1) or "./"
@@ -75,7 +75,7 @@ async def sign_in(
 async def sign_out(core: Core, connection: Connection, destination: str = "") -> Redirect:
     if secret := connection.cookies.get(_NAME):
         await sessions.delete(core.db, secret)
-    response = Redirect(root_of(connection) + destination, status_code=303)
+    response = Redirect(relative_root(connection) + destination, status_code=303)
     response.delete_cookie(_NAME)
     return response
 

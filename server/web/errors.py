@@ -57,7 +57,7 @@ def status_of(error: Exception) -> int:
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
 
 
-def problem(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+def problem_response(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
     error = _translated(error)
     status = status_of(error)
     detail = error.detail if isinstance(error, HTTPException) else str(error)

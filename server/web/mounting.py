@@ -27,13 +27,13 @@ def public_url(core: Core, request: Request[Any, Any, Any]) -> str:
     return (core.settings.public_url or str(request.base_url)).rstrip("/")
 
 
-async def preload(module: str) -> None:
+async def import_in_thread(module: str) -> None:
     """The protocols' SDKs take a second and 40 MB to import, so they wait for their first use."""
     if not hasattr(sys.modules.get(module), "app"):
         await asyncio.to_thread(importlib.import_module, module)
 
 
-async def sheltered(items: AsyncGenerator[T]) -> AsyncGenerator[T]:
+async def iterate_in_own_task(items: AsyncGenerator[T]) -> AsyncGenerator[T]:
     """Iterate in a task of its own, which is cancelled once.
 
     The SDKs run on anyio, which also cancels the awaits that give a connection back to the pool.
@@ -95,7 +95,7 @@ class _Delegating(ASGIResponse):
             await self.app(inner, replay, relay)
 
 
-class Mounted(Response[bytes]):
+class MountedAppResponse(Response[bytes]):
     """Lets `app` answer the request, as if it had come for `path`."""
 
     def __init__(

@@ -50,7 +50,7 @@ class _Streaming(ASGIResponse):
             await pumping
 
 
-class Streamed(Response[Any]):
+class StreamedResponse(Response[Any]):
     """Sends chunks as they come, and `heartbeat` for an empty one after a silence."""
 
     def __init__(
@@ -82,10 +82,12 @@ class Streamed(Response[Any]):
 
 def event_stream(
     chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
-) -> Streamed:
-    return Streamed(chunks, "text/event-stream", b": heartbeat\n\n", headers)
+) -> StreamedResponse:
+    return StreamedResponse(chunks, "text/event-stream", b": heartbeat\n\n", headers)
 
 
-def slow_json(chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None) -> Streamed:
+def slow_json(
+    chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
+) -> StreamedResponse:
     """JSON may open with blank lines, which keep a proxy from closing a long wait."""
-    return Streamed(chunks, "application/json", b"\n", headers)
+    return StreamedResponse(chunks, "application/json", b"\n", headers)

@@ -115,7 +115,7 @@ def _filter(verdict: Any) -> MetadataFilter:
     return {key: wanted(key, condition) for key, condition in verdict.items()}
 
 
-def matches(metadata: dict[str, Any], wanted: MetadataFilter) -> bool:
+def metadata_matches(metadata: dict[str, Any], wanted: MetadataFilter) -> bool:
     def holds(found: Any, value: Any) -> bool:
         if isinstance(value, list):
             return isinstance(found, list) and all(each in found for each in value)

@@ -26,7 +26,7 @@ from interlock.server.tasks.follow import wait_until_settled
 from interlock.server.tasks.lookup import latest_run_of
 from interlock.server.tasks.notices import pending_approvals_of, question_of
 from interlock.server.tasks.start import TaskRequest, start_task
-from interlock.server.web.mounting import sheltered
+from interlock.server.web.mounting import iterate_in_own_task
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.base.json_data import as_text
@@ -147,7 +147,7 @@ class AgentHandler(RequestHandler):
                 async for event in self._events(task, shown, past_pauses=False):
                     yield event
 
-        return sheltered(stream())
+        return iterate_in_own_task(stream())
 
     def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: Context
@@ -164,7 +164,7 @@ class AgentHandler(RequestHandler):
                 async for event in self._events(task, shown, past_pauses=True):
                     yield event
 
-        return sheltered(stream())
+        return iterate_in_own_task(stream())
 
     def _events(self, task: Task, shown: types.Task, *, past_pauses: bool) -> AsyncGenerator[Event]:
         return events(self.core, self.caller, task, shown, self.base_url, past_pauses=past_pauses)

@@ -16,7 +16,7 @@ from interlock.server.protocols.langgraph import (
     streams,
     threads,
 )
-from interlock.server.web.middleware.authentication import PROJECT_AUTH
+from interlock.server.web.middleware.authentication import USER_CODE_AUTH
 
 
 @get("/info")
@@ -34,6 +34,6 @@ router = Router(
     "/",
     route_handlers=[info, *(handler for module in _MODULES for handler in module.handlers)],
     guards=[authorizing.guard],
-    opt=PROJECT_AUTH,
+    opt=USER_CODE_AUTH,
     tags=["langgraph"],
 )

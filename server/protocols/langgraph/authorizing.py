@@ -18,7 +18,7 @@ from litestar.handlers import BaseRouteHandler
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.bodies import RunBody
 from interlock.server.runs.assistants import find_assistant
-from interlock.server.web.user_handlers import MetadataFilter, authorize, matches
+from interlock.server.web.user_handlers import MetadataFilter, authorize, metadata_matches
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ForbiddenError, InvalidError, NotFoundError
 from interlock.state.base.json_data import check_storable, plain
@@ -64,7 +64,7 @@ class _Check:
     async def require(self, resource: str, reference: Any, wanted: MetadataFilter) -> None:
         """What does not exist is the route's to report."""
         found = await self.metadata(resource, reference) if wanted else None
-        if found is not None and not matches(found, wanted):
+        if found is not None and not metadata_matches(found, wanted):
             raise NotFoundError(f"There is no {resource.removesuffix('s')} {reference}.")
 
     async def metadata(self, resource: str, reference: Any) -> dict[str, Any] | None:

@@ -10,7 +10,7 @@ from interlock.server.core import Core
 from interlock.server.protocols.mcp.calls import CALL_KEY, Host
 from interlock.server.runs.cancel import cancel_task
 from interlock.server.web.dependencies import TheCaller, TheCore
-from interlock.server.web.mounting import Mounted, preload, public_url
+from interlock.server.web.mounting import MountedAppResponse, import_in_thread, public_url
 from interlock.state.base.caller import Caller
 from interlock.state.stores.runs import runs
 
@@ -32,10 +32,10 @@ async def serve_mcp(
             headers[_SESSION] = secrets.token_hex(16)
         case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
             await _cancel(core, caller, host.call_key(request_id))
-    await preload("interlock.server.protocols.mcp.sdk")
+    await import_in_thread("interlock.server.protocols.mcp.sdk")
     from interlock.server.protocols.mcp.sdk import app
 
-    return Mounted(app(host), "/mcp", body, headers)
+    return MountedAppResponse(app(host), "/mcp", body, headers)
 
 
 def _parsed(body: bytes) -> Any:

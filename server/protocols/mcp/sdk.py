@@ -21,7 +21,7 @@ from interlock.server.runs.cancel import cancel_on_disconnect
 from interlock.server.tasks.describe import Task
 from interlock.server.tasks.follow import task_updates
 from interlock.server.tasks.notices import notice_of, pending_approvals_of
-from interlock.server.web.mounting import App, sheltered
+from interlock.server.web.mounting import App, iterate_in_own_task
 from interlock.state.base.errors import InterlockError, InvalidError, UnavailableError
 from interlock.state.base.json_data import as_text, clean_text, plain
 
@@ -89,7 +89,9 @@ async def _call(
         raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name!r}.")
     count = itertools.count(1)
     try:
-        async with aclosing(sheltered(_work(host, context, tool, params.arguments or {}))) as work:
+        async with aclosing(
+            iterate_in_own_task(_work(host, context, tool, params.arguments or {}))
+        ) as work:
             async for item in work:
                 if isinstance(item, types.CallToolResult):
                     return item

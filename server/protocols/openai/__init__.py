@@ -10,7 +10,7 @@ from interlock.server.protocols.openai.completions import create_completion, get
 from interlock.server.protocols.openai.wire import error_body
 from interlock.server.tasks.listings import Listing, listing_of, page_of_listings
 from interlock.server.web.dependencies import TheCaller, TheCore
-from interlock.server.web.errors import problem
+from interlock.server.web.errors import problem_response
 from interlock.state.base.errors import UnauthenticatedError
 from interlock.state.base.json_data import dumps
 
@@ -41,7 +41,7 @@ async def get_model(model: FromPath[str], caller: TheCaller, core: TheCore) -> d
 
 
 def _error(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
-    response = problem(request, error)
+    response = problem_response(request, error)
     details = orjson.loads(response.content)
     status = 400 if details["status"] == 422 else details["status"]
     field = next((each["field"] for each in details.get("errors", ())), None)

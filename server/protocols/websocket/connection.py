@@ -20,7 +20,7 @@ from interlock.server.tasks.updates import position_of
 from interlock.server.web.dependencies import TheCaller, TheCore, TheLiveWorkspaces
 from interlock.server.web.errors import status_of
 from interlock.server.web.middleware.authentication import TICKETED
-from interlock.server.web.middleware.rate_limit import Rate
+from interlock.server.web.middleware.rate_limit import RateLimiter
 from interlock.server.workspaces import outside_agents, writer
 from interlock.server.workspaces.live import LiveWorkspaces, start_cursor
 from interlock.server.workspaces.log import Frame, frame
@@ -100,13 +100,13 @@ class _Session:
         self._core = core
         self._live_workspaces = live_workspaces
         self._caller = caller
-        self._rate: Rate = socket.app.state.rate
+        self._rate: RateLimiter = socket.app.state.rate
         self._feeds: dict[tuple[object, ...], asyncio.Task[None]] = {}
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as group:
             credential = self._socket.scope["state"]["credential"]
-            expiry = group.create_task(self._core.credentials.outlast(credential))
+            expiry = group.create_task(self._core.credentials.raise_when_invalid(credential))
             while (got := await self._socket.receive())["type"] == "websocket.receive":
                 await self._answer(group, got.get("text") or got.get("bytes") or "")
             for task in (expiry, *self._feeds.values()):
@@ -117,7 +117,7 @@ class _Session:
         try:
             given = _parsed(text)
             ref = given.pop("id", None)
-            self._rate.take(self._caller)
+            self._rate.count_request(self._caller)
             result, subscription = await self._obey(given.pop("type", None), given)
         except InterlockError as error:
             await self._send(_error(error, id=ref))

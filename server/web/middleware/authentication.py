@@ -15,7 +15,7 @@ from interlock.state.stores.access import tickets
 
 PUBLIC = {"public": True}
 # The project's own authenticate handler may admit users here, because its other handlers apply.
-PROJECT_AUTH = {"project_auth": True}
+USER_CODE_AUTH = {"project_auth": True}
 TICKETED = {"ticketed": True}
 """The route also takes `?ticket=`, which stands once for the credential that got it."""
 

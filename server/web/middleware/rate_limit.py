@@ -11,13 +11,13 @@ _BURST_SECONDS = 5
 _MAX_USERS = 10_000
 
 
-class Rate:
+class RateLimiter:
     def __init__(self, per_second: float) -> None:
         self._per_second = per_second
         # When each user's requests so far would have ended, had they come at the full rate.
         self._clear_at: dict[tuple[str, str], float] = {}
 
-    def take(self, caller: Caller) -> None:
+    def count_request(self, caller: Caller) -> None:
         now, user = time.monotonic(), (caller.org, caller.id)
         clear_at = max(self._clear_at.get(user, now), now)
         if clear_at - now >= _BURST_SECONDS:
@@ -29,10 +29,10 @@ class Rate:
         self._clear_at[user] = clear_at + 1 / self._per_second
 
 
-def limit_rate(app: ASGIApp, rate: Rate) -> ASGIApp:
+def limit_rate(app: ASGIApp, rate: RateLimiter) -> ASGIApp:
     async def limited(scope: Scope, receive: Receive, send: Send) -> None:
         if isinstance(caller := scope.get("user"), Caller):
-            rate.take(caller)
+            rate.count_request(caller)
         await app(scope, receive, send)
 
     return limited
