@@ -323,12 +323,10 @@ class WorkspaceWriter:
 
     async def finish(self) -> None:
         """Give each free agent its next message, and tell the workspace's readers."""
-        spec = self.workspace.spec
+        # These take their own messages.
+        outside_agents = {agent.slug for agent in self.workspace.spec.agents if agent.user}
         while self._mailboxes_to_check:  # a turn that cannot start frees its agent again
-            # Outside agents take their own messages.
-            mailboxes = self._mailboxes_to_check - {
-                agent.slug for agent in spec.agents if agent.user
-            }
+            mailboxes = self._mailboxes_to_check - outside_agents
             self._mailboxes_to_check = set()
             for delivery in await deliveries.next_in_line(self.tx, self.workspace.id, mailboxes):
                 await self._start_turn(delivery)

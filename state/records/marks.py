@@ -52,13 +52,13 @@ class AnswerMarks:
         incomplete = metadata.get("incomplete")
         return cls(
             rejected=bool(metadata.get("rejected")),
-            joined_task=_text(metadata.get("joined")),
-            failed_call=_text(metadata.get("failed")),
+            joined_task=_text_or_none(metadata.get("joined")),
+            failed_call=_text_or_none(metadata.get("failed")),
             acted=bool(metadata.get("acted")),
             hand_back=bool(metadata.get("hand_back")),
-            resolved_by=_text(metadata.get("resolvedBy")),
-            resolved_by_display_name=_text(metadata.get("resolvedByDisplayName")),
-            about=_text(metadata.get("about")),
+            resolved_by=_text_or_none(metadata.get("resolvedBy")),
+            resolved_by_display_name=_text_or_none(metadata.get("resolvedByDisplayName")),
+            about=_text_or_none(metadata.get("about")),
             incomplete=incomplete if incomplete in _INCOMPLETE else None,
             ended_early=bool(metadata.get("ended_early")),
         )
@@ -122,9 +122,9 @@ class CallMarks:
             invalid=bool(metadata.get("invalid")),
             approved=bool(metadata.get("approved")),
             rejected=bool(metadata.get("rejected")),
-            joined_task=_text(metadata.get("joined")),
+            joined_task=_text_or_none(metadata.get("joined")),
             tried_write="write" in metadata,
-            write_error=_text(metadata.get("write")),
+            write_error=_text_or_none(metadata.get("write")),
         )
 
     def as_metadata(self) -> dict[str, Any]:
@@ -175,7 +175,7 @@ class ToolStepMarks:
         message.response_metadata |= metadata
 
 
-def _text(value: Any) -> str | None:
+def _text_or_none(value: Any) -> str | None:
     return None if value is None else str(value)
 
 

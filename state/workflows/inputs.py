@@ -46,6 +46,7 @@ class Direction(Strict):
 
     @model_validator(mode="after")
     def _check_default(self) -> Self:
+        """Refuse a default that does not fit its own schema."""
         if self.default is not None and (problem := schema_error(self.default, self.json_schema)):
             raise ValueError(f"its default does not fit: {problem}")
         return self
@@ -65,6 +66,7 @@ class WorkflowInput(Direction):
 
     @property
     def _value_schema(self) -> dict[str, Any]:
+        """The JSON Schema of its value, by its type."""
         if self.type == "data":
             return self.data_schema or {"type": ["object", "array"]}
         return _FILE_SCHEMA if self.type == "file" else super()._value_schema
