@@ -1,26 +1,33 @@
-"""The API agent."""
+"""The API agent, which makes one HTTP call for a message.
 
-from typing import Any
+    START -> prepare -> send -> END
 
-from langgraph.graph import StateGraph
+With an approval policy:
 
-from interlock.nodes.api_request import prepare_request
+    START -> prepare -> approve (pauses) -> send -> END
+
+`approve` and `send` do nothing if `prepare` has answered in words.
+"""
+
+from langgraph.graph import START, StateGraph
+
+from interlock.graphs.pauses import pause_label
+from interlock.nodes.api_request import prepare_node
 from interlock.nodes.approval import action_node, approval_node
-from interlock.nodes.model import reminding
-from interlock.nodes.tools.api_call import gate_of, report_result, send_request
+from interlock.nodes.tools.api_call import api_gate, request_sender, result_reporter
 from interlock.state.graph import ActionState, AgentState
 from interlock.state.specs.agents import ApiAgent
 
 
-def api_agent(slug: str, spec: ApiAgent) -> StateGraph[ActionState, None, Any, Any]:
-    """prepare -> [approve] -> send. The last two do nothing if `prepare` has answered in words."""
-    gate = gate_of(slug, spec)
+def api_agent(slug: str, spec: ApiAgent) -> StateGraph[ActionState, None, AgentState, AgentState]:
+    """Return the graph of an API agent."""
+    gate = api_gate(slug, spec)
     graph = StateGraph(ActionState, input_schema=AgentState, output_schema=AgentState)
-    graph.add_sequence(
-        [
-            ("prepare", reminding(prepare_request(slug, spec), slug, spec.model)),
-            *([("approve", approval_node(gate))] if spec.approval else []),
-            ("send", action_node(gate, send_request(spec.http), report_result(spec.http))),
-        ]
-    )
-    return graph.set_entry_point("prepare")
+    graph.add_node("prepare", prepare_node(slug, spec))
+    graph.add_edge(START, "prepare")
+    if spec.approval:
+        graph.add_node("approve", approval_node(gate), metadata=pause_label(gated=True))
+        graph.add_edge("prepare", "approve")
+    graph.add_node("send", action_node(gate, request_sender(spec.http), result_reporter(spec.http)))
+    graph.add_edge("approve" if spec.approval else "prepare", "send")
+    return graph

@@ -11,19 +11,21 @@ from langchain_core.runnables import RunnableConfig
 from langgraph_sdk.runtime import AccessContext
 
 from interlock.graphs.api import api_agent
-from interlock.graphs.context import context_agent
+from interlock.graphs.context import answer_graph, context_agent
 from interlock.graphs.external import external_agent
-from interlock.graphs.group_chat import TURNS, turn_graph
-from interlock.graphs.supervisor import Leader, Member, team_graph
+from interlock.graphs.group_chat import SPEAKER_CHOICE, speaker_choice_graph
+from interlock.graphs.supervisor import team_graph
+from interlock.graphs.team import Team, assemble_team
 from interlock.graphs.tool import tool_agent
 from interlock.graphs.user_code.loader import CodeGraph, Compiled
-from interlock.graphs.workflow import project_graph
-from interlock.nodes.planner import Planner
-from interlock.nodes.selection.router import Candidate, Router
+from interlock.graphs.workflow import workflow_graph
+from interlock.nodes.model import answer_node
+from interlock.nodes.supervisor import Leader, Member
 from interlock.nodes.tools.tool import Tool
 from interlock.state.base.caller import GLOBAL
 from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Database, Sql
+from interlock.state.graph import AgentState, Node
 from interlock.state.records.runs import Role, Target
 from interlock.state.specs.agents import (
     AgentSpec,
@@ -32,44 +34,57 @@ from interlock.state.specs.agents import (
     ExternalAgent,
     GraphAgent,
     Orchestrator,
-    Skill,
     ToolAgent,
 )
 from interlock.state.specs.budgets import Allowance
 from interlock.state.specs.plan_mode import planner_of
 from interlock.state.stores.agents import agents, hierarchy
-from interlock.state.stores.agents.agents import Agent
 
 COMPILER_KEY = "__interlock_compiler"
+"""Where a run's config holds the compiler, for `stored_agent`."""
 _CACHED_TEAMS = 512
 
 
-class Variant(NamedTuple):
+class _Variant(NamedTuple):
+    """The facts of a run that change which graph an agent compiles to."""
+
     planning: bool
     in_workspace: bool
 
 
-@dataclass
-class Team:
-    """An agent and everyone below it, at pinned versions."""
+@dataclass(frozen=True)
+class _Built:
+    """One agent's compiled graph."""
 
-    leader: Agent
-    members: list["Team"]
-    graphs: dict[Variant | Role, Compiled] = field(default_factory=dict)
-    router: Router | None = None
+    graph: Compiled
+    only_node: Node[AgentState, AgentState] | None = None
+    """The graph's one node, if it only asks a model. See `Leader.inline_nodes`."""
+
+
+@dataclass(frozen=True)
+class _CachedTeam:
+    """A team at pinned versions, with the graphs that have been compiled for it so far."""
+
+    team: Team
+    target: Target
+    variants: dict[_Variant, dict[Team, _Built]] = field(default_factory=dict)
+    workflow_graphs: dict[Role, Compiled] = field(default_factory=dict)
 
 
 class Compiler:
+    """Finds what an agent's or a graph's name stands for, and provides its compiled graph."""
+
     def __init__(
         self, db: Database, code: Mapping[str, CodeGraph], tools: Mapping[str, Tool]
     ) -> None:
         self._db = db
         self.code = code
         self.tools = tools
-        self._turns = turn_graph().compile(name=TURNS.name)
-        self._teams: OrderedDict[tuple[int, ...], tuple[Team, Target]] = OrderedDict()
+        self._speaker_choice = speaker_choice_graph().compile(name=SPEAKER_CHOICE.name)
+        self._cache: OrderedDict[tuple[int, ...], _CachedTeam] = OrderedDict()
 
     def code_graph(self, name: str) -> CodeGraph:
+        """Return the graph in code of this name. Raise NotFoundError if the server has none."""
         if name not in self.code:
             raise NotFoundError(f"There is no graph {name!r} in this server's --config.")
         return self.code[name]
@@ -87,55 +102,65 @@ class Compiler:
         return self.code[name].target
 
     async def pinned(self, versions: tuple[int, ...], sql: Sql | None = None) -> Target:
-        _, target = await self._team(versions, sql)
+        """Return the target for these versions. Raise if one of its graphs in code is missing."""
+        target = (await self._load(versions, sql)).target
         for graph in target.graphs:
             self.code_graph(graph)
         return target
 
     async def team(self, target: Target) -> Team:
-        return (await self._team(target.agents))[0]
+        """Return the stored agents of a target, as a tree."""
+        return (await self._load(target.agents)).team
 
     async def budgets_of_part(self, target: Target) -> tuple[Allowance, ...]:
-        """Its budgets when it is one part of a task, and pays only for its own team's calls."""
+        """Return the target's budgets for when it is one part of a task.
+
+        There it pays only for its own team's calls.
+        """
         if not target.budgets:
             return ()
-        crew = {"covers": tuple(crew_of(await self.team(target)))}
+        own_team = {"covers": tuple((await self.team(target)).everyone())}
         return tuple(
-            each if each.covers else each.model_copy(update=crew) for each in target.budgets
+            allowance if allowance.covers else allowance.model_copy(update=own_team)
+            for allowance in target.budgets
         )
 
-    async def _team(self, pins: tuple[int, ...], sql: Sql | None = None) -> tuple[Team, Target]:
-        if pins not in self._teams:
-            crew = await agents.by_ids(sql or self._db, pins)
-            leader = next(agent for agent in crew if agent.id == pins[0])
-            graphs = {agent.spec.graph for agent in crew if isinstance(agent.spec, GraphAgent)}
-            team = _assemble(leader, crew)
+    async def _load(self, versions: tuple[int, ...], sql: Sql | None = None) -> _CachedTeam:
+        """Return the team of these versions, of which the first leads, from the cache if it can."""
+        if versions not in self._cache:
+            everyone = await agents.by_ids(sql or self._db, versions)
+            leader = next(agent for agent in everyone if agent.id == versions[0])
+            graphs = {agent.spec.graph for agent in everyone if isinstance(agent.spec, GraphAgent)}
+            team = assemble_team(leader, everyone)
             target = Target(
                 name=leader.slug,
                 assistant_id=agents.assistant_id(leader.org, leader.slug),
-                agents=pins,
+                agents=versions,
                 graphs=tuple(sorted(graphs)),
-                budgets=_budgets(team),
+                budgets=team.budgets(),
                 draft=leader.version == agents.DRAFT,
             )
-            self._teams[pins] = team, target
-            if len(self._teams) > _CACHED_TEAMS:
-                self._teams.popitem(last=False)
-        self._teams.move_to_end(pins)
-        return self._teams[pins]
+            self._cache[versions] = _CachedTeam(team, target)
+            if len(self._cache) > _CACHED_TEAMS:
+                self._cache.popitem(last=False)
+        self._cache.move_to_end(versions)
+        return self._cache[versions]
 
     async def compiled(self, target: Target) -> Compiled:
-        team = await self.team(target)
-        if target.role:
-            if target.role not in team.graphs:
-                team.graphs[target.role] = project_graph(target.role, _planner(team)).compile()
-            return team.graphs[target.role]
-        variant = Variant(target.planning, target.in_workspace)
-        known = team.graphs.get(variant)
-        return known or await asyncio.to_thread(self._compile, team, variant)
+        """Return the graph of a target made of stored agents, and compile it on first use."""
+        cached = await self._load(target.agents)
+        if role := target.role:
+            if role not in cached.workflow_graphs:
+                cached.workflow_graphs[role] = workflow_graph(role, cached.team.planner()).compile()
+            return cached.workflow_graphs[role]
+        variant = _Variant(planning=target.planning, in_workspace=target.in_workspace)
+        built = cached.variants.setdefault(variant, {})
+        if cached.team not in built:
+            await asyncio.to_thread(self._build, cached.team, variant, built)
+        return built[cached.team].graph
 
     async def code_name(self, target: Target) -> str | None:
-        """The graph in code that the target comes down to, if that is all there is to it."""
+        """Return the name of the graph in code that the target comes down to, if it does."""
         if not target.agents:
             return target.name
         team = await self.team(target)
@@ -146,8 +171,12 @@ class Compiler:
     async def open(
         self, target: Target, config: RunnableConfig, access: AccessContext, context: Any = None
     ) -> AsyncIterator[Compiled]:
-        if target.name == TURNS.name:
-            yield self._turns
+        """Provide any target's graph, for the length of a block.
+
+        A graph in code may come from a factory, which is given `config`, `access` and `context`.
+        """
+        if target.name == SPEAKER_CHOICE.name:
+            yield self._speaker_choice
             return
         name = None if target.role else await self.code_name(target)
         if name is None:
@@ -156,33 +185,25 @@ class Compiler:
         async with self.code_graph(name).open(config, access, context) as graph:
             yield graph
 
-    def _compile(self, team: Team, variant: Variant) -> Compiled:
-        if variant not in team.graphs:
-            agent = team.leader
-            spec = planner_of(agent.spec) if variant.planning else agent.spec
-            graph = self._own_graph(agent.slug, spec, variant.in_workspace)
-            if team.members or isinstance(agent.spec, Orchestrator):
-                spec = agent.spec
-                talkers = frozenset(
-                    each.leader.slug for each in team.members if _only_talks(each, variant)
-                )
-                callers = frozenset(each.leader.slug for each in team.members if _calls_api(each))
-                leader = Leader(
-                    agent.slug, router_of(team), graph, spec.model, spec.rework, talkers, callers
-                )
-                members = [
-                    Member(
-                        each.leader.slug,
-                        self._compile(each, variant),
-                        display_name=each.leader.name,
-                    )
-                    for each in team.members
-                ]
-                graph = team_graph(leader, members).compile(name=agent.slug)
-            team.graphs[variant] = graph
-        return team.graphs[variant]
+    def _build(self, team: Team, variant: _Variant, built: dict[Team, _Built]) -> _Built:
+        """Compile a team's graph and those below it into `built`, unless it is there already."""
+        if team in built:
+            return built[team]
+        agent = team.leader
+        spec = planner_of(agent.spec) if variant.planning else agent.spec
+        if _only_asks_a_model(team, variant) and isinstance(spec, ContextAgent | Orchestrator):
+            node = answer_node(agent.slug, spec)
+            built[team] = _Built(answer_graph(node).compile(name=agent.slug), only_node=node)
+            return built[team]
+        graph = self._own_graph(agent.slug, spec, variant.in_workspace)
+        if team.members or isinstance(agent.spec, Orchestrator):
+            members = {member: self._build(member, variant, built) for member in team.members}
+            graph = _leader_graph(team, graph, members)
+        built[team] = _Built(graph)
+        return built[team]
 
     def _own_graph(self, slug: str, spec: AgentSpec, in_workspace: bool) -> Compiled:
+        """Compile the graph of an agent's own work, leaving its team aside."""
         match spec:
             case ContextAgent() | Orchestrator():
                 return context_agent(slug, spec, in_workspace=in_workspace).compile(name=slug)
@@ -197,87 +218,30 @@ class Compiler:
                 return self.code_graph(spec.graph).as_member()
 
 
-def crew_of(team: Team) -> dict[str, Team]:
-    """An agent and everyone below it, each once."""
-    found, waiting = {}, [team]
-    while waiting:
-        each = waiting.pop()
-        if each.leader.slug not in found:
-            found[each.leader.slug] = each
-            waiting += each.members
-    return found
-
-
-def _only_talks(team: Team, variant: Variant) -> bool:
+def _only_asks_a_model(team: Team, variant: _Variant) -> bool:
+    """Return whether the team is a lone context agent, with no review, memory or workspace."""
     spec = team.leader.spec
-    has_steps = team.members or spec.approval or variant.in_workspace
-    return isinstance(spec, ContextAgent) and not (has_steps or spec.memory)
+    has_other_steps = team.members or spec.approval or variant.in_workspace
+    return isinstance(spec, ContextAgent) and not (has_other_steps or spec.memory)
 
 
-def _calls_api(team: Team) -> bool:
-    return any(isinstance(each.leader.spec, ApiAgent) for each in crew_of(team).values())
-
-
-def _budgets(team: Team) -> tuple[Allowance, ...]:
-    return tuple(
-        Allowance(agent=slug, budget=budget, covers=None if each is team else tuple(crew_of(each)))
-        for slug, each in crew_of(team).items()
-        if (budget := each.leader.spec.budget)
+def _leader_graph(team: Team, own_graph: Compiled, members: Mapping[Team, _Built]) -> Compiled:
+    """Compile the graph by which a team's leader hands messages to its compiled members."""
+    agent = team.leader
+    leader = Leader(
+        name=agent.slug,
+        router=team.router,
+        model=agent.spec.model,
+        rework=agent.spec.rework,
+        api_members=frozenset(member.leader.slug for member in members if member.has_api_agent()),
+        inline_nodes={
+            member.leader.slug: built.only_node
+            for member, built in members.items()
+            if built.only_node
+        },
     )
-
-
-def _planner(team: Team) -> Planner:
-    def about(member: Team) -> str:
-        skills = (each.description or each.name for each in _skills(member, member.leader))
-        return "; ".join(filter(None, [member.leader.spec.description, *skills]))
-
-    members = {each.leader.slug: about(each) for each in team.members}
-    return Planner(team.leader.slug, team.leader.spec, members)
-
-
-def router_of(team: Team) -> Router:
-    if team.router is None:
-        spec = team.leader.spec
-        # A leader that has work of its own competes with its members for each message.
-        crew = [each.leader for each in team.members]
-        if not isinstance(spec, Orchestrator) and all(a.slug != team.leader.slug for a in crew):
-            crew.append(team.leader)
-        below = {each.leader.slug: each for each in team.members}
-        candidates = [
-            Candidate(agent.slug, agent.spec.description, _skills(below.get(agent.slug), agent))
-            for agent in crew
-        ]
-        guidance = spec.instructions if isinstance(spec, Orchestrator) else ""
-        team.router = Router(candidates, spec.routing, guidance)
-    return team.router
-
-
-def _skills(team: Team | None, agent: Agent) -> list[Skill]:
-    """Whatever someone below an agent can do, the agent can have done."""
-    skills = list(agent.spec.skills)
-    for slug, member in crew_of(team).items() if team else ():
-        if member is not team:
-            spec = member.leader.spec
-            skills += spec.skills or [Skill(name=slug, description=spec.description)]
-    return skills
-
-
-def _assemble(root: Agent, crew: list[Agent]) -> Team:
-    by_name = {(agent.org, agent.slug): agent for agent in crew}
-    reports: dict[tuple[str, str | None], list[Agent]] = {}
-    for agent in crew:
-        reports.setdefault((agent.org, agent.spec.reports_to), []).append(agent)
-    teams: dict[int, Team] = {}
-
-    def team_of(leader: Agent) -> Team:
-        if leader.id not in teams:
-            listed = (
-                by_name.get((leader.org, slug)) or by_name.get((GLOBAL, slug))
-                for slug in leader.spec.team
-            )
-            found = [*reports.get((leader.org, leader.slug), ()), *filter(None, listed)]
-            members = {member.slug: member for member in found}
-            teams[leader.id] = Team(leader, [team_of(members[slug]) for slug in sorted(members)])
-        return teams[leader.id]
-
-    return team_of(root)
+    subgraphs = [
+        Member(member.leader.slug, built.graph, display_name=member.leader.name)
+        for member, built in members.items()
+    ]
+    return team_graph(leader, own_graph, subgraphs).compile(name=agent.slug)

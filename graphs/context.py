@@ -1,33 +1,52 @@
-"""The context agent."""
+"""The context agent, which answers from its instructions and knowledge.
 
-from langgraph.graph import StateGraph
+    START -> answer -> END
 
-from interlock.graphs.tool import tool_loop
-from interlock.nodes.approval import reviewed_answer
-from interlock.nodes.model import answer
+With an approval policy, its draft waits for review:
+
+    START -> review (pauses) -> END
+
+With tools for its memory or its workspace, it is the loop of `graphs.tool`:
+
+    START -> think -> tool | END
+    tool -> think
+"""
+
+from langgraph.graph import START, StateGraph
+
+from interlock.graphs.pauses import pause_label
+from interlock.graphs.tool import tool_loop_graph
+from interlock.nodes.model import answer_node
 from interlock.nodes.prompts.system_prompt import SystemPrompt
+from interlock.nodes.review import review_node
 from interlock.nodes.tool_loop import ToolLoop
-from interlock.nodes.tools.tool import Tool
-from interlock.state.graph import AgentState
+from interlock.nodes.tools.built_in import BuiltInTools
+from interlock.nodes.tools.toolbox import built_in_toolbox
+from interlock.state.graph import AgentState, Node
 from interlock.state.specs.agents import ContextAgent, Orchestrator
 
 
 def context_agent(
     slug: str, spec: ContextAgent | Orchestrator, *, in_workspace: bool = False
 ) -> StateGraph[AgentState]:
-    """Answer from the instructions and knowledge; hold the draft for review if the spec asks."""
-    briefing, model = SystemPrompt(slug, spec, in_workspace=in_workspace), spec.model
-
-    async def toolbox(_: str | None) -> dict[str, Tool]:
-        return briefing.tools()
-
-    if briefing.has_tools:
-        return tool_loop(ToolLoop(slug, toolbox, model), briefing)
-    graph = StateGraph(AgentState)
-    if policy := spec.approval:
-        graph.add_node(
-            "review", briefing.before(lambda it: reviewed_answer(it, model, policy, slug))
+    """Return the graph of a context agent, or that by which an orchestrator answers itself."""
+    built_in_tools = BuiltInTools(slug, spec, in_workspace=in_workspace)
+    if built_in_tools.may_be_offered:
+        loop = ToolLoop(
+            agent=slug,
+            system_prompt=SystemPrompt(slug, spec),
+            built_in_tools=built_in_tools,
+            toolbox=built_in_toolbox(built_in_tools),
+            model=spec.model,
         )
-        return graph.set_entry_point("review")
-    graph.add_node("answer", briefing.before(lambda it: answer(it, model, slug)))
-    return graph.set_entry_point("answer")
+        return tool_loop_graph(loop)
+    if spec.approval:
+        graph = StateGraph(AgentState)
+        graph.add_node("review", review_node(slug, spec), metadata=pause_label(gated=True))
+        return graph.add_edge(START, "review")
+    return answer_graph(answer_node(slug, spec))
+
+
+def answer_graph(answer: Node[AgentState, AgentState]) -> StateGraph[AgentState]:
+    """Return the graph whose one step is this `answer` node."""
+    return StateGraph(AgentState).add_node("answer", answer).add_edge(START, "answer")

@@ -1,14 +1,23 @@
-"""The external agent."""
+"""The external agent, which hands the message to an agent on another server.
 
-from langgraph.graph import StateGraph
+    START -> delegate -> END
 
-from interlock.nodes.external import delegate
+With an approval policy, for the message or for what the other agent asks:
+
+    START -> delegate (pauses) -> END
+"""
+
+from langgraph.graph import START, StateGraph
+
+from interlock.graphs.pauses import pause_label
+from interlock.nodes.external import delegate_node
 from interlock.state.graph import AgentState
 from interlock.state.specs.agents import ExternalAgent
 
 
 def external_agent(slug: str, spec: ExternalAgent) -> StateGraph[AgentState]:
-    """Hand the message to an agent elsewhere, after approval if the spec asks."""
+    """Return the graph of an external agent."""
+    label = pause_label(gated=bool(spec.approval or spec.remote.approval))
     graph = StateGraph(AgentState)
-    graph.add_node("delegate", delegate(slug, spec))
-    return graph.set_entry_point("delegate")
+    graph.add_node("delegate", delegate_node(slug, spec), metadata=label)
+    return graph.add_edge(START, "delegate")

@@ -1,45 +1,53 @@
-"""The tool agent."""
+"""The tool agent, whose model calls tools until it can answer.
+
+    START -> think -> tool | END
+    tool -> think
+
+`tool` runs once for each call, side by side. With an approval policy, each call waits by itself:
+
+    START -> think -> tool (pauses) | END
+    tool -> think
+"""
 
 from collections.abc import Mapping
-from functools import partial
 
-from langgraph.graph import StateGraph
+from langgraph.graph import END, START, StateGraph
 
+from interlock.graphs.pauses import pause_label
 from interlock.nodes.prompts.system_prompt import SystemPrompt
-from interlock.nodes.tool_loop import Pending, ToolLoop, each_call, think, use_tool
+from interlock.nodes.tool_loop import ToolLoop, send_each_call, think_node, tool_node
+from interlock.nodes.tools.built_in import BuiltInTools
 from interlock.nodes.tools.tool import Tool
-from interlock.nodes.tools.toolbox import toolbox
-from interlock.state.graph import AgentState
+from interlock.nodes.tools.toolbox import agent_toolbox
+from interlock.state.graph import AgentState, PendingCall
 from interlock.state.specs.agents import ToolAgent
 
 
 def tool_agent(
     slug: str, spec: ToolAgent, registered: Mapping[str, Tool], *, in_workspace: bool
 ) -> StateGraph[AgentState]:
-    listed = toolbox(slug, spec, registered)
-    briefing = SystemPrompt(slug, spec, in_workspace=in_workspace)
-
-    async def tools(only: str | None) -> dict[str, Tool]:
-        own = briefing.tools()
-        return own if only in own else await listed(only) | own
-
+    """Return the graph of a tool agent. `registered` holds the server's Python tools."""
+    built_in_tools = BuiltInTools(slug, spec, in_workspace=in_workspace)
     loop = ToolLoop(
-        slug,
-        tools,
-        spec.model,
-        spec.approval,
+        agent=slug,
+        system_prompt=SystemPrompt(slug, spec),
+        built_in_tools=built_in_tools,
+        toolbox=agent_toolbox(slug, spec, registered, built_in_tools),
+        model=spec.model,
+        policy=spec.approval,
         max_steps=spec.max_steps,
         max_result_characters=spec.max_result_characters,
         duplicates=spec.duplicates,
     )
-    return tool_loop(loop, briefing)
+    return tool_loop_graph(loop)
 
 
-def tool_loop(loop: ToolLoop, briefing: SystemPrompt) -> StateGraph[AgentState]:
-    """Think; run the calls side by side, each behind its own gate; think again, or answer."""
+def tool_loop_graph(loop: ToolLoop) -> StateGraph[AgentState]:
+    """Return the graph of any agent whose model is offered tools."""
+    label = pause_label(gated=loop.policy is not None)
     graph = StateGraph(AgentState)
-    graph.add_node("think", briefing.before(partial(think, loop)))
-    graph.add_node("tool", use_tool(loop), input_schema=Pending)
-    graph.add_conditional_edges("think", each_call, ["tool"])
-    graph.add_edge("tool", "think")
-    return graph.set_entry_point("think")
+    graph.add_node("think", think_node(loop))
+    graph.add_node("tool", tool_node(loop), input_schema=PendingCall, metadata=label)
+    graph.add_edge(START, "think")
+    graph.add_conditional_edges("think", send_each_call, ["tool", END])
+    return graph.add_edge("tool", "think")

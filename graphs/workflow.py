@@ -1,55 +1,58 @@
-"""The three fixed graphs of a project. None of them grows with the workflow."""
+"""The three fixed graphs that run a workflow. None of them grows with the workflow.
+
+Planning it from a request:
+
+    START -> plan -> END
+
+Moving it on, each time that one of its steps has ended:
+
+    START -> advance -> END
+
+A task of the orchestrator's own for one step:
+
+    START -> ask_people (pauses) | replan | user -> END
+    START -> orchestrator -> user | END
+
+`ask_people` gets a decision, and `replan` plans the rest anew. A member's question goes to the
+`orchestrator`, and to the `user` if that cannot answer it or is not to be asked.
+"""
 
 from typing import Any
 
-from langgraph.constants import END
-from langgraph.graph import StateGraph
+from langgraph.graph import END, START, StateGraph
 
+from interlock.graphs.pauses import pause_label
 from interlock.nodes.orchestrator_tasks import (
-    OrchestratorTaskState,
-    answer_question,
+    answer_question_node,
     ask_people,
     ask_user,
+    node_for_purpose,
+    user_unless_answered,
 )
-from interlock.nodes.planner import Planner, plan, replan
+from interlock.nodes.planner import Planner, plan_node, replan_node
 from interlock.nodes.workflow import advance
-from interlock.state.graph import AgentState
+from interlock.state.graph import AgentState, OrchestratorTaskState, PlanState
 from interlock.state.records.runs import Role
 
 
-class PlanState(AgentState, total=False):
-    directions: dict[str, str]
-    description: str
-    """The whole request, of which the last message may be only a change."""
-
-
-def project_graph(role: Role, planner: Planner) -> StateGraph[Any]:
+def workflow_graph(role: Role, planner: Planner) -> StateGraph[Any]:
+    """Return the graph that a run in this role executes."""
     match role:
         case "planner":
-            return StateGraph(PlanState).add_node("plan", plan(planner)).set_entry_point("plan")
+            return (
+                StateGraph(PlanState).add_node("plan", plan_node(planner)).add_edge(START, "plan")
+            )
         case "workflow":
-            return StateGraph(AgentState).add_node("advance", advance).set_entry_point("advance")
+            return StateGraph(AgentState).add_node("advance", advance).add_edge(START, "advance")
         case "errand":
-            return _errand_graph(planner)
+            return _orchestrator_task_graph(planner)
 
 
-def _errand_graph(planner: Planner) -> StateGraph[OrchestratorTaskState]:
-    """Ask people to decide; or plan the rest anew; or get a member's question answered."""
+def _orchestrator_task_graph(planner: Planner) -> StateGraph[OrchestratorTaskState]:
     graph = StateGraph(OrchestratorTaskState)
-    graph.add_node("ask_people", ask_people)
-    graph.add_node("replan", replan(planner))
-    graph.add_node("orchestrator", answer_question(planner.slug, planner.spec))
+    graph.add_node("ask_people", ask_people, metadata=pause_label(gated=True))
+    graph.add_node("replan", replan_node(planner))
+    graph.add_node("orchestrator", answer_question_node(planner.slug, planner.spec))
     graph.add_node("user", ask_user)
-    graph.add_conditional_edges("orchestrator", _unless_answered, ["user", END])
-    return graph.set_conditional_entry_point(_first, list(graph.nodes))
-
-
-def _first(state: OrchestratorTaskState) -> str:
-    errand = state["errand"]
-    if errand["purpose"] == "question":
-        return str(errand["first_to"])
-    return "replan" if errand["purpose"] == "replan" else "ask_people"
-
-
-def _unless_answered(state: OrchestratorTaskState) -> str:
-    return END if state.get("result") else "user"
+    graph.add_conditional_edges(START, node_for_purpose, list(graph.nodes))
+    return graph.add_conditional_edges("orchestrator", user_unless_answered, ["user", END])

@@ -1,4 +1,16 @@
-"""Single steps for your own graphs. Only the names in `__all__` are public."""
+"""Single steps for your own graphs. Only the names in `__all__` are public.
+
+The modules here hold what is passed to `add_node` or is an edge.
+
+- `approval`, `model`, `memory`, `routing`: the public nodes, and those that agents share with them.
+- `review`, `tool_loop`, `api_request`, `external`: the nodes of the types of stored agent.
+- `supervisor`: those of a leader with a team.
+- `planner`, `workflow`, `orchestrator_tasks`: those that plan and run a workflow.
+- `group_chat`: those that choose who answers in a workspace.
+- `run_context`: what the worker hands to every node.
+
+The folders hold what nodes use: `actions`, `tools`, `prompts`, `selection` and `clients`.
+"""
 
 from interlock.nodes.approval import ask_approval, gated
 from interlock.nodes.memory import recall, remember

@@ -8,17 +8,18 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.clients.models.chat import REPAIRS, ToolOffer
-from interlock.nodes.prompts.messages import prompt
-from interlock.nodes.run_context import Node, current_run_context
-from interlock.nodes.tools.api_call import workflow_values
+from interlock.nodes.prompts.messages import prompt_messages
+from interlock.nodes.prompts.reminder import with_reminder_if_built_in
+from interlock.nodes.run_context import current_run_context
+from interlock.nodes.tools.api_call import workflow_values_reader
 from interlock.nodes.tools.conversation import (
-    answered_withdrawal,
     conversation_tools,
+    resume_withdrawal,
     use_conversation_tool,
 )
 from interlock.state.base.errors import ModelError, StepError
 from interlock.state.base.json_schema import schema_error
-from interlock.state.graph import last_request
+from interlock.state.graph import ActionState, Node, last_request
 from interlock.state.records import sentences
 from interlock.state.specs.agents import ApiAgent, wire_name
 from interlock.state.specs.policy import Action
@@ -32,59 +33,67 @@ _TASK = (
 )
 
 
-def prepare_request(agent: str, spec: ApiAgent) -> Node:
-    """A node that leaves an `action`, or else an answer in `messages`.
+def prepare_node(agent: str, spec: ApiAgent) -> Node[ActionState, ActionState]:
+    """Return a node that leaves an `action`, or else an answer in `messages`.
 
     Without `parameters` no model is asked, and the one argument is the message itself.
     """
-    schema, read_workflow = spec.http.parameters, workflow_values(spec.http)
+    schema = spec.http.parameters
+    read_workflow_values = workflow_values_reader(spec.http)
 
-    async def prepare(state: Any) -> dict[str, Any]:
-        scope, message = current_run_context(), last_request(state)
+    async def prepare(state: ActionState) -> ActionState:
+        context = current_run_context()
+        message = last_request(state)
         # Nobody should be asked to approve a call that has nowhere to go.
-        await connections.summary(scope.db, scope.run.caller.org, spec.http.connection)
+        await connections.summary(context.db, context.run.caller.org, spec.http.connection)
         action: Action = {"name": agent, "args": {"message": message}}
-        context = await read_workflow()
+        action_context = await read_workflow_values()
         if schema is not None:
-            choice = await answered_withdrawal() or await _choose(agent, spec, schema, state)
+            choice = await resume_withdrawal() or await _arguments_or_answer(
+                agent, spec, schema, state
+            )
             if isinstance(choice, AIMessage):
-                _check_not_a_step(choice)
-                return {"action": None, "messages": [choice]}
+                _fail_if_workflow_step(choice)
+                answer = await with_reminder_if_built_in(choice, agent, spec.model)
+                return {"action": None, "messages": [answer]}
             action["args"] = choice
-            context["message"] = message
-        if context:
-            action["context"] = context
+            action_context["message"] = message
+        if action_context:
+            action["context"] = action_context
         return {"action": action}
 
     return prepare
 
 
-async def _choose(
-    agent: str, spec: ApiAgent, schema: dict[str, Any], state: Any
+async def _arguments_or_answer(
+    agent: str, spec: ApiAgent, schema: dict[str, Any], state: ActionState
 ) -> dict[str, Any] | AIMessage:
-    """The arguments of the call that the model makes, or what it says instead."""
-    chat, name = metered_chat(agent, spec.model), wire_name(agent)
-    own = {name: ToolOffer(spec.description or f"Call {agent}.", {"type": "object"} | schema)}
-    others = {k: tool for k, tool in conversation_tools(chat, hand_back=True).items() if k != name}
-    told = prompt(spec.instructions or spec.description, state, _TASK.format(tool=name))
+    """Ask the model, and return the arguments of its call, or else what it says instead."""
+    chat = metered_chat(agent, spec.model)
+    name = wire_name(agent)
+    api_tool = {name: ToolOffer(spec.description or f"Call {agent}.", {"type": "object"} | schema)}
+    extra_tools = conversation_tools(chat, hand_back=True)
+    extra_tools.pop(name, None)
+    prompt = prompt_messages(spec.instructions or spec.description, state, _TASK.format(tool=name))
     for _ in range(REPAIRS + 1):
-        reply = await chat.act(told, own | others)
+        reply = await chat.act(prompt, api_tool | extra_tools)
         if not (reply.tool_calls or reply.invalid_tool_calls) and reply.text.strip():
             return reply
-        if reply.tool_calls and reply.tool_calls[0]["name"] in others:
+        if reply.tool_calls and reply.tool_calls[0]["name"] in extra_tools:
             if answer := await use_conversation_tool(reply, agent):
                 return answer
-        problem = _fault_in(reply, name, schema)
+        problem = _problem_with_reply(reply, name, schema)
         if problem is None:
-            return _only_call(agent, reply)
-        told = _with_correction(told, problem)
+            return _single_call_or_question(agent, reply)
+        prompt = _with_correction(prompt, problem)
     raise ModelError(
         f"{agent} could not work out what to send, and has sent nothing.",
         detail=f"Its model made no valid call in {REPAIRS + 1} tries: {problem}.",
     )
 
 
-def _fault_in(reply: AIMessage, name: str, schema: Mapping[str, Any]) -> str | None:
+def _problem_with_reply(reply: AIMessage, name: str, schema: Mapping[str, Any]) -> str | None:
+    """Return why the reply is not a valid call of the tool `name`, or None if it is one."""
     if reply.invalid_tool_calls:
         return reply.invalid_tool_calls[0]["error"] or "its arguments are not a JSON object"
     if not reply.tool_calls:
@@ -97,22 +106,30 @@ def _fault_in(reply: AIMessage, name: str, schema: Mapping[str, Any]) -> str | N
     return None
 
 
-def _with_correction(told: list[BaseMessage], problem: str) -> list[BaseMessage]:
+def _with_correction(prompt: list[BaseMessage], problem: str) -> list[BaseMessage]:
+    """Return the prompt with a message that tells the model what was wrong with its last reply."""
     correction = f"(Your last reply was not valid, and nothing was sent: {problem}. Try again.)"
-    return [*told, HumanMessage(correction)]
+    return [*prompt, HumanMessage(correction)]
 
 
-def _only_call(agent: str, reply: AIMessage) -> dict[str, Any] | AIMessage:
-    """An API agent makes one call a message. To pick one of several would drop the rest unsaid."""
+def _single_call_or_question(agent: str, reply: AIMessage) -> dict[str, Any] | AIMessage:
+    """Return the call's arguments, or ask which comes first if the reply has different calls.
+
+    An API agent makes one call a message. To pick one of several would drop the rest unsaid.
+    """
     distinct = {json.dumps(call["args"], sort_keys=True): call["args"] for call in reply.tool_calls}
     if len(distinct) == 1:
         return reply.tool_calls[0]["args"]
-    names = " or ".join(sentences.name_of({"name": agent, "args": a}) for a in distinct.values())
+    actions: list[Action] = [{"name": agent, "args": args} for args in distinct.values()]
+    names = " or ".join(map(sentences.name_of, actions))
     return AIMessage(f"I can do one at a time, and have done none yet. Which comes first: {names}?")
 
 
-def _check_not_a_step(answer: AIMessage) -> None:
-    """A workflow would take the words for the call's result, and go on as if it had been made."""
+def _fail_if_workflow_step(answer: AIMessage) -> None:
+    """Raise StepError if a workflow's step answers in words, unless it asks a permitted question.
+
+    The workflow would take the words for the call's result, and go on as if it had been made.
+    """
     request = current_run_context().run.request
     is_question = MAY_ASK in request.brief and answer.text.lstrip().startswith(QUESTION)
     if request.step_of and answer.text and not is_question:

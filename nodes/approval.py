@@ -1,4 +1,4 @@
-"""The interrupt node, the action behind it, and the node that holds a draft for review."""
+"""The node that pauses for an action's approval, and the node that makes the action."""
 
 import asyncio
 import inspect
@@ -8,115 +8,91 @@ from uuid import UUID
 
 from langchain_core.messages import AIMessage
 
-from interlock.nodes.actions.asking import Refusal, ask, settled
-from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.actions.gate import Gate, Perform
-from interlock.nodes.actions.ledger import Done
+from interlock.nodes.actions.ledger import CompletedAction
 from interlock.nodes.actions.path import ask_if_held, check_arguments, perform_action
-from interlock.nodes.prompts.messages import prompt
-from interlock.nodes.run_context import Node, current_run_context
+from interlock.nodes.actions.refusal import Refusal
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import as_text, plain
-from interlock.state.records.approvals import Approval
+from interlock.state.graph import ActionState, Node, UserState
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.specs.agents import Duplicates
-from interlock.state.specs.models import ModelSpec
 from interlock.state.specs.policy import Action, ApprovalPolicy
-from interlock.state.stores.approvals import approvals
-
-ACTED = "acted"
-"""Marks the message that ends an action, made or not. Its agent then lets the conversation go."""
-
-_DRAFT_SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 
 
-def _prepared(state: Any, gate: Gate) -> Action | None:
-    action = plain(state.get("action") if isinstance(state, dict) else state.action)
-    if not action:
-        return None
-    shaped = isinstance(action, dict) and isinstance(action.get("name"), str)
-    if not (shaped and isinstance(action.get("args"), dict)):
-        raise InvalidError("action", 'must be {"name": ..., "args": {...}}')
-    if gate.name not in {None, action["name"]}:
-        cause = f"this step does {gate.name!r}, not {action['name']!r}; see `name` of `gated`"
-        raise InvalidError("action.name", cause)
-    prepared: Action = {"name": action["name"], "args": action["args"]}
-    if isinstance(context := action.get("context"), dict):
-        if gate.context is None:
-            prepared["context"] = context
-        elif kept := {key: value for key, value in context.items() if key in gate.context}:
-            prepared["context"] = kept
-    return prepared
+class ActionUpdate(ActionState, total=False):
+    """What an action's node writes. A graph takes `result` only if its state has that key."""
+
+    result: Any
 
 
-def _ended(message: AIMessage) -> dict[str, Any]:
-    message.response_metadata[ACTED] = True
-    return {"action": None, "messages": [message]}
+def approval_node(gate: Gate) -> Node[UserState, ActionUpdate]:
+    """Return a node that pauses until the gate's policy is met for the state's `action`."""
 
-
-def approval_node(gate: Gate) -> Node:
-    """A node that pauses until the gate's policy is met for the state's `action`."""
-
-    async def approve(state: Any) -> dict[str, Any]:
-        action = _prepared(state, gate)
+    async def approve(state: UserState) -> ActionUpdate:
+        action = _action_in_state(state, gate)
         if action is None or not gate.holds(action):
             return {}
         check_arguments(gate, action)
-        answer = await ask_if_held(gate, action)
-        if isinstance(answer, Refusal):
-            return _ended(answer.message)
-        return {"action": answer.action if isinstance(answer, Approval) else action}
+        approval = await ask_if_held(gate, action)
+        if isinstance(approval, Refusal):
+            return _end_action(approval.as_message())
+        return {"action": approval.action if approval else action}
 
     return approve
 
 
-def action_node(gate: Gate, perform: Perform, report: Callable[[Done], str]) -> Node:
-    """A node that makes the state's `action`, and says what `report` makes of its result."""
+def action_node(
+    gate: Gate, perform: Perform, report: Callable[[CompletedAction], str]
+) -> Node[UserState, ActionUpdate]:
+    """Return a node that makes the state's `action`, and answers with `report` of its result."""
 
-    async def act(state: Any) -> dict[str, Any]:
-        action = _prepared(state, gate)
+    async def act(state: UserState) -> ActionUpdate:
+        action = _action_in_state(state, gate)
         if action is None:
             return {}
         outcome = await perform_action(gate, action, perform)
         if isinstance(outcome, Refusal):
-            return _ended(outcome.message)
-        return _ended(AIMessage(report(outcome))) | {"result": outcome.result}
+            return _end_action(outcome.as_message())
+        update = _end_action(AIMessage(report(outcome)))
+        update["result"] = outcome.result
+        return update
 
     return act
 
 
-def reviewed_answer(
-    instructions: str, model: ModelSpec | None, policy: ApprovalPolicy, agent: str
-) -> Node:
-    """Drafts an answer and holds it. The draft lives in the approval, and nowhere else."""
-    gate = Gate(policy, agent)
+def _action_in_state(state: UserState, gate: Gate) -> Action | None:
+    """Return the state's `action`, with only the context that the gate allows.
 
-    async def review(state: Any) -> dict[str, Any]:
-        scope = current_run_context()
-        key = scope.step_key("review")
-        if approval := await approvals.find(scope.db, key):
-            approval = settled(approval)
-        else:
-            draft = await metered_chat(agent, model).answer(
-                prompt(instructions, state), private=True
-            )
-            action: Action = {"name": agent, "args": {"text": str(draft.text)}}
-            if not gate.holds(action):
-                return {"messages": [draft]}
-            if incomplete := draft.response_metadata.get("incomplete"):
-                action["context"] = {"incomplete": incomplete}
-            approval = await ask(gate.question(key, "review", action, args_schema=_DRAFT_SCHEMA))
-        if approval.status == "approved":
-            marks = {} if approval.round else approval.action.get("context", {})
-            return {
-                "messages": [AIMessage(approval.action["args"]["text"], response_metadata=marks)]
-            }
-        return {"messages": [Refusal.by(approval).message]}
-
-    return review
+    Raises InvalidError if it is malformed, or is not the action that the gate is for.
+    """
+    stored = plain(state.get("action") if isinstance(state, dict) else state.action)
+    if not stored:
+        return None
+    has_name = isinstance(stored, dict) and isinstance(stored.get("name"), str)
+    if not (has_name and isinstance(stored.get("args"), dict)):
+        raise InvalidError("action", 'must be {"name": ..., "args": {...}}')
+    if gate.name not in {None, stored["name"]}:
+        cause = f"this step does {gate.name!r}, not {stored['name']!r}; see `name` of `gated`"
+        raise InvalidError("action.name", cause)
+    action: Action = {"name": stored["name"], "args": stored["args"]}
+    context = stored.get("context")
+    if isinstance(context, dict):
+        if gate.context is None:
+            action["context"] = context
+        elif kept := {key: value for key, value in context.items() if key in gate.context}:
+            action["context"] = kept
+    return action
 
 
-def ask_approval(policy: ApprovalPolicy | None) -> Node:
-    """A node that pauses until the policy is met for the state's `action`.
+def _end_action(message: AIMessage) -> ActionUpdate:
+    """Return the update that clears the action, made or not, and answers with this message."""
+    AnswerMarks(acted=True).add_to(message)
+    return {"action": None, "messages": [message]}
+
+
+def ask_approval(policy: ApprovalPolicy | None) -> Node[UserState, ActionUpdate]:
+    """Return a node that pauses until the policy is met for the state's `action`.
 
     It leaves the action as approved, edits included. Otherwise it clears the action and appends
     the reason to `messages`.
@@ -134,8 +110,8 @@ def gated(
     idempotent: bool = False,
     read_only: bool = False,
     duplicates: Duplicates = "ask",
-) -> Node:
-    """A node that calls `action(args)` for the state's `action`, once, and only if approved.
+) -> Node[UserState, ActionUpdate]:
+    """Return a node that calls `action(args)` for the state's `action`, once and only if approved.
 
     The state's action must bear `name`, by default the function's own. A function that has a
     parameter `idempotency_key` gets a string there, which is the same on every try of one call.
@@ -167,4 +143,4 @@ def gated(
         # Equal calls within one task are its programmer's own loop or list.
         duplicates="ask_across_tasks" if duplicates == "ask" else "allow",
     )
-    return action_node(gate, perform, lambda done: as_text(done.result))
+    return action_node(gate, perform, lambda completed: as_text(completed.result))

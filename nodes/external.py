@@ -1,7 +1,8 @@
-"""The step of an external agent: hand the message over, and see its task to the end.
+"""The node of an external agent: hand the message over, and see its task to the end.
 
-A pause replays this step from its first line. Each exchange with the far side is in the ledger,
-so a replay reads them back, and nothing about the far task is in state for a client to edit.
+A pause replays the node from its first line. Each exchange with the external agent is in the
+ledger, so a replay reads them back, and nothing about its task is in state for a client to edit.
+Exchange 0 is the user's message, and each pause of the external task begins another.
 """
 
 import asyncio
@@ -10,23 +11,23 @@ import itertools
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID, uuid5
 
 from langchain_core.messages import AIMessage
 
-from interlock.nodes.actions.asking import Refusal
 from interlock.nodes.actions.external_approval import (
     MOVED_ON,
+    answer_in_last_vote,
     ask_external_approval,
-    decision_of,
+    external_vote_body,
     find_external_approval,
-    reply_of,
 )
-from interlock.nodes.actions.external_relay import Relay
+from interlock.nodes.actions.external_relay import TextRelay
 from interlock.nodes.actions.gate import Gate
-from interlock.nodes.actions.ledger import remembered
-from interlock.nodes.actions.path import perform_action, release
+from interlock.nodes.actions.ledger import recorded_result
+from interlock.nodes.actions.path import perform_action, release_action
+from interlock.nodes.actions.refusal import Refusal
 from interlock.nodes.clients.external import far_agent
 from interlock.nodes.clients.external.interface import (
     Far,
@@ -38,14 +39,14 @@ from interlock.nodes.clients.external.interface import (
 )
 from interlock.nodes.clients.external.interlock import detailed, is_interlock, vote
 from interlock.nodes.clients.external.transport import Link
-from interlock.nodes.run_context import Node, current_brief, current_run_context
+from interlock.nodes.run_context import current_brief, current_run_context
 from interlock.nodes.tools.api_call import MESSAGE_SCHEMA
 from interlock.state.base.errors import ActionError, OutcomeUnknownError
 from interlock.state.base.json_data import as_text, clean_text
 from interlock.state.base.yes_or_no import SHOWN_KEY, yes_or_no
-from interlock.state.graph import last_request
-from interlock.state.records import sentences
+from interlock.state.graph import AgentState, Node, last_request
 from interlock.state.records.approvals import Approval
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.specs.agents import ExternalAgent
 from interlock.state.specs.policy import Action
 from interlock.state.stores.access import connections
@@ -53,12 +54,15 @@ from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import runs
 
 MAX_HOPS = 8
+"""How many external agents one message may pass through."""
+_FIRST_POLL_SECONDS = 0.02
 _LONGEST_POLL_SECONDS = 2.0
 _CANCEL_SECONDS = 5
-_COUNTED = "The last vote was counted, and the far side's policy needs more."
+_VOTE_COUNTED = "The last vote was counted, and the far side's policy needs more."
 
 
-def delegate(slug: str, spec: ExternalAgent) -> Node:
+def delegate_node(slug: str, spec: ExternalAgent) -> Node[AgentState, AgentState]:
+    """Return a node that sends the message to an external agent, and appends its answer."""
     remote = spec.remote
     gate = Gate(
         spec.approval,
@@ -70,98 +74,120 @@ def delegate(slug: str, spec: ExternalAgent) -> Node:
         duplicates=spec.duplicates,
     )
 
-    async def call(state: Any) -> dict[str, Any]:
-        scope = current_run_context()
+    async def delegate(state: AgentState) -> AgentState:
+        context = current_run_context()
         # Nobody should be asked to approve a call that has nowhere to go.
-        url = (await connections.summary(scope.db, scope.run.caller.org, remote.connection)).url
+        url = (await connections.summary(context.db, context.run.caller.org, remote.connection)).url
         message = f"{current_brief()}\n\n{last_request(state)}".strip()
-        connect = partial(scope.connection, remote.connection, "http")
-        link = Link(scope.clients.outbound, remote, url, connect)
+        connect = partial(context.connection, remote.connection, "http")
+        link = Link(context.clients.outbound, remote, url, connect)
         delegation = _Delegation(slug, spec, gate, link, await far_agent(remote.protocol, link))
         try:
             return {"messages": [await delegation.run(message)]}
         except asyncio.CancelledError:
-            run = await runs.find(scope.db, scope.run.id)
+            run = await runs.find(context.db, context.run.id)
             if run is None or run.cancel_action:  # or else another worker takes it up
-                await delegation.abandon()
+                await delegation.cancel_external_task()
             raise
         finally:
-            await delegation.hang_up()
+            await delegation.close_stream()
 
-    return call
+    return delegate
 
 
-def _standing(recorded: Any) -> Standing:
-    """What a person supplies for an unknown outcome is never a list, so never a far task."""
+def _task_from_ledger(recorded: Any) -> Standing:
+    """Return the external task that a result in the ledger stands for.
+
+    A snapshot is stored in a list. What a person supplies for an unknown outcome is never a list,
+    so it can only be the task's answer.
+    """
     if isinstance(recorded, list):
         return Standing.model_validate(recorded[0])
     return Standing(status="completed", text=as_text(recorded))
 
 
 class _Delegation:
-    def __init__(self, slug: str, spec: ExternalAgent, gate: Gate, link: Link, far: Far) -> None:
-        self._slug, self._spec, self._gate, self._link, self._far = slug, spec, gate, link, far
-        self._scope = current_run_context()
-        self._relay = Relay(link.secrets)
+    """One message's way through an external agent, from sending it to the final answer."""
+
+    def __init__(self, slug: str, spec: ExternalAgent, gate: Gate, link: Link, client: Far) -> None:
+        self._slug = slug
+        self._spec = spec
+        self._gate = gate
+        self._link = link
+        self._client = client
+        self._context = current_run_context()
+        self._relay = TextRelay(link.secrets)
         self._stream: AsyncGenerator[Said | Standing] | None = None
         self._task = Standing(status="running")
 
     async def run(self, message: str) -> AIMessage:
+        """Send the message, mirror each pause of the external task here, and return its answer."""
         # A plain yes or no answers whatever was asked last, so it repeats no earlier one.
         is_reply = yes_or_no(message) is not None
         gate = replace(self._gate, duplicates="allow") if is_reply else self._gate
         sent = await self._send(gate, 0, message, None)
         if isinstance(sent, Refusal):
-            return sent.message
-        self._task, note = sent, ""
-        for turn in itertools.count(1):
+            return sent.as_message()
+        self._task = sent
+        note = ""  # for approvers: what became of the last vote on the same approval
+        for exchange in itertools.count(1):
             paused_on = self._task.approval_id
-            self._task = task = await self._once((turn, "rest"), self._until_at_rest)
-            await self.hang_up()
+            task = await self._recorded_exchange(exchange, "rest", self._wait_until_ended_or_paused)
+            self._task = task
+            await self.close_stream()
             if task.status != "input_required":
                 break
             note = note if task.approval_id == paused_on else ""
-            key = self._scope.step_key(turn, "mirror")
-            if joined := await self._joined(key, task):
-                return joined.message
-            verdict = await ask_external_approval(key, self._slug, self._spec, task, note)
-            self._task = await self._pass_on(turn, verdict)
+            key = self._context.step_key(exchange, "mirror")
+            if joined := await self._join_earlier_task(key, task):
+                return joined.as_message()
+            approval = await ask_external_approval(key, self._slug, self._spec, task, note)
+            self._task = await self._forward_answer(exchange, approval)
             note = self._task.text
-        return self._answer(self._task)
+        return self._final_message(self._task)
 
-    async def _joined(self, key: UUID, task: Standing) -> Refusal | None:
-        """A far task that has joined an earlier one of ours makes this task join it here too."""
-        if task.approval is None or await approvals.find(self._scope.db, key):
-            return None
-        twin = await find_external_approval(self._slug, task.approval.id)
-        if twin is None:
-            return None
-        text = f"{sentences.ALREADY_ASKED} {sentences.what_waits([twin])}"
-        return Refusal(text, {"joined": str(twin.task_id)})
+    async def _join_earlier_task(self, key: UUID, task: Standing) -> Refusal | None:
+        """Return a refusal if an earlier task of the conversation mirrors the same approval.
 
-    def _answer(self, task: Standing) -> AIMessage:
+        The external task has then joined an earlier one, and this task does the same here.
+        """
+        if task.approval is None or await approvals.find(self._context.db, key):
+            return None
+        earlier = await find_external_approval(self._slug, task.approval.id)
+        if earlier is None:
+            return None
+        return Refusal.joining(earlier)
+
+    def _final_message(self, task: Standing) -> AIMessage:
+        """Return the answer for an external task that has ended. Raise ActionError if it failed."""
         if task.status == "failed":
             raise ActionError(f"The external agent {self._slug} failed.", detail=task.text)
         if task.status == "completed":
             self._relay.finish()
             return AIMessage(task.text, id=self._relay.message_id)
         text = task.text or f"The task was {task.status} on the far side."
-        return AIMessage(text, response_metadata={"rejected": True})
+        return AIMessage(text, response_metadata=AnswerMarks(rejected=True).as_metadata())
 
-    async def _once(
-        self, step: tuple[int, str], call: Callable[[], Awaitable[Standing]]
+    async def _recorded_exchange(
+        self, exchange: int, part: Literal["rest", "vote"], call: Callable[[], Awaitable[Standing]]
     ) -> Standing:
-        """The result of an exchange that is safe to repeat."""
+        """Return the snapshot from a call that is safe to repeat. A replay reads the ledger."""
 
         async def recorded() -> list[Standing]:
             return [self._link.cleaned(await call())]
 
-        return _standing(await remembered(self._scope.step_key(*step), self._slug, recorded))
+        return _task_from_ledger(
+            await recorded_result(self._context.step_key(exchange, part), self._slug, recorded)
+        )
 
     async def _send(
-        self, gate: Gate, turn: int, message: str, answers: Standing | None
+        self, gate: Gate, exchange: int, message: str, answers: Standing | None
     ) -> Standing | Refusal:
-        run, remote = self._scope.run, self._spec.remote
+        """Send a message through the gate, and return the first snapshot of the external task.
+
+        `answers` is the paused task whose question the message answers, if any.
+        """
+        run = self._context.run
         hops = run.request.metadata.get("hops")
         hops = hops + 1 if isinstance(hops, int) else 1
         if hops > MAX_HOPS:
@@ -176,116 +202,128 @@ class _Delegation:
 
         async def send(action: Action, _: UUID) -> list[Standing]:
             letter = Letter(
-                self._scope.step_key(turn, "letter"),
+                self._context.step_key(exchange, "letter"),
                 uuid5(run.thread_id, f"remote {self._slug}"),
                 action["args"]["message"],
                 metadata,
                 answers,
             )
-            self._stream = self._far.send(letter)
+            self._stream = self._client.send(letter)
             try:
-                async with asyncio.timeout(remote.timeout_seconds):
-                    if task := await self._listen():
+                async with asyncio.timeout(self._spec.remote.timeout_seconds):
+                    if task := await self._relay_until_snapshot():
                         self._task = task  # a cancel from here on can name it
                         return [self._link.cleaned(task)]
             except TimeoutError:
                 pass
-            raise OutcomeUnknownError(self._late)
+            raise OutcomeUnknownError(self._timeout_text)
 
         outcome = await perform_action(
             gate,
             {"name": self._slug, "args": {"message": message}},
             send,
-            key=self._scope.step_key(turn, "send"),
-            call=f"reply {turn}" if turn else "",
+            key=self._context.step_key(exchange, "send"),
+            call_label=f"reply {exchange}" if exchange else "",
         )
-        return outcome if isinstance(outcome, Refusal) else _standing(outcome.result)
+        return outcome if isinstance(outcome, Refusal) else _task_from_ledger(outcome.result)
 
     @property
-    def _late(self) -> str:
+    def _timeout_text(self) -> str:
         return f"{self._link.name} gave no answer within {self._spec.remote.timeout_seconds:g} s."
 
-    async def _listen(self) -> Standing | None:
-        """Relay the stream's words up to its next standing."""
+    async def _relay_until_snapshot(self) -> Standing | None:
+        """Relay the stream's text up to its next snapshot. Return that, or None if it ends."""
         while self._stream and (item := await anext(self._stream, None)) is not None:
             if isinstance(item, Standing):
                 return item
-            self._relay.say(clean_text(item.text), afresh=item.afresh)
+            self._relay.add(clean_text(item.text), new_message=item.afresh)
         return None
 
-    async def _until_at_rest(self) -> Standing:
-        """Follow the stream while it lasts, and after that ask."""
-        task, pause, trouble = self._task, 0.02, ""
+    async def _wait_until_ended_or_paused(self) -> Standing:
+        """Follow the stream while it lasts, and after that poll. Cancel the task on a timeout."""
+        task = self._task
+        pause = _FIRST_POLL_SECONDS
+        last_error = ""
         try:
             async with asyncio.timeout(self._spec.remote.timeout_seconds):
                 while True:
                     try:
                         if task.status == "running":
-                            task = await self._listen() or task
-                        task = await detailed(self._link, self._far, task)
+                            task = await self._relay_until_snapshot() or task
+                        task = await detailed(self._link, self._client, task)
                         if task.status != "running":
                             return task
                     except LastingError:
-                        await self.abandon()
+                        await self.cancel_external_task()
                         raise
                     except ActionError as error:
-                        trouble = f"Last: {error.in_full}"
+                        last_error = f"Last: {error.in_full}"
                     await asyncio.sleep(pause)
                     pause = min(pause * 2, _LONGEST_POLL_SECONDS)
         except TimeoutError:
-            await self.abandon()
-            told = f"{self._late} It was asked to cancel the task."
-            raise ActionError(told, detail=trouble) from None
+            await self.cancel_external_task()
+            text = f"{self._timeout_text} It was asked to cancel the task."
+            raise ActionError(text, detail=last_error) from None
 
-    async def _pass_on(self, turn: int, verdict: Approval) -> Standing:
-        """Tell the far side what was decided here. The text of a running task is a note."""
+    async def _forward_answer(self, exchange: int, approval: Approval) -> Standing:
+        """Tell the external agent what was decided here, and return its task's next snapshot.
+
+        The text of a snapshot that is still running is a note for approvers.
+        """
         task = self._task
-        going_on = task.model_copy(update={"status": "running", "approval": None, "text": ""})
-        agreed = verdict.status in {"approved", "responded"}
-        if verdict.status == "withdrawn" and verdict.message == MOVED_ON:
-            return going_on
-        decision = decision_of(verdict, task.approval) if task.approval else None
-        refusal = Refusal.by(verdict)
-        if agreed and verdict.kind == "input":
+        running = task.model_copy(update={"status": "running", "approval": None, "text": ""})
+        agreed = approval.status in {"approved", "responded"}
+        if approval.status == "withdrawn" and approval.message == MOVED_ON:
+            return running
+        decision = external_vote_body(approval, task.approval) if task.approval else None
+        refusal = Refusal.from_approval(approval)
+        if agreed and approval.kind == "input":
             # The reply to a question is the user's own words, like the first message.
-            gate, words = replace(self._gate, duplicates="allow"), as_text(reply_of(verdict))
+            gate = replace(self._gate, duplicates="allow")
+            words = as_text(answer_in_last_vote(approval))
             reply: Action = {"name": self._slug, "args": {"message": words}}
             if task.approval is None:
-                passed: Any = await self._send(gate, turn, words, task)
+                passed: Any = await self._send(gate, exchange, words, task)
             else:
-                passed = await release(gate, reply, f"reply {turn}")
+                passed = await release_action(gate, reply, f"reply {exchange}")
             if isinstance(passed, Standing):
                 return passed
             if isinstance(passed, Refusal):
-                refusal, agreed, decision = passed, False, None
+                refusal = passed
+                agreed = False
+                decision = None
             elif passed != reply:
                 decision = {"type": "respond", "message": passed["args"]["message"]}
 
-        async def tell() -> Standing:
-            if task.approval and decision and (agreed or verdict.status == "rejected"):
+        async def vote_or_cancel() -> Standing:
+            """Cast the decision as a vote there. Where that cannot be done, cancel the task."""
+            if task.approval and decision and (agreed or approval.status == "rejected"):
                 try:
                     await vote(self._link, task.approval, decision)
-                    return going_on.model_copy(update={"text": _COUNTED})
+                    return running.model_copy(update={"text": _VOTE_COUNTED})
                 except ActionError as error:
                     # A refusal to count a no must not leave the action open over there.
                     if agreed:
-                        fate = "refused" if isinstance(error, RefusedError) else "not confirmed"
-                        note = f"The last vote was {fate}. {error}"
-                        return going_on.model_copy(update={"text": note})
-            await self.abandon()
+                        outcome = "refused" if isinstance(error, RefusedError) else "not confirmed"
+                        note = f"The last vote was {outcome}. {error}"
+                        return running.model_copy(update={"text": note})
+            await self.cancel_external_task()
             with contextlib.suppress(ActionError):
-                if (now := await self._far.read(task)).status == "completed":
-                    return now  # it was decided there first, and has happened
+                latest = await self._client.read(task)
+                if latest.status == "completed":
+                    return latest  # it was decided there first, and has happened
             return Standing(status="rejected", text=refusal.text)
 
-        return await self._once((turn, "vote"), tell)
+        return await self._recorded_exchange(exchange, "vote", vote_or_cancel)
 
-    async def abandon(self) -> None:
+    async def cancel_external_task(self) -> None:
+        """Ask the external agent to cancel its task, and ignore a failure to do so."""
         if self._task.task_id:
             with contextlib.suppress(ActionError, TimeoutError):
-                await asyncio.wait_for(self._far.cancel(self._task), _CANCEL_SECONDS)
+                await asyncio.wait_for(self._client.cancel(self._task), _CANCEL_SECONDS)
 
-    async def hang_up(self) -> None:
-        stream, self._stream = self._stream, None
+    async def close_stream(self) -> None:
+        stream = self._stream
+        self._stream = None
         if stream:
             await stream.aclose()

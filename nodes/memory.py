@@ -4,60 +4,65 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import HumanMessage
+from typing_extensions import TypedDict
 
-from interlock.nodes.prompts.memory import AgentMemory, Search, in_replay
-from interlock.nodes.run_context import Node
+from interlock.nodes.prompts.memory import AgentMemory, MemorySearch
+from interlock.nodes.run_context import in_replay
 from interlock.state.base.errors import InvalidError
-from interlock.state.graph import last_request
-from interlock.state.specs.memory import (
-    MemoryScope,
-    MemorySpec,
-    Note,
-)
+from interlock.state.graph import AgentState, Node, UserState, last_request
+from interlock.state.specs.memory import MemoryScope, MemorySpec, Note
+
+
+class RecallUpdate(TypedDict):
+    """What `recall` writes to the state."""
+
+    recalled: list[dict[str, Any]]
 
 
 def recall(
-    query: Callable[[Any], str | dict[str, Any]] | None = None,
+    query: Callable[[UserState], str | dict[str, Any]] | None = None,
     *,
     scope: MemoryScope = "user",
     limit: int = 8,
-) -> Node:
-    """A node that puts what is relevant to the latest message in the state's `recalled`.
+) -> Node[UserState, RecallUpdate]:
+    """Return a node that puts what is relevant to the latest message in the state's `recalled`.
 
     `query(state)` may give a text to search for instead, or a dict with any of `query`, `key`,
     `kind` and `where`. `call_model` shows `recalled` to the model.
     """
-    mind = AgentMemory(None, MemorySpec.parse({"scopes": [scope], "recall": limit}))
+    memory = AgentMemory(None, MemorySpec.parse({"scopes": [scope], "recall": limit}))
 
-    async def step(state: Any) -> dict[str, Any]:
+    async def step(state: UserState) -> RecallUpdate:
         if query is None:
-            found = await mind.relevant(state)
+            found = await memory.relevant(state)
         else:
             wanted = query(state)
-            search = Search.parse({"query": wanted} if isinstance(wanted, str) else wanted)
-            found = await mind.find(search.as_query(), limit)
-        return {"recalled": [memory.model_dump(mode="json") for memory in found]}
+            search = MemorySearch.parse({"query": wanted} if isinstance(wanted, str) else wanted)
+            found = await memory.find(search.as_query(), limit)
+        return {"recalled": [match.model_dump(mode="json") for match in found]}
 
     return step
 
 
 def remember(
-    note: Callable[[Any], str | dict[str, Any] | None] | None = None, *, scope: MemoryScope = "user"
-) -> Node:
-    """A node that remembers what the user's latest message states.
+    note: Callable[[UserState], str | dict[str, Any] | None] | None = None,
+    *,
+    scope: MemoryScope = "user",
+) -> Node[UserState, AgentState]:
+    """Return a node that remembers what the user's latest message states.
 
     `note(state)` may give a fact to remember instead, None for nothing, or a dict with any of
     `text`, `key`, `kind`, `importance` and `data`.
     """
-    mind = AgentMemory(None, MemorySpec.parse({"scopes": [scope]}))
+    memory = AgentMemory(None, MemorySpec.parse({"scopes": [scope]}))
     if note is None and scope == "agent":
         raise InvalidError("note", "is needed for the agent's scope, which all of its users share")
 
-    async def step(state: Any) -> dict[str, Any]:
+    async def step(state: UserState) -> AgentState:
         if note is None:
-            await mind.listen({"messages": [HumanMessage(last_request(state))]})
-        elif not in_replay() and (given := note(state)):
-            await mind.save(Note.parse({"text": given} if isinstance(given, str) else given), scope)
+            await memory.keep_latest_remark({"messages": [HumanMessage(last_request(state))]})
+        elif not in_replay() and (fact := note(state)):
+            await memory.save(Note.parse({"text": fact} if isinstance(fact, str) else fact), scope)
         return {}
 
     return step

@@ -1,72 +1,66 @@
-"""Nodes that call the chat model."""
+"""Nodes that answer with the chat model."""
 
-from typing import Any
+from langchain_core.messages import AIMessage
 
 from interlock.nodes.actions.budgets import metered_chat
-from interlock.nodes.prompts.messages import prompt
-from interlock.nodes.prompts.reminder import with_reminder
-from interlock.nodes.run_context import Node, current_handover, current_run_context
+from interlock.nodes.prompts.messages import prompt_messages
+from interlock.nodes.prompts.reminder import with_reminder_if_built_in
+from interlock.nodes.prompts.system_prompt import SystemPrompt
+from interlock.nodes.run_context import current_handover
 from interlock.nodes.tools.conversation import (
-    answered_withdrawal,
     conversation_tools,
+    resume_withdrawal,
     use_conversation_tool,
 )
+from interlock.state.graph import AgentState, Node, UserState
+from interlock.state.specs.agents import ContextAgent, Orchestrator
 from interlock.state.specs.memory import as_prompt
 from interlock.state.specs.models import ModelSpec
 
 
-def answer(instructions: str, model: ModelSpec | None, agent: str) -> Node:
-    """A stored agent's node that answers, hands the message back or withdraws a request."""
+def answer_node(slug: str, spec: ContextAgent | Orchestrator) -> Node[AgentState, AgentState]:
+    """Return a stored agent's node that answers, hands the message back or withdraws a request."""
+    system_prompt = SystemPrompt(slug, spec)
 
-    async def call(state: Any) -> dict[str, Any]:
-        if withdrawn := await answered_withdrawal():
-            return {"messages": [withdrawn]}
-        chat, told = metered_chat(agent, model), prompt(instructions, state)
-        # A member that was just judged to fit best is offered nothing, and only has to talk.
-        tools = conversation_tools(chat, hand_back=current_handover().by_default)
-        reply = await chat.act(told, tools)
-        if reply.tool_calls or reply.invalid_tool_calls:
-            is_offered = all(each["name"] in tools for each in reply.tool_calls)
-            used = await use_conversation_tool(reply, agent) if is_offered else None
-            reply = used or await chat.answer(told)
-        return {"messages": [reply]}
+    async def answer(state: AgentState) -> AgentState:
+        instructions = await system_prompt.build(state)
+        reply = await resume_withdrawal() or await _ask_model(slug, spec.model, instructions, state)
+        return {"messages": [await with_reminder_if_built_in(reply, slug, spec.model)]}
 
-    return reminding(call, agent, model)
+    return answer
 
 
-def reminding(node: Node, agent: str, model: ModelSpec | None) -> Node:
-    """Wrap a node so that, on the built-in model, its answer says if a request still waits.
-
-    That model overlooks the request in its prompt and cannot withdraw it, so a user who writes
-    "cancel that" would believe it gone.
-    """
-
-    async def step(state: Any) -> Any:
-        update = await node(state)
-        if (
-            current_run_context().waiting
-            and update.get("messages")
-            and metered_chat(agent, model).is_built_in
-        ):
-            *earlier, reply = update["messages"]
-            return update | {"messages": [*earlier, await with_reminder(reply)]}
-        return update
-
-    return step
+async def _ask_model(
+    slug: str, model: ModelSpec | None, instructions: str, state: AgentState
+) -> AIMessage:
+    """Return the model's answer, or the outcome of the conversation tool that it called."""
+    chat = metered_chat(slug, model)
+    prompt = prompt_messages(instructions, state)
+    # A member that was just judged to fit best is offered nothing, and only has to talk.
+    tools = conversation_tools(chat, hand_back=current_handover().by_default)
+    reply = await chat.act(prompt, tools)
+    if not (reply.tool_calls or reply.invalid_tool_calls):
+        return reply
+    if all(call["name"] in tools for call in reply.tool_calls):
+        if outcome := await use_conversation_tool(reply, slug):
+            return outcome
+    return await chat.answer(prompt)  # its call was of no use, so ask again without tools
 
 
-def call_model(instructions: str = "", *, model: str | None = None) -> Node:
-    """A node that streams the model's answer to `messages` and appends it there.
+def call_model(instructions: str = "", *, model: str | None = None) -> Node[UserState, AgentState]:
+    """Return a node that streams the model's answer to `messages` and appends it there.
 
     `model` is a `provider:name`; the default is the server's. The model also sees what
     `recall` has put in the state.
     """
     spec = ModelSpec.parse({"name": model})
 
-    async def call(state: Any) -> Any:
-        held = state.get("recalled") if isinstance(state, dict) else getattr(state, "recalled", ())
-        recalled = as_prompt(held or ())
-        told = prompt(f"{instructions}\n\n{recalled}".strip(), state)
-        return {"messages": [await metered_chat(None, spec).answer(told)]}
+    async def call(state: UserState) -> AgentState:
+        if isinstance(state, dict):
+            recalled = state.get("recalled")
+        else:
+            recalled = getattr(state, "recalled", ())
+        prompt = prompt_messages(f"{instructions}\n\n{as_prompt(recalled or ())}".strip(), state)
+        return {"messages": [await metered_chat(None, spec).answer(prompt)]}
 
     return call

@@ -3,11 +3,11 @@
 import asyncio
 import uuid
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
@@ -28,12 +28,10 @@ from interlock.state.stores.access import connections
 RUN_CONTEXT_KEY = "__interlock"
 
 
-class Node(Protocol):
-    def __call__(self, state: Any) -> Awaitable[Any]: ...
-
-
 @dataclass(frozen=True, repr=False)
 class RunContext(Opaque):
+    """The run that a node is part of, and the server's resources that it may use."""
+
     run: Run
     db: Database
     journal: Journal
@@ -41,86 +39,103 @@ class RunContext(Opaque):
     emit: Callable[[str, Any], None]
     """Adds an event to the run's log."""
     post: WorkspaceAccess
-    """Writes to the workspace in which the run is a turn."""
-    more_budgets: tuple[Allowance, ...] = ()
-    """Those of stored agents that a graph in code has entered."""
+    """Writes to the workspace in which the run answers a message."""
+    entered_budgets: tuple[Allowance, ...] = ()
+    """The budgets of stored agents that a graph in code has entered."""
     waiting: tuple[Approval, ...] = ()
     """What the caller's earlier tasks in this conversation waited for when the run began."""
-    equal_calls: defaultdict[str, asyncio.Lock] = field(
+    equal_call_locks: defaultdict[str, asyncio.Lock] = field(
         default_factory=lambda: defaultdict(asyncio.Lock)
     )
-    """By fingerprint. Equal calls of one run take turns, so that the second sees the first."""
+    """By fingerprint. A run's equal calls go one at a time, so that the second sees the first."""
 
     @property
     def budgets(self) -> tuple[Allowance, ...]:
-        return self.run.target.budgets + self.more_budgets
+        """Every budget that the run's model calls may count against."""
+        return self.run.target.budgets + self.entered_budgets
 
     async def connection(self, name: str, kind: connections.Kind) -> connections.Connection:
+        """Return the caller's connection of this name, with its credentials."""
         return await self.clients.connections.resolve(self.run.caller, name, kind)
 
     def step_key(self, *parts: object) -> uuid.UUID:
-        """An id that is the same whenever this step is replayed, and on no other step."""
+        """Return an id that is the same whenever this step is replayed, and on no other step.
+
+        It is hashed from the step's `checkpoint_ns`, so from the names of its node and of the
+        nodes that it is nested in. Changing those, or `parts`, could repeat a real action.
+        """
         step = get_config()["configurable"]["checkpoint_ns"]
         return uuid.uuid5(self.run.thread_id, "\n".join(map(str, (step, *parts))))
 
 
 def current_run_context() -> RunContext:
-    scope = get_config().get("configurable", {}).get(RUN_CONTEXT_KEY)
-    if not isinstance(scope, RunContext):
+    """Return the context of the run that this node is in. Raise if no server is running it."""
+    context = get_config().get("configurable", {}).get(RUN_CONTEXT_KEY)
+    if not isinstance(context, RunContext):
         raise InterlockError(
             "This node needs the Interlock server. Serve the graph with `interlock serve "
             "--config langgraph.json`, or test it with the `interlock_server` pytest fixture."
         )
-    return scope
+    return context
 
 
 def run_context_if_any() -> RunContext | None:
-    """None outside a run, as when a router is only tried."""
+    """Return the run's context, or None outside a run, as when a router is only tried."""
     config = var_child_runnable_config.get() or {}
-    scope = config.get("configurable", {}).get(RUN_CONTEXT_KEY)
-    return scope if isinstance(scope, RunContext) else None
+    context = config.get("configurable", {}).get(RUN_CONTEXT_KEY)
+    return context if isinstance(context, RunContext) else None
 
 
 def current_brief() -> str:
-    scope = run_context_if_any()
-    return scope.run.request.brief if scope else ""
+    """Return what the run's mode or workflow step adds to an agent's instructions."""
+    context = run_context_if_any()
+    return context.run.request.brief if context else ""
+
+
+def in_replay() -> bool:
+    """Return whether the run replays a workspace's message. That changes nothing unasked."""
+    turn = current_run_context().run.request.turn
+    return bool(turn and turn.replay)
 
 
 def current_caller() -> Caller:
-    """The user whom this run acts for. After an approval that is still the one who asked."""
+    """Return the user whom this run acts for. After an approval that is still the one who asked."""
     return current_run_context().run.caller
 
 
 @dataclass(frozen=True)
 class Handover:
-    """With no fields set, the client has addressed the agent itself."""
+    """How an agent got the message. With no fields set, the client has addressed it directly."""
 
     through_leader: bool = False
+    """The agent is a member, and its leader passed the message on."""
     chosen: bool = False
     """A leader picked the agent, and the client did not name it."""
     by_default: bool = False
     """The agent holds the conversation or was named, and nobody has judged that it fits best."""
     may_hand_back: bool = False
+    """The agent may return the message, for its leader to choose again."""
 
 
-_CURRENT: ContextVar[Handover] = ContextVar("handover")
+_HANDOVER: ContextVar[Handover] = ContextVar("handover")
 
 
 def current_handover() -> Handover:
-    return _CURRENT.get(Handover())
+    """Return how the agent that is running got the message."""
+    return _HANDOVER.get(Handover())
 
 
 @contextmanager
 def handing_over(handover: Handover) -> Iterator[None]:
     """Tell the graphs that run inside the block how they got the message."""
-    token = _CURRENT.set(handover)
+    token = _HANDOVER.set(handover)
     try:
         yield
     finally:
-        _CURRENT.reset(token)
+        _HANDOVER.reset(token)
 
 
-def was_chosen() -> bool:
-    """Whether a leader or a workspace picked the agent for the message."""
+def agent_was_chosen() -> bool:
+    """Return whether a leader or a workspace picked the agent for the message."""
     turn = current_run_context().run.request.turn
     return current_handover().chosen or bool(turn and turn.chosen)

@@ -1,4 +1,4 @@
-"""The two steps of a tool loop: the model thinks, and each of its calls is checked and run."""
+"""The two nodes of a tool loop: the model thinks, and each of its calls is checked and run."""
 
 import uuid
 from collections.abc import Sequence
@@ -7,40 +7,38 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 from langgraph.types import Send
-from typing_extensions import TypedDict
 
-from interlock.nodes.actions.asking import Refusal
 from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.actions.gate import Gate
-from interlock.nodes.actions.ledger import Done
+from interlock.nodes.actions.ledger import CompletedAction
 from interlock.nodes.actions.path import perform_action
+from interlock.nodes.actions.refusal import Refusal
 from interlock.nodes.clients.models.chat import REPAIRS
-from interlock.nodes.model import reminding
-from interlock.nodes.prompts.messages import briefed
-from interlock.nodes.run_context import Node, current_run_context
+from interlock.nodes.prompts.messages import system_messages
+from interlock.nodes.prompts.reminder import with_reminder_if_built_in
+from interlock.nodes.prompts.system_prompt import SystemPrompt
+from interlock.nodes.run_context import current_run_context
+from interlock.nodes.tools.built_in import BuiltInTools
 from interlock.nodes.tools.conversation import (
-    answered_withdrawal,
     conversation_tools,
+    resume_withdrawal,
     use_conversation_tool,
 )
 from interlock.nodes.tools.results import (
-    Result,
+    ToolResult,
     call_key,
+    failure_message,
     note_edit,
-    paired,
     refusal_message,
     result_message,
+    with_a_result_for_every_call,
 )
 from interlock.nodes.tools.tool import Tool, Toolbox
-from interlock.state.base.errors import (
-    ActionError,
-    InvalidError,
-    ModelError,
-    NotSentError,
-)
+from interlock.state.base.errors import ActionError, InvalidError, ModelError, NotSentError
 from interlock.state.base.json_data import check_storable, clean_text
 from interlock.state.base.json_schema import schema_error
-from interlock.state.graph import messages_of
+from interlock.state.graph import AgentState, Node, PendingCall, messages_of
+from interlock.state.records.marks import AnswerMarks, CallMarks, ToolStepMarks
 from interlock.state.specs.agents import Duplicates
 from interlock.state.specs.models import ModelSpec
 from interlock.state.specs.policy import Action, ApprovalPolicy
@@ -48,11 +46,20 @@ from interlock.state.stores.approvals import ledger
 
 MAX_CALLS_AT_ONCE = 16
 
+_UNREADABLE = "(not JSON)"
+"""The one argument of a call whose own could not be read. Its value says why."""
+_NOT_AN_OBJECT = "its arguments are not a JSON object"
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class ToolLoop:
+    """The prompt, tools and limits of one agent's tool loop."""
+
     agent: str
+    system_prompt: SystemPrompt
+    built_in_tools: BuiltInTools
     toolbox: Toolbox
+    """All of its tools, the built-in ones included."""
     model: ModelSpec | None = None
     policy: ApprovalPolicy | None = None
     max_steps: int = 10
@@ -60,87 +67,108 @@ class ToolLoop:
     duplicates: Duplicates = "ask"
 
 
-class Pending(TypedDict):
-    call: ToolCall
-    message_id: str
+def think_node(loop: ToolLoop) -> Node[AgentState, AgentState]:
+    """Return a node that appends the model's next message: calls to tools, or the answer."""
+
+    async def think(state: AgentState) -> AgentState:
+        has_built_in_tools = bool(loop.built_in_tools.for_this_run())
+        instructions = await loop.system_prompt.build(state, memory_keys=has_built_in_tools)
+        reply = await _next_message(loop, instructions, messages_of(state))
+        return {"messages": [await with_reminder_if_built_in(reply, loop.agent, loop.model)]}
+
+    return think
 
 
-def think(loop: ToolLoop, instructions: str) -> Node:
-    async def step(state: Any) -> dict[str, Any]:
-        messages = messages_of(state)
-        turn = _this_turn(messages)
-        steps = next(
-            (m.response_metadata.get("step", 0) for m in turn[::-1] if isinstance(m, AIMessage)), 0
-        )
-        _check_progress(loop, turn)
-        if current_run_context().run.request.stopping:
-            return {"messages": [_closed(AIMessage(_settled_calls(turn)), turn)]}
-        if not steps and (withdrawn := await answered_withdrawal()):
-            return {"messages": [withdrawn]}
-        chat, tools = metered_chat(loop.agent, loop.model), await _on_offer(loop, steps)
-        # Once it has made a call, the message is its own to answer.
-        others = {} if steps else conversation_tools(chat, hand_back=True)
-        others = {name: tool for name, tool in others.items() if name not in tools}
-        told = [*briefed(instructions), *await paired(messages, loop.max_result_characters)]
-        reply = await chat.act(told, {**tools, **others})
-        if reply.tool_calls and reply.tool_calls[0]["name"] in others:
-            if answer := await use_conversation_tool(reply, loop.agent):
-                return {"messages": [answer]}
-        calls = _calls_of(reply) if tools or others else []
-        update = {"tool_calls": calls, "invalid_tool_calls": []}
-        reply = reply.model_copy(update=update | {"id": reply.id or str(uuid.uuid4())})
-        if not calls:
-            return {"messages": [_closed(reply, turn)]}
-        reply.response_metadata |= {"step": steps + 1, "marks": _marks_of(turn)}
-        return {"messages": [reply]}
+def send_each_call(state: AgentState) -> list[Send]:
+    """Start the `tool` node once for each call in the last message. With none, the loop ends.
 
-    return reminding(step, loop.agent, loop.model)
-
-
-def _marks_of(turn: Sequence[BaseMessage]) -> dict[str, Any]:
-    """What became of the turn's calls. Each step carries it on, as old messages leave the state.
-
-    `write` is there once a write was tried, and holds the error of the latest if that failed.
+    Every call is a step of its own, so that one's pause or failure repeats no other.
     """
-    marks: dict[str, Any] = {}
-    for message in turn:
-        facts = message.response_metadata
-        marks |= facts if isinstance(message, ToolMessage) else facts.get("marks", {})
-    return marks
+    last = messages_of(state)[-1]
+    calls = last.tool_calls if isinstance(last, AIMessage) else []
+    return [Send("tool", PendingCall(call=call, message_id=str(last.id))) for call in calls]
 
 
-def _last_results(turn: Sequence[BaseMessage]) -> Sequence[ToolMessage]:
-    asked = [index for index, message in enumerate(turn) if isinstance(message, AIMessage)]
-    return [each for each in turn[asked[-1] if asked else 0 :] if isinstance(each, ToolMessage)]
+def tool_node(loop: ToolLoop) -> Node[PendingCall, AgentState]:
+    """Return a node that runs one call, pausing if it needs approval, and appends its result."""
+
+    async def use_tool(state: PendingCall) -> AgentState:
+        call = state["call"]
+        return {"messages": [await _run_call(loop, call, call_key(state["message_id"], call))]}
+
+    return use_tool
 
 
-def _closed(answer: AIMessage, turn: Sequence[BaseMessage]) -> AIMessage:
-    """The answer, marked with how the turn's calls went, whatever the model says of them."""
-    marks = _marks_of(turn)
-    failures = [each for each in _last_results(turn) if each.status == "error"]
-    if "rejected" in marks and "approved" not in marks:
-        answer.response_metadata["rejected"] = True
-    elif "joined" in marks and "write" not in marks:
-        answer.response_metadata["joined"] = marks["joined"]
-    elif failed := [each for each in failures if "rejected" not in each.response_metadata]:
-        answer.response_metadata["failed"] = str(failed[-1].text)
-    elif marks.get("write"):
-        answer.response_metadata["failed"] = marks["write"]
-    return answer
+async def _next_message(
+    loop: ToolLoop, instructions: str, messages: Sequence[BaseMessage]
+) -> AIMessage:
+    """Return the model's next calls, or else the turn's answer."""
+    turn = _since_last_request(messages)
+    steps = _steps_taken(turn)
+    _check_progress(loop, turn)
+    if current_run_context().run.request.stopping:
+        return _marked_with_outcome(AIMessage(_text_after_cancel(turn)), turn)
+    if not steps and (outcome := await resume_withdrawal()):
+        return outcome
 
+    chat = metered_chat(loop.agent, loop.model)
+    tools = await _tools_to_offer(loop, steps)
+    # Once it has made a call, the message is its own to answer.
+    extra_tools = {} if steps else conversation_tools(chat, hand_back=True)
+    extra_tools = {name: tool for name, tool in extra_tools.items() if name not in tools}
+    prompt = system_messages(instructions)
+    prompt += await with_a_result_for_every_call(messages, loop.max_result_characters)
+    reply = await chat.act(prompt, {**tools, **extra_tools})
+    if reply.tool_calls and reply.tool_calls[0]["name"] in extra_tools:
+        if outcome := await use_conversation_tool(reply, loop.agent):
+            return outcome
 
-def _settled_calls(turn: Sequence[BaseMessage]) -> str:
-    """What a cancelled task has to say, without asking its model."""
-    fates = (
-        f"{each.name} is done." if each.status == "success" else str(each.text)
-        for each in _last_results(turn)
-        if "invalid" not in each.response_metadata
+    calls = _storable_calls(reply) if tools or extra_tools else []
+    message_id = reply.id or str(uuid.uuid4())
+    reply = reply.model_copy(
+        update={"tool_calls": calls, "invalid_tool_calls": [], "id": message_id}
     )
-    return " ".join([*fates, "The task was cancelled, so nothing more was done."])
+    if not calls:
+        return _marked_with_outcome(reply, turn)
+    ToolStepMarks(number=steps + 1, earlier_calls=_marks_of_all_calls(turn)).add_to(reply)
+    return reply
 
 
-async def _on_offer(loop: ToolLoop, steps: int) -> dict[str, Tool]:
-    """With no tools, after its last step or once they are gone, a model says what it has found."""
+def _since_last_request(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    """Return the messages after the user's latest: the turn so far."""
+    requests = [at for at, message in enumerate(messages) if isinstance(message, HumanMessage)]
+    return messages[requests[-1] + 1 :] if requests else messages
+
+
+def _steps_taken(turn: Sequence[BaseMessage]) -> int:
+    """Return how many times the model has called tools in this turn."""
+    for message in reversed(turn):
+        if isinstance(message, AIMessage):
+            return ToolStepMarks.of(message).number
+    return 0
+
+
+def _check_progress(loop: ToolLoop, turn: Sequence[BaseMessage]) -> None:
+    """Raise ModelError if the model's last few steps have made no valid call."""
+    wasted = 0
+    for message in reversed(turn):
+        if isinstance(message, AIMessage):
+            wasted += 1
+        elif not CallMarks.of(message).invalid:
+            break
+    if wasted > REPAIRS and isinstance(turn[-1], ToolMessage):
+        raise ModelError(
+            f"{loop.agent} could not work out how to use its tools.",
+            detail=f"Its model made no valid call in {wasted} tries. "
+            f"{turn[-1].name}: {turn[-1].text}",
+        )
+
+
+async def _tools_to_offer(loop: ToolLoop, steps: int) -> dict[str, Tool]:
+    """Return the agent's tools, or none after its last step or once they have become unreachable.
+
+    With no tools, a model says what it has found.
+    """
     try:
         return await loop.toolbox(None) if steps < loop.max_steps else {}
     except NotSentError:
@@ -149,58 +177,122 @@ async def _on_offer(loop: ToolLoop, steps: int) -> dict[str, Tool]:
         return {}
 
 
-def each_call(state: Any) -> list[Send]:
-    """Every call is a step of its own, so that one's pause or failure repeats no other."""
-    last = messages_of(state)[-1]
-    calls = last.tool_calls if isinstance(last, AIMessage) else []
-    return [Send("tool", Pending(call=call, message_id=str(last.id))) for call in calls]
+def _storable_calls(reply: AIMessage) -> list[ToolCall]:
+    """Return the reply's calls, unreadable ones too, in a form that a checkpoint can hold.
+
+    Each gets an id of its own, which small model servers do not always give.
+    """
+    unreadable = [
+        {**call, "args": {_UNREADABLE: call["error"] or _NOT_AN_OBJECT}}
+        for call in reply.invalid_tool_calls
+    ]
+    calls: dict[str, ToolCall] = {}
+    for call in [*reply.tool_calls, *unreadable][:MAX_CALLS_AT_ONCE]:
+        args: Any = call["args"]
+        try:
+            check_storable(args)
+        except InvalidError:
+            args = {_UNREADABLE: _NOT_AN_OBJECT}
+        call_id = str(call["id"] or "")
+        if not call_id or call_id in calls:
+            call_id = f"call_{uuid.uuid4().hex[:24]}"
+        name = clean_text(str(call["name"] or "unnamed"))
+        calls[call_id] = ToolCall(name=name, args=args, id=call_id, type="tool_call")
+    return list(calls.values())
 
 
-def use_tool(loop: ToolLoop) -> Node:
-    async def step(state: Pending) -> dict[str, Any]:
-        call = state["call"]
-        return {"messages": [await _use(loop, call, call_key(state["message_id"], call))]}
+def _marks_of_all_calls(turn: Sequence[BaseMessage]) -> CallMarks:
+    """Return what became of the turn's calls, with those whose messages have left the state."""
+    marks = CallMarks()
+    for message in turn:
+        if isinstance(message, ToolMessage):
+            marks = marks.followed_by(CallMarks.of(message))
+        else:
+            marks = marks.followed_by(ToolStepMarks.of(message).earlier_calls)
+    return marks
 
-    return step
+
+def _latest_results(turn: Sequence[BaseMessage]) -> list[ToolMessage]:
+    """Return the results of the calls in the model's latest message."""
+    replies = [at for at, message in enumerate(turn) if isinstance(message, AIMessage)]
+    start = replies[-1] if replies else 0
+    return [message for message in turn[start:] if isinstance(message, ToolMessage)]
 
 
-async def _use(loop: ToolLoop, call: ToolCall, key: uuid.UUID) -> ToolMessage:
+def _marked_with_outcome(answer: AIMessage, turn: Sequence[BaseMessage]) -> AIMessage:
+    """Mark the answer with how the turn's calls went, whatever the model says of them."""
+    calls = _marks_of_all_calls(turn)
+    failures = [
+        result
+        for result in _latest_results(turn)
+        if result.status == "error" and not CallMarks.of(result).rejected
+    ]
+    if calls.rejected and not calls.approved:
+        marks = AnswerMarks(rejected=True)
+    elif calls.joined_task and not calls.tried_write:
+        marks = AnswerMarks(joined_task=calls.joined_task)
+    elif failures:
+        marks = AnswerMarks(failed_call=str(failures[-1].text))
+    else:
+        marks = AnswerMarks(failed_call=calls.write_error or None)
+    marks.add_to(answer)
+    return answer
+
+
+def _text_after_cancel(turn: Sequence[BaseMessage]) -> str:
+    """Return what a cancelled task says of its last calls, without asking its model."""
+    outcomes = (
+        f"{result.name} is done." if result.status == "success" else str(result.text)
+        for result in _latest_results(turn)
+        if not CallMarks.of(result).invalid
+    )
+    return " ".join([*outcomes, "The task was cancelled, so nothing more was done."])
+
+
+async def _run_call(loop: ToolLoop, call: ToolCall, key: uuid.UUID) -> ToolMessage:
+    """Return the call's recorded result, or why it cannot be made, or else make it."""
     limit = loop.max_result_characters
-    effect = await ledger.get(current_run_context().db, key)
-    if effect.done:
-        return result_message(call, effect.result, limit)
+    entry = await ledger.get(current_run_context().db, key)
+    if entry.done:
+        return result_message(call, entry.result, limit)
     tool = (await loop.toolbox(call["name"])).get(call["name"])
-    if tool and tool.fault and not effect.tries:
-        return result_message(call, {"tool_output": str(tool.fault), "failed": True}, limit)
+    if tool and tool.fault and not entry.tries:
+        return failure_message(call, str(tool.fault), limit)
     problem = schema_error(call["args"], tool.parameters) if tool else "there is no such tool"
     problem = call["args"].get(_UNREADABLE) or problem
     if tool is None or problem:
-        result: Result = {"tool_output": f"The call is not valid: {problem}.", "failed": True}
-        return result_message(call, result, limit, invalid=True)
-    gate = _gate_of(loop, tool)
-    asked: Action = {"name": tool.name, "args": call["args"]}
+        message = failure_message(call, f"The call is not valid: {problem}.", limit)
+        CallMarks(invalid=True).add_to(message)
+        return message
+    return await _perform_call(loop, tool, call, key)
+
+
+async def _perform_call(loop: ToolLoop, tool: Tool, call: ToolCall, key: uuid.UUID) -> ToolMessage:
+    """Take a valid call through its gate, and return its result marked with how it went."""
+    gate = _tool_gate(loop, tool)
+    action: Action = {"name": tool.name, "args": call["args"]}
     if tool.context:
-        asked["context"] = tool.context
+        action["context"] = tool.context
     try:
-        outcome = await perform_action(gate, asked, tool.perform, key=key)
+        outcome = await perform_action(gate, action, tool.perform, key=key)
     except ActionError as error:
-        outcome = Done(asked, {"tool_output": error.in_full, "failed": True})
+        outcome = CompletedAction(action, ToolResult(tool_output=error.in_full, failed=True))
     if isinstance(outcome, Refusal):
-        return refusal_message(call, outcome, limit)
-    message = result_message(call, outcome.result, limit)
-    if gate.holds(asked):
-        message.response_metadata["approved"] = True
-    if gate.writes:
-        message.response_metadata["write"] = message.text if message.status == "error" else None
-    if outcome.action["args"] != asked["args"]:
+        return refusal_message(call, outcome, loop.max_result_characters)
+    message = result_message(call, outcome.result, loop.max_result_characters)
+    error_text = message.text if message.status == "error" else None
+    marks = CallMarks(approved=gate.holds(action), tried_write=gate.writes, write_error=error_text)
+    marks.add_to(message)
+    if outcome.action["args"] != action["args"]:
         note_edit(message, outcome.action["args"])
     return message
 
 
-def _gate_of(loop: ToolLoop, tool: Tool) -> Gate:
-    listed = loop.policy and (loop.policy.tools is None or tool.name in loop.policy.tools)
+def _tool_gate(loop: ToolLoop, tool: Tool) -> Gate:
+    """Return the rules for calls to one tool, with the agent's policy if that covers the tool."""
+    is_covered = loop.policy and (loop.policy.tools is None or tool.name in loop.policy.tools)
     return Gate(
-        loop.policy if listed and tool.gated else None,
+        loop.policy if is_covered and tool.gated else None,
         loop.agent,
         tool.parameters,
         outward=tool.gated,
@@ -210,48 +302,3 @@ def _gate_of(loop: ToolLoop, tool: Tool) -> Gate:
         adds_up=not tool.idempotent,
         duplicates=loop.duplicates,
     )
-
-
-_UNREADABLE = "(not JSON)"
-"""The one argument of a call whose own could not be read. Its value says why."""
-
-
-def _calls_of(reply: AIMessage) -> list[ToolCall]:
-    """Each with an id of its own, which small servers do not always give."""
-    broken = [
-        {**call, "args": {_UNREADABLE: call["error"] or "its arguments are not a JSON object"}}
-        for call in reply.invalid_tool_calls
-    ]
-    calls: dict[str, ToolCall] = {}
-    for call in [*reply.tool_calls, *broken][:MAX_CALLS_AT_ONCE]:
-        args: Any = call["args"]
-        try:
-            check_storable(args)
-        except InvalidError:
-            args = {_UNREADABLE: "its arguments are not a JSON object"}
-        given = str(call["id"] or "")
-        call_id = given if given and given not in calls else f"call_{uuid.uuid4().hex[:24]}"
-        name = clean_text(str(call["name"] or "unnamed"))
-        calls[call_id] = ToolCall(name=name, args=args, id=call_id, type="tool_call")
-    return list(calls.values())
-
-
-def _this_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
-    asked = [i for i, message in enumerate(messages) if isinstance(message, HumanMessage)]
-    return messages[asked[-1] + 1 if asked else 0 :]
-
-
-def _check_progress(loop: ToolLoop, turn: Sequence[BaseMessage]) -> None:
-    """Give up on a model whose last steps have made no valid call."""
-    wasted = 0
-    for message in reversed(turn):
-        if isinstance(message, AIMessage):
-            wasted += 1
-        elif not message.response_metadata.get("invalid"):
-            break
-    if wasted > REPAIRS and isinstance(turn[-1], ToolMessage):
-        raise ModelError(
-            f"{loop.agent} could not work out how to use its tools.",
-            detail=f"Its model made no valid call in {wasted} tries. "
-            f"{turn[-1].name}: {turn[-1].text}",
-        )

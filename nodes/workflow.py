@@ -1,6 +1,4 @@
-"""What moves a workflow on: its graph's one node, and the commit that ends a step's run."""
-
-from typing import Any
+"""The node that moves a workflow on."""
 
 from langchain_core.messages import AIMessage
 from langgraph.types import interrupt
@@ -8,28 +6,35 @@ from langgraph.types import interrupt
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import FencedError, StepError
 from interlock.state.db.pool import Transaction
+from interlock.state.graph import AgentState
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.scheduler.passes import SchedulerPass
 from interlock.state.scheduler.progress import run_pass
 from interlock.state.stores.workflows import executions
 
 
-async def advance(state: Any) -> dict[str, Any]:
-    """It reads only rows, so neither a resume value nor a state edit has any say in it."""
-    scope, again = current_run_context(), True
+async def advance(state: AgentState) -> AgentState:
+    """Start the steps that are ready, then pause until one ends, or answer if all have.
 
-    async def locked(tx: Transaction) -> SchedulerPass:
-        if execution := await executions.lock(tx, scope.run.task_id):
+    It reads only rows, so neither a resume value nor a state edit has any say in it.
+    """
+    context = current_run_context()
+
+    async def lock_and_advance(tx: Transaction) -> SchedulerPass:
+        if execution := await executions.lock(tx, context.run.task_id):
             return await run_pass(tx, execution)
-        raise FencedError(f"The task {scope.run.task_id} was deleted.")
+        raise FencedError(f"The task {context.run.task_id} was deleted.")
 
+    again = True
     while again:
-        turn = await scope.db.transact(locked)
-        execution, again = turn.execution, turn.again
-        for event in turn.events:
-            scope.emit("step", event)
+        scheduler_pass = await context.db.transact(lock_and_advance)
+        execution = scheduler_pass.execution
+        again = scheduler_pass.again
+        for event in scheduler_pass.events:
+            context.emit("step", event)
     while execution.status == "active":
         interrupt({"workflow": execution.workflow, "waits_for": "its steps"})
     if execution.output is None:
         raise StepError(execution.error or "The workflow was cancelled.")
-    facts = {"rejected": True} if execution.status == "rejected" else {}
-    return {"messages": [AIMessage(execution.output, response_metadata=facts)]}
+    marks = AnswerMarks(rejected=execution.status == "rejected")
+    return {"messages": [AIMessage(execution.output, response_metadata=marks.as_metadata())]}

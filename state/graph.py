@@ -1,27 +1,54 @@
-"""The typed state of agents' graphs."""
+"""The typed state of every built-in graph, the type of a node, and readers of `messages`.
 
-from typing import Annotated, Any, cast
+The states' keys are in users' checkpoints, so they never change.
+"""
+
+from collections.abc import Awaitable, Sequence
+from typing import Annotated, Any, Protocol, TypeAlias, TypeVar, cast
 
 from langchain_core.messages import (
     AIMessage,
     AnyMessage,
     HumanMessage,
+    ToolCall,
     ToolMessage,
     convert_to_messages,
 )
 from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict
 
-from interlock.state.base.json_data import as_text
+from interlock.state.base.json_data import as_text, plain
 from interlock.state.specs.policy import Action
+from interlock.state.specs.workspaces import Policy
 
-WINDOW = 40
+MESSAGE_WINDOW = 40
+"""How many of a conversation's latest messages the state keeps."""
+
+_StateT_contra = TypeVar("_StateT_contra", contravariant=True)
+_UpdateT_co = TypeVar("_UpdateT_co", covariant=True)
+
+
+class Node(Protocol[_StateT_contra, _UpdateT_co]):
+    """A step of a graph. `Node[State, Update]` reads a `State` and returns an `Update`."""
+
+    def __call__(self, state: _StateT_contra) -> Awaitable[_UpdateT_co]: ...
+
+
+UserState: TypeAlias = Any
+"""The state of a graph in code: a dict, a dataclass or a model, with keys of its author's choice.
+
+It must stay `Any`. LangGraph takes a node's annotation for its input schema, and would hide the
+keys that are not in it.
+"""
 
 
 def recent_messages(saved: list[AnyMessage], new: Any) -> list[AnyMessage]:
-    """`add_messages` with a bound: every checkpoint holds the whole list again."""
+    """Merge messages as `add_messages` does, and keep only the latest.
+
+    The list is bounded because every checkpoint holds the whole of it again.
+    """
     merged = cast("list[AnyMessage]", add_messages(cast("Any", saved), new))
-    messages = merged[-WINDOW:]
+    messages = merged[-MESSAGE_WINDOW:]
     while messages and isinstance(messages[0], ToolMessage):
         del messages[0]  # providers refuse a result whose call is gone
     if not any(isinstance(message, HumanMessage) for message in messages):
@@ -43,6 +70,8 @@ class ActionState(AgentState, total=False):
 
 
 class SupervisorState(AgentState, total=False):
+    """What a leader with a team takes and returns."""
+
     sticky_agents: list[str]
     """The members that hold the conversation, one per level of the team."""
     preferred_agent: str | None
@@ -53,7 +82,7 @@ class SupervisorInnerState(SupervisorState, total=False):
     """What a supervisor keeps between its own steps, and shows to nobody."""
 
     declined: list[str]
-    """The id of a message, then the members that have handed it back."""
+    """Read it with `members_that_declined`, and write it with `declined_with`."""
     holders_below: list[str]
     """For the member that has the message, if it leads a team: who holds the conversation there."""
     method: str
@@ -62,34 +91,106 @@ class SupervisorInnerState(SupervisorState, total=False):
     """A member's answer, on its way to be reworked."""
 
 
-def messages_of(state: Any) -> list[AnyMessage]:
-    """Users' graphs keep their state in a dict, a dataclass or a model."""
+def members_that_declined(state: SupervisorInnerState) -> list[str]:
+    """Return the members that have handed the latest message back.
+
+    `declined` is stored as a message's id followed by members' names. The id keeps what a failed
+    turn left there from binding the next turn.
+    """
+    stored = state.get("declined")
+    if not stored or stored[0] != _latest_message_id(state):
+        return []
+    return stored[1:]
+
+
+def declined_with(state: SupervisorInnerState, member: str) -> list[str]:
+    """Return the value of `declined` after one more member has handed the latest message back."""
+    return [_latest_message_id(state), *members_that_declined(state), member]
+
+
+def _latest_message_id(state: AgentState) -> str:
+    messages = state.get("messages")
+    return str(messages[-1].id) if messages else ""
+
+
+class PendingCall(TypedDict):
+    """The input of a tool loop's `tool` node: one call, and the model's message that made it."""
+
+    call: ToolCall
+    message_id: str
+
+
+class PlanState(AgentState, total=False):
+    """What a workflow is planned from."""
+
+    directions: dict[str, str]
+    description: str
+    """The whole request, of which the last message may be only a change."""
+
+
+class OrchestratorTaskState(AgentState, total=False):
+    """A small task that the orchestrator does for a step of a workflow.
+
+    No client can write it: a step's thread takes no run and no edit of theirs.
+    """
+
+    errand: dict[str, Any]
+    """The task's `purpose`, and the details that the scheduler gives for that purpose."""
+    result: Any
+    """What the scheduler reads back: a decision, an answer or new steps."""
+
+
+class Speaker(TypedDict):
+    """An agent that may answer in a group chat."""
+
+    slug: str
+    role: str
+    description: str
+    skills: list[dict[str, Any]]
+    model: dict[str, Any] | None
+
+
+class GroupChatState(AgentState, total=False):
+    """The choice of who answers a message that is addressed to nobody."""
+
+    policy: Policy
+    speakers: list[Speaker]
+    last_chosen: str | None
+    chosen: list[str]
+
+
+def messages_of(state: UserState) -> list[AnyMessage]:
+    """Return the `messages` of any state, as message objects."""
     found = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", None)
     return cast("list[AnyMessage]", convert_to_messages(found or []))
 
 
-def last_request(state: Any) -> str:
-    """The text of the latest message from the user."""
-    messages = reversed(messages_of(state))
-    return next((str(each.text) for each in messages if isinstance(each, HumanMessage)), "")
+def last_request(state: UserState) -> str:
+    """Return the text of the latest message from the user, or "" if there is none."""
+    for message in reversed(messages_of(state)):
+        if isinstance(message, HumanMessage):
+            return str(message.text)
+    return ""
 
 
-def messages_in(given: Any) -> list[Any]:
-    """The `messages` of a run's input, in whatever form its client has written them."""
-    found = given.get("messages") if isinstance(given, dict) else None
-    return found if isinstance(found, list) else [found] if found else []
+def messages_in(run_input: Any) -> list[Any]:
+    """Return the `messages` of a run's input, in whatever form its client has written them."""
+    found = run_input.get("messages") if isinstance(run_input, dict) else None
+    if isinstance(found, list):
+        return found
+    return [found] if found else []
 
 
-def request_in(given: Any) -> str:
-    """The user's message with which a run's input ends, or "" if it ends otherwise."""
+def request_in(run_input: Any) -> str:
+    """Return the user's message with which a run's input ends, or "" if it ends otherwise."""
     try:
-        return last_request({"messages": messages_in(given)[-1:]})
+        return last_request({"messages": messages_in(run_input)[-1:]})
     except (ValueError, TypeError, NotImplementedError):  # its graph will say what is wrong
         return ""
 
 
 def answer_of(output: Any) -> AIMessage:
-    """A graph in code that has no messages answers with its output as JSON."""
+    """Return the answer in a run's stored output: its last message, or else all of it as JSON."""
     messages = output.get("messages") if isinstance(output, dict) else None
     if not (messages and isinstance(messages, list)):
         return AIMessage(as_text(output))
@@ -99,3 +200,16 @@ def answer_of(output: Any) -> AIMessage:
             return AIMessage("")
         return AIMessage(last["content"], response_metadata=last.get("response_metadata", {}))
     return AIMessage(convert_to_messages([last])[0].content)
+
+
+def subgraph_answer(output: Any, input_messages: Sequence[AnyMessage]) -> AIMessage:
+    """Return a subgraph's last message if that is new, or else the rest of its output as JSON."""
+    if not isinstance(output, dict):
+        return AIMessage(as_text(output))
+    messages = convert_to_messages(output.get("messages") or [])
+    last = messages[-1] if messages else None
+    if isinstance(last, AIMessage):
+        if last.id is None or all(last.id != message.id for message in input_messages):
+            return AIMessage(last.content, id=last.id, response_metadata=last.response_metadata)
+    rest = plain({key: value for key, value in output.items() if key != "messages"})
+    return AIMessage(as_text(rest) if rest else "")

@@ -19,11 +19,10 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph_sdk.runtime import AccessContext
 
-from interlock.graphs.supervisor import reply_of
 from interlock.graphs.user_code import import_paths
 from interlock.state.base.errors import SetupError
 from interlock.state.db.langgraph.sdk import factory_runtime
-from interlock.state.graph import AgentState
+from interlock.state.graph import AgentState, subgraph_answer
 from interlock.state.records.runs import Target
 
 Compiled = Pregel[Any, Any, Any, Any]
@@ -154,6 +153,6 @@ class CodeGraph:
         async def run(state: AgentState) -> Any:
             async with self.open(get_config(), "threads.create_run") as graph:
                 result = await graph.ainvoke({"messages": state.get("messages", [])})
-            return {"messages": [reply_of(result, state.get("messages", []))]}
+            return {"messages": [subgraph_answer(result, state.get("messages", []))]}
 
         return StateGraph(AgentState).add_node("run", run).set_entry_point("run").compile()

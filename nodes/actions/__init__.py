@@ -1,11 +1,19 @@
 """The one path of every outward call. `path.perform_action` is the way in.
 
-the arguments fit the schema                          path
-  -> a repeat, or not clearly asked for?              doubts: join the waiting one, or ask the user
-  -> the approval policy                              path: wait for people, or go on
-  -> ledger: begun, while the worker holds the run    ledger
-  -> the call
-  -> ledger: done, failed or unknown                  outcome: unknown waits for a person
+    do the arguments fit the schema?          path
+    is it a repeat, or not clearly wanted?    intent: join the waiting request, or ask the user
+    does the approval policy hold it?         path: wait for people, or go on
+    record that it has begun                  ledger
+    is the run still this worker's?           send_check
+    make the call
+    record done, failed or unknown            ledger, outcome: unknown waits for a person
 
 API agents, tools, external agents and `gated` functions differ only in their `Gate` and their call.
+
+- `gate`: the rules for one kind of call.
+- `questions`: storing a question for people, and pausing until it is settled.
+- `refusal`: what is said in place of an action that was not made.
+- `withdrawal`: taking back a request that still waits.
+- `budgets`: counting model calls, and asking for more budget.
+- `external_approval`, `external_relay`: an external agent's pauses and streamed text, as our own.
 """

@@ -20,8 +20,10 @@ class Gate:
 
     policy: ApprovalPolicy | None
     agent: str | None = None
+    """The agent that approvers are shown. None: the one that the run was started on."""
     args_schema: dict[str, Any] | None = None
     preview: Any = None
+    """A template of what the call will do, for approvers."""
     name: str | None = None
     """The one action that passes here, so that an approval of another cannot be spent on it."""
     context: Collection[str] | None = None
@@ -43,28 +45,29 @@ class Gate:
 
     @property
     def writes(self) -> bool:
+        """Whether the call may change something outside this server."""
         return self.outward and not self.read_only
 
     def holds(self, action: Action) -> bool:
-        """Whether the policy makes this action wait."""
+        """Return whether the policy makes this action wait."""
         return self.policy is not None and self.policy.holds(
             action["args"], current_run_context().run.caller
         )
 
     def fingerprint(self, action: Action, caller: Caller) -> str:
-        """A hash that is the same for calls that would repeat each other."""
-        same = self.identity(action, caller) if self.identity else action["args"]
-        return digest({"name": action["name"], "args": {"same": _whole_numbers(same)}}, None)
+        """Return a hash that is the same for calls that would repeat each other."""
+        identity = self.identity(action, caller) if self.identity else action["args"]
+        return digest({"name": action["name"], "args": {"same": _whole_numbers(identity)}}, None)
 
-    def question(self, key: UUID, kind: Kind, action: Action, **facts: Any) -> Question:
-        """A question about the action, by default for the people of this gate's policy."""
+    def question(self, key: UUID, kind: Kind, action: Action, **fields: Any) -> Question:
+        """Return a question about the action, by default for the people of this gate's policy."""
         agent = self.agent or current_run_context().run.target.name
-        facts = {"policy": self.policy, "preview": self.preview} | facts
-        return Question(id=key, kind=kind, agent=agent, action=action, **facts)
+        fields = {"policy": self.policy, "preview": self.preview} | fields
+        return Question(id=key, kind=kind, agent=agent, action=action, **fields)
 
 
 def _whole_numbers(value: Any) -> Any:
-    """The value with 40.0 written as 40."""
+    """Return the value with 40.0 written as 40, at any depth."""
     match value:
         case float() if value.is_integer() and abs(value) < 2**53:
             return int(value)

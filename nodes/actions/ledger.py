@@ -10,10 +10,11 @@ from uuid import UUID
 from langgraph.errors import GraphBubbleUp
 from opentelemetry.trace import SpanKind
 
-from interlock.nodes.actions.asking import Refusal, ask
 from interlock.nodes.actions.gate import Gate, Perform
-from interlock.nodes.actions.hold import check_hold
-from interlock.nodes.actions.outcome import did_nothing, failure_of, pause_before_retry
+from interlock.nodes.actions.outcome import did_nothing, pause_before_retry, underlying_error
+from interlock.nodes.actions.questions import ask_and_wait
+from interlock.nodes.actions.refusal import Refusal
+from interlock.nodes.actions.send_check import check_may_send
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import FencedError, InterlockError
 from interlock.state.base.json_data import clean_text, dumps, plain
@@ -29,8 +30,8 @@ _DETAIL_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
-class Done:
-    """An action that has happened."""
+class CompletedAction:
+    """An action that has happened, with its result."""
 
     action: Action
     """As it was made, which after an edit is not as it was asked for."""
@@ -38,30 +39,33 @@ class Done:
 
 
 async def make_once(
-    gate: Gate, action: Action, effect: LedgerEntry, perform: Perform
-) -> Done | Refusal:
+    gate: Gate, action: Action, entry: LedgerEntry, perform: Perform
+) -> CompletedAction | Refusal:
     """Make the call, unless the ledger has its result.
 
     A write that may have taken effect is made again only if it is idempotent, or if a person
     under the gate's policy says so. A call that is known to have failed raises its error.
     """
-    if effect.done:
-        return Done(action, effect.result)
-    return await _Call(gate, action, effect.key, perform, effect.tries).make()
+    if entry.done:
+        return CompletedAction(action, entry.result)
+    return await _LedgeredCall(gate, action, entry.key, perform, entry.tries).complete()
 
 
-async def remembered(key: UUID, name: str, work: Callable[[], Awaitable[Any]]) -> Any:
-    """The result of work that is safe to repeat, kept so that a replay sees the same."""
-    effect = await ledger.get(current_run_context().db, key)
-    if effect.done:
-        return effect.result
+async def recorded_result(key: UUID, name: str, work: Callable[[], Awaitable[Any]]) -> Any:
+    """Return the result of work that is safe to repeat, and record it so a replay sees the same."""
+    entry = await ledger.get(current_run_context().db, key)
+    if entry.done:
+        return entry.result
     gate = Gate(None, outward=False, idempotent=True, retries=0)
-    call = _Call(gate, {"name": name, "args": {}}, key, lambda *_: work(), effect.tries)
-    return await call.finish(await call.send())
+    call = _LedgeredCall(gate, {"name": name, "args": {}}, key, lambda *_: work(), entry.tries)
+    completed = await call.record_result(await call.try_once())
+    return completed.result
 
 
 @dataclass
-class _Call:
+class _LedgeredCall:
+    """One call that has no result yet, with each of its tries counted in the ledger."""
+
     gate: Gate
     action: Action
     key: UUID
@@ -69,91 +73,107 @@ class _Call:
     tries: int
     """How many of its tries may have taken effect."""
 
-    async def make(self) -> Done | Refusal:
-        must_ask, cause = await self._waits_for_a_person(), None
+    @property
+    def _may_have_written(self) -> bool:
+        return self.tries > 0 and self.gate.writes
+
+    async def complete(self) -> CompletedAction | Refusal:
+        """Try until the call has a result, and ask a person whenever its outcome is unknown."""
+        must_ask = await self._must_ask_before_trying()
+        cause = None
         while True:
             if must_ask:
-                verdict = await ask(self._question(self.tries, cause))
-                if verdict.status == "responded":
-                    return Done(self.action, await self.finish(verdict.votes[-1].answer))
-                if verdict.status != "approved":
-                    return Refusal.by(verdict)
+                answer = await ask_and_wait(self._outcome_question(self.tries, cause))
+                if answer.status == "responded":
+                    return await self.record_result(answer.votes[-1].answer)
+                if answer.status != "approved":
+                    return Refusal.from_approval(answer)
             try:
-                result = await self._send_with_retries()
+                result = await self._try_with_retries()
             except (GraphBubbleUp, FencedError):
                 raise
             except Exception as error:
-                if not (self.tries and self.gate.writes):
+                if not self._may_have_written:
                     raise
-                if did_nothing(error):  # asking again takes a question of its own
+                if did_nothing(error):  # the next question needs a new id, which the count gives
                     self.tries += 1
-                    await self._record(self.tries)
-                must_ask, cause = True, self._cause(error)
+                    await self._record_tries(self.tries)
+                must_ask = True
+                cause = self._cause_of(error)
             else:
-                return Done(self.action, await self.finish(result))
+                return await self.record_result(result)
 
-    async def _waits_for_a_person(self) -> bool:
-        """An idempotent write that a crash cut off goes on by itself, unless someone was asked."""
-        if not (self.tries and self.gate.writes):
+    async def _must_ask_before_trying(self) -> bool:
+        """Return whether an earlier run left an unknown outcome that a person must settle.
+
+        An idempotent write that a crash cut off goes on by itself, unless someone was asked.
+        """
+        if not self._may_have_written:
             return False
         if not self.gate.idempotent:
             return True
-        return (
-            await approvals.find(current_run_context().db, self._question(self.tries).id)
-            is not None
-        )
+        question = self._outcome_question(self.tries)
+        return await approvals.find(current_run_context().db, question.id) is not None
 
-    async def _send_with_retries(self) -> Any:
-        retried = 0
+    async def _try_with_retries(self) -> Any:
+        """Return the call's result, trying again for as long as that is safe without asking."""
+        retries_so_far = 0
         while True:
             try:
-                return await self.send()
+                return await self.try_once()
             except (GraphBubbleUp, FencedError):
                 raise
             except Exception as error:
-                pause = pause_before_retry(self.gate, error, retried)
+                pause = pause_before_retry(self.gate, error, retries_so_far)
                 if pause is None:
-                    failure = failure_of(error)
+                    failure = underlying_error(error)
                     raise failure from failure.__cause__
             await asyncio.sleep(pause)
-            retried += 1
+            retries_so_far += 1
 
-    async def send(self) -> Any:
-        """One try. The ledger counts it beforehand, and takes that back if it did nothing."""
-        await self._record(self.tries + 1)
-        about = {"interlock.effect": str(self.key)}
+    async def try_once(self) -> Any:
+        """Make one try. The ledger counts it beforehand, and takes that back if it did nothing."""
+        await self._record_tries(self.tries + 1)
+        attributes = {"interlock.effect": str(self.key)}
         try:
             if self.gate.writes:
-                await check_hold()
-            with span(f"call {self.action['name']}", about, kind=SpanKind.CLIENT):
+                await check_may_send()
+            with span(f"call {self.action['name']}", attributes, kind=SpanKind.CLIENT):
                 return plain(await self.perform(self.action, self.key))
         except Exception as error:
             if did_nothing(error):
-                await self._record(self.tries)
+                await self._record_tries(self.tries)
             else:
                 self.tries += 1
             raise
 
-    async def finish(self, result: Any) -> Any:
+    async def record_result(self, result: Any) -> CompletedAction:
+        """Mark the call as done in the ledger."""
         await ledger.finish(current_run_context().db, self.key, result)
-        return result
+        return CompletedAction(self.action, result)
 
-    async def _record(self, tries: int) -> None:
-        scope, gate = current_run_context(), self.gate
-        is_watched = gate.writes and gate.adds_up and gate.duplicates != "allow"
-        fingerprint = gate.fingerprint(self.action, scope.run.caller) if is_watched else None
-        question = dumps(self._question(tries)).decode() if gate.writes else None
+    async def _record_tries(self, tries: int) -> None:
+        """Commit the count of tries, with the question to ask if this run never comes back."""
+        context = current_run_context()
+        gate = self.gate
+        repeats_matter = gate.writes and gate.adds_up and gate.duplicates != "allow"
+        fingerprint = gate.fingerprint(self.action, context.run.caller) if repeats_matter else None
+        question = dumps(self._outcome_question(tries)).decode() if gate.writes else None
         row = (self.key, self.action["name"], tries, gate.read_only, fingerprint, question)
-        await scope.journal.write(scope.run.fence, [(ledger.STARTED, [row])])
+        await context.journal.write(context.run.fence, [(ledger.STARTED, [row])])
 
-    def _question(self, tries: int, cause: Cause | None = None) -> Question:
+    def _outcome_question(self, tries: int, cause: Cause | None = None) -> Question:
+        """Return the question of what became of the call after this many tries."""
         key = current_run_context().step_key(self.key, tries)
         return self.gate.question(key, "outcome", self.action, action_id=self.key, cause=cause)
 
-    def _cause(self, error: Exception) -> Cause:
+    def _cause_of(self, error: Exception) -> Cause:
+        """Describe an error for the person who must settle the outcome. Log an unexpected one."""
         if isinstance(error, InterlockError):
-            message, detail = str(error), error.detail
+            message = str(error)
+            detail = error.detail
         else:
             log.warning("The action %s raised an error", self.action["name"], exc_info=error)
-            message, detail = "It ended in an error.", f"{type(error).__name__}: {error}"
+            message = "It ended in an error."
+            detail = f"{type(error).__name__}: {error}"
         return Cause(message=clean_text(message), detail=clean_text(detail)[:_DETAIL_CHARACTERS])

@@ -1,11 +1,10 @@
-"""An agent's knowledge: all of it while it fits the prompt, and else the passages that bear."""
+"""An agent's knowledge: all of it while it fits the prompt, or else its relevant passages."""
 
 import asyncio
 import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from langchain_core.messages import HumanMessage
@@ -15,7 +14,7 @@ from interlock.nodes.clients.models.embeddings import Vectors, dots
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import ModelError
 from interlock.state.base.json_data import clean_text
-from interlock.state.graph import messages_of
+from interlock.state.graph import AgentState, messages_of
 from interlock.state.stores.agents import spec_texts
 
 # Sizes are in characters. A passage is about what a small embedding model reads well.
@@ -30,38 +29,41 @@ _BREAKS = ("\n\n", "\n", ". ", " ")
 
 
 class Knowledge:
+    """One agent's knowledge, with a search index that is built on first need."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._indexing = asyncio.Lock()
         self._passages: list[str] = []
         self._postings: dict[str, list[tuple[int, int]]] = {}
+        """By word stem: the index of each passage that has it, and how often."""
         self._vectors: dict[int, Vectors] = {}
+        """The passages' embeddings, by the identity of the model that made them."""
 
-    async def for_turn(self, state: Any, chat: Chat) -> str:
-        if len(self._text) <= _ALWAYS_FITS or len(self._text) <= (room := await _room(chat)):
+    async def prompt_section(self, state: AgentState, chat: Chat) -> str:
+        """Return the whole text if it fits, or else the passages that best match the question."""
+        if len(self._text) <= _ALWAYS_FITS:
             return self._text
-        said = [each.text for each in messages_of(state) if isinstance(each, HumanMessage)]
-        latest, *earlier = [clean_text(text[:_QUESTION]) for text in said[:-3:-1]] or [""]
-        # A follow-up such as "and abroad?" names its subject only in the message before it.
-        questions = [latest, *(f"{text}\n{latest}" for text in earlier)]
+        room = await _room_for_knowledge(chat)
+        if len(self._text) <= room:
+            return self._text
         chosen: list[int] = []
         room = min(room, _RETRIEVED)
-        for index in await self._ranked(questions, chat):
-            if (room := room - len(self._passages[index])) < 0 and chosen:
+        for index in await self._ranked_passages(_search_texts(state), chat):
+            room -= len(self._passages[index])
+            if room < 0 and chosen:
                 break
             chosen.append(index)
         found = "\n\n".join(self._passages[index] for index in sorted(chosen))
         return f"The parts of your knowledge that bear on the question:\n\n{found}"
 
-    async def _ranked(self, questions: list[str], chat: Chat) -> list[int]:
-        """Rankings by words and by meaning, fused by reciprocal rank."""
+    async def _ranked_passages(self, questions: list[str], chat: Chat) -> list[int]:
+        """Return passages' indexes, best first, by the reciprocal ranks of words and meaning."""
         await self._index_words()
-        rankings = [
-            self._by_words(s)
-            for s in await spec_texts.count_stems(current_run_context().db, questions)
-        ]
+        stems_of_questions = await spec_texts.count_stems(current_run_context().db, questions)
+        rankings = [self._rank_by_words(stems) for stems in stems_of_questions]
         try:
-            rankings += await self._by_meaning(questions, chat)
+            rankings += await self._rank_by_meaning(questions, chat)
         except ModelError as error:
             chat.meter.notice(f"Searching the knowledge by words alone. {error}", error.detail)
         fused: dict[int, float] = {}
@@ -71,18 +73,21 @@ class Knowledge:
         return sorted(fused, key=fused.__getitem__, reverse=True) or [*range(len(self._passages))]
 
     async def _index_words(self) -> None:
+        """Split the text into passages and index their word stems, unless that is done."""
         async with self._indexing:
             if not self._passages:
-                parts = await asyncio.to_thread(list, _split(self._text))
-                for index, counts in enumerate(
-                    await spec_texts.count_stems(current_run_context().db, parts)
-                ):
+                passages = await asyncio.to_thread(list, _split_into_passages(self._text))
+                stems_of_passages = await spec_texts.count_stems(current_run_context().db, passages)
+                for index, counts in enumerate(stems_of_passages):
                     for stem, count in counts.items():
                         self._postings.setdefault(stem, []).append((index, count))
-                self._passages = parts
+                self._passages = passages
 
-    def _by_words(self, stems: dict[str, int]) -> list[int]:
-        """BM25, without its correction for length: passages are of much the same size."""
+    def _rank_by_words(self, stems: dict[str, int]) -> list[int]:
+        """Return the indexes of the best passages for one question's stems.
+
+        This is BM25, without its correction for length: passages are of much the same size.
+        """
         scores: dict[int, float] = {}
         for postings in filter(None, map(self._postings.get, stems)):
             rarity = math.log(1 + (len(self._passages) - len(postings) + 0.5) / len(postings))
@@ -90,34 +95,49 @@ class Knowledge:
                 scores[index] = scores.get(index, 0) + rarity * count / (count + 1.2)
         return sorted(scores, key=scores.__getitem__, reverse=True)[:_CANDIDATES]
 
-    async def _by_meaning(self, questions: list[str], chat: Chat) -> list[list[int]]:
+    async def _rank_by_meaning(self, questions: list[str], chat: Chat) -> list[list[int]]:
+        """Return the indexes of the nearest passages for each question, if there are embeddings."""
         embedder = current_run_context().clients.embedder
         if not (questions[0].strip() and await embedder.available(chat.org)):
             return []
-        asked = await embedder.embed(chat.org, questions)
-        model, space = id(await embedder.model(chat.org)), embedder.space_of(asked)
+        question_vectors = await embedder.embed(chat.org, questions)
+        model = id(await embedder.model(chat.org))
+        space = embedder.space_of(question_vectors)
         async with self._indexing:
             if model not in self._vectors:
                 chat.meter.notice(f"Indexing {len(self._passages)} passages of knowledge.")
                 self._vectors[model] = await embedder.embed_once(chat.org, space, self._passages)
-        scores = (dots(self._vectors[model], question) for question in asked)
-        return [np.argsort(-each)[:_CANDIDATES].tolist() for each in scores]
+        scores = (dots(self._vectors[model], question) for question in question_vectors)
+        return [np.argsort(-row)[:_CANDIDATES].tolist() for row in scores]
 
 
-async def _room(chat: Chat) -> int:
-    """A third of the model's window, where that is known."""
-    name, window = chat.first_choice, None
+def _search_texts(state: AgentState) -> list[str]:
+    """Return the user's latest message, alone and after the one before it.
+
+    A follow-up such as "and abroad?" names its subject only in the message before it.
+    """
+    requests = [message for message in messages_of(state) if isinstance(message, HumanMessage)]
+    texts = [clean_text(message.text[:_QUESTION]) for message in requests[-2:]]
+    if len(texts) < 2:
+        return texts or [""]
+    return [texts[-1], "\n".join(texts)]
+
+
+async def _room_for_knowledge(chat: Chat) -> int:
+    """Return how many characters fit a third of the model's window, where that is known."""
+    name = chat.first_choice
+    window = None
     with suppress(ModelError):  # the answer will fail over, or say so
         window = (await chat.models.open(chat.org, name, chat.spec, chat.meter, last=True)).window
     return window * 4 // 3 if window else _FITS_ANY_LARGE_MODEL
 
 
-def _split(markdown: str) -> Iterator[str]:
-    """Passages that stay within a section, each under the headings that lead to it."""
+def _split_into_passages(markdown: str) -> Iterator[str]:
+    """Yield passages that stay within a section, each under the headings that lead to it."""
     headings: dict[int, str] = {}
     lines: list[str] = []
     fenced = False
-    for line in [*markdown.splitlines(), None]:
+    for line in [*markdown.splitlines(), None]:  # None ends the last section
         heading = None if line is None or fenced else _HEADING.fullmatch(line)
         if line is not None and heading is None:
             fenced ^= line.lstrip().startswith("```")
@@ -126,20 +146,23 @@ def _split(markdown: str) -> Iterator[str]:
         trail = " > ".join(headings.values())[-200:]
         level = len(heading[1]) if heading else 0
         has_subsections = level > max(headings, default=0)
-        pieces = list(_pieces("\n".join(lines))) or ([] if has_subsections else [""])
+        pieces = list(_cut_to_passage_size("\n".join(lines)))
+        if not (pieces or has_subsections):
+            pieces = [""]  # a heading with nothing under it is a passage too
         yield from (f"# {trail}\n{piece}" if trail else piece for piece in pieces)
-        headings, lines = {depth: text for depth, text in headings.items() if depth < level}, []
+        headings = {depth: text for depth, text in headings.items() if depth < level}
+        lines = []
         if heading:
             headings[level] = heading[2]
 
 
-def _pieces(text: str) -> Iterator[str]:
-    """Cut at the widest break in the second half of each stretch."""
+def _cut_to_passage_size(text: str) -> Iterator[str]:
+    """Yield the text in pieces, each cut at the widest break in its second half."""
     start = 0
     while start < len(text):
         end = start + _PASSAGE
         if end < len(text):
-            cuts = (text.rfind(each, start + _PASSAGE // 2, end) for each in _BREAKS)
+            cuts = (text.rfind(mark, start + _PASSAGE // 2, end) for mark in _BREAKS)
             end = next((cut + 1 for cut in cuts if cut >= 0), end)
         if piece := text[start:end].strip():
             yield piece

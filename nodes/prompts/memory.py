@@ -6,9 +6,9 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 
-from interlock.nodes.run_context import current_run_context
+from interlock.nodes.run_context import current_run_context, in_replay
 from interlock.state.base.json_data import Input, clean_text
-from interlock.state.graph import last_request, messages_of
+from interlock.state.graph import UserState, last_request, messages_of
 from interlock.state.specs.memory import (
     MAX_TEXT,
     Kind,
@@ -27,14 +27,11 @@ _SHORTEST_REMARK = 10
 _PROMPT_CHARACTERS = 6000
 
 
-def in_replay() -> bool:
-    """A replay is for debugging, and changes no memory unasked."""
-    turn = current_run_context().run.request.turn
-    return bool(turn and turn.replay)
+def _message_is_from_a_person() -> bool:
+    """Return whether the run's message is a person's own words.
 
-
-def _hears_the_user() -> bool:
-    """A workflow's step, like an agent's message, may hold text from anywhere."""
+    A workflow's step, like an agent's message, may hold text from anywhere.
+    """
     request = current_run_context().run.request
     return not (request.step_of or in_replay() or (request.turn and request.turn.from_agent))
 
@@ -48,11 +45,14 @@ class AgentMemory:
 
     @property
     def agent(self) -> str:
+        """The name under which the agent's memories are kept."""
         return self.slug or current_run_context().run.target.name
 
     def owner(self, scope: MemoryScope) -> Owner:
-        """Others read and steer a turn in a workspace, so there the workspace stands in for the
-        user. Outside one the user stands in for the workspace, and in a draft for every scope.
+        """Return whose memories a scope stands for in this run.
+
+        Others read and steer a run in a workspace, so there the workspace stands in for the user.
+        Outside one the user stands in for the workspace, and in a draft for every scope.
         """
         run = current_run_context().run
         if scope == "agent" and not run.target.draft:
@@ -63,13 +63,18 @@ class AgentMemory:
 
     @property
     def owners(self) -> list[Owner]:
+        """The owners of all of the agent's scopes, each once."""
         return list(dict.fromkeys(map(self.owner, self.spec.scopes)))
 
     async def find(self, query: Query, limit: int) -> list[Memory]:
+        """Return the memories that match the query, from all of the agent's scopes."""
         return await current_run_context().clients.memories.find(self.owners, query, limit)
 
     async def save(self, note: Note, scope: MemoryScope) -> Memory:
-        """What comes from a conversation, word for word or in summary, is deleted with it."""
+        """Store a note in a scope.
+
+        What comes from a conversation, word for word or in summary, is deleted with it.
+        """
         run = current_run_context().run
         return await current_run_context().clients.memories.save(
             self.owner(scope),
@@ -80,57 +85,69 @@ class AgentMemory:
             thread_id=run.thread_id if note.kind == "conversation" else None,
         )
 
-    async def relevant(self, state: Any) -> list[Memory]:
-        """What bears on the latest message, apart from what the conversation itself shows."""
-        said = (each.text for each in messages_of(state) if isinstance(each, HumanMessage))
-        shown = [summary_key(), *(_remark_key(_remark(text)) for text in said)]
+    async def relevant(self, state: UserState) -> list[Memory]:
+        """Return the memories that bear on the latest message, and that the state does not show."""
+        messages = messages_of(state)
+        texts = (message.text for message in messages if isinstance(message, HumanMessage))
+        shown = [summary_key(), *(_remark_key(_remark(text)) for text in texts)]
         query = Query(last_request(state), without=shown, loose=True)
         return await self.find(query, self.spec.recall)
 
-    async def prompt(self, state: Any, *, keys: bool) -> str:
-        kept, room = [], _PROMPT_CHARACTERS
+    async def prompt_section(self, state: UserState, *, keys: bool) -> str:
+        """Return the relevant memories that fit a system prompt, as text. `keys` shows theirs."""
+        kept = []
+        room = _PROMPT_CHARACTERS
         for memory in await self.relevant(state):
-            if (size := len(memory.text) + len(str(memory.data))) <= room:
+            size = len(memory.text) + len(str(memory.data))
+            if size <= room:
                 kept.append(memory.model_dump())
                 room -= size
         return as_prompt(kept, keys=keys)
 
-    async def listen(self, state: Any) -> None:
+    async def keep_latest_remark(self, state: UserState) -> None:
         """Keep what the user has just said. It takes no model, so it works with the weakest.
 
         It never goes to the agent's scope, which all of its users share.
         """
         messages = messages_of(state)
-        scope = next((each for each in self.spec.scopes if each != "agent"), None)
-        if scope and _hears_the_user() and messages and isinstance(messages[-1], HumanMessage):
-            if len(text := _remark(messages[-1].text)) >= _SHORTEST_REMARK:
-                alone = self.owner(scope).scope == "user"
-                speaker = "The user" if alone else current_run_context().run.caller.id
-                said = f'{speaker} said "{text}"'[:MAX_TEXT]
-                await self.save(Note(text=said, key=_remark_key(text), kind="conversation"), scope)
+        scope = next((scope for scope in self.spec.scopes if scope != "agent"), None)
+        ends_with_request = messages and isinstance(messages[-1], HumanMessage)
+        if not (scope and ends_with_request and _message_is_from_a_person()):
+            return
+        remark = _remark(messages[-1].text)
+        if len(remark) < _SHORTEST_REMARK:
+            return
+        is_private = self.owner(scope).scope == "user"
+        speaker = "The user" if is_private else current_run_context().run.caller.id
+        text = f'{speaker} said "{remark}"'[:MAX_TEXT]
+        await self.save(Note(text=text, key=_remark_key(remark), kind="conversation"), scope)
 
 
 def _remark(message: str) -> str:
-    """A message without its questions, which would be the best match for the next question."""
+    """Return a message without its questions, which would best match the next question."""
     sentences = re.split(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n", message[:MAX_TEXT])
-    told = (each.strip() for each in sentences)
-    return clean_text(" ".join(each for each in told if each and each[-1] not in "?\uff1f"))
+    stripped = filter(None, map(str.strip, sentences))
+    return clean_text(" ".join(sentence for sentence in stripped if sentence[-1] not in "?\uff1f"))
 
 
 def _remark_key(remark: str) -> str:
+    """Return the memory key of a remark, so that a user who repeats it stores it once."""
     return "said-" + key_of(f"{current_run_context().run.caller.id} {remark}")
 
 
 def summary_key() -> str:
+    """Return the memory key of this conversation's running summary."""
     return f"summary-{current_run_context().run.thread_id}"
 
 
-class Search(Input):
+class MemorySearch(Input):
+    """What a model or a graph in code looks for in memory."""
+
     query: str = ""
     key: str | None = None
     kind: Kind | None = None
     where: dict[str, Any] | None = None
 
     def as_query(self) -> Query:
-        """A key names its memory, whatever the words."""
+        """Return the store's query. A key names its memory, whatever the words."""
         return Query("" if self.key else self.query, self.key or None, self.kind, self.where)

@@ -1,44 +1,52 @@
-"""The messages that a model is sent: a system message, and then what was said."""
-
-from typing import Any
+"""The messages that a model is sent: a system message, and then the conversation."""
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from interlock.nodes.prompts.reminder import without_reminder
 from interlock.nodes.run_context import current_brief, run_context_if_any
-from interlock.state.graph import messages_of
+from interlock.state.graph import UserState, messages_of
 from interlock.state.records import sentences
+from interlock.state.records.marks import AnswerMarks
 
 
-def prompt(instructions: str, state: Any, task: str = "") -> list[BaseMessage]:
-    """The instructions, then what was said. Other agents' tool calls are no part of that."""
-    said: list[BaseMessage] = [
-        AIMessage(words_of(message)) if isinstance(message, AIMessage) else message
+def prompt_messages(instructions: str, state: UserState, task: str = "") -> list[BaseMessage]:
+    """Return the system message and the conversation, without tool calls and their results."""
+    conversation: list[BaseMessage] = [
+        AIMessage(text_for_model(message)) if isinstance(message, AIMessage) else message
         for message in messages_of(state)
         if isinstance(message, HumanMessage | SystemMessage)
         or (isinstance(message, AIMessage) and message.text)
     ]
-    return [*briefed(instructions, task), *said]
+    return [*system_messages(instructions, task), *conversation]
 
 
-def words_of(message: AIMessage) -> str:
-    """Its text. An answer that came after later messages also says which request it is about."""
-    about = message.response_metadata.get("about")
+def text_for_model(message: AIMessage) -> str:
+    """Return an earlier answer as a model should read it.
+
+    One that came after later messages also says which request it is about.
+    """
+    about = AnswerMarks.of(message).about
     text = without_reminder(message)
     return f"(About the earlier request {about}) {text}" if about else text
 
 
-def briefed(instructions: str, task: str = "") -> list[BaseMessage]:
-    """The system message: the instructions, what the mode asks, what waits, this call's task."""
-    text = "\n\n".join(filter(None, [instructions, current_brief(), _what_waits(), task])).strip()
+def system_messages(instructions: str, task: str = "") -> list[BaseMessage]:
+    """Return the system message in a list, which is empty if there is nothing to say.
+
+    It holds the instructions, what the run's mode asks, what waits, and this call's task.
+    """
+    text = "\n\n".join(
+        filter(None, [instructions, current_brief(), _waiting_requests_note(), task])
+    ).strip()
     return [SystemMessage(text)] if text else []
 
 
-def _what_waits() -> str:
-    scope = run_context_if_any()
-    if not (scope and scope.waiting):
+def _waiting_requests_note() -> str:
+    """Return the paragraph that tells a model which of the user's requests still wait."""
+    context = run_context_if_any()
+    if not (context and context.waiting):
         return ""
     return (
         "These earlier requests of the user still wait, and go on by themselves once they are "
-        f"decided. Do not make them again.\n{sentences.what_waits(scope.waiting)}"
+        f"decided. Do not make them again.\n{sentences.what_waits(context.waiting)}"
     )

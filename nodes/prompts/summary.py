@@ -7,7 +7,7 @@ from interlock.nodes.clients.models.context_window import cut_to_length
 from interlock.nodes.prompts.memory import AgentMemory, summary_key
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import ModelError
-from interlock.state.graph import WINDOW
+from interlock.state.graph import MESSAGE_WINDOW
 from interlock.state.specs.memory import MAX_TEXT, Note
 from interlock.state.stores.agents import memories
 from interlock.state.stores.agents.memories import Query
@@ -21,31 +21,36 @@ _TASK = (
 )
 
 
-async def summary(mind: AgentMemory, chat: Chat) -> str:
-    """Bring it up to date just before a message leaves the window, half a window at a time."""
-    scope, key = current_run_context(), summary_key()
-    found = await memories.search(scope.db, [mind.owner("user")], Query(key=key), {}, 1)
-    text, through = (found[0].text, (found[0].data or {}).get("through")) if found else ("", 0)
-    since = await messages.transcript(
-        scope.db,
-        scope.run.thread_id,
-        after=through if isinstance(through, int) else 0,
-        limit=_MOST_AT_ONCE + WINDOW // 2,
+async def conversation_summary(memory: AgentMemory, chat: Chat) -> str:
+    """Return the summary of the conversation's older messages, or "" while it is short.
+
+    It is brought up to date just before a message leaves the window, half a window at a time.
+    """
+    context = current_run_context()
+    key = summary_key()
+    found = await memories.search(context.db, [memory.owner("user")], Query(key=key), {}, 1)
+    summary = found[0].text if found else ""
+    last_position = (found[0].data or {}).get("through") if found else 0
+    unsummarised = await messages.transcript(
+        context.db,
+        context.run.thread_id,
+        after=last_position if isinstance(last_position, int) else 0,
+        limit=_MOST_AT_ONCE + MESSAGE_WINDOW // 2,
     )
-    if len(since) < WINDOW:
-        return text
-    older = since[: -WINDOW // 2]
+    if len(unsummarised) < MESSAGE_WINDOW:
+        return summary
+
+    older = unsummarised[: -MESSAGE_WINDOW // 2]
     share = _INPUT_CHARACTERS // len(older)
-    lines = [
-        *([f"Summary so far: {text}"] if text else []),
-        *(f"{message.sender}: {cut_to_length(message.content, share)}" for message in older),
-    ]
+    lines = [f"Summary so far: {summary}"] if summary else []
+    lines += [f"{message.sender}: {cut_to_length(message.content, share)}" for message in older]
     try:
-        task = [SystemMessage(_TASK), HumanMessage("\n".join(lines))]
-        fresh = str((await chat.answer(task, private=True)).text).strip()[:MAX_TEXT]
+        prompt = [SystemMessage(_TASK), HumanMessage("\n".join(lines))]
+        reply = await chat.answer(prompt, private=True)
     except ModelError as error:
         chat.meter.notice(f"The summary waits for the next turn. {error}", error.detail)
-        return text
+        return summary
+    summary = str(reply.text).strip()[:MAX_TEXT] or summary
     data = {"through": older[-1].position}
-    await mind.save(Note(text=fresh or text, key=key, kind="conversation", data=data), "user")
-    return fresh or text
+    await memory.save(Note(text=summary, key=key, kind="conversation", data=data), "user")
+    return summary

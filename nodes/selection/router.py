@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, SystemMessage
 
 from interlock.nodes.clients.models.chat import Chat
 from interlock.nodes.clients.models.embeddings import Embedder
-from interlock.nodes.prompts.messages import prompt
+from interlock.nodes.prompts.messages import prompt_messages
 from interlock.nodes.run_context import current_run_context
 from interlock.nodes.selection.follow_ups import FOLLOW_UPS
 from interlock.nodes.selection.matching import (
@@ -252,7 +252,7 @@ class Router:
             "additionalProperties": False,
         }
         # Not the task's brief: "reply with only a plan" is for the agent that is chosen.
-        recent = prompt(instructions, state)[1:][-_RECENT_MESSAGES:]
+        recent = prompt_messages(instructions, state)[1:][-_RECENT_MESSAGES:]
         choice = await chat.structured([SystemMessage(instructions), *recent], "route", schema)
         agent = None if choice["agent"] == nobody else choice["agent"]
         return Selection(agent, "model", shortlist)

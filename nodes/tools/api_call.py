@@ -11,8 +11,8 @@ from uuid import UUID
 import httpx2
 
 from interlock.nodes.actions.gate import Gate, Perform
-from interlock.nodes.actions.hold import check_hold
-from interlock.nodes.actions.ledger import Done
+from interlock.nodes.actions.ledger import CompletedAction
+from interlock.nodes.actions.send_check import check_may_send
 from interlock.nodes.clients.http import send
 from interlock.nodes.run_context import current_handover, current_run_context
 from interlock.state.base.caller import Caller
@@ -47,12 +47,14 @@ _RESULT_CHARACTERS = 2000
 _COMPACT: dict[str, Any] = {"separators": (",", ":"), "ensure_ascii": False}
 
 
-def gate_of(slug: str, spec: ApiAgent) -> Gate:
-    call, shown = spec.http, preview(spec.http)
+def api_gate(slug: str, spec: ApiAgent) -> Gate:
+    """Return the rules for an API agent's call."""
+    call = spec.http
+    template = _request_template(call)
 
-    def request_of(action: Action, caller: Caller) -> Any:
+    def rendered_request(action: Action, caller: Caller) -> Any:
         try:
-            return render(shown, template_values(action, caller))
+            return render(template, template_values(action, caller))
         except InvalidError:  # sending it will say why
             return action
 
@@ -60,7 +62,7 @@ def gate_of(slug: str, spec: ApiAgent) -> Gate:
         spec.approval,
         slug,
         call.parameters or MESSAGE_SCHEMA,
-        shown,
+        template,
         name=slug,
         context=_context_keys(call),
         read_only=call.only_reads,
@@ -68,84 +70,99 @@ def gate_of(slug: str, spec: ApiAgent) -> Gate:
         retries=call.retries,
         adds_up=call.method in {"POST", "PATCH"},
         duplicates=spec.duplicates,
-        identity=request_of if call.parameters is None else None,
+        identity=rendered_request if call.parameters is None else None,
         needs_intent=call.parameters is None,
     )
 
 
-def preview(call: HttpCall) -> dict[str, Any]:
+def _request_template(call: HttpCall) -> dict[str, Any]:
+    """Return the parts of the request that the spec sets, with their templates unfilled."""
     shown = {"connection", "method", "path", "query", "headers", "body"}
     return {key: value for key, value in call.model_dump(include=shown).items() if value}
 
 
-def _workflow_reads(call: HttpCall) -> list[Path]:
-    return [path for path in paths_read(expressions(preview(call))) if path[0] in WORKFLOW_NAMES]
+def _workflow_paths(call: HttpCall) -> list[Path]:
+    """Return the paths into a workflow's values that the call's templates read."""
+    return [
+        path
+        for path in paths_read(expressions(_request_template(call)))
+        if path[0] in WORKFLOW_NAMES
+    ]
 
 
 def _context_keys(call: HttpCall) -> set[str]:
-    """What the request reads beside its arguments."""
-    keys = {path[0] for path in _workflow_reads(call)}
+    """Return the keys of an action's context that the request reads, beside its arguments."""
+    keys = {path[0] for path in _workflow_paths(call)}
     return keys if call.parameters is None else {"message", *keys}
 
 
-def workflow_values(call: HttpCall) -> Callable[[], Awaitable[dict[str, Any]]]:
-    """A reader of what the call's templates reach, of all that its step may read."""
-    paths = _workflow_reads(call)
+def workflow_values_reader(call: HttpCall) -> Callable[[], Awaitable[dict[str, Any]]]:
+    """Return a function that fetches the workflow's values that the call's templates read."""
+    paths = _workflow_paths(call)
 
     async def read() -> dict[str, Any]:
-        scope = current_run_context()
-        place = scope.run.request.step_of
-        if not (
-            paths and place and (execution := await executions.find(scope.db, place.execution_id))
-        ):
+        context = current_run_context()
+        step = context.run.request.step_of
+        if not (paths and step):
             return {}
-        named = None if ("steps",) in paths else steps_in(paths)
-        above = (
-            []
-            if named == set()
-            else await steps.upstream_of(scope.db, place.execution_id, place.step_id, only=named)
-        )
-        return dict(cut_to(readable_values(execution, above), paths))
+        execution = await executions.find(context.db, step.execution_id)
+        if not execution:
+            return {}
+        wanted = None if ("steps",) in paths else steps_in(paths)  # None: every step upstream
+        upstream = []
+        if wanted is None or wanted:
+            upstream = await steps.upstream_of(
+                context.db, step.execution_id, step.step_id, only=wanted
+            )
+        return dict(cut_to(readable_values(execution, upstream), paths))
 
     return read
 
 
-def send_request(call: HttpCall) -> Perform:
+def request_sender(call: HttpCall) -> Perform:
+    """Return the function that makes the call for an action, and returns its result."""
+
     async def perform(action: Action, key: UUID) -> Any:
-        scope = current_run_context()
-        caller, clients = scope.run.caller, scope.clients
+        context = current_run_context()
         try:
-            connection = await scope.connection(call.connection, "http")
-            client = clients.outbound.client(trusted=connection.trusted)
-            request = _request(client, call, connection, template_values(action, caller), key)
+            connection = await context.connection(call.connection, "http")
+            client = context.clients.outbound.client(trusted=connection.trusted)
+            values = template_values(action, context.run.caller)
+            request = _build_request(client, call, connection, values, key)
         except (InterlockError, httpx2.InvalidURL) as error:
             cause = error.in_full if isinstance(error, InterlockError) else str(error)
             raise NotSentError("The request could not be sent.", detail=cause) from None
         if not call.only_reads:
-            request.extensions["trace"] = _check_hold_when_connected
-        return _result(await send(client, request, connection, call), call.response)
+            request.extensions["trace"] = _check_just_before_headers
+        return _result_from_body(await send(client, request, connection, call), call.response)
 
     return perform
 
 
-async def _check_hold_when_connected(event: str, _: Any) -> None:
-    """Reading the connection and connecting can take long enough for the run to be lost."""
+async def _check_just_before_headers(event: str, _: Any) -> None:
+    """Stop a write whose run is lost, from the HTTP client's trace hook.
+
+    Reading the connection and connecting can take long enough for that to happen.
+    """
     if event.endswith(".send_request_headers.started"):
-        await check_hold()
+        await check_may_send()
 
 
-def _request(
+def _build_request(
     client: httpx2.AsyncClient,
     call: HttpCall,
     connection: connections.Connection,
     values: Mapping[str, Any],
     key: UUID,
 ) -> httpx2.Request:
+    """Return the call's HTTP request, with its templates filled and its idempotency key."""
     headers = httpx2.Headers({"Idempotency-Key": str(key)})
     if call.body is not None:
         headers["Content-Type"] = "application/json"
     for name, template in call.headers.items():
-        headers[name] = render_text(template, values, lambda v: quote(v, _HEADER_SAFE)).strip()
+        headers[name] = render_text(
+            template, values, lambda value: quote(value, _HEADER_SAFE)
+        ).strip()
     headers.update(connection.headers)
     return client.build_request(
         call.method,
@@ -157,11 +174,14 @@ def _request(
 
 
 def request_url(base: str, call: HttpCall, values: Mapping[str, Any]) -> httpx2.URL:
-    """Values fill their own path segment or query parameter, and reach no further."""
-    path, _, query = render_text(call.path, values, lambda v: quote(v, safe="")).partition("?")
+    """Return the call's URL. A value fills its own path segment or query parameter, and no more."""
+    path, _, query = render_text(call.path, values, lambda value: quote(value, safe="")).partition(
+        "?"
+    )
     shape = render_text(call.path, values, lambda _: "x").partition("?")[0]
     for filled, segment in zip(path.split("/"), shape.split("/"), strict=True):
         if filled != segment and re.fullmatch(r"(\.|%2[eE]){0,2}", filled):
+            # An empty segment, "." or ".." would name another resource.
             raise NotSentError(f"{filled!r} cannot be a segment of the path {call.path}.")
     url = httpx2.URL(base)
     prefix = url.raw_path.decode().partition("?")[0]
@@ -176,38 +196,43 @@ def request_url(base: str, call: HttpCall, values: Mapping[str, Any]) -> httpx2.
     return url.copy_with(params=tuple(params)) if params else url
 
 
-def _result(body: str, response: str | None) -> str | dict[str, str]:
-    """A text that `response` picks, or else `{"body": ...}` with what it lets through."""
+def _result_from_body(body: str, response: str | None) -> str | dict[str, str]:
+    """Return the text that `response` picks, or else `{"body": ...}` with what it lets through."""
     if response is None:
         return {"body": body}
     picked = None
     with contextlib.suppress(RecursionError, InterlockError):
-        picked = evaluate(response, _parsed(body))
+        picked = evaluate(response, _json_or_text(body))
     if isinstance(picked, str):
         return picked
     return {"body": "" if picked is None else json.dumps(picked, **_COMPACT)}
 
 
-def _parsed(body: str) -> Any:
+def _json_or_text(body: str) -> Any:
     try:
         return json.loads(body)
     except (ValueError, RecursionError):
         return body
 
 
-def report_result(call: HttpCall) -> Callable[[Done], str]:
-    """The result as it is for a program, or in a sentence for someone who talks to a team."""
+def result_reporter(call: HttpCall) -> Callable[[CompletedAction], str]:
+    """Return the function that words a call's result.
 
-    def report(done: Done) -> str:
-        is_reply = isinstance(done.result, dict) and done.result.keys() == {"body"}
-        body = as_text(done.result["body"] if is_reply else done.result)
+    A program gets the result as it is, and someone who talks to a team gets a sentence.
+    """
+
+    def report(completed: CompletedAction) -> str:
+        is_reply = isinstance(completed.result, dict) and completed.result.keys() == {"body"}
+        body = as_text(completed.result["body"] if is_reply else completed.result)
         request = current_run_context().run.request
         is_kept = request.step_of or request.mode == "build"  # as a step's output or a deliverable
         is_for_a_program = is_kept or not current_handover().through_leader
-        if is_for_a_program or isinstance(done.result, str):
+        if is_for_a_program or isinstance(completed.result, str):
             return body or "Done."
-        name = sentences.name_of(done.action) if call.parameters else done.action["name"]
-        facts = sentences.in_words(_parsed(body), _RESULT_CHARACTERS).rstrip(".") if body else ""
+        name = sentences.name_of(completed.action) if call.parameters else completed.action["name"]
+        facts = ""
+        if body:
+            facts = sentences.in_words(_json_or_text(body), _RESULT_CHARACTERS).rstrip(".")
         if call.only_reads:
             return f"{name} found this: {facts}." if facts else f"{name} found nothing to show."
         return f"{name} is done. The service says: {facts}." if facts else f"{name} is done."

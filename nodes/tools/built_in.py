@@ -1,31 +1,51 @@
-"""Tools that the server itself gives a model. They touch nothing outside and are safe to repeat."""
+"""Which of the server's own tools an agent gets: those for its memory and its workspace."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any
-from uuid import UUID
+from dataclasses import replace
 
-from interlock.nodes.tools.results import Result
+from interlock.nodes.actions.budgets import metered_chat
+from interlock.nodes.prompts.memory import AgentMemory
+from interlock.nodes.run_context import current_run_context, in_replay
+from interlock.nodes.tools.memory import memory_tools
 from interlock.nodes.tools.tool import Tool
-from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
-from interlock.state.base.json_data import as_text
-from interlock.state.specs.policy import Action
+from interlock.nodes.tools.workspace import workspace_tools
+from interlock.state.specs.agents import ContextAgent, Orchestrator, ToolAgent, wire_name
 
 
-def own_tool(
-    use: Callable[[dict[str, Any]], Awaitable[Any]], needs: list[str], **fields: dict[str, Any]
-) -> Tool:
-    """Named and described by the function, whose refusals go back to the model."""
+class BuiltInTools:
+    """The memory and workspace tools of one agent."""
 
-    async def perform(action: Action, _: UUID) -> Result:
-        try:
-            return {"tool_output": as_text(await use(action["args"]))}
-        except (InvalidError, ConflictError, NotFoundError) as error:
-            return {"tool_output": str(error), "failed": True}
+    def __init__(
+        self, slug: str, spec: ContextAgent | Orchestrator | ToolAgent, *, in_workspace: bool
+    ) -> None:
+        self._slug = slug
+        self._spec = spec
+        # What a reviewed answer saved or sent for itself would be out before its review.
+        is_reviewed = spec.approval and not isinstance(spec, ToolAgent)
+        self._in_workspace = in_workspace and not is_reviewed
+        self._memory_tools: dict[str, Tool] = {}
+        if spec.memory and spec.memory.tools and not is_reviewed:
+            self._memory_tools = memory_tools(AgentMemory(slug, spec.memory))
 
-    schema = {"type": "object", "properties": fields, "required": needs}
-    about = " ".join((use.__doc__ or "").split())
-    return Tool(use.__name__, about, schema, perform, idempotent=True, gated=False)
+    @property
+    def may_be_offered(self) -> bool:
+        """Whether any run could be offered one, so that the agent needs a tool loop."""
+        return bool(self._memory_tools) or self._in_workspace
 
+    def for_this_run(self) -> dict[str, Tool]:
+        """Return the tools that the current run's model is offered, by name.
 
-def field(kind: str, description: str, **rest: Any) -> dict[str, Any]:
-    return {"type": kind, "description": description, **rest}
+        The built-in model calls tools too badly to be given any, and a plan does nothing.
+        """
+        run = current_run_context().run
+        if run.target.planning or metered_chat(self._slug, self._spec.model).is_built_in:
+            return {}
+        tools = dict(self._memory_tools)
+        if in_replay():  # it changes no memory unasked
+            for name in tools.keys() - {"recall"}:
+                tools[name] = replace(tools[name], gated=True)
+        if self._in_workspace and run.request.turn:
+            own_names = set(map(wire_name, self._spec.allowed_tools))
+            for name, tool in workspace_tools(run.request.turn).items():
+                if name not in own_names:
+                    tools[name] = tool
+        return tools

@@ -2,40 +2,44 @@
 
 import uuid
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from typing_extensions import TypedDict
 
-from interlock.nodes.actions.asking import Refusal
+from interlock.nodes.actions.refusal import Refusal
 from interlock.nodes.clients.models.context_window import cut_to_length
-from interlock.nodes.prompts.messages import words_of
+from interlock.nodes.prompts.messages import text_for_model
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.json_data import as_text, clean_text
 from interlock.state.records import sentences
+from interlock.state.records.marks import CallMarks
 from interlock.state.specs.policy import digest
 from interlock.state.stores.approvals import approvals, ledger
 
-_OURS = "recorded"
-"""Marks a result that the server wrote. Chat front ends close open calls with their own."""
 
+class ToolResult(TypedDict, total=False):
+    """A tool's result, as the ledger stores it."""
 
-class Result(TypedDict, total=False):
     tool_output: str
     failed: bool
     connection: str
     session: str
+    """With `connection`: the MCP session that answered, so that a restart can be noticed."""
 
 
 def call_key(message_id: str, call: ToolCall) -> uuid.UUID:
-    """The call's key in the ledger. It is made from the message, so a later turn can find it."""
-    what = digest({"name": call["name"], "args": call["args"]}, None)
-    return uuid.uuid5(current_run_context().run.thread_id, f"tool {message_id} {call['id']} {what}")
+    """Return the call's key in the ledger. It comes from the message, so a later turn finds it."""
+    call_digest = digest({"name": call["name"], "args": call["args"]}, None)
+    thread_id = current_run_context().run.thread_id
+    return uuid.uuid5(thread_id, f"tool {message_id} {call['id']} {call_digest}")
 
 
-def result_message(call: ToolCall, output: Any, limit: int, **marks: Any) -> ToolMessage:
-    """`output` is a `Result`, or any value as a success. It is cut to `limit` characters."""
+def result_message(call: ToolCall, output: Any, limit: int) -> ToolMessage:
+    """Return a call's output as a message, cut to `limit` characters.
+
+    `output` is a `ToolResult`, or any value as a success.
+    """
     is_result = isinstance(output, dict) and "tool_output" in output
     result = output if is_result else {"tool_output": output}
     return ToolMessage(
@@ -43,58 +47,86 @@ def result_message(call: ToolCall, output: Any, limit: int, **marks: Any) -> Too
         name=call["name"],
         tool_call_id=call["id"],
         status="error" if result.get("failed") else "success",
-        response_metadata={_OURS: True, **marks},
+        response_metadata=CallMarks(recorded=True).as_metadata(),
     )
 
 
+def failure_message(call: ToolCall, text: str, limit: int) -> ToolMessage:
+    """Return the message that tells a model why its call has no result."""
+    return result_message(call, ToolResult(tool_output=text, failed=True), limit)
+
+
 def refusal_message(call: ToolCall, refusal: Refusal, limit: int) -> ToolMessage:
-    result = {"tool_output": refusal.text, "failed": "rejected" in refusal.marks}
-    return result_message(call, result, limit, **refusal.marks)
+    """Return the message that tells a model why its call was not released."""
+    result = ToolResult(tool_output=refusal.text, failed=refusal.rejected)
+    message = result_message(call, result, limit)
+    CallMarks(rejected=refusal.rejected, joined_task=refusal.joined_task).add_to(message)
+    return message
 
 
-async def paired(messages: Sequence[BaseMessage], limit: int) -> list[BaseMessage]:
-    """The messages with each call followed by its result, as providers want them."""
-    told: list[BaseMessage] = []
+async def with_a_result_for_every_call(
+    messages: Sequence[BaseMessage], limit: int
+) -> list[BaseMessage]:
+    """Return the messages with each call followed by its result, as providers want them."""
+    prompt: list[BaseMessage] = []
     for index, message in enumerate(messages):
-        if isinstance(message, ToolMessage):
-            continue
-        if not isinstance(message, AIMessage):
-            told.append(message)
-            continue
-        told.append(AIMessage(words_of(message), tool_calls=message.tool_calls))
-        following = takewhile(lambda each: isinstance(each, ToolMessage), messages[index + 1 :])
-        results = [each for each in following if isinstance(each, ToolMessage)]
-        for call in message.tool_calls:
-            given = next((each for each in results if each.tool_call_id == call["id"]), None)
-            if not (given and _OURS in given.response_metadata):
-                given = await _from_the_ledger(str(message.id), call, limit) or given
-            never_ran = {"tool_output": "The call was cancelled before it ran.", "failed": True}
-            told.append(given or result_message(call, never_ran, limit))
-    return told
+        if isinstance(message, AIMessage):
+            prompt.append(AIMessage(text_for_model(message), tool_calls=message.tool_calls))
+            for call in message.tool_calls:
+                in_state = _result_in_state(call, messages[index + 1 :])
+                prompt.append(await _best_result(str(message.id), call, in_state, limit))
+        elif not isinstance(message, ToolMessage):
+            prompt.append(message)
+    return prompt
 
 
-async def _from_the_ledger(message_id: str, call: ToolCall, limit: int) -> ToolMessage | None:
-    """What became of the call. None if nothing is on record about it."""
-    scope, key = current_run_context(), call_key(message_id, call)
-    effect = await ledger.get(scope.db, key)
-    approval = await approvals.latest_of_action(scope.db, scope.run.thread_id, key)
-    if effect.done:
-        message = result_message(call, effect.result, limit)
+def _result_in_state(call: ToolCall, following: Sequence[BaseMessage]) -> ToolMessage | None:
+    """Return the call's result, if it is among the results that directly follow the call."""
+    for message in following:
+        if not isinstance(message, ToolMessage):
+            break
+        if message.tool_call_id == call["id"]:
+            return message
+    return None
+
+
+async def _best_result(
+    message_id: str, call: ToolCall, in_state: ToolMessage | None, limit: int
+) -> ToolMessage:
+    """Return a result for the call, trusting the server's records over one that a client wrote."""
+    if in_state and CallMarks.of(in_state).recorded:
+        return in_state
+    return (
+        await _result_on_record(message_id, call, limit)
+        or in_state
+        or failure_message(call, "The call was cancelled before it ran.", limit)
+    )
+
+
+async def _result_on_record(message_id: str, call: ToolCall, limit: int) -> ToolMessage | None:
+    """Return what the ledger and the approvals say became of the call, or None if nothing."""
+    context = current_run_context()
+    key = call_key(message_id, call)
+    entry = await ledger.get(context.db, key)
+    approval = await approvals.latest_of_action(context.db, context.run.thread_id, key)
+    if entry.done:
+        message = result_message(call, entry.result, limit)
         if approval and approval.action["args"] != call["args"]:
             note_edit(message, approval.action["args"])
         return message
     if approval and approval.status == "pending":
-        fate = sentences.what_waits([approval])
+        status = sentences.what_waits([approval])
     elif approval and approval.status not in {"asking", "approved"}:
-        return refusal_message(call, Refusal.by(approval), limit)
-    elif effect.tries:
-        fate = "The call was cut off while it ran, and may or may not have happened."
+        return refusal_message(call, Refusal.from_approval(approval), limit)
+    elif entry.tries:
+        status = "The call was cut off while it ran, and may or may not have happened."
     elif approval:
-        fate = "The call has not been made."
+        status = "The call has not been made."
     else:
         return None
-    return result_message(call, {"tool_output": fate, "failed": True}, limit)
+    return failure_message(call, status, limit)
 
 
 def note_edit(message: ToolMessage, args: dict[str, Any]) -> None:
+    """Begin a result with the arguments that an approver put in place of the model's."""
     message.content = f"An approver changed the arguments to {as_text(args)}.\n{message.text}"

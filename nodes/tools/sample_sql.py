@@ -12,7 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from interlock.nodes.run_context import current_run_context
-from interlock.nodes.tools.results import Result
+from interlock.nodes.tools.results import ToolResult
 from interlock.nodes.tools.tool import Tool
 from interlock.state.base.errors import DeclinedError
 from interlock.state.base.json_data import as_text
@@ -45,8 +45,13 @@ _MAX_VALUE_BYTES = 2000
 _MAX_THOUSANDS_OF_OPERATIONS = 200
 
 
-def _run(image: bytes | None, sql: str, allowed: frozenset[int]) -> tuple[Any, bytes | None]:
-    """The outcome, and the database if the statement changed it."""
+def _run_statement(
+    image: bytes | None, sql: str, allowed: frozenset[int]
+) -> tuple[Any, bytes | None]:
+    """Run SQL on a serialised database, or on a new one, with only the `allowed` operations.
+
+    Returns the outcome, and the serialised database if the statement changed it.
+    """
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         if image is None:
             db.executescript(_SEED)
@@ -55,36 +60,46 @@ def _run(image: bytes | None, sql: str, allowed: frozenset[int]) -> tuple[Any, b
         db.executescript(f"PRAGMA max_page_count = {_MAX_PAGES}; PRAGMA temp_store = MEMORY")
         db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
         db.setlimit(sqlite3.SQLITE_LIMIT_COLUMN, 50)
-        ticks, before = itertools.count(), db.total_changes
+        ticks = itertools.count()
+        changes_before = db.total_changes
         db.set_progress_handler(lambda: next(ticks) > _MAX_THOUSANDS_OF_OPERATIONS, 1000)
-        db.set_authorizer(lambda what, *_: sqlite3.SQLITE_DENY * (what not in allowed))
+        db.set_authorizer(
+            lambda operation, *_: sqlite3.SQLITE_OK if operation in allowed else sqlite3.SQLITE_DENY
+        )
         cursor = db.execute(sql)
         names = [column[0] for column in cursor.description or ()]
         rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchmany(_MAX_ROWS)]
         cursor.close()
         db.set_authorizer(None)
-        changed = db.total_changes - before
-        return rows if names else {"rows_changed": changed}, db.serialize() if changed else None
+        changed = db.total_changes - changes_before
+        outcome = rows if names else {"rows_changed": changed}
+        new_image = db.serialize() if changed else None
+        return outcome, new_image
 
 
-async def _perform(allowed: frozenset[int], action: Action, _: UUID) -> Result:
-    scope = current_run_context()
-    org = scope.run.caller.org
+async def _run_on_stored_copy(allowed: frozenset[int], action: Action, _: UUID) -> ToolResult:
+    """Run a call's SQL on the organisation's copy, and start again if another call changed it."""
+    context = current_run_context()
+    org = context.run.caller.org
     while True:
-        version, image = await samples.read(scope.db, org)
+        version, image = await samples.read(context.db, org)
         try:
-            outcome, changed = await asyncio.to_thread(_run, image, action["args"]["sql"], allowed)
+            outcome, new_image = await asyncio.to_thread(
+                _run_statement, image, action["args"]["sql"], allowed
+            )
         except (sqlite3.Error, MemoryError) as error:
             raise DeclinedError(f"The statement failed: {error}") from None
-        if changed is None or await samples.replace(scope.db, org, version, changed):
+        if new_image is None or await samples.replace(context.db, org, version, new_image):
             return {"tool_output": as_text(outcome)}
 
 
 def sample_tools() -> dict[str, Tool]:
+    """Return the tools `sample_query` and `sample_execute`, by name."""
     schema = {"type": "object", "properties": {"sql": {"type": "string"}}, "required": ["sql"]}
     reads = f"Run one SQLite SELECT on the sample database, for up to {_MAX_ROWS} rows. {_TABLES}"
     writes = f"Run one SQLite INSERT, UPDATE or DELETE on the sample database. {_TABLES}"
-    read, write = partial(_perform, _READS), partial(_perform, _READS | _WRITES)
+    read = partial(_run_on_stored_copy, _READS)
+    write = partial(_run_on_stored_copy, _READS | _WRITES)
     tools = [
         Tool("sample_query", reads, schema, read, idempotent=True, read_only=True),
         Tool("sample_execute", writes, schema, write),

@@ -10,11 +10,13 @@ from interlock.state.base.errors import InterlockError
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that a model can call, and the rules that its calls go by."""
+
     name: str
     description: str
     parameters: dict[str, Any]
     perform: Perform
-    """Returns a `Result`, or any value as a success."""
+    """Returns a `ToolResult`, or any value as a success."""
     idempotent: bool = False
     gated: bool = True
     """False for a tool that touches nothing outside, which no approval policy holds."""
@@ -27,4 +29,4 @@ class Tool:
 
 
 Toolbox = Callable[[str | None], Awaitable[dict[str, Tool]]]
-"""The tools at hand, by the names that a model uses. Given a name, only that one is needed."""
+"""Returns an agent's tools, by the names that a model uses. Given a name, it may skip others."""

@@ -8,7 +8,6 @@ from litestar import Response, Router, delete, get, post, put
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 from pydantic import Field
 
-from interlock.graphs.compiler import router_of
 from interlock.nodes.clients.models.chat import Chat
 from interlock.nodes.selection.router import Selection
 from interlock.server import registry
@@ -237,7 +236,7 @@ async def try_route(
     team = await core.compiler.team(target)
     chat = Chat(core.clients.models, caller.org, team.leader.spec.model or ModelSpec())
     state = {"messages": [HumanMessage(data.message)]}
-    return await router_of(team).select(state, chat, core.clients.embedder)
+    return await team.router.select(state, chat, core.clients.embedder)
 
 
 router = Router(

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from interlock.graphs.supervisor import MEMBER_PREFIX
+from interlock.nodes.supervisor import MEMBER_PREFIX
 from interlock.state.base.json_data import dumps
 from interlock.state.db.journal import Journal
 from interlock.state.records.failures import STEP_FAILED

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from interlock.graphs.compiler import crew_of
 from interlock.server.core import Core
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError, InvalidError
@@ -132,7 +131,7 @@ async def _readers(core: Core, run: Run) -> set[str]:
     execution = await executions.find(core.db, run.task_id)
     pins = await executions.pinned_agents(core.db, execution) if execution else {}
     targets = [target for target in pins.values() if target.agents]
-    crews = [crew_of(await core.compiler.team(target)) for target in targets]
+    crews = [(await core.compiler.team(target)).everyone() for target in targets]
     specs = [(slug, team.leader.spec) for crew in crews for slug, team in crew.items()]
     readers = {slug for slug, spec in specs if isinstance(spec, ApiAgent) and spec.http.only_reads}
     tools = {name for _, spec in specs for name in spec.allowed_tools}

@@ -3,12 +3,13 @@
 import re
 from typing import Any
 
-from interlock.graphs.group_chat import TURNS, Speaker
+from interlock.graphs.group_chat import SPEAKER_CHOICE
 from interlock.server.core import Core
 from interlock.server.runs.submit import Submission, submit_within
 from interlock.state.base.errors import NotFoundError
 from interlock.state.base.json_data import as_text
 from interlock.state.db.pool import Transaction
+from interlock.state.graph import Speaker
 from interlock.state.records.origins import WorkspaceTurn
 from interlock.state.records.runs import Run, RunRequest, Target
 from interlock.state.records.workspace_messages import POLICY_MAILBOX, Delivery, Message, mentions
@@ -115,7 +116,7 @@ async def retry_turn(core: Core, tx: Transaction, delivery: Delivery, failed: Ru
 async def target_of(core: Core, tx: Transaction, workspace: Workspace, agent: str) -> Target:
     """Return the graph that serves a mailbox, or raise NotFoundError if its agent is gone."""
     if agent == POLICY_MAILBOX and workspace.spec.agents:
-        return TURNS
+        return SPEAKER_CHOICE
     if workspace.spec.find_agent(agent) is None:
         raise NotFoundError(f"The workspace no longer has the agent {agent}".strip() + ".")
     return await core.compiler.target(workspace.org, agent, sql=tx)

@@ -10,12 +10,12 @@ from interlock.state.stores.runs import runs
 _FRESH_SECONDS = 1.0
 
 
-async def check_hold() -> None:
+async def check_may_send() -> None:
     """Raise NotSentError if the run was cancelled, deleted or taken over."""
-    scope = current_run_context()
+    context = current_run_context()
     while True:
-        asked_at = time.monotonic()
-        if await runs.attempts_to_stop(scope.db, [scope.run.fence]):
+        started = time.monotonic()
+        if await runs.attempts_to_stop(context.db, [context.run.fence]):
             raise NotSentError("The task was stopped before the call was sent.")
-        if time.monotonic() - asked_at < _FRESH_SECONDS:
+        if time.monotonic() - started < _FRESH_SECONDS:
             return

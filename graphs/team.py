@@ -1,0 +1,103 @@
+"""An agent with everyone below it, and the router, planner and budgets that follow from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from interlock.nodes.planner import Planner
+from interlock.nodes.selection.router import Candidate, Router
+from interlock.state.base.caller import GLOBAL
+from interlock.state.specs.agents import ApiAgent, Orchestrator, Skill
+from interlock.state.specs.budgets import Allowance
+from interlock.state.stores.agents.agents import Agent
+
+
+@dataclass(eq=False)
+class Team:
+    """An agent and everyone below it, at pinned versions. An agent that leads nobody is one too."""
+
+    leader: Agent
+    members: list["Team"]
+
+    def everyone(self) -> dict[str, "Team"]:
+        """Return this team and those at every level below it, by their leaders' slugs."""
+        found: dict[str, Team] = {}
+        unvisited = [self]
+        while unvisited:
+            team = unvisited.pop()
+            if team.leader.slug not in found:
+                found[team.leader.slug] = team
+                unvisited += team.members
+        return found
+
+    def has_api_agent(self) -> bool:
+        return any(isinstance(team.leader.spec, ApiAgent) for team in self.everyone().values())
+
+    def budgets(self) -> tuple[Allowance, ...]:
+        """Return everyone's budgets. The leader's covers the task, and a member's its own team."""
+        return tuple(
+            Allowance(
+                agent=slug,
+                budget=team.leader.spec.budget,
+                covers=None if team is self else tuple(team.everyone()),
+            )
+            for slug, team in self.everyone().items()
+            if team.leader.spec.budget
+        )
+
+    def skills(self) -> list[Skill]:
+        """Return the leader's skills and those of everyone below, whose work it can have done."""
+        skills = list(self.leader.spec.skills)
+        for slug, team in self.everyone().items():
+            if team is not self:
+                spec = team.leader.spec
+                skills += spec.skills or [Skill(name=slug, description=spec.description)]
+        return skills
+
+    def summary(self) -> str:
+        """Return what the team can do, in one line for a planner."""
+        skills = (skill.description or skill.name for skill in self.skills())
+        return "; ".join(filter(None, [self.leader.spec.description, *skills]))
+
+    def planner(self) -> Planner:
+        """Return the leader as one who plans workflows for its members."""
+        members = {member.leader.slug: member.summary() for member in self.members}
+        return Planner(self.leader.slug, self.leader.spec, members)
+
+    @cached_property
+    def router(self) -> Router:
+        """The router that chooses who gets a message to the leader."""
+        slug = self.leader.slug
+        spec = self.leader.spec
+        candidates = [
+            Candidate(member.leader.slug, member.leader.spec.description, member.skills())
+            for member in self.members
+        ]
+        if isinstance(spec, Orchestrator):
+            return Router(candidates, spec.routing, spec.instructions)
+        # A leader that has work of its own competes with its members for each message.
+        if all(candidate.name != slug for candidate in candidates):
+            candidates.append(Candidate(slug, spec.description, list(spec.skills)))
+        return Router(candidates, spec.routing, "")
+
+
+def assemble_team(root: Agent, agents: list[Agent]) -> Team:
+    """Arrange agents in a tree under `root`, by their `reports_to` and their leaders' `team`."""
+    by_name = {(agent.org, agent.slug): agent for agent in agents}
+    reporting_to: dict[tuple[str, str | None], list[Agent]] = {}
+    for agent in agents:
+        reporting_to.setdefault((agent.org, agent.spec.reports_to), []).append(agent)
+    teams: dict[int, Team] = {}  # an agent on several teams is built once
+
+    def team_led_by(leader: Agent) -> Team:
+        if leader.id not in teams:
+            listed = (
+                by_name.get((leader.org, slug)) or by_name.get((GLOBAL, slug))
+                for slug in leader.spec.team
+            )
+            found = [*reporting_to.get((leader.org, leader.slug), ()), *filter(None, listed)]
+            by_slug = {member.slug: member for member in found}
+            members = [team_led_by(by_slug[slug]) for slug in sorted(by_slug)]
+            teams[leader.id] = Team(leader, members)
+        return teams[leader.id]
+
+    return team_led_by(root)

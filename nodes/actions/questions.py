@@ -1,0 +1,55 @@
+"""Putting a question to people, and pausing until the stored answer is there."""
+
+from typing import Any
+
+from langgraph.types import interrupt
+
+from interlock.nodes.run_context import current_run_context
+from interlock.state.records import sentences
+from interlock.state.records.approvals import Approval, Question
+from interlock.state.stores.approvals import approvals
+
+_HOW_TO_SETTLE = " Approve to try again, reject to skip it, or respond with its result."
+
+
+async def ask_and_wait(question: Question) -> Approval:
+    """Store the question as an approval, and return that once it is settled."""
+    context = current_run_context()
+    return wait_until_settled(await approvals.record_question(context.db, context.run, question))
+
+
+def wait_until_settled(approval: Approval) -> Approval:
+    """Return the approval if it is settled, and otherwise pause the graph.
+
+    Resuming replays the node, which reads the approval again.
+    """
+    # A resume value proves nothing, so one that comes while it is open only asks again.
+    while approval.is_open:
+        interrupt(_interrupt_value(approval))
+    return approval
+
+
+def _interrupt_value(approval: Approval) -> dict[str, Any]:
+    """Return what a LangGraph client is shown while the approval is open.
+
+    It has the shape of LangChain's human-in-the-loop middleware, which its front ends render.
+    """
+    if approval.kind == "input":
+        return {"question": approval.action["args"]["value"], "approval_id": str(approval.id)}
+    name = approval.action["name"]
+    allowed = approval.model_copy(update={"detached": False}).allowed_decisions
+    review: dict[str, Any] = {"action_name": name, "allowed_decisions": allowed}
+    if approval.args_schema:
+        review["args_schema"] = approval.args_schema
+    hint = _HOW_TO_SETTLE if approval.kind == "outcome" else ""
+    request = {
+        "name": name,
+        "args": approval.public_action["args"],
+        "description": sentences.summary(approval) + hint,
+    }
+    return {
+        "action_requests": [request],
+        "review_configs": [review],
+        "approval_id": str(approval.id),
+        "digest": None if approval.kind == "review" else approval.digest,
+    }
