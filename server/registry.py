@@ -51,6 +51,8 @@ class AgentView(BaseModel):
 
 
 class Validation(BaseModel):
+    """What saving an agent would do."""
+
     spec: dict[str, Any]
     """As it would be stored."""
     version: int
@@ -59,7 +61,8 @@ class Validation(BaseModel):
     """What it names that is not there yet. Saving allows that."""
 
 
-def _checked(core: Core, slug: str, data: Any) -> AgentSpec:
+def _checked_spec(core: Core, slug: str, data: Any) -> AgentSpec:
+    """Parse a spec, and check its graph, its tools and its approval's condition."""
     spec = parse_agent(slug, data)
     if isinstance(spec, GraphAgent) and spec.graph not in core.user_code.graphs:
         known = ", ".join(core.user_code.graphs) or "none"
@@ -91,12 +94,14 @@ def _arguments_of(core: Core, spec: AgentSpec) -> Shape:
     return any_of([shape_of(schema, lists_every_field=True) for schema in schemas])
 
 
-async def save_agents(core: Core, org: str, given: Mapping[str, Any], *, by: str) -> list[Agent]:
-    """All or none. An error's field starts with the agent's slug."""
+async def save_agents(
+    core: Core, org: str, data_by_slug: Mapping[str, Any], *, by: str
+) -> list[Agent]:
+    """Save all of these agents, or none. An error's field starts with the agent's slug."""
     specs = {}
-    for slug, data in given.items():
+    for slug, data in data_by_slug.items():
         try:
-            specs[slug] = _checked(core, slug, data)
+            specs[slug] = _checked_spec(core, slug, data)
         except InvalidError as error:
             raise error.under(slug) from None
     return await core.db.transact(lambda tx: agents.save(tx, org, specs, by=by))
@@ -105,8 +110,9 @@ async def save_agents(core: Core, org: str, given: Mapping[str, Any], *, by: str
 async def save_agent(
     core: Core, caller: Caller, slug: str, data: Any, expected: ExpectedVersion
 ) -> Agent:
+    """Save one agent for a builder, if its stored version is the `expected` one."""
     caller.require_builder("change agents")
-    specs = {slug: _checked(core, slug, data)}
+    specs = {slug: _checked_spec(core, slug, data)}
     [agent] = await core.db.transact(
         lambda tx: agents.save(tx, caller.org, specs, by=caller.id, expected=expected)
     )
@@ -114,14 +120,22 @@ async def save_agent(
 
 
 async def validate(core: Core, caller: Caller, slug: str, data: Any) -> Validation:
+    """Check an agent as saving it would, and store nothing."""
     caller.require_builder("validate agents")
-    spec, org = _checked(core, slug, data), caller.org
+    spec = _checked_spec(core, slug, data)
+    org = caller.org
     agent = await core.db.transact(
         lambda tx: agents.dry_run_save(tx, org, slug, spec, by=caller.id)
     )
+    warnings = await _missing_references(core, org, spec)
+    return Validation(spec=dump_spec(spec), version=agent.version, warnings=warnings)
+
+
+async def _missing_references(core: Core, org: str, spec: AgentSpec) -> list[str]:
+    """Return a warning for each member, leader or connection that a spec names and is not there."""
     stored = dump_spec(spec)
     known = await agents.find(core.db, org, [*spec.team, spec.reports_to or ""])
-    warnings = [f"team: there is no agent {each}" for each in spec.team if each not in known]
+    warnings = [f"team: there is no agent {member}" for member in spec.team if member not in known]
     if spec.reports_to and getattr(known.get(spec.reports_to), "org", None) != org:
         warnings.append(f"reports_to: your organisation has no agent {spec.reports_to}")
     for part in filter(None, (stored.get("http"), stored.get("remote"), *stored.get("mcp", ()))):
@@ -129,12 +143,13 @@ async def validate(core: Core, caller: Caller, slug: str, data: Any) -> Validati
             await connections.summary(core.db, org, part["connection"])
         except NotFoundError:
             warnings.append(f"connection: your organisation has none named {part['connection']}")
-    return Validation(spec=stored, version=agent.version, warnings=warnings)
+    return warnings
 
 
 async def draft_target(core: Core, caller: Caller, slug: str, data: Any) -> Target:
+    """Return a target that runs an unsaved spec with its team, for a builder's preview."""
     caller.require_builder("preview agents")
-    spec = _checked(core, slug, data)
+    spec = _checked_spec(core, slug, data)
     versions = await core.db.transact(
         lambda tx: agents.pin_draft(tx, caller.org, slug, spec, by=caller.id)
     )
@@ -144,7 +159,10 @@ async def draft_target(core: Core, caller: Caller, slug: str, data: Any) -> Targ
 async def copy_agent(
     core: Core, caller: Caller, source: Agent, slug: str, reports_to: str | None
 ) -> Agent:
-    """The copy of a global leader lists that leader's members, and so keeps its team."""
+    """Save a copy of an agent in the caller's organisation, under a slug that is free.
+
+    The copy of a global leader lists that leader's members, and so keeps its team.
+    """
     team = await hierarchy.members(core.db, GLOBAL, source.slug)
     spec = dump_spec(source.spec) | {"reports_to": reports_to, "team": team}
     try:

@@ -13,18 +13,24 @@ from interlock.state.stores.runs import runs
 
 
 def answer_of_run(run: Run) -> AIMessage | None:
+    """Return the run's answer, or None if it is unfinished, paused, failed or cancelled."""
     return answer_of(run.output) if run.status == "success" and not run.paused else None
 
 
 async def joined_run(core: Core, run: Run) -> Run | None:
-    """The latest run of the earlier task that this one only asked for again."""
+    """Return the latest run of the task that this run's task has joined, if it has.
+
+    A task joins an earlier one of its conversation when it only asks for the same thing again.
+    """
     answer = answer_of_run(run)
     joined_task = AnswerMarks.of(answer).joined_task if answer else None
-    try:
-        task_id = UUID(joined_task) if joined_task else None
-    except ValueError:
+    if not joined_task:
         return None
-    earlier = await runs.latest_of_task(core.db, task_id) if task_id else None
+    try:
+        task_id = UUID(joined_task)
+    except ValueError:  # a graph in code can put anything in its message's metadata
+        return None
+    earlier = await runs.latest_of_task(core.db, task_id)
     is_same_thread = earlier and earlier.thread_id == run.thread_id
     return earlier if is_same_thread and task_id != run.task_id else None
 

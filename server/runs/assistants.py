@@ -13,13 +13,15 @@ from interlock.state.stores.agents.assistants import Assistant, AssistantFilter
 
 
 def code_graphs(core: Core) -> list[dict[str, Any]]:
+    """Return the graphs in code, as the rows that a search for assistants adds to the stored."""
     return [
         {"id": graph.target.assistant_id, "name": name, "description": graph.description}
         for name, graph in core.user_code.graphs.items()
     ]
 
 
-def _as_id(reference: str) -> UUID | None:
+def _as_uuid(reference: str) -> UUID | None:
+    """Return the reference as a UUID if it is one in the usual form, with hyphens."""
     try:
         return UUID(reference) if len(reference) == len(str(UUID(int=0))) else None
     except ValueError:
@@ -27,14 +29,20 @@ def _as_id(reference: str) -> UUID | None:
 
 
 async def find_assistant(core: Core, caller: Caller, reference: str) -> Assistant:
-    wanted = _as_id(reference) or (await core.compiler.target(caller.org, reference)).assistant_id
-    found = await assistants.search(core.db, caller.org, code_graphs(core), AssistantFilter(wanted))
+    """Return the assistant with this id, slug or graph name, or raise NotFoundError."""
+    assistant_id = (
+        _as_uuid(reference) or (await core.compiler.target(caller.org, reference)).assistant_id
+    )
+    found = await assistants.search(
+        core.db, caller.org, code_graphs(core), AssistantFilter(assistant_id)
+    )
     if not found:
         raise NotFoundError(f"There is no assistant {reference}.")
     return found[0]
 
 
 async def target_of(core: Core, caller: Caller, assistant: Assistant) -> Target:
+    """Return what the assistant runs, pinned to the current versions."""
     only_global = assistant.org == GLOBAL
     target = await core.compiler.target(caller.org, assistant.graph_id, only_global=only_global)
     return target.model_copy(update={"assistant_id": assistant.assistant_id})
@@ -43,26 +51,32 @@ async def target_of(core: Core, caller: Caller, assistant: Assistant) -> Target:
 async def resolve_assistant(
     core: Core, caller: Caller, reference: str, request: RunRequest
 ) -> tuple[Target, RunRequest]:
-    """Pin the target, and put the request's configuration over the assistant's."""
-    if _as_id(reference) is None:
-        return await core.compiler.target(caller.org, reference), _over(request, {}, {}, {})
+    """Return the target that a reference names, and the request over the assistant's settings."""
+    if _as_uuid(reference) is None:
+        target = await core.compiler.target(caller.org, reference)
+        return target, _with_defaults(request, config={}, context={}, metadata={})
     assistant = await find_assistant(core, caller, reference)
     metadata = assistant.metadata if assistant.created_by else {}
-    request = _over(request, assistant.config, assistant.context, metadata)
+    request = _with_defaults(request, assistant.config, assistant.context, metadata)
     return await target_of(core, caller, assistant), request
 
 
-def _over(
+def _with_defaults(
     request: RunRequest, config: dict[str, Any], context: dict[str, Any], metadata: dict[str, Any]
 ) -> RunRequest:
-    """Of `configurable` and `context`, one that is left out is filled from the other."""
-    saved, given = config.get("configurable") or {}, request.config.get("configurable") or {}
-    configurable = unreserved((saved or context) | (given or request.context or {}))
+    """Return the request with an assistant's config, context and metadata beneath its own.
+
+    Of `configurable` and `context`, one that is left out is filled from the other.
+    """
+    saved = config.get("configurable") or {}
+    requested = request.config.get("configurable") or {}
+    configurable = unreserved((saved or context) | (requested or request.context or {}))
+    merged_config = config | request.config
+    if configurable:
+        merged_config["configurable"] = configurable
     changes = {
-        "config": config
-        | request.config
-        | ({"configurable": configurable} if configurable else {}),
-        "context": (context or saved) | (request.context or given),
+        "config": merged_config,
+        "context": (context or saved) | (request.context or requested),
         "metadata": metadata | request.metadata,
     }
     # What stays unset, a resume takes from the run that paused.

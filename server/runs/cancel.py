@@ -13,11 +13,7 @@ from interlock.state.records.runs import CancelAction, Run
 from interlock.state.scheduler.cancelling import cancel_task_within
 from interlock.state.scheduler.waking import notify_workflow
 from interlock.state.stores.approvals import approvals
-from interlock.state.stores.runs import (
-    queue,
-    runs,
-    threads,
-)
+from interlock.state.stores.runs import queue, runs, threads
 
 
 async def cancel_run(
@@ -30,11 +26,12 @@ async def cancel_run(
         current = await runs.find(tx, run.id)
         if current is None:
             return False
-        waits = any(a.task_id == run.task_id for a in await approvals.pending(tx, run.thread_id))
+        pending = await approvals.pending(tx, run.thread_id)
+        waits = any(approval.task_id == run.task_id for approval in pending)
         waits |= bool(thread and thread.held_by == run.task_id)
         if current.ended and not (current.paused and waits):
             return False
-        await _cancel(tx, caller, run, [] if current.ended else [current], action, label)
+        await _cancel_as_caller(tx, caller, run, [] if current.ended else [current], action, label)
         return True
 
     return await core.db.transact(cancel)
@@ -55,19 +52,19 @@ async def cancel_on_disconnect(
 
 
 async def cancel_task(core: Core, caller: Caller, run: Run) -> None:
+    """Cancel the run's task, or the earlier task that it has joined."""
     run = await joined_run(core, run) or run
 
     async def cancel(tx: Transaction) -> None:
         await threads.lock(tx, run.thread_id)
-        active = [
-            each for each in await runs.active(tx, run.thread_id) if each.task_id == run.task_id
-        ]
-        await _cancel(tx, caller, run, active, "interrupt")
+        on_thread = await runs.active(tx, run.thread_id)
+        active = [other for other in on_thread if other.task_id == run.task_id]
+        await _cancel_as_caller(tx, caller, run, active, "interrupt")
 
     await core.db.transact(cancel)
 
 
-async def _cancel(
+async def _cancel_as_caller(
     tx: Transaction,
     caller: Caller,
     run: Run,
@@ -75,6 +72,10 @@ async def _cancel(
     action: CancelAction,
     label: str | None = None,
 ) -> None:
+    """Cancel the run's task in the caller's name, and tell the workflow that waits for it.
+
+    Every member can see a workspace's turn, so that needs a check of its own.
+    """
     if run.request.turn:
         if caller.id != run.caller.id and not caller.is_admin:
             raise ForbiddenError(f"Only {run.caller.id} or an admin may cancel this turn.")

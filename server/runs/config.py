@@ -22,7 +22,7 @@ _RESERVED = frozenset(
 
 
 def unreserved(values: Mapping[str, Any] | None) -> dict[str, Any]:
-    """What a client may set: no key that the server or LangGraph relies on."""
+    """Return the values that a client may set: no key that the server or LangGraph relies on."""
     return {
         key: value
         for key, value in (values or {}).items()
@@ -30,13 +30,15 @@ def unreserved(values: Mapping[str, Any] | None) -> dict[str, Any]:
     }
 
 
-def context_for(graph: Compiled, given: dict[str, Any] | None) -> Any:
-    """The part of a run's context that the graph declares, or else its schema's defaults."""
+def context_for(graph: Compiled, context: dict[str, Any] | None) -> Any:
+    """Return the part of a run's context that the graph declares, or its schema's defaults."""
     schema = graph.context_schema
-    if given and schema and is_dataclass(schema):
-        given = {each.name: given[each.name] for each in fields(schema) if each.name in given}
-    if given or schema is None:
-        return given
+    if context and schema and is_dataclass(schema):
+        context = {
+            field.name: context[field.name] for field in fields(schema) if field.name in context
+        }
+    if context or schema is None:
+        return context
     try:
         return schema()
     except (TypeError, ValueError):
@@ -49,18 +51,19 @@ def graph_config(
     thread_id: UUID | None,
     checkpointer: BaseCheckpointSaver[str],
     store: BaseStore,
-    given: Mapping[str, Any] | None = None,
+    requested: Mapping[str, Any] | None = None,
 ) -> RunnableConfig:
-    given = given or {}
+    """Return the client's `requested` config, with the server's ids, checkpointer and store."""
+    requested = requested or {}
     names = {"assistant_id": str(target.assistant_id), "graph_id": target.name}
     if thread_id:
         names["thread_id"] = str(thread_id)
     configurable = {
         "user_id": caller.id,
-        **unreserved(given.get("configurable")),
+        **unreserved(requested.get("configurable")),
         **names,
         CHECKPOINTER_KEY: checkpointer,
         RUNTIME_KEY: Runtime(store=store),
     }
-    metadata = unreserved(given.get("metadata")) | names
-    return cast("RunnableConfig", {**given, "configurable": configurable, "metadata": metadata})
+    metadata = unreserved(requested.get("metadata")) | names
+    return cast("RunnableConfig", {**requested, "configurable": configurable, "metadata": metadata})

@@ -13,14 +13,17 @@ from interlock.state.stores.runs import checkpoints, runs, threads
 
 
 async def delete_run(core: Core, run: Run) -> None:
-    """A task that goes on needs its runs: they hold its versions, its options and its budget."""
+    """Delete a run, unless its task has not ended.
+
+    A task that goes on needs its runs: they hold its versions, its options and its budget.
+    """
 
     async def delete(tx: Transaction) -> None:
         if thread := await threads.lock(tx, run.thread_id):
             thread.check_changeable().check_no_workflow()
-            live = {each.task_id for each in await runs.active(tx, thread.id)}
-            live |= {each.task_id for each in await approvals.pending(tx, thread.id)}
-            if run.task_id in live:
+            live_tasks = {other.task_id for other in await runs.active(tx, thread.id)}
+            live_tasks |= {approval.task_id for approval in await approvals.pending(tx, thread.id)}
+            if run.task_id in live_tasks:
                 raise ConflictError(f"The task of run {run.id} has not ended. Cancel it first.")
             await runs.delete(tx, run.id)
 
@@ -28,7 +31,10 @@ async def delete_run(core: Core, run: Run) -> None:
 
 
 async def delete_thread(tx: Transaction, thread_id: UUID, by: str | None = None) -> None:
-    """Nothing of it remains but the audit trail. Without `by`, its time to live has ended."""
+    """Delete a thread with its runs, checkpoints and steps. Only the audit trail remains.
+
+    Without `by`, its time to live has ended.
+    """
     if thread := await threads.lock(tx, thread_id):
         thread.check_not_a_step()
         await delete_steps(tx, thread_id, by)

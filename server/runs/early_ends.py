@@ -14,7 +14,7 @@ from interlock.state.stores.runs.runs import Outcome
 
 
 async def writes_of(sql: Sql, run: Run) -> list[Write]:
-    """The writes of a stored agent's task. A graph in code reports its own."""
+    """Return the writes of a stored agent's task. A graph in code reports its own."""
     if not run.target.agents or run.target.role:
         return []
     return await ledger.writes_of(sql, run.task_id, run.thread_id)
@@ -37,8 +37,9 @@ async def done_before_cancel(sql: Sql, run: Run) -> str | None:
         return None
     sentence = describe_cancel(await writes_of(sql, run))
     if sentence and run.status != "interrupted":
-        asked = await approvals.of_task(sql, run)
-        if not asked or asked[-1].status != "withdrawn" or any(each.is_open for each in asked):
+        requests = await approvals.of_task(sql, run)
+        was_withdrawn = bool(requests) and requests[-1].status == "withdrawn"
+        if not was_withdrawn or any(request.is_open for request in requests):
             return None
     return sentence
 
@@ -61,5 +62,5 @@ async def tell_of_writes(tx: Transaction, run: Run, outcome: Outcome) -> None:
 async def forget_early_end(sql: Sql, run: Run) -> None:
     """Keep an early end out of the next prompt, because the thread goes on from that step."""
     late = await late_messages.of_thread(sql, run.thread_id) if run.target.agents else []
-    if outdated := [each for each in late if AnswerMarks.of(each).ended_early]:
+    if outdated := [message for message in late if AnswerMarks.of(message).ended_early]:
         await late_messages.remove(sql, run.thread_id, outdated)

@@ -39,12 +39,13 @@ async def error_in_workflow(
     """Return the error of an execution, or of one of its steps, as this viewer may read it."""
     if not (sentence and viewer and viewer.is_builder):
         return sentence
+    # The latest task of the failed step whose error the sentence ends with has the detail.
     for task in reversed(await steps.tasks(sql, execution_id)):
         if step_id:
-            is_meant = task["step_id"] == step_id
+            is_of_failed_step = task["step_id"] == step_id
         else:
-            is_meant = sentence.startswith(f"The step {task['step_id']} failed")
-        run = await runs.latest_of_task(sql, task["task_id"]) if is_meant else None
+            is_of_failed_step = sentence.startswith(f"The step {task['step_id']} failed")
+        run = await runs.latest_of_task(sql, task["task_id"]) if is_of_failed_step else None
         if run and run.error and sentence.endswith(run.error.message):
             in_full = await error_of_run(sql, run, viewer)
             return f"{sentence.removesuffix(run.error.message)}{in_full}"

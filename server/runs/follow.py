@@ -1,4 +1,4 @@
-"""Following a run's log. Every door's stream and every blocking call is one of these."""
+"""Following a run's log. Every protocol's streams and blocking calls are built on this."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from uuid import UUID
@@ -12,9 +12,11 @@ from interlock.state.stores.runs.threads import Thread
 HEARTBEAT_SECONDS = 1.0
 # A quiet run is read again now and then, in case a signal was lost.
 _BEATS_PER_READ = 10
+_PAST_EVERY_EVENT = 2**31 - 1
 
 
 def check_not_stopping(core: Core) -> None:
+    """Raise UnavailableError if this server is shutting down, so that clients reconnect."""
     if core.signals.closing:
         raise UnavailableError("This server is stopping. The run goes on: connect again.")
 
@@ -24,32 +26,37 @@ async def follow_run(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator
 
     A batch, if only an empty one, comes at least every HEARTBEAT_SECONDS.
     """
-    db, beats = core.db.patient(), 0
+    db = core.db.patient()
+    quiet_beats = 0
     with core.signals.watch(run_id) as watch:
         while True:
             check_not_stopping(core)
-            # A run that has just been seated here has no events yet, which spares the first read.
-            unspoken = str(run_id) in core.signals.empty_topics and not beats
-            batch, ended = ([], False) if unspoken else await events.read(db, run_id, after)
+            # A run that has just taken a slot here has no events yet, which spares the first read.
+            has_no_events = str(run_id) in core.signals.empty_topics and not quiet_beats
+            batch: list[Event] = []
+            ended = False
+            if not has_no_events:
+                batch, ended = await events.read(db, run_id, after)
             after = batch[-1].seq if batch else after
             yield batch
             if len(batch) == events.PAGE:
                 continue
             if ended:
                 break
-            beats = 0
-            while beats < _BEATS_PER_READ:
-                parcels = await watch.wait(HEARTBEAT_SECONDS)
-                if parcels is None:
+            # Until the log must be read again, pass on what a worker in this process publishes.
+            quiet_beats = 0
+            while quiet_beats < _BEATS_PER_READ:
+                published = await watch.wait(HEARTBEAT_SECONDS)
+                if published is None:
                     break
-                batch = [each for each in parcels if isinstance(each, Event) and each.seq > after]
+                batch = [item for item in published if isinstance(item, Event) and item.seq > after]
                 if batch and batch[-1].seq != after + len(batch):
                     break  # a gap: another process wrote what is missing
-                beats += not parcels
+                quiet_beats += not published
                 after += len(batch)
                 yield batch
-                if parcels and isinstance(parcels[-1], Run):
-                    yield parcels[-1]
+                if published and isinstance(published[-1], Run):
+                    yield published[-1]
                     return
     if run := await runs.find(db, run_id):
         yield run
@@ -60,11 +67,12 @@ async def wait_with_heartbeats(core: Core, run: Run) -> AsyncIterator[Run | None
     if run.ended:
         yield run
         return
-    async for item in follow_run(core, run.id, after=2**31 - 1):
+    async for item in follow_run(core, run.id, after=_PAST_EVERY_EVENT):
         yield item if isinstance(item, Run) else None
 
 
 async def wait_until_ended(core: Core, run: Run) -> Run:
+    """Return the run once it has ended, or raise NotFoundError if it is deleted first."""
     async for ended in wait_with_heartbeats(core, run):
         if ended:
             return ended
@@ -72,14 +80,14 @@ async def wait_until_ended(core: Core, run: Run) -> Run:
 
 
 async def thread_cursor(core: Core, thread_id: UUID) -> int:
-    """Where `follow_thread` starts to take in the run in progress, or else the next."""
+    """Return the `from_job` at which `follow_thread` gets the run in progress, or the next."""
     return await runs.current_job(core.db, thread_id)
 
 
 async def follow_thread(
     core: Core, thread: Thread, from_job: int
 ) -> AsyncGenerator[tuple[Run | None, list[Event] | Run | Thread]]:
-    """`follow` each of a thread's runs in turn, until the thread is deleted.
+    """Yield each of a thread's runs with what `follow_run` yields, until the thread is deleted.
 
     Between runs come empty batches as heartbeats, and the thread itself after a state edit.
     """
@@ -93,12 +101,12 @@ async def follow_thread(
                     run = item if isinstance(item, Run) else run  # one that slept has a later job
                 from_job = max(from_job, run.job_id or 0) + 1
                 continue
-            now = await threads.find(db, thread.id)
-            if now is None:
+            current = await threads.find(db, thread.id)
+            if current is None:
                 return
-            if now.task_id is None and now.state_updated_at != thread.state_updated_at:
-                yield None, now
-            thread = now
+            if current.task_id is None and current.state_updated_at != thread.state_updated_at:
+                yield None, current
+            thread = current
             for _ in range(_BEATS_PER_READ):
                 yield None, []
                 if await watch.wait(HEARTBEAT_SECONDS) is None:

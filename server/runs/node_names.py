@@ -16,8 +16,12 @@ from interlock.state.stores.runs import threads
 
 
 async def check_nodes(core: Core, caller: Caller, submission: Submission) -> None:
-    """Before the run is submitted, so that a refusal costs no answer to an interrupt."""
-    target, request = submission.target, submission.request
+    """Raise InvalidError if a submission's jumps or breakpoints name an unknown node.
+
+    This comes before the run is submitted, so that a refusal costs no answer to an interrupt.
+    """
+    target = submission.target
+    request = submission.request
     command = command_of(request.command or {})
     if not (command.goto or request.breakpoints):
         return
@@ -37,13 +41,17 @@ async def check_nodes(core: Core, caller: Caller, submission: Submission) -> Non
 
 
 def check_goto(graph: Compiled, command: Command[Any]) -> None:
-    for each in cast("list[str | Send]", command.goto):
-        if each != END:
-            _check_node(graph, "command.goto", each.node if isinstance(each, Send) else each)
+    """Raise InvalidError if the command jumps to a node that the graph lacks."""
+    for jump in cast("list[str | Send]", command.goto):
+        if jump != END:
+            _check_node(graph, "command.goto", jump.node if isinstance(jump, Send) else jump)
 
 
 def _check_node(graph: Compiled, field: str, name: str) -> None:
-    """LangGraph drops a jump or a breakpoint that names no node, and goes on."""
+    """Raise InvalidError for `field` if the graph has no node of this name.
+
+    LangGraph drops a jump or a breakpoint that names no node, and goes on.
+    """
     if name not in graph.nodes:
         known = ", ".join(node for node in graph.nodes if node != START)
         raise InvalidError(field, f"there is no node {name!r}; use one of {known}")

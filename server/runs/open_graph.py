@@ -25,10 +25,11 @@ async def open_graph(
     target: Target,
     access: AccessContext,
     thread_id: UUID | None = None,
-    given: dict[str, Any] | None = None,
+    requested: dict[str, Any] | None = None,
 ) -> AsyncIterator[tuple[Compiled, RunnableConfig]]:
+    """Yield the target's compiled graph, and the config under which the caller uses it."""
     config = graph_config(
-        caller, target, thread_id, core.checkpointer, core.store_of(caller), given
+        caller, target, thread_id, core.checkpointer, core.store_of(caller), requested
     )
     config["configurable"] |= user_config(core.vault, caller)
     async with core.compiler.open(target, config, access) as graph:
@@ -39,9 +40,12 @@ async def open_graph(
 async def open_as_last_run(
     core: Core, caller: Caller, thread: Thread, target: Target, access: AccessContext
 ) -> AsyncIterator[tuple[Compiled, RunnableConfig]]:
-    """A factory may build another graph for another config, so it gets the last run's."""
-    is_made = not target.agents and core.compiler.code_graph(target.name).is_factory
-    last = await runs.of_thread(core.db, thread.id, limit=1) if is_made else []
-    given = last[0].request.config if last else None
-    async with open_graph(core, caller, target, access, thread.id, given) as opened:
+    """Open a thread's graph with the config of its last run.
+
+    A factory may build another graph for another config.
+    """
+    is_factory = not target.agents and core.compiler.code_graph(target.name).is_factory
+    last = await runs.of_thread(core.db, thread.id, limit=1) if is_factory else []
+    requested = last[0].request.config if last else None
+    async with open_graph(core, caller, target, access, thread.id, requested) as opened:
         yield opened

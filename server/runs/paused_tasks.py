@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage
 
+from interlock.server.runs.transcribing import notice_id
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, FencedError
 from interlock.state.db.pool import Transaction
@@ -28,14 +29,16 @@ class InTheWayError(ConflictError):
 async def before_queueing(tx: Transaction, caller: Caller, thread: Thread) -> None:
     """Refuse the message now if it cannot be taken, and close what only it could have answered."""
     paused = await approvals.of_interrupts(tx, thread.interrupts, thread.id)
-    pending = [each for each in paused if each.status == "pending"]
+    pending = [approval for approval in paused if approval.status == "pending"]
     if pending and not await can_step_aside(tx, pending[0]):
         _check_may_withdraw(caller, pending)
-        ended = pending
+        superseded = pending
     else:
-        ended = [each for each in pending if each.kind == "input"]
-    if ended:
-        await approvals.withdraw(tx, [each.id for each in ended], caller.id, SUPERSEDED)
+        superseded = [approval for approval in pending if approval.kind == "input"]
+    if superseded:
+        await approvals.withdraw(
+            tx, [approval.id for approval in superseded], caller.id, SUPERSEDED
+        )
 
 
 async def before_running(tx: Transaction, run: Run) -> None:
@@ -47,16 +50,20 @@ async def before_running(tx: Transaction, run: Run) -> None:
     if not paused or paused[0].task_id == run.task_id:
         return
     first = paused[0]
-    is_resuming = any(each.task_id == first.task_id for each in await runs.active(tx, thread.id))
-    pending = [each for each in paused if each.status == "pending"]
+    is_resuming = any(other.task_id == first.task_id for other in await runs.active(tx, thread.id))
+    pending = [approval for approval in paused if approval.status == "pending"]
     if not await can_step_aside(tx, first):
-        decided = [each for each in paused if is_resuming and each.outlives_messages]
+        decided = [approval for approval in paused if is_resuming and approval.outlives_messages]
         _check_may_withdraw(run.caller, decided or pending)
-        await approvals.withdraw(tx, [each.id for each in pending], run.caller.id, SUPERSEDED)
+        await approvals.withdraw(
+            tx, [approval.id for approval in pending], run.caller.id, SUPERSEDED
+        )
         return
-    ended = [each.id for each in pending if not _outlives(each, run.caller)]
-    await approvals.withdraw(tx, ended, run.caller.id, SUPERSEDED)
-    if len(ended) < len(pending) or (is_resuming and first.kind != "input"):
+    superseded = [
+        approval.id for approval in pending if not _outlives_message_from(approval, run.caller)
+    ]
+    await approvals.withdraw(tx, superseded, run.caller.id, SUPERSEDED)
+    if len(superseded) < len(pending) or (is_resuming and first.kind != "input"):
         await tasks_aside.add(tx, thread.id, first.task_id)
     await note_pause(tx, paused)
 
@@ -64,11 +71,12 @@ async def before_running(tx: Transaction, run: Run) -> None:
 async def note_pause(tx: Transaction, paused: Sequence[Approval]) -> None:
     """Put into the conversation what the user was told, so that their request has its reply."""
     first = paused[0]
-    notice = AIMessage(sentences.what_waits(paused), id=f"{first.id}-asked")
+    notice = AIMessage(sentences.what_waits(paused), id=notice_id(paused))
     await late_messages.add(tx, first.thread_id, first.task_id, first.agent, notice)
 
 
-def _outlives(approval: Approval, sender: Caller) -> bool:
+def _outlives_message_from(approval: Approval, sender: Caller) -> bool:
+    """Return whether the approval goes on waiting when this person sends a new message."""
     is_for_another = approval.kind == "confirm" and approval.requested_by != sender.id
     return approval.outlives_messages or is_for_another
 
@@ -80,10 +88,10 @@ async def can_step_aside(tx: Transaction, approval: Approval) -> bool:
 
 
 def _check_may_withdraw(caller: Caller, waiting: Sequence[Approval]) -> None:
+    """Raise InTheWayError if one of these approvals is not for the caller's message to end."""
     for approval in waiting:
-        is_theirs = approval.decidable_by(caller) and not (
-            approval.policy and approval.policy.quorum > 1
-        )
+        needs_several = approval.policy and approval.policy.quorum > 1
+        is_theirs = approval.decidable_by(caller) and not needs_several
         is_kept = approval.needs_a_person or approval.status != "pending" or not is_theirs
         if approval.outlives_messages and is_kept:
             raise InTheWayError(

@@ -21,10 +21,12 @@ class RefusedError(Exception):
 
 @asynccontextmanager
 async def auditing_refusals(core: Core, caller: Caller) -> AsyncIterator[None]:
+    """Audit a RefusedError that leaves the block, and raise the error that it carries."""
     try:
         yield
     except RefusedError as refused:
-        subject, reason = refused.approval.id, str(refused.error)
+        subject = refused.approval.id
+        reason = str(refused.error)
         await audit.record(
             core.db, caller.org, caller.id, "approval.refused", subject, reason=reason
         )

@@ -18,11 +18,15 @@ from interlock.state.stores.runs.threads import Thread
 
 
 def resume_value(approval: Approval, decision: Decision) -> Any:
-    """What `interrupt()` returns. Our own gates ignore it and read the stored decision."""
-    asked = approval.action["args"].get("value") if approval.kind == "input" else None
-    if isinstance(asked, dict) and isinstance(requests := asked.get("action_requests"), list):
-        each = decision.model_dump(include={"type", "message"}, exclude_none=True)
-        return decision.args or {"decisions": [each] * len(requests)}
+    """Return what `interrupt()` returns for this decision.
+
+    The built-in gates ignore it, and read the stored decision.
+    """
+    question = approval.action["args"].get("value") if approval.kind == "input" else None
+    requests = question.get("action_requests") if isinstance(question, dict) else None
+    if isinstance(requests, list):  # LangChain's human-in-the-loop form: one decision for each
+        answer = decision.model_dump(include={"type", "message"}, exclude_none=True)
+        return decision.args or {"decisions": [answer] * len(requests)}
     if approval.kind == "input" and decision.type == "respond":
         return decision.message if decision.args is None else decision.args
     return decision.type != "reject"
@@ -38,15 +42,21 @@ async def resume_task(
     *,
     by: str,
     changes: dict[str, Any] | None = None,
-    seat: WorkerSlot | None = None,
+    slot: WorkerSlot | None = None,
 ) -> Run:
-    """Go on as the user who asked, on the versions that the task began with."""
+    """Queue the next run of the task that paused on this approval.
+
+    It runs as the user who asked, on the versions that the task began with. `answers` maps
+    interrupt ids to their values. `by` is who caused the resume, or empty for the server. `changes`
+    replace fields of the paused run's request.
+    """
     previous = await runs.latest_of_task(tx, approval.task_id)
     target: Target | None = previous.target if previous else thread.target
     if target is None:
         raise ConflictError(f"The thread {thread.id} has no graph to resume.")
-    for graph in target.graphs if by else ():
-        core.compiler.code_graph(graph)
+    if by:
+        for graph in target.graphs:
+            core.compiler.code_graph(graph)  # raises if this server lacks the graph
     if approval.aside:
         await transcribe_pause(tx, thread)
     changes = dict(changes or {})
@@ -54,9 +64,18 @@ async def resume_task(
         answers = {}  # it was cut off before it could pause, so no interrupt waits
     if previous and previous.cancel_action and approval.aside:
         changes["stopping"] = True
-    command = {**(changes.pop("command", None) or {}), **({"resume": answers} if answers else {})}
-    fresh = {"input": None, "checkpoint": None, "strategy": "enqueue", "command": command or None}
-    request = (previous.request if previous else RunRequest()).model_copy(update=changes | fresh)
+    command = dict(changes.pop("command", None) or {})
+    if answers:
+        command["resume"] = answers
+    overrides = {
+        "input": None,
+        "checkpoint": None,
+        "strategy": "enqueue",
+        "command": command or None,
+    }
+    request = (previous.request if previous else RunRequest()).model_copy(
+        update=changes | overrides
+    )
     caller = approval.requester
     if previous and previous.caller == caller:
         caller = previous.caller  # which also has their profile
@@ -70,7 +89,7 @@ async def resume_task(
         target=target,
         request=request,
         aside=await tasks_aside.contains(tx, approval.task_id),
-        slot=seat,
+        slot=slot,
     )
     await notify_workflow(tx, run)
     return run

@@ -13,7 +13,8 @@ from interlock.server.core import Core
 from interlock.server.runs import paused_tasks
 from interlock.server.runs.confirming import answer_confirmations
 from interlock.server.runs.refusals import auditing_refusals
-from interlock.server.runs.resume_command import record_steering, resume
+from interlock.server.runs.resume_command import resume_from_command
+from interlock.server.runs.steering import record_steering
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import (
     ConflictError,
@@ -38,6 +39,8 @@ from interlock.state.workflows.execution import NewExecution
 
 @dataclass(frozen=True)
 class Submission:
+    """A run that a caller wants: what to execute, on which thread, and when."""
+
     target: Target
     request: RunRequest
     thread_id: UUID = field(default_factory=uuid4)
@@ -48,13 +51,16 @@ class Submission:
     delay_seconds: float = 0
     answer: Any = None
     """A resume value as the client sent it, not yet bound to an interrupt."""
-    commission: NewExecution | None = None
+    execution: NewExecution | None = None
     """The workflow that the run executes."""
 
 
 @contextmanager
 def unconfirmed(what: str) -> Iterator[None]:
-    """An outage may have swallowed the reply to a commit, so a blind retry could act twice."""
+    """Turn an outage inside the block into an error that says `what` may have been stored.
+
+    The outage may have swallowed the reply to a commit, so a blind retry could act twice.
+    """
     try:
         yield
     except UnavailableError as error:
@@ -65,18 +71,20 @@ def unconfirmed(what: str) -> Iterator[None]:
 
 
 async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
-    async def queue_it(tx: Transaction) -> Run:
-        return await submit_within(core, tx, caller, submission, limited=True, seat=seat)
+    """Queue a run and return it. If its id is already the caller's, return that run."""
+
+    async def in_transaction(tx: Transaction) -> Run:
+        return await submit_within(core, tx, caller, submission, limited=True, slot=slot)
 
     try:
         with (
             unconfirmed(f"The run {submission.run_id} of thread {submission.thread_id}"),
-            core.offer_slot(submission.run_id) as seat,
+            core.offer_slot(submission.run_id) as slot,
         ):
-            if run := await _append(core, caller, submission, seat):
+            if run := await _submit_if_simple(core, caller, submission, slot):
                 return run
             async with auditing_refusals(core, caller):
-                return await core.db.transact(queue_it)
+                return await core.db.transact(in_transaction)
     except (UniqueViolation, ConflictError):
         # Also reached when a commit went through and its reply was lost.
         run = await runs.find(core.db, submission.run_id)
@@ -87,15 +95,18 @@ async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
         return run
 
 
-async def _append(
-    core: Core, caller: Caller, submission: Submission, seat: WorkerSlot | None
+async def _submit_if_simple(
+    core: Core, caller: Caller, submission: Submission, slot: WorkerSlot | None
 ) -> Run | None:
-    """The usual case, new input on the caller's own thread, needs no transaction."""
+    """Queue new input on the caller's own thread in one statement, or else return None.
+
+    That is the usual case, and it needs no transaction.
+    """
     request = submission.request
     if submission.create_thread or submission.delay_seconds or request.strategy != "enqueue":
         return None
     steers = request.command or request.checkpoint or submission.answer is not None
-    if steers or submission.commission or request.turn or request.input is None:
+    if steers or submission.execution or request.turn or request.input is None:
         return None
     target = submission.target.for_new_task()
     return await start_run_if_simple(
@@ -105,7 +116,7 @@ async def _append(
         caller=caller,
         target=target,
         request=request,
-        slot=seat,
+        slot=slot,
     )
 
 
@@ -116,34 +127,38 @@ async def submit_within(
     submission: Submission,
     *,
     limited: bool = False,
-    seat: WorkerSlot | None = None,
+    slot: WorkerSlot | None = None,
 ) -> Run:
-    """`limited` refuses a run on a thread whose queue is full, as a client can try again."""
-    thread = await _lock_thread(core, tx, caller, submission)
-    target, request = submission.target, submission.request
+    """Queue a run as part of a transaction: a resume, a yes or no, or a task's first run.
+
+    `limited` refuses a run on a thread whose queue is full, as a client can try again.
+    """
+    thread = await _create_or_lock_thread(core, tx, caller, submission)
+    target = submission.target
+    request = submission.request
     if submission.answer is not None:
-        return await resume(
-            core, tx, caller, thread, submission.answer, target, request, submission.run_id, seat
+        return await resume_from_command(
+            core, tx, caller, thread, submission.answer, target, request, submission.run_id, slot
         )
     if request.turn is None:  # a turn was authorised when its message was sent
         if not thread.visible_to(caller):
             raise threads.unknown(thread.id)
         thread.check_changeable().check_no_workflow()
-    is_said_now = not (submission.delay_seconds or request.is_from_cron)
-    if request.input is not None and thread.target and is_said_now:
+    is_sent_by_person = not (submission.delay_seconds or request.is_from_cron)
+    if request.input is not None and thread.target and is_sent_by_person:
         answered = await answer_confirmations(
-            core, tx, caller, thread, target, request, run_id=submission.run_id, seat=seat
+            core, tx, caller, thread, target, request, run_id=submission.run_id, slot=slot
         )
         if answered:
             return answered
     if limited and thread.busy and request.strategy == "enqueue":
         await check_queue_has_room(tx, thread.id)
-    await _make_way(tx, caller, thread, request)
+    await _apply_strategy(tx, caller, thread, request)
     await record_steering(tx, caller, thread.id, submission.run_id, request)
     if thread.metadata:
         request = request.model_copy(update={"metadata": thread.metadata | request.metadata})
     delayed = submission.delay_seconds > 0
-    if previous := await _continued(tx, caller, thread, submission):
+    if previous := await _run_to_continue(tx, caller, thread, submission):
         run = await continue_task(
             tx,
             task_id=previous.task_id,
@@ -153,7 +168,7 @@ async def submit_within(
             target=previous.target.for_new_task(),
             request=request.continuing(previous.request),
             delayed=delayed,
-            slot=seat,
+            slot=slot,
         )
     else:
         run = await start_run(
@@ -164,27 +179,28 @@ async def submit_within(
             target=target.for_new_task(),
             request=request,
             delayed=delayed,
-            slot=seat,
+            slot=slot,
         )
-    if submission.commission:
-        await executions.begin(tx, run, submission.commission)
-    if submission.delay_seconds > 0:
+    if submission.execution:
+        await executions.begin(tx, run, submission.execution)
+    if delayed:
         await queue.set_timer(
             tx, queue.TimerKind.DELAYED_RUN, timedelta(seconds=submission.delay_seconds), id=run.id
         )
     return run
 
 
-async def _lock_thread(
+async def _create_or_lock_thread(
     core: Core, tx: Transaction, caller: Caller, submission: Submission
 ) -> Thread:
+    """Return the submission's thread, locked. Create it if that is asked for and it is new."""
     thread = None
     if submission.create_thread and (turn := submission.request.turn):
         thread = await threads.create(
             tx, caller, submission.thread_id, workspace_id=turn.workspace_id
         )
     elif submission.create_thread:
-        # A project's auth handlers find a thread by the metadata that they gave the run.
+        # Users' auth handlers find a thread by the metadata that they gave the run.
         metadata = submission.request.metadata if core.user_code.auth else None
         thread = await threads.create(
             tx,
@@ -200,7 +216,13 @@ async def _lock_thread(
     return thread
 
 
-async def _make_way(tx: Transaction, caller: Caller, thread: Thread, request: RunRequest) -> None:
+async def _apply_strategy(
+    tx: Transaction, caller: Caller, thread: Thread, request: RunRequest
+) -> None:
+    """Refuse the run, or cancel those ahead of it, as its multitask strategy says.
+
+    New input also supersedes what the thread is paused on, where it may.
+    """
     if request.strategy != "enqueue":
         for run in await runs.active(tx, thread.id):
             if run.id != run.task_id and await tasks_aside.contains(tx, run.task_id):
@@ -212,20 +234,19 @@ async def _make_way(tx: Transaction, caller: Caller, thread: Thread, request: Ru
         await paused_tasks.before_queueing(tx, caller, thread)
 
 
-async def _continued(
+async def _run_to_continue(
     tx: Transaction, caller: Caller, thread: Thread, submission: Submission
 ) -> Run | None:
-    """The run whose task, and whose pinned versions, this one carries on.
+    """Return the run whose task and pinned versions this submission carries on, if any.
 
-    Anything that steers the thread starts a new task on today's versions. Otherwise an old
-    thread would be a way round a gate that has been added since.
+    Anything that steers the thread starts a new task on today's versions. Otherwise an old thread
+    would be a way round a gate that has been added since.
     """
     request = submission.request
     if request.input is not None or request.command or request.checkpoint or not thread.task_id:
         return None
     previous = await runs.latest_of_task(tx, thread.task_id)
-    same = previous and (previous.caller.id, previous.target.name) == (
-        caller.id,
-        submission.target.name,
-    )
-    return previous if previous and same and previous.target.role != "workflow" else None
+    if previous is None or previous.target.role == "workflow":
+        return None
+    is_same = previous.caller.id == caller.id and previous.target.name == submission.target.name
+    return previous if is_same else None

@@ -29,12 +29,14 @@ from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import artifacts, checkpoints, messages, runs, threads
 from interlock.state.stores.runs.threads import Thread
 
-At = dict[str, Any] | None
+CheckpointRef = dict[str, Any] | None
 """A checkpoint's id and namespace. None is the thread's latest."""
 
 
-def _at(graph: Compiled, config: RunnableConfig, at: At) -> tuple[Any, RunnableConfig]:
-    """The graph or the subgraph that the checkpoint belongs to, and its config."""
+def _graph_at(
+    graph: Compiled, config: RunnableConfig, at: CheckpointRef
+) -> tuple[Any, RunnableConfig]:
+    """Return the graph or the subgraph that the checkpoint belongs to, and its config."""
     config = patch_config(config, configurable=at or {})
     namespace = config["configurable"].get("checkpoint_ns")
     if not namespace:
@@ -46,12 +48,13 @@ def _at(graph: Compiled, config: RunnableConfig, at: At) -> tuple[Any, RunnableC
 
 
 async def read_state(
-    core: Core, caller: Caller, thread: Thread, at: At = None, *, subgraphs: bool = False
+    core: Core, caller: Caller, thread: Thread, at: CheckpointRef = None, *, subgraphs: bool = False
 ) -> StateSnapshot | None:
+    """Return the thread's state at a checkpoint, or None if the thread has no state yet."""
     if thread.target is None:
         return None
     async with open_as_last_run(core, caller, thread, thread.target, "threads.read") as opened:
-        graph, config = _at(*opened, at)
+        graph, config = _graph_at(*opened, at)
         state = await graph.aget_state(config, subgraphs=subgraphs)
     if state.created_at is None and at and at.get("checkpoint_id"):
         raise NotFoundError(f"There is no checkpoint {at['checkpoint_id']} on this thread.")
@@ -59,12 +62,13 @@ async def read_state(
 
 
 async def read_history(
-    core: Core, caller: Caller, thread: Thread, at: At, **query: Any
+    core: Core, caller: Caller, thread: Thread, at: CheckpointRef, **query: Any
 ) -> list[StateSnapshot]:
+    """Return the thread's past states, newest first. `query` goes to `aget_state_history`."""
     if thread.target is None:
         return []
     async with open_as_last_run(core, caller, thread, thread.target, "threads.read") as opened:
-        graph, config = _at(*opened, at)
+        graph, config = _graph_at(*opened, at)
 
         async def read() -> list[StateSnapshot]:
             return [state async for state in graph.aget_state_history(config, **query)]
@@ -72,8 +76,11 @@ async def read_history(
         return await core.db.retrying(read)
 
 
-async def _todays_target(core: Core, caller: Caller, thread: Thread) -> Target:
-    """An edit or a copy begins a new task, so it does not keep the old one's versions."""
+async def _current_target(core: Core, caller: Caller, thread: Thread) -> Target:
+    """Return the thread's graph, pinned to the current versions of its agents.
+
+    An edit or a copy begins a new task, so it does not keep the old one's versions.
+    """
     name = thread.target.name if thread.target else thread.metadata.get("graph_id")
     if not isinstance(name, str):
         raise InvalidError("", "The thread has no graph yet. Run it, or set metadata.graph_id.")
@@ -87,21 +94,22 @@ async def edit_state(
     caller: Caller,
     thread: Thread,
     steps: Sequence[Sequence[StateUpdate]],
-    at: At = None,
+    at: CheckpointRef = None,
 ) -> RunnableConfig:
+    """Apply updates to the thread's state, audit that, and return the new checkpoint's config."""
     thread.check_changeable().check_no_workflow()
     if thread.busy:
         raise ConflictError("The thread is busy. Wait for its run to end, or cancel it.")
-    target = await _todays_target(core, caller, thread)
+    target = await _current_target(core, caller, thread)
     await checkpoints.check_exists(core.db, thread.id, at or {})
-    lock = partial(_lock_as_read, thread)
+    lock = partial(_lock_if_unchanged, thread)
     saver = EditCheckpointer(
         core.db, core.user_code.allowed_classes, lock, in_stages=len(steps) > 1
     )
     async with open_as_last_run(core, caller, thread, target, "threads.update") as (root, config):
-        graph, there = _at(root, config, {"checkpoint_ns": "", **(at or {})})
-        there["configurable"][CHECKPOINTER_KEY] = saver
-        written = await _update(graph, there, steps)
+        graph, edit_config = _graph_at(root, config, {"checkpoint_ns": "", **(at or {})})
+        edit_config["configurable"][CHECKPOINTER_KEY] = saver
+        written = await _apply_updates(graph, edit_config, steps)
 
         async def record(tx: Transaction, reader: AsyncPostgresSaver) -> None:
             latest = patch_config(config, configurable={CHECKPOINTER_KEY: reader})
@@ -120,9 +128,10 @@ async def edit_state(
     return written
 
 
-async def _update(
+async def _apply_updates(
     graph: Compiled, config: RunnableConfig, steps: Sequence[Sequence[StateUpdate]]
 ) -> RunnableConfig:
+    """Have LangGraph apply the updates, and raise InvalidError for those that it refuses."""
     for update in chain.from_iterable(steps):
         if isinstance(update.values, Command):
             check_goto(graph, update.values)
@@ -132,11 +141,12 @@ async def _update(
         raise InvalidError("values", str(error).partition("\n")[0]) from None
 
 
-async def _lock_as_read(thread: Thread, tx: Transaction) -> None:
-    now = await threads.lock(tx, thread.id)
-    if now is None:
+async def _lock_if_unchanged(thread: Thread, tx: Transaction) -> None:
+    """Lock the thread, and raise ConflictError if a run or an edit has come since it was read."""
+    current = await threads.lock(tx, thread.id)
+    if current is None:
         raise threads.unknown(thread.id)
-    if now.state_updated_at != thread.state_updated_at or await runs.active(tx, thread.id):
+    if current.state_updated_at != thread.state_updated_at or await runs.active(tx, thread.id):
         raise ConflictError(
             "A run or another edit reached the thread first. Read its state, and edit it again."
         )
@@ -151,24 +161,28 @@ async def _set_state(
     values: Any,
     waiting: threads.Interrupts,
 ) -> None:
+    """Store a thread's state, and make its pending approvals match the interrupts that wait."""
     await threads.set_state(tx, thread_id, target, status=status, values=values, interrupts=waiting)
     await approvals.sync_with_interrupts(tx, thread_id, waiting, caller, uuid4(), target.name)
 
 
 async def copy_thread(core: Core, caller: Caller, source: Thread) -> Thread:
-    """Decisions are not copied: a gate in the copy asks again."""
+    """Return a new thread of the caller's with the source's state, messages and artifacts.
+
+    Decisions are not copied: a gate in the copy asks again.
+    """
     source.check_no_workflow()
-    target = source.target and await _todays_target(core, caller, source)
+    target = source.target and await _current_target(core, caller, source)
     copy_id = uuid4()
 
     async def copy(tx: Transaction) -> None:
         thread = await threads.lock(tx, source.id) or source
-        made = await threads.create(
+        created = await threads.create(
             tx, caller, copy_id, metadata=thread.metadata, ttl=core.default_ttl
         )
-        if made:
+        if created:
             await audit.record(tx, caller.org, caller.id, "thread.copied", thread.id, copy=copy_id)
-        if made and target:
+        if created and target:
             await checkpoints.copy(tx, thread.id, copy_id)
             await messages.copy(tx, thread.id, copy_id)
             await artifacts.copy(tx, thread.id, copy_id)

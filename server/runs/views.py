@@ -18,6 +18,7 @@ from interlock.state.specs.policy import ApprovalPolicy
 
 
 def run_view(run: Run) -> dict[str, Any]:
+    """Return a run in the JSON of LangGraph's API."""
     request = run.request
     return {
         "run_id": run.id,
@@ -35,6 +36,8 @@ def run_view(run: Run) -> dict[str, Any]:
 
 
 class ApprovalView(BaseModel):
+    """An approval as one caller may see it."""
+
     id: UUID
     status: Status
     kind: Kind
@@ -72,23 +75,34 @@ class ApprovalView(BaseModel):
 
 
 def approval_view(approval: Approval, caller: Caller) -> ApprovalView:
-    decides = approval.decidable_by(caller)
-    shown: dict[str, Any] = {"decisions": approval.votes, "allowed_decisions": []}
-    shown["summary"] = sentences.summary(approval)
-    shown["detail"] = (
-        (approval.cause.detail or None) if approval.cause and caller.is_builder else None
-    )
-    if decides and approval.status == "pending":
+    """Return an approval as this caller may see it. Only its deciders see a draft under review."""
+    can_decide = approval.decidable_by(caller)
+    shown: dict[str, Any] = {
+        "summary": sentences.summary(approval),
+        "detail": None,
+        "preview": _preview(approval),
+        "decisions": approval.votes,
+        "allowed_decisions": [],
+    }
+    if approval.cause and caller.is_builder:
+        shown["detail"] = approval.cause.detail or None
+    if can_decide and approval.status == "pending":
         shown["allowed_decisions"] = approval.allowed_decisions
-    if approval.kind == "review" and not decides:
-        shown["action"], shown["digest"] = approval.public_action, None
+    if approval.kind == "review" and not can_decide:
+        shown["action"] = approval.public_action
+        shown["digest"] = None
         shown["decisions"] = [vote.model_copy(update={"args": None}) for vote in approval.votes]
+    return ApprovalView(**dict(approval) | shown)
+
+
+def _preview(approval: Approval) -> Any:
+    """Return the approval's preview with the action's arguments filled in, or why that fails."""
     try:
         values = template_values(approval.action, approval.requester)
-        shown["preview"] = preview = render(approval.preview, values)
+        preview = render(approval.preview, values)
         if isinstance(preview, dict) and {"method", "path"} <= preview.keys():
             # Encoded as it will be sent, or a value could pose as another endpoint.
             preview["path"] = render_text(approval.preview["path"], values, partial(quote, safe=""))
     except InvalidError as error:
-        shown["preview"] = {"error": str(error)}
-    return ApprovalView(**dict(approval) | shown)
+        return {"error": str(error)}
+    return preview

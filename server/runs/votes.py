@@ -1,4 +1,7 @@
-"""The one place where a policy is enforced. Every door's vote comes through `vote`."""
+"""Settling approvals, by votes or at their deadlines.
+
+This is the one place where a policy is enforced: every protocol's vote comes through `vote`.
+"""
 
 from uuid import UUID, uuid4
 
@@ -19,7 +22,7 @@ from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals, ledger
 from interlock.state.stores.runs import late_messages, queue, runs, threads
 
-_SETTLES: dict[str, Status] = {"reject": "rejected", "respond": "responded"}
+_STATUS_OF_DECISION: dict[str, Status] = {"reject": "rejected", "respond": "responded"}
 
 
 async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decision) -> Approval:
@@ -30,24 +33,25 @@ async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decisi
 
     async def cast(tx: Transaction) -> Approval:
         thread = await threads.lock(tx, found.thread_id)
-        approval, run_id = await approvals.get(tx, approval_id), uuid4()
+        approval = await approvals.get(tx, approval_id)
+        run_id = uuid4()
         settles = await vote(tx, caller, approval, decision, run_id)
-        now = await approvals.get(tx, approval_id)
+        updated = await approvals.get(tx, approval_id)
         if settles and approval.kind == "confirm":
-            await transcribe_vote(tx, now)
+            await transcribe_vote(tx, updated)
         if settles and approval.detached:
             if thread:
                 await transcribe_pause(tx, thread)
-            await _record_outcome(tx, now)
+            await _record_outcome(tx, updated)
             if thread and thread.workspace_id:  # its timer tells the room
                 await queue.set_timer(tx, queue.TimerKind.CANCELLED_TURN, None, id=thread.id)
         # After an edit the gate asks again, so that the thread's interrupt shows what is voted on.
-        elif thread and (settles or now.round != approval.round):
+        elif thread and (settles or updated.round != approval.round):
             answer = {approval.interrupt_id or "": resume_value(approval, decision)}
             await resume_task(
                 core, tx, thread, approval, answer if settles else {}, run_id, by=caller.id
             )
-        return now
+        return updated
 
     async with auditing_refusals(core, caller):
         return await core.db.transact(cast)
@@ -63,21 +67,24 @@ async def _record_outcome(tx: Transaction, approval: Approval) -> None:
 async def vote(
     tx: Transaction, caller: Caller, approval: Approval, decision: Decision, resume_run: UUID
 ) -> bool:
-    """True if this vote settles the approval. The caller holds the thread's lock."""
+    """Check and count one vote, and return whether it settles the approval.
+
+    The thread must be locked. `resume_run` is the id that the resuming run will have.
+    """
     if not approval.visible_to(caller):
         raise RefusedError(approval, approvals.unknown(approval.id))
     if not approval.decidable_by(caller):
-        raise RefusedError(approval, ForbiddenError(_who_decides(approval, caller)))
+        raise RefusedError(approval, ForbiddenError(_why_caller_cannot_decide(approval, caller)))
     earlier = approval.vote_of(caller.id)
     if earlier and (earlier.type, earlier.args) == (decision.type, decision.args):
         if decision.type != "respond" or earlier.message == decision.message:
-            return False
-    if conflict := _conflict(approval, decision):
+            return False  # the same vote again changes nothing
+    if conflict := _why_too_late(approval, decision):
         raise RefusedError(approval, ConflictError(conflict))
-    if later := await _overtaking(tx, approval):
+    if later := await _overtaking_run(tx, approval):
         cause = f"The run {later.id}, which is already on its thread, takes this request's place."
         raise RefusedError(approval, ConflictError(cause))
-    _check(approval, decision)
+    _check_decision_fits(approval, decision)
     await approvals.add_vote(tx, approval, caller.id, decision)
     status = _status_after(approval, caller, decision)
     # The trail outlives the thread and has other readers, so it takes no draft and no reply.
@@ -86,13 +93,15 @@ async def vote(
     await audit.record(tx, caller.org, caller.id, "approval.decided", approval.id, **detail)
     if status == "pending":
         return False
-    said = as_text(decision.args) if status == "responded" and decision.args else decision.message
-    await approvals.settle(tx, approval, status, said, resume_run)
+    message = (
+        as_text(decision.args) if status == "responded" and decision.args else decision.message
+    )
+    await approvals.settle(tx, approval, status, message, resume_run)
     return True
 
 
-async def _overtaking(tx: Transaction, approval: Approval) -> Run | None:
-    """A run that will have moved the thread on before a resume, queued now, could start."""
+async def _overtaking_run(tx: Transaction, approval: Approval) -> Run | None:
+    """Return a run that will have moved the thread on before a resume, queued now, can start."""
     if approval.aside or approval.detached:
         return None
     for run in await runs.active(tx, approval.thread_id):
@@ -105,35 +114,43 @@ async def _overtaking(tx: Transaction, approval: Approval) -> Run | None:
 
 
 def _status_after(approval: Approval, caller: Caller, decision: Decision) -> Status:
-    standing = (v.decided_by for v in approval.votes if v.round == approval.round)
-    agreed = {caller.id, *(() if decision.type == "edit" else standing)}
-    short = approval.policy and len(agreed) < approval.policy.quorum
-    return _SETTLES.get(decision.type, "pending" if short else "approved")
+    """Return the status that the approval has once this vote is counted."""
+    standing = (earlier.decided_by for earlier in approval.votes if earlier.round == approval.round)
+    agreed = {caller.id}
+    if decision.type != "edit":  # an edit begins a round, in which no earlier vote counts
+        agreed.update(standing)
+    lacks_quorum = approval.policy and len(agreed) < approval.policy.quorum
+    return _STATUS_OF_DECISION.get(decision.type, "pending" if lacks_quorum else "approved")
 
 
-def _who_decides(approval: Approval, caller: Caller) -> str:
+def _why_caller_cannot_decide(approval: Approval, caller: Caller) -> str:
+    """Return the sentence that tells a refused voter who may decide."""
     policy = approval.policy
     if policy is None:
         return "Only the thread's owner or an admin may answer this."
     if caller.id == approval.requested_by and not policy.allow_requester:
         return "You asked for this, and its policy needs someone else to decide."
-    who = [*(f"the role {role}" for role in policy.roles), *(f"the user {u}" for u in policy.users)]
+    who = [
+        *(f"the role {role}" for role in policy.roles),
+        *(f"the user {user}" for user in policy.users),
+    ]
     if approval.escalated and policy.escalate_to:
         who.append("those that it was escalated to")
     return f"You may not decide this approval. It needs {' or '.join(who)}."
 
 
-def _expires(approval: Approval) -> bool:
-    """Whether its deadline rejects it, rather than opens it to more people."""
+def _expires_at_deadline(approval: Approval) -> bool:
+    """Return whether the deadline rejects the approval, rather than leaves it open."""
     escalates = approval.policy and approval.policy.on_timeout == "escalate"
     return not (approval.needs_a_person or (escalates and not approval.escalated))
 
 
-def _conflict(approval: Approval, decision: Decision) -> str | None:
+def _why_too_late(approval: Approval, decision: Decision) -> str | None:
+    """Return why a vote comes too late, if it does: the approval is settled, overdue or edited."""
     if approval.status != "pending":
         return f"The approval {approval.id} is already {approval.status}."
     policy = approval.policy
-    if approval.overdue and policy and _expires(approval):
+    if approval.overdue and policy and _expires_at_deadline(approval):
         return f"The approval {approval.id} has passed its deadline."
     if decision.digest != approval.digest and (decision.digest or approval.round):
         return (
@@ -144,7 +161,8 @@ def _conflict(approval: Approval, decision: Decision) -> str | None:
     return None
 
 
-def _check(approval: Approval, decision: Decision) -> None:
+def _check_decision_fits(approval: Approval, decision: Decision) -> None:
+    """Raise InvalidError if the approval does not take this type of decision or its arguments."""
     if approval.kind == "input" and decision.type == "respond" and decision.args is not None:
         return  # the graph is given this answer as it is
     if decision.type not in approval.allowed_decisions:
@@ -159,12 +177,13 @@ def _check(approval: Approval, decision: Decision) -> None:
 
 
 async def pass_deadline(core: Core, tx: Transaction, approval_id: UUID) -> None:
+    """Escalate an approval whose time is up, or expire it and resume its task with a no."""
     found = await approvals.find(tx, approval_id)
     thread = found and await threads.lock(tx, found.thread_id)
-    approval = await approvals.find(tx, approval_id)
+    approval = await approvals.find(tx, approval_id)  # again, under the lock
     if not (thread and approval and approval.policy and approval.status == "pending"):
         return
-    if not _expires(approval):
+    if not _expires_at_deadline(approval):
         if approval.policy.on_timeout == "escalate" and not approval.escalated:
             await approvals.escalate(tx, approval)
             await audit.record(tx, approval.org, None, "approval.escalated", approval.id)
@@ -172,6 +191,6 @@ async def pass_deadline(core: Core, tx: Transaction, approval_id: UUID) -> None:
     run_id = uuid4()
     await approvals.settle(tx, approval, "expired", None, run_id)
     await audit.record(tx, approval.org, None, "approval.expired", approval.id)
-    if not await _overtaking(tx, approval):
+    if not await _overtaking_run(tx, approval):
         answer = {approval.interrupt_id or "": False}
         await resume_task(core, tx, thread, approval, answer, run_id, by="")

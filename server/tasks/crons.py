@@ -1,4 +1,7 @@
-"""A cron has one timer at a time. Firing submits the run and sets the next, in one commit."""
+"""Scheduling and firing crons.
+
+A cron has one timer at a time. Firing submits the run and sets the next, in one commit.
+"""
 
 import logging
 from dataclasses import replace
@@ -29,28 +32,34 @@ async def save_cron(
     A change that leaves the schedule alone keeps the next time, even one that is just due.
     """
     now = await queue.now(tx)
-    cron = cron.model_copy(update={"updated_at": now} | ({} if before else {"created_at": now}))
+    cron = cron.model_copy(update={"updated_at": now})
+    if before is None:
+        cron = cron.model_copy(update={"created_at": now})
     same_times = before and (before.schedule, before.timezone) == (cron.schedule, cron.timezone)
-    at = cron.next_run_date if same_times else None
-    at = at or _time_after(cron, now)
-    if at is None and not same_times:
+    due_at = cron.next_run_date if same_times else None
+    due_at = due_at or _time_after(cron, now)
+    if due_at is None and not same_times:
         raise InvalidError("schedule", "names no time that is still to come")
-    return await _save_with_timer(tx, cron, at, queue_name)
+    return await _save_with_timer(tx, cron, due_at, queue_name)
 
 
 def _time_after(cron: Cron, after: datetime) -> datetime | None:
+    """Return the cron's first time after this one, or None if its schedule has no more."""
     return next_time(cron.schedule, cron.timezone, after, seed=str(cron.id))
 
 
 async def _save_with_timer(
-    tx: Transaction, cron: Cron, at: datetime | None, queue_name: str
+    tx: Transaction, cron: Cron, due_at: datetime | None, queue_name: str
 ) -> Cron:
-    if not cron.enabled or (at and cron.end_time and at > cron.end_time):
-        at = None
+    """Save the cron, and replace its timer by one for `due_at`, unless it is disabled or over."""
+    if not cron.enabled or (due_at and cron.end_time and due_at > cron.end_time):
+        due_at = None
     if cron.job_id:
         await queue.withdraw(tx, cron.job_id)
-    job_id = at and await queue.set_timer(tx, queue.TimerKind.CRON, at, queue_name, id=cron.id)
-    cron = cron.model_copy(update={"next_run_date": at, "job_id": job_id})
+    job_id = due_at and await queue.set_timer(
+        tx, queue.TimerKind.CRON, due_at, queue_name, id=cron.id
+    )
+    cron = cron.model_copy(update={"next_run_date": due_at, "job_id": job_id})
     await crons.save(tx, cron)
     return cron
 
@@ -58,14 +67,20 @@ async def _save_with_timer(
 async def check_breakpoints(
     core: Core, caller: Caller, assistant_id: UUID, request: RunRequest
 ) -> None:
-    """When it is saved, since nobody is there to be told when it fires."""
+    """Raise InvalidError if a cron's breakpoints name unknown nodes.
+
+    This is done when it is saved, since nobody is there to be told when it fires.
+    """
     if request.breakpoints:
         resolved = await resolve_assistant(core, caller, str(assistant_id), request)
         await check_nodes(core, caller, Submission(*resolved))
 
 
 async def next_submission(core: Core, cron_id: UUID) -> Submission | None:
-    """Read before the transaction that fires it, which must not wait for a second connection."""
+    """Return what the cron submits next, or None if it is gone or must skip this run.
+
+    It is read before the transaction that fires it, which must not wait for a second connection.
+    """
     cron = await crons.find(core.db, cron_id)
     if cron is None:
         return None
@@ -90,7 +105,7 @@ async def next_submission(core: Core, cron_id: UUID) -> Submission | None:
 
 
 async def fire_cron(
-    core: Core, tx: Transaction, cron_id: UUID, job_id: int, run: Submission | None
+    core: Core, tx: Transaction, cron_id: UUID, job_id: int, submission: Submission | None
 ) -> None:
     """Submit the cron's run, if it has one, and set its next timer.
 
@@ -100,11 +115,13 @@ async def fire_cron(
     if cron is None or cron.job_id != job_id:
         return
     try:
-        if run:
-            await submit_within(core, tx, cron.caller, run)
+        if submission:
+            await submit_within(core, tx, cron.caller, submission)
     except (NotFoundError, ConflictError) as error:
         log.warning("The cron %s skips a run: %s", cron.id, error)
     # Times that were missed are skipped. This one is not taken again if the clock goes back.
     now = await queue.now(tx)
-    at = _time_after(cron, max(now, cron.next_run_date or now))
-    await _save_with_timer(tx, cron, at, queue.for_target(run.target) if run else queue.DEFAULT)
+    due_at = _time_after(cron, max(now, cron.next_run_date or now))
+    await _save_with_timer(
+        tx, cron, due_at, queue.for_target(submission.target) if submission else queue.DEFAULT
+    )

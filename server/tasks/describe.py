@@ -1,4 +1,4 @@
-"""Tasks: one message to an agent, across all the runs that its pauses split it into."""
+"""Describing a task from its latest run: its status, its content and what it waits for."""
 
 from typing import Any
 from uuid import UUID
@@ -23,6 +23,8 @@ from interlock.state.stores.workflows import executions
 
 
 class Task(BaseModel):
+    """A task as clients see it: one message to an agent, and what has come of it."""
+
     task_id: UUID
     conversation_id: UUID
     user_id: str
@@ -48,39 +50,37 @@ class Task(BaseModel):
 
 
 async def describe_task(core: Core, run: Run, viewer: Caller | None = None) -> Task:
-    """The task as this run, its latest, leaves it. A builder's view has its errors' details."""
+    """Return the task as this run, its latest, leaves it. A builder sees errors' details."""
     if joined := await joined_run(core, run):
-        return await _as_joined(core, run, joined, viewer)
+        return await _describe_joined(core, run, joined, viewer)
     pending: list[Approval] = []
-    steps, is_workflow = None, run.target.role == "workflow"
+    steps = None
+    is_workflow = run.target.role == "workflow"
     if is_workflow:
-        asking = await executions.pending_approvals(core.db, run.caller.org, run.task_id)
-        steps = await step_summaries(core, run.task_id, asking, viewer)
-        pending = [await approvals.get(core.db, approval_id) for approval_id in asking]
+        task_of_approval = await executions.pending_approvals(core.db, run.caller.org, run.task_id)
+        steps = await step_summaries(core, run.task_id, task_of_approval, viewer)
+        pending = [await approvals.get(core.db, approval_id) for approval_id in task_of_approval]
     elif run.paused or run.status in {"interrupted", "error"}:
-        pending = [a for a in await approvals.of_task(core.db, run) if a.status == "pending"]
+        requests = await approvals.of_task(core.db, run)
+        pending = [approval for approval in requests if approval.status == "pending"]
     # It may have been withdrawn, decided or rewound since the run was read.
     if run.ended and (is_workflow or not (pending or answer_of_run(run))):
         latest = await runs.latest_of_task(core.db, run.task_id)
         if latest and latest.id != run.id:
             return await describe_task(core, latest, viewer)
     answer = answer_of_run(run)
-    nested = is_workflow and run.request.step_of is not None
-    metadata: dict[str, Any] = {"usage": await usage_of(core, run.task_id, nested=nested)}
-    if answer:
-        metadata |= credit_of(answer)
-    if isinstance(run.output, dict) and "sticky_agents" in run.output:
-        metadata["current_sub_agent"] = next(iter(run.output["sticky_agents"] or ()), None)
+    metadata = await _metadata(core, run, answer)
+    waits = any(not approval.detached for approval in pending)
     content, incomplete = await _content(core, run, answer, pending)
     return Task(
         task_id=run.task_id,
         conversation_id=run.thread_id,
         user_id=run.caller.id,
         mode=run.request.mode or "converse",
-        status=await _status(core, run, answer, waits=any(not each.detached for each in pending)),
+        status=await _status(core, run, answer, waits=waits),
         content=content,
         incomplete=incomplete,
-        **await _artifacts(core, run) if answer else {"artifact": None},
+        **await _artifact_fields(core, run) if answer else {"artifact": None},
         steps=steps,
         approvals=[approval.id for approval in pending],
         error=await error_of_run(core.db, run, viewer),
@@ -88,15 +88,27 @@ async def describe_task(core: Core, run: Run, viewer: Caller | None = None) -> T
     )
 
 
-async def _as_joined(core: Core, run: Run, joined: Run, viewer: Caller | None) -> Task:
-    """A task that has joined another waits with it, and has its outcome."""
+async def _describe_joined(core: Core, run: Run, joined: Run, viewer: Caller | None) -> Task:
+    """Return a task that has joined another: it waits with that one, and has its outcome."""
     task = await describe_task(core, joined, viewer)
-    task.task_id, task.user_id = run.task_id, run.caller.id
+    task.task_id = run.task_id
+    task.user_id = run.caller.id
     task.metadata["usage"] = await usage_of(core, run.task_id, nested=False)
     task.metadata["joined"] = joined.task_id
     if task.approvals:
         task.content = f"{sentences.ALREADY_ASKED} {task.content}"
     return task
+
+
+async def _metadata(core: Core, run: Run, answer: AIMessage | None) -> dict[str, Any]:
+    """Return the task's usage, who made its answer, and the member that keeps the conversation."""
+    nested = run.target.role == "workflow" and run.request.step_of is not None
+    metadata: dict[str, Any] = {"usage": await usage_of(core, run.task_id, nested=nested)}
+    if answer:
+        metadata |= credit_of(answer)
+    if isinstance(run.output, dict) and "sticky_agents" in run.output:
+        metadata["current_sub_agent"] = next(iter(run.output["sticky_agents"] or ()), None)
+    return metadata
 
 
 async def _content(
@@ -108,16 +120,17 @@ async def _content(
     if pending:
         return sentences.what_waits(pending), None
     if run.status == "interrupted" and not run.rolled_back:
-        if said := await messages.cancelled_answer(core.db, run.thread_id, run.task_id):
-            return said, "cancelled"
+        if partial_answer := await messages.cancelled_answer(core.db, run.thread_id, run.task_id):
+            return partial_answer, "cancelled"
     if run.paused:
-        asked = await approvals.of_task(core.db, run)
-        if asked and (asked[-1].kind, asked[-1].status) == ("confirm", "withdrawn"):
-            return sentences.what_was_not_done(asked[-1]), None
+        requests = await approvals.of_task(core.db, run)
+        if requests and (requests[-1].kind, requests[-1].status) == ("confirm", "withdrawn"):
+            return sentences.what_was_not_done(requests[-1]), None
     return None, None
 
 
-async def _artifacts(core: Core, run: Run) -> dict[str, Any]:
+async def _artifact_fields(core: Core, run: Run) -> dict[str, Any]:
+    """Return `artifact`, and for the action `list` also `artifacts`, of a task that answered."""
     if run.request.action:
         return {name: run.output.get(name) for name in ("artifact", "artifacts")}
     makes_one = run.request.mode in artifacts.KIND_OF_MODE
@@ -125,6 +138,7 @@ async def _artifacts(core: Core, run: Run) -> dict[str, Any]:
 
 
 async def _status(core: Core, run: Run, answer: AIMessage | None, *, waits: bool) -> TaskStatus:
+    """Return the task's status. `waits` says whether a pending approval holds it up."""
     if not run.ended:
         return "input_required" if waits else "running"
     if run.status == "error":
@@ -139,5 +153,5 @@ async def _status(core: Core, run: Run, answer: AIMessage | None, *, waits: bool
     if not AnswerMarks.of(answer).rejected:
         return "completed"
     # A thread that goes on after a cancel finds its request withdrawn, which nobody rejected.
-    asked = await approvals.of_task(core.db, run)
-    return "cancelled" if asked and asked[-1].status == "withdrawn" else "rejected"
+    requests = await approvals.of_task(core.db, run)
+    return "cancelled" if requests and requests[-1].status == "withdrawn" else "rejected"

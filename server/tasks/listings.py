@@ -23,16 +23,19 @@ class Listing:
 
     @classmethod
     def of(cls, agent: agents.Agent) -> "Listing":
-        about = agent.spec.description or f"The agent {agent.name}."
+        """Return the listing of a stored agent."""
+        description = agent.spec.description or f"The agent {agent.name}."
         created = int(agent.created_at.timestamp())
-        return cls(agent.slug, agent.name, about, agent.spec.skills, agent.version, created)
+        return cls(agent.slug, agent.name, description, agent.spec.skills, agent.version, created)
 
     @classmethod
     def of_graph(cls, name: str) -> "Listing":
+        """Return the listing of a graph in code."""
         return cls(name, name, f"The graph {name}.")
 
 
 async def listing_of(core: Core, target: Target) -> Listing:
+    """Return the listing of the agent or the graph that a target runs."""
     if not target.agents:
         return Listing.of_graph(target.name)
     return Listing.of((await core.compiler.team(target)).leader)
@@ -41,11 +44,13 @@ async def listing_of(core: Core, target: Target) -> Listing:
 async def page_of_listings(
     core: Core, caller: Caller, *, after: str, limit: int
 ) -> tuple[list[Listing], str | None]:
-    """Whom the caller can talk to, and the next `after` if there may be more."""
+    """Return a page of whom the caller can talk to, and the next `after` if there may be more."""
     stored = await agents.search(core.db, caller.org, text="", after=after, limit=limit)
     found = [Listing.of(agent) for agent in stored]
     if len(stored) == limit:
         return found, stored[-1].slug
     # The graphs close the last page, apart from those whose name an agent has taken.
     taken = await agents.find(core.db, caller.org, list(core.user_code.graphs))
-    return found + [Listing.of_graph(n) for n in core.user_code.graphs if n not in taken], None
+    return found + [
+        Listing.of_graph(name) for name in core.user_code.graphs if name not in taken
+    ], None

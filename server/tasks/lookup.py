@@ -10,10 +10,13 @@ from interlock.state.stores.runs import runs, threads
 
 
 async def latest_run(core: Core, caller: Caller, task_id: UUID) -> Run:
-    """The id may also be one that a client gave to a yes or no, which went on with a task."""
+    """Return the latest run of a task that the caller may see, or raise NotFoundError.
+
+    The id may also be one that a client gave to a yes or no, which went on with a task.
+    """
     run = await runs.latest_of_task(core.db, task_id)
-    if run is None and (answered := await runs.task_with_id(core.db, task_id)):
-        run = await runs.latest_of_task(core.db, answered)
+    if run is None and (answered_task := await runs.task_with_id(core.db, task_id)):
+        run = await runs.latest_of_task(core.db, answered_task)
     thread = run and await threads.find(core.db, run.thread_id)
     if not (run and thread and thread.visible_to(caller)):
         raise NotFoundError(f"There is no task {task_id}.")
@@ -21,6 +24,7 @@ async def latest_run(core: Core, caller: Caller, task_id: UUID) -> Run:
 
 
 async def latest_run_of(core: Core, caller: Caller, agent: str, task_id: UUID) -> Run:
+    """Return what `latest_run` does, but only for a task that was sent to this agent."""
     run = await latest_run(core, caller, task_id)
     if run.target.name != agent:
         raise NotFoundError(f"There is no task {task_id} of {agent}.")

@@ -1,7 +1,7 @@
-"""Talking to an agent through a protocol whose other end may be a model.
+"""Saying what a task waits for, to a protocol whose other end may be a model.
 
-Such a caller can start a task, follow it, and pass on its user's answer to a question or to a
-confirmation. It can never decide any other approval.
+Such a caller can pass on its user's answer to a question or to a confirmation. It can never decide
+any other approval, so it gets a link for a person.
 """
 
 from interlock.server.core import Core
@@ -16,16 +16,18 @@ _CANCELLED = "The task was cancelled."
 
 
 async def pending_approvals_of(core: Core, task: Task) -> list[Approval]:
-    return [await approvals.get(core.db, each) for each in task.approvals]
+    """Return the approvals whose ids the task lists."""
+    return [await approvals.get(core.db, approval_id) for approval_id in task.approvals]
 
 
 def question_of(approval: Approval) -> str | None:
-    """What a graph asks its user. None for whatever releases an action."""
+    """Return what a graph asks its user, or None if the approval releases an action."""
     asks = approval.policy is None and is_question(approval.kind, approval.action)
     return as_text(approval.action["args"].get("value")) if asks else None
 
 
 def approval_url(base_url: str, approval: Approval) -> str:
+    """Return the link at which a person decides the approval."""
     return f"{base_url}/approvals/{approval.id}"
 
 
@@ -35,8 +37,10 @@ async def notice_of(core: Core, task: Task, base_url: str) -> str:
     A task that was cancelled or has failed can still wait, for a call whose outcome is unknown.
     """
     pending = await pending_approvals_of(core, task)
-    lines = [f"{_what_waits(each)} ({approval_url(base_url, each)})" for each in pending]
-    if any(each.kind != "confirm" for each in pending):
+    lines = [
+        f"{_what_waits(approval)} ({approval_url(base_url, approval)})" for approval in pending
+    ]
+    if any(approval.kind != "confirm" for approval in pending):
         lines.append("A person decides at that link.")
     if task.status == "cancelled":
         lines.insert(0, await why_cancelled(core, task))
@@ -52,18 +56,17 @@ async def notice_of(core: Core, task: Task, base_url: str) -> str:
 async def why_cancelled(core: Core, task: Task) -> str:
     """Say that a task was cancelled, with the reason if its request was withdrawn for one."""
     run = await runs.latest_of_task(core.db, task.metadata.get("joined", task.task_id))
-    asked = await approvals.of_task(core.db, run) if run else []
-    if not asked or asked[-1].status != "withdrawn":
+    requests = await approvals.of_task(core.db, run) if run else []
+    if not requests or requests[-1].status != "withdrawn":
         return _CANCELLED
-    last = asked[-1]
+    last = requests[-1]
     reason = sentences.what_was_not_done(last) if last.kind == "confirm" else last.message
     return f"{_CANCELLED} {reason or ''}".strip()
 
 
 def _what_waits(approval: Approval) -> str:
+    """Return the question that an approval asks, or else a sentence on what it waits for."""
     question = question_of(approval)
-    return (
-        sentences.what_waits([approval])
-        if question is None
-        else f"{approval.agent} asks: {question}"
-    )
+    if question is None:
+        return sentences.what_waits([approval])
+    return f"{approval.agent} asks: {question}"

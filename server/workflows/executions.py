@@ -19,6 +19,8 @@ from interlock.state.workflows.execution import Execution, Purpose, StepState, S
 
 
 class StepSummary(BaseModel):
+    """A step as a task lists it."""
+
     id: str
     status: StepStatus
     output: str | None
@@ -28,6 +30,8 @@ class StepSummary(BaseModel):
 
 
 class StepTask(BaseModel):
+    """A task that was started for a step."""
+
     task_id: UUID
     conversation_id: UUID
     purpose: Purpose
@@ -36,6 +40,8 @@ class StepTask(BaseModel):
 
 
 class StepDetail(StepSummary):
+    """A step with its spec, its input, its tasks and its usage."""
+
     needs: list[str]
     spec: dict[str, Any]
     input: str | None
@@ -54,6 +60,8 @@ class StepDetail(StepSummary):
 
 
 class Replaced(BaseModel):
+    """A step as it was before a rewind or a new plan replaced it."""
+
     step: StepDetail
     cause: Literal["rewind", "replan"]
     replaced_by: str
@@ -61,6 +69,8 @@ class Replaced(BaseModel):
 
 
 class ExecutionSummary(BaseModel):
+    """An execution as a list shows it."""
+
     task_id: UUID
     conversation_id: UUID
     agent: str
@@ -78,6 +88,8 @@ class ExecutionSummary(BaseModel):
 
 
 class ExecutionDetail(ExecutionSummary):
+    """An execution with its arguments, its output, its steps and those that were replaced."""
+
     part_of: UUID | None
     message: str
     inputs: dict[str, Any]
@@ -88,8 +100,9 @@ class ExecutionDetail(ExecutionSummary):
     history: list[Replaced]
 
 
-def _summary(step: StepState, asking: dict[UUID, UUID]) -> StepSummary:
-    waits_for = [approval for approval, task in asking.items() if task == step.task_id]
+def _step_summary(step: StepState, task_of_approval: dict[UUID, UUID]) -> StepSummary:
+    """Return a step's summary. `task_of_approval` maps each pending approval to its task."""
+    waits_for = [approval for approval, task in task_of_approval.items() if task == step.task_id]
     status = step.status
     if status in {"running", "waiting"}:  # the workflow may not have woken to the news yet
         status = "waiting" if waits_for else "running"
@@ -97,9 +110,10 @@ def _summary(step: StepState, asking: dict[UUID, UUID]) -> StepSummary:
     return StepSummary(id=step.id, status=status, approvals=waits_for, **shown)
 
 
-def _detail(step: StepState, asking: dict[UUID, UUID]) -> StepDetail:
+def _step_detail(step: StepState, task_of_approval: dict[UUID, UUID]) -> StepDetail:
+    """Return a step's detail, without its tasks and its usage, which take more queries."""
     return StepDetail(
-        **dict(_summary(step, asking)),
+        **dict(_step_summary(step, task_of_approval)),
         **step.result.model_dump(include={"choice", "message", "decided_by"}),
         **step.progress.model_dump(include={"input", "failures", "revisions"}),
         **step.model_dump(include={"task_id", "started_at", "ended_at"}),
@@ -109,14 +123,17 @@ def _detail(step: StepState, asking: dict[UUID, UUID]) -> StepDetail:
 
 
 async def step_summaries(
-    core: Core, task_id: UUID, asking: dict[UUID, UUID], viewer: Caller | None
+    core: Core, task_id: UUID, task_of_approval: dict[UUID, UUID], viewer: Caller | None
 ) -> list[StepSummary]:
-    shown = [_summary(step, asking) for step in await steps.of_execution(core.db, task_id)]
-    await _add_details(core, task_id, shown, viewer)
+    """Return the summaries of an execution's steps, with errors as the viewer may read them."""
+    shown = [
+        _step_summary(step, task_of_approval) for step in await steps.of_execution(core.db, task_id)
+    ]
+    await _add_error_details(core, task_id, shown, viewer)
     return shown
 
 
-async def _add_details(
+async def _add_error_details(
     core: Core, task_id: UUID, shown: Iterable[StepSummary], viewer: Caller | None
 ) -> None:
     """Give each step's error its detail, if the viewer is a builder."""
@@ -125,18 +142,29 @@ async def _add_details(
 
 
 async def summaries(
-    core: Core, found: Sequence[Execution], viewer: Caller
+    core: Core, listed: Sequence[Execution], viewer: Caller
 ) -> list[ExecutionSummary]:
-    current = await steps.ids_under_way(core.db, [each.id for each in found])
-    return [await _overview(core, each, current.get(each.id, []), viewer) for each in found]
+    """Return the summaries of these executions, with errors as the viewer may read them."""
+    current = await steps.ids_under_way(core.db, [execution.id for execution in listed])
+    return [
+        await _execution_summary(core, execution, current.get(execution.id, []), viewer)
+        for execution in listed
+    ]
 
 
-async def _overview(
+async def _execution_summary(
     core: Core, execution: Execution, current: list[str], viewer: Caller
 ) -> ExecutionSummary:
-    status, asking = execution.status, {}
-    if status == "active":
-        asking = await executions.pending_approvals(core.db, execution.caller.org, execution.id)
+    """Return one execution's summary. `current` has the ids of its steps that are under way."""
+    status: TaskStatus
+    task_of_approval = {}
+    if execution.status == "active":
+        task_of_approval = await executions.pending_approvals(
+            core.db, execution.caller.org, execution.id
+        )
+        status = "input_required" if task_of_approval else "running"
+    else:
+        status = execution.status
     return ExecutionSummary(
         task_id=execution.id,
         conversation_id=execution.thread_id,
@@ -145,9 +173,9 @@ async def _overview(
         workflow=execution.workflow,
         version=execution.version,
         name=execution.outline.name or execution.workflow,
-        status=status if status != "active" else "input_required" if asking else "running",
+        status=status,
         current_steps=current,
-        approvals=list(asking),
+        approvals=list(task_of_approval),
         error=await error_in_workflow(core.db, execution.id, execution.error, viewer),
         usage=await usage_of(core, execution.id, nested=len(execution.lineage) > 1),
         started_at=execution.created_at,
@@ -156,17 +184,27 @@ async def _overview(
 
 
 async def usage_of(core: Core, task_id: UUID, *, nested: bool) -> Usage:
-    """The calls of a nested workflow are charged to the outermost, so they are found by step."""
-    return await (steps.total_usage if nested else model_calls.usage)(core.db, task_id)
+    """Return the model usage of a task, which may be a `nested` workflow's.
+
+    The calls of a nested workflow are charged to the outermost, so they are found by step.
+    """
+    if nested:
+        return await steps.total_usage(core.db, task_id)
+    return await model_calls.usage(core.db, task_id)
 
 
 async def detail(core: Core, caller: Caller, task_id: UUID) -> ExecutionDetail:
-    db, execution = core.db, await executions.find(core.db, task_id)
+    """Return all of an execution that the caller may see, or raise NotFoundError."""
+    db = core.db
+    execution = await executions.find(db, task_id)
     thread = execution and await threads.find(db, execution.thread_id)
     if not (execution and thread and thread.visible_to(caller)):
         raise NotFoundError(f"There is no execution {task_id}.")
-    asking = await executions.pending_approvals(db, caller.org, task_id)
-    shown = {step.id: _detail(step, asking) for step in await steps.of_execution(db, task_id)}
+    task_of_approval = await executions.pending_approvals(db, caller.org, task_id)
+    shown = {
+        step.id: _step_detail(step, task_of_approval)
+        for step in await steps.of_execution(db, task_id)
+    }
     for row in await steps.tasks(db, task_id):
         if step := shown.get(row["step_id"]):
             step.tasks.append(StepTask(**row))
@@ -176,10 +214,10 @@ async def detail(core: Core, caller: Caller, task_id: UUID) -> ExecutionDetail:
         if name in shown:
             shown[name].usage = usage
     history = [
-        Replaced.model_validate(row | {"step": _detail(StepState(**row["step"]), {})})
+        Replaced.model_validate(row | {"step": _step_detail(StepState(**row["step"]), {})})
         for row in await steps.history(db, task_id)
     ]
-    await _add_details(core, task_id, shown.values(), caller)
+    await _add_error_details(core, task_id, shown.values(), caller)
     [overview] = await summaries(core, [execution], caller)
     return ExecutionDetail(
         **dict(overview),

@@ -17,14 +17,14 @@ from interlock.state.workflows.uses import (
 
 
 async def check_uses(
-    sql: Sql, org: str, workflow: Workflow, slug: str | None, code: Collection[str]
+    sql: Sql, org: str, workflow: Workflow, slug: str | None, code_graphs: Collection[str]
 ) -> dict[str, SavedWorkflow]:
-    """Refuse a workflow that names what does not exist. Returns all that it nests."""
+    """Refuse a workflow that names what does not exist, and return all that it nests."""
     named = {name for _, name in agents_named(workflow.steps)}
     found = await agents.find(sql, org, [*named, workflow.orchestrator or ""])
-    check_agents(workflow.steps, {*found, *code}, "")
+    check_agents(workflow.steps, {*found, *code_graphs}, "")
     if workflow.orchestrator and workflow.orchestrator not in found:
         raise InvalidError("orchestrator", f"there is no agent {workflow.orchestrator!r}")
     nested = await workflows.with_nested(sql, org, workflows_named(workflow.steps))
-    check_nesting(workflow.steps, {name: each.spec for name, each in nested.items()}, slug)
+    check_nesting(workflow.steps, {name: saved.spec for name, saved in nested.items()}, slug)
     return nested

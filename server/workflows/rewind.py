@@ -24,10 +24,12 @@ from interlock.state.workflows.spec import Step, upstream
 from interlock.state.workflows.uses import human_steps
 
 T = TypeVar("T")
-_LISTED = 20
+_MAX_LISTED_ACTIONS = 20
 
 
 class Rewind(Input):
+    """A request to run a step again, with all that depends on it."""
+
     step: str
     input: str | None = None
     """Run the step on this, in the place of what its template gives."""
@@ -40,6 +42,8 @@ class Rewind(Input):
 
 
 class PastAction(BaseModel):
+    """An outward call that a step has made."""
+
     step: str
     name: str
     done: bool
@@ -48,15 +52,18 @@ class PastAction(BaseModel):
 
 
 class Consequences(BaseModel):
+    """What a rewind repeats."""
+
     steps: list[str]
     """Those that run again."""
     actions: list[PastAction]
     """What those have done outside, and would do again."""
 
 
-async def _changing(
+async def _change_execution(
     core: Core, caller: Caller, run: Run, change: Callable[[Transaction, Execution], Awaitable[T]]
 ) -> T:
+    """Apply `change` to the run's execution under its lock, if the caller may run it again."""
     if run.target.role != "workflow":
         raise ConflictError(f"The task {run.task_id} runs no workflow.")
     if run.request.step_of:
@@ -69,9 +76,11 @@ async def _changing(
         thread = await threads.find(tx, run.thread_id)
         if not (execution and thread):
             raise threads.unknown(run.thread_id)
-        others = {each.task_id for each in await runs.active(tx, thread.id)} | {thread.held_by}
+        others = {other.task_id for other in await runs.active(tx, thread.id)} | {thread.held_by}
         others |= {
-            each.task_id for each in await approvals.pending(tx, thread.id) if not each.aside
+            approval.task_id
+            for approval in await approvals.pending(tx, thread.id)
+            if not approval.aside
         }
         if other := next(iter(others - {None, run.task_id}), None):
             raise ConflictError(f"The conversation is busy with the task {other}.")
@@ -89,45 +98,53 @@ async def resume(core: Core, caller: Caller, run: Run) -> None:
         await audit.record(tx, caller.org, caller.id, "execution.resumed", execution.id)
         await reopen(tx, execution)
 
-    await _changing(core, caller, run, change)
+    await _change_execution(core, caller, run, change)
 
 
-async def rewind(core: Core, caller: Caller, run: Run, asked: Rewind) -> Consequences:
-    harmless = await _readers(core, run)
+async def rewind(core: Core, caller: Caller, run: Run, request: Rewind) -> Consequences:
+    """Run a step and what depends on it again, and return what that repeats.
+
+    A dry run only returns that.
+    """
+    read_only = await _read_only_calls(core, run)
 
     async def change(tx: Transaction, execution: Execution) -> Consequences:
-        every = {step.id: step for step in await steps.of_execution(tx, execution.id)}
-        if asked.step not in every:
-            raise InvalidError("step", f"there is no step {asked.step!r}")
-        above = upstream([step.spec for step in every.values()])
-        _check_edit(asked, every[asked.step])
-        again = [name for name in every if name == asked.step or asked.step in above[name]]
-        if asked.input is not None or asked.output is not None:
-            passed = [every[name].spec for name in (*above[asked.step], asked.step)]
-            ahead = [every[name].spec for name in again]
+        by_id = {step.id: step for step in await steps.of_execution(tx, execution.id)}
+        if request.step not in by_id:
+            raise InvalidError("step", f"there is no step {request.step!r}")
+        upstream_of = upstream([step.spec for step in by_id.values()])
+        _check_edit(request, by_id[request.step])
+        affected = [
+            name for name in by_id if name == request.step or request.step in upstream_of[name]
+        ]
+        if request.input is not None or request.output is not None:
+            passed = [by_id[name].spec for name in (*upstream_of[request.step], request.step)]
+            ahead = [by_id[name].spec for name in affected]
             await _check_reviews(tx, execution, caller, passed, ahead)
-        rerun = [name for name in again if name != asked.step or asked.output is None]
-        if not asked.dry_run:
-            await _halt(tx, execution, [every[name] for name in again], caller)
-        made = [PastAction(**row) for row in await steps.outward_calls(tx, execution.id, rerun)]
-        found = Consequences(steps=rerun, actions=[a for a in made if a.name not in harmless])
-        if not asked.dry_run:
-            _check_consent(asked, found.actions)
-            await steps.move_to_history(tx, execution.id, again, "rewind", caller.id)
-            await steps.lay_out(tx, execution.id, [step.spec for step in every.values()])
-            await _restart(tx, execution, asked, every[asked.step])
-            edits = [name for name in ("input", "output") if getattr(asked, name) is not None]
-            detail = {"step": asked.step, "edited": edits, "repeats": found.actions}
+        rerun = [name for name in affected if name != request.step or request.output is None]
+        if not request.dry_run:
+            await _cancel_affected_steps(tx, execution, [by_id[name] for name in affected], caller)
+        calls = [PastAction(**row) for row in await steps.outward_calls(tx, execution.id, rerun)]
+        consequences = Consequences(
+            steps=rerun, actions=[action for action in calls if action.name not in read_only]
+        )
+        if not request.dry_run:
+            _check_consent(request, consequences.actions)
+            await steps.move_to_history(tx, execution.id, affected, "rewind", caller.id)
+            await steps.lay_out(tx, execution.id, [step.spec for step in by_id.values()])
+            await _restart_from(tx, execution, request, by_id[request.step])
+            edits = [name for name in ("input", "output") if getattr(request, name) is not None]
+            detail = {"step": request.step, "edited": edits, "repeats": consequences.actions}
             await audit.record(
                 tx, caller.org, caller.id, "execution.rewound", execution.id, **detail
             )
-        return found
+        return consequences
 
-    return await _changing(core, caller, run, change)
+    return await _change_execution(core, caller, run, change)
 
 
-async def _readers(core: Core, run: Run) -> set[str]:
-    """The names of calls that only read: for ledger entries that do not say so."""
+async def _read_only_calls(core: Core, run: Run) -> set[str]:
+    """Return the names of the calls that only read, for ledger entries that do not say so."""
     execution = await executions.find(core.db, run.task_id)
     pins = await executions.pinned_agents(core.db, execution) if execution else {}
     targets = [target for target in pins.values() if target.agents]
@@ -140,11 +157,12 @@ async def _readers(core: Core, run: Run) -> set[str]:
     }
 
 
-def _check_edit(asked: Rewind, step: StepState) -> None:
-    if step.unmet and asked.input is None:
+def _check_edit(request: Rewind, step: StepState) -> None:
+    """Refuse a step that has not been reached, or an output that the step cannot be given."""
+    if step.unmet and request.input is None:
         raise ConflictError(f"The step {step.id} has not been reached yet.")
-    if asked.output is not None:
-        if asked.input is not None:
+    if request.output is not None:
+        if request.input is not None:
             raise InvalidError("output", "change the input or the output, not both")
         if step.spec.approval:
             raise InvalidError("output", "a human step has its people's answer, and no other")
@@ -159,19 +177,23 @@ async def _check_reviews(
     passed: Sequence[Step],
     ahead: Sequence[Step],
 ) -> None:
-    """An edit takes the authority of each review that it could get round.
+    """Refuse an edit by someone who could not alone give each review that it could get round.
 
-    At or behind one it parts what is approved from what goes on. Before one that has a condition,
-    it could have the review skipped.
+    At or behind a review, in `passed`, an edit parts what is approved from what goes on. Before one
+    that has a condition, in `ahead`, it could have the review skipped.
     """
     pinned = await executions.pinned_workflows(tx, execution)
     avoidable = [
         step
         for step in ahead
         if step.steps_read("when")
-        or any(each.when for each in human_steps(step, pinned) if each is not step)
+        or any(
+            human_step.when for human_step in human_steps(step, pinned) if human_step is not step
+        )
     ]
-    for review in (each for step in (*passed, *avoidable) for each in human_steps(step, pinned)):
+    for review in (
+        human_step for step in (*passed, *avoidable) for human_step in human_steps(step, pinned)
+    ):
         policy = review.approval
         if policy and not (
             policy.quorum == 1 and policy.admits(caller, requested_by=caller.id, escalated=False)
@@ -182,35 +204,53 @@ async def _check_reviews(
             )
 
 
-async def _halt(
+async def _cancel_affected_steps(
     tx: Transaction, execution: Execution, affected: Sequence[StepState], caller: Caller
 ) -> None:
-    """Withdraw what waits. A step that runs could act while its actions are being counted."""
+    """Cancel the tasks of the steps that wait, and raise ConflictError if one is running.
+
+    A step that runs could act while its actions are being counted.
+    """
     under_way = [step for step in affected if step.status in {"running", "waiting"}]
     ids = [step.id for step in affected]
     busy = await steps.ids_with_running_agent(tx, execution.id, ids)
     for step in under_way:
         await cancel_step_task(tx, step, caller.id, "The workflow was rewound.")
-    if busy := busy or await steps.ids_with_running_agent(tx, execution.id, ids):
+    # Once more, for an agent that a worker has started meanwhile.
+    busy = busy or await steps.ids_with_running_agent(tx, execution.id, ids)
+    if busy:
         raise ConflictError(f"The step {busy[0]} is running. Wait for it, or cancel the task.")
 
 
-def _check_consent(asked: Rewind, actions: Sequence[PastAction]) -> None:
-    allowed = asked.repeat if isinstance(asked.repeat, list) else []
-    open_ones = [] if asked.repeat is True else [a for a in actions if a.step not in allowed]
-    if listed := list(dict.fromkeys(f"{each.name} (step {each.step})" for each in open_ones)):
-        more = f" and {len(listed) - _LISTED} more" if len(listed) > _LISTED else ""
-        raise ConflictError(
-            f"This would repeat outward actions: {', '.join(listed[:_LISTED])}{more}. To consent, "
-            'send "repeat": true, or the ids of those steps as "repeat".'
-        )
+def _check_consent(request: Rewind, actions: Sequence[PastAction]) -> None:
+    """Raise ConflictError, listing them, if actions would be repeated without consent."""
+    if request.repeat is True:
+        return
+    consented_steps = request.repeat or []
+    unconsented = [action for action in actions if action.step not in consented_steps]
+    labels = list(dict.fromkeys(f"{action.name} (step {action.step})" for action in unconsented))
+    if not labels:
+        return
+    listed = ", ".join(labels[:_MAX_LISTED_ACTIONS])
+    if len(labels) > _MAX_LISTED_ACTIONS:
+        listed += f" and {len(labels) - _MAX_LISTED_ACTIONS} more"
+    raise ConflictError(
+        f"This would repeat outward actions: {listed}. To consent, "
+        'send "repeat": true, or the ids of those steps as "repeat".'
+    )
 
 
-async def _restart(tx: Transaction, execution: Execution, asked: Rewind, was: StepState) -> None:
-    step = (await steps.by_id(tx, execution.id, [was.id]))[was.id]
-    step.progress.edited_input = was.progress.edited_input if asked.input is None else asked.input
-    if asked.output is not None:
-        step.status, step.result = "completed", StepResult(output=asked.output)
+async def _restart_from(
+    tx: Transaction, execution: Execution, request: Rewind, before: StepState
+) -> None:
+    """Give the rewound step its edited input or output, and set the execution going again."""
+    step = (await steps.by_id(tx, execution.id, [before.id]))[before.id]
+    step.progress.edited_input = (
+        before.progress.edited_input if request.input is None else request.input
+    )
+    if request.output is not None:
+        step.status = "completed"
+        step.result = StepResult(output=request.output)
         step.started_at = step.ended_at = execution.read_at
     await steps.save(tx, execution.id, step)
     await reopen(tx, execution)

@@ -16,6 +16,7 @@ from interlock.state.workflows.spec import Workflow, walk
 
 
 def parse_as(slug: str, data: Any) -> Workflow:
+    """Parse a workflow that is to be saved under this slug, which its own must not contradict."""
     check_slug(slug)
     if isinstance(data, dict) and data.get("slug", slug) != slug:
         raise InvalidError("slug", f"must be {slug!r} here, or left out")
@@ -32,7 +33,7 @@ async def save_workflow(
     by: str,
     expected: ExpectedVersion = None,
 ) -> SavedWorkflow:
-    """A changed spec makes a new version; an equal one does not."""
+    """Check and save a workflow. A changed spec makes a new version; an equal one does not."""
     if any(step.when for _, step in walk(spec.steps)):
         # A rollback brings a stored version, whose conditions may never have been checked.
         await asyncio.to_thread(parse_workflow, spec.dump())

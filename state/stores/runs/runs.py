@@ -1,4 +1,4 @@
-"""Runs, from submitted to ended."""
+"""Reading, requeueing, cancelling and ending runs. `new_runs` creates them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,10 @@ from interlock.state.stores.runs.threads import Interrupts, ThreadStatus
 
 # A stateless run's thread outlives it for a moment, so that its client can reconnect.
 _STATELESS_GRACE = "5 minutes"
+# Adds a job for the row of `runs` that is being updated, and gives that job's id.
 _LATER_JOB = f"({queue.add_run_job_sql('runs.id', 'runs.thread_id')}).job"
+# Appending '' keeps Postgres off the partial index `runs_active`, so that it uses the primary key.
+_IS_RUNNING = "status || '' = 'running'"
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,13 @@ class Outcome:
 
     @property
     def paused(self) -> bool:
+        """Whether the run has stopped at an interrupt or a breakpoint."""
         return self.status == "success" and self.thread_status == "interrupted"
 
     @property
     def output(self) -> Any:
-        pending = [each for task in self.interrupts.values() for each in task]
+        """The output to store: the values, and under `__interrupt__` what the run waits for."""
+        pending = [interrupt for task in self.interrupts.values() for interrupt in task]
         if self.paused and pending:
             values = self.values if isinstance(self.values, dict) else {}
             return {**values, "__interrupt__": pending}
@@ -54,6 +59,7 @@ class Outcome:
 
 
 def unknown(run_id: UUID) -> NotFoundError:
+    """Return the error for a run that does not exist, or that the caller may not see."""
     return NotFoundError(f"There is no run {run_id}.")
 
 
@@ -70,11 +76,14 @@ async def enqueue_delayed(tx: Transaction, run: Run) -> None:
 
 
 async def put_to_sleep(tx: Transaction, run: Run) -> bool:
-    """End its job and leave it pending. False if it is cancelled, or no longer this attempt's."""
+    """End the run's job and leave the run pending.
+
+    Return False if it is cancelled, or no longer this attempt's.
+    """
     row = await tx.one(
-        """UPDATE runs SET status = 'pending', job_id = NULL, takeovers = 0, updated_at = now(),
+        f"""UPDATE runs SET status = 'pending', job_id = NULL, takeovers = 0, updated_at = now(),
             command_applied = true
-        WHERE id = %(id)s AND attempt = %(attempt)s AND status || '' = 'running'
+        WHERE id = %(id)s AND attempt = %(attempt)s AND {_IS_RUNNING}
             AND cancel_action IS NULL
         RETURNING procrastinate_finish_job_v1(%(job)s, 'succeeded', true) IS NULL""",
         id=run.id,
@@ -85,6 +94,7 @@ async def put_to_sleep(tx: Transaction, run: Run) -> bool:
 
 
 async def sleeping_run_id(sql: Sql, thread_id: UUID) -> UUID | None:
+    """Return the id of the thread's run that is pending without a job, if it has one."""
     query = "SELECT id FROM runs WHERE thread_id = %(id)s AND status = 'pending' AND job_id IS NULL"
     row = await sql.one(query, id=thread_id)
     return row["id"] if row else None
@@ -96,7 +106,7 @@ async def requeue_sleeping(
     """Give the thread's sleeping run a job. False if it has no run, asleep or awake."""
     active = "thread_id = %(thread_id)s AND status IN ('pending', 'running')"
     row = await tx.one(
-        f"""WITH roused AS (
+        f"""WITH requeued AS (
             UPDATE runs SET job_id = {_LATER_JOB}
             WHERE {active} AND job_id IS NULL
         ) SELECT 1 FROM runs WHERE {active}""",
@@ -107,34 +117,41 @@ async def requeue_sleeping(
     return row is not None
 
 
-async def _select(sql: Sql, rest: str, **params: Any) -> list[Run]:
-    return [Run.of(row) for row in await sql.all(f"SELECT * FROM runs WHERE {rest}", **params)]
+async def _select(sql: Sql, clause: str, **params: Any) -> list[Run]:
+    """Return the runs that an SQL clause selects. It is what follows WHERE."""
+    return [Run.of(row) for row in await sql.all(f"SELECT * FROM runs WHERE {clause}", **params)]
 
 
 async def find(sql: Sql, run_id: UUID) -> Run | None:
+    """Return the run with this id, or None."""
     return next(iter(await _select(sql, "id = %(id)s", id=run_id)), None)
 
 
 async def latest_of_task(sql: Sql, task_id: UUID) -> Run | None:
+    """Return the task's newest run, or None if there is no such task."""
     runs = await _select(sql, "task_id = %(id)s ORDER BY created_at DESC LIMIT 1", id=task_id)
     return next(iter(runs), None)
 
 
-async def task_with_id(sql: Sql, given: UUID) -> UUID | None:
-    """The task that has this id, or a run with it. A task outlives its first run's deletion."""
+async def task_with_id(sql: Sql, task_or_run_id: UUID) -> UUID | None:
+    """Return the id of the task that has this id, or that has a run with it.
+
+    A task outlives the deletion of its first run.
+    """
     query = "SELECT task_id FROM runs WHERE id = %(id)s OR task_id = %(id)s LIMIT 1"
-    row = await sql.one(query, id=given)
+    row = await sql.one(query, id=task_or_run_id)
     return row["task_id"] if row else None
 
 
 async def of_task(sql: Sql, task_id: UUID) -> list[Run]:
+    """Return the task's runs, oldest first."""
     return await _select(sql, "task_id = %(id)s ORDER BY created_at", id=task_id)
 
 
 async def of_thread(
     sql: Sql, thread_id: UUID, *, status: str | None = None, limit: int, offset: int = 0
 ) -> list[Run]:
-    """Newest first, without those that were rolled back."""
+    """Return a page of the thread's runs, newest first, without those that were rolled back."""
     return await _select(
         sql,
         """thread_id = %(id)s AND (%(status)s::text IS NULL OR status = %(status)s)
@@ -148,12 +165,13 @@ async def of_thread(
 
 
 async def active(sql: Sql, thread_id: UUID) -> list[Run]:
-    rest = "thread_id = %(id)s AND status IN ('pending', 'running') ORDER BY created_at"
-    return await _select(sql, rest, id=thread_id)
+    """Return the thread's pending and running runs, oldest first."""
+    clause = "thread_id = %(id)s AND status IN ('pending', 'running') ORDER BY created_at"
+    return await _select(sql, clause, id=thread_id)
 
 
 async def attempts_to_stop(sql: Sql, held: Sequence[Fence]) -> set[Fence]:
-    """Those of a worker's runs that were cancelled, deleted or taken over."""
+    """Return those of a worker's attempts whose runs were cancelled, deleted or taken over."""
     rows = await sql.all(
         """SELECT * FROM unnest(%(ids)s::uuid[], %(attempts)s::int[]) held (id, attempt)
         WHERE NOT coalesce((
@@ -167,19 +185,23 @@ async def attempts_to_stop(sql: Sql, held: Sequence[Fence]) -> set[Fence]:
 
 
 async def lock_attempt(tx: Transaction, fence: Fence) -> bool:
-    """Whether the run is still this attempt's. It then stays so until the transaction ends."""
-    query = """SELECT 1 FROM runs
-        WHERE id = %(run_id)s AND attempt = %(attempt)s AND status || '' = 'running' FOR SHARE"""
+    """Return whether the run is still this attempt's, and keep it so until the commit."""
+    query = f"""SELECT 1 FROM runs
+        WHERE id = %(run_id)s AND attempt = %(attempt)s AND {_IS_RUNNING} FOR SHARE"""
     return await tx.one(query, **fence._asdict()) is not None
 
 
 async def next_on_thread(sql: Sql, thread_id: UUID, after_job: int) -> Run | None:
-    """The run that executes after that job, in the order in which the thread's runs do."""
-    rest = "thread_id = %(id)s AND job_id > %(job)s ORDER BY job_id LIMIT 1"
-    return next(iter(await _select(sql, rest, id=thread_id, job=after_job)), None)
+    """Return the thread's run that executes next after that job."""
+    clause = "thread_id = %(id)s AND job_id > %(job)s ORDER BY job_id LIMIT 1"
+    return next(iter(await _select(sql, clause, id=thread_id, job=after_job)), None)
 
 
 async def active_for(sql: Sql, caller: Caller, statuses: Sequence[str]) -> list[Run]:
+    """Return the unfinished runs with these statuses on the caller's threads.
+
+    An admin gets those of the whole organisation.
+    """
     return await _select(
         sql,
         """status IN ('pending', 'running') AND status = ANY(%(statuses)s) AND EXISTS (
@@ -195,7 +217,7 @@ async def active_for(sql: Sql, caller: Caller, statuses: Sequence[str]) -> list[
 
 async def cancel(tx: Transaction, run: Run, action: CancelAction, reason: str) -> None:
     """End a run that waits; ask its worker to end one that has begun."""
-    waits = run.job_id is None or (run.attempt == 0 and await queue.withdraw(tx, run.job_id))
+    not_started = run.job_id is None or (run.attempt == 0 and await queue.withdraw(tx, run.job_id))
     await tx.all(
         f"""WITH thread AS (
             UPDATE threads SET expires_at = now() + interval '{_STATELESS_GRACE}'
@@ -208,9 +230,12 @@ async def cancel(tx: Transaction, run: Run, action: CancelAction, reason: str) -
         thread_id=run.thread_id,
         action=action,
         reason=reason,
-        waits=waits,
+        waits=not_started,
     )
-    await notify(tx, *((run.id, JOBS) if waits else (CANCELS,)))
+    if not_started:
+        await notify(tx, run.id, JOBS)
+    else:
+        await notify(tx, CANCELS)
 
 
 async def cancel_paused(tx: Transaction, run: Run, reason: str) -> None:
@@ -244,7 +269,7 @@ async def finish(
             UPDATE runs SET status = %(status)s, paused = %(paused)s, output = %(output)s,
                 error = %(error)s, updated_at = now()
             FROM locked WHERE runs.id = %(id)s AND attempt = %(attempt)s
-                AND status || '' = 'running' AND cancel_action IS NOT DISTINCT FROM %(cancel)s
+                AND {_IS_RUNNING} AND cancel_action IS NOT DISTINCT FROM %(cancel)s
             RETURNING runs.id, thread_id, job_id
         ), thread AS (
             UPDATE threads SET status = %(thread_status)s, interrupts = %(interrupts)s,
@@ -288,7 +313,7 @@ async def delete(sql: Sql, run_id: UUID) -> None:
 
 
 async def current_job(sql: Sql, thread_id: UUID) -> int:
-    """The job of the thread's first unfinished run, or else a number past all its jobs."""
+    """Return the job of the thread's first unfinished run, or a number past all its jobs."""
     [row] = await sql.all(
         """SELECT coalesce(
             min(job_id) FILTER (WHERE status IN ('pending', 'running')), max(job_id) + 1, 0
