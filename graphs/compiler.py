@@ -17,7 +17,7 @@ from interlock.graphs.group_chat import SPEAKER_CHOICE, speaker_choice_graph
 from interlock.graphs.supervisor import team_graph
 from interlock.graphs.team import Team, assemble_team
 from interlock.graphs.tool import tool_agent
-from interlock.graphs.user_code.loader import CodeGraph, Compiled
+from interlock.graphs.user_code.code_graph import CodeGraph, Compiled
 from interlock.graphs.workflow import workflow_graph
 from interlock.nodes.model import answer_node
 from interlock.nodes.supervisor import Leader, Member

@@ -1,4 +1,4 @@
-"""Lets each of a project's folders import its own modules, where several have the same names.
+"""Lets each of a user's folders import its own modules, where several have the same names.
 
 Python keeps one module for each name, so of `a/utils.py` and `b/utils.py` both folders would get
 the same. In a folder whose module is hidden like that, `import utils` is redirected to a longer
@@ -31,15 +31,19 @@ class _Folder:
     """A name under which the folder itself can be imported. Set when it is first needed."""
     redirects: dict[str, str] = field(default_factory=dict)
     """The longer name of each hidden module, by the name that the folder's code uses."""
-    shown_as: dict[Path, str] = field(default_factory=dict)
+    display_names: dict[Path, str] = field(default_factory=dict)
     """The `__name__` of a file, where that is not the name that it is imported by."""
 
     @property
-    def places(self) -> list[str]:
-        """Where its modules are looked for, in order."""
-        return [str(place) for place in (self.path / "src", self.path) if place.is_dir()]
+    def search_paths(self) -> list[str]:
+        """The directories in which its modules are looked for, in order."""
+        return [
+            str(search_path)
+            for search_path in (self.path / "src", self.path)
+            if search_path.is_dir()
+        ]
 
-    def import_own(
+    def import_with_redirects(
         self,
         name: str,
         globals: Any = None,
@@ -51,9 +55,9 @@ class _Folder:
         top, dot, rest = name.partition(".")
         if level or top not in self.redirects:
             return builtins.__import__(name, globals, locals, fromlist, level)
-        own = self.redirects[top]
-        module = builtins.__import__(own + dot + rest, globals, locals, fromlist)
-        return module if fromlist else sys.modules[own]
+        longer_name = self.redirects[top]
+        module = builtins.__import__(longer_name + dot + rest, globals, locals, fromlist)
+        return module if fromlist else sys.modules[longer_name]
 
 
 # Like `sys.path`, this belongs to the process.
@@ -64,9 +68,9 @@ def add_to_import_path(paths: Sequence[Path], root: Path) -> None:
     """Put these folders, and their `src`, on the import path. The last comes first."""
     folders = [_folders.setdefault(path, _Folder(path)) for path in paths]
     for folder in folders:
-        for place in reversed(folder.places):
-            if place not in sys.path:
-                sys.path.insert(0, place)
+        for search_path in reversed(folder.search_paths):
+            if search_path not in sys.path:
+                sys.path.insert(0, search_path)
     for folder in folders:
         _redirect_hidden_modules(folder, root)
 
@@ -78,24 +82,26 @@ def import_unnamed_file(path: Path, root: Path) -> ModuleType:
     has that already, this one goes by its longer name.
     """
     folder = _folder_of(path)
+    # A directory with a dot in its name cannot be a part of a module's name.
     if folder is None or "." in "".join(path.parent.relative_to(folder.path).parts):
         folder = _add_folder_around(path, root)
     parts = path.relative_to(folder.path).with_suffix("").parts
     name = ".".join([_package_of(folder, root), *(part.replace(".", "_") for part in parts)])
-    name = name.removesuffix(".__init__") if len(parts) > 1 else name
-    short = f"user_graphs_{path.parent.name}_{path.stem}".replace(".", "_")
-    if short not in sys.modules:
-        folder.shown_as[path] = short
+    if len(parts) > 1:
+        name = name.removesuffix(".__init__")
+    short_name = f"user_graphs_{path.parent.name}_{path.stem}".replace(".", "_")
+    if short_name not in sys.modules:
+        folder.display_names[path] = short_name
     importlib.import_module(name.rpartition(".")[0])
     if name not in sys.modules:
-        loader = _Loader(folder, name, str(path))
+        loader = _RedirectingLoader(folder, name, str(path))
         spec = importlib.util.spec_from_file_location(name, path, loader=loader)
         sys.modules[name] = importlib.util.module_from_spec(spec or ModuleSpec(name, loader))
         loader.exec_module(sys.modules[name])
     return sys.modules[name]
 
 
-class _Loader(SourceFileLoader):
+class _RedirectingLoader(SourceFileLoader):
     """Runs a module with its folder's own `__import__`, which also serves its functions."""
 
     def __init__(self, folder: _Folder, name: str, path: str) -> None:
@@ -103,20 +109,23 @@ class _Loader(SourceFileLoader):
         self._folder = folder
 
     def exec_module(self, module: ModuleType) -> None:
+        """Run the module's code, under its display name if it has one."""
         namespace = vars(module)
-        namespace["__builtins__"] = vars(builtins) | {"__import__": self._folder.import_own}
-        if shown := self._folder.shown_as.get(Path(self.path)):
-            module.__name__ = shown
-            sys.modules[shown] = module
+        namespace["__builtins__"] = vars(builtins) | {
+            "__import__": self._folder.import_with_redirects
+        }
+        if display_name := self._folder.display_names.get(Path(self.path)):
+            module.__name__ = display_name
+            sys.modules[display_name] = module
         exec(self.get_code(self.name) or "", namespace)  # noqa: S102 (the operator's own file)
 
 
-def _finder_in(directory: str) -> FileFinder:
-    """Find modules as usual, but with our loader. This is a hook for `sys.path_hooks`."""
+def _redirecting_finder(directory: str) -> FileFinder:
+    """Return a finder whose modules use their folder's redirects. A hook for `sys.path_hooks`."""
     folder = _folder_of(Path(directory))
     if not (folder and folder.redirects and Path(directory).is_dir()):
         raise ImportError("Nothing is hidden here.")
-    source: Any = partial(_Loader, folder)
+    source: Any = partial(_RedirectingLoader, folder)
     return FileFinder(
         directory,
         (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
@@ -148,35 +157,42 @@ def _add_folder_around(file: Path, root: Path) -> _Folder:
 
 
 def _redirect_hidden_modules(folder: _Folder, root: Path) -> None:
-    for name in _names_in(folder.places):
+    """Give a longer name to each of the folder's modules that an ordinary import would miss."""
+    for name in _module_names_in(folder.search_paths):
         try:
             found = importlib.util.find_spec(name)
         except ValueError:  # such as `__main__`
             continue
-        if _is_hidden(PathFinder.find_spec(name, folder.places), found):
-            in_src = PathFinder.find_spec(name, [str(folder.path / "src")])
-            folder.redirects[name] = f"{_package_of(folder, root)}{'.src' * bool(in_src)}.{name}"
+        if _is_hidden(PathFinder.find_spec(name, folder.search_paths), found):
+            package = _package_of(folder, root)
+            if PathFinder.find_spec(name, [str(folder.path / "src")]):
+                package += ".src"
+            folder.redirects[name] = f"{package}.{name}"
     if not folder.redirects:
         return
-    if _finder_in not in sys.path_hooks:
-        sys.path_hooks.insert(0, _finder_in)
+    if _redirecting_finder not in sys.path_hooks:
+        sys.path_hooks.insert(0, _redirecting_finder)
+    # Finders that were made before the redirects would go on using the ordinary loader.
     for directory in list(sys.path_importer_cache):
         if _folder_of(Path(directory)) is folder:
             del sys.path_importer_cache[directory]
 
 
-def _names_in(directories: Iterable[str]) -> set[str]:
+def _module_names_in(directories: Iterable[str]) -> set[str]:
+    """Return the names that the files and subdirectories of these directories could import as."""
     entries = (entry for directory in directories for entry in Path(directory).glob("*"))
-    names = {each.stem for each in entries if each.suffix == ".py" or not each.suffix}
+    names = {entry.stem for entry in entries if entry.suffix in {".py", ""}}
     return set(filter(str.isidentifier, names))
 
 
-def _directories(spec: ModuleSpec | None) -> list[str]:
+def _package_directories(spec: ModuleSpec | None) -> list[str]:
+    """Return the directories that a package spans. A plain module has none."""
     return list(spec.submodule_search_locations or ()) if spec else []
 
 
-def _lies_outside_project(spec: ModuleSpec) -> bool:
-    paths = [spec.origin] if spec.origin else _directories(spec)
+def _is_outside_user_folders(spec: ModuleSpec) -> bool:
+    """Whether a module is built in or installed, and so not the user's own."""
+    paths = [spec.origin] if spec.origin else _package_directories(spec)
     return not paths or any(_folder_of(Path(path)) is None for path in paths)
 
 
@@ -185,49 +201,56 @@ def _is_hidden(own: ModuleSpec | None, found: ModuleSpec | None) -> bool:
 
     What is installed, or belongs to the standard library, is never set aside.
     """
-    if own is None or (found and _lies_outside_project(found)):
+    if own is None or (found and _is_outside_user_folders(found)):
         return False
-    directories = _directories(own)
-    if found and (own.origin, directories) == (found.origin, _directories(found)):
+    directories = _package_directories(own)
+    if found and (own.origin, directories) == (found.origin, _package_directories(found)):
         return False
     if own.origin is None and found and found.origin is None:
         # Directories without `__init__.py` merge into one package, so only their files can clash.
         return any(
             _is_hidden(
                 PathFinder.find_spec(name, directories),
-                PathFinder.find_spec(name, _directories(found)),
+                PathFinder.find_spec(name, _package_directories(found)),
             )
-            for name in _names_in(directories)
+            for name in _module_names_in(directories)
         )
     if own.origin is None and found:  # a directory of data is no module
-        return any(any(Path(each).rglob("*.py")) for each in directories)
+        return any(any(Path(directory).rglob("*.py")) for directory in directories)
     return True
 
 
 def _package_of(folder: _Folder, root: Path) -> str:
     """Return a name for the folder itself: the one that it has, or else a new one."""
-    folder.package = folder.package or _name_on_path(folder.path) or _new_package(folder.path, root)
+    folder.package = (
+        folder.package or _name_on_path(folder.path) or _register_package(folder.path, root)
+    )
     return folder.package
 
 
 def _name_on_path(path: Path) -> str | None:
+    """Return the dotted name by which a directory can already be imported, if it has one."""
     for outer in path.parents:
         parts = path.relative_to(outer).parts
         if str(outer) not in sys.path or not all(map(str.isidentifier, parts)):
             continue
         spec = importlib.util.find_spec(parts[0])
         for part in parts[1:]:
-            spec = PathFinder.find_spec(part, _directories(spec))
-        if _directories(spec) == [str(path)]:
+            spec = PathFinder.find_spec(part, _package_directories(spec))
+        if _package_directories(spec) == [str(path)]:
             return ".".join(parts)
     return None
 
 
-def _new_package(path: Path, root: Path) -> str:
-    """Checkpoints hold this name, so it depends only on the way from the config to the folder."""
-    way = os.path.relpath(path, root)
-    readable = re.sub(r"\W", "_", Path(way).name)
-    name = f"user_folder_{readable}_{hashlib.sha256(way.encode()).hexdigest()[:8]}"
+def _register_package(path: Path, root: Path) -> str:
+    """Make a directory importable as a package under a new name, and return that name.
+
+    Checkpoints hold the name, so it depends only on the path from the config to the directory.
+    """
+    relative_path = os.path.relpath(path, root)
+    readable = re.sub(r"\W", "_", Path(relative_path).name)
+    digest = hashlib.sha256(relative_path.encode()).hexdigest()[:8]
+    name = f"user_folder_{readable}_{digest}"
     spec = ModuleSpec(name, None, is_package=True)
     spec.submodule_search_locations = [str(path)]
     sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -1,4 +1,12 @@
-"""The `interlock` command. Each subcommand imports what it needs, so the light ones start fast."""
+"""The `interlock` command. Each subcommand imports what it needs, so the light ones start fast.
+
+- `processes`: `serve`, `worker` and `migrate`.
+- `upkeep`: `backup`, `restore` and `doctor`, whose checks are in `doctor`.
+- `agents`, `approvals`, `chat`, `keys`, `login`, `secrets`, `tokens`: the command of that name.
+- `chat_approvals`, `chat_outcomes`: how `chat` asks for decisions, and shows how tasks end.
+- `client`: how commands call the API, on a `temporary_server` if none is running.
+- `sockets`: listening on a port, and finding this machine's server.
+"""
 
 import gc
 import logging
@@ -8,14 +16,16 @@ from typing import Any
 import click
 
 from interlock.server.cli import agents, approvals, chat, processes, upkeep
-from interlock.server.cli.identity import token
 from interlock.server.cli.keys import keys
 from interlock.server.cli.login import login
 from interlock.server.cli.secrets import secrets
+from interlock.server.cli.tokens import token
 from interlock.state.base.errors import InterlockError
 
 
 class _Commands(click.Group):
+    """A group that reports an InterlockError as a message, with no traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

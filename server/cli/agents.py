@@ -1,4 +1,4 @@
-"""`interlock agents`"""
+"""`interlock agents`: import, export, list, disable and enable stored agents."""
 
 from pathlib import Path
 from typing import Any
@@ -37,8 +37,8 @@ def export_agents(api: Api, folder: Path | None) -> None:
         if agent["org"] == api.org
     }
     if folder is None:
-        listed = [{"slug": slug, **spec} for slug, spec in specs.items()]
-        click.echo(yaml_values.dump(listed), nl=False)
+        entries = [{"slug": slug, **spec} for slug, spec in specs.items()]
+        click.echo(yaml_values.dump(entries), nl=False)
         return
     for slug, spec in specs.items():
         try:
@@ -53,9 +53,9 @@ def export_agents(api: Api, folder: Path | None) -> None:
 def list_agents(api: Api, words: tuple[str, ...]) -> None:
     """List the agents that you can see, or those that match all the words."""
     for agent in api.items("/api/agents", q=" ".join(words)):
-        about = " ".join(printable(agent.get("description", "")).split())
-        line = f"{agent['slug']:<24} {agent['type']:<13} v{agent['version']:<4}{_mark(agent)}"
-        click.echo(f"{line} {about}")
+        description = " ".join(printable(agent.get("description", "")).split())
+        line = f"{agent['slug']:<24} {agent['type']:<13} v{agent['version']:<4}"
+        click.echo(f"{line}{_disabled_suffix(agent)} {description}")
 
 
 @agents.command()
@@ -63,16 +63,16 @@ def list_agents(api: Api, words: tuple[str, ...]) -> None:
 def tree(api: Api) -> None:
     """Show who is on whose team."""
 
-    def show(branch: dict[str, Any], indent: str) -> None:
-        click.echo(f"{indent}{branch['slug']}{_mark(branch)}")
-        for member in branch["members"]:
-            show(member, indent + "  ")
+    def print_team(agent: dict[str, Any], indent: str) -> None:
+        click.echo(f"{indent}{agent['slug']}{_disabled_suffix(agent)}")
+        for member in agent["members"]:
+            print_team(member, indent + "  ")
 
-    for top in api.items("/api/hierarchy"):
-        show(top, "")
+    for root in api.items("/api/hierarchy"):
+        print_team(root, "")
 
 
-def _mark(agent: dict[str, Any]) -> str:
+def _disabled_suffix(agent: dict[str, Any]) -> str:
     return " (disabled)" if agent["status"] == "disabled" else ""
 
 

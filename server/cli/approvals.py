@@ -1,4 +1,4 @@
-"""`interlock approvals`"""
+"""`interlock approvals`: list approvals and vote on them."""
 
 import json
 from typing import Any
@@ -7,41 +7,47 @@ import click
 
 from interlock.server.cli.client import Api, printable, segment, with_api
 
-_id = click.argument("approval_id", metavar="ID")
-_message = click.option("--message", "-m", help="A note for the record and the requester.")
-_digest = click.option("--digest", help="As listed. A vote on an edited approval needs it.")
+_id_argument = click.argument("approval_id", metavar="ID")
+_message_option = click.option("--message", "-m", help="A note for the record and the requester.")
+_digest_option = click.option("--digest", help="As listed. A vote on an edited approval needs it.")
 
 
 def describe(approval: dict[str, Any], *, with_summary: bool = True) -> str:
     """Return an approval as lines for the terminal."""
-
-    def shown(value: Any) -> str:
-        return json.dumps(value, ensure_ascii=False)
-
-    lines = [
-        f"{approval['id']}  {approval['status']}",
-        *([f"  {_one_line(approval['summary'])}"] if with_summary else []),
-        *([f"  detail:    {_one_line(approval['detail'])}"] if approval["detail"] else []),
-        f"  asked by:  {approval['requested_by']}",
-        f"  arguments: {shown(approval['action']['args'])}",
-        *([f"  request:   {shown(approval['preview'])}"] if approval["preview"] else []),
-        *([f"  digest:    {approval['digest']}"] if approval["digest"] else []),
-    ]
-    if approval["status"] == "pending" and (policy := approval["policy"]):
+    lines = [f"{approval['id']}  {approval['status']}"]
+    if with_summary:
+        lines.append(f"  {_one_line(approval['summary'])}")
+    if approval["detail"]:
+        lines.append(f"  detail:    {_one_line(approval['detail'])}")
+    lines.append(f"  asked by:  {approval['requested_by']}")
+    lines.append(f"  arguments: {_as_json(approval['action']['args'])}")
+    if approval["preview"]:
+        lines.append(f"  request:   {_as_json(approval['preview'])}")
+    if approval["digest"]:
+        lines.append(f"  digest:    {approval['digest']}")
+    if approval["status"] == "pending" and approval["policy"]:
         deadline = f" by {approval['expires_at']}" if approval["expires_at"] else ""
-        lines.append(f"  needs:     {policy['quorum']} to approve{deadline}")
+        lines.append(f"  needs:     {approval['policy']['quorum']} to approve{deadline}")
     for vote in approval["decisions"]:
-        void = " (before the last edit)" if vote["round"] < approval["round"] else ""
-        lines.append(f"  {vote['decided_by']}: {vote['type']}{void}")
+        outdated = " (before the last edit)" if vote["round"] < approval["round"] else ""
+        lines.append(f"  {vote['decided_by']}: {vote['type']}{outdated}")
     return printable("\n".join(lines))
 
 
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
 def _one_line(text: str) -> str:
-    """Others wrote parts of this text, and a line of theirs could pose as one of ours."""
+    """Return text with each run of whitespace, line breaks too, as one space.
+
+    Others wrote parts of this text, and a line of theirs could pose as one of ours.
+    """
     return " ".join(text.split())
 
 
 def parse_arguments(text: str) -> dict[str, Any]:
+    """Parse the JSON object that a user typed as an action's new arguments."""
     try:
         args = json.loads(text)
     except ValueError as error:
@@ -52,6 +58,7 @@ def parse_arguments(text: str) -> dict[str, Any]:
 
 
 def send_decision(api: Api, approval_id: str, **decision: Any) -> Any:
+    """Vote on an approval, and return the approval as it then stands."""
     return api.call("POST", f"/api/approvals/{segment(approval_id)}/decisions", json=decision)
 
 
@@ -65,14 +72,14 @@ def approvals() -> None:
 @with_api()
 def list_approvals(api: Api, status: str) -> None:
     """List those that you may decide or have requested."""
-    found = [describe(approval) for approval in api.items("/api/approvals", status=status)]
-    click.echo("\n".join(found) or f"No approval is {status}.")
+    descriptions = [describe(approval) for approval in api.items("/api/approvals", status=status)]
+    click.echo("\n".join(descriptions) or f"No approval is {status}.")
 
 
 @approvals.command()
-@_id
-@_message
-@_digest
+@_id_argument
+@_message_option
+@_digest_option
 @with_api()
 def approve(api: Api, approval_id: str, message: str | None, digest: str | None) -> None:
     """Vote to let the action happen."""
@@ -81,9 +88,9 @@ def approve(api: Api, approval_id: str, message: str | None, digest: str | None)
 
 
 @approvals.command()
-@_id
-@_message
-@_digest
+@_id_argument
+@_message_option
+@_digest_option
 @with_api()
 def reject(api: Api, approval_id: str, message: str | None, digest: str | None) -> None:
     """Refuse the action."""
@@ -92,9 +99,9 @@ def reject(api: Api, approval_id: str, message: str | None, digest: str | None) 
 
 
 @approvals.command()
-@_id
+@_id_argument
 @click.argument("args", type=parse_arguments)
-@_digest
+@_digest_option
 @with_api()
 def edit(api: Api, approval_id: str, args: dict[str, Any], digest: str | None) -> None:
     """Approve the action with other ARGS, given as JSON."""
@@ -102,9 +109,9 @@ def edit(api: Api, approval_id: str, args: dict[str, Any], digest: str | None) -
 
 
 @approvals.command()
-@_id
+@_id_argument
 @click.argument("message")
-@_digest
+@_digest_option
 @with_api()
 def respond(api: Api, approval_id: str, message: str, digest: str | None) -> None:
     """Answer with MESSAGE in place of the action."""

@@ -1,11 +1,8 @@
 """How commands reach the API: a given server, this machine's, or one started for the moment."""
 
-import asyncio
 import functools
 import re
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,26 +10,34 @@ from urllib.parse import quote
 
 import click
 import httpx2
-import uvloop
 
 from interlock.server.auth.tokens import Tokens
-from interlock.server.cli.sockets import announced_url, listen, url_of
+from interlock.server.cli.sockets import announced_url
+from interlock.server.cli.temporary_server import temporary_server
 from interlock.state.base.caller import Caller
 from interlock.state.base.secrets import secret_key
 from interlock.state.base.settings import Settings, load_settings
 
-_CONTROLS = re.compile("[\\x00-\\x08\\x0b-\\x1f\\x7f-\\x9f\\u202a-\\u202e\\u2066-\\u2069]")
+_TOKEN_SECONDS = 24 * 3600
+_CONTROL_CHARACTERS = re.compile(
+    "[\\x00-\\x08\\x0b-\\x1f\\x7f-\\x9f\\u202a-\\u202e\\u2066-\\u2069]"
+)
 
 
 @dataclass(frozen=True)
 class Api:
+    """The server's API, called as one user."""
+
     http: httpx2.Client
     org: str
+    """The organisation of the user whom the token stands for."""
 
     def call(self, method: str, path: str, **options: Any) -> Any:
+        """Send a request and return its JSON answer. Raise the server's message if it fails."""
         return checked(self.http.request(method, path, **options)).json()
 
     def items(self, path: str, **params: str) -> Iterator[Any]:
+        """Yield the items of every page of a list."""
         while True:
             page = self.call("GET", path, params=params)
             yield from page["items"]
@@ -42,10 +47,12 @@ class Api:
 
 
 def segment(text: str) -> str:
+    """Return text as one segment of a URL's path. Dots are escaped too, so `..` leads nowhere."""
     return quote(text, safe="").replace(".", "%2E")
 
 
 def checked(response: httpx2.Response) -> httpx2.Response:
+    """Return a successful response. For any other, raise the server's message."""
     if response.is_success:
         return response
     response.read()
@@ -55,12 +62,36 @@ def checked(response: httpx2.Response) -> httpx2.Response:
 
 
 def printable(text: str) -> str:
-    """Others wrote this text, and a control character could redraw what an approver sees."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Return text with its control characters written as escapes.
+
+    Others wrote this text, and a control character could redraw what an approver sees.
+    """
+    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def with_api(*, runs: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the options that say where and who, and pass it an `Api` for them."""
+@contextmanager
+def open_http(base_url: str, *, use_proxies: bool) -> Iterator[httpx2.Client]:
+    """Yield a client for a server. A failure to reach it becomes a message for the user.
+
+    `use_proxies` applies the environment's proxy and certificate settings.
+    """
+    try:
+        with httpx2.Client(base_url=base_url, timeout=60, trust_env=use_proxies) as http:
+            yield http
+    except (httpx2.TransportError, httpx2.InvalidURL) as error:
+        raise click.ClickException(f"Cannot reach the server at {base_url}: {error}") from None
+
+
+def _has_key_of(url: str, settings: Settings) -> bool:
+    """Whether we can sign a token for that server: a key is set, or it is this machine's."""
+    return bool(settings.secret_key) or url == announced_url(settings)
+
+
+def with_api(*, needs_worker: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the options that name a server and a user, and pass it an `Api` for them.
+
+    `needs_worker` says that a temporary server must also execute runs.
+    """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @click.option("--url", envvar="INTERLOCK_URL", help="Default: this machine's server.")
@@ -75,66 +106,22 @@ def with_api(*, runs: bool = False) -> Callable[[Callable[..., None]], Callable[
             user: str,
             org: str,
             roles: tuple[str, ...],
-            **own: Any,
+            **command_options: Any,
         ) -> None:
             settings = load_settings()
-            if url and not token and not (settings.secret_key or url == announced_url(settings)):
+            if url and not token and not _has_key_of(url, settings):
                 raise click.UsageError("--url needs --token, or the server's INTERLOCK_SECRET_KEY.")
             caller = Caller(user, org, roles or ("admin",))
-            token = token or Tokens(secret_key(settings)).issue(caller, 24 * 3600)
+            token = token or Tokens(secret_key(settings)).issue(caller, _TOKEN_SECONDS)
             with ExitStack() as stack:
-                where = url or announced_url(settings)
-                where = where or stack.enter_context(_own_server(settings, worker=runs))
-                try:
-                    headers = {"Authorization": f"Bearer {token}"}
-                    http = httpx2.Client(
-                        base_url=where, headers=headers, timeout=60, trust_env=bool(url)
-                    )
-                    me = checked(stack.enter_context(http).get("/api/me")).json()
-                    command(Api(http, me["org"]), **own)
-                except (httpx2.TransportError, httpx2.InvalidURL) as error:
-                    raise click.ClickException(
-                        f"Cannot reach the server at {where}: {error}"
-                    ) from None
+                base_url = url or announced_url(settings)
+                if not base_url:
+                    base_url = stack.enter_context(temporary_server(settings, worker=needs_worker))
+                with open_http(base_url, use_proxies=bool(url)) as http:
+                    http.headers["Authorization"] = f"Bearer {token}"
+                    me = checked(http.get("/api/me")).json()
+                    command(Api(http, me["org"]), **command_options)
 
         return run
 
     return decorate
-
-
-@contextmanager
-def _own_server(settings: Settings, *, worker: bool) -> Iterator[str]:
-    from interlock.graphs.user_code.config import UserCode
-    from interlock.server import starter
-    from interlock.server.core import open_core, postgres
-    from interlock.server.process import serving
-
-    listener, done = listen("127.0.0.1", 0), threading.Event()
-    url = url_of(listener)
-    ready: Future[None] = Future()
-
-    async def serve() -> None:
-        try:
-            board = starter.noticeboard_connection(settings, url)
-            local = [board] if settings.embedded else []
-            async with open_core(settings, UserCode(), address, local_connections=local) as core:
-                await starter.install_starter_team(core)
-                if settings.embedded:
-                    await starter.save_noticeboard(core, board, temporary=True)
-                async with serving(core, listener, worker=worker):
-                    ready.set_result(None)
-                    await asyncio.to_thread(done.wait)
-        except Exception as error:
-            if ready.done():
-                raise
-            ready.set_exception(error)
-
-    with postgres(settings) as address:
-        thread = threading.Thread(target=uvloop.run, args=[serve()])
-        thread.start()
-        try:
-            ready.result()
-            yield url
-        finally:
-            done.set()
-            thread.join()

@@ -1,7 +1,11 @@
-"""Checks of what a server depends on. None of them makes anything happen on the far side."""
+"""The checks of `interlock doctor`. None of them makes another service act.
+
+Each `_check_*` function returns what it found, or raises an InterlockError that says what is wrong.
+"""
 
 import uuid
 from collections.abc import AsyncIterator, Awaitable
+from dataclasses import dataclass
 from functools import partial
 
 from langchain_core.messages import HumanMessage
@@ -16,33 +20,47 @@ from interlock.state.specs.models import ModelSpec
 from interlock.state.stores.access import connections
 from interlock.state.stores.reports import backlog
 
-Finding = tuple[bool, str, str]
-"""Whether it passed, what was checked, and what was found."""
-
-_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 
-async def examine(core: Core) -> AsyncIterator[Finding]:
-    yield await _check("database", _database(core))
-    yield await _check("notifications from the database", _signals(core))
-    yield await _check("queue", _queue(core))
-    yield await _check(f"model {core.clients.models.default}", _chat(core))
-    yield await _check(f"embeddings {core.clients.embedder.name}", _embeddings(core))
+@dataclass(frozen=True)
+class Finding:
+    """The result of one check."""
+
+    passed: bool
+    subject: str
+    detail: str
+
+
+async def run_checks(core: Core) -> AsyncIterator[Finding]:
+    """Check the database, the queue, the models and every connection, and yield each result."""
+    yield await _run_check("database", _check_database(core))
+    yield await _run_check("notifications from the database", _check_notifications(core))
+    yield await _run_check("queue", _check_queue(core))
+    yield await _run_check(f"model {core.clients.models.default}", _check_chat_model(core))
+    yield await _run_check(f"embeddings {core.clients.embedder.name}", _check_embeddings(core))
     for name, command in core.user_code.mcp_servers.items():
-        yield await _check(f"MCP server {name}", _tools(core, (command.orgs or [GLOBAL])[0], name))
+        org = command.orgs[0] if command.orgs else GLOBAL
+        yield await _run_check(f"MCP server {name}", _check_mcp_server(core, org, name))
     for org, name, kind in await connections.of_every_org(core.db):
-        probe = {"mcp": _tools, "model": _provider, "http": _reachable}[kind]
-        yield await _check(f"connection {org}/{name}", probe(core, org, name))
+        probe = {
+            "mcp": _check_mcp_server,
+            "model": _check_model_provider,
+            "http": _check_http_service,
+        }[kind]
+        yield await _run_check(f"connection {org}/{name}", probe(core, org, name))
 
 
-async def _check(subject: str, probe: Awaitable[str]) -> Finding:
+async def _run_check(subject: str, probe: Awaitable[str]) -> Finding:
+    """Await one check, and return what it found or its error as a Finding."""
     try:
-        return True, subject, await probe
+        return Finding(passed=True, subject=subject, detail=await probe)
     except InterlockError as error:
-        return False, subject, error.in_full
+        return Finding(passed=False, subject=subject, detail=error.in_full)
 
 
-async def _database(core: Core) -> str:
+async def _check_database(core: Core) -> str:
+    """Check that Postgres commits durably, and return its version and size."""
     [row] = await core.db.all(
         """SELECT current_setting('server_version') AS version, current_setting('fsync') AS fsync,
             current_setting('synchronous_commit') AS commits,
@@ -54,63 +72,79 @@ async def _database(core: Core) -> str:
     return f"Postgres {row['version']}, {row['size']}, {'with' if row['vector'] else 'no'} pgvector"
 
 
-async def _signals(core: Core) -> str:
-    topic, wakes = uuid.uuid4(), 0
+async def _check_notifications(core: Core) -> str:
+    """Check that a NOTIFY reaches this process."""
+    topic = uuid.uuid4()
+    wakes = 0
     with core.signals.watch(topic) as watch:
-        for _ in range(_SECONDS):
+        for _ in range(_TIMEOUT_SECONDS):
             await notify(core.db, topic)
-            wakes += await watch.wait(1) is None
+            if await watch.wait(1) is None:
+                wakes += 1
             if wakes == 2:  # starting to listen wakes everyone once
                 return "they arrive"
     raise SetupError("None arrives. Behind a pooler, set INTERLOCK_DATABASE_DIRECT_URL.")
 
 
-async def _queue(core: Core) -> str:
+async def _check_queue(core: Core) -> str:
+    """Check that no runs wait without a worker, and return how many there are of each."""
     now = await backlog.measure(core.db, core.settings.takeover_seconds)
     workers = now["workers"]
+    # With no worker, the runs that were executing wait too.
     waiting = now["queue_depth"] + (0 if workers else now["runs_executing"])
-    finding = f"{workers:.0f} workers, {waiting:.0f} runs waiting"
+    summary = f"{workers:.0f} workers, {waiting:.0f} runs waiting"
     if waiting and not workers:
-        raise SetupError(f"{finding}. Start `interlock worker`.")
-    return finding
+        raise SetupError(f"{summary}. Start `interlock worker`.")
+    return summary
 
 
-async def _chat(core: Core) -> str:
-    chat = Chat(core.clients.models, GLOBAL, ModelSpec(max_tokens=16, timeout_seconds=_SECONDS))
+async def _check_chat_model(core: Core) -> str:
+    """Check that the default model answers."""
+    chat = Chat(
+        core.clients.models, GLOBAL, ModelSpec(max_tokens=16, timeout_seconds=_TIMEOUT_SECONDS)
+    )
     await chat.answer([HumanMessage("Say OK.")])
     return "it answers"
 
 
-async def _embeddings(core: Core) -> str:
+async def _check_embeddings(core: Core) -> str:
+    """Check that the embedding model answers, if there is one."""
     if not await core.clients.embedder.available(GLOBAL):
         return "none, so routing uses the chat model and search uses full text"
-    return f"{(await core.clients.embedder.embed(GLOBAL, ['OK'])).shape[1]} dimensions"
+    [vector] = await core.clients.embedder.embed(GLOBAL, ["OK"])
+    return f"{len(vector)} dimensions"
 
 
-async def _connection(
+async def _unseal_connection(
     core: Core, org: str, name: str, kind: connections.Kind
 ) -> connections.Connection:
+    """Return a stored connection with its secrets, for a user named `doctor`."""
     vouch = partial(core.clients.signing_keys.sign_token, Caller("doctor", org))
     return await connections.unseal(core.db, core.vault, org, name, kind, vouch)
 
 
-async def _tools(core: Core, org: str, name: str) -> str:
-    stored = partial(_connection, core, org, name, "mcp")
-    _, tools = await core.clients.mcp.open(Caller("doctor", org), name, stored, _SECONDS)
+async def _check_mcp_server(core: Core, org: str, name: str) -> str:
+    """Check that an MCP server lists its tools."""
+    stored = partial(_unseal_connection, core, org, name, "mcp")
+    _, tools = await core.clients.mcp.open(Caller("doctor", org), name, stored, _TIMEOUT_SECONDS)
     return f"{len(tools)} tools"
 
 
-async def _provider(core: Core, org: str, name: str) -> str:
-    found = await list_models(core.clients.models, core.db, org, name)
-    if name in found.unreachable:
-        raise SetupError(found.unreachable[name])
-    return f"{len(found.items)} models"
+async def _check_model_provider(core: Core, org: str, name: str) -> str:
+    """Check that a model connection lists its models."""
+    catalogue = await list_models(core.clients.models, core.db, org, name)
+    if name in catalogue.unreachable:
+        raise SetupError(catalogue.unreachable[name])
+    return f"{len(catalogue.items)} models"
 
 
-async def _reachable(core: Core, org: str, name: str) -> str:
-    """A request could be an action, so this only connects."""
-    connection = await _connection(core, org, name, "http")
+async def _check_http_service(core: Core, org: str, name: str) -> str:
+    """Check that an HTTP connection's host accepts connections.
+
+    A request could be an action, so none is sent.
+    """
+    connection = await _unseal_connection(core, org, name, "http")
     if connection.trusted:
         return "it leads to Interlock itself"
-    await core.clients.outbound.check_reachable(connection.url, _SECONDS)
+    await core.clients.outbound.check_reachable(connection.url, _TIMEOUT_SECONDS)
     return "it accepts connections"

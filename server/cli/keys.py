@@ -1,4 +1,4 @@
-"""`interlock keys`"""
+"""`interlock keys`: make, list and revoke API keys."""
 
 from typing import Any
 
@@ -8,10 +8,11 @@ from interlock.server.cli.client import Api, checked, printable, segment, with_a
 
 
 def _describe(key: dict[str, Any]) -> str:
-    end = "revoked" if key["revoked_at"] else f"until {key['expires_at'][:10]}"
+    """Return an API key's details as one line, without its secret."""
+    validity = "revoked" if key["revoked_at"] else f"until {key['expires_at'][:10]}"
     roles = ", ".join(key["roles"]) or "no roles"
     return printable(
-        f"{key['id']}  ...{key['hint']}  {key['name']}  {key['user_id']} ({roles})  {end}"
+        f"{key['id']}  ...{key['hint']}  {key['name']}  {key['user_id']} ({roles})  {validity}"
     )
 
 
@@ -28,9 +29,9 @@ def keys() -> None:
 def create(api: Api, name: str, granted: tuple[str, ...], expires_in_days: float) -> None:
     """Print a new key that acts as you. It is never shown again."""
     spec = {"name": name, "roles": granted, "expires_in_days": expires_in_days}
-    made = api.call("POST", "/api/keys", json=spec)
-    click.echo(_describe(made), err=True)
-    click.echo(made["key"])
+    key = api.call("POST", "/api/keys", json=spec)
+    click.echo(_describe(key), err=True)
+    click.echo(key["key"])
 
 
 @keys.command("list")

@@ -1,4 +1,4 @@
-"""`interlock login`"""
+"""`interlock login`: get a token by signing in through a browser."""
 
 import time
 import webbrowser
@@ -10,19 +10,21 @@ import click
 import httpx2
 
 from interlock.server.auth.pkce import challenge_of, new_verifier
-from interlock.server.cli.client import checked, printable
+from interlock.server.cli.client import checked, open_http, printable
 from interlock.server.cli.sockets import announced_url
 from interlock.state.base.settings import load_settings
 
-_PATIENCE_SECONDS = 600
+_SIGN_IN_SECONDS = 600
 
 
 def _login_url(http: httpx2.Client, provider: str | None) -> str:
+    """Return the URL that starts a sign-in with the named provider, or with the only one."""
     options = checked(http.get("/auth/providers")).json()["items"]
-    urls: dict[str, str] = {each["name"]: each["login_url"] for each in options}
+    urls: dict[str, str] = {option["name"]: option["login_url"] for option in options}
     if not urls:
         raise click.ClickException("This server has no sign-on provider. Use `interlock token`.")
-    provider = provider or (next(iter(urls)) if len(urls) == 1 else None)
+    if not provider and len(urls) == 1:
+        [provider] = urls
     if provider not in urls:
         raise click.UsageError(printable(f"Name a provider: {', '.join(urls)}."))
     # The server chose this text, and the desktop would open any kind of URL.
@@ -32,9 +34,10 @@ def _login_url(http: httpx2.Client, provider: str | None) -> str:
 
 
 def _await_code(login_url: str, challenge: str, *, browser: bool) -> str:
+    """Send the user to sign in, and return the code that their browser brings to a local port."""
     codes: list[str] = []
 
-    class Landing(BaseHTTPRequestHandler):
+    class RedirectHandler(BaseHTTPRequestHandler):
         timeout = 2  # browsers open connections that they never use
 
         def do_GET(self) -> None:
@@ -45,18 +48,19 @@ def _await_code(login_url: str, challenge: str, *, browser: bool) -> str:
             self.wfile.write(b"You can close this tab." if codes else b"")
 
         def log_message(self, *_: Any) -> None:
-            """The request holds the code."""
+            """Log nothing, because the request holds the code."""
 
-    with HTTPServer(("127.0.0.1", 0), Landing) as landing:
-        url = f"{login_url}?port={landing.server_port}&challenge={challenge}"
+    with HTTPServer(("127.0.0.1", 0), RedirectHandler) as redirect_server:
+        url = f"{login_url}?port={redirect_server.server_port}&challenge={challenge}"
         click.echo(printable(f"Sign in at {url}"), err=True)
         if browser:
             webbrowser.open(url)
-        landing.timeout, deadline = 1, time.monotonic() + _PATIENCE_SECONDS
+        redirect_server.timeout = 1
+        deadline = time.monotonic() + _SIGN_IN_SECONDS
         while not codes:
             if time.monotonic() > deadline:
                 raise click.ClickException("Nobody signed in within ten minutes.")
-            landing.handle_request()
+            redirect_server.handle_request()
     return codes[0]
 
 
@@ -70,20 +74,18 @@ def login(
     provider: str | None, url: str | None, browser: bool, link: bool, token: str | None
 ) -> None:
     """Sign in through a browser and print a token: export INTERLOCK_TOKEN=$(interlock login)"""
-    where, verifier = url or announced_url(load_settings()), new_verifier()
-    if not where:
+    base_url = url or announced_url(load_settings())
+    if not base_url:
         raise click.UsageError("No server runs on this machine. Give --url.")
     if link and not token:
         raise click.UsageError("--link needs --token, which says whom to link the account to.")
-    try:
-        with httpx2.Client(base_url=where, timeout=60, trust_env=bool(url)) as http:
-            code = _await_code(_login_url(http, provider), challenge_of(verifier), browser=browser)
-            proof = {"code": code, "verifier": verifier}
-            if link:
-                headers = {"Authorization": f"Bearer {token}"}
-                linked = checked(http.post("/api/identities", json=proof, headers=headers)).json()
-                click.echo(printable(f"That account now signs in as {linked['user_id']}."))
-            else:
-                click.echo(checked(http.post("/auth/token", json=proof)).json()["access_token"])
-    except (httpx2.TransportError, httpx2.InvalidURL) as error:
-        raise click.ClickException(f"Cannot reach the server at {where}: {error}") from None
+    verifier = new_verifier()
+    with open_http(base_url, use_proxies=bool(url)) as http:
+        code = _await_code(_login_url(http, provider), challenge_of(verifier), browser=browser)
+        proof = {"code": code, "verifier": verifier}
+        if link:
+            headers = {"Authorization": f"Bearer {token}"}
+            linked = checked(http.post("/api/identities", json=proof, headers=headers)).json()
+            click.echo(printable(f"That account now signs in as {linked['user_id']}."))
+        else:
+            click.echo(checked(http.post("/auth/token", json=proof)).json()["access_token"])

@@ -27,7 +27,10 @@ config_option = click.option(
 
 
 def _exit_on_sigterm() -> None:
-    """Until the event loop takes the signal over, so that the embedded Postgres still stops."""
+    """Make SIGTERM unwind the stack, so that the embedded Postgres still stops.
+
+    This holds until the event loop takes the signal over.
+    """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
@@ -40,16 +43,20 @@ def _importing_meanwhile(module: str) -> Iterator[None]:
         imported.result()
 
 
-def _configured(config: Path | None) -> tuple["UserCode", Settings]:
-    """Loading a project logs, and its `env` may add to the settings, so they are read twice."""
+def _load_configuration(config: Path | None) -> tuple["UserCode", Settings]:
+    """Load the user's code and the settings, and set up logging.
+
+    Loading the code logs, and its `env` may add to the settings, so they are read twice.
+    """
     from interlock.graphs.user_code.config import load_user_code
     from interlock.server.telemetry import configure_log
 
     with contextlib.suppress(SetupError):
         configure_log(load_settings())
-    project, settings = load_user_code(config), load_settings()
+    user_code = load_user_code(config)
+    settings = load_settings()
     configure_log(settings)
-    return project, settings
+    return user_code, settings
 
 
 @click.command()
@@ -65,7 +72,7 @@ def serve(
     """Migrate the database and serve the API, with a worker in the same process."""
     _exit_on_sigterm()
     if reload:
-        return _reloading([config.parent if config else None, agents])
+        return _serve_with_reload([config.parent if config else None, agents])
     listener = listen(host, port)
     url = url_of(listener)
 
@@ -77,16 +84,16 @@ def serve(
     from interlock.state.specs.agent_files import read_agents
     from interlock.state.specs.agents import dump_spec
 
-    project, settings = _configured(config)
+    user_code, settings = _load_configuration(config)
     specs = {slug: dump_spec(spec) for slug, spec in read_agents(agents).items()} if agents else {}
 
     async def run() -> None:
         from interlock.server.process import serving, until_signalled
 
-        board = starter.noticeboard_connection(settings, url_for_workers(listener, settings))
-        async with open_core(settings, project, address, local_connections=[board]) as core:
+        noticeboard = starter.noticeboard_connection(settings, url_for_workers(listener, settings))
+        async with open_core(settings, user_code, address, local_connections=[noticeboard]) as core:
             await starter.install_starter_team(core)
-            await starter.save_noticeboard(core, board)
+            await starter.save_noticeboard(core, noticeboard)
             await save_agents(core, starter.ORG, specs, by="interlock")
             async with serving(core, listener, worker=not no_worker):
                 # A shared database means a deployment, whose logs must hold no admin token.
@@ -94,7 +101,7 @@ def serve(
                 token = core.tokens.issue(you) if settings.embedded else None
                 link = await one_time_link(core, url, token) if token else url
                 with announced(settings, url):
-                    _greet(url, link, token, core.clients.models.default)
+                    _print_greeting(url, link, token, core.clients.models.default)
                     await until_signalled()
 
     with tracing(), contextlib.ExitStack() as stack:
@@ -103,9 +110,12 @@ def serve(
         return uvloop.run(run())
 
 
-def _greet(url: str, link: str, token: str | None, model: str) -> None:
+def _print_greeting(url: str, link: str, token: str | None, model: str) -> None:
+    """Print where the server is, and three ways to try it."""
     from interlock.nodes.clients.models.providers import BUILT_IN_MODEL, SMALL_MODEL_NOTICE
 
+    is_built_in = model == BUILT_IN_MODEL
+    model_notice = SMALL_MODEL_NOTICE if is_built_in else f"The default model is {model}."
     token = token or "$(interlock token --user you --role admin)"
     click.echo(
         f"Interlock is serving at {url}\n\n"
@@ -114,11 +124,12 @@ def _greet(url: str, link: str, token: str | None, model: str) -> None:
         """-H 'Content-Type: application/json' -d '{"message": "What is Interlock?"}'\n\n"""
         f"Or open the console: {link}\n"
         "Or talk in a terminal: interlock chat concierge\n"
-        f"{SMALL_MODEL_NOTICE if model == BUILT_IN_MODEL else f'The default model is {model}.'}"
+        f"{model_notice}"
     )
 
 
-def _reloading(paths: list[Path | None]) -> None:
+def _serve_with_reload(paths: list[Path | None]) -> None:
+    """Run this command in a child process, and restart it when a file under `paths` changes."""
     import watchfiles
 
     from interlock.state.db.embedded import embedded_postgres
@@ -151,10 +162,10 @@ def worker(config: Path | None, metrics_port: int | None, metrics_host: str) -> 
     from interlock.server.telemetry import export_metrics, tracing
     from interlock.server.worker.loop import Worker
 
-    project, settings = _configured(config)
+    user_code, settings = _load_configuration(config)
 
     async def run() -> None:
-        async with open_core(settings, project, address) as core, Worker(core).running():
+        async with open_core(settings, user_code, address) as core, Worker(core).running():
             if metrics_port:
                 export_metrics(core.clients.metrics, metrics_host, metrics_port)
             click.echo("Interlock is working on runs.")

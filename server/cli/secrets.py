@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def _on_database(work: Callable[[Settings, "Database", Vault], Awaitable[T]]) -> T:
+def _run_on_database(work: Callable[[Settings, "Database", Vault], Awaitable[T]]) -> T:
+    """Open and migrate the database, with no server, and return the result of `work` on it."""
     from interlock.server.core import postgres
     from interlock.state.db.migrate import migrate
     from interlock.state.db.pool import open_database
@@ -48,7 +49,7 @@ def reseal_all() -> None:
         await audit.record(db, GLOBAL, None, "secrets.resealed", "all", **counts)
         return report
 
-    report = _on_database(work)
+    report = _run_on_database(work)
     click.echo(f"Secrets encrypted anew: {report.changed}.")
     if report.unreadable:
         raise click.ClickException("\n".join(sorted(report.unreadable)))
@@ -61,5 +62,8 @@ def rotate_signing_key(revoke: bool) -> None:
     """Sign the tokens that go to other services with a new key."""
     from interlock.state.stores.access.signing_keys import SigningKeys
 
-    key_id = _on_database(lambda *parts: SigningKeys(*parts).rotate(revoke=revoke))
+    async def work(settings: Settings, db: "Database", vault: Vault) -> str:
+        return await SigningKeys(settings, db, vault).rotate(revoke=revoke)
+
+    key_id = _run_on_database(work)
     click.echo(f"Signing with the key {key_id}.")

@@ -12,6 +12,7 @@ from interlock.state.base.settings import Settings
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Return a socket that listens on the address. Raise SetupError if it cannot."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=2048)
@@ -23,40 +24,49 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def url_of(listener: socket.socket) -> str:
+    """Return the URL at which this machine reaches a listening socket."""
     host, port, *_ = listener.getsockname()
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # noqa: S104
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def url_for_workers(listener: socket.socket, settings: Settings) -> str:
-    """Workers on an outside database may be on other machines, or in other containers."""
+    """Return the URL at which workers reach this server.
+
+    Workers on an outside database may be on other machines, or in other containers.
+    """
     host, port, *_ = listener.getsockname()
-    elsewhere = not settings.embedded and ip_address(host).is_unspecified
-    return settings.public_url or (
-        f"http://{socket.gethostname()}:{port}" if elsewhere else url_of(listener)
-    )
+    if settings.public_url:
+        return settings.public_url
+    if not settings.embedded and ip_address(host).is_unspecified:
+        return f"http://{socket.gethostname()}:{port}"
+    return url_of(listener)
 
 
 @contextmanager
 def announced(settings: Settings, url: str) -> Iterator[None]:
-    """The lock dies with the process, so a stale file never draws a token to another's port."""
+    """Keep the server's URL in a locked file for the block, where other commands find it.
+
+    The lock dies with the process, so a stale file never draws a token to another's port.
+    """
     if not settings.embedded:
         yield
         return
-    with (settings.data_dir / "server_url").open("a") as note:
-        with suppress(BlockingIOError):
-            fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            note.truncate(0)
-            print(url, file=note, flush=True)
+    with (settings.data_dir / "server_url").open("a") as url_file:
+        with suppress(BlockingIOError):  # another server has announced itself first
+            fcntl.flock(url_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            url_file.truncate(0)
+            print(url, file=url_file, flush=True)
         yield
 
 
 def announced_url(settings: Settings) -> str | None:
+    """Return the URL of the server that runs on this data folder, if one does."""
     path = settings.data_dir / "server_url"
     if settings.embedded and path.exists():
-        with path.open() as note:
+        with path.open() as url_file:
             try:
-                fcntl.flock(note, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return note.read().strip() or None
+                fcntl.flock(url_file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:  # the server that wrote it still runs
+                return url_file.read().strip() or None
     return None

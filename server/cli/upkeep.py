@@ -10,11 +10,11 @@ from interlock.server.cli.processes import config_option
 from interlock.state.base.secrets import Vault, secret_keys
 from interlock.state.base.settings import load_settings
 
-_file = click.argument("file", type=click.Path(path_type=Path, dir_okay=False))
+_file_argument = click.argument("file", type=click.Path(path_type=Path, dir_okay=False))
 
 
 @click.command()
-@_file
+@_file_argument
 def backup(file: Path) -> None:
     """Write the whole database to a new FILE. Servers may go on running."""
     from interlock.server.core import postgres
@@ -28,7 +28,7 @@ def backup(file: Path) -> None:
 
 
 @click.command()
-@_file
+@_file_argument
 @config_option
 def restore(file: Path, config: Path | None) -> None:
     """Load a backup into an empty database, embedded or outside."""
@@ -36,7 +36,8 @@ def restore(file: Path, config: Path | None) -> None:
     from interlock.server.core import postgres, store_index
     from interlock.state.db import backup as backups
 
-    index, settings = store_index(load_user_code(config), None), load_settings()
+    index = store_index(load_user_code(config), None)
+    settings = load_settings()
     with postgres(settings) as address:
         uvloop.run(backups.restore(address.direct_url, Vault(*secret_keys(settings)), file, index))
     click.echo(f"Restored {file}.")
@@ -48,17 +49,19 @@ def doctor(config: Path | None) -> None:
     """Check the database, the models and every connection."""
     from interlock.graphs.user_code.config import load_user_code
     from interlock.server.cli.client import printable
-    from interlock.server.cli.doctor import examine
+    from interlock.server.cli.doctor import run_checks
     from interlock.server.core import open_core, postgres
 
-    project, settings = load_user_code(config), load_settings()
+    user_code = load_user_code(config)
+    settings = load_settings()
 
     async def run() -> bool:
         healthy = True
-        async with open_core(settings, project, address) as core:
-            async for passed, subject, finding in examine(core):
-                click.echo(printable(f"{'ok  ' if passed else 'FAIL'} {subject}: {finding}"))
-                healthy &= passed
+        async with open_core(settings, user_code, address) as core:
+            async for finding in run_checks(core):
+                verdict = "ok  " if finding.passed else "FAIL"
+                click.echo(printable(f"{verdict} {finding.subject}: {finding.detail}"))
+                healthy &= finding.passed
         return healthy
 
     with postgres(settings) as address:

@@ -10,7 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 
-from interlock.graphs.user_code.loader import Compiled
+from interlock.graphs.user_code.code_graph import Compiled
 from interlock.state.base.caller import Caller
 from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY, RUNTIME_KEY
 from interlock.state.records.runs import Target

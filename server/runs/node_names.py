@@ -5,7 +5,7 @@ from typing import Any, cast
 from langgraph.constants import END, START
 from langgraph.types import Command, Send
 
-from interlock.graphs.user_code.loader import Compiled
+from interlock.graphs.user_code.code_graph import Compiled
 from interlock.server.core import Core
 from interlock.server.runs.open_graph import open_as_last_run, open_graph
 from interlock.server.runs.snapshots import command_of

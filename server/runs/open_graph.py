@@ -8,7 +8,7 @@ from uuid import UUID
 from langchain_core.runnables import RunnableConfig
 from langgraph_sdk.runtime import AccessContext
 
-from interlock.graphs.user_code.loader import Compiled
+from interlock.graphs.user_code.code_graph import Compiled
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core
 from interlock.server.runs.config import graph_config

@@ -4,7 +4,7 @@ from typing import Any
 
 from langgraph.types import Command, Interrupt, Send, StateSnapshot
 
-from interlock.graphs.user_code.loader import Compiled
+from interlock.graphs.user_code.code_graph import Compiled
 from interlock.state.base.json_data import plain
 from interlock.state.stores.runs.threads import Interrupts
 

@@ -13,7 +13,7 @@ from langgraph.errors import GraphDrained
 from langgraph.runtime import RunControl
 
 from interlock.graphs.compiler import COMPILER_KEY
-from interlock.graphs.user_code.loader import Compiled
+from interlock.graphs.user_code.code_graph import Compiled
 from interlock.nodes.run_context import RUN_CONTEXT_KEY, RunContext
 from interlock.server.auth.users import user_config
 from interlock.server.core import Core

@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.channels import LastValue
 from langgraph.types import StateSnapshot
 
-from interlock.graphs.user_code.loader import Compiled
+from interlock.graphs.user_code.code_graph import Compiled
 from interlock.server.runs.answers import text_of_chunk
 from interlock.server.worker.event_log import innermost_member
 from interlock.state.db.langgraph.serializer import Serializer

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 from langgraph.runtime import RunControl
 
-from interlock.graphs.user_code.loader import Compiled
+from interlock.graphs.user_code.code_graph import Compiled
 from interlock.server.runs.config import context_for
 from interlock.server.worker.starting_point import StartingPoint
 from interlock.state.records.runs import Run

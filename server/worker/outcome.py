@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
-from interlock.graphs.user_code.loader import Compiled
+from interlock.graphs.user_code.code_graph import Compiled
 from interlock.server.runs import paused_tasks
 from interlock.server.runs.snapshots import interrupts_of, output_of
 from interlock.server.worker.cancelled_text import keep_streamed_text, keeps_streamed_text

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
-from interlock.graphs.user_code.loader import Compiled
+from interlock.graphs.user_code.code_graph import Compiled
 from interlock.server.runs import early_ends
 from interlock.server.runs.snapshots import command_of, open_interrupt_ids
 from interlock.server.worker.late_outcomes import with_late_messages

@@ -1,4 +1,4 @@
-"""`interlock token`"""
+"""`interlock token`: print a token that is signed with the installation's key."""
 
 import click
 

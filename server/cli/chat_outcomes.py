@@ -12,7 +12,7 @@ import httpx2
 
 from interlock.server.cli.client import Api, printable
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _CUT_SHORT = {
     "cancelled": "Stopped before the end",
     "length": "Cut off at the length limit",
@@ -29,30 +29,33 @@ def print_footnotes(task: Any) -> None:
 
 
 def print_how_to_decide(approval_id: str) -> None:
+    """Print the command that approves a pending approval."""
     click.echo(f"It waits for a decision: interlock approvals approve {approval_id}")
 
 
 @dataclass
-class _Waiting:
+class _WaitingTask:
     message: str
+    """The user's message that started it."""
     approvals: set[str]
-    """Those that the user has been told of."""
+    """The ids of those that the user has been told of."""
 
 
 class WaitingTasks:
     """The tasks of a conversation that wait for a decision while the user goes on typing."""
 
-    def __init__(self, api: Api, path: str) -> None:
+    def __init__(self, api: Api, tasks_path: str) -> None:
         self._api = api
-        self._path = path
-        self._tasks: dict[str, _Waiting] = {}
+        self._tasks_path = tasks_path
+        self._tasks: dict[str, _WaitingTask] = {}
 
-    def note(self, task: Any, message: str, *, waits: bool) -> None:
+    def track(self, task: Any, message: str, *, waits: bool) -> None:
         """Start or stop watching a task that has just been shown."""
+        # A task that joined an earlier request for the same action ends as that one does.
         task_id = task["metadata"].get("joined", task["task_id"])
         if waits:
-            about = self._tasks[task_id].message if task_id in self._tasks else message
-            self._tasks[task_id] = _Waiting(about, set(task["approvals"]))
+            first_message = self._tasks[task_id].message if task_id in self._tasks else message
+            self._tasks[task_id] = _WaitingTask(first_message, set(task["approvals"]))
         else:
             self._tasks.pop(task_id, None)
 
@@ -62,8 +65,8 @@ class WaitingTasks:
         ended = threading.Event()
 
         def watch() -> None:
-            while self._tasks and not ended.wait(_LOOK_SECONDS):
-                if self._print_news(on_a_new_line=bool(prompt)):
+            while self._tasks and not ended.wait(_POLL_SECONDS):
+                if self._print_changes(on_a_new_line=bool(prompt)):
                     click.echo(prompt, nl=False)
 
         watcher = threading.Thread(target=watch, daemon=True)
@@ -73,29 +76,29 @@ class WaitingTasks:
         finally:
             ended.set()
             watcher.join()
-            self._print_news(on_a_new_line=False)
+            self._print_changes(on_a_new_line=False)
 
-    def _print_news(self, *, on_a_new_line: bool) -> bool:
-        """Print what has become of each task that has moved on. True if there was any."""
-        moved = [task for task_id in self._tasks if (task := self._if_moved_on(task_id))]
-        if moved and on_a_new_line:
+    def _print_changes(self, *, on_a_new_line: bool) -> bool:
+        """Print the outcome of each watched task that has changed. Return whether any had."""
+        changed = list(filter(None, map(self._fetch_if_changed, self._tasks)))
+        if changed and on_a_new_line:
             click.echo()
-        for task in moved:
+        for task in changed:
             message = self._tasks[task["task_id"]].message
             click.secho(printable(f'About "{textwrap.shorten(message, 60)}":'), dim=True)
             click.echo(printable(task["content"] or task["error"] or f"It was {task['status']}."))
             print_footnotes(task)
             for approval_id in task["approvals"]:
                 print_how_to_decide(approval_id)
-            self.note(task, message, waits=bool(task["approvals"]))
-        return bool(moved)
+            self.track(task, message, waits=bool(task["approvals"]))
+        return bool(changed)
 
-    def _if_moved_on(self, task_id: str) -> Any:
+    def _fetch_if_changed(self, task_id: str) -> Any:
         """Return the task if it has ended, or waits for something new."""
         try:
-            task = self._api.call("GET", f"{self._path}/{task_id}")
-        except (httpx2.TransportError, click.ClickException):  # the next look may do better
+            task = self._api.call("GET", f"{self._tasks_path}/{task_id}")
+        except (httpx2.TransportError, click.ClickException):  # the next poll may do better
             return None
-        asked = set(task["approvals"])
-        is_as_told = asked and asked <= self._tasks[task_id].approvals
-        return None if task["status"] == "running" or is_as_told else task
+        approval_ids = set(task["approvals"])
+        is_already_shown = approval_ids and approval_ids <= self._tasks[task_id].approvals
+        return None if task["status"] == "running" or is_already_shown else task
