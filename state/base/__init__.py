@@ -1,1 +1,12 @@
-"""What any program needs, with no knowledge of agents: errors, JSON, settings, secrets."""
+"""What any program needs, with no knowledge of agents.
+
+- `errors`: the exceptions that the rest of the code raises.
+- `caller`: the user behind a request, and their roles.
+- `settings`, `secrets`: the environment's settings, the secret key and encryption at rest.
+- `json_data`, `json_schema`: encoding JSON, and checking it.
+- `documents`, `yaml_values`: reading users' text, JSON and YAML files.
+- `templates`, `conditions`: JMESPath as `{{ ... }}` templates, and as conditions.
+- `schedules`: when a cron expression falls due.
+- `yes_or_no`: telling a plain yes or no from any other message.
+- `metrics`, `tracing`: Prometheus metrics and OpenTelemetry spans.
+"""

@@ -1,4 +1,4 @@
-"""Text, YAML and JSON files as people save them. An error names the file and line."""
+"""Reads text, YAML and JSON files as people save them. An error names the file and line."""
 
 import json
 import re
@@ -24,45 +24,49 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32"]
 
 @dataclass(frozen=True)
 class Document:
+    """A JSON or YAML file's data, with the text that tells where each field stands."""
+
     path: Path
     text: str
     data: Any
 
     def with_line_numbers(self, error: InvalidError, within: str = "") -> InvalidError:
-        """The same faults, each at its line. `within` is the path that their fields start at."""
-        first, *more = (
-            (
-                f"{self.path}, line {self._line(f'{within}.{field}')}",
-                f"{field}: {cause}" if field else cause,
-            )
-            for field, cause in error.faults
-        )
+        """Return the error with each fault placed at its line in this file.
+
+        `within` is the dotted path at which the faults' fields start.
+        """
+        faults = []
+        for field, cause in error.faults:
+            line = self._line_of(f"{within}.{field}")
+            faults.append((f"{self.path}, line {line}", f"{field}: {cause}" if field else cause))
+        first, *more = faults
         return InvalidError(*first, *more)
 
     def spelling(self, field: str) -> str | None:
         """Return a single value as it was typed, or None if the file has no such field."""
-        steps = list(self._steps_to(field))
-        if len(steps) < len(_parts(field)):
+        nodes = list(self._nodes_along(field))
+        if len(nodes) < len(_path_parts(field)):
             return None
-        _, node = steps[-1]
+        _, node = nodes[-1]
         return node.value if isinstance(node.value, str) else None
 
     @cached_property
     def _root(self) -> Node | None:
+        """The text's YAML tree, whose nodes know their lines. None if there is none."""
         try:
             return yaml_values.compose(self.text)
         except YAMLError:  # JSON that is not YAML, as with a very long key
             return None
 
-    def _line(self, field: str) -> int:
+    def _line_of(self, field: str) -> int:
         """Return the line of the field, or of the nearest thing around it that the file has."""
-        lines = [marker.start_mark.line + 1 for marker, _ in self._steps_to(field)]
+        lines = [key.start_mark.line + 1 for key, _ in self._nodes_along(field)]
         return lines[-1] if lines else 1
 
-    def _steps_to(self, field: str) -> Iterator[tuple[Node, Node]]:
+    def _nodes_along(self, field: str) -> Iterator[tuple[Node, Node]]:
         """Yield the key and value of each part of the field's path, as far as the file has it."""
         node = self._root
-        for part in _parts(field):
+        for part in _path_parts(field):
             children = {}
             if isinstance(node, MappingNode):
                 children = {normalize_key(key.value): (key, value) for key, value in node.value}
@@ -88,26 +92,34 @@ def read_text(path: Path) -> str:
 
 
 def read_document(path: Path) -> Document:
+    """Read and parse a JSON or YAML file."""
     return parse_document(path, read_text(path))
 
 
 def parse_document(path: Path, text: str, *, check_comments: bool = True) -> Document:
+    """Parse text as JSON if `path` ends in `.json`, and otherwise as YAML.
+
+    `check_comments` refuses a YAML comment that looks like the end of a value.
+    """
     try:
         if path.suffix.lower() == ".json":
-            data = json.loads(text, object_pairs_hook=lambda pairs: _object(pairs, text))
+            data = json.loads(
+                text, object_pairs_hook=lambda pairs: _object_without_duplicates(pairs, text)
+            )
         else:
             data = yaml_values.load(text, check_comments=check_comments)
     except json.JSONDecodeError as error:
         raise InvalidError(f"{path}, line {error.lineno}", f"is not JSON: {error.msg}") from None
     except YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", error)
         line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
         raise InvalidError(f"{path}, line {line + 1}", str(problem)) from None
     except RecursionError:
         raise InvalidError(str(path), "is nested too deeply") from None
     except ValueError as error:
         raise InvalidError(str(path), str(error)) from None
-    _check_size(data, path)
+    _check_value_count(data, path)
     return Document(path, text, data)
 
 
@@ -119,7 +131,8 @@ def parse_text(text: str, *, stored: bool = False) -> Any:
         return parse_document(Path("content.yaml"), text, check_comments=not stored).data
 
 
-def _object(pairs: list[tuple[str, Any]], text: str) -> dict[str, Any]:
+def _object_without_duplicates(pairs: list[tuple[str, Any]], text: str) -> dict[str, Any]:
+    """Return a JSON object's pairs as a dict. Raise at its place in `text` if a key repeats."""
     data = {}
     for key, value in pairs:
         if key in data:
@@ -128,10 +141,13 @@ def _object(pairs: list[tuple[str, Any]], text: str) -> dict[str, Any]:
     return data
 
 
-def _check_size(data: Any, path: Path) -> None:
-    """A few lines of aliases can stand for billions of values, or for an endless one."""
+def _check_value_count(data: Any, path: Path) -> None:
+    """Refuse data that holds too many values.
+
+    A few lines of aliases can stand for billions of values, or for an endless one.
+    """
     values = [data]
-    for value in values:
+    for value in values:  # the list grows as it is walked
         if isinstance(value, dict | list):
             values.extend(value.values() if isinstance(value, dict) else value)
         if len(values) > _MAX_VALUES:
@@ -139,9 +155,10 @@ def _check_size(data: Any, path: Path) -> None:
 
 
 def normalize_key(key: object) -> str:
-    """`reportsTo`, `Reports-To` and `reports_to` are one key."""
+    """Return a key so that `reportsTo`, `Reports-To` and `reports_to` are equal."""
     return re.sub(r"[\s_-]", "", str(key)).casefold()
 
 
-def _parts(field: str) -> list[str]:
+def _path_parts(field: str) -> list[str]:
+    """Return the normalized keys of a dotted path."""
     return [part for part in map(normalize_key, field.split(".")) if part]

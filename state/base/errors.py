@@ -32,10 +32,12 @@ class InvalidError(InterlockError):
 
     def __init__(self, field: str, cause: str, *more: tuple[str, str]) -> None:
         self.faults = [(field, cause), *more]
-        super().__init__("; ".join(f"{at}: {why}" if at else why for at, why in self.faults))
+        lines = (f"{field}: {cause}" if field else cause for field, cause in self.faults)
+        super().__init__("; ".join(lines))
 
     @classmethod
     def of(cls, error: ValidationError) -> "InvalidError":
+        """Return the faults that pydantic found, each under its dotted field."""
         first, *more = (
             (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, "))
             for fault in error.errors()
@@ -43,8 +45,8 @@ class InvalidError(InterlockError):
         return cls(*first, *more)
 
     def under(self, parent: str) -> "InvalidError":
-        """The same faults, in fields that lie inside `parent`."""
-        first, *more = ((f"{parent}.{field}".rstrip("."), why) for field, why in self.faults)
+        """Return the same faults, in fields that lie inside `parent`."""
+        first, *more = ((f"{parent}.{field}".rstrip("."), cause) for field, cause in self.faults)
         return InvalidError(*first, *more)
 
 

@@ -15,7 +15,10 @@ from interlock.state.base.errors import InvalidError
 
 MAX_DEPTH = 100
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
+"""The characters that Postgres refuses in text: NUL and lone surrogates."""
+_ORJSON_OPTIONS = (
+    orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
+)
 
 
 def clean_text(text: str) -> str:
@@ -27,7 +30,8 @@ class Opaque:
     """One of the server's own objects. It becomes null, even if a graph streams its config."""
 
 
-def _simplify(value: Any) -> Any:
+def _to_encodable(value: Any) -> Any:
+    """Return a stand-in for a value that orjson cannot encode. The last resort is its `str`."""
     match value:
         case Opaque():
             return None
@@ -47,35 +51,39 @@ def _simplify(value: Any) -> Any:
             return str(value)
 
 
-def _clean(value: Any) -> Any:
+def _to_storable(value: Any) -> Any:
+    """Return a copy of a value that orjson can encode, with no text that Postgres refuses."""
     match value:
         case str():
             return clean_text(value)
         case dict():
-            return {clean_text(str(key)): _clean(item) for key, item in value.items()}
+            return {clean_text(str(key)): _to_storable(item) for key, item in value.items()}
         case list():
-            return [_clean(item) for item in value]
-        case int() if abs(value) >= 2**63:
+            return [_to_storable(item) for item in value]
+        case int() if abs(value) >= 2**63:  # orjson refuses integers of over 64 bits
             return orjson.Fragment(str(value))
     try:
-        return _clean_json(orjson.dumps(value, option=_OPTIONS))
+        return _storable_fragment(orjson.dumps(value, option=_ORJSON_OPTIONS))
     except TypeError:
-        return _clean(_simplify(value))
+        return _to_storable(_to_encodable(value))
 
 
-def _clean_json(encoded: bytes) -> Any:
-    return _clean(orjson.loads(encoded)) if b"\\u0000" in encoded else orjson.Fragment(encoded)
+def _storable_fragment(encoded: bytes) -> Any:
+    """Return encoded JSON ready to embed: as it is, or decoded and cleaned if it holds a NUL."""
+    return (
+        _to_storable(orjson.loads(encoded)) if b"\\u0000" in encoded else orjson.Fragment(encoded)
+    )
 
 
 def dumps(value: Any) -> bytes:
     """Encode anything that a graph can produce. NaN becomes null; bad text is cleaned."""
     try:
-        encoded = orjson.dumps(value, _simplify, _OPTIONS)
+        encoded = orjson.dumps(value, _to_encodable, _ORJSON_OPTIONS)
         if b"\\u0000" not in encoded:
             return encoded
-    except TypeError:
+    except TypeError:  # a lone surrogate or a huge integer, which the slow path below mends
         pass
-    return orjson.dumps(_clean(value))
+    return orjson.dumps(_to_storable(value))
 
 
 def plain(value: Any) -> Any:
@@ -84,11 +92,12 @@ def plain(value: Any) -> Any:
 
 
 def as_text(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else dumps(value).decode()
 
 
 def check_storable(value: Any, at: str = "", depth: int = 0) -> None:
-    """Refuse input that could not be stored as it came, naming the field."""
+    """Refuse input that could not be stored as it came. `at` is its dotted path, for the error."""
     if depth > MAX_DEPTH:
         raise InvalidError(at[:80], f"is nested more than {MAX_DEPTH} levels deep")
     match value:
@@ -98,9 +107,9 @@ def check_storable(value: Any, at: str = "", depth: int = 0) -> None:
             raise InvalidError(at, "is not a finite number")
         case dict():
             for key, item in value.items():
-                inner = f"{at}.{key}" if at else str(key)
-                check_storable(key, inner)
-                check_storable(item, inner, depth + 1)
+                item_path = f"{at}.{key}" if at else str(key)
+                check_storable(key, item_path)
+                check_storable(item, item_path, depth + 1)
         case list():
             for index, item in enumerate(value):
                 check_storable(item, f"{at}.{index}", depth + 1)
@@ -113,6 +122,7 @@ class Strict(BaseModel):
 
     @classmethod
     def parse(cls, data: Any) -> Self:
+        """Validate data as this model, or raise InvalidError with each faulty field."""
         try:
             return cls.model_validate(data)
         except ValidationError as error:
@@ -120,7 +130,7 @@ class Strict(BaseModel):
 
 
 class Input(Strict):
-    """The top of something that a client sends."""
+    """The outermost model of a request's body. It also refuses what Postgres cannot store."""
 
     @model_validator(mode="before")
     @classmethod

@@ -11,6 +11,7 @@ from referencing.exceptions import Unresolvable
 
 
 def check_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema, or raise ValueError unless it is valid and describes an object."""
     try:
         validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
@@ -21,7 +22,7 @@ def check_schema(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def schema_error(value: Any, schema: dict[str, Any]) -> str | None:
-    """Say how the value breaks the schema, if it does."""
+    """Return a sentence on how the value breaks the schema, or None if it fits."""
     # An empty registry keeps a `$ref` from fetching a URL.
     validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
     try:
@@ -34,5 +35,5 @@ def schema_error(value: Any, schema: dict[str, Any]) -> str | None:
         return f"the schema cannot be applied ({str(fault).splitlines()[0].rstrip(':')})"
     if error is None:
         return None
-    at = ".".join(map(str, error.absolute_path))
-    return f"{at}: {error.message}" if at else str(error.message)
+    field = ".".join(map(str, error.absolute_path))
+    return f"{field}: {error.message}" if field else str(error.message)

@@ -2,24 +2,27 @@
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
-_SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
+_BUCKET_SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
 
 
 class Metrics:
+    """The counters and histograms of one process."""
+
     def __init__(self) -> None:
         self.totals = CollectorRegistry()
-        """Those whose labels hold no name that an organisation has chosen, as a model's do."""
+        """The metrics whose labels hold no name that an organisation chose, such as a model's."""
         ProcessCollector(registry=self.totals)
-        self.requests = _seconds(
+        self.requests = _duration_histogram(
             self.totals, "request", "Until a response begins", "method", "route", "status"
         )
-        self.queue_waits = _seconds(
+        self.queue_waits = _duration_histogram(
             self.totals, "queue_wait", "From submitting a run to starting it"
         )
-        self.runs = _seconds(self.totals, "run", "One attempt at a run", "status")
+        self.runs = _duration_histogram(self.totals, "run", "One attempt at a run", "status")
         self.registry = CollectorRegistry()
+        """Every metric, those with such names too."""
         self.registry.register(self.totals)
-        self.model_calls = _seconds(
+        self.model_calls = _duration_histogram(
             self.registry, "model_call", "One call to a model", "model", "outcome"
         )
         self.tokens = Counter(
@@ -27,6 +30,9 @@ class Metrics:
         )
 
 
-def _seconds(registry: CollectorRegistry, name: str, about: str, *labels: str) -> Histogram:
+def _duration_histogram(
+    registry: CollectorRegistry, name: str, description: str, *labels: str
+) -> Histogram:
+    """Register and return the histogram `interlock_<name>_seconds`."""
     name = f"interlock_{name}_seconds"
-    return Histogram(name, about, labels, registry=registry, buckets=_SECONDS)
+    return Histogram(name, description, labels, registry=registry, buckets=_BUCKET_SECONDS)

@@ -9,7 +9,7 @@ from croniter import CroniterBadDateError, CroniterError, croniter
 from interlock.state.base.errors import InvalidError
 
 _HOUR_FIELD = 1
-_RANDOM = re.compile(r"\bR\b", re.IGNORECASE)
+_RANDOM_FIELD = re.compile(r"\bR\b", re.IGNORECASE)
 
 
 def next_time(schedule: str, timezone: str | None, after: datetime, seed: str) -> datetime | None:
@@ -18,30 +18,31 @@ def next_time(schedule: str, timezone: str | None, after: datetime, seed: str) -
     When clocks go back, a schedule that names its hours takes only the first pass of the repeated
     time. One for every hour takes both. `seed` fixes what a random field, `R`, stands for.
     """
-    start = after.astimezone(_zone(timezone))
+    start = after.astimezone(_timezone_named(timezone))
     # croniter would draw `R` anew each time, and so fire a daily cron several times a day.
-    hashed, random_fields = _RANDOM.subn("H", schedule)
+    hashed, random_fields = _RANDOM_FIELD.subn("H", schedule)
     try:
         times = croniter(hashed, start, hash_id=seed if random_fields else None)
         hours = times.expanded[_HOUR_FIELD]
         every_hour = "*" in hours or len(hours) == 24
-        at: datetime = times.get_next(datetime)
-        while _is_second_pass(at) and not every_hour:
-            at = times.get_next(datetime)
+        due: datetime = times.get_next(datetime)
+        while _is_second_pass(due) and not every_hour:
+            due = times.get_next(datetime)
     except CroniterBadDateError:
         return None
     except (CroniterError, ValueError) as error:
         raise InvalidError("schedule", f"is not a cron expression: {error}") from None
-    return at
+    return due
 
 
-def _zone(name: str | None) -> tzinfo:
+def _timezone_named(name: str | None) -> tzinfo:
+    """Return the IANA time zone of that name, or UTC if there is no name."""
     try:
         return ZoneInfo(name) if name else UTC
     except (KeyError, ValueError, OSError):
         raise InvalidError("timezone", "must be an IANA name, such as Europe/Paris") from None
 
 
-def _is_second_pass(at: datetime) -> bool:
+def _is_second_pass(due: datetime) -> bool:
     """Whether the clocks have shown this time already, before they went back."""
-    return at.utcoffset() != at.replace(fold=0).utcoffset()
+    return due.utcoffset() != due.replace(fold=0).utcoffset()

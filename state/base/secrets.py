@@ -5,6 +5,7 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
@@ -33,20 +34,24 @@ def stored_secret(path: Path) -> str:
     except FileExistsError:
         pass
     except OSError as error:
-        raise _unusable(path, error) from None
+        raise _unusable_file_error(path, error) from None
     try:
         return path.read_text().strip()
     except OSError as error:
-        raise _unusable(path, error) from None
+        raise _unusable_file_error(path, error) from None
 
 
-def _unusable(path: Path, error: OSError) -> SetupError:
+def _unusable_file_error(path: Path, error: OSError) -> SetupError:
     return SetupError(
         f"Cannot use {path}: {error.strerror}. Set INTERLOCK_DATA_DIR to a folder of your own."
     )
 
 
 def secret_key(settings: Settings) -> str:
+    """Return the key that signs and encrypts.
+
+    With the embedded Postgres and no INTERLOCK_SECRET_KEY, it is kept in the data folder.
+    """
     if settings.secret_key is None and settings.embedded:
         return stored_secret(settings.data_dir / "secret_key")
     key = settings.secret_key.get_secret_value() if settings.secret_key else ""
@@ -60,7 +65,7 @@ def secret_key(settings: Settings) -> str:
 
 
 def secret_keys(settings: Settings) -> list[str]:
-    """The key that signs and encrypts, and then the old ones, which only verify and decrypt."""
+    """Return the current key, and then the old ones, which only verify and decrypt."""
     old = [key.get_secret_value() for key in settings.old_secret_keys]
     if any(len(key) < MIN_KEY_LENGTH for key in old):
         raise SetupError(
@@ -71,13 +76,23 @@ def secret_keys(settings: Settings) -> list[str]:
 
 
 def fingerprint(secret: str) -> bytes:
-    """What is stored of a secret that we made. It is random, so a slow hash would add nothing."""
+    """Return the hash that is stored in place of a secret that we made.
+
+    The secret is random, so a slow hash would add nothing.
+    """
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
-def _cipher(key: str) -> AESGCM:
+def _derive_cipher(key: str) -> AESGCM:
+    """Return the AES-GCM cipher whose key is derived from a secret key."""
     derive = HKDF(hashes.SHA256(), length=32, salt=None, info=b"interlock vault")
     return AESGCM(derive.derive(key.encode()))
+
+
+@dataclass(frozen=True)
+class _Decrypted:
+    value: bytes
+    under_current_key: bool
 
 
 class Vault:
@@ -87,34 +102,44 @@ class Vault:
     """
 
     def __init__(self, key: str, *old_keys: str) -> None:
-        self._ciphers = [_cipher(each) for each in (key, *old_keys)]
+        self._ciphers = [_derive_cipher(secret) for secret in (key, *old_keys)]
 
     def seal(self, value: bytes, place: str) -> bytes:
-        nonce, label = os.urandom(_NONCE_BYTES), place.encode()
+        """Encrypt a value under the current key. `place` names where it will be stored.
+
+        The result is the place, a NUL, a nonce and the ciphertext.
+        """
+        nonce = os.urandom(_NONCE_BYTES)
+        label = place.encode()
         return label + b"\0" + nonce + self._ciphers[0].encrypt(nonce, value, label)
 
     def open(self, sealed: bytes, place: str) -> bytes:
-        return self._opened(sealed, place)[0]
+        """Decrypt a value that was sealed for `place`, under the current key or an old one."""
+        return self._decrypt(sealed, place).value
 
     def resealed(self, sealed: bytes) -> bytes | None:
-        """The same value under the current key, or None if it is under that already."""
+        """Return the same value under the current key, or None if it is under that already."""
         place = sealed.partition(b"\0")[0].decode(errors="replace")
-        value, current = self._opened(sealed, place)
-        return None if current else self.seal(value, place)
+        decrypted = self._decrypt(sealed, place)
+        return None if decrypted.under_current_key else self.seal(decrypted.value, place)
 
     def can_open(self, sealed: bytes) -> bool:
+        """Whether one of the keys decrypts the value, for the place that it names itself."""
         try:
             self.resealed(sealed)
         except SetupError:
             return False
         return True
 
-    def _opened(self, sealed: bytes, place: str) -> tuple[bytes, bool]:
+    def _decrypt(self, sealed: bytes, place: str) -> _Decrypted:
+        """Decrypt a value with the first key that fits. Raise SetupError if none does."""
         body = sealed.partition(b"\0")[2]
+        nonce = body[:_NONCE_BYTES]
+        ciphertext = body[_NONCE_BYTES:]
         for cipher in self._ciphers:
             with suppress(InvalidTag, ValueError):
-                value = cipher.decrypt(body[:_NONCE_BYTES], body[_NONCE_BYTES:], place.encode())
-                return value, cipher is self._ciphers[0]
+                value = cipher.decrypt(nonce, ciphertext, place.encode())
+                return _Decrypted(value, under_current_key=cipher is self._ciphers[0])
         raise SetupError(
             f"Cannot decrypt {place}: it was saved under another INTERLOCK_SECRET_KEY. "
             "Add that key to INTERLOCK_OLD_SECRET_KEYS, or save it again."

@@ -11,6 +11,8 @@ from interlock.state.base.errors import InvalidError, SetupError
 
 
 class Settings(BaseSettings):
+    """What an operator can set. The field `log_level` is read from INTERLOCK_LOG_LEVEL."""
+
     model_config = SettingsConfigDict(env_prefix="INTERLOCK_", env_ignore_empty=True)
 
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("interlock"))
@@ -36,7 +38,7 @@ class Settings(BaseSettings):
 
     @field_validator("allow_hosts", mode="before")
     @classmethod
-    def _split(cls, value: Any) -> Any:
+    def _split_at_commas_and_spaces(cls, value: Any) -> Any:
         return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @field_validator("old_secret_keys", mode="before")
@@ -46,37 +48,40 @@ class Settings(BaseSettings):
 
     @field_validator("data_dir", "cache_dir")
     @classmethod
-    def _absolute(cls, path: Path) -> Path:
+    def _make_absolute(cls, path: Path) -> Path:
         return path.expanduser().absolute()
 
     @field_validator("model", "embeddings")
     @classmethod
-    def _has_provider(cls, name: str | None, info: ValidationInfo) -> str | None:
+    def _require_provider_prefix(cls, name: str | None, info: ValidationInfo) -> str | None:
         is_off = name is None or (name, info.field_name) == ("none", "embeddings")
-        if not is_off and not all(str(name).partition(":")):
+        provider, _, model = (name or "").partition(":")
+        if not is_off and not (provider and model):
             raise ValueError("write it as provider:name, such as openai:gpt-5.4-mini")
         return name
 
     @field_validator("database_direct_url")
     @classmethod
-    def _beside_a_pooler(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+    def _require_database_url(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
         if url and not info.data.get("database_url"):
             raise ValueError("has no effect without INTERLOCK_DATABASE_URL; set that too")
         return url
 
     @field_validator("public_url")
     @classmethod
-    def _has_scheme(cls, url: str | None) -> str | None:
+    def _require_http_scheme(cls, url: str | None) -> str | None:
         if url and not url.startswith(("http://", "https://")):
             raise ValueError("must start with http:// or https://")
         return url
 
     @property
     def embedded(self) -> bool:
+        """Whether Interlock runs a Postgres of its own, because no other is named."""
         return self.database_url is None
 
 
 def load_settings() -> Settings:
+    """Read the settings from the environment. A SetupError names each variable that is wrong."""
     try:
         return Settings()
     except ValidationError as error:

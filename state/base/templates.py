@@ -20,13 +20,14 @@ WORKFLOW_NAMES = ("inputs", "steps")
 
 _SLOT = re.compile(r"\{\{(.*?\}*)\}\}", re.DOTALL)
 # Nodes whose first child alone is evaluated against the template's own values.
-_CHAINS = frozenset(
+_CHAINED_NODE_TYPES = frozenset(
     {"subexpression", "index_expression", "projection", "filter_projection", "value_projection",
      "flatten", "pipe"}
 )  # fmt: skip
 
 
 def check_expression(expression: str) -> Any:
+    """Return the syntax tree of a JMESPath expression, or raise ValueError."""
     try:
         return jmespath.compile(expression.strip()).parsed
     except (JMESPathError, RecursionError) as error:
@@ -34,30 +35,34 @@ def check_expression(expression: str) -> Any:
         raise ValueError(f"{expression.strip()!r} is not a JMESPath: {cause}") from None
 
 
-def _paths(node: Any) -> Iterator[Path]:
+def _paths_in(node: Any) -> Iterator[Path]:
+    """Yield the path of each field that a JMESPath node reads. `()` is the whole value."""
     if not isinstance(node, dict) or node["type"] == "expref":
         return
-    kind, children = node["type"], node["children"]
+    kind = node["type"]
+    children = node["children"]
     if kind == "field":
         yield (node["value"],)
     elif kind in {"current", "identity"}:
         yield ()
     elif kind == "subexpression" and children[0]["type"] == "field":
-        names = [each["value"] for each in takewhile(lambda c: c["type"] == "field", children)]
-        below = list(_paths(next(iter(children[len(names) :]), None)))
+        leading_fields = takewhile(lambda child: child["type"] == "field", children)
+        names = [field["value"] for field in leading_fields]
+        others = children[len(names) :]
+        below = list(_paths_in(others[0])) if others else []
         yield from ((*names, *rest) for rest in below or [()])
     else:
-        for child in children[:1] if kind in _CHAINS else children:
-            yield from _paths(child)
+        for child in children[:1] if kind in _CHAINED_NODE_TYPES else children:
+            yield from _paths_in(child)
 
 
-def paths_read(found: Iterable[str]) -> list[Path]:
-    """The fields that these expressions read, each as far as they name it."""
-    return [path for expression in found for path in _paths(check_expression(expression)) if path]
+def paths_read(sources: Iterable[str]) -> list[Path]:
+    """Return the fields that these expressions read, each as far as they name it."""
+    return [path for source in sources for path in _paths_in(check_expression(source)) if path]
 
 
 def cut_to(values: Any, paths: Collection[Path]) -> Any:
-    """The values without what those paths do not reach."""
+    """Return the values without what those paths do not reach."""
     if () in paths or not isinstance(values, dict):
         return values
     below = {name: [path[1:] for path in paths if path[0] == name] for name in values}
@@ -65,10 +70,10 @@ def cut_to(values: Any, paths: Collection[Path]) -> Any:
 
 
 def expressions(template: Any) -> list[str]:
-    """The inside of each slot of a JSON template."""
+    """Return the expression inside each `{{ ... }}` slot of a JSON template."""
     if isinstance(template, dict | list):
         items = template.values() if isinstance(template, dict) else template
-        return [found for item in items for found in expressions(item)]
+        return [expression for item in items for expression in expressions(item)]
     return _SLOT.findall(template) if isinstance(template, str) else []
 
 
@@ -80,6 +85,7 @@ def check_template(template: Any, names: Collection[str]) -> None:
 
 
 def evaluate(expression: str, values: Any) -> Any:
+    """Return the value of a JMESPath expression, or raise InvalidError."""
     try:
         return jmespath.search(expression.strip(), values)
     except (ValueError, TypeError, OverflowError) as error:
@@ -89,6 +95,8 @@ def evaluate(expression: str, values: Any) -> Any:
 def render_text(
     template: str, values: Mapping[str, Any], encode: Callable[[str], str] = str
 ) -> str:
+    """Fill each slot of a text with its value, passed through `encode`. Null becomes empty."""
+
     def fill(slot: re.Match[str]) -> str:
         value = evaluate(slot[1], values)
         return encode("" if value is None else as_text(value))
@@ -111,12 +119,14 @@ def render(template: Any, values: Mapping[str, Any]) -> Any:
 
 
 def user_values(user: Caller) -> dict[str, Any]:
+    """Return what templates and conditions can read as `user`."""
     return {"id": user.id, "org": user.org, "roles": list(user.roles)}
 
 
 def template_values(action: Mapping[str, Any], user: Caller) -> dict[str, Any]:
-    """What an action's templates can read: only what its approval covers, and who asked."""
-    args, context = action["args"], action.get("context", {})
+    """Return what an action's templates can read: what its approval covers, and who asked."""
+    args = action["args"]
+    context = action.get("context", {})
     return {
         "message": context.get("message", args.get("message")),
         "args": args,

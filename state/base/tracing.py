@@ -18,8 +18,11 @@ def span(
     kind: SpanKind = SpanKind.INTERNAL,
     parent: str | None = None,
 ) -> Iterator[Span]:
-    """`parent` is a W3C `traceparent`. An error is recorded by its type alone."""
-    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+    """Record the block as a span, if tracing is on.
+
+    `parent` is a W3C `traceparent`. An error is recorded by its type alone.
+    """
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):  # tracing is off
         yield trace.INVALID_SPAN
         return
     context = TraceContextTextMapPropagator().extract({"traceparent": parent}) if parent else None
@@ -36,7 +39,7 @@ def span(
 
 
 def traceparent() -> str | None:
-    """The current span, for work that goes on in another process."""
+    """Return the current span's W3C `traceparent`, for work that goes on in another process."""
     if not trace.get_current_span().is_recording():
         return None
     carrier: dict[str, str] = {}

@@ -18,10 +18,11 @@ from ruamel.yaml.representer import SafeRepresenter
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.tag import Tag
 
-_PREFIX = "tag:yaml.org,2002:"
-_TEXT, _MERGE = f"{_PREFIX}str", f"{_PREFIX}merge"
-_WORDS = dict.fromkeys(["true", "True", "TRUE", "false", "False", "FALSE"], "bool")
-_WORDS |= dict.fromkeys(["null", "Null", "NULL", "~", ""], "null")
+_TAG_PREFIX = "tag:yaml.org,2002:"
+_TEXT_TAG = f"{_TAG_PREFIX}str"
+_MERGE_TAG = f"{_TAG_PREFIX}merge"
+_KIND_OF_WORD = dict.fromkeys(["true", "True", "TRUE", "false", "False", "FALSE"], "bool")
+_KIND_OF_WORD |= dict.fromkeys(["null", "Null", "NULL", "~", ""], "null")
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,19})")
 # An exponent needs a point and a sign, since `12e34` is as likely to be a code as a number.
 _FRACTION = re.compile(r"(-?(0|[1-9][0-9]*))?\.[0-9]+([eE][-+][0-9]{1,3})?")
@@ -36,19 +37,22 @@ def _kind_of(unquoted: str) -> str:
         return "int"
     if _FRACTION.fullmatch(unquoted) and Decimal(unquoted) == Decimal(repr(float(unquoted))):
         return "float"
-    return _WORDS.get(unquoted, "str")
+    return _KIND_OF_WORD.get(unquoted, "str")
 
 
-class _AsTyped(VersionedResolver):
+class _AsTypedResolver(VersionedResolver):
+    """Gives unquoted values their type by `_kind_of`, in place of YAML's own rules."""
+
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        if kind is ScalarNode and implicit[0]:
-            return Tag(suffix=_PREFIX + _kind_of(value))
+        if kind is ScalarNode and implicit[0]:  # it has no quotes and no tag
+            return Tag(suffix=_TAG_PREFIX + _kind_of(value))
         return super().resolve(kind, value, implicit)
 
 
 def _reader() -> YAML:
+    """Return a YAML reader that builds only plain data, and types values as we do."""
     reader = YAML(typ="safe", pure=True)
-    reader.Resolver = _AsTyped
+    reader.Resolver = _AsTypedResolver
     return reader
 
 
@@ -66,7 +70,7 @@ def load(text: str, *, check_comments: bool = True) -> Any:
     root = compose(text)
     if root is None:
         return None
-    for node in _nodes(root):
+    for node in _value_nodes(root):
         _check_tag(node)
         if isinstance(node, MappingNode):
             _make_keys_text(node)
@@ -83,19 +87,20 @@ def _entries(node: Node) -> list[tuple[Node, Node]]:
     return node.value if isinstance(node, MappingNode) else [(item, item) for item in node.value]
 
 
-def _nodes(root: Node) -> Iterator[Node]:
+def _value_nodes(root: Node) -> Iterator[Node]:
     """Yield each value's node once, however many aliases lead to it."""
-    seen, waiting = set(), [root]
-    while waiting:
-        node = waiting.pop()
+    seen = set()
+    stack = [root]
+    while stack:
+        node = stack.pop()
         if id(node) in seen:
             continue
         seen.add(id(node))
         yield node
-        waiting += (value for _, value in reversed(_entries(node)))
+        stack += (value for _, value in reversed(_entries(node)))
 
 
-def _fault(node: Node, problem: str) -> MarkedYAMLError:
+def _error_at(node: Node, problem: str) -> MarkedYAMLError:
     return MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
@@ -106,20 +111,26 @@ def _check_tag(node: Node) -> None:
         allowed = {"str", kind, "float" if kind == "int" else kind}
     else:
         allowed = {"map" if isinstance(node, MappingNode) else "seq"}
-    if (tag := str(node.tag)).removeprefix(_PREFIX) not in allowed:
-        raise _fault(node, f"the tag {tag.replace(_PREFIX, '!!')} cannot be used here; remove it")
+    tag = str(node.tag)
+    if tag.removeprefix(_TAG_PREFIX) not in allowed:
+        raise _error_at(
+            node, f"the tag {tag.replace(_TAG_PREFIX, '!!')} cannot be used here; remove it"
+        )
 
 
 def _make_keys_text(mapping: MappingNode) -> None:
-    """JSON's keys are text, so `1.10:` and `true:` keep their spelling."""
+    """Tag a mapping's keys as text, and refuse one that repeats or is not a single value.
+
+    JSON's keys are text, so `1.10:` and `true:` keep their spelling.
+    """
     seen = set()
     for index, (key, value) in enumerate(mapping.value):
         if not isinstance(key, ScalarNode):
-            raise _fault(key, "a key must be text; put a value that starts with {{ in quotes")
+            raise _error_at(key, "a key must be text; put a value that starts with {{ in quotes")
         if key.value in seen:
-            raise _fault(key, f"{key.value} comes twice")
+            raise _error_at(key, f"{key.value} comes twice")
         seen.add(key.value)
-        tag = _MERGE if key.value == "<<" and not key.style else _TEXT
+        tag = _MERGE_TAG if key.value == "<<" and not key.style else _TEXT_TAG
         mapping.value[index] = ScalarNode(tag, key.value, key.start_mark, key.end_mark), value
 
 
@@ -127,22 +138,26 @@ def _check_not_cut_short(key: Node, node: Node, text: str) -> None:
     """Refuse `channel: #general` and `text: Order #7`, whose ends YAML drops as comments."""
     if not isinstance(node, ScalarNode) or node.style:
         return
-    end = node.end_mark.index if node.value or node is key else key.end_mark.index + len(":")
+    is_key_without_value = not node.value and node is not key
+    end = key.end_mark.index + len(":") if is_key_without_value else node.end_mark.index
     comment = _COMMENT_WITHOUT_SPACE.match(text, end)
+    # After a single word, `#note` is taken for a real comment, unless it starts with a digit.
     if comment and (not node.value or " " in node.value or comment[1][0].isdigit()):
         problem = f"#{comment[1]} would be dropped as a comment"
-        raise _fault(key, f"{problem}; put the value in quotes, or a space after the #")
+        raise _error_at(key, f"{problem}; put the value in quotes, or a space after the #")
 
 
-class _Unmistakable(SafeRepresenter):
+class _UnambiguousRepresenter(SafeRepresenter):
     """Writes values that mean the same in YAML 1.1 and 1.2, and to `load`."""
 
     def represent_scalar(self, tag: Any, value: Any, style: Any = None, anchor: Any = None) -> Any:
-        if tag == f"{_PREFIX}float" and "." not in value:
+        """Write a single value. A float gets a point, without which YAML 1.1 reads it as text."""
+        if tag == f"{_TAG_PREFIX}float" and "." not in value:
             value = value.replace("e", ".0e")
-        return super().represent_scalar(tag, value, _style_of(value) if tag == _TEXT else style)
+        return super().represent_scalar(tag, value, _style_of(value) if tag == _TEXT_TAG else style)
 
     def represent_key(self, data: Any) -> Any:
+        """Write a key. One with line breaks is quoted, where a value would be a block."""
         key = super().represent_key(data)
         if key.style == "|":
             key.style = '"'
@@ -161,7 +176,7 @@ def _style_of(text: str) -> str | None:
 def dump(data: Any) -> str:
     """Return JSON data as YAML, with its keys in their order."""
     writer = YAML(typ="safe", pure=True)
-    writer.Representer = _Unmistakable
+    writer.Representer = _UnambiguousRepresenter
     writer.default_flow_style = False
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     writer.width = sys.maxsize

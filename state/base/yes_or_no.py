@@ -16,7 +16,7 @@ _NO = "n|no|nope|nah|nein|non|não|nao|nee|nej|nie|hayır|нет|ні|不|不是
 _STOP = "cancel|stop|reject|don't|dont|do not|don't do it|do not do it|never mind|不要|👎"
 _PLEASE = "please|bitte|por favor"
 _THANKS = "thanks|thank you|danke|merci|gracias|grazie"
-_LONGEST = 60
+_MAX_CHARACTERS = 60
 
 QuestionKind = Literal["go ahead", "again", "replace"]
 """What the user was asked: whether to go ahead, to repeat a write, or to replace a request."""
@@ -43,10 +43,13 @@ _ANSWERS: dict[QuestionKind, list[tuple[re.Pattern[str], bool]]] = {
 }
 
 
-def yes_or_no(message: str, asked: QuestionKind = "go ahead") -> bool | None:
+def yes_or_no(message: str, question: QuestionKind = "go ahead") -> bool | None:
     """Return True for a plain yes, False for a plain no, and None for any other message."""
-    if len(message) > _LONGEST:
+    if len(message) > _MAX_CHARACTERS:
         return None
     words = re.split(r"[\s.,!¡。，！]+", message.casefold().replace("’", "'"))
     text = " ".join(filter(None, words))
-    return next((answer for pattern, answer in _ANSWERS[asked] if pattern.fullmatch(text)), None)
+    for pattern, answer in _ANSWERS[question]:
+        if pattern.fullmatch(text):
+            return answer
+    return None

@@ -1,1 +1,9 @@
-"""Postgres itself: connections, the embedded server, migrations and checkpoints."""
+"""Postgres itself, apart from what any one table means.
+
+- `pool`: connections, transactions, and retrying while the database is away.
+- `journal`, `arrays`: committing the writes of many runs in one statement.
+- `signals`: waking other tasks and processes, through LISTEN and NOTIFY.
+- `embedded`, `portable_vectors`: the Postgres that Interlock runs itself.
+- `migrate`, `backup`, `reseal`: changing the schema, copying the data, and changing the secret key.
+- `langgraph`: LangGraph's checkpoints and store, and every use of its private names.
+"""

@@ -21,25 +21,28 @@ _ENCODERS: dict[str, Callable[[Any], bytes]] = {
 
 
 class Packed(bytes):
-    """A parameter that the statement casts to its array type."""
+    """An array in Postgres's binary form. The statement must cast it to its array type."""
 
 
 class PackedDumper(Dumper):
+    """Tells psycopg to send a `Packed` parameter as it is."""
+
     format = Format.BINARY
 
     def dump(self, obj: Packed) -> bytes:
         return obj
 
 
-def pack(kind: str, values: Sequence[Any]) -> Packed | list[Any]:
-    encode = _ENCODERS.get(kind)
+def pack(element_type: str, values: Sequence[Any]) -> Packed | list[Any]:
+    """Return values as an array parameter: packed, or a list for a type with no encoder."""
+    encode = _ENCODERS.get(element_type)
     if encode is None:
         return list(values)
-    parts = [_HEADER.pack(1, 1, postgres.types[kind].oid, len(values), 1)]
+    parts = [_HEADER.pack(1, 1, postgres.types[element_type].oid, len(values), 1)]
     for value in values:
         if value is None:
             parts.append(_NULL)
         else:
             data = encode(value)
-            parts += _INT.pack(len(data)), data
+            parts += [_INT.pack(len(data)), data]
     return Packed(b"".join(parts))

@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 import psycopg
@@ -23,10 +23,11 @@ from interlock.state.db.migrate import connect_when_ready, migrate
 from interlock.state.db.pool import Connection
 
 FORMAT = 1
+_CHUNK_BYTES = 1 << 20
 _MANIFEST = "manifest.json"
-_PROOF = "the backup's secrets"
+_KEY_PROOF_PLACE = "the backup's secrets"
 # Each library keeps its own list of the migrations that it has applied.
-_TABLES = """SELECT relname AS name, ARRAY(
+_TABLES_QUERY = """SELECT relname AS name, ARRAY(
         SELECT attname::text FROM pg_attribute
         WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
         ORDER BY attnum
@@ -36,29 +37,37 @@ _TABLES = """SELECT relname AS name, ARRAY(
     ) AS parents
     FROM pg_class c WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r'
         AND relname NOT LIKE '%migrations'"""
-_SEQUENCES = """SELECT sequencename AS name, last_value FROM pg_sequences
+_SEQUENCES_QUERY = """SELECT sequencename AS name, last_value FROM pg_sequences
     WHERE schemaname = current_schema() AND last_value IS NOT NULL"""
 
 
-async def _rows(conn: Connection, query: Any) -> list[dict[str, Any]]:
+async def _fetch_rows(conn: Connection, query: Any) -> list[dict[str, Any]]:
     return await (await conn.execute(query)).fetchall()
 
 
-def _copy(table: str, columns: list[str], direction: str) -> sql.Composed:
+def _copy_statement(
+    table: str, columns: list[str], direction: Literal["TO STDOUT", "FROM STDIN"]
+) -> sql.Composed:
+    """Return the COPY statement that reads or writes these columns of a table."""
     names = sql.SQL(", ").join(map(sql.Identifier, columns))
     return sql.SQL("COPY {} ({}) {}").format(sql.Identifier(table), names, sql.SQL(direction))
 
 
-async def _is_ours(conn: Connection) -> bool:
-    return bool(await _rows(conn, "SELECT 1 WHERE to_regclass('interlock_migrations') IS NOT NULL"))
+async def _has_interlock_schema(conn: Connection) -> bool:
+    return bool(
+        await _fetch_rows(conn, "SELECT 1 WHERE to_regclass('interlock_migrations') IS NOT NULL")
+    )
 
 
 async def back_up(url: str, vault: Vault, path: Path) -> None:
-    """The file appears only when it is whole, and only its owner can read it."""
+    """Write the whole database to a new zip file at `path`.
+
+    The file appears only when it is whole, and only its owner can read it.
+    """
     try:
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as draft:
             with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-                await _write(url, vault, archive)
+                await _write_archive(url, vault, archive)
             draft.flush()
             os.fsync(draft.fileno())
             os.link(draft.name, path)
@@ -68,33 +77,42 @@ async def back_up(url: str, vault: Vault, path: Path) -> None:
         raise SetupError(f"Cannot read the database: {error}") from None
 
 
-async def _write(url: str, vault: Vault, archive: zipfile.ZipFile) -> None:
+async def _write_archive(url: str, vault: Vault, archive: zipfile.ZipFile) -> None:
+    """Write every table into the archive from one snapshot, and then the manifest."""
     async with await connect_when_ready(url) as conn:
         await conn.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        if not await _is_ours(conn):
+        if not await _has_interlock_schema(conn):
             raise SetupError("This database holds nothing of Interlock's, so there is no backup.")
-        tables = {row["name"]: row["columns"] for row in await _rows(conn, _TABLES)}
-        await _check_own_key(conn, vault, [name for name in tables if "sealed" in tables[name]])
+        tables = {row["name"]: row["columns"] for row in await _fetch_rows(conn, _TABLES_QUERY)}
+        tables_with_secrets = [name for name, columns in tables.items() if "sealed" in columns]
+        await _check_key_opens_database(conn, vault, tables_with_secrets)
         for table, columns in tables.items():
             with archive.open(f"tables/{table}.tsv", "w", force_zip64=True) as entry:
-                async with conn.cursor().copy(_copy(table, columns, "TO STDOUT")) as copy:
+                async with conn.cursor().copy(_copy_statement(table, columns, "TO STDOUT")) as copy:
                     async for data in copy:
                         entry.write(data)
-        applied = await _rows(conn, "SELECT name FROM interlock_migrations ORDER BY name")
+        applied = await _fetch_rows(conn, "SELECT name FROM interlock_migrations ORDER BY name")
         manifest = {
             "format": FORMAT,
             "migrations": [row["name"] for row in applied],
             "tables": tables,
-            "sequences": {row["name"]: row["last_value"] for row in await _rows(conn, _SEQUENCES)},
-            "key_proof": base64.b64encode(vault.seal(b"", _PROOF)).decode(),
+            "sequences": {
+                row["name"]: row["last_value"] for row in await _fetch_rows(conn, _SEQUENCES_QUERY)
+            },
+            "key_proof": base64.b64encode(vault.seal(b"", _KEY_PROOF_PLACE)).decode(),
         }
         archive.writestr(_MANIFEST, orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
 
 
-async def _check_own_key(conn: Connection, vault: Vault, tables: list[str]) -> None:
-    """A backup made under a wrong key would refuse the right one when it is restored."""
+async def _check_key_opens_database(conn: Connection, vault: Vault, tables: list[str]) -> None:
+    """Raise SetupError if the vault opens none of a sample of the tables' secrets.
+
+    A backup made under a wrong key would refuse the right one when it is restored.
+    """
     query = sql.SQL("SELECT sealed FROM {} WHERE sealed IS NOT NULL LIMIT 100")
-    samples = [row for t in tables for row in await _rows(conn, query.format(sql.Identifier(t)))]
+    samples = []
+    for table in tables:
+        samples += await _fetch_rows(conn, query.format(sql.Identifier(table)))
     if samples and not any(vault.can_open(row["sealed"]) for row in samples):
         raise SetupError(
             "This INTERLOCK_SECRET_KEY opens none of the database's secrets. Use the servers' key."
@@ -108,12 +126,12 @@ async def restore(url: str, vault: Vault, path: Path, index: PostgresIndexConfig
             manifest = orjson.loads(archive.read(_MANIFEST))
             if manifest["format"] != FORMAT:
                 raise SetupError(f"A newer Interlock wrote {path}. Upgrade this one.")
-            _check_key(vault, manifest["key_proof"])
+            _check_key_opens_backup(vault, manifest["key_proof"])
             async with await connect_when_ready(url) as conn:
                 await _check_empty(conn)
                 await migrate(url, index, only=manifest["migrations"])
                 async with conn.transaction():
-                    await _load(conn, archive, manifest)
+                    await _load_archive(conn, archive, manifest)
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
@@ -123,9 +141,10 @@ async def restore(url: str, vault: Vault, path: Path, index: PostgresIndexConfig
     await migrate(url, index)
 
 
-def _check_key(vault: Vault, proof: str) -> None:
+def _check_key_opens_backup(vault: Vault, proof: str) -> None:
+    """Raise SetupError unless the vault opens the proof that was sealed into the manifest."""
     try:
-        vault.open(base64.b64decode(proof), _PROOF)
+        vault.open(base64.b64decode(proof), _KEY_PROOF_PLACE)
     except SetupError:
         raise SetupError(
             "The backup was made under another secret key. Set INTERLOCK_SECRET_KEY to that key; "
@@ -134,18 +153,21 @@ def _check_key(vault: Vault, proof: str) -> None:
 
 
 async def _check_empty(conn: Connection) -> None:
-    for table in await _rows(conn, _TABLES):
-        if await _rows(
-            conn, sql.SQL("SELECT 1 FROM {} LIMIT 1").format(sql.Identifier(table["name"]))
-        ):
+    """Raise SetupError if any table has a row."""
+    for table in await _fetch_rows(conn, _TABLES_QUERY):
+        any_row = sql.SQL("SELECT 1 FROM {} LIMIT 1").format(sql.Identifier(table["name"]))
+        if await _fetch_rows(conn, any_row):
             raise SetupError(
                 f"The database is not empty (see its table {table['name']}). Restore into a new "
                 "one, or into a new INTERLOCK_DATA_DIR."
             )
 
 
-async def _load(conn: Connection, archive: zipfile.ZipFile, manifest: dict[str, Any]) -> None:
-    parents = {row["name"]: row["parents"] for row in await _rows(conn, _TABLES)}
+async def _load_archive(
+    conn: Connection, archive: zipfile.ZipFile, manifest: dict[str, Any]
+) -> None:
+    """Copy the archive's rows in with triggers off, parent tables first, and set the sequences."""
+    parents = {row["name"]: row["parents"] for row in await _fetch_rows(conn, _TABLES_QUERY)}
     for table in manifest["tables"].keys() - parents.keys():
         if archive.getinfo(f"tables/{table}.tsv").file_size:
             raise SetupError(
@@ -157,8 +179,10 @@ async def _load(conn: Connection, archive: zipfile.ZipFile, manifest: dict[str, 
             triggers = sql.SQL("ALTER TABLE {} {} TRIGGER USER")
             await conn.execute(triggers.format(sql.Identifier(table), sql.SQL("DISABLE")))
             with archive.open(f"tables/{table}.tsv") as entry:
-                async with conn.cursor().copy(_copy(table, columns, "FROM STDIN")) as copy:
-                    while data := entry.read(1 << 20):
+                async with conn.cursor().copy(
+                    _copy_statement(table, columns, "FROM STDIN")
+                ) as copy:
+                    while data := entry.read(_CHUNK_BYTES):
                         await copy.write(data)
             await conn.execute(triggers.format(sql.Identifier(table), sql.SQL("ENABLE")))
     for name, value in manifest["sequences"].items():

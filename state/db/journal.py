@@ -27,16 +27,20 @@ class Table:
 
     name: str
     columns: dict[str, str]
+    """The Postgres type of each value in a row, by its name."""
     statement: str
     key: int = 0
     """For an upsert, how many leading columns identify a row; only the last one is sent."""
 
 
 Rows = Sequence[tuple[Table, Sequence[tuple[Any, ...]]]]
+"""Rows to write, grouped by their table."""
 
 
 @dataclass
 class _Entry:
+    """Rows of one run that commit together, and the future that says when they have."""
+
     fence: Fence
     rows: Rows
     events: list[Any] = field(default_factory=list)
@@ -44,33 +48,45 @@ class _Entry:
     done: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
-_HELD = Table("held", {"run_id": "uuid", "attempt": "int4", "announce": "bool"}, "")
+# The runs that a batch writes for. `announce` marks those with new events, for other processes.
+_FENCES = Table("held", {"run_id": "uuid", "attempt": "int4", "announce": "bool"}, "")
 
 
-def _source(table: Table, alias: str = "new") -> str:
+def _unnest_clause(table: Table, alias: str = "new") -> str:
+    """Return the SQL that turns a table's array parameters back into rows."""
     # A subquery hides each array's length, or Postgres would plan the statement anew every time.
     columns = {"fence": "int4", **table.columns}
     arrays = (f"(SELECT %({table.name}_{name})b::{kind}[])" for name, kind in columns.items())
     return f"unnest({', '.join(arrays)}) AS {alias} ({', '.join(columns)})"
 
 
-def _arrays(table: Table, rows: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
-    columns = zip({"fence": "int4", **table.columns}.items(), zip(*rows, strict=True), strict=True)
-    return {f"{table.name}_{name}": pack(kind, values) for (name, kind), values in columns}
+def _array_parameters(table: Table, rows: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
+    """Return rows as the statement's parameters: one array for each column."""
+    types = {"fence": "int4", **table.columns}
+    columns = zip(*rows, strict=True)
+    return {
+        f"{table.name}_{name}": pack(types[name], values)
+        for name, values in zip(types, columns, strict=True)
+    }
 
 
 @cache
-def _statement(tables: tuple[Table, ...]) -> str:
+def _batch_statement(tables: tuple[Table, ...]) -> str:
+    """Return the one statement that writes a batch to these tables.
+
+    It writes only for the runs that are still at their fence's attempt, and returns those fences.
+    """
     writes = "".join(
         f", write_{table.name} AS ("
-        + table.statement.format(rows=f"{_source(table)} JOIN live USING (fence)")
+        + table.statement.format(rows=f"{_unnest_clause(table)} JOIN live USING (fence)")
         + ")"
         for table in tables
     )
+    # `status || ''` keeps the planner off the indexes on status, so that it finds each run by id.
     return f"""
         WITH live AS MATERIALIZED (
             SELECT held.fence, held.run_id, held.announce, run.thread_id, run.task_id
-            FROM {_source(_HELD, "held")}, LATERAL (
+            FROM {_unnest_clause(_FENCES, "held")}, LATERAL (
                 SELECT thread_id, task_id FROM runs
                 WHERE id = held.run_id AND attempt = held.attempt AND status || '' = 'running'
                 FOR SHARE
@@ -82,13 +98,15 @@ def _statement(tables: tuple[Table, ...]) -> str:
 
 
 class Journal:
+    """The queue of rows that this process's runs write, and the loop that commits them."""
+
     def __init__(self, db: Database, signals: Signals) -> None:
         self._db = db.patient()
         self._signals = signals
         self._entries: list[_Entry] = []
-        self._latest: dict[Fence, _Entry] = {}
+        self._last_entry_of: dict[Fence, _Entry] = {}
         self._due = asyncio.Event()
-        self._lingers: dict[float, asyncio.TimerHandle] = {}
+        self._linger_timers: dict[float, asyncio.TimerHandle] = {}
 
     def write(self, fence: Fence, rows: Rows, *, urgent: bool = True) -> asyncio.Future[None]:
         """Queue rows to commit together, after all that the run queued before them.
@@ -96,80 +114,97 @@ class Journal:
         Rows that are not urgent wait a moment for others to share their commit.
         """
         self._commit_within(0 if urgent else _LINGER_SECONDS)
-        return self._add(_Entry(fence, rows)).done
+        return self._enqueue(_Entry(fence, rows)).done
 
     def log(
         self, fence: Fence, table: Table, event: tuple[Any, ...], *, urgent: bool
     ) -> asyncio.Future[None]:
         """Queue one row, which the run's followers get once it is committed."""
-        entry = self._latest.get(fence)
+        entry = self._last_entry_of.get(fence)
         if entry and 0 < len(entry.events) < _MAX_EVENTS_IN_ENTRY:
             entry.events.append(event)
         else:
             events = [event]
-            entry = self._add(_Entry(fence, [(table, events)], events))
+            entry = self._enqueue(_Entry(fence, [(table, events)], events))
         self._commit_within(0 if urgent else _EVENT_LINGER_SECONDS)
         return entry.done
 
-    def _add(self, entry: _Entry) -> _Entry:
+    def _enqueue(self, entry: _Entry) -> _Entry:
         self._entries.append(entry)
-        self._latest[entry.fence] = entry
+        self._last_entry_of[entry.fence] = entry
         return entry
 
     def _commit_within(self, seconds: float) -> None:
+        """Make the next commit start in at most this many seconds."""
         if not seconds:
             self._due.set()
-        elif seconds not in self._lingers:
-            self._lingers[seconds] = asyncio.get_running_loop().call_later(seconds, self._due.set)
+        elif seconds not in self._linger_timers:
+            self._linger_timers[seconds] = asyncio.get_running_loop().call_later(
+                seconds, self._due.set
+            )
 
     async def run(self) -> None:
+        """Commit whatever is queued each time that a commit falls due, until cancelled."""
         while True:
             await self._due.wait()
             self._due.clear()
-            while self._lingers:
-                self._lingers.popitem()[1].cancel()
-            entries, self._entries, self._latest = self._entries, [], {}
+            for timer in self._linger_timers.values():
+                timer.cancel()
+            self._linger_timers.clear()
+            entries = self._entries
+            self._entries = []
+            self._last_entry_of = {}
             for start in range(0, len(entries), _MAX_ENTRIES):
                 await self._commit(entries[start : start + _MAX_ENTRIES])
 
     async def _commit(self, entries: list[_Entry]) -> None:
+        """Write a batch, publish its events, and give each entry its own result."""
         try:
             live = await self._send(entries)
         except Exception as error:
             if len(entries) == 1:
-                return _settle(entries[0], error)
+                _resolve(entries[0], error)
+                return
             # One bad row must not fail the other runs in its batch.
-            await self._commit(entries[: len(entries) // 2])
-            return await self._commit(entries[len(entries) // 2 :])
+            middle = len(entries) // 2
+            await self._commit(entries[:middle])
+            await self._commit(entries[middle:])
+            return
         for entry in entries:
             if entry.fence not in live:
-                _settle(entry, FencedError(f"Run {entry.fence.run_id} is no longer this worker's."))
+                _resolve(
+                    entry, FencedError(f"Run {entry.fence.run_id} is no longer this worker's.")
+                )
                 continue
             if entry.events:
                 self._signals.publish(entry.fence.run_id, *entry.events)
-            _settle(entry, None)
-        return None
+            _resolve(entry, None)
 
     async def _send(self, entries: list[_Entry]) -> set[Fence]:
-        numbers: dict[Fence, int] = {}
+        """Write a batch in one statement. Return the fences that still held."""
+        # Each row starts with the number of its fence, counted from 1.
+        fence_numbers: dict[Fence, int] = {}
         tables: dict[Table, dict[Any, tuple[Any, ...]]] = {}
         for entry in entries:
-            number = numbers.setdefault(entry.fence, len(numbers) + 1)
+            number = fence_numbers.setdefault(entry.fence, len(fence_numbers) + 1)
             for table, rows in entry.rows:
-                batch = tables.setdefault(table, {}) if rows else {}
                 for row in rows:
-                    batch[(number, *row[: table.key]) if table.key else len(batch)] = (number, *row)
-        fences = list(numbers)
+                    batch = tables.setdefault(table, {})
+                    # A row replaces an earlier one with its key. Without a key, each is new.
+                    row_key = (number, *row[: table.key]) if table.key else len(batch)
+                    batch[row_key] = (number, *row)
+        fences = list(fence_numbers)
         announced = {entry.fence for entry in entries if entry.events}
-        held = [(number, *fence, fence in announced) for fence, number in numbers.items()]
-        params = {"origin": self._signals.origin} | _arrays(_HELD, held)
+        held = [(number, *fence, fence in announced) for fence, number in fence_numbers.items()]
+        params = {"origin": self._signals.origin} | _array_parameters(_FENCES, held)
         for table, batch in tables.items():
-            params |= _arrays(table, batch.values())
-        statement = _statement(tuple(sorted(tables, key=lambda table: table.name)))
+            params |= _array_parameters(table, batch.values())
+        statement = _batch_statement(tuple(sorted(tables, key=lambda table: table.name)))
         return {fences[row["fence"] - 1] for row in await self._db.all(statement, **params)}
 
 
-def _settle(entry: _Entry, error: Exception | None) -> None:
+def _resolve(entry: _Entry, error: Exception | None) -> None:
+    """Complete an entry's future, with the error if there is one, unless it was cancelled."""
     if entry.done.done():
         return
     if error is None:

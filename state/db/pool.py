@@ -45,24 +45,33 @@ CONNECTION_OPTIONS = {
 
 @dataclass(frozen=True, repr=False)
 class Address:
+    """Where the database is. It has no `repr`, because the URLs may hold a password."""
+
     url: str
     direct_url: str
     """The same database without a pooler between, for LISTEN and migrations."""
 
 
 class Sql(Protocol):
-    async def all(self, query: str, /, **params: Any) -> list[Row]: ...
+    """What runs statements: a `Database`, which commits each by itself, or a `Transaction`."""
 
-    async def one(self, query: str, /, **params: Any) -> Row | None: ...
+    async def all(self, query: str, /, **params: Any) -> list[Row]:
+        """Run a statement with `%(name)s` parameters, and return its rows."""
+
+    async def one(self, query: str, /, **params: Any) -> Row | None:
+        """Run a statement, and return its first row, or None if it has none."""
 
 
 async def _fetch(conn: Connection, query: str, params: Mapping[str, Any]) -> list[Row]:
+    """Run a statement on a connection and return its rows: none, if it returns no columns."""
     cursor = await conn.execute(query, params, binary=True)
     return await cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
 
 @dataclass(frozen=True)
 class Transaction:
+    """An open transaction, as `Database.transact` hands it to its work."""
+
     conn: Connection
 
     async def all(self, query: str, /, **params: Any) -> list[Row]:
@@ -72,7 +81,11 @@ class Transaction:
         return next(iter(await self.all(query, **params)), None)
 
     async def try_in_savepoint(self, work: Callable[[], Awaitable[T]]) -> T | None:
-        """If the work fails, only what it did is undone, and the transaction goes on."""
+        """Return the result of `work`, or None if it fails.
+
+        Then only what it did is undone, and the transaction goes on. A transient error is raised,
+        so that the whole transaction is tried again.
+        """
         await self.conn.execute("SAVEPOINT part")
         try:
             return await work()
@@ -85,37 +98,49 @@ class Transaction:
 
 
 def is_transient(error: psycopg.Error) -> bool:
+    """Whether the same statement may succeed if it is tried again."""
     if isinstance(error, errors.IdleInTransactionSessionTimeout):
         return True
     # Classes 08, 40, 53 and 57: lost connection, deadlock, no resources, shutdown.
-    classes = {"08", "40", "53", "57"}
-    return isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08")[:2] in classes
+    transient_classes = {"08", "40", "53", "57"}
+    return (
+        isinstance(error, psycopg.OperationalError)
+        and (error.sqlstate or "08")[:2] in transient_classes
+    )
 
 
-async def _cancellable(work: Awaitable[T]) -> T:
-    """A cancel is lost if it arrives as the pool hands over a connection, or as a query fails."""
+async def _without_losing_cancel(work: Awaitable[T]) -> T:
+    """Await `work`, and raise CancelledError if the task was cancelled meanwhile.
+
+    A cancel is lost if it arrives as the pool hands over a connection, or as a query fails.
+    """
     task = asyncio.current_task()
-    asked = task.cancelling() if task else 0
+    cancels_before = task.cancelling() if task else 0
     try:
         result = await work
     except Exception:
-        if not task or task.cancelling() <= asked:
+        if not task or task.cancelling() <= cancels_before:
             raise
     else:
-        if not task or task.cancelling() <= asked:
+        if not task or task.cancelling() <= cancels_before:
             return result
     raise asyncio.CancelledError
 
 
 def patient_context() -> contextvars.Context:
-    """For a worker's jobs: whatever runs in it waits out an outage, through any database."""
+    """Return a context whose tasks wait out an outage of any length, through any `Database`.
+
+    A worker runs its jobs in one.
+    """
     context = contextvars.copy_context()
     context.run(_PATIENT.set, True)
     return context
 
 
 @dataclass
-class _Pulse:
+class _LastAnswer:
+    """When a pool last got an answer. The copies of a `Database` share one."""
+
     answered_at: float = 0
 
 
@@ -126,52 +151,65 @@ class Database:
     pool: Pool
     address: Address
     patience: float = PATIENCE_SECONDS
-    _pulse: _Pulse = field(default_factory=_Pulse)
+    """For how many seconds a statement is tried again while the database is out of reach."""
+    _last_answer: _LastAnswer = field(default_factory=_LastAnswer)
 
     def patient(self) -> Self:
-        """The same database for work in the background, which waits as long as it takes."""
+        """Return the same database, but retrying until Postgres is back, for background work."""
         return replace(self, patience=math.inf)
 
     async def ping(self) -> None:
-        """Raise UnavailableError soon, as a health check needs."""
+        """Raise UnavailableError unless the database answers soon, as a health check needs."""
         await replace(self, patience=0.5).all("SELECT")
 
     async def retrying(self, work: Callable[[], Awaitable[T]]) -> T:
-        patience, pause = math.inf if _PATIENT.get() else self.patience, 0.01
-        since = time.monotonic()
+        """Return the result of `work`, calling it again after each transient error.
+
+        Raises UnavailableError once the errors have lasted longer than `patience`.
+        """
+        patience = math.inf if _PATIENT.get() else self.patience
+        pause = 0.01
+        failing_since = time.monotonic()
         while True:
             tried_at = time.monotonic()
             try:
-                return await _cancellable(work())
+                return await _without_losing_cancel(work())
             except psycopg.Error as error:
-                if isinstance(error, PoolTimeout) and self._pulse.answered_at > tried_at:
-                    since = time.monotonic()
+                if isinstance(error, PoolTimeout) and self._last_answer.answered_at > tried_at:
+                    failing_since = time.monotonic()
                     continue  # others are getting answers: the pool is busy, and nothing is down
                 if not is_transient(error):
                     raise
-                if time.monotonic() - since > patience:
+                if time.monotonic() - failing_since > patience:
                     raise UnavailableError("The database is out of reach. Try again.") from error
                 log.info("Waiting for the database: %s", str(error).partition("\n")[0])
-                await _cancellable(self.pool.check())  # the idle connections have likely died too
+                await _without_losing_cancel(
+                    self.pool.check()
+                )  # the idle connections have likely died too
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, 0.5)
 
-    async def _borrow(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+    async def _with_connection(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        """Call `work` once with a connection from the pool, and note that the database answered."""
         conn = await self.pool.getconn()
         try:
             result = await work(conn)
-            self._pulse.answered_at = time.monotonic()
+            self._last_answer.answered_at = time.monotonic()
             return result
         finally:
             await self.pool.putconn(conn)
 
     async def all(self, query: str, /, **params: Any) -> list[Row]:
-        return await self.retrying(lambda: self._borrow(lambda conn: _fetch(conn, query, params)))
+        return await self.retrying(
+            lambda: self._with_connection(lambda conn: _fetch(conn, query, params))
+        )
 
     async def one(self, query: str, /, **params: Any) -> Row | None:
         return next(iter(await self.all(query, **params)), None)
 
     async def transact(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+        """Run `work` in a transaction and commit. After a transient error, all of it runs again."""
+
         async def attempt(conn: Connection) -> T:
             try:
                 await conn.execute(_BEGIN, prepare=False)
@@ -183,10 +221,11 @@ class Database:
             await conn.commit()
             return result
 
-        return await self.retrying(lambda: self._borrow(attempt))
+        return await self.retrying(lambda: self._with_connection(attempt))
 
 
-async def _configure(conn: Connection) -> None:
+async def _register_adapters(conn: Connection) -> None:
+    """Teach a new connection our packed arrays and our JSON encoding."""
     conn.adapters.register_dumper(Packed, PackedDumper)
     set_json_dumps(dumps, conn)
     set_json_loads(orjson.loads, conn)
@@ -195,18 +234,19 @@ async def _configure(conn: Connection) -> None:
 async def connect(url: str) -> Connection:
     """Open one connection outside the pool."""
     try:
-        where = conninfo_to_dict(url)
+        url_options = conninfo_to_dict(url)
     except psycopg.ProgrammingError:
         raise SetupError(
             "INTERLOCK_DATABASE_URL is not a Postgres URL. "
             "Write it as postgresql://user:password@host:5432/database."
         ) from None
-    options: dict[str, Any] = CONNECTION_OPTIONS | where
+    options: dict[str, Any] = CONNECTION_OPTIONS | url_options
     return await Connection.connect(autocommit=True, row_factory=dict_row, **options)
 
 
 @asynccontextmanager
 async def open_database(address: Address, size: int) -> AsyncIterator[Database]:
+    """Yield a `Database` on a pool of up to `size` connections, and close it afterwards."""
     options: dict[str, Any] = {
         **CONNECTION_OPTIONS,
         **conninfo_to_dict(address.url),
@@ -220,7 +260,7 @@ async def open_database(address: Address, size: int) -> AsyncIterator[Database]:
         kwargs=options,
         min_size=2,
         max_size=size,
-        configure=_configure,
+        configure=_register_adapters,
         timeout=2,
         reconnect_timeout=1,
         open=False,

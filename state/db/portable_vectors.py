@@ -28,6 +28,8 @@ def _lacks_avx512() -> bool:
 
 
 async def make_vectors_portable(db: Database) -> None:
+    """Replace pgvector's functions with SQL ones, if this processor would crash on them."""
+
     async def replace(tx: Transaction) -> None:
         await tx.all("SELECT pg_advisory_xact_lock(hashtext('portable vectors')) IS NULL")
         for function in _REPLACEMENTS:

@@ -18,29 +18,35 @@ log = logging.getLogger(__name__)
 
 CHANNEL = "interlock"
 JOBS = "jobs"
+"""The topic that says that a job was queued."""
 CANCELS = "cancels"
+"""The topic that says that a run was asked to stop."""
 _JOBS_CHANNEL = "procrastinate_any_queue_v1"
-_MAX_PARCELS = 256
+_MAX_PAYLOADS = 256
 
 
 class Watch:
-    """One waiter. Parcels spare it a read when this process did the writing."""
+    """One waiter's subscription to some topics.
+
+    A signal from this process can carry payloads, which spare the waiter a read of the database.
+    """
 
     def __init__(self) -> None:
         self._woken = asyncio.Event()
-        self._parcels: list[Any] = []
-        self._stale = False
+        self._payloads: list[Any] = []
+        self._must_read = False
 
-    def wake(self, *parcels: Any) -> None:
-        if not parcels or len(self._parcels) >= _MAX_PARCELS:
-            self._stale = True
-            self._parcels.clear()
-        elif not self._stale:
-            self._parcels += parcels
+    def wake(self, *payloads: Any) -> None:
+        """Wake the waiter with these payloads. With none, or too many, it must read again."""
+        if not payloads or len(self._payloads) >= _MAX_PAYLOADS:
+            self._must_read = True
+            self._payloads.clear()
+        elif not self._must_read:
+            self._payloads += payloads
         self._woken.set()
 
     async def wait(self, seconds: float) -> list[Any] | None:
-        """Return the parcels since the last call ([] on a timeout), or None for "read again"."""
+        """Return the payloads since the last call ([] on a timeout), or None for "read again"."""
         if not self._woken.is_set():
             timer = asyncio.get_running_loop().call_later(seconds, self._woken.set)
             try:
@@ -48,12 +54,16 @@ class Watch:
             finally:
                 timer.cancel()
         self._woken.clear()
-        parcels, stale = self._parcels, self._stale
-        self._parcels, self._stale = [], False
-        return None if stale else parcels
+        payloads = self._payloads
+        must_read = self._must_read
+        self._payloads = []
+        self._must_read = False
+        return None if must_read else payloads
 
 
 class Signals:
+    """This process's watches by topic, and the listener that wakes them for other processes."""
+
     def __init__(self) -> None:
         self.origin = secrets.token_hex(6)
         """Opens a NOTIFY payload that this process delivers to itself by `publish`."""
@@ -64,7 +74,9 @@ class Signals:
 
     @contextmanager
     def watch(self, *topics: object) -> Iterator[Watch]:
-        watch, names = Watch(), set(map(str, topics))
+        """Yield a Watch that each signal on these topics wakes, until the block ends."""
+        watch = Watch()
+        names = set(map(str, topics))
         for name in names:
             self._watches.setdefault(name, set()).add(watch)
         try:
@@ -75,10 +87,12 @@ class Signals:
                 if not self._watches[name]:
                     del self._watches[name]
 
-    def publish(self, topic: object, *parcels: Any) -> None:
-        self.empty_topics.discard(name := str(topic))
+    def publish(self, topic: object, *payloads: Any) -> None:
+        """Wake this process's watches of a topic. `notify` reaches the other processes too."""
+        name = str(topic)
+        self.empty_topics.discard(name)
         for watch in self._watches.get(name, ()):
-            watch.wake(*parcels)
+            watch.wake(*payloads)
 
     def close(self) -> None:
         """Tell those who follow runs to let go, because this process is stopping."""
@@ -90,6 +104,7 @@ class Signals:
             self.publish(topic)
 
     async def listen(self, url: str) -> None:
+        """Turn Postgres's notifications into signals until cancelled, reconnecting as needed."""
         while True:
             try:
                 async with await connect(url) as conn:
@@ -102,16 +117,18 @@ class Signals:
                 await asyncio.sleep(0.25)
 
     def _receive(self, notice: psycopg.Notify) -> None:
+        """Publish the topics that a notification names, unless this process has done so already."""
         if notice.channel == _JOBS_CHANNEL:
-            return self.publish(JOBS)
+            self.publish(JOBS)
+            return
         origin, *topics = notice.payload.split(" ")
         if origin != self.origin:
             for topic in topics:
                 self.publish(topic)
-        return None
 
 
 async def notify(sql: Sql, *topics: object) -> None:
     """Wake the topics in every process, this one too, once the transaction commits."""
+    # `*` is no process's origin, so none skips the notification.
     payload = " ".join(["*", *map(str, topics)])
     await sql.all("SELECT pg_notify(%(channel)s, %(payload)s)", channel=CHANNEL, payload=payload)

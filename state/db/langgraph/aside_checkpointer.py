@@ -24,29 +24,32 @@ class AsideCheckpointer(BaseCheckpointSaver[str]):
         self._inner = inner
         self._prefix = prefix
 
-    def _stored(self, config: RunnableConfig) -> RunnableConfig:
-        at = config["configurable"]
-        namespace = self._prefix + at.get("checkpoint_ns", "")
-        return {**config, "configurable": at | {"checkpoint_ns": namespace}}
+    def _with_prefix(self, config: RunnableConfig) -> RunnableConfig:
+        """Return the config with its namespace as it is stored."""
+        configurable = config["configurable"]
+        namespace = self._prefix + configurable.get("checkpoint_ns", "")
+        return {**config, "configurable": configurable | {"checkpoint_ns": namespace}}
 
-    def _shown(self, config: RunnableConfig) -> RunnableConfig:
-        at = config["configurable"]
-        namespace = at["checkpoint_ns"].removeprefix(self._prefix)
-        return {**config, "configurable": at | {"checkpoint_ns": namespace}}
+    def _without_prefix(self, config: RunnableConfig) -> RunnableConfig:
+        """Return the config with its namespace as the graph knows it."""
+        configurable = config["configurable"]
+        namespace = configurable["checkpoint_ns"].removeprefix(self._prefix)
+        return {**config, "configurable": configurable | {"checkpoint_ns": namespace}}
 
-    def _shown_tuple(self, saved: CheckpointTuple) -> CheckpointTuple:
-        parent = saved.parent_config and self._shown(saved.parent_config)
-        return saved._replace(config=self._shown(saved.config), parent_config=parent)
+    def _tuple_without_prefix(self, saved: CheckpointTuple) -> CheckpointTuple:
+        """Return a stored checkpoint with its own and its parent's namespace as the graph knows."""
+        parent = saved.parent_config and self._without_prefix(saved.parent_config)
+        return saved._replace(config=self._without_prefix(saved.config), parent_config=parent)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        saved = await self._inner.aget_tuple(self._stored(config))
-        return self._shown_tuple(saved) if saved else None
+        saved = await self._inner.aget_tuple(self._with_prefix(config))
+        return self._tuple_without_prefix(saved) if saved else None
 
     async def alist(
         self, config: RunnableConfig | None, **query: Any
     ) -> AsyncIterator[CheckpointTuple]:
-        async for saved in self._inner.alist(config and self._stored(config), **query):
-            yield self._shown_tuple(saved)
+        async for saved in self._inner.alist(config and self._with_prefix(config), **query):
+            yield self._tuple_without_prefix(saved)
 
     async def aput(
         self,
@@ -55,8 +58,10 @@ class AsideCheckpointer(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        saved = await self._inner.aput(self._stored(config), checkpoint, metadata, new_versions)
-        return self._shown(saved)
+        saved = await self._inner.aput(
+            self._with_prefix(config), checkpoint, metadata, new_versions
+        )
+        return self._without_prefix(saved)
 
     async def aput_writes(
         self,
@@ -65,7 +70,7 @@ class AsideCheckpointer(BaseCheckpointSaver[str]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        await self._inner.aput_writes(self._stored(config), writes, task_id, task_path)
+        await self._inner.aput_writes(self._with_prefix(config), writes, task_id, task_path)
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         return self._inner.get_next_version(current, channel)

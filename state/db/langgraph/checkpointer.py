@@ -86,6 +86,10 @@ class Checkpointer(AsyncPostgresSaver):
 
     @asynccontextmanager
     async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[AsyncCursor[Row]]:
+        """Yield a cursor on a pooled connection, without the lock that LangGraph's would take.
+
+        LangGraph asks for a `pipeline` when it writes, which gets a transaction here.
+        """
         async with self._db.pool.connection() as conn, conn.cursor(binary=True) as cursor:
             if pipeline:
                 async with conn.transaction():
@@ -94,14 +98,16 @@ class Checkpointer(AsyncPostgresSaver):
                 yield cursor
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """Read a checkpoint, retrying while the database is away."""
         read = super().aget_tuple
         return await self._db.retrying(lambda: read(config))
 
     async def aget_delta_channel_history(self, **query: Any) -> Any:
+        """Read a delta channel's history, retrying while the database is away."""
         read = super().aget_delta_channel_history
         return await self._db.retrying(lambda: read(**query))
 
-    async def _follow_thread(self, config: RunnableConfig) -> None:
+    async def _raise_id_floor(self, config: RunnableConfig) -> None:
         """Make new checkpoints come after all that the thread has.
 
         The parent alone would not do: a fork must pass the branch that it leaves, and LangGraph
@@ -114,12 +120,15 @@ class Checkpointer(AsyncPostgresSaver):
 
 
 @dataclass
-class _Attempt:
+class _AttemptState:
+    """What a `RunCheckpointer` knows of the one attempt that it writes for."""
+
     fence: Fence
     blank: bool
     """The claim found no checkpoint on the thread, which spares the first read."""
     has_read: bool = False
     unconfirmed: list[asyncio.Future[None]] = field(default_factory=list)
+    """Writes that were queued and not awaited. The next write awaits them first."""
 
 
 class RunCheckpointer(Checkpointer):
@@ -128,25 +137,32 @@ class RunCheckpointer(Checkpointer):
     def __init__(self, db: Database, journal: Journal, allowed: Sequence[tuple[str, ...]]) -> None:
         super().__init__(db, allowed)
         self._journal = journal
-        self._attempt: _Attempt
+        self._attempt: _AttemptState
 
     def fenced(self, fence: Fence, *, blank: bool) -> Self:
-        twin = copy.copy(self)
-        twin._attempt = _Attempt(fence, blank)
-        return twin
+        """Return a copy for one attempt, whose writes fail once another worker takes the run.
+
+        `blank` says that the thread has no checkpoint yet.
+        """
+        checkpointer = copy.copy(self)
+        checkpointer._attempt = _AttemptState(fence, blank)
+        return checkpointer
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """Read a checkpoint. The attempt's first read also keeps new ids above the thread's."""
         attempt = self._attempt
         if not attempt.has_read:
             attempt.has_read = True
             if attempt.blank:
                 return None
-            await self._follow_thread(config)
+            await self._raise_id_floor(config)
         return await super().aget_tuple(config)
 
     async def _write(self, rows: Rows, *, urgent: bool = True) -> None:
+        """Queue rows in the journal, and wait until they and all earlier ones are committed."""
         attempt = self._attempt
-        earlier, attempt.unconfirmed = attempt.unconfirmed, []
+        earlier = attempt.unconfirmed
+        attempt.unconfirmed = []
         for written in (*earlier, self._journal.write(attempt.fence, rows, urgent=urgent)):
             await written
 
@@ -157,22 +173,25 @@ class RunCheckpointer(Checkpointer):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        at = config["configurable"]
-        thread, ns = str(at["thread_id"]), at["checkpoint_ns"]
-        inline, blobs = {}, {}
+        """Save a checkpoint: simple values in its own row, and the others as blobs."""
+        configurable = config["configurable"]
+        thread = str(configurable["thread_id"])
+        ns = configurable["checkpoint_ns"]
+        inline = {}
+        blobs = {}
         for channel, value in checkpoint["channel_values"].items():
             if _fits_inline(value):
                 inline[channel] = value
                 continue
             blobs[channel] = value
             if isinstance(value, _DeltaSnapshot):
-                inline[channel] = True
+                inline[channel] = True  # how LangGraph marks that the blob is a full snapshot
         versions = {channel: new_versions[channel] for channel in new_versions if channel in blobs}
         row = (
             thread,
             ns,
             checkpoint["id"],
-            at.get("checkpoint_id"),
+            configurable.get("checkpoint_id"),
             dumps({**checkpoint, "channel_values": inline}).decode(),
             dumps(get_serializable_checkpoint_metadata(config, metadata)).decode(),
         )
@@ -194,13 +213,20 @@ class RunCheckpointer(Checkpointer):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        at = config["configurable"]
-        where = (str(at["thread_id"]), at["checkpoint_ns"], at["checkpoint_id"])
+        """Save what one node, or a `Command`, wrote since the last checkpoint."""
+        configurable = config["configurable"]
+        checkpoint_key = (
+            str(configurable["thread_id"]),
+            configurable["checkpoint_ns"],
+            configurable["checkpoint_id"],
+        )
         rows: Rows = [
-            (_WRITES, self._dump_writes(*where, task_id, task_path, writes)),
+            (_WRITES, self._dump_writes(*checkpoint_key, task_id, task_path, writes)),
             (_COMMAND, [(True,)] if task_id == NO_TASK_ID else []),
         ]
         # A checkpoint follows an ordinary step at once, and can share the commit. Nothing
         # follows an interrupt or an error.
-        last = any(channel in WRITES_IDX_MAP and channel != RESUME_CHANNEL for channel, _ in writes)
-        await self._write(rows, urgent=last)
+        is_last = any(
+            channel in WRITES_IDX_MAP and channel != RESUME_CHANNEL for channel, _ in writes
+        )
+        await self._write(rows, urgent=is_last)

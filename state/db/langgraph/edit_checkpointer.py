@@ -15,11 +15,11 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from interlock.state.db.langgraph.checkpointer import Checkpointer
 from interlock.state.db.pool import Connection, Database, Transaction
 
-Then = Callable[[Transaction, AsyncPostgresSaver], Awaitable[None]]
+AfterWrite = Callable[[Transaction, AsyncPostgresSaver], Awaitable[None]]
 
 
-class _Held:
-    """Stands in for a cursor."""
+class _RecordingCursor:
+    """Stands in for a cursor, and keeps the statements to send them later."""
 
     def __init__(self) -> None:
         self.statements: list[tuple[str, Sequence[Any]]] = []
@@ -31,12 +31,15 @@ class _Held:
         self.statements.append((query, rows))
 
     async def send(self, conn: Connection) -> None:
+        """Run the recorded statements on a real connection."""
         async with conn.cursor() as cursor:
             for query, rows in self.statements:
                 await cursor.executemany(query, rows)
 
 
 class EditCheckpointer(Checkpointer):
+    """Holds back the writes of one edit to a thread's state until `commit`."""
+
     def __init__(
         self,
         db: Database,
@@ -45,24 +48,26 @@ class EditCheckpointer(Checkpointer):
         *,
         in_stages: bool,
     ) -> None:
-        """`lock` raises if the edit may no longer be written.
+        """Take the function that locks the thread, and raises if the edit may not be written.
 
         `in_stages` commits each superstep by itself, for a thread that is deleted if one fails.
         """
         super().__init__(db, allowed)
         self._lock_thread = lock
         self._in_stages = in_stages
-        self._held = _Held()
+        self._held = _RecordingCursor()
         self._has_read = False
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """Read a checkpoint. The first read also keeps new ids above the thread's."""
         if not self._has_read:
             self._has_read = True
-            await self._follow_thread(config)
+            await self._raise_id_floor(config)
         return await super().aget_tuple(config)
 
     @asynccontextmanager
     async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[Any]:
+        """Yield the recording cursor for a write. For a read, yield one that sees those writes."""
         if pipeline:  # which every write asks for, and no read
             yield self._held
             return
@@ -77,8 +82,11 @@ class EditCheckpointer(Checkpointer):
                 await self._held.send(cursor.connection)
                 yield cursor
 
-    async def commit(self, then: Then | None = None) -> None:
-        """`then` shares the transaction, and gets a checkpointer that sees what was written."""
+    async def commit(self, then: AfterWrite | None = None) -> None:
+        """Lock the thread and commit the writes that were held back.
+
+        `then` shares the transaction, and gets a checkpointer that sees what was written.
+        """
 
         async def write(tx: Transaction) -> None:
             await self._lock_thread(tx)
