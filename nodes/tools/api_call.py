@@ -175,9 +175,8 @@ def _build_request(
 
 def request_url(base: str, call: HttpCall, values: Mapping[str, Any]) -> httpx2.URL:
     """Return the call's URL. A value fills its own path segment or query parameter, and no more."""
-    path, _, query = render_text(call.path, values, lambda value: quote(value, safe="")).partition(
-        "?"
-    )
+    filled_path = render_text(call.path, values, lambda value: quote(value, safe=""))
+    path, _, query = filled_path.partition("?")
     shape = render_text(call.path, values, lambda _: "x").partition("?")[0]
     for filled, segment in zip(path.split("/"), shape.split("/"), strict=True):
         if filled != segment and re.fullmatch(r"(\.|%2[eE]){0,2}", filled):
