@@ -60,9 +60,10 @@ async function compiled(slug) {
   const isEnd = (id) => /^__\w+__$/.test(id);
   return drawing(
     "The compiled graph",
-    nodes.map(({ id }) => ({
+    nodes.map(({ id, metadata }) => ({
       id,
       title: isEnd(id) ? id.slice(2, -2) : id,
+      note: metadata?.pauses_for && `pauses for ${metadata.pauses_for}`,
       tone: isEnd(id) ? "" : "good",
     })),
     edges.map(({ source, target, conditional }) => ({
