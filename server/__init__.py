@@ -1,1 +1,10 @@
-"""Processes: they take requests and execute runs."""
+"""The processes that take requests and execute runs.
+
+- `cli`, `process`, `app` and `core`: from a command to a running process and its dependencies.
+  `telemetry` sets up its log and traces.
+- `protocols`, `api` and `console`: the routes. `web` is their HTTP plumbing, and `auth` says who a
+  credential stands for.
+- `runs`, `tasks`, `workflows`, `workspaces` and `registry`: the use cases that routes call.
+- `worker`: executing runs and timers. `webhooks`: telling other servers.
+- `starter`: the agents that a new installation comes with. `testing`: the pytest fixtures.
+"""

@@ -48,29 +48,32 @@ from interlock.state.base.errors import UnauthenticatedError
 
 MAX_BODY_BYTES = 10_000_000
 # A browser's client needs these to name its run, to reconnect and to page.
-_EXPOSED = ["Content-Location", "Location", "ETag", "X-Pagination-Next"]
+_EXPOSED_HEADERS = ["Content-Location", "Location", "ETag", "X-Pagination-Next"]
 
 
-def _cors(core: Core) -> CORSConfig | None:
+def _cors_config(core: Core) -> CORSConfig | None:
+    """Return the CORS settings of langgraph.json, or None if it has none."""
     cors = core.user_code.config.http.cors
     if cors is None:
         return None
     options: dict[str, Any] = cors.model_dump()
-    options["expose_headers"] += _EXPOSED
+    options["expose_headers"] += _EXPOSED_HEADERS
     return CORSConfig(**options)
 
 
 def create_app(core: Core) -> Litestar:
+    """Build the application: its routes, dependencies, middleware and OpenAPI page."""
+    live_workspaces = LiveWorkspaces(core)
+    rate_limiter = RateLimiter(core.settings.requests_per_second)
+
     async def the_core() -> Core:
         return core
-
-    live_workspaces, rate = LiveWorkspaces(core), RateLimiter(core.settings.requests_per_second)
 
     async def the_live_workspaces() -> LiveWorkspaces:
         return live_workspaces
 
     async def the_caller(scope: Scope) -> Caller:
-        caller: Caller = scope["user"]
+        caller: Caller = scope["user"]  # set by the `authenticate` middleware
         return caller
 
     bearer = SecurityScheme(type="http", scheme="bearer", bearer_format="JWT")
@@ -107,15 +110,15 @@ def create_app(core: Core) -> Litestar:
             "caller": Provide(the_caller),
             "live_workspaces": Provide(the_live_workspaces),
         },
-        state=State({"site": Site(), "core": core, "rate": rate}),
+        state=State({"site": Site(), "core": core, "rate": rate_limiter}),
         middleware=[
             partial(observe, metrics=core.clients.metrics),
             partial(authenticate, core=core),
-            partial(limit_rate, rate=rate),
+            partial(limit_rate, limiter=rate_limiter),
         ],
         exception_handlers={Exception: problem_response, UnauthenticatedError: ask_to_sign_in},
         request_max_body_size=MAX_BODY_BYTES,
-        cors_config=_cors(core),
+        cors_config=_cors_config(core),
         logging_config=None,
         openapi_config=OpenAPIConfig(
             title="Interlock",

@@ -41,6 +41,7 @@ SlotOffer = AbstractContextManager[WorkerSlot | None]
 
 
 def _offer_no_slot(_run_id: UUID) -> SlotOffer:
+    """Stand in for `Worker.offer_slot` in a process that has no worker."""
     return nullcontext()
 
 
@@ -167,15 +168,16 @@ def store_index(user_code: UserCode, clients: Clients | None) -> PostgresIndexCo
 
     async def embed(texts: list[str]) -> list[list[float]]:
         assert clients is not None  # noqa: S101 (a migration embeds nothing)
-        return await (await clients.embedder.model(GLOBAL, index.embed)).aembed_documents(texts)
+        model = await clients.embedder.model(GLOBAL, index.embed)
+        return await model.aembed_documents(texts)
 
-    in_file = index.embed.rpartition(":")[0].endswith(".py")
+    is_in_file = index.embed.rpartition(":")[0].endswith(".py")
     # Each search covers one user's items. An approximate index would rank everyone's and then
     # filter, and so miss theirs.
     config = {
         "dims": index.dims,
         "fields": index.fields,
-        "embed": load_object(index.embed, user_code.root) if in_file else embed,
+        "embed": load_object(index.embed, user_code.root) if is_in_file else embed,
         "ann_index_config": {"kind": "flat"},
     }
     return cast("PostgresIndexConfig", config)

@@ -19,22 +19,32 @@ from interlock.state.base.errors import SetupError
 log = logging.getLogger(__name__)
 
 _CLOSING_SECONDS = 5
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that leaves SIGINT and SIGTERM alone."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # `until_signalled` has them, so that runs drain before streams close
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """A stream that ends early is how a stopping server sends its clients elsewhere."""
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Return False for uvicorn's complaint about a response that ended early.
+
+    Ending a stream early is how a stopping server sends its clients elsewhere.
+    """
     return "without completing response" not in record.getMessage()
 
 
 @contextlib.asynccontextmanager
 async def serving(core: Core, listener: socket.socket, *, worker: bool) -> AsyncIterator[None]:
-    logging.getLogger("uvicorn.error").addFilter(_is_news)
+    """Serve HTTP on `listener` during the block, and with `worker` execute runs too.
+
+    At its end the worker drains first, and then the open streams are closed.
+    """
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     local_worker = Worker(core) if worker else None
     if local_worker:
         core = replace(core, offer_slot=local_worker.offer_slot)
@@ -62,21 +72,24 @@ async def serving(core: Core, listener: socket.socket, *, worker: bool) -> Async
         await task
 
 
-def _calm_the_collector() -> None:
-    """By default it walks all that start-up imported, again and again, for 100 ms each time."""
+def _tune_garbage_collector() -> None:
+    """Exempt what start-up has built from garbage collection, and collect less often.
+
+    By default the collector walks all that was imported, again and again, for 100 ms each time.
+    """
     gc.freeze()
     gc.set_threshold(20_000, 5, 10)
 
 
 async def until_signalled() -> None:
     """Return on SIGTERM or Ctrl-C. A second one ends the process at once, which loses nothing."""
-    _calm_the_collector()
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    names = (signal.SIGINT, signal.SIGTERM)
-    for name in names:
-        loop.add_signal_handler(name, stop.set)
+    _tune_garbage_collector()
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
+    for stop_signal in _STOP_SIGNALS:
+        loop.add_signal_handler(stop_signal, stop.set)
     await stop.wait()
     log.warning("Stopping once the steps in flight have ended.")
-    for name in names:
-        loop.remove_signal_handler(name)
-        signal.signal(name, signal.SIG_DFL)
+    for stop_signal in _STOP_SIGNALS:
+        loop.remove_signal_handler(stop_signal)
+        signal.signal(stop_signal, signal.SIG_DFL)

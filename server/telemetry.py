@@ -17,9 +17,13 @@ from interlock.state.base.settings import Settings
 from interlock.state.records.runs import Run
 
 CURRENT_RUN: ContextVar[Run | None] = ContextVar("run", default=None)
+"""The run that this task executes, whose ids go on its lines of the JSON log."""
+_COLLECTOR_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
+    """Writes a log record as one line of JSON, with the ids of the current run and trace."""
+
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC),
@@ -29,7 +33,8 @@ class _Json(logging.Formatter):
         }
         if run := CURRENT_RUN.get():
             line |= {"run_id": run.id, "task_id": run.task_id, "thread_id": run.thread_id}
-        if (context := trace.get_current_span().get_span_context()).is_valid:
+        context = trace.get_current_span().get_span_context()
+        if context.is_valid:
             line["trace_id"] = trace.format_trace_id(context.trace_id)
         if record.exc_info:
             line["error"] = self.formatException(record.exc_info)
@@ -37,23 +42,25 @@ class _Json(logging.Formatter):
 
 
 def configure_log(settings: Settings) -> None:
+    """Apply the settings' log level and format."""
     # Libraries stay at warnings: below that they log URLs and headers.
     logging.getLogger("interlock").setLevel(settings.log_level.upper())
     if settings.log_format == "json":
         for handler in logging.getLogger().handlers:
-            handler.setFormatter(_Json())
+            handler.setFormatter(_JsonFormatter())
         logging.captureWarnings(True)
 
 
 @contextmanager
 def tracing() -> Iterator[None]:
-    """Traces leave the process only if the operator has named a collector."""
-    if not any(os.environ.get(f"OTEL_EXPORTER_OTLP{kind}_ENDPOINT") for kind in ("", "_TRACES")):
+    """Export traces during the block, if the operator has named a collector."""
+    if not any(os.environ.get(name) for name in _COLLECTOR_VARIABLES):
         yield
         return
     if os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf") != "http/protobuf":
         raise SetupError("OTEL_EXPORTER_OTLP_PROTOCOL: only http/protobuf is supported.")
 
+    # Imported here, so that a process with no collector does not pay for them.
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import TracerProvider
@@ -70,7 +77,7 @@ def tracing() -> Iterator[None]:
 
 
 def export_metrics(metrics: Metrics, host: str, port: int) -> None:
-    """For a worker, which has no API to serve them from."""
+    """Serve a worker's metrics on a port of their own, since it has no API to serve them from."""
     try:
         start_http_server(port, host, metrics.registry)
     except OSError as error:

@@ -1,1 +1,7 @@
-"""Tokens, and the check of one on every route."""
+"""Who a credential stands for. Nothing here knows Litestar.
+
+- `credentials`: identifies any credential. `tokens` issues and verifies this server's own.
+- `providers`: the sign-on providers that the operator trusts. `oidc` talks to one, and `login`,
+  with `pkce`, signs a person in through one.
+- `users`: a caller as code written for LangGraph's server sees it, and the reverse.
+"""

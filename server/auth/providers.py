@@ -22,38 +22,43 @@ from interlock.state.stores.access.identities import Account
 
 log = logging.getLogger(__name__)
 
-# Users of a project's own `@auth.authenticate` take this where others take a provider's name.
 HANDLER_USER_PREFIX = "auth"
+"""Opens the ids of an `@auth.authenticate` handler's users, as a provider's name opens others'."""
 
 
 def check_secure(url: str) -> str:
-    """Whoever can alter a provider's keys on their way here can sign in as anyone."""
+    """Return `url` if it is HTTPS or on this machine, and otherwise raise.
+
+    Whoever can alter a provider's keys on their way here can sign in as anyone.
+    """
     parts = urlsplit(check_url(url))
     try:
-        local = parts.hostname == "localhost" or ip_address(parts.hostname or "").is_loopback
+        is_local = parts.hostname == "localhost" or ip_address(parts.hostname or "").is_loopback
     except ValueError:
-        local = False
-    if parts.scheme != "https" and not local:
+        is_local = False
+    if parts.scheme != "https" and not is_local:
         raise ValueError("must be an https:// URL, unless it is on this machine")
     return url
 
 
-def _expression(text: str) -> str:
+def _valid_expression(text: str) -> str:
     check_expression(text)
     return text
 
 
-def _condition(text: str) -> str:
+def _valid_condition(text: str) -> str:
     check_condition(text)
     return text
 
 
-Expression = Annotated[str, AfterValidator(_expression)]
-Condition = Annotated[str, AfterValidator(_condition)]
+Expression = Annotated[str, AfterValidator(_valid_expression)]
+Condition = Annotated[str, AfterValidator(_valid_condition)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class ProviderSpec(Strict):
+    """One provider's entry in `INTERLOCK_SSO_FILE`."""
+
     issuer: Annotated[str, AfterValidator(check_secure)]
     client_id: str | None = None
     client_secret_env: str | None = None
@@ -70,7 +75,8 @@ class ProviderSpec(Strict):
     refetch_seconds: float = Field(default=10, gt=0, le=300)
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _check_consistent(self) -> Self:
+        """Refuse fields that are missing a partner, or that exclude each other."""
         if not (self.client_id or self.audience):
             raise ValueError("give client_id for logins, audience for its own tokens, or both")
         if bool(self.org_claim) != bool(self.orgs) or bool(self.org) == bool(self.orgs):
@@ -86,54 +92,75 @@ class ProviderSpec(Strict):
         return os.environ.get(self.client_secret_env) if self.client_secret_env else None
 
     def account(self, provider: str, claims: Mapping[str, Any]) -> Account:
-        """Claims only pick among the organisations and roles that the operator has listed."""
-        if self.require and not _meets(self.require, claims, provider):
+        """Return the account that verified claims stand for, or raise if it is not admitted.
+
+        Claims only pick among the organisations and roles that the operator has listed.
+        """
+        if self.require and not _meets_condition(self.require, claims, provider):
             raise UnauthenticatedError(f"This account does not meet what {provider} requires.")
-        org = self.org
-        if self.org_claim:
-            granted = {self.orgs.get(each) for each in _values(self.org_claim, claims)} - {None}
-            org = granted.pop() if len(granted) == 1 else None
+        org = self._org_of(claims)
         if org is None:
             raise UnauthenticatedError(
                 f"The claim {self.org_claim} must name exactly one organisation that the "
                 f"operator has granted to {provider}."
             )
-        groups = _values(self.roles_claim, claims)
-        roles = {role for group in groups for role in self.roles.get(group, ())}
-        email, name = (
-            claims[key] if is_name(claims.get(key)) else None for key in ("email", "name")
-        )
-        account = Account(
-            provider, claims["sub"], org, tuple(sorted({*roles, *self.default_roles})), email, name
-        )
+        email = _name_claim(claims, "email")
+        name = _name_claim(claims, "name")
+        account = Account(provider, claims["sub"], org, self._roles_of(claims), email, name)
         if not (account.subject and is_name(account.own_user_id)):
             raise UnauthenticatedError("The claim sub is empty, too long or not text.")
         return account
 
+    def _org_of(self, claims: Mapping[str, Any]) -> str | None:
+        """Return the account's organisation, or None unless its claims pick exactly one."""
+        if not self.org_claim:
+            return self.org
+        claimed = _claimed_texts(self.org_claim, claims)
+        granted = {self.orgs[value] for value in claimed if value in self.orgs}
+        return granted.pop() if len(granted) == 1 else None
 
-def _meets(condition: str, claims: Mapping[str, Any], provider: str) -> bool:
-    """Whether the condition can be judged, and gives `true` itself: a text or a list is no yes."""
+    def _roles_of(self, claims: Mapping[str, Any]) -> tuple[str, ...]:
+        """Return the default roles, and those that the operator gives to the account's groups."""
+        groups = _claimed_texts(self.roles_claim, claims)
+        roles = {role for group in groups for role in self.roles.get(group, ())}
+        return tuple(sorted({*roles, *self.default_roles}))
+
+
+def _name_claim(claims: Mapping[str, Any], key: str) -> str | None:
+    """Return a claim if it is a short text that can be stored, and otherwise None."""
+    value = claims.get(key)
+    return value if is_name(value) else None
+
+
+def _meets_condition(condition: str, claims: Mapping[str, Any], provider: str) -> bool:
+    """Return whether the condition gives `true` itself for the claims: a text or a list is no yes.
+
+    A condition that cannot be judged is not met.
+    """
     try:
-        return judge(condition, claims) and _claimed(condition, claims) is True
+        return judge(condition, claims) and _evaluate_on_claims(condition, claims) is True
     except UndecidedError as error:
         log.warning("Refused an account of %s: `require` cannot be judged, as %s.", provider, error)
         return False
 
 
-def _claimed(expression: str, claims: Mapping[str, Any]) -> Any:
+def _evaluate_on_claims(expression: str, claims: Mapping[str, Any]) -> Any:
+    """Return an expression's value for the claims, or None if it has none."""
     try:
         return evaluate(expression, claims)
     except InvalidError:  # such as a function of a claim that this account lacks
         return None
 
 
-def _values(expression: str, claims: Mapping[str, Any]) -> list[str]:
-    found = _claimed(expression, claims)
-    listed = found if isinstance(found, list) else [found]
-    return [each for each in listed if isinstance(each, str)]
+def _claimed_texts(expression: str, claims: Mapping[str, Any]) -> list[str]:
+    """Return the texts that an expression finds in the claims, whether it finds one or a list."""
+    result = _evaluate_on_claims(expression, claims)
+    values = result if isinstance(result, list) else [result]
+    return [value for value in values if isinstance(value, str)]
 
 
 def read_providers(path: Path | None) -> dict[str, ProviderSpec]:
+    """Return the providers in `INTERLOCK_SSO_FILE` by name, or raise `SetupError` for a mistake."""
     if path is None:
         return {}
     try:
@@ -143,9 +170,9 @@ def read_providers(path: Path | None) -> dict[str, ProviderSpec]:
     if not isinstance(data, dict):
         raise SetupError(f"{path} must map each provider's name to its settings.")
     specs: dict[str, ProviderSpec] = {}
-    for name, given in data.items():
+    for name, fields in data.items():
         try:
-            spec = ProviderSpec.parse(given)
+            spec = ProviderSpec.parse(fields)
             if check_slug(str(name), "name") == HANDLER_USER_PREFIX:
                 raise InvalidError("name", "is reserved; pick another")
             if any(spec.issuer == other.issuer for other in specs.values()):

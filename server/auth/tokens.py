@@ -2,7 +2,7 @@
 
 import time
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jwt
 
@@ -13,49 +13,70 @@ from interlock.state.base.json_data import UNSTORABLE
 AUDIENCE = "interlock"
 DEFAULT_SECONDS = 30 * 24 * 3600
 _ALGORITHM = "HS256"
-_MAX_NAME = 200
-_REMEMBERED = 1024
+_MAX_NAME_LENGTH = 200
+_CACHED_TOKENS = 1024
 
 
 def is_name(value: Any) -> bool:
-    return isinstance(value, str) and 0 < len(value) <= _MAX_NAME and not UNSTORABLE.search(value)
+    """Return whether `value` can name a user, an organisation or a role: a short, storable text."""
+    if not isinstance(value, str):
+        return False
+    return 0 < len(value) <= _MAX_NAME_LENGTH and not UNSTORABLE.search(value)
+
+
+class _CheckedToken(NamedTuple):
+    """What a token with a good signature says."""
+
+    caller: Caller
+    expires_at: int
 
 
 class Tokens:
+    """Issues tokens with `key`, and also accepts those that `old_keys` have signed."""
+
     def __init__(self, key: str, *old_keys: str) -> None:
         self._key = key
         self._old_keys = old_keys
         # The keys never change, so all that can become untrue of a token is its time.
-        self._known = lru_cache(_REMEMBERED)(self._check)
+        self._cached_check = lru_cache(_CACHED_TOKENS)(self._check)
 
     def issue(self, caller: Caller, seconds: int = DEFAULT_SECONDS) -> str:
+        """Return a token that stands for `caller` for `seconds`."""
         if not all(map(is_name, (caller.id, caller.org, *caller.roles))):
-            raise InvalidError("", f"A user, organisation or role has 1 to {_MAX_NAME} characters.")
+            raise InvalidError(
+                "", f"A user, organisation or role has 1 to {_MAX_NAME_LENGTH} characters."
+            )
         claims = {"sub": caller.id, "org": caller.org, "roles": list(caller.roles), "aud": AUDIENCE}
         return jwt.encode(claims | {"exp": int(time.time()) + seconds}, self._key, _ALGORITHM)
 
     def verify(self, token: str) -> Caller:
-        caller, expires_at = self._known(token)
-        if time.time() >= expires_at:
+        """Return the caller that a token stands for, or raise `UnauthenticatedError`."""
+        checked = self._cached_check(token)
+        if time.time() >= checked.expires_at:
             raise invalid_token("it has expired")
-        return caller
+        return checked.caller
 
-    def _check(self, token: str) -> tuple[Caller, int]:
+    def _check(self, token: str) -> _CheckedToken:
+        """Verify a token's signature and claims, without the cache."""
         try:
             claims = _decode(token, self._key, *self._old_keys)
         except (jwt.InvalidTokenError, UnicodeError) as error:
             raise invalid_token(str(error)) from None
-        audience, roles = claims.get("aud", AUDIENCE), claims.get("roles", [])
-        if AUDIENCE not in (audience if isinstance(audience, list) else [audience]):
+        audience = claims.get("aud", AUDIENCE)
+        audiences = audience if isinstance(audience, list) else [audience]
+        if AUDIENCE not in audiences:
             raise invalid_token("it is meant for another audience")
+        roles = claims.get("roles", [])
         if not (
             isinstance(roles, list) and all(map(is_name, (claims["sub"], claims["org"], *roles)))
         ):
             raise invalid_token("sub and org must be names, and roles a list of names")
-        return Caller(claims["sub"], claims["org"], tuple(roles)), int(claims["exp"])
+        caller = Caller(claims["sub"], claims["org"], tuple(roles))
+        return _CheckedToken(caller, int(claims["exp"]))
 
 
 def _decode(token: str, key: str, *other_keys: str) -> dict[str, Any]:
+    """Return a token's claims, trying the keys in order until one has signed it."""
     try:
         return jwt.decode(
             token,
@@ -70,4 +91,5 @@ def _decode(token: str, key: str, *other_keys: str) -> dict[str, Any]:
 
 
 def invalid_token(cause: str) -> UnauthenticatedError:
+    """Return the error for a token that is refused because of `cause`."""
     return UnauthenticatedError(f"The token is not valid: {cause}. `interlock token` prints one.")

@@ -14,14 +14,12 @@ from interlock.state.base.json_data import dumps
 from interlock.state.base.secrets import Vault
 
 _DEFAULT_ORG = "demo"
-_PROPERTIES = (
-    "identity", "display_name", "permissions", "is_authenticated", "interlock_org",
-    "interlock_roles",
-)  # fmt: skip
+_LANGGRAPH_FIELDS = ("identity", "display_name", "permissions", "is_authenticated")
+_KNOWN_FIELDS = (*_LANGGRAPH_FIELDS, "interlock_org", "interlock_roles")
 
 
 class AuthUser:
-    """Its fields read both as keys and as attributes.
+    """A user as graphs and auth handlers get it, whose fields read as keys and as attributes.
 
     It is no Mapping, so that a stream that quotes the config shows its repr and not its fields.
     """
@@ -34,7 +32,7 @@ class AuthUser:
     def __init__(self, fields: Mapping[str, Any]) -> None:
         self._fields = {"display_name": fields["identity"], "is_authenticated": True, **fields}
         self._fields.setdefault("permissions", [])
-        for name in _PROPERTIES[:4]:  # a runtime-checked protocol does not ask __getattr__
+        for name in _LANGGRAPH_FIELDS:  # a runtime-checked protocol does not ask __getattr__
             setattr(self, name, self._fields[name])
 
     def __getattr__(self, name: str) -> Any:
@@ -57,18 +55,21 @@ class AuthUser:
         return f"AuthUser({self.identity!r})"
 
 
-def _place(org: str, user: str) -> str:
+def _profile_label(org: str, user: str) -> str:
+    """Return the vault's label for a sealed profile, which ties that profile to its user."""
     return f"the profile of {org}/{user}"
 
 
 def user_of(vault: Vault, caller: Caller) -> AuthUser:
+    """Return the caller as an `AuthUser`, with any fields from the authenticate handler."""
     if caller.profile:
-        return AuthUser(orjson.loads(vault.open(caller.profile, _place(caller.org, caller.id))))
+        profile = vault.open(caller.profile, _profile_label(caller.org, caller.id))
+        return AuthUser(orjson.loads(profile))
     return AuthUser({"identity": caller.id, "org": caller.org, "permissions": list(caller.roles)})
 
 
 def user_config(vault: Vault, caller: Caller) -> dict[str, Any]:
-    """For a graph's `configurable`."""
+    """Return the keys of a graph's `configurable` that name its user."""
     user = user_of(vault, caller)
     return {
         "langgraph_auth_user": user,
@@ -78,28 +79,35 @@ def user_config(vault: Vault, caller: Caller) -> dict[str, Any]:
 
 
 def caller_of(vault: Vault, user: Any) -> Caller:
-    """From what `@auth.authenticate` returned, which often holds the user's own credentials.
+    """Return the caller for what `@auth.authenticate` returned, or raise if that is no user.
 
-    A project's `permissions` were not written with Interlock's roles in mind, so they grant none.
+    The fields are sealed, because they often hold the user's own credentials. Their `permissions`
+    were not written with Interlock's roles in mind, so they grant none.
     """
-    fields = _fields(user)
-    identity, roles = fields.get("identity"), fields.get("interlock_roles", [])
-    org, name = fields.get("interlock_org", _DEFAULT_ORG), f"{HANDLER_USER_PREFIX}:{identity}"
+    fields = _fields_of(user)
+    identity = fields.get("identity")
+    user_id = f"{HANDLER_USER_PREFIX}:{identity}"
+    org = fields.get("interlock_org", _DEFAULT_ORG)
+    roles = fields.get("interlock_roles", [])
     if not identity or not fields.get("is_authenticated", True):
         raise UnauthenticatedError("The project's authenticate handler recognised no user.")
-    if not (isinstance(roles, list | tuple) and all(map(is_name, (identity, name, org, *roles)))):
+    if not (
+        isinstance(roles, list | tuple) and all(map(is_name, (identity, user_id, org, *roles)))
+    ):
         raise SetupError(
             "The authenticate handler must give names as identity and interlock_org, and a list "
             "of names as interlock_roles."
         )
-    return Caller(name, org, tuple(roles), vault.seal(dumps(fields), _place(org, name)))
+    profile = vault.seal(dumps(fields), _profile_label(org, user_id))
+    return Caller(user_id, org, tuple(roles), profile)
 
 
-def _fields(user: Any) -> dict[str, Any]:
+def _fields_of(user: Any) -> dict[str, Any]:
+    """Return a handler's user as a dict, whether it is a name, a mapping, a model or an object."""
     if isinstance(user, str):
         return {"identity": user}
     if isinstance(user, Mapping):
         return dict(user)
-    own = dict(user) if isinstance(user, BaseModel) else getattr(user, "__dict__", {})
-    names = (name for name in (*own, *_PROPERTIES) if not name.startswith("_"))
+    attributes = dict(user) if isinstance(user, BaseModel) else getattr(user, "__dict__", {})
+    names = (name for name in (*attributes, *_KNOWN_FIELDS) if not name.startswith("_"))
     return {name: getattr(user, name) for name in names if hasattr(user, name)}

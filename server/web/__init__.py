@@ -1,1 +1,8 @@
-"""HTTP plumbing: dependencies, streams, errors and middleware."""
+"""HTTP plumbing that the routes share.
+
+- `middleware`: what every request passes. `cookies`: the console's session.
+- `dependencies`: what a handler can have injected.
+- `responses`, `streams` and `errors`: answers that are whole, that come in pieces, and that refuse.
+- `mounting`: serving an SDK's own ASGI application.
+- `user_handlers`: calling the auth handlers that langgraph.json names.
+"""

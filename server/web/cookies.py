@@ -16,26 +16,34 @@ Connection = ASGIConnection[Any, Any, Any, Any]
 DESTINATION = r"^((console|approvals)(/[A-Za-z0-9_-]+)+|docs)?$(?!\n)"
 """Where a browser may be sent after it has signed in, relative to the root."""
 LINK_SECONDS = 24 * 3600
-_NAME = "interlock_session"
+_COOKIE_NAME = "interlock_session"
 
 
 def relative_root(connection: Connection) -> str:
-    """Relative, so that it also holds behind a proxy that adds a prefix."""
+    """Return the path from the requested page to the site's root, such as `../`.
+
+    It is relative, so that it also holds behind a proxy that adds a prefix.
+    """
     path = connection.scope["raw_path"].partition(b"?")[0]
     return "../" * (path.count(b"/") - 1) or "./"
 
 
 def check_origin(core: Core, connection: Connection) -> None:
-    """Browsers name the page's origin on every write and every WebSocket, and no page can lie."""
+    """Raise unless the request only reads, or comes from the console's own pages.
+
+    Browsers name the page's origin on every write and every WebSocket, and no page can lie.
+    """
     origin = connection.headers.get("origin")
-    reads = connection.scope.get("method") in {"GET", "HEAD"}
-    if origin is None and reads and "cancel_on_disconnect" not in connection.query_params:
+    is_read = connection.scope.get("method") in {"GET", "HEAD"}
+    # With `cancel_on_disconnect`, even a GET changes something.
+    if origin is None and is_read and "cancel_on_disconnect" not in connection.query_params:
         return
-    host, public = connection.headers.get("host"), urlsplit(core.settings.public_url or "")
-    own = {f"https://{host}", f"{public.scheme}://{public.netloc}"}
+    host = connection.headers.get("host")
+    public_url = urlsplit(core.settings.public_url or "")
+    own_origins = {f"https://{host}", f"{public_url.scheme}://{public_url.netloc}"}
     if not _is_secure(core, connection):
-        own.add(f"http://{host}")
-    if origin not in own:
+        own_origins.add(f"http://{host}")
+    if origin not in own_origins:
         raise UnauthenticatedError(
             "This request did not come from the console's own pages. Behind a proxy, set "
             "INTERLOCK_PUBLIC_URL; from a program, send a token."
@@ -43,15 +51,21 @@ def check_origin(core: Core, connection: Connection) -> None:
 
 
 def _is_secure(core: Core, connection: Connection) -> bool:
-    public = core.settings.public_url or ""
-    page = connection.headers.get("origin", "")
-    return connection.scope["scheme"] in {"https", "wss"} or "https:" in {public[:6], page[:6]}
+    """Return whether the browser uses HTTPS, even if a proxy passes plain HTTP on to here."""
+    return (
+        connection.scope["scheme"] in {"https", "wss"}
+        or (core.settings.public_url or "").startswith("https:")
+        or connection.headers.get("origin", "").startswith("https:")
+    )
 
 
 async def session_credential(core: Core, scope: Scope) -> str | None:
-    """None if the request has no session cookie."""
+    """Return the credential behind the request's session cookie, or None if it has no cookie.
+
+    Raise if the session has ended, or the request comes from another site.
+    """
     connection: Connection = ASGIConnection(scope)
-    if not (secret := connection.cookies.get(_NAME)):
+    if not (secret := connection.cookies.get(_COOKIE_NAME)):
         return None
     check_origin(core, connection)
     if credential := await sessions.credential(core.db, core.vault, secret):
@@ -62,24 +76,29 @@ async def session_credential(core: Core, scope: Scope) -> str | None:
 async def sign_in(
     core: Core, connection: Connection, credential: str, seconds: int, destination: str = ""
 ) -> Redirect:
-    """The credential is checked anew on each request, so the session never outlasts it."""
+    """Start a session in place of any other, and redirect to `destination` with its cookie.
+
+    The credential is checked anew on each request, so the session never outlasts it.
+    """
     response = await sign_out(core, connection, destination)
-    response.cookies.clear()
+    response.cookies.clear()  # the new cookie replaces the old one's deletion
     secret = await sessions.create(core.db, core.vault, credential, seconds)
     secure = _is_secure(core, connection)
     # Lax, because a notification's link comes from another site.
-    response.set_cookie(_NAME, secret, seconds, secure=secure, httponly=True, samesite="lax")
+    response.set_cookie(_COOKIE_NAME, secret, seconds, secure=secure, httponly=True, samesite="lax")
     return response
 
 
 async def sign_out(core: Core, connection: Connection, destination: str = "") -> Redirect:
-    if secret := connection.cookies.get(_NAME):
+    """End the request's session, and redirect to `destination` without its cookie."""
+    if secret := connection.cookies.get(_COOKIE_NAME):
         await sessions.delete(core.db, secret)
     response = Redirect(relative_root(connection) + destination, status_code=303)
-    response.delete_cookie(_NAME)
+    response.delete_cookie(_COOKIE_NAME)
     return response
 
 
 async def one_time_link(core: Core, url: str, credential: str) -> str:
+    """Return a link to the server at `url` that signs one browser in with `credential`."""
     code = await sessions.create(core.db, core.vault, credential, LINK_SECONDS, is_link=True)
     return f"{url}/auth/link?code={code}"

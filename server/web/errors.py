@@ -16,7 +16,11 @@ from interlock.state.records.failures import shown_to
 
 log = logging.getLogger(__name__)
 
-_SOON = {"Retry-After": "1"}
+_HEADERS_BY_STATUS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
 _STATUSES: dict[type[Exception], int] = {
     errors.UnauthenticatedError: 401,
     errors.ForbiddenError: 403,
@@ -31,8 +35,8 @@ _STATUSES: dict[type[Exception], int] = {
 }
 
 
-def _translated(error: Exception) -> Exception:
-    """Say in our terms what a library found wrong with the input."""
+def _as_invalid_error(error: Exception) -> Exception:
+    """Return a library's complaint about the input as an `InvalidError`, and any other as it is."""
     match error:
         case ValidationException(extra=[{"key": "data", "message": "'data'"}]):
             return errors.InvalidError("", "The request needs a JSON body.")
@@ -52,13 +56,15 @@ def _translated(error: Exception) -> Exception:
 
 
 def status_of(error: Exception) -> int:
+    """Return the HTTP status for an error. It is 500 for one that is not expected."""
     if isinstance(error, HTTPException):
         return error.status_code
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
 
 
 def problem_response(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
-    error = _translated(error)
+    """Return an error as problem details, with no more of its cause than the caller may see."""
+    error = _as_invalid_error(error)
     status = status_of(error)
     detail = error.detail if isinstance(error, HTTPException) else str(error)
     if isinstance(error, errors.InterlockError):
@@ -75,7 +81,7 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
     }
     if isinstance(error, errors.InvalidError):
         body["errors"] = [{"field": field, "cause": cause} for field, cause in error.faults]
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: _SOON, 503: _SOON}.get(status)
+    headers = _HEADERS_BY_STATUS.get(status)
     if isinstance(error, errors.UnconfirmedError):
         headers = {"X-Should-Retry": "false"}  # or else OpenAI's clients send it again
     return Response(

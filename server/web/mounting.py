@@ -21,24 +21,31 @@ T = TypeVar("T")
 App = Callable[[Any, Any, Any], Awaitable[None]]
 
 _SCOPE_KEYS = ("type", "asgi", "http_version", "method", "scheme", "query_string", "headers")
+_MAX_ITEMS_AHEAD = 64
 
 
 def public_url(core: Core, request: Request[Any, Any, Any]) -> str:
+    """Return this server's URL as clients reach it, with no slash at the end."""
     return (core.settings.public_url or str(request.base_url)).rstrip("/")
 
 
 async def import_in_thread(module: str) -> None:
-    """The protocols' SDKs take a second and 40 MB to import, so they wait for their first use."""
+    """Import a module that defines `app`, without blocking the event loop.
+
+    The protocols' SDKs take a second and 40 MB to import, so they wait for their first use.
+    """
+    # A module that another thread is still importing is in `sys.modules`, but has no `app` yet.
     if not hasattr(sys.modules.get(module), "app"):
         await asyncio.to_thread(importlib.import_module, module)
 
 
 async def iterate_in_own_task(items: AsyncGenerator[T]) -> AsyncGenerator[T]:
-    """Iterate in a task of its own, which is cancelled once.
+    """Yield the items of a generator that runs in a task of its own, which is cancelled once.
 
     The SDKs run on anyio, which also cancels the awaits that give a connection back to the pool.
     """
-    queue: asyncio.Queue[tuple[T] | Exception | None] = asyncio.Queue(64)
+    # An item is wrapped in a tuple, to tell it from an error and from None, which is the end.
+    queue: asyncio.Queue[tuple[T] | Exception | None] = asyncio.Queue(_MAX_ITEMS_AHEAD)
 
     async def produce() -> None:
         try:
@@ -51,48 +58,52 @@ async def iterate_in_own_task(items: AsyncGenerator[T]) -> AsyncGenerator[T]:
 
     producer = asyncio.create_task(produce())
     try:
-        while (got := await queue.get()) is not None:
-            if isinstance(got, Exception):
-                raise got
-            yield got[0]
+        while (entry := await queue.get()) is not None:
+            if isinstance(entry, Exception):
+                raise entry
+            [item] = entry
+            yield item
     finally:
         producer.cancel()
 
 
-class _Delegating(ASGIResponse):
-    app: App
-    path: str
-    added: Mapping[str, str]
+class _AppCall(ASGIResponse):
+    """Calls `app` with the request's body, and adds headers and heartbeats to its response."""
+
+    def __init__(self, app: App, path: str, body: bytes, headers: Mapping[str, str]) -> None:
+        super().__init__(body=body)
+        self._app = app
+        self._path = path
+        self._added_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        given: Any = scope
-        inner = {key: given[key] for key in _SCOPE_KEYS if key in given} | {"path": self.path}
+        inner_scope = {key: value for key, value in scope.items() if key in _SCOPE_KEYS}
+        inner_scope["path"] = self._path
         unread = [{"type": "http.request", "body": self.body}]
-        streaming = False
+        is_event_stream_open = False
 
-        async def replay() -> Any:
+        async def receive_body_again() -> Any:
             return unread.pop() if unread else await receive()
 
-        async def relay(message: Any) -> None:
-            nonlocal streaming
+        async def send_with_headers(message: Any) -> None:
+            nonlocal is_event_stream_open
             if message["type"] == "http.response.start":
-                ours = [(name.encode(), value.encode()) for name, value in self.added.items()]
-                message = {**message, "headers": [*message["headers"], *ours]}
-                kind = dict(message["headers"]).get(b"content-type", b"")
+                message = {**message, "headers": [*message["headers"], *self._added_headers]}
+                content_type = dict(message["headers"]).get(b"content-type", b"")
                 await send(message)
-                streaming = kind.startswith(b"text/event-stream")
+                is_event_stream_open = content_type.startswith(b"text/event-stream")
             else:
-                streaming &= message.get("more_body", False)
+                is_event_stream_open &= message.get("more_body", False)
                 await send(message)
 
-        async def beat() -> None:
+        async def send_heartbeats() -> None:
             while True:
                 await asyncio.sleep(HEARTBEAT_SECONDS)
-                if streaming:  # each of the SDKs' writes is a whole event
+                if is_event_stream_open:  # each of the SDKs' writes is a whole event
                     await send({"type": "http.response.body", "body": b":\n\n", "more_body": True})
 
-        async with background(beat()):
-            await self.app(inner, replay, relay)
+        async with background(send_heartbeats()):
+            await self._app(inner_scope, receive_body_again, send_with_headers)
 
 
 class MountedAppResponse(Response[bytes]):
@@ -102,8 +113,7 @@ class MountedAppResponse(Response[bytes]):
         self, app: App, path: str, body: bytes, headers: Mapping[str, str] | None = None
     ) -> None:
         super().__init__(b"")
-        self._response = response = _Delegating(body=body)
-        response.app, response.path, response.added = app, path, headers or {}
+        self._response = _AppCall(app, path, body, headers or {})
 
     def to_asgi_response(self, *_: Any, **__: Any) -> ASGIResponse:
         return self._response

@@ -16,20 +16,26 @@ _SILENCE_SECONDS = 0.9
 
 
 def sse(name: str, data: bytes, event_id: object = None) -> bytes:
-    """`data` is JSON, which holds no line break. A name can come from a user's node."""
+    """Return one server-sent event.
+
+    `data` is JSON, which holds no line break. A name can come from a user's node, and may hold one.
+    """
     name = name.replace("\n", " ").replace("\r", " ")
     tail = b"\n\n" if event_id is None else f"\nid: {event_id}\n\n".encode()
     return b"event: " + name.encode() + b"\ndata: " + data + tail
 
 
-class _Streaming(ASGIResponse):
-    """Litestar's own stream cancels every await after a disconnect, the clean-up's too."""
+class _ChunkSender(ASGIResponse):
+    """Sends `chunks` until they end or the client disconnects, and lets their clean-up run.
+
+    Litestar's own stream cancels every await after a disconnect, the clean-up's too.
+    """
 
     _should_set_content_length = False
     chunks: AsyncGenerator[bytes]
 
     async def send_body(self, send: Send, receive: Receive) -> None:
-        async def pump() -> None:
+        async def send_chunks() -> None:
             async with aclosing(self.chunks):
                 async for chunk in self.chunks:
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
@@ -39,19 +45,20 @@ class _Streaming(ASGIResponse):
             while (await receive())["type"] != "http.disconnect":
                 pass
 
-        pumping, watching = asyncio.create_task(pump()), asyncio.create_task(until_disconnect())
+        sending = asyncio.create_task(send_chunks())
+        watching = asyncio.create_task(until_disconnect())
         try:
-            await asyncio.wait([pumping, watching], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([sending, watching], return_when=asyncio.FIRST_COMPLETED)
         finally:
             watching.cancel()
-            pumping.cancel()
+            sending.cancel()
         # A body that is cut short makes the client connect again, here or to another server.
         with suppress(asyncio.CancelledError, UnavailableError):
-            await pumping
+            await sending
 
 
 class StreamedResponse(Response[Any]):
-    """Sends chunks as they come, and `heartbeat` for an empty one after a silence."""
+    """A response that sends chunks as they come. An empty chunk asks for a `heartbeat`."""
 
     def __init__(
         self,
@@ -65,7 +72,8 @@ class StreamedResponse(Response[Any]):
         self._chunks = chunks
         self._heartbeat = heartbeat
 
-    async def _beating(self) -> AsyncGenerator[bytes]:
+    async def _with_heartbeats(self) -> AsyncGenerator[bytes]:
+        """Yield the chunks. An empty one is a heartbeat after a silence, and else left out."""
         sent_at = time.monotonic()
         async with aclosing(self._chunks):
             async for chunk in self._chunks:
@@ -75,19 +83,23 @@ class StreamedResponse(Response[Any]):
                     yield chunk or self._heartbeat
 
     def to_asgi_response(self, *_: Any, **__: Any) -> ASGIResponse:
-        response = _Streaming(headers=self.headers, media_type=self.media_type, status_code=200)
-        response.chunks = self._beating()
+        response = _ChunkSender(headers=self.headers, media_type=self.media_type, status_code=200)
+        response.chunks = self._with_heartbeats()
         return response
 
 
 def event_stream(
     chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
 ) -> StreamedResponse:
+    """Return a response of server-sent events, each made by `sse`."""
     return StreamedResponse(chunks, "text/event-stream", b": heartbeat\n\n", headers)
 
 
 def slow_json(
     chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
 ) -> StreamedResponse:
-    """JSON may open with blank lines, which keep a proxy from closing a long wait."""
+    """Return a response whose JSON comes after a long wait.
+
+    JSON may open with blank lines, which keep a proxy from closing the connection.
+    """
     return StreamedResponse(chunks, "application/json", b"\n", headers)

@@ -1,4 +1,4 @@
-"""Calls a project's own `@auth.authenticate` and `@auth.on` handlers."""
+"""Calling the `@auth.authenticate` and `@auth.on` handlers that langgraph.json names."""
 
 import asyncio
 import inspect
@@ -24,46 +24,59 @@ from interlock.state.base.json_data import plain
 MetadataFilter = dict[str, Any]
 """What metadata must hold: a single value equals, and a list is contained."""
 
-_ERRORS = {401: errors.UnauthenticatedError, 403: errors.ForbiddenError, 404: errors.NotFoundError}
+_ERROR_BY_STATUS = {
+    401: errors.UnauthenticatedError,
+    403: errors.ForbiddenError,
+    404: errors.NotFoundError,
+}
 
 
 @contextmanager
-def _refusals(failed_assertion: type[errors.InterlockError]) -> Iterator[None]:
+def _translating_refusals(failed_assertion: type[errors.InterlockError]) -> Iterator[None]:
+    """Raise a handler's HTTP exception as our own error, and its `assert` as `failed_assertion`."""
     try:
         yield
     except (Auth.exceptions.HTTPException, starlette.exceptions.HTTPException) as error:
-        if kind := _ERRORS.get(error.status_code):
-            raise kind(str(error.detail)) from None
+        if error_class := _ERROR_BY_STATUS.get(error.status_code):
+            raise error_class(str(error.detail)) from None
         raise HTTPException(status_code=error.status_code, detail=str(error.detail)) from None
     except AssertionError as error:
         raise failed_assertion(str(error) or "The project's auth handler refused this.") from None
 
 
 async def authenticate_user(core: Core, auth: UserAuth, scope: Scope, receive: Receive) -> Caller:
+    """Return the caller that the `@auth.authenticate` handler recognises in a request, or raise."""
     handler = cast("Any", auth.authenticate)
-    offered = await _request_parts(scope, receive, auth.parameters)
-    arguments = {name: offered[name] for name in auth.parameters}
-    with _refusals(errors.UnauthenticatedError):
+    request_parts = await _request_parts(scope, receive, auth.parameters)
+    arguments = {name: request_parts[name] for name in auth.parameters}
+    with _translating_refusals(errors.UnauthenticatedError):
         if inspect.iscoroutinefunction(handler):
             user = await handler(**arguments)
-        elif inspect.isawaitable(user := await asyncio.to_thread(handler, **arguments)):
-            user = await user
+        else:
+            user = await asyncio.to_thread(handler, **arguments)
+            if inspect.isawaitable(user):
+                user = await user
     return caller_of(core.vault, user)
 
 
-async def _request_parts(scope: Scope, receive: Receive, wanted: set[str]) -> dict[str, Any]:
+async def _request_parts(scope: Scope, receive: Receive, parameters: set[str]) -> dict[str, Any]:
+    """Return all that an authenticate handler can take, by the name of its parameter.
+
+    The body is read only if the handler's `parameters` need it.
+    """
     # A copy, so that the handler's `request.state` cannot disturb Litestar's.
     own_scope = {**scope, "state": {}}
-    request, body = starlette.requests.HTTPConnection(own_scope), None
-    if scope["type"] == ScopeType.HTTP and wanted & {"request", "body"}:
-        ours: Request[Any, Any, Any] = Request(scope, receive)
-        content = await ours.body()  # which Litestar keeps for the route
+    request = starlette.requests.HTTPConnection(own_scope)
+    body = None
+    if scope["type"] == ScopeType.HTTP and parameters & {"request", "body"}:
+        litestar_request: Request[Any, Any, Any] = Request(scope, receive)
+        content = await litestar_request.body()  # which Litestar keeps for the route
 
-        async def replay() -> dict[str, Any]:
+        async def receive_body_again() -> dict[str, Any]:
             return {"type": "http.request", "body": content}
 
-        request = starlette.requests.Request(own_scope, replay)
-        body = plain(await ours.json()) if "body" in wanted else None
+        request = starlette.requests.Request(own_scope, receive_body_again)
+        body = plain(await litestar_request.json()) if "body" in parameters else None
     return {
         "request": request,
         "body": body,
@@ -79,46 +92,59 @@ async def _request_parts(scope: Scope, receive: Receive, wanted: set[str]) -> di
 async def authorize(
     core: Core, caller: Caller, resource: Any, action: Any, value: dict[str, Any]
 ) -> MetadataFilter:
-    """Raise if the project's handler refuses. It may change `value`."""
+    """Ask the `@auth.on` handler about an action, and return the filter that it imposes.
+
+    Raise if the handler refuses. It may change `value`.
+    """
     handler = core.user_code.auth and core.user_code.auth.handler(resource, action)
     if not handler:
         return {}
     user = user_of(core.vault, caller)
     context = Auth.types.AuthContext(user.permissions, user, resource, action)
-    with _refusals(errors.ForbiddenError):
+    with _translating_refusals(errors.ForbiddenError):
         verdict = await handler(ctx=context, value=value)
     if verdict is False:
         raise errors.ForbiddenError(f"The project's auth handler refuses {resource}.{action}.")
-    return {} if verdict is None or verdict is True else _filter(plain(verdict))
+    return {} if verdict is None or verdict is True else _parse_filter(plain(verdict))
 
 
-def _filter(verdict: Any) -> MetadataFilter:
-    """One that is not understood lets nothing through."""
+def _parse_filter(verdict: Any) -> MetadataFilter:
+    """Return a handler's filter as a `MetadataFilter`.
 
-    def wanted(key: str, condition: Any) -> Any:
-        match condition:
-            case {"$contains": members, **rest} if not rest:
-                value = members = members if isinstance(members, list) else [members]
-            case {"$eq": value, **rest} if not rest:
-                members = [value]
-            case value:
-                members = [value]
-        if key.startswith("$") or any(isinstance(each, dict | list) for each in members):
-            raise errors.SetupError(
-                f"An auth handler's filter on {key!r} is not supported. "
-                "Use a single value, $eq or $contains."
-            )
-        return value
-
+    One that is not understood raises, and so lets nothing through.
+    """
     if not isinstance(verdict, dict):
         raise errors.SetupError("An auth handler must return None, True, False or a filter.")
-    return {key: wanted(key, condition) for key, condition in verdict.items()}
+    return {key: _parse_condition(key, condition) for key, condition in verdict.items()}
 
 
-def metadata_matches(metadata: dict[str, Any], wanted: MetadataFilter) -> bool:
-    def holds(found: Any, value: Any) -> bool:
-        if isinstance(value, list):
-            return isinstance(found, list) and all(each in found for each in value)
-        return bool(found == value)
+def _parse_condition(key: str, condition: Any) -> Any:
+    """Return what a filter requires of one key: a list for `$contains`, or else a single value."""
+    match condition:
+        case {"$contains": contained, **rest} if not rest:
+            members = contained if isinstance(contained, list) else [contained]
+            value = members
+        case {"$eq": value, **rest} if not rest:
+            members = [value]
+        case value:
+            members = [value]
+    if key.startswith("$") or any(isinstance(member, dict | list) for member in members):
+        raise errors.SetupError(
+            f"An auth handler's filter on {key!r} is not supported. "
+            "Use a single value, $eq or $contains."
+        )
+    return value
 
-    return all(key in metadata and holds(metadata[key], value) for key, value in wanted.items())
+
+def metadata_matches(metadata: dict[str, Any], metadata_filter: MetadataFilter) -> bool:
+    """Return whether `metadata` holds all that an auth handler's filter requires."""
+
+    def satisfies(actual: Any, required: Any) -> bool:
+        if isinstance(required, list):
+            return isinstance(actual, list) and all(member in actual for member in required)
+        return bool(actual == required)
+
+    return all(
+        key in metadata and satisfies(metadata[key], required)
+        for key, required in metadata_filter.items()
+    )

@@ -12,29 +12,35 @@ from interlock.state.base.tracing import span
 
 
 def observe(app: ASGIApp, metrics: Metrics) -> ASGIApp:
-    async def observed(scope: Scope, receive: Receive, send: Send) -> None:
+    """Wrap `app` so that each HTTP request has a span, and is timed until its response begins."""
+
+    async def observed_app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != ScopeType.HTTP:
             return await app(scope, receive, send)
-        method, route, started = scope["method"], scope["path_template"], time.perf_counter()
+        method = scope["method"]
+        route = scope["path_template"]
+        started_at = time.perf_counter()
         parent = dict(scope["headers"]).get(b"traceparent", b"").decode("latin-1")
-        about = {"http.request.method": method, "http.route": route}
-        with span(f"{method} {route}", about, kind=trace.SpanKind.SERVER, parent=parent) as current:
+        attributes = {"http.request.method": method, "http.route": route}
+        with span(
+            f"{method} {route}", attributes, kind=trace.SpanKind.SERVER, parent=parent
+        ) as request_span:
 
-            def answered(status: int) -> None:
+            def record_response(status: int) -> None:
                 metrics.requests.labels(method, route, status).observe(
-                    time.perf_counter() - started
+                    time.perf_counter() - started_at
                 )
-                current.set_attribute("http.response.status_code", status)
+                request_span.set_attribute("http.response.status_code", status)
 
-            async def sending(message: Message) -> None:
+            async def send_and_record(message: Message) -> None:
                 if message["type"] == "http.response.start":
-                    answered(message["status"])
+                    record_response(message["status"])
                 await send(message)
 
             try:
-                return await app(scope, receive, sending)
+                return await app(scope, receive, send_and_record)
             except Exception as error:  # from the middleware below, such as a bad token
-                answered(status_of(error))
+                record_response(status_of(error))
                 raise
 
-    return observed
+    return observed_app

@@ -12,27 +12,36 @@ _MAX_USERS = 10_000
 
 
 class RateLimiter:
+    """Lets each user send `per_second` requests, and five seconds' worth of them at once."""
+
     def __init__(self, per_second: float) -> None:
         self._per_second = per_second
         # When each user's requests so far would have ended, had they come at the full rate.
         self._clear_at: dict[tuple[str, str], float] = {}
 
     def count_request(self, caller: Caller) -> None:
-        now, user = time.monotonic(), (caller.org, caller.id)
+        """Count one request, or raise `TooManyError` if the caller is over the limit."""
+        now = time.monotonic()
+        user = (caller.org, caller.id)
         clear_at = max(self._clear_at.get(user, now), now)
         if clear_at - now >= _BURST_SECONDS:
             raise TooManyError(
                 f"You sent more than {self._per_second:g} requests a second. Slow down."
             )
         if user not in self._clear_at and len(self._clear_at) >= _MAX_USERS:
-            self._clear_at = {each: at for each, at in self._clear_at.items() if at > now}
+            self._forget_idle_users(now)
         self._clear_at[user] = clear_at + 1 / self._per_second
 
+    def _forget_idle_users(self, now: float) -> None:
+        self._clear_at = {user: at for user, at in self._clear_at.items() if at > now}
 
-def limit_rate(app: ASGIApp, rate: RateLimiter) -> ASGIApp:
-    async def limited(scope: Scope, receive: Receive, send: Send) -> None:
+
+def limit_rate(app: ASGIApp, limiter: RateLimiter) -> ASGIApp:
+    """Wrap `app` so that each request with a caller counts against that caller's limit."""
+
+    async def limited_app(scope: Scope, receive: Receive, send: Send) -> None:
         if isinstance(caller := scope.get("user"), Caller):
-            rate.count_request(caller)
+            limiter.count_request(caller)
         await app(scope, receive, send)
 
-    return limited
+    return limited_app
