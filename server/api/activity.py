@@ -1,4 +1,7 @@
-"""What has happened. A user sees their own, and an admin the organisation's."""
+"""Past tasks, conversations and usage figures.
+
+A user sees their own, and an admin the organisation's.
+"""
 
 from datetime import datetime
 from typing import Annotated
@@ -28,17 +31,20 @@ from interlock.state.stores.runs.messages import Message
 
 
 class PastTask(Task):
+    """A task, with the agent that it was sent to, its first message and its start time."""
+
     agent: str
     message: str
     started_at: datetime
 
 
-async def _view(core: Core, caller: Caller, asked: TaskSummary) -> PastTask:
+async def _describe_past_task(core: Core, caller: Caller, summary: TaskSummary) -> PastTask:
+    """Return a listed task in full, as the caller may see it."""
     return PastTask(
-        **dict(await describe_task(core, asked.latest, caller)),
-        agent=asked.latest.target.name,
-        message=asked.message,
-        started_at=asked.started_at,
+        **dict(await describe_task(core, summary.latest, caller)),
+        agent=summary.latest.target.name,
+        message=summary.message,
+        started_at=summary.started_at,
     )
 
 
@@ -52,26 +58,29 @@ async def list_past_tasks(
     after: FromQuery[UUID | None] = None,
     limit: Annotated[int, QueryParameter(ge=1, le=100)] = 25,
 ) -> Page[PastTask]:
-    """Newest first. `agent` is the one that was asked, or a member that got the message."""
-    wanted = ActivityFilter(agent, status, conversation_id)
-    found = await activity.search_tasks(core.db, caller, wanted, before=after, limit=limit + 1)
-    return page(
-        [await _view(core, caller, each) for each in found], limit, lambda each: each.task_id
-    )
+    """List your tasks, newest first. An admin sees the organisation's.
+
+    `agent` matches the agent that a task was sent to, or a member that got the message.
+    """
+    task_filter = ActivityFilter(agent, status, conversation_id)
+    found = await activity.search_tasks(core.db, caller, task_filter, before=after, limit=limit + 1)
+    tasks = [await _describe_past_task(core, caller, summary) for summary in found]
+    return page(tasks, limit, lambda task: task.task_id)
 
 
 @get("/tasks/{task_id:uuid}")
 async def get_past_task(task_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> PastTask:
-    await latest_run(core, caller, task_id)
-    if asked := await activity.find_task(core.db, task_id):
-        return await _view(core, caller, asked)
+    """Get a task, with its agent, its first message and its start time."""
+    await latest_run(core, caller, task_id)  # raises unless the caller may see the task
+    if summary := await activity.find_task(core.db, task_id):
+        return await _describe_past_task(core, caller, summary)
     raise NotFoundError(f"There is no task {task_id}.")
 
 
 @get("/tasks/{task_id:uuid}/timeline")
 async def get_timeline(task_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> Page[Moment]:
-    """Its first 1,000 routing decisions, model calls, outward calls and approvals."""
-    await latest_run(core, caller, task_id)
+    """List a task's first 1,000 routing decisions, model calls, outward calls and approvals."""
+    await latest_run(core, caller, task_id)  # raises unless the caller may see the task
     return Page(items=await activity.timeline(core.db, task_id), next=None)
 
 
@@ -79,9 +88,9 @@ async def get_timeline(task_id: FromPath[UUID], caller: TheCaller, core: TheCore
 async def list_own_conversations(
     caller: TheCaller, core: TheCore, after: FromQuery[UUID | None] = None, limit: Limit = 100
 ) -> Page[Conversation]:
-    """The caller's own, newest first."""
+    """List your own conversations, newest first."""
     found = await activity.conversations(core.db, caller, before=after, limit=limit + 1)
-    return page(found, limit, lambda each: each.id)
+    return page(found, limit, lambda conversation: conversation.id)
 
 
 @get("/conversations/{conversation_id:uuid}/messages")
@@ -92,8 +101,8 @@ async def list_messages(
     after: Position = None,
     limit: Limit = 100,
 ) -> Page[Message]:
-    """The whole transcript, oldest first."""
-    await threads.get(core.db, caller, conversation_id)
+    """List a conversation's whole transcript, oldest first."""
+    await threads.get(core.db, caller, conversation_id)  # raises unless the caller may see it
     found = await messages.transcript(core.db, conversation_id, after=after or 0, limit=limit + 1)
     return page(found, limit, lambda message: message.position)
 
@@ -102,7 +111,10 @@ async def list_messages(
 async def get_figures(
     caller: TheCaller, core: TheCore, days: Annotated[int, QueryParameter(ge=1, le=366)] = 30
 ) -> Figures:
-    """Use, success, latency and cost by agent, with approvals, projects and messages."""
+    """Get usage figures for the last `days` days.
+
+    They cover use, success, latency and cost by agent, with approvals, projects and messages.
+    """
     return await figures.for_last_days(core.db, caller, days)
 
 

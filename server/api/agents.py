@@ -33,11 +33,17 @@ IfMatch = Annotated[str | None, HeaderParameter(name="If-Match")]
 IfNoneMatch = Annotated[Literal["*"] | None, HeaderParameter(name="If-None-Match")]
 
 
-def _response(agent: Agent) -> Response[AgentView]:
+def _response_with_etag(agent: Agent) -> Response[AgentView]:
+    """Return an agent as a response whose ETag is its version."""
     return Response(AgentView.of(agent), headers={"ETag": f'"{agent.version}"'})
 
 
-def expectation(if_match: str | None, if_none_match: str | None = None) -> ExpectedVersion:
+def expected_version(if_match: str | None, if_none_match: str | None = None) -> ExpectedVersion:
+    """Return the precondition that an edit's `If-Match` or `If-None-Match` header sets.
+
+    It is a version, "present" for `If-Match: *`, "absent" for `If-None-Match: *`, or None without
+    either header.
+    """
     if if_match and if_none_match:
         raise InvalidError("If-None-Match", "contradicts If-Match; send one of them")
     if if_match is None:
@@ -45,12 +51,14 @@ def expectation(if_match: str | None, if_none_match: str | None = None) -> Expec
     text = if_match.strip().removeprefix("W/").strip('"')
     if text == "*":
         return "present"
+    # Nine digits always fit in Postgres's integer.
     if not (text.isdecimal() and len(text) < 10):
         raise InvalidError("If-Match", 'must be a version, such as "3"')
     return int(text)
 
 
-async def _own(core: Core, caller: Caller, slug: str) -> Agent:
+async def _get_editable_agent(core: Core, caller: Caller, slug: str) -> Agent:
+    """Return an agent, or raise unless the caller is a builder in its own organisation."""
     agent = await agents.get(core.db, caller.org, slug)
     caller.require_builder("change agents")
     if agent.org != caller.org:
@@ -69,7 +77,7 @@ async def list_agents(
     after: FromQuery[str] = "",
     limit: Limit = 100,
 ) -> Page[AgentView]:
-    """The organisation's agents and the global ones, that meet every filter."""
+    """List your organisation's agents and the global ones that meet every filter, by slug."""
     found = await agents.search(
         core.db,
         caller.org,
@@ -91,7 +99,7 @@ async def get_hierarchy(
     after: FromQuery[str] = "",
     limit: Limit = 100,
 ) -> Page[Branch]:
-    """A tree for each agent that is on nobody's team, or the one below `root`."""
+    """List the teams as trees: one for each agent on nobody's team, or the one below `root`."""
     found = await hierarchy.trees(core.db, caller.org, root=root, after=after, limit=limit + 1)
     if root is not None and not found:
         raise agents.unknown(root)
@@ -99,12 +107,14 @@ async def get_hierarchy(
 
 
 class Batch(Input):
+    """The specs of several agents, by slug."""
+
     agents: dict[str, Any] = Field(max_length=10_000)
 
 
 @post("/agents", status_code=200)
 async def import_agents(data: JSONBody[Batch], caller: TheCaller, core: TheCore) -> Page[AgentView]:
-    """Save several agents, by slug: all of them or none."""
+    """Save several agents at once, by slug: all of them or none."""
     caller.require_builder("change agents")
     saved = await registry.save_agents(core, caller.org, data.agents, by=caller.id)
     return Page(items=[AgentView.of(agent) for agent in saved], next=None)
@@ -119,21 +129,28 @@ async def put_agent(
     if_match: IfMatch = None,
     if_none_match: IfNoneMatch = None,
 ) -> Response[AgentView]:
-    """Save a spec. A changed one makes a new version; an equal one does not."""
-    expected = expectation(if_match, if_none_match)
-    return _response(await registry.save_agent(core, caller, slug, data, expected))
+    """Create or change an agent. A changed spec makes a new version; an equal one does not.
+
+    Send `If-Match` with the version that you read so as not to overwrite another's edit, or
+    `If-None-Match: *` to create only.
+    """
+    expected = expected_version(if_match, if_none_match)
+    return _response_with_etag(await registry.save_agent(core, caller, slug, data, expected))
 
 
 @get("/agents/{slug:str}")
 async def get_agent(slug: FromPath[str], caller: TheCaller, core: TheCore) -> Response[AgentView]:
-    return _response(await agents.get(core.db, caller.org, slug))
+    """Get an agent's current spec. The `ETag` header holds its version."""
+    return _response_with_etag(await agents.get(core.db, caller.org, slug))
 
 
 @delete("/agents/{slug:str}")
 async def delete_agent(
     slug: FromPath[str], caller: TheCaller, core: TheCore, if_match: IfMatch = None
 ) -> None:
-    agent, expected = await _own(core, caller, slug), expectation(if_match)
+    """Delete an agent. With `If-Match`, it is deleted only if it is at that version."""
+    agent = await _get_editable_agent(core, caller, slug)
+    expected = expected_version(if_match)
     await core.db.transact(lambda tx: agents.delete(tx, agent, by=caller.id, expected=expected))
 
 
@@ -145,12 +162,15 @@ async def list_versions(
     after: Position = None,
     limit: Limit = 100,
 ) -> Page[AgentView]:
+    """List an agent's saved versions, newest first."""
     agent = await agents.get(core.db, caller.org, slug)
     found = await agents.versions(core.db, agent, below=after, limit=limit + 1)
-    return page([AgentView.of(each) for each in found], limit, lambda each: each.version)
+    return page([AgentView.of(saved) for saved in found], limit, lambda view: view.version)
 
 
 class Rollback(Input):
+    """The earlier version to restore."""
+
     version: int
 
 
@@ -162,44 +182,53 @@ async def roll_back(
     core: TheCore,
     if_match: IfMatch = None,
 ) -> Response[AgentView]:
-    """Save an earlier version's spec as a new version."""
-    agent = await _own(core, caller, slug)
+    """Restore an earlier version of an agent, by saving its spec as a new version."""
+    agent = await _get_editable_agent(core, caller, slug)
     if not 1 <= data.version <= agent.version:
         raise InvalidError("version", f"must be from 1 to {agent.version}")
     [earlier] = await agents.versions(core.db, agent, below=data.version + 1, limit=1)
     spec = dump_spec(earlier.spec)
-    return _response(await registry.save_agent(core, caller, slug, spec, expectation(if_match)))
+    expected = expected_version(if_match)
+    return _response_with_etag(await registry.save_agent(core, caller, slug, spec, expected))
 
 
-async def _switch(core: Core, caller: Caller, slug: str, *, enabled: bool) -> Response[AgentView]:
-    agent = await _own(core, caller, slug)
-    return _response(
-        await core.db.transact(
-            lambda tx: agents.set_enabled(tx, agent, enabled=enabled, by=caller.id)
-        )
+async def _set_enabled(
+    core: Core, caller: Caller, slug: str, *, enabled: bool
+) -> Response[AgentView]:
+    """Enable or disable an agent that the caller may edit, and return it as a response."""
+    agent = await _get_editable_agent(core, caller, slug)
+    changed = await core.db.transact(
+        lambda tx: agents.set_enabled(tx, agent, enabled=enabled, by=caller.id)
     )
+    return _response_with_etag(changed)
 
 
 @post("/agents/{slug:str}/disable", status_code=200)
 async def disable(slug: FromPath[str], caller: TheCaller, core: TheCore) -> Response[AgentView]:
-    """Take it off every team and refuse its new tasks. Tasks that have started finish."""
-    return await _switch(core, caller, slug, enabled=False)
+    """Disable an agent: take it off every team and refuse its new tasks.
+
+    Tasks that have started finish.
+    """
+    return await _set_enabled(core, caller, slug, enabled=False)
 
 
 @post("/agents/{slug:str}/enable", status_code=200)
 async def enable(slug: FromPath[str], caller: TheCaller, core: TheCore) -> Response[AgentView]:
-    return await _switch(core, caller, slug, enabled=True)
+    """Enable a disabled agent, so that it rejoins its teams and takes new tasks."""
+    return await _set_enabled(core, caller, slug, enabled=True)
 
 
 @post("/agents/{slug:str}/validate", status_code=200)
 async def validate(
     slug: FromPath[str], data: JSONBody[dict[str, Any]], caller: TheCaller, core: TheCore
 ) -> Validation:
-    """Give the errors that PUT would give for this spec, and save nothing."""
+    """Check an agent's spec without saving it, and list the errors that PUT would give."""
     return await registry.validate(core, caller, slug, data)
 
 
 class Preview(Input):
+    """An unsaved spec, and the message to try it with."""
+
     spec: dict[str, Any]
     message: str = Field(min_length=1)
     conversation_id: UUID | None = None
@@ -210,18 +239,23 @@ class Preview(Input):
 async def preview(
     slug: FromPath[str], data: JSONBody[Preview], caller: TheCaller, core: TheCore
 ) -> Task:
-    """Send a message to a spec that is not saved. The task is real, and so are its actions."""
+    """Try an unsaved spec by sending it a message. The task is real, and so are its actions.
+
+    The response comes when the task ends or pauses, or at once if `wait` is false.
+    """
     target = await registry.draft_target(core, caller, slug, data.spec)
-    said = {"messages": [{"role": "user", "content": data.message}]}
-    request, thread_id = (
-        RunRequest(input=said, origin=TaskOrigin(mode="converse")),
-        data.conversation_id or uuid4(),
-    )
+    graph_input = {"messages": [{"role": "user", "content": data.message}]}
+    request = RunRequest(input=graph_input, origin=TaskOrigin(mode="converse"))
+    thread_id = data.conversation_id or uuid4()
     run = await submit(core, caller, Submission(target, request, thread_id, create_thread=True))
-    return await (wait_until_settled if data.wait else describe_task)(core, run)
+    if data.wait:
+        return await wait_until_settled(core, run)
+    return await describe_task(core, run)
 
 
 class Question(Input):
+    """A message for which a team's leader is to choose a member."""
+
     message: str
 
 
@@ -229,9 +263,9 @@ class Question(Input):
 async def try_route(
     slug: FromPath[str], data: JSONBody[Question], caller: TheCaller, core: TheCore
 ) -> Selection:
-    """Say which member would get the message, without running it."""
+    """Show which member of an agent's team would get a message, without running that member."""
     target = await core.compiler.target(caller.org, slug)
-    if not target.agents:
+    if not target.agents:  # the slug names something other than a stored agent
         raise agents.unknown(slug)
     team = await core.compiler.team(target)
     chat = Chat(core.clients.models, caller.org, team.leader.spec.model or ModelSpec())

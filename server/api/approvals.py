@@ -17,23 +17,25 @@ from interlock.state.records.approvals import Approval
 from interlock.state.specs.policy import Decision
 from interlock.state.stores.approvals import approvals
 
-Shown = Literal["pending", "approved", "rejected", "responded", "expired", "withdrawn"]
+StatusFilter = Literal["pending", "approved", "rejected", "responded", "expired", "withdrawn"]
 
 
 @get("/")
 async def list_approvals(
     caller: TheCaller,
     core: TheCore,
-    status: FromQuery[Shown | None] = None,
+    status: FromQuery[StatusFilter | None] = None,
     after: FromQuery[UUID | None] = None,
     limit: Limit = 100,
 ) -> Page[ApprovalView]:
-    """Those that the caller may decide or has requested, newest first."""
+    """List the approvals that you may decide or have requested, newest first."""
     found = await approvals.inbox(core.db, caller, status=status, before=after, limit=limit + 1)
-    return page([approval_view(each, caller) for each in found], limit, lambda each: each.id)
+    views = [approval_view(approval, caller) for approval in found]
+    return page(views, limit, lambda view: view.id)
 
 
-async def _visible(core: Core, caller: Caller, approval_id: UUID) -> Approval:
+async def _get_visible_approval(core: Core, caller: Caller, approval_id: UUID) -> Approval:
+    """Return an approval that the caller may see, or raise NotFoundError."""
     approval = await approvals.get(core.db, approval_id)
     if not approval.visible_to(caller):
         raise approvals.unknown(approval_id)
@@ -44,11 +46,14 @@ async def _visible(core: Core, caller: Caller, approval_id: UUID) -> Approval:
 async def open_link(
     approval_id: FromPath[UUID], request: Request[Any, Any, Any], caller: TheCaller, core: TheCore
 ) -> Redirect:
-    """Where a notification points. It shows the request, and never decides it."""
+    """Redirect a notification's link to its approval, in the console or else in the API.
+
+    Opening the link shows the request, and never decides it.
+    """
     # Relative, so that it also holds behind a proxy that adds a prefix.
     if "text/html" in request.headers.get("accept", ""):
         return Redirect(f"../console/inbox/{approval_id}", status_code=303)
-    await _visible(core, caller, approval_id)
+    await _get_visible_approval(core, caller, approval_id)
     return Redirect(f"../api/approvals/{approval_id}", status_code=303)
 
 
@@ -56,14 +61,15 @@ async def open_link(
 async def get_approval(
     approval_id: FromPath[UUID], caller: TheCaller, core: TheCore
 ) -> ApprovalView:
-    return approval_view(await _visible(core, caller, approval_id), caller)
+    """Get an approval, with what it asks for and its status."""
+    return approval_view(await _get_visible_approval(core, caller, approval_id), caller)
 
 
 @post("/{approval_id:uuid}/decisions", status_code=200)
 async def add_decision(
     approval_id: FromPath[UUID], data: JSONBody[Decision], caller: TheCaller, core: TheCore
 ) -> ApprovalView:
-    """Record one vote. The run goes on by itself once the policy is met."""
+    """Vote on an approval. The paused run goes on by itself once the policy is met."""
     return approval_view(await decide(core, caller, approval_id, data), caller)
 
 

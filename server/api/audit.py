@@ -17,20 +17,22 @@ from interlock.state.base.json_data import as_text, dumps, plain
 from interlock.state.stores.access import audit
 from interlock.state.stores.access.audit import AuditEntry, AuditFilter
 
-Wanted = NamedDependency[SkipValidation[AuditFilter]]
+TheAuditFilter = NamedDependency[SkipValidation[AuditFilter]]
 Batches = AsyncIterator[list[AuditEntry]]
 
-# Where a formula could begin. Some locales split a line at ";" whatever the quotes say.
-_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20])""")
+# Where a spreadsheet could see the start of a formula in a cell.
+# Some locales split a line at ";" whatever the quotes say.
+_FORMULA_START = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20])""")
 
 
-async def _wanted(
+async def _parse_audit_filter(
     actor: FromQuery[str | None] = None,
     action: FromQuery[str | None] = None,
     subject: FromQuery[str | None] = None,
     since: FromQuery[str | None] = None,
     until: FromQuery[str | None] = None,
 ) -> AuditFilter:
+    """Return the filter that the query parameters of a search or an export describe."""
     return AuditFilter.parse(
         {"actor": actor, "action": action, "subject": subject, "since": since, "until": until}
     )
@@ -38,11 +40,18 @@ async def _wanted(
 
 @get("/")
 async def list_audit(
-    caller: TheCaller, core: TheCore, wanted: Wanted, after: Position = None, limit: Limit = 100
+    caller: TheCaller,
+    core: TheCore,
+    audit_filter: TheAuditFilter,
+    after: Position = None,
+    limit: Limit = 100,
 ) -> Page[AuditEntry]:
-    """Newest first. `action` matches a prefix; `since` and `until` are ISO 8601 times."""
+    """Search your organisation's audit trail, newest first. Needs the role admin.
+
+    `action` matches a prefix; `since` and `until` are ISO 8601 times.
+    """
     caller.require_admin("read the audit trail")
-    found = await audit.search(core.db, caller.org, wanted, after=after, limit=limit + 1)
+    found = await audit.search(core.db, caller.org, audit_filter, after=after, limit=limit + 1)
     return page(found, limit, lambda entry: entry.id)
 
 
@@ -50,33 +59,44 @@ async def list_audit(
 async def export_audit(
     caller: TheCaller,
     core: TheCore,
-    wanted: Wanted,
+    audit_filter: TheAuditFilter,
     format: FromQuery[Literal["jsonl", "csv"]] = "jsonl",
 ) -> Response[bytes]:
-    """Every entry that matches, oldest first, as JSON Lines or CSV."""
+    """Download every matching entry of the audit trail, oldest first, as JSON Lines or CSV.
+
+    Needs the role admin.
+    """
     caller.require_admin("export the audit trail")
-    encode, media_type = (_csv, "text/csv") if format == "csv" else (_jsonl, "application/x-ndjson")
+    batches = audit.batches(core.db, caller.org, audit_filter)
+    if format == "csv":
+        chunks = _encode_csv(batches)
+        media_type = "text/csv"
+    else:
+        chunks = _encode_jsonl(batches)
+        media_type = "application/x-ndjson"
     headers = {"Content-Disposition": f'attachment; filename="audit.{format}"'}
-    return StreamedResponse(
-        encode(audit.batches(core.db, caller.org, wanted)), media_type, b"", headers
-    )
+    return StreamedResponse(chunks, media_type, heartbeat=b"", headers=headers)
 
 
-async def _jsonl(batches: Batches) -> AsyncGenerator[bytes]:
+async def _encode_jsonl(batches: Batches) -> AsyncGenerator[bytes]:
+    """Yield each batch of entries as JSON Lines."""
     async for batch in batches:
         yield b"".join(dumps(entry) + b"\n" for entry in batch)
 
 
-async def _csv(batches: Batches) -> AsyncGenerator[bytes]:
-    yield _lines([AuditEntry.model_fields])
+async def _encode_csv(batches: Batches) -> AsyncGenerator[bytes]:
+    """Yield a header row, then each batch of entries as CSV."""
+    yield _csv_lines([AuditEntry.model_fields])
     async for batch in batches:
-        yield _lines(plain(entry).values() for entry in batch)
+        yield _csv_lines(plain(entry).values() for entry in batch)
 
 
-def _lines(rows: Iterable[Iterable[Any]]) -> bytes:
+def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Return rows as CSV, with a `'` before anything that a spreadsheet could run as a formula."""
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows(
-        ["" if cell is None else _FORMULA.sub("'", as_text(cell)) for cell in row] for row in rows
+        ["" if cell is None else _FORMULA_START.sub("'", as_text(cell)) for cell in row]
+        for row in rows
     )
     return text.getvalue().encode()
 
@@ -84,6 +104,6 @@ def _lines(rows: Iterable[Iterable[Any]]) -> bytes:
 router = Router(
     "/api/audit",
     route_handlers=[list_audit, export_audit],
-    dependencies={"wanted": Provide(_wanted)},
+    dependencies={"audit_filter": Provide(_parse_audit_filter)},
     tags=["history"],
 )

@@ -15,7 +15,8 @@ from interlock.state.stores.agents import agents
 from interlock.state.stores.agents.agents import Agent
 
 
-async def _entry(core: Core, slug: str) -> Agent:
+async def _get_catalogue_agent(core: Core, slug: str) -> Agent:
+    """Return an enabled agent of `global`, or raise NotFoundError."""
     agent = (await agents.find(core.db, GLOBAL, [slug])).get(slug)
     if agent is None or not agent.enabled:
         raise NotFoundError(f"There is no agent {slug!r} in the catalogue.")
@@ -31,7 +32,10 @@ async def list_catalogue(
     after: FromQuery[str] = "",
     limit: Limit = 100,
 ) -> Page[AgentView]:
-    """It also lists the global agents that the organisation's own agents shadow."""
+    """List the catalogue: the enabled global agents, which every organisation may use or copy.
+
+    It includes those that your organisation's own agents of the same slug hide.
+    """
     found = await agents.search(
         core.db,
         GLOBAL,
@@ -46,10 +50,13 @@ async def list_catalogue(
 
 @get("/{slug:str}")
 async def get_entry(slug: FromPath[str], core: TheCore) -> AgentView:
-    return AgentView.of(await _entry(core, slug))
+    """Get an agent of the catalogue."""
+    return AgentView.of(await _get_catalogue_agent(core, slug))
 
 
 class Copy(Input):
+    """The slug of a copy, by default that of its source, and the leader that it reports to."""
+
     slug: Slug | None = None
     reports_to: Slug | None = None
 
@@ -58,11 +65,14 @@ class Copy(Input):
 async def copy_entry(
     slug: FromPath[str], caller: TheCaller, core: TheCore, data: JSONBody[Copy | None] = None
 ) -> AgentView:
-    """Make it the organisation's own. Later changes in the catalogue do not reach the copy."""
-    source, wanted = await _entry(core, slug), data or Copy()
-    return AgentView.of(
-        await copy_agent(core, caller, source, wanted.slug or slug, wanted.reports_to)
-    )
+    """Copy an agent of the catalogue into your organisation.
+
+    Later changes in the catalogue do not reach the copy.
+    """
+    source = await _get_catalogue_agent(core, slug)
+    options = data or Copy()
+    copied = await copy_agent(core, caller, source, options.slug or slug, options.reports_to)
+    return AgentView.of(copied)
 
 
 router = Router(

@@ -1,4 +1,4 @@
-"""Connections. Admins write them; builders see which there are."""
+"""Connections to outside services. Admins write them; builders see which there are."""
 
 from litestar import Router, delete, get, put
 from litestar.params import FromPath, FromQuery, JSONBody
@@ -14,6 +14,7 @@ from interlock.state.stores.access.connections import ConnectionSpec, Connection
 async def list_connections(
     caller: TheCaller, core: TheCore, after: FromQuery[str] = "", limit: Limit = 100
 ) -> Page[ConnectionSummary]:
+    """List your organisation's connections by name. Needs the role builder or admin."""
     caller.require_builder("see connections")
     found = await connections.summaries(core.db, caller.org, after=after, limit=limit + 1)
     return page(found, limit, lambda connection: connection.name)
@@ -23,6 +24,7 @@ async def list_connections(
 async def get_connection(
     name: FromPath[str], caller: TheCaller, core: TheCore
 ) -> ConnectionSummary:
+    """Get a connection, without its header values. Needs the role builder or admin."""
     caller.require_builder("see connections")
     return await connections.summary(core.db, caller.org, name)
 
@@ -31,7 +33,10 @@ async def get_connection(
 async def put_connection(
     name: FromPath[str], data: JSONBody[ConnectionSpec], caller: TheCaller, core: TheCore
 ) -> ConnectionSummary:
-    """Header values are encrypted at rest and never returned."""
+    """Create or replace a connection. Needs the role admin.
+
+    Header values are encrypted at rest and never returned.
+    """
     caller.require_admin("change connections")
     check_slug(name, "name")
     vault = core.vault
@@ -43,6 +48,7 @@ async def put_connection(
 
 @delete("/{name:str}")
 async def delete_connection(name: FromPath[str], caller: TheCaller, core: TheCore) -> None:
+    """Delete a connection. Needs the role admin."""
     caller.require_admin("change connections")
     await core.db.transact(lambda tx: connections.delete(tx, caller.org, name, by=caller.id))
 

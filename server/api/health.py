@@ -15,13 +15,13 @@ from interlock.state.stores.reports import backlog
 
 @get("/live", opt=PUBLIC, security=[{}], tags=["health"])
 async def live() -> dict[str, bool]:
-    """Answers 200 while the process runs, with or without its database."""
+    """Check liveness: 200 while the process runs, with or without its database."""
     return {"ok": True}
 
 
 @get("/ok", opt=PUBLIC, security=[{}], tags=["health"])
 async def ok(core: TheCore) -> dict[str, bool]:
-    """Answers 200 while this server can take runs."""
+    """Check readiness: 200 while this server reaches its database and is not stopping."""
     check_not_stopping(core)
     await core.db.ping()
     return {"ok": True}
@@ -29,20 +29,23 @@ async def ok(core: TheCore) -> dict[str, bool]:
 
 @get("/metrics", media_type="text/plain", tags=["health"])
 async def metrics(caller: TheCaller, core: TheCore) -> Response[bytes]:
-    """This process's counters and the whole database's backlog, for Prometheus.
+    """Get this process's counters and the whole database's backlog, in Prometheus's format.
 
-    Only admins of `global` get those by model, which name every organisation's models.
+    Needs the role admin. Only admins of `global` get the counters by model, which name every
+    organisation's models.
     """
     caller.require_admin("read metrics")
-    now = CollectorRegistry()
+    backlog_gauges = CollectorRegistry()
     # In an outage this process's own counters must still arrive, before the scrape times out.
     with suppress(UnavailableError):
         await core.db.ping()
-        for name, value in (await backlog.measure(core.db, core.settings.takeover_seconds)).items():
-            Gauge(f"interlock_{name}", backlog.GAUGES[name], registry=now).set(value)
-    counted = core.clients.metrics
-    shown = counted.registry if caller.org == GLOBAL else counted.totals
-    text = generate_latest(shown) + generate_latest(now)
+        measurements = await backlog.measure(core.db, core.settings.takeover_seconds)
+        for name, value in measurements.items():
+            Gauge(f"interlock_{name}", backlog.GAUGES[name], registry=backlog_gauges).set(value)
+    process_metrics = core.clients.metrics
+    counters = process_metrics.registry if caller.org == GLOBAL else process_metrics.totals
+    text = generate_latest(counters) + generate_latest(backlog_gauges)
+    # Litestar appends the charset itself.
     return Response(text, media_type=CONTENT_TYPE_LATEST.partition("; charset")[0])
 
 

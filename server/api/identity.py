@@ -16,14 +16,19 @@ from interlock.state.stores.access.api_keys import ApiKey, KeySpec, NewKey
 from interlock.state.stores.access.identities import Identity
 
 
-def _refuse_a_key(scope: Scope, to: str) -> None:
-    """Otherwise whoever finds a key could keep its access after it is revoked."""
+def _forbid_api_key(scope: Scope, operation: str) -> None:
+    """Raise ForbiddenError if the request was authenticated with an API key.
+
+    Otherwise whoever finds a key could keep its access after it is revoked. `operation` goes into
+    the error, as in "make keys".
+    """
     if scope["auth"] == "key":
-        raise ForbiddenError(f"An API key cannot {to}. Use a token.")
+        raise ForbiddenError(f"An API key cannot {operation}. Use a token.")
 
 
 @get("/me")
 async def me(caller: TheCaller) -> User:
+    """Get the user, organisation and roles that your credential stands for."""
     return User.of(caller)
 
 
@@ -31,8 +36,11 @@ async def me(caller: TheCaller) -> User:
 async def create_key(
     data: JSONBody[KeySpec], caller: TheCaller, core: TheCore, scope: Scope
 ) -> NewKey:
-    """The key acts as you, with the roles that you give it. Only this answer shows it."""
-    _refuse_a_key(scope, "make keys")
+    """Create an API key that acts as you, with the roles that you give it.
+
+    Only this response shows the key. An API key cannot do this; use a token.
+    """
+    _forbid_api_key(scope, "make keys")
     return await core.db.transact(lambda tx: api_keys.create(tx, caller, data))
 
 
@@ -40,12 +48,14 @@ async def create_key(
 async def list_keys(
     caller: TheCaller, core: TheCore, after: FromQuery[UUID | None] = None, limit: Limit = 100
 ) -> Page[ApiKey]:
+    """List your API keys, oldest first. An admin sees the organisation's."""
     found = await api_keys.search(core.db, caller, after=after, limit=limit + 1)
     return page(found, limit, lambda key: key.id)
 
 
 @delete("/keys/{key_id:uuid}")
 async def revoke_key(key_id: FromPath[UUID], caller: TheCaller, core: TheCore) -> None:
+    """Revoke one of your API keys. An admin may revoke any in the organisation."""
     await core.db.transact(lambda tx: api_keys.revoke(tx, caller, key_id))
 
 
@@ -53,6 +63,7 @@ async def revoke_key(key_id: FromPath[UUID], caller: TheCaller, core: TheCore) -
 async def list_identities(
     caller: TheCaller, core: TheCore, after: FromQuery[UUID | None] = None, limit: Limit = 100
 ) -> Page[Identity]:
+    """List your accounts at identity providers. An admin sees the organisation's."""
     found = await identities.search(core.db, caller, after=after, limit=limit + 1)
     return page(found, limit, lambda identity: identity.id)
 
@@ -61,8 +72,11 @@ async def list_identities(
 async def link_identity(
     data: JSONBody[LoginCode], caller: TheCaller, core: TheCore, scope: Scope
 ) -> Identity:
-    """From now on, the account whose login gave this code signs in as you."""
-    _refuse_a_key(scope, "link accounts")
+    """Link the account whose login gave this code, so that it signs in as you.
+
+    An API key cannot do this; use a token.
+    """
+    _forbid_api_key(scope, "link accounts")
     identity_id = UUID(core.logins.redeem(data.code, data.verifier).identity_id)
     return await core.db.transact(lambda tx: identities.link(tx, caller, identity_id))
 
@@ -71,8 +85,11 @@ async def link_identity(
 async def unlink_identity(
     identity_id: FromPath[UUID], caller: TheCaller, core: TheCore, scope: Scope
 ) -> None:
-    """Make the account a user of its own again, and forget its provider's tokens."""
-    _refuse_a_key(scope, "unlink accounts")
+    """Unlink an account: make it a user of its own again, and forget its provider's tokens.
+
+    An API key cannot do this; use a token.
+    """
+    _forbid_api_key(scope, "unlink accounts")
     await core.db.transact(lambda tx: identities.unlink(tx, caller, identity_id))
 
 

@@ -17,4 +17,5 @@ from interlock.server.web.middleware.authentication import PUBLIC
     cache_control=CacheControlHeader(max_age=60),
 )
 async def jwks(core: TheCore) -> dict[str, list[dict[str, Any]]]:
+    """Get the public keys that verify the tokens which Interlock sends to other services."""
     return {"keys": await core.clients.signing_keys.public_keys()}

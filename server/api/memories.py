@@ -1,4 +1,4 @@
-"""What is remembered: of a user, by an agent, and in a workspace."""
+"""Memories of users, agents and workspaces: list, add and erase them."""
 
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -20,20 +20,27 @@ from interlock.state.stores.agents.memories import MemorySet
 from interlock.state.stores.workspaces import workspaces
 
 
-async def _holder(
+async def _authorize_memory_set(
     core: Core,
     caller: Caller,
-    to: Literal["list", "add", "erase"],
+    operation: Literal["list", "add", "erase"],
     user: str | None,
     agent: str | None,
     workspace: UUID | None,
 ) -> MemorySet:
+    """Return the memories that a query names, or raise unless the caller may do `operation`.
+
+    At most one of `user`, `agent` and `workspace` may be set. With none, they are the memories that
+    came from the caller.
+    """
     if workspace:
         if (user, agent) != (None, None):
             raise InvalidError("workspace", "cannot be combined with `user` or `agent`")
         found = await workspaces.get(core.db, caller, workspace)
-        if to != "list":
-            (found.require_member if to == "add" else found.require_owner)(caller)
+        if operation == "add":
+            found.require_member(caller)
+        elif operation == "erase":
+            found.require_owner(caller)
         return MemorySet(caller.org, owner=Owner(caller.org, "workspace", str(workspace)))
     if agent is None:
         if user not in {None, caller.id}:
@@ -57,10 +64,13 @@ async def list_memories(
     after: Position = None,
     limit: Limit = 100,
 ) -> Page[Memory]:
-    """All that came from the user, newest first. With `agent` or `workspace`, all in that scope."""
-    holder = await _holder(core, caller, "list", user, agent, workspace)
+    """List the memories that came from you, newest first.
+
+    With `agent` or `workspace`, it lists all in that scope. An admin may name another `user`.
+    """
+    memory_set = await _authorize_memory_set(core, caller, "list", user, agent, workspace)
     found = await memories.list_newest(
-        core.db, holder, text=q, kind=kind, before=after, limit=limit + 1
+        core.db, memory_set, text=q, kind=kind, before=after, limit=limit + 1
     )
     return page(found, limit, lambda memory: memory.id)
 
@@ -74,20 +84,26 @@ async def add_memory(
     agent: FromQuery[str | None] = None,
     workspace: FromQuery[UUID | None] = None,
 ) -> Memory:
-    """Remember something of the caller, or in the scope of an `agent` or a `workspace`."""
+    """Add a memory about yourself, or one in the scope of an `agent` or a `workspace`."""
     if user not in {None, caller.id}:
         raise InvalidError("user", "only they can add to their memories")
-    holder = await _holder(core, caller, "add", user, agent, workspace)
-    owner = holder.owner or Owner(caller.org, "user", caller.id)
+    memory_set = await _authorize_memory_set(core, caller, "add", user, agent, workspace)
+    owner = memory_set.owner or Owner(caller.org, "user", caller.id)
     return await core.clients.memories.save(owner, data, told_by=caller.id)
 
 
-async def _erase(core: Core, caller: Caller, holder: MemorySet, only: int | None) -> int:
+async def _erase_and_audit(
+    core: Core, caller: Caller, memory_set: MemorySet, memory_id: int | None
+) -> int:
+    """Erase one memory of a set, or all if `memory_id` is None. Audit it and return the count."""
+
     async def erase(tx: Transaction) -> int:
-        if count := await memories.erase(tx, holder, only):
-            owner = holder.owner
-            whose = f"{owner.scope} {owner.name}" if owner else holder.told_by
-            await audit.record(tx, caller.org, caller.id, "memory.erased", whose, count=count)
+        if count := await memories.erase(tx, memory_set, memory_id):
+            owner = memory_set.owner
+            audit_subject = f"{owner.scope} {owner.name}" if owner else memory_set.told_by
+            await audit.record(
+                tx, caller.org, caller.id, "memory.erased", audit_subject, count=count
+            )
         return count
 
     return await core.db.transact(erase)
@@ -102,10 +118,15 @@ async def erase_memories(
     agent: FromQuery[str | None] = None,
     workspace: FromQuery[UUID | None] = None,
 ) -> None:
-    """Erase all that the same GET would list."""
+    """Erase all the memories that GET lists for the same `user`, `agent` or `workspace`.
+
+    Any other query parameter is refused. To erase fewer, erase them by id.
+    """
+    # Ignoring a filter such as `q` would erase more than the caller meant.
     for name in request.query_params.keys() - {"user", "agent", "workspace"}:
         raise InvalidError(name, "does not narrow this call, which erases all; erase by id instead")
-    await _erase(core, caller, await _holder(core, caller, "erase", user, agent, workspace), None)
+    memory_set = await _authorize_memory_set(core, caller, "erase", user, agent, workspace)
+    await _erase_and_audit(core, caller, memory_set, memory_id=None)
 
 
 @delete("/{memory_id:int}")
@@ -117,8 +138,9 @@ async def erase_memory(
     agent: FromQuery[str | None] = None,
     workspace: FromQuery[UUID | None] = None,
 ) -> None:
-    holder = await _holder(core, caller, "erase", user, agent, workspace)
-    if not await _erase(core, caller, holder, memory_id):
+    """Erase one memory. Send the `user`, `agent` or `workspace` with which it was listed."""
+    memory_set = await _authorize_memory_set(core, caller, "erase", user, agent, workspace)
+    if not await _erase_and_audit(core, caller, memory_set, memory_id):
         raise NotFoundError(f"There is no memory {memory_id}.")
 
 

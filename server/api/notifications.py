@@ -1,4 +1,4 @@
-"""The webhooks that tell approvers. They are the admins' alone."""
+"""Notifications: the webhooks that tell approvers of a request. For admins only."""
 
 from typing import Any
 
@@ -13,18 +13,22 @@ from interlock.state.stores.approvals.notifications import Notification, Notific
 
 
 class SavedNotification(Notification):
+    """A notification webhook that has just been saved."""
+
     secret: str | None
     """The signing secret, if the server made it. It is shown this once."""
 
 
 @get("/")
 async def list_notifications(caller: TheCaller, core: TheCore) -> Page[Notification]:
+    """List the webhooks that notify your organisation's approvers. Needs the role admin."""
     caller.require_admin("see notifications")
     return Page(items=await notifications.of_org(core.db, caller.org), next=None)
 
 
 @get("/{name:str}")
 async def get_notification(name: FromPath[str], caller: TheCaller, core: TheCore) -> Notification:
+    """Get a webhook that notifies approvers. Needs the role admin."""
     caller.require_admin("see notifications")
     return await notifications.get(core.db, caller.org, name)
 
@@ -37,23 +41,29 @@ async def put_notification(
     caller: TheCaller,
     core: TheCore,
 ) -> SavedNotification:
-    """The URL and the secret are encrypted at rest. Without a secret, a new one is made."""
+    """Create or replace a webhook that notifies approvers. Needs the role admin.
+
+    The URL and the secret are encrypted at rest. If you send no secret, a new one is made, and only
+    this response shows it.
+    """
     caller.require_admin("change notifications")
     check_slug(name, "name")
-    vault, here = core.vault, str(request.base_url)
+    vault = core.vault
+    server_url = str(request.base_url)
     await core.db.transact(
         lambda tx: notifications.save(
-            tx, vault, caller.org, name, data, server_url=here, by=caller.id
+            tx, vault, caller.org, name, data, server_url=server_url, by=caller.id
         )
     )
-    secret = None if "secret" in data.model_fields_set else data.secret
-    return SavedNotification(
-        **dict(await notifications.get(core.db, caller.org, name)), secret=secret
-    )
+    # Without a secret in the request, `data.secret` holds the one that its default generated.
+    generated_secret = None if "secret" in data.model_fields_set else data.secret
+    saved = await notifications.get(core.db, caller.org, name)
+    return SavedNotification(**dict(saved), secret=generated_secret)
 
 
 @delete("/{name:str}")
 async def delete_notification(name: FromPath[str], caller: TheCaller, core: TheCore) -> None:
+    """Delete a webhook that notifies approvers. Needs the role admin."""
     caller.require_admin("change notifications")
     await core.db.transact(lambda tx: notifications.delete(tx, caller.org, name, by=caller.id))
 

@@ -9,11 +9,11 @@ from litestar import Response, Router, delete, get, post, put
 from litestar.params import FromPath, FromQuery, JSONBody
 from pydantic import BaseModel, ConfigDict
 
-from interlock.server.api.agents import IfMatch, IfNoneMatch, Rollback, expectation
+from interlock.server.api.agents import IfMatch, IfNoneMatch, Rollback, expected_version
 from interlock.server.core import Core
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Limit, Page, Position, page
-from interlock.server.workflows import executions as views
+from interlock.server.workflows import executions as execution_views
 from interlock.server.workflows.executions import ExecutionDetail, ExecutionSummary
 from interlock.server.workflows.references import check_uses
 from interlock.server.workflows.saving import parse_as, save_workflow
@@ -26,11 +26,11 @@ from interlock.state.stores.workflows import executions, workflows
 from interlock.state.stores.workflows.workflows import SavedWorkflow
 from interlock.state.workflows.spec import Workflow
 
-Slug = FromPath[str]
+PathSlug = FromPath[str]
 
 
 class WorkflowView(BaseModel):
-    """A workflow's spec, with these beside its fields. PUT takes it back as it is."""
+    """A saved workflow: the fields of its spec, and these beside them. PUT takes it back as is."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -42,14 +42,17 @@ class WorkflowView(BaseModel):
 
     @classmethod
     def of(cls, saved: SavedWorkflow) -> Self:
+        """Return a saved workflow with its spec's fields at the top level."""
         return cls(**saved.model_dump(exclude={"spec"}), **saved.spec.dump())
 
 
-def _response(saved: SavedWorkflow) -> Response[WorkflowView]:
+def _response_with_etag(saved: SavedWorkflow) -> Response[WorkflowView]:
+    """Return a workflow as a response whose ETag is its version."""
     return Response(WorkflowView.of(saved), headers={"ETag": f'"{saved.version}"'})
 
 
-async def _own(core: Core, caller: Caller, slug: str) -> SavedWorkflow:
+async def _get_editable_workflow(core: Core, caller: Caller, slug: str) -> SavedWorkflow:
+    """Return a workflow, or raise unless the caller is a builder in its own organisation."""
     saved = await workflows.get(core.db, caller.org, slug)
     caller.require_builder("change workflows")
     if saved.org != caller.org:
@@ -57,15 +60,17 @@ async def _own(core: Core, caller: Caller, slug: str) -> SavedWorkflow:
     return saved
 
 
-async def _save(
+async def _save_and_respond(
     core: Core, caller: Caller, slug: str, spec: Workflow, expected: ExpectedVersion
 ) -> Response[WorkflowView]:
+    """Save a workflow if it is at the `expected` version, and return it as a response."""
+
     async def save(tx: Transaction) -> SavedWorkflow:
         return await save_workflow(
             core, tx, caller.org, slug, spec, by=caller.id, expected=expected
         )
 
-    return _response(await core.db.transact(save))
+    return _response_with_etag(await core.db.transact(save))
 
 
 @get("/workflows")
@@ -77,52 +82,65 @@ async def list_workflows(
     after: FromQuery[str] = "",
     limit: Limit = 100,
 ) -> Page[WorkflowView]:
-    """The organisation's workflows and the global ones."""
+    """List your organisation's workflows and the global ones."""
     found = await workflows.search(
         core.db, caller.org, text=q, category=category, after=after, limit=limit + 1
     )
-    return page([WorkflowView.of(each) for each in found], limit, lambda each: each.slug)
+    return page([WorkflowView.of(saved) for saved in found], limit, lambda view: view.slug)
 
 
 @put("/workflows/{slug:str}")
 async def put_workflow(
-    slug: Slug,
+    slug: PathSlug,
     data: JSONBody[dict[str, Any]],
     caller: TheCaller,
     core: TheCore,
     if_match: IfMatch = None,
     if_none_match: IfNoneMatch = None,
 ) -> Response[WorkflowView]:
-    """Save a spec, or a plan's content. A changed one makes a new version."""
+    """Create or change a workflow, from a spec or a plan's content.
+
+    A changed spec makes a new version. Send `If-Match` with the version that you read so as not to
+    overwrite another's edit, or `If-None-Match: *` to create only.
+    """
     caller.require_builder("change workflows")
     spec = await asyncio.to_thread(parse_as, slug, data)
-    return await _save(core, caller, slug, spec, expectation(if_match, if_none_match))
+    return await _save_and_respond(
+        core, caller, slug, spec, expected_version(if_match, if_none_match)
+    )
 
 
 @post("/workflows/{slug:str}/validate", status_code=200)
 async def validate_workflow(
-    slug: Slug, data: JSONBody[dict[str, Any]], caller: TheCaller, core: TheCore
+    slug: PathSlug, data: JSONBody[dict[str, Any]], caller: TheCaller, core: TheCore
 ) -> dict[str, Any]:
-    """Make the checks of PUT and save nothing. Answers 422, or the spec as it would be stored."""
+    """Check a workflow's spec as PUT would, without saving it.
+
+    Returns the spec as it would be stored, or 422 with its errors.
+    """
     spec = await asyncio.to_thread(parse_as, slug, data)
     await check_uses(core.db, caller.org, spec, slug, core.user_code.graphs)
     return spec.dump()
 
 
 @get("/workflows/{slug:str}")
-async def get_workflow(slug: Slug, caller: TheCaller, core: TheCore) -> Response[WorkflowView]:
-    return _response(await workflows.get(core.db, caller.org, slug))
+async def get_workflow(slug: PathSlug, caller: TheCaller, core: TheCore) -> Response[WorkflowView]:
+    """Get a workflow's current spec. The `ETag` header holds its version."""
+    return _response_with_etag(await workflows.get(core.db, caller.org, slug))
 
 
 @delete("/workflows/{slug:str}")
 async def delete_workflow(
-    slug: Slug, caller: TheCaller, core: TheCore, if_match: IfMatch = None
+    slug: PathSlug, caller: TheCaller, core: TheCore, if_match: IfMatch = None
 ) -> None:
-    """Executions that have begun go on."""
-    await _own(core, caller, slug)
+    """Delete a workflow. Executions that have begun go on.
+
+    With `If-Match`, it is deleted only if it is at that version.
+    """
+    await _get_editable_workflow(core, caller, slug)
 
     async def remove(tx: Transaction) -> None:
-        if await workflows.lock(tx, caller.org, slug, expectation(if_match)):
+        if await workflows.lock(tx, caller.org, slug, expected_version(if_match)):
             await workflows.delete(tx, caller.org, slug, by=caller.id)
 
     await core.db.transact(remove)
@@ -130,23 +148,28 @@ async def delete_workflow(
 
 @get("/workflows/{slug:str}/versions")
 async def list_workflow_versions(
-    slug: Slug, caller: TheCaller, core: TheCore, after: Position = None, limit: Limit = 100
+    slug: PathSlug, caller: TheCaller, core: TheCore, after: Position = None, limit: Limit = 100
 ) -> Page[WorkflowView]:
+    """List a workflow's saved versions, newest first."""
     saved = await workflows.get(core.db, caller.org, slug)
     found = await workflows.versions(core.db, saved, below=after, limit=limit + 1)
-    return page([WorkflowView.of(each) for each in found], limit, lambda each: each.version)
+    return page([WorkflowView.of(version) for version in found], limit, lambda view: view.version)
 
 
 @post("/workflows/{slug:str}/rollback", status_code=200)
 async def roll_back_workflow(
-    slug: Slug, data: JSONBody[Rollback], caller: TheCaller, core: TheCore, if_match: IfMatch = None
+    slug: PathSlug,
+    data: JSONBody[Rollback],
+    caller: TheCaller,
+    core: TheCore,
+    if_match: IfMatch = None,
 ) -> Response[WorkflowView]:
-    """Save an earlier version's spec as a new version."""
-    saved = await _own(core, caller, slug)
+    """Restore an earlier version of a workflow, by saving its spec as a new version."""
+    saved = await _get_editable_workflow(core, caller, slug)
     if not 1 <= data.version <= saved.version:
         raise InvalidError("version", f"must be from 1 to {saved.version}")
     [earlier] = await workflows.versions(core.db, saved, below=data.version + 1, limit=1)
-    return await _save(core, caller, slug, earlier.spec, expectation(if_match))
+    return await _save_and_respond(core, caller, slug, earlier.spec, expected_version(if_match))
 
 
 @get("/executions")
@@ -158,18 +181,20 @@ async def list_executions(
     after: FromQuery[UUID | None] = None,
     limit: Limit = 50,
 ) -> Page[ExecutionSummary]:
-    """The caller's, or for an admin the organisation's, newest first."""
+    """List your executions of workflows, newest first. An admin sees the organisation's."""
     found = await executions.search(
         core.db, caller, status=status, workflow=workflow, before=after, limit=limit + 1
     )
-    return page(await views.summaries(core, found, caller), limit, lambda each: each.task_id)
+    summaries = await execution_views.summaries(core, found, caller)
+    return page(summaries, limit, lambda summary: summary.task_id)
 
 
 @get("/executions/{task_id:uuid}")
 async def get_execution(
     task_id: FromPath[UUID], caller: TheCaller, core: TheCore
 ) -> ExecutionDetail:
-    return await views.detail(core, caller, task_id)
+    """Get an execution of a workflow, with its inputs, its steps and its output."""
+    return await execution_views.detail(core, caller, task_id)
 
 
 router = Router(

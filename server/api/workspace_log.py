@@ -24,7 +24,8 @@ from interlock.state.stores.workspaces import message_log, shared_context, works
 from interlock.state.stores.workspaces.message_log import MessageFilter
 
 Id = FromPath[UUID]
-Text = Annotated[str | None, QueryParameter(max_length=1000)]
+QueryText = Annotated[str | None, QueryParameter(max_length=1000)]
+# The fields that GET returns and PUT ignores.
 _READ_ONLY = Entry.model_fields.keys() - Write.model_fields.keys()
 
 
@@ -32,6 +33,10 @@ _READ_ONLY = Entry.model_fields.keys() - Write.model_fields.keys()
 async def send_message(
     workspace_id: Id, data: JSONBody[Draft], caller: TheCaller, core: TheCore
 ) -> Message:
+    """Send a message in a workspace, and get it back with its deliveries.
+
+    Sending the same `id` again returns the first message and sends nothing.
+    """
     return await send(core, caller, workspace_id, data)
 
 
@@ -40,20 +45,23 @@ async def list_workspace_messages(
     workspace_id: Id,
     caller: TheCaller,
     core: TheCore,
-    q: Text = None,
+    q: QueryText = None,
     conversation_id: FromQuery[UUID | None] = None,
-    sender: Text = None,
-    recipient: Text = None,
-    topic: Text = None,
+    sender: QueryText = None,
+    recipient: QueryText = None,
+    topic: QueryText = None,
     kind: FromQuery[Kind | None] = None,
     status: FromQuery[Status | None] = None,
     order: FromQuery[Literal["asc", "desc"]] = "asc",
-    after: Text = None,
+    after: QueryText = None,
     limit: Limit = 100,
 ) -> Page[Message]:
-    """Oldest first; with `order=desc`, newest first. `after` is a cursor or a message's id."""
-    await workspaces.get(core.db, caller, workspace_id)
-    wanted = MessageFilter(
+    """List or search a workspace's messages, oldest first, or newest first with `order=desc`.
+
+    `after` is a cursor or a message's id.
+    """
+    await workspaces.get(core.db, caller, workspace_id)  # raises unless the caller may see it
+    message_filter = MessageFilter(
         q=q,
         conversation_id=conversation_id,
         sender=sender,
@@ -64,7 +72,7 @@ async def list_workspace_messages(
     )
     cursor = await message_log.cursor_of(core.db, workspace_id, after) if after else None
     found = await message_log.search(
-        core.db, workspace_id, wanted, after=cursor, limit=limit + 1, order=order
+        core.db, workspace_id, message_filter, after=cursor, limit=limit + 1, order=order
     )
     return page(found, limit, lambda message: message.cursor)
 
@@ -73,7 +81,8 @@ async def list_workspace_messages(
 async def get_message(
     workspace_id: Id, message_id: Id, caller: TheCaller, core: TheCore
 ) -> Message:
-    await workspaces.get(core.db, caller, workspace_id)
+    """Get one message of a workspace."""
+    await workspaces.get(core.db, caller, workspace_id)  # raises unless the caller may see it
     return await message_log.get(core.db, workspace_id, message_id)
 
 
@@ -81,8 +90,8 @@ async def get_message(
 async def trace_message(
     workspace_id: Id, message_id: Id, caller: TheCaller, core: TheCore
 ) -> Page[Message]:
-    """What led to it and what followed from it, by `reply_to`, oldest first."""
-    await workspaces.get(core.db, caller, workspace_id)
+    """List the messages that led to this one or followed from it, by `reply_to`, oldest first."""
+    await workspaces.get(core.db, caller, workspace_id)  # raises unless the caller may see it
     message = await message_log.get(core.db, workspace_id, message_id)
     return Page(items=await message_log.trace(core.db, workspace_id, message), next=None)
 
@@ -98,33 +107,44 @@ async def read_events(
     limit: Limit = 100,
     resumed: Annotated[int | None, HeaderParameter(name="Last-Event-ID", ge=0)] = None,
 ) -> Response[Any]:
-    """A page of the log; with `Accept: text/event-stream`, the frames of `/ws` as they come."""
+    """Read a page of a workspace's log: its messages, their statuses and its context changes.
+
+    With `Accept: text/event-stream`, it streams the frames of `/ws` as they come. Send
+    `Last-Event-ID` to resume that stream.
+    """
     workspace = await workspaces.get(core.db, caller, workspace_id)
     if "text/event-stream" not in request.headers.get("accept", ""):
         start = start_cursor(workspace, after or 0)
         frames, cursor = await read_log(core.db, workspace_id, start, workspace.revision, limit)
-        items = [orjson.Fragment(each.json) for _, each in frames]
-        more = str(cursor) if cursor < workspace.revision else None
-        return json_response({"items": items, "next": more, "cursor": cursor})
+        # The frames are JSON already; a Fragment is written out as it is.
+        items = [orjson.Fragment(frame.json) for _position, frame in frames]
+        next_page = str(cursor) if cursor < workspace.revision else None
+        return json_response({"items": items, "next": next_page, "cursor": cursor})
+    # A client that reconnects repeats its first URL, so `Last-Event-ID` wins over `after`.
     start = start_cursor(workspace, after if resumed is None else resumed)
-    still_valid = core.credentials.validity_check(request.scope["state"]["credential"])
+    check_credential = core.credentials.validity_check(request.scope["state"]["credential"])
 
-    async def chunks() -> AsyncGenerator[bytes]:
+    async def event_chunks() -> AsyncGenerator[bytes]:
+        """Yield an `ok` event with the starting cursor, then the workspace's frames as events."""
         yield sse("ok", b'{"type":"ok","cursor":%d}' % start, start)
+        # The stream ends when the caller loses the workspace or their credential stops being valid.
         with suppress(NotFoundError, UnauthenticatedError):
             async with aclosing(live_workspaces.follow(caller, workspace, start)) as batches:
                 async for batch in batches:
-                    await still_valid()
-                    yield b"".join(sse(e.type, e.json.encode(), e.cursor) for e in batch)
+                    await check_credential()
+                    yield b"".join(
+                        sse(frame.type, frame.json.encode(), frame.cursor) for frame in batch
+                    )
 
-    return event_stream(chunks())
+    return event_stream(event_chunks())
 
 
 @get("/context")
 async def list_context(
-    workspace_id: Id, caller: TheCaller, core: TheCore, after: Text = None, limit: Limit = 100
+    workspace_id: Id, caller: TheCaller, core: TheCore, after: QueryText = None, limit: Limit = 100
 ) -> Page[Entry]:
-    await workspaces.get(core.db, caller, workspace_id)
+    """List the current entries of a workspace's shared context, by key."""
+    await workspaces.get(core.db, caller, workspace_id)  # raises unless the caller may see it
     found = await shared_context.current(core.db, workspace_id, after=after or "", limit=limit + 1)
     return page(found, limit, lambda entry: entry.key)
 
@@ -133,7 +153,8 @@ async def list_context(
 async def read_context(
     workspace_id: Id, key: FromPath[str], caller: TheCaller, core: TheCore
 ) -> Entry:
-    await workspaces.get(core.db, caller, workspace_id)
+    """Get the current value and version of an entry of the shared context."""
+    await workspaces.get(core.db, caller, workspace_id)  # raises unless the caller may see it
     return await shared_context.get(core.db, workspace_id, key)
 
 
@@ -146,8 +167,8 @@ async def list_context_versions(
     after: Position = None,
     limit: Limit = 100,
 ) -> Page[Entry]:
-    """Newest first."""
-    await workspaces.get(core.db, caller, workspace_id)
+    """List the versions of an entry of the shared context, newest first."""
+    await workspaces.get(core.db, caller, workspace_id)  # raises unless the caller may see it
     found = await shared_context.versions(core.db, workspace_id, key, below=after, limit=limit + 1)
     if not found and after is None:
         raise shared_context.unknown(key)
@@ -162,9 +183,13 @@ async def write_context(
     caller: TheCaller,
     core: TheCore,
 ) -> Entry:
-    """Takes `value` and the `version` that was read, or all that GET returned. Stale is 409."""
-    given = {name: value for name, value in data.items() if name not in _READ_ONLY}
-    write = Write.parse(given | {"key": key})
+    """Create or change an entry of the shared context.
+
+    Send `value` and the `version` that you read, or all that GET returned. A stale version gets
+    409.
+    """
+    writable_fields = {name: value for name, value in data.items() if name not in _READ_ONLY}
+    write = Write.parse(writable_fields | {"key": key})
     return await as_member(
         core,
         caller,
@@ -181,7 +206,8 @@ async def delete_context(
     core: TheCore,
     version: FromQuery[int] = 0,
 ) -> None:
-    """Any but the current `version` is 409."""
+    """Delete an entry of the shared context. Any `version` but the current one gets 409."""
+    # Writing None deletes the entry.
     await as_member(
         core,
         caller,
@@ -194,7 +220,10 @@ async def delete_context(
 async def take_message(
     workspace_id: Id, agent: FromPath[str], data: JSONBody[Poll], caller: TheCaller, core: TheCore
 ) -> Taken | None:
-    """An outside agent's next message, or null. It gets no other until it acknowledges this one."""
+    """Take an outside agent's next message, or get null if none comes within `wait_seconds`.
+
+    The agent gets no other until it acknowledges this one or its lease runs out.
+    """
     return await outside_agents.take(
         core, caller, workspace_id, agent, data.lease_seconds, data.wait_seconds
     )
@@ -204,6 +233,10 @@ async def take_message(
 async def acknowledge_message(
     workspace_id: Id, delivery_id: Id, data: JSONBody[Ack], caller: TheCaller, core: TheCore
 ) -> None:
+    """Acknowledge a message that an outside agent took, with its reply or its error.
+
+    A message that failed is offered again while the workspace allows retries.
+    """
     await outside_agents.acknowledge(core, caller, workspace_id, delivery_id, data)
 
 

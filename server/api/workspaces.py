@@ -27,35 +27,44 @@ from interlock.state.stores.workspaces import (
 from interlock.state.stores.workspaces.deliveries import Activity
 from interlock.state.stores.workspaces.presence import Presence
 
-ONE = "/workspaces/{workspace_id:uuid}"
-CONVERSATION = ONE + "/conversations/{conversation_id:uuid}"
-TEMPLATE = "/workspace-templates/{slug:str}"
+_WORKSPACE_PATH = "/workspaces/{workspace_id:uuid}"
+_CONVERSATION_PATH = _WORKSPACE_PATH + "/conversations/{conversation_id:uuid}"
+_TEMPLATE_PATH = "/workspace-templates/{slug:str}"
 Id = FromPath[UUID]
 
 
 class WorkspaceView(WorkspaceSpec):
+    """A workspace: its settings, its owner and your access to it."""
+
     id: UUID
     owner: str
     access: str
-    """The caller's: owner, member or viewer."""
+    """Your access to it: owner, member or viewer."""
     cursor: int
-    """The end of its log."""
+    """The position of the end of its log."""
     created_at: datetime
 
 
 class TemplateView(Template):
+    """A saved template for new workspaces."""
+
     slug: str
 
 
 class SentTemplate(Template):
+    """A template to save. Its `slug` may be left out; otherwise it must equal the path's."""
+
     slug: str | None = None
 
 
 class Live(Presence):
+    """Who is online in a workspace, and what each of its agents is doing."""
+
     activity: list[Activity]
 
 
-def _view(workspace: Workspace, caller: Caller) -> WorkspaceView:
+def _workspace_view(workspace: Workspace, caller: Caller) -> WorkspaceView:
+    """Return a workspace as the API shows it, with the caller's access to it."""
     return WorkspaceView(
         **dict(workspace.spec),
         id=workspace.id,
@@ -70,51 +79,65 @@ def _view(workspace: Workspace, caller: Caller) -> WorkspaceView:
 async def create_workspace(
     data: JSONBody[NewWorkspace], caller: TheCaller, core: TheCore
 ) -> WorkspaceView:
-    return _view(await lifecycle.create(core, caller, data), caller)
+    """Create a workspace that you own, with its first conversation.
+
+    `template` names a template that supplies the fields which you leave out.
+    """
+    return _workspace_view(await lifecycle.create(core, caller, data), caller)
 
 
 @get("/workspaces")
 async def list_workspaces(
     caller: TheCaller, core: TheCore, after: FromQuery[UUID | None] = None, limit: Limit = 100
 ) -> Page[WorkspaceView]:
-    """Those that the caller may see, newest first."""
+    """List the workspaces that you may see, newest first."""
     found = await workspaces.search(core.db, caller, after=after, limit=limit + 1)
-    return page([_view(each, caller) for each in found], limit, lambda each: each.id)
+    return page(
+        [_workspace_view(workspace, caller) for workspace in found], limit, lambda view: view.id
+    )
 
 
-@get(ONE)
+@get(_WORKSPACE_PATH)
 async def get_workspace(workspace_id: Id, caller: TheCaller, core: TheCore) -> WorkspaceView:
-    return _view(await workspaces.get(core.db, caller, workspace_id), caller)
+    """Get a workspace's settings, and your access to it."""
+    return _workspace_view(await workspaces.get(core.db, caller, workspace_id), caller)
 
 
-@patch(ONE)
+@patch(_WORKSPACE_PATH)
 async def update_workspace(
     workspace_id: Id, data: JSONBody[dict[str, Any]], caller: TheCaller, core: TheCore
 ) -> WorkspaceView:
-    """Replace the fields that are given. It takes what GET returned."""
-    return _view(await lifecycle.update(core, caller, workspace_id, data), caller)
+    """Change a workspace, as its owner.
+
+    The fields that you send are replaced and the others stay. You may send all that GET returned.
+    """
+    return _workspace_view(await lifecycle.update(core, caller, workspace_id, data), caller)
 
 
-@delete(ONE)
+@delete(_WORKSPACE_PATH)
 async def delete_workspace(workspace_id: Id, caller: TheCaller, core: TheCore) -> None:
+    """Delete a workspace with its conversations and memories, as its owner."""
     await lifecycle.delete(core, caller, workspace_id)
 
 
-@get(f"{ONE}/presence")
+@get(f"{_WORKSPACE_PATH}/presence")
 async def get_presence(workspace_id: Id, caller: TheCaller, core: TheCore) -> Live:
-    """Who is online, and what each agent is doing."""
-    doing = await deliveries.activity(core.db, await workspaces.get(core.db, caller, workspace_id))
-    return Live(**dict(await presence.read(core.db, workspace_id)), activity=[*doing.values()])
+    """Get who is online in a workspace, and what each of its agents is doing."""
+    workspace = await workspaces.get(core.db, caller, workspace_id)
+    activity_by_agent = await deliveries.activity(core.db, workspace)
+    online = await presence.read(core.db, workspace_id)
+    return Live(**dict(online), activity=[*activity_by_agent.values()])
 
 
-@post(f"{ONE}/conversations")
+@post(f"{_WORKSPACE_PATH}/conversations")
 async def create_conversation(
     workspace_id: Id, data: JSONBody[NewConversation], caller: TheCaller, core: TheCore
 ) -> Conversation:
+    """Open a conversation in a workspace. With `agent`, it is a direct chat with that agent."""
     return await lifecycle.open_conversation(core, caller, workspace_id, data)
 
 
-@get(f"{ONE}/conversations")
+@get(f"{_WORKSPACE_PATH}/conversations")
 async def list_conversations(
     workspace_id: Id,
     caller: TheCaller,
@@ -122,24 +145,31 @@ async def list_conversations(
     after: FromQuery[UUID | None] = None,
     limit: Limit = 100,
 ) -> Page[Conversation]:
-    """Oldest first. The first has the id of its workspace."""
-    await workspaces.get(core.db, caller, workspace_id)
+    """List a workspace's conversations, oldest first. The first has the id of its workspace."""
+    await workspaces.get(core.db, caller, workspace_id)  # raises unless the caller may see it
     found = await conversations.search(core.db, workspace_id, after=after, limit=limit + 1)
-    return page(found, limit, lambda each: each.id)
+    return page(found, limit, lambda conversation: conversation.id)
 
 
-@delete(CONVERSATION)
+@delete(_CONVERSATION_PATH)
 async def delete_conversation(
     workspace_id: Id, conversation_id: Id, caller: TheCaller, core: TheCore
 ) -> None:
+    """Delete a conversation, as the user who opened it or as the workspace's owner.
+
+    The first conversation is deleted only with its workspace.
+    """
     await lifecycle.delete_conversation(core, caller, workspace_id, conversation_id)
 
 
-@post(f"{CONVERSATION}/replay")
+@post(f"{_CONVERSATION_PATH}/replay")
 async def replay_conversation(
     workspace_id: Id, conversation_id: Id, data: JSONBody[Span], caller: TheCaller, core: TheCore
 ) -> Conversation:
-    """Send its messages again in a new conversation, where each outward action needs approval."""
+    """Send a conversation's messages again, in a new conversation.
+
+    Every outward action there needs approval.
+    """
     return await replay(core, caller, workspace_id, conversation_id, data)
 
 
@@ -147,22 +177,26 @@ async def replay_conversation(
 async def list_templates(
     caller: TheCaller, core: TheCore, after: FromQuery[str] = "", limit: Limit = 100
 ) -> Page[TemplateView]:
+    """List your organisation's workspace templates and the global ones, by slug."""
     found = await templates.search(core.db, caller.org, after=after, limit=limit + 1)
     views = [TemplateView(**dict(template), slug=slug) for slug, template in found.items()]
-    return page(views, limit, lambda each: each.slug)
+    return page(views, limit, lambda view: view.slug)
 
 
-@get(TEMPLATE)
+@get(_TEMPLATE_PATH)
 async def get_template(slug: FromPath[str], caller: TheCaller, core: TheCore) -> TemplateView:
-    if not (found := await templates.search(core.db, caller.org, only=slug)):
+    """Get a workspace template. Your organisation's own hides a global one of the same slug."""
+    found = await templates.search(core.db, caller.org, only=slug)
+    if not found:
         raise NotFoundError(f"There is no template {slug!r}.")
     return TemplateView(**dict(found[slug]), slug=slug)
 
 
-@put(TEMPLATE)
+@put(_TEMPLATE_PATH)
 async def save_template(
     slug: FromPath[str], data: JSONBody[SentTemplate], caller: TheCaller, core: TheCore
 ) -> TemplateView:
+    """Create or replace a workspace template. Needs the role builder or admin."""
     caller.require_builder("save a template")
     if data.slug not in {None, slug}:
         raise InvalidError("slug", f"must be {slug!r} here, or left out")
@@ -172,8 +206,9 @@ async def save_template(
     return TemplateView(**dict(template), slug=slug)
 
 
-@delete(TEMPLATE)
+@delete(_TEMPLATE_PATH)
 async def delete_template(slug: FromPath[str], caller: TheCaller, core: TheCore) -> None:
+    """Delete one of your organisation's workspace templates. Needs the role builder or admin."""
     caller.require_builder("delete a template")
     if not await templates.delete(core.db, caller.org, slug):
         raise NotFoundError(f"Your organisation has no template {slug!r}.")
