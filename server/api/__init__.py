@@ -1,1 +1,26 @@
-"""The management API under /api."""
+"""The management API: the routes under /api, and those for signing in and for health checks.
+
+A handler's docstring is its entry in the API reference at /docs, so it speaks to the API's user.
+
+agents                Creating, changing, finding and trying agents
+catalogue             The global agents that an organisation may copy
+workflows             Saved workflows
+executions            Executions of workflows
+versioning            If-Match and rollback, for agents and workflows
+approvals             The inbox of approvals, and votes
+notifications         The webhooks that tell approvers
+workspaces            Workspaces, their conversations and presence
+workspace_templates   Templates for new workspaces
+workspace_log         A workspace's messages and its log
+workspace_context     A workspace's shared context
+outside_agents        Taking and acknowledging a workspace's messages from another process
+memories              Memories of users, agents and workspaces
+models                Models, their recorded facts, and a task's model calls
+connections           Connections to outside services
+activity              Past tasks, conversations and usage figures
+audit                 Searching and exporting the audit trail
+login                 Signing in through a provider
+identity              The caller, their API keys and their linked accounts
+jwks                  The public keys that verify Interlock's tokens
+health                Liveness, readiness and metrics
+"""

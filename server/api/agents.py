@@ -1,16 +1,17 @@
 """Agents: create, change, find and try them while the server runs."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from langchain_core.messages import HumanMessage
 from litestar import Response, Router, delete, get, post, put
-from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
+from litestar.params import FromPath, FromQuery, JSONBody
 from pydantic import Field
 
 from interlock.nodes.clients.models.chat import Chat
 from interlock.nodes.selection.router import Selection
 from interlock.server import registry
+from interlock.server.api.versioning import IfMatch, IfNoneMatch, Rollback, expected_version
 from interlock.server.core import Core
 from interlock.server.registry import AgentView, Validation
 from interlock.server.runs.submit import Submission, submit
@@ -26,35 +27,13 @@ from interlock.state.records.runs import RunRequest
 from interlock.state.specs.agents import dump_spec
 from interlock.state.specs.models import ModelSpec
 from interlock.state.stores.agents import agents, hierarchy
-from interlock.state.stores.agents.agents import Agent, ExpectedVersion
+from interlock.state.stores.agents.agents import Agent
 from interlock.state.stores.agents.hierarchy import Branch
-
-IfMatch = Annotated[str | None, HeaderParameter(name="If-Match")]
-IfNoneMatch = Annotated[Literal["*"] | None, HeaderParameter(name="If-None-Match")]
 
 
 def _response_with_etag(agent: Agent) -> Response[AgentView]:
     """Return an agent as a response whose ETag is its version."""
     return Response(AgentView.of(agent), headers={"ETag": f'"{agent.version}"'})
-
-
-def expected_version(if_match: str | None, if_none_match: str | None = None) -> ExpectedVersion:
-    """Return the precondition that an edit's `If-Match` or `If-None-Match` header sets.
-
-    It is a version, "present" for `If-Match: *`, "absent" for `If-None-Match: *`, or None without
-    either header.
-    """
-    if if_match and if_none_match:
-        raise InvalidError("If-None-Match", "contradicts If-Match; send one of them")
-    if if_match is None:
-        return "absent" if if_none_match else None
-    text = if_match.strip().removeprefix("W/").strip('"')
-    if text == "*":
-        return "present"
-    # Nine digits always fit in Postgres's integer.
-    if not (text.isdecimal() and len(text) < 10):
-        raise InvalidError("If-Match", 'must be a version, such as "3"')
-    return int(text)
 
 
 async def _get_editable_agent(core: Core, caller: Caller, slug: str) -> Agent:
@@ -166,12 +145,6 @@ async def list_versions(
     agent = await agents.get(core.db, caller.org, slug)
     found = await agents.versions(core.db, agent, below=after, limit=limit + 1)
     return page([AgentView.of(saved) for saved in found], limit, lambda view: view.version)
-
-
-class Rollback(Input):
-    """The earlier version to restore."""
-
-    version: int
 
 
 @post("/agents/{slug:str}/rollback", status_code=200)

@@ -1,28 +1,24 @@
-"""Saved workflows, and their executions."""
+"""Saved workflows: create, change, check and roll them back."""
 
 import asyncio
 from datetime import datetime
 from typing import Any, Self
-from uuid import UUID
 
 from litestar import Response, Router, delete, get, post, put
 from litestar.params import FromPath, FromQuery, JSONBody
 from pydantic import BaseModel, ConfigDict
 
-from interlock.server.api.agents import IfMatch, IfNoneMatch, Rollback, expected_version
+from interlock.server.api.versioning import IfMatch, IfNoneMatch, Rollback, expected_version
 from interlock.server.core import Core
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Limit, Page, Position, page
-from interlock.server.workflows import executions as execution_views
-from interlock.server.workflows.executions import ExecutionDetail, ExecutionSummary
 from interlock.server.workflows.references import check_uses
 from interlock.server.workflows.saving import parse_as, save_workflow
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ForbiddenError, InvalidError
 from interlock.state.db.pool import Transaction
-from interlock.state.records.runs import TaskStatus
 from interlock.state.stores.agents.agents import ExpectedVersion
-from interlock.state.stores.workflows import executions, workflows
+from interlock.state.stores.workflows import workflows
 from interlock.state.stores.workflows.workflows import SavedWorkflow
 from interlock.state.workflows.spec import Workflow
 
@@ -172,31 +168,6 @@ async def roll_back_workflow(
     return await _save_and_respond(core, caller, slug, earlier.spec, expected_version(if_match))
 
 
-@get("/executions")
-async def list_executions(
-    caller: TheCaller,
-    core: TheCore,
-    status: FromQuery[TaskStatus | None] = None,
-    workflow: FromQuery[str | None] = None,
-    after: FromQuery[UUID | None] = None,
-    limit: Limit = 50,
-) -> Page[ExecutionSummary]:
-    """List your executions of workflows, newest first. An admin sees the organisation's."""
-    found = await executions.search(
-        core.db, caller, status=status, workflow=workflow, before=after, limit=limit + 1
-    )
-    summaries = await execution_views.summaries(core, found, caller)
-    return page(summaries, limit, lambda summary: summary.task_id)
-
-
-@get("/executions/{task_id:uuid}")
-async def get_execution(
-    task_id: FromPath[UUID], caller: TheCaller, core: TheCore
-) -> ExecutionDetail:
-    """Get an execution of a workflow, with its inputs, its steps and its output."""
-    return await execution_views.detail(core, caller, task_id)
-
-
 router = Router(
     "/api",
     route_handlers=[
@@ -207,8 +178,6 @@ router = Router(
         delete_workflow,
         list_workflow_versions,
         roll_back_workflow,
-        list_executions,
-        get_execution,
     ],
     tags=["workflows"],
 )

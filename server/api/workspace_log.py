@@ -1,4 +1,4 @@
-"""What is said in a workspace: messages, shared context, and the log that holds both."""
+"""A workspace's messages, and its log of messages, statuses and context changes."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -6,27 +6,22 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import orjson
-from litestar import Request, Response, Router, delete, get, post, put
+from litestar import Request, Response, Router, get, post
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 
 from interlock.server.web.dependencies import TheCaller, TheCore, TheLiveWorkspaces
 from interlock.server.web.responses import Limit, Page, Position, json_response, page
 from interlock.server.web.streams import event_stream, sse
-from interlock.server.workspaces import outside_agents
 from interlock.server.workspaces.live import start_cursor
 from interlock.server.workspaces.log import read_log
-from interlock.server.workspaces.outside_agents import Ack, Poll, Taken
-from interlock.server.workspaces.writer import as_member, send
+from interlock.server.workspaces.writer import send
 from interlock.state.base.errors import NotFoundError, UnauthenticatedError
 from interlock.state.records.workspace_messages import Draft, Kind, Message, Status
-from interlock.state.specs.workspaces import Entry, Write
-from interlock.state.stores.workspaces import message_log, shared_context, workspaces
+from interlock.state.stores.workspaces import message_log, workspaces
 from interlock.state.stores.workspaces.message_log import MessageFilter
 
 Id = FromPath[UUID]
 QueryText = Annotated[str | None, QueryParameter(max_length=1000)]
-# The fields that GET returns and PUT ignores.
-_READ_ONLY = Entry.model_fields.keys() - Write.model_fields.keys()
 
 
 @post("/messages")
@@ -139,107 +134,6 @@ async def read_events(
     return event_stream(event_chunks())
 
 
-@get("/context")
-async def list_context(
-    workspace_id: Id, caller: TheCaller, core: TheCore, after: QueryText = None, limit: Limit = 100
-) -> Page[Entry]:
-    """List the current entries of a workspace's shared context, by key."""
-    await workspaces.get(core.db, caller, workspace_id)  # raises unless the caller may see it
-    found = await shared_context.current(core.db, workspace_id, after=after or "", limit=limit + 1)
-    return page(found, limit, lambda entry: entry.key)
-
-
-@get("/context/{key:str}")
-async def read_context(
-    workspace_id: Id, key: FromPath[str], caller: TheCaller, core: TheCore
-) -> Entry:
-    """Get the current value and version of an entry of the shared context."""
-    await workspaces.get(core.db, caller, workspace_id)  # raises unless the caller may see it
-    return await shared_context.get(core.db, workspace_id, key)
-
-
-@get("/context/{key:str}/versions")
-async def list_context_versions(
-    workspace_id: Id,
-    key: FromPath[str],
-    caller: TheCaller,
-    core: TheCore,
-    after: Position = None,
-    limit: Limit = 100,
-) -> Page[Entry]:
-    """List the versions of an entry of the shared context, newest first."""
-    await workspaces.get(core.db, caller, workspace_id)  # raises unless the caller may see it
-    found = await shared_context.versions(core.db, workspace_id, key, below=after, limit=limit + 1)
-    if not found and after is None:
-        raise shared_context.unknown(key)
-    return page(found, limit, lambda entry: entry.version)
-
-
-@put("/context/{key:str}")
-async def write_context(
-    workspace_id: Id,
-    key: FromPath[str],
-    data: JSONBody[dict[str, Any]],
-    caller: TheCaller,
-    core: TheCore,
-) -> Entry:
-    """Create or change an entry of the shared context.
-
-    Send `value` and the `version` that you read, or all that GET returned. A stale version gets
-    409.
-    """
-    writable_fields = {name: value for name, value in data.items() if name not in _READ_ONLY}
-    write = Write.parse(writable_fields | {"key": key})
-    return await as_member(
-        core,
-        caller,
-        workspace_id,
-        lambda writer: writer.write_context(key, write.value, write.version, caller.id),
-    )
-
-
-@delete("/context/{key:str}")
-async def delete_context(
-    workspace_id: Id,
-    key: FromPath[str],
-    caller: TheCaller,
-    core: TheCore,
-    version: FromQuery[int] = 0,
-) -> None:
-    """Delete an entry of the shared context. Any `version` but the current one gets 409."""
-    # Writing None deletes the entry.
-    await as_member(
-        core,
-        caller,
-        workspace_id,
-        lambda writer: writer.write_context(key, None, version, caller.id),
-    )
-
-
-@post("/agents/{agent:str}/take", status_code=200)
-async def take_message(
-    workspace_id: Id, agent: FromPath[str], data: JSONBody[Poll], caller: TheCaller, core: TheCore
-) -> Taken | None:
-    """Take an outside agent's next message, or get null if none comes within `wait_seconds`.
-
-    The agent gets no other until it acknowledges this one or its lease runs out.
-    """
-    return await outside_agents.take(
-        core, caller, workspace_id, agent, data.lease_seconds, data.wait_seconds
-    )
-
-
-@post("/deliveries/{delivery_id:uuid}/ack", status_code=204)
-async def acknowledge_message(
-    workspace_id: Id, delivery_id: Id, data: JSONBody[Ack], caller: TheCaller, core: TheCore
-) -> None:
-    """Acknowledge a message that an outside agent took, with its reply or its error.
-
-    A message that failed is offered again while the workspace allows retries.
-    """
-    await outside_agents.acknowledge(core, caller, workspace_id, delivery_id, data)
-
-
 router = Router(
     "/api/workspaces/{workspace_id:uuid}",
     route_handlers=[
@@ -248,13 +142,6 @@ router = Router(
         get_message,
         trace_message,
         read_events,
-        list_context,
-        read_context,
-        list_context_versions,
-        write_context,
-        delete_context,
-        take_message,
-        acknowledge_message,
     ],
     tags=["workspaces"],
 )
