@@ -1,4 +1,12 @@
-"""A2A 1.0 and 0.3, as JSON-RPC at an agent's URL and as REST below it."""
+"""A2A 1.0 and 0.3, as JSON-RPC at an agent's URL and as REST below it.
+
+sdk      The A2A SDK's routes, and the route of the card
+handler  What each of A2A's methods does
+parsing  Reading requests as Interlock's own types
+streams  A task's updates as A2A events
+errors   Interlock's errors as A2A's
+card     An agent's card
+"""
 
 from typing import Any
 
@@ -18,15 +26,20 @@ async def serve_a2a(
     caller: TheCaller,
     core: TheCore,
 ) -> Response[bytes]:
-    """The agent's card is at `.well-known/agent-card.json`."""
+    """Talk to an agent over A2A 1.0 or 0.3.
+
+    Post JSON-RPC to the agent's URL, or use A2A's REST paths below it. The agent's card is at
+    `.well-known/agent-card.json`.
+    """
     check_org(caller, org, agent)
+    # The SDK is slow to import, so the first request loads it, off the event loop.
     await import_in_thread("interlock.server.protocols.a2a.sdk")
     from interlock.server.protocols.a2a.handler import AgentHandler
-    from interlock.server.protocols.a2a.sdk import app
+    from interlock.server.protocols.a2a.sdk import build_app
 
     handler = AgentHandler(core, caller, org, agent, public_url(core, request))
     path = "/" + request.path_params.get("rest", "").strip("/")
-    return MountedAppResponse(await app(handler, path), path, await request.body())
+    return MountedAppResponse(await build_app(handler, path), path, await request.body())
 
 
 router = Router("/a2a/{org:str}/{agent:str}", route_handlers=[serve_a2a], tags=["a2a"])

@@ -1,4 +1,4 @@
-"""An agent's card."""
+"""An agent's card, which tells A2A clients what it does and how to call it."""
 
 from a2a import types
 from a2a.utils.constants import PROTOCOL_VERSION_0_3, PROTOCOL_VERSION_1_0, TransportProtocol
@@ -8,6 +8,10 @@ from interlock.state.specs.agents import Skill
 
 
 def agent_card(agent: Listing, url: str) -> types.AgentCard:
+    """Return the card of the agent served at `url`.
+
+    An agent without skills is given one that is named after it.
+    """
     skills = agent.skills or [Skill(name=agent.slug)]
     bearer = types.HTTPAuthSecurityScheme(scheme="bearer", bearer_format="JWT")
     return types.AgentCard(

@@ -24,24 +24,28 @@ from interlock.state.base.json_data import dumps
 _CARD_PATHS = (AGENT_CARD_WELL_KNOWN_PATH, "/.well-known/agent.json")
 
 
-async def app(handler: AgentHandler, path: str) -> App:
+async def build_app(handler: AgentHandler, path: str) -> App:
+    """Return the ASGI app for a path below the agent's URL: the card, JSON-RPC or REST."""
     routes: list[Any]
     if path in _CARD_PATHS:
         routes = [await _card_route(handler, path)]
     elif path == "/":
-        routes = list(map(_rpc, create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)))
+        rpc_routes = create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True)
+        routes = [_require_json(route) for route in rpc_routes]
     else:
-        # Without the mount for a tenant: here that is the organisation in the agent's URL.
-        found = create_rest_routes(handler, enable_v0_3_compat=True)
-        routes = [_rest(each) for each in found if isinstance(each, Route)]
+        rest_routes = create_rest_routes(handler, enable_v0_3_compat=True)
+        # This drops the SDK's mount for a tenant, which here is the organisation in the URL.
+        routes = [_default_to_json(route) for route in rest_routes if isinstance(route, Route)]
     return Router(routes, redirect_slashes=False)
 
 
-def _rpc(route: Route) -> Route:
+def _require_json(route: Route) -> Route:
+    """Wrap a JSON-RPC route so that it refuses a body whose content type is not JSON."""
+
     async def serve(request: Request) -> Response:
-        kind = request.headers.get("content-type", "application/json")
-        if "json" not in kind.lower():
-            error = ContentTypeNotSupportedError(f"Send application/json, not {kind}.")
+        content_type = request.headers.get("content-type", "application/json")
+        if "json" not in content_type.lower():
+            error = ContentTypeNotSupportedError(f"Send application/json, not {content_type}.")
             return JSONResponse(build_error_response(None, error))
         response: Response = await route.endpoint(request)
         return response
@@ -49,13 +53,16 @@ def _rpc(route: Route) -> Route:
     return Route(route.path, serve, methods=route.methods)
 
 
-def _rest(route: Route) -> Route:
-    """Every client reads plain JSON, so A2A's own media type goes to those that ask for it."""
+def _default_to_json(route: Route) -> Route:
+    """Wrap a REST route so that it labels its response `application/json` by default.
+
+    Every client reads plain JSON, so A2A's own media type goes only to those that ask for it.
+    """
 
     async def serve(request: Request) -> Response:
         response: Response = await route.endpoint(request)
-        asks = A2A_JSON_MEDIA_TYPE in request.headers.get("accept", "")
-        if response.media_type == A2A_JSON_MEDIA_TYPE and not asks:
+        accepts_a2a_json = A2A_JSON_MEDIA_TYPE in request.headers.get("accept", "")
+        if response.media_type == A2A_JSON_MEDIA_TYPE and not accepts_a2a_json:
             response.headers["Content-Type"] = "application/json"
         return response
 
@@ -63,19 +70,24 @@ def _rest(route: Route) -> Route:
 
 
 async def _card_route(handler: AgentHandler, path: str) -> Route:
-    """One document for both versions: each kind of client finds its own fields in it."""
-    core, org, slug = handler.core, handler.org, handler.agent
+    """Return the route that serves the agent's card, with an ETag for caching.
+
+    One document serves both versions of A2A: a client of either finds its own fields in it.
+    """
+    core = handler.core
+    org = handler.org
+    slug = handler.agent
     target = await core.compiler.target(handler.caller.org, slug, only_global=org == GLOBAL)
     agent = await listing_of(core, target)
     url = f"{handler.base_url}/a2a/{quote(org, safe='')}/{quote(slug, safe='')}"
     card = dumps(agent_card_to_dict(agent_card(agent, url)))
-    tag = f'"{hashlib.sha256(card).hexdigest()[:32]}"'
-    headers = {"ETag": tag, "Cache-Control": "private, max-age=60"}
+    etag = f'"{hashlib.sha256(card).hexdigest()[:32]}"'
+    headers = {"ETag": etag, "Cache-Control": "private, max-age=60"}
     if agent.created:
         headers["Last-Modified"] = formatdate(agent.created, usegmt=True)
 
     async def serve(request: Request) -> Response:
-        if request.headers.get("if-none-match") == tag:
+        if request.headers.get("if-none-match") == etag:
             return Response(status_code=304, headers=headers)
         return Response(card, headers=headers, media_type="application/json")
 

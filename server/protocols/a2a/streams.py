@@ -15,48 +15,66 @@ from interlock.state.base.caller import Caller
 
 
 async def proto_task(core: Core, task: Task, base_url: str) -> types.Task:
+    """Return a task as the A2A SDK's protobuf message."""
     return ParseDict(await a2a_task(core, task, base_url), types.Task())
 
 
-async def events(
-    core: Core, caller: Caller, task: Task, shown: types.Task, base_url: str, *, past_pauses: bool
+async def task_events(
+    core: Core, caller: Caller, task: Task, sent: types.Task, base_url: str, *, past_pauses: bool
 ) -> AsyncGenerator[Event]:
-    """What follows `shown`, which is the task as the client has it."""
+    """Yield a task's artifact and status updates until it ends or pauses.
 
-    def update(artifact: types.Artifact, *, append: bool, last: bool = False) -> Event:
-        return types.TaskArtifactUpdateEvent(
-            task_id=shown.id,
-            context_id=shown.context_id,
-            artifact=artifact,
-            append=append,
-            last_chunk=last,
-        )
-
-    def chunk(text: str) -> types.Artifact:
-        name = artifact_name(task)
-        return types.Artifact(artifact_id=name, name=name, parts=[types.Part(text=text)])
-
+    `sent` is the task as the client already has it. With `past_pauses`, only its end stops the
+    stream.
+    """
     while task.status == "running" or (past_pauses and task.status == "input_required"):
         if task.status == "input_required":
             await wait_until_changed(core, caller, task)
-        begun, before = False, task
-        async for told in task_updates(core, caller, task.task_id, answer_only=True):
-            if told and told.name == "token":
-                yield update(chunk(told.data["text"]), append=begun)
-                begun = True
-            elif told and told.name == "reset":
-                begun = False
-            elif told and told.name == "done":
-                task = told.data
-        if task is before:
-            await latest_run(core, caller, task.task_id)  # raises: it was deleted
-        shown = await proto_task(core, task, base_url)
-        for artifact in shown.artifacts:
-            streamed = begun and artifact == chunk(task.content or "")
-            yield update(chunk("") if streamed else artifact, append=streamed, last=True)
+        answer_begun = False
+        task_before = task
+        async for update in task_updates(core, caller, task.task_id, answer_only=True):
+            if update is None:
+                continue
+            if update.name == "token":
+                chunk = _answer_artifact(task, update.data["text"])
+                yield _artifact_event(sent, chunk, append=answer_begun)
+                answer_begun = True
+            elif update.name == "reset":
+                answer_begun = False
+            elif update.name == "done":
+                task = update.data
+        if task is task_before:
+            # No `done` came, so the task was deleted. This raises the error that says so.
+            await latest_run(core, caller, task.task_id)
+        sent = await proto_task(core, task, base_url)
+        for artifact in sent.artifacts:
+            if answer_begun and artifact == _answer_artifact(task, task.content or ""):
+                # The client has the whole answer, so an empty chunk closes it.
+                yield _artifact_event(sent, _answer_artifact(task, ""), append=True, last=True)
+            else:
+                yield _artifact_event(sent, artifact, append=False, last=True)
         yield types.TaskStatusUpdateEvent(
-            task_id=shown.id,
-            context_id=shown.context_id,
-            status=shown.status,
-            metadata=shown.metadata,
+            task_id=sent.id,
+            context_id=sent.context_id,
+            status=sent.status,
+            metadata=sent.metadata,
         )
+
+
+def _answer_artifact(task: Task, text: str) -> types.Artifact:
+    """Return the artifact of the task's answer, holding this text: a chunk, or all of it."""
+    name = artifact_name(task)
+    return types.Artifact(artifact_id=name, name=name, parts=[types.Part(text=text)])
+
+
+def _artifact_event(
+    task: types.Task, artifact: types.Artifact, *, append: bool, last: bool = False
+) -> Event:
+    """Return the event that replaces the client's copy of an artifact, or appends to it."""
+    return types.TaskArtifactUpdateEvent(
+        task_id=task.id,
+        context_id=task.context_id,
+        artifact=artifact,
+        append=append,
+        last_chunk=last,
+    )
