@@ -15,8 +15,8 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from interlock.server.protocols.mcp.calls import CALL_KEY, Host, Tool
-from interlock.server.protocols.mcp.tools import find_tool, list_tools
+from interlock.server.protocols.mcp.catalog import find_tool, list_tools
+from interlock.server.protocols.mcp.tools import CALL_KEY, Host, Tool
 from interlock.server.runs.cancel import cancel_on_disconnect
 from interlock.server.tasks.describe import Task
 from interlock.server.tasks.follow import task_updates
@@ -41,14 +41,15 @@ _ASK_YOUR_USER = (
 )
 
 
-def app(host: Host) -> App:
+def build_app(host: Host) -> App:
+    """Return the ASGI app that serves one MCP request of this host."""
     server: Server[Any] = Server(
         "interlock",
         version=version("interlock"),
         instructions=_INSTRUCTIONS,
         get_tool_input_schema=lambda _: None,  # or else each call would list every tool
-        on_list_tools=partial(_list, host),
-        on_call_tool=partial(_call, host),
+        on_list_tools=partial(_on_list_tools, host),
+        on_call_tool=partial(_on_call_tool, host),
     )
 
     async def serve(scope: Any, receive: Any, send: Any) -> None:
@@ -60,12 +61,13 @@ def app(host: Host) -> App:
     return serve
 
 
-async def _list(
+async def _on_list_tools(
     host: Host, _: Context, params: types.PaginatedRequestParams | None
 ) -> types.ListToolsResult:
+    """Answer `tools/list` with one page of the host's tools."""
     cursor = params.cursor if params else None
     try:
-        found, more = await asyncio.shield(list_tools(host, cursor and clean_text(cursor)))
+        page = await asyncio.shield(list_tools(host, cursor and clean_text(cursor)))
     except InvalidError as error:
         raise MCPError(types.INVALID_PARAMS, str(error)) from None
     tools = [
@@ -76,75 +78,86 @@ async def _list(
             input_schema=tool.schema,
             annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
         )
-        for tool in found
+        for tool in page.tools
     ]
-    return types.ListToolsResult(tools=tools, next_cursor=more)
+    return types.ListToolsResult(tools=tools, next_cursor=page.next_cursor)
 
 
-async def _call(
+async def _on_call_tool(
     host: Host, context: Context, params: types.CallToolRequestParams
 ) -> types.CallToolResult:
+    """Answer `tools/call`: run the tool, report its task's progress, and return the result."""
     tool = await asyncio.shield(find_tool(host, clean_text(params.name)))
     if tool is None:
         raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name!r}.")
-    count = itertools.count(1)
+    progress = itertools.count(1)
+    reports = _run_tool(host, context, tool, params.arguments or {})
     try:
-        async with aclosing(
-            iterate_in_own_task(_work(host, context, tool, params.arguments or {}))
-        ) as work:
-            async for item in work:
-                if isinstance(item, types.CallToolResult):
-                    return item
-                await context.session.report_progress(next(count), message=item)
+        async with aclosing(iterate_in_own_task(reports)) as open_reports:
+            async for report in open_reports:
+                if isinstance(report, types.CallToolResult):
+                    return report
+                await context.session.report_progress(next(progress), message=report)
     except InterlockError as error:
-        return _result([str(error)], failed=True)
-    return _result(["The task was deleted."], failed=True)
+        return _tool_result([str(error)], failed=True)
+    return _tool_result(["The task was deleted."], failed=True)
 
 
-async def _work(
+async def _run_tool(
     host: Host, context: Context, tool: Tool, arguments: dict[str, Any]
 ) -> AsyncGenerator[str | types.CallToolResult]:
-    """Yield what there is to report, and last the result."""
-    core, caller, clock = host.core, host.caller, asyncio.get_running_loop().time
-    key = host.call_key(context.request_id)
-    run = await tool.run(host, arguments, {CALL_KEY: key} if key else {})
-    # Only since 2026-07-28 does hanging up mean a cancel.
-    hanging_up_cancels = tool.starts and context.protocol_version in MODERN_PROTOCOL_VERSIONS
-    working = f"Task {run.task_id} is running."
+    """Run a tool and follow its task. Yield progress messages, and last the result.
+
+    No result comes if the task is deleted.
+    """
+    core = host.core
+    caller = host.caller
+    clock = asyncio.get_running_loop().time
+    call_key = host.call_key(context.request_id)
+    run = await tool.run(host, arguments, {CALL_KEY: call_key} if call_key else {})
+    # Only since MCP 2026-07-28 does a disconnect mean a cancel.
+    disconnect_cancels = tool.starts_task and context.protocol_version in MODERN_PROTOCOL_VERSIONS
+    still_running = f"Task {run.task_id} is running."
     try:
-        async with cancel_on_disconnect(core, caller, run, enabled=hanging_up_cancels):
-            yield working
-            told_at = clock()
+        async with cancel_on_disconnect(core, caller, run, enabled=disconnect_cancels):
+            yield still_running
+            reported_at = clock()
             async for update in task_updates(core, caller, run.task_id, answer_only=True):
                 if update and update.name == "done":
-                    yield await _outcome(host, run.target.name, update.data)
+                    yield await _task_result(host, run.target.name, update.data)
                 elif update and update.name == "step":
+                    # The step may be a fragment of unparsed JSON.
                     step = orjson.loads(orjson.dumps(update.data))
                     yield f"{step['agent']}: {step.get('notice') or step['node']}"
-                elif clock() - told_at > _PROGRESS_SECONDS:
-                    told_at = clock()
-                    yield working
+                elif clock() - reported_at > _PROGRESS_SECONDS:
+                    reported_at = clock()
+                    yield still_running
     except UnavailableError as error:
-        raise UnavailableError(f"{error} {working} Fetch its outcome with GetTask.") from None
+        raise UnavailableError(f"{error} {still_running} Fetch its outcome with GetTask.") from None
 
 
-async def _outcome(host: Host, agent: str, task: Task) -> types.CallToolResult:
+async def _task_result(host: Host, agent: str, task: Task) -> types.CallToolResult:
+    """Return the tool result for a task that has ended or paused."""
     text = task.answer or task.error or f"The task is {task.status}."
     if task.incomplete:
         text = f"{text}\n\n(This answer was cut short: {task.incomplete}.)"
     if task.status == "input_required" or task.approvals:
-        pending = await pending_approvals_of(host.core, task)
-        then = f"Call GetTask with task_id {task.task_id} for the outcome."
-        if any(
-            each.kind == "confirm" and each.thread_id == task.conversation_id for each in pending
-        ):
-            then = _ASK_YOUR_USER.format(agent=agent, id=task.conversation_id)
-        text = f"{await notice_of(host.core, task, host.base_url)}\n{then}"
-    # Some hosts show their model only the text.
+        next_step = await _next_step(host, agent, task)
+        text = f"{await notice_of(host.core, task, host.base_url)}\n{next_step}"
+    # Some hosts show their model only the text, so the ids are repeated there.
     ids = as_text(task.model_dump(include={"task_id", "conversation_id", "status", "approvals"}))
-    return _result([text, ids], failed=task.status == "failed", data=plain(task))
+    return _tool_result([text, ids], failed=task.status == "failed", data=plain(task))
 
 
-def _result(texts: list[str], *, failed: bool, data: Any = None) -> types.CallToolResult:
+async def _next_step(host: Host, agent: str, task: Task) -> str:
+    """Return what the host's model should do about a waiting task: ask its user, or check later."""
+    for approval in await pending_approvals_of(host.core, task):
+        if approval.kind == "confirm" and approval.thread_id == task.conversation_id:
+            return _ASK_YOUR_USER.format(agent=agent, id=task.conversation_id)
+    return f"Call GetTask with task_id {task.task_id} for the outcome."
+
+
+def _tool_result(texts: list[str], *, failed: bool, data: Any = None) -> types.CallToolResult:
+    """Return a tool result with one block for each text, and `data` as its structured content."""
     content: list[Any] = [types.TextContent(text=text) for text in texts]
     return types.CallToolResult(content=content, structured_content=data, is_error=failed)

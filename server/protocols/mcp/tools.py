@@ -1,116 +1,75 @@
-"""The tools on offer. None decides what waits for approvers, whatever roles the token has."""
+"""The types that all MCP tools share: a tool, a toolbox and the host that calls them."""
 
-from typing import Any
-from uuid import UUID
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
 
-from interlock.server.protocols.mcp.calls import Host, Tool, Toolbox
-from interlock.server.protocols.mcp.workflows import Workflows
-from interlock.server.runs.cancel import cancel_task
-from interlock.server.tasks.listings import Listing, listing_of, page_of_listings
-from interlock.server.tasks.lookup import latest_run
-from interlock.server.tasks.start import TaskRequest, start_task
-from interlock.state.base.errors import InvalidError, NotFoundError
-from interlock.state.base.json_data import Input
+from interlock.server.core import Core
+from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import as_text, clean_text
 from interlock.state.records.runs import Run
 
-_PAGE = 500
+CALL_KEY = "mcp_call"
+"""The field of a task's metadata that holds the key of the tool call that started it."""
 
 
-class _Message(Input):
-    message: str
-    conversation_id: UUID | None = None
+@dataclass(frozen=True)
+class Host:
+    """The MCP client that sent this request."""
+
+    core: Core
+    caller: Caller
+    base_url: str
+    session: str | None
+    """The request's `Mcp-Session-Id`."""
+
+    def call_key(self, request_id: Any) -> str | None:
+        """Return the key by which a later cancel finds this call's task. None without a session."""
+        return clean_text(f"{self.session} {as_text(request_id)}") if self.session else None
 
 
-class _TaskId(Input):
-    task_id: UUID
+@dataclass(frozen=True)
+class Tool:
+    """An MCP tool. A call starts or finds a task, and is answered when that ends or pauses."""
+
+    name: str
+    title: str
+    description: str
+    schema: dict[str, Any]
+    """The JSON Schema of its arguments."""
+    run: Callable[[Host, dict[str, Any], dict[str, Any]], Awaitable[Run]]
+    """Takes the host, the arguments and the metadata for a new task. Returns the task's run."""
+    starts_task: bool = True
+    """Whether the task is this call's own, so that cancelling the call cancels it."""
+    read_only: bool = False
 
 
-def _schema(required: str, **described: str) -> dict[str, Any]:
-    """All strings, and no unions: that is what every host's models can fill."""
-    properties = {name: {"type": "string", "description": text} for name, text in described.items()}
+@dataclass(frozen=True)
+class ToolPage:
+    """One page of a list of tools."""
+
+    tools: list[Tool]
+    next_cursor: str | None
+    """None on the last page."""
+
+
+class Toolbox(Protocol):
+    """A source of tools of one kind."""
+
+    async def page(self, host: Host, after: str) -> ToolPage:
+        """Return the tools after a cursor, which is "" for the first page."""
+
+    async def find(self, host: Host, name: str) -> Tool | None:
+        """Return the tool with this name, or None if this toolbox has none."""
+
+
+def string_arguments_schema(descriptions: dict[str, str], *, required: str) -> dict[str, Any]:
+    """Return the JSON Schema of arguments that are all strings, from their descriptions by name.
+
+    Plain strings with no unions are what every host's models can fill.
+    """
+    properties = {
+        name: {"type": "string", "description": description}
+        for name, description in descriptions.items()
+    }
     return {"type": "object", "properties": properties, "required": [required]}
-
-
-def _agent_tool(agent: Listing) -> Tool:
-    async def send(host: Host, arguments: dict[str, Any], metadata: dict[str, Any]) -> Run:
-        asked = TaskRequest(**dict(_Message.parse(arguments)), metadata=metadata)
-        return await start_task(host.core, host.caller, host.caller.org, agent.slug, asked)
-
-    skills = (f"- {skill.name}: {skill.description}".removesuffix(": ") for skill in agent.skills)
-    schema = _schema(
-        "message",
-        message="What to ask of the agent.",
-        conversation_id=(
-            "From an earlier result. Always send it within the same chat: without it the agent "
-            "knows nothing of what it has done or asked."
-        ),
-    )
-    return Tool(agent.slug, agent.name, "\n".join([agent.description, *skills]), schema, send)
-
-
-class _Agents:
-    async def page(self, host: Host, after: str) -> tuple[list[Tool], str | None]:
-        found, more = await page_of_listings(host.core, host.caller, after=after, limit=_PAGE)
-        return [_agent_tool(each) for each in found], more
-
-    async def find(self, host: Host, name: str) -> Tool | None:
-        try:
-            target = await host.core.compiler.target(host.caller.org, name)
-        except NotFoundError:
-            return None
-        return _agent_tool(await listing_of(host.core, target))
-
-
-async def _get(host: Host, arguments: dict[str, Any], _: dict[str, Any]) -> Run:
-    return await latest_run(host.core, host.caller, _TaskId.parse(arguments).task_id)
-
-
-async def _cancel(host: Host, arguments: dict[str, Any], _: dict[str, Any]) -> Run:
-    run = await _get(host, arguments, {})
-    await cancel_task(host.core, host.caller, run)
-    return run
-
-
-class _Tasks:
-    """Their names have capitals, so no slug can hide them."""
-
-    def __init__(self) -> None:
-        schema = _schema("task_id", task_id="The task_id of an earlier result.")
-        fetches = "Fetch the outcome of a task, such as one that paused for a person's approval."
-        cancels = "Stop a task, and withdraw the approvals that it waits for."
-        self._tools = [
-            Tool("GetTask", "Get a task", fetches, schema, _get, starts=False, read_only=True),
-            Tool("CancelTask", "Cancel a task", cancels, schema, _cancel, starts=False),
-        ]
-
-    async def page(self, host: Host, after: str) -> tuple[list[Tool], str | None]:
-        return self._tools, None
-
-    async def find(self, host: Host, name: str) -> Tool | None:
-        return next((tool for tool in self._tools if tool.name == name), None)
-
-
-def toolboxes() -> list[Toolbox]:
-    """In the order in which they are listed and searched."""
-    return [_Tasks(), _Agents(), Workflows()]
-
-
-async def find_tool(host: Host, name: str) -> Tool | None:
-    for toolbox in toolboxes():
-        if tool := await toolbox.find(host, name):
-            return tool
-    return None
-
-
-async def list_tools(host: Host, cursor: str | None) -> tuple[list[Tool], str | None]:
-    """A page goes on into the next toolbox, because many hosts read only the first."""
-    first, _, after = (cursor or "0:").partition(":")
-    if first not in map(str, range(len(toolboxes()))):
-        raise InvalidError("cursor", "is not one from this server")
-    tools: list[Tool] = []
-    for index, toolbox in list(enumerate(toolboxes()))[int(first) :]:
-        found, more = await toolbox.page(host, after)
-        tools, after = tools + found, ""
-        if more:
-            return tools, f"{index}:{more}"
-    return tools, None

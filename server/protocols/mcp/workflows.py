@@ -1,8 +1,8 @@
-"""The caller's workflows, as tools."""
+"""The caller's saved workflows, as MCP tools."""
 
 from typing import Any
 
-from interlock.server.protocols.mcp.calls import Host, Tool
+from interlock.server.protocols.mcp.tools import Host, Tool, ToolPage
 from interlock.server.tasks.start import TaskRequest, start_task
 from interlock.server.workflows.starting import default_orchestrator
 from interlock.state.records.runs import Run
@@ -11,42 +11,59 @@ from interlock.state.stores.workflows.workflows import SavedWorkflow
 from interlock.state.workflows.inputs import schema_of
 
 _PREFIX = "Workflow_"  # it has a capital, so no agent's slug can hide one
-_PAGE = 200
+_PAGE_SIZE = 200
 
 
-def _tool(saved: SavedWorkflow) -> Tool:
-    async def run(host: Host, arguments: dict[str, Any], metadata: dict[str, Any]) -> Run:
+class WorkflowToolbox:
+    """One tool for each workflow that the caller's organisation has saved."""
+
+    async def page(self, host: Host, after: str) -> ToolPage:
+        """Return the tools of the workflows whose slugs follow `after`."""
+        page = await workflows.search(host.core.db, host.caller.org, after=after, limit=_PAGE_SIZE)
+        next_cursor = page[-1].slug if len(page) == _PAGE_SIZE else None
+        return ToolPage([_workflow_tool(workflow) for workflow in page], next_cursor)
+
+    async def find(self, host: Host, name: str) -> Tool | None:
+        """Return the tool named `Workflow_<slug>`, or None if there is no such workflow."""
+        if not name.startswith(_PREFIX):
+            return None
+        by_slug = await workflows.find(host.core.db, host.caller.org, [name.removeprefix(_PREFIX)])
+        return next(map(_workflow_tool, by_slug.values()), None)
+
+
+def _workflow_tool(workflow: SavedWorkflow) -> Tool:
+    """Return the tool that starts a workflow, as a task of its default orchestrator."""
+
+    async def start(host: Host, arguments: dict[str, Any], metadata: dict[str, Any]) -> Run:
         payload = {key: value for key, value in arguments.items() if key != "message"}
-        asked = TaskRequest.parse(
+        request = TaskRequest.parse(
             {
                 "mode": "build",
                 "message": arguments.get("message"),
-                "payload": payload | {"workflow": saved.slug},
+                "payload": payload | {"workflow": workflow.slug},
                 "metadata": metadata,
             }
         )
-        agent = await default_orchestrator(host.core, host.caller, saved)
-        return await start_task(host.core, host.caller, host.caller.org, agent, asked)
+        agent = await default_orchestrator(host.core, host.caller, workflow)
+        return await start_task(host.core, host.caller, host.caller.org, agent, request)
 
-    spec = saved.spec
-    parts = {"inputs": schema_of(spec.inputs), "directions": schema_of(spec.directions)}
-    schema = {
+    return Tool(
+        name=_PREFIX + workflow.slug,
+        title=workflow.spec.name or workflow.slug,
+        description=workflow.spec.description or f"The workflow {workflow.slug}.",
+        schema=_arguments_schema(workflow),
+        run=start,
+    )
+
+
+def _arguments_schema(workflow: SavedWorkflow) -> dict[str, Any]:
+    """Return a workflow tool's JSON Schema: a message, and its inputs and directions if any."""
+    spec = workflow.spec
+    groups = {"inputs": schema_of(spec.inputs), "directions": schema_of(spec.directions)}
+    properties = {"message": {"type": "string", "description": "What it is run for."}}
+    properties |= {name: schema for name, schema in groups.items() if schema["properties"]}
+    return {
         "type": "object",
-        "properties": {"message": {"type": "string", "description": "What it is run for."}}
-        | {name: part for name, part in parts.items() if part["properties"]},
-        "required": ["inputs"] if parts["inputs"]["required"] else [],
+        "properties": properties,
+        "required": ["inputs"] if groups["inputs"]["required"] else [],
     }
-    about = spec.description or f"The workflow {saved.slug}."
-    return Tool(_PREFIX + saved.slug, spec.name or saved.slug, about, schema, run)
-
-
-class Workflows:
-    async def page(self, host: Host, after: str) -> tuple[list[Tool], str | None]:
-        found = await workflows.search(host.core.db, host.caller.org, after=after, limit=_PAGE)
-        return [_tool(each) for each in found], found[-1].slug if len(found) == _PAGE else None
-
-    async def find(self, host: Host, name: str) -> Tool | None:
-        if not name.startswith(_PREFIX):
-            return None
-        found = await workflows.find(host.core.db, host.caller.org, [name.removeprefix(_PREFIX)])
-        return next(map(_tool, found.values()), None)
