@@ -9,7 +9,7 @@ at stake. To join two chats by mistake costs a question, and to part one could c
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from interlock.server.protocols.openai.wire import ChatMessage
@@ -21,7 +21,7 @@ from interlock.state.stores.runs import chat_marks
 from interlock.state.stores.runs.chat_marks import Awaited, Mark
 
 _LONGEST_TAIL = 20
-_TAILS = (_LONGEST_TAIL, 6, 2, 1)
+_TAIL_LENGTHS = (_LONGEST_TAIL, 6, 2, 1)
 """How many of the last messages each mark covers, since clients cut a history at its front."""
 _LOOK_BACK = 6
 """How many messages may follow the last that is recognised, such as another model's."""
@@ -30,93 +30,159 @@ _APPROVAL_LINK = re.compile(r"/approvals/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f
 
 
 @dataclass(frozen=True)
-class Place:
-    """The conversation that a chat goes on in."""
+class Conversation:
+    """The conversation that a chat was recognised as, and the outcomes that the chat lacks."""
 
     thread_id: UUID
     awaited: Awaited
-    unheard: UUID | None = None
+    task_without_reply: UUID | None = None
     """A task whose reply the history lacks, because it failed or the user stopped it."""
+
+
+class Parties(NamedTuple):
+    """The user and the agent of a chat. The order of the fields is hashed into stored keys."""
+
+    org: str
+    user: str
+    agent: str
+
+
+@dataclass(frozen=True)
+class _Message:
+    """A message of the user or the agent, with its whitespace collapsed."""
+
+    role: str
+    text: str
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A key under which an earlier completion of the chat may have left a mark."""
+
+    key: UUID
+    ends_with_reply: bool
+    """Whether the last message that the key covers is the agent's, and not the user's."""
+    is_certain: bool
+    """Whether a mark with this key is sure to be this chat's."""
 
 
 @dataclass(frozen=True)
 class History:
-    """What a user and an agent have said, without what front ends change from turn to turn."""
+    """A chat's messages, without what front ends change from turn to turn."""
 
-    parties: tuple[str, str, str]
-    said: Sequence[tuple[str, str]]
-    """Each message's role and words."""
+    parties: Parties
+    messages: Sequence[_Message]
 
     @classmethod
     def of(cls, caller: Caller, agent: str, messages: Sequence[ChatMessage]) -> Self:
-        said = [
-            (each.role, _words(each.text))
-            for each in messages
-            if each.role in {"user", "assistant"} and each.text.strip()
+        """Return the history of a request, leaving out its system messages and empty ones."""
+        kept = [
+            _Message(message.role, _collapse_whitespace(message.text))
+            for message in messages
+            if message.role in {"user", "assistant"} and message.text.strip()
         ]
-        return cls((caller.org, caller.id, agent), said)
+        return cls(Parties(caller.org, caller.id, agent), kept)
 
     @property
-    def approvals_just_shown(self) -> list[UUID]:
-        """Those that the reply before the user's message links to."""
-        replies = [words for role, words in self.said[-2:-1] if role == "assistant"]
-        return [UUID(each) for words in replies for each in _APPROVAL_LINK.findall(words)]
+    def approvals_in_last_reply(self) -> list[UUID]:
+        """The ids of the approvals that the reply just before the user's message links to."""
+        if len(self.messages) < 2 or self.messages[-2].role != "assistant":
+            return []
+        return [UUID(linked_id) for linked_id in _APPROVAL_LINK.findall(self.messages[-2].text)]
 
     async def mark_request(self, sql: Sql, run: Run, awaited: Awaited) -> None:
-        await chat_marks.add(sql, [self._key(len(self.said), _LONGEST_TAIL)], run, awaited)
+        """Store the mark by which this request is recognised, even if its reply never comes."""
+        await chat_marks.add(sql, [self._request_key()], run, awaited)
 
     async def mark_reply(self, sql: Sql, run: Run, awaited: Awaited, reply: str) -> None:
-        after = replace(self, said=[*self.said, ("assistant", _words(reply))])
-        keys = {after._key(len(after.said), length) for length in _TAILS}
-        keys.add(after._whole_key(len(after.said)))
-        quotes = [words[:_QUOTED_CHARACTERS] for _, words in after.said[-2:]]
-        await chat_marks.add(sql, [*keys, self._key(0, 0)], run, awaited, quotes)
+        """Store the marks by which a later request that holds this reply is recognised."""
+        messages = [*self.messages, _Message("assistant", _collapse_whitespace(reply))]
+        with_reply = replace(self, messages=messages)
+        keys = {with_reply._tail_key(len(messages), length) for length in _TAIL_LENGTHS}
+        keys.add(with_reply._whole_key(len(messages)))
+        quotes = [message.text[:_QUOTED_CHARACTERS] for message in messages[-2:]]
+        await chat_marks.add(sql, [*keys, self._any_reply_key()], run, awaited, quotes)
 
-    async def recognise(self, sql: Sql, *, may_be_resent: bool) -> Place | None:
-        """Find the chat's conversation. Without `may_be_resent`, equal requests are two chats."""
-        resent = self._key(len(self.said), _LONGEST_TAIL)
-        any_reply = self._key(0, 0)
-        earlier = list(self._earlier_keys())
-        keys = {resent, *(key for key, _, _ in earlier), *([] if earlier else [any_reply])}
-        marks = await chat_marks.find(sql, list(keys))
-        for mark in marks if may_be_resent else ():
-            if mark.key == resent and mark.task_at_stake:
-                return Place(mark.thread_id, mark.awaited)
-            if mark.key == any_reply and mark.thread_at_stake and self._quotes(mark):
-                return Place(mark.thread_id, {})
-        for key, role, is_sure in earlier:
-            alike = [m for m in marks if m.key == key and (is_sure or m.thread_at_stake)]
-            if alike:
-                mark = max(alike, key=lambda each: (each.thread_at_stake, each.is_last))
-                return Place(mark.thread_id, mark.awaited, mark.task_id if role == "user" else None)
-        return None
+    async def recognise(self, sql: Sql, *, may_be_resent: bool) -> Conversation | None:
+        """Return the conversation that the chat goes on in, or None for a new chat.
 
-    def _earlier_keys(self) -> Iterator[tuple[UUID, str, bool]]:
-        """Yield each key that the chat may have left, the best first.
-
-        With it come the role of the message that it ends with, and whether it is sure to mean
-        this chat.
+        Without `may_be_resent`, equal requests are two chats.
         """
-        for end in range(len(self.said) - 1, 0, -1)[:_LOOK_BACK]:
-            role = self.said[end - 1][0]
-            if role == "assistant" and end > 1:
-                yield self._whole_key(end), role, True
-            for length in _TAILS if role == "assistant" else [_LONGEST_TAIL]:
-                is_sure = role == "assistant" and min(length, end) > 1
-                yield self._key(end, length), role, is_sure
+        candidates = list(self._candidates())
+        request_key = self._request_key()
+        any_reply_key = self._any_reply_key()
+        keys = {request_key, *(candidate.key for candidate in candidates)}
+        if not candidates:  # a lone message, which may quote another chat
+            keys.add(any_reply_key)
+        marks = await chat_marks.find(sql, list(keys))
+        if may_be_resent:
+            for mark in marks:
+                if mark.key == request_key and mark.task_at_stake:
+                    return Conversation(mark.thread_id, mark.awaited)
+                if mark.key == any_reply_key and mark.thread_at_stake and self._is_quoted(mark):
+                    return Conversation(mark.thread_id, awaited={})
+        return _best_match(candidates, marks)
 
-    def _quotes(self, mark: Mark) -> bool:
-        """Whether the message holds that exchange, as a front end's request for a title does."""
-        return all(quote and quote in self.said[-1][1] for quote in mark.quotes)
+    def _candidates(self) -> Iterator[_Candidate]:
+        """Yield the keys under which the chat's earlier completions may have left marks.
+
+        The best come first: those that end later, and of those the ones that cover more messages.
+        """
+        for end in range(len(self.messages) - 1, 0, -1)[:_LOOK_BACK]:
+            if self.messages[end - 1].role != "assistant":
+                key = self._tail_key(end, _LONGEST_TAIL)
+                yield _Candidate(key, ends_with_reply=False, is_certain=False)
+                continue
+            if end > 1:
+                yield _Candidate(self._whole_key(end), ends_with_reply=True, is_certain=True)
+            for length in _TAIL_LENGTHS:
+                key = self._tail_key(end, length)
+                yield _Candidate(key, ends_with_reply=True, is_certain=min(length, end) > 1)
+
+    def _is_quoted(self, mark: Mark) -> bool:
+        """Return whether the latest message quotes the mark's message and reply.
+
+        A front end's request for a chat's title does.
+        """
+        return all(quote and quote in self.messages[-1].text for quote in mark.quotes)
+
+    def _request_key(self) -> UUID:
+        """Return the key of the request itself, which it has again if it is resent."""
+        return self._tail_key(len(self.messages), _LONGEST_TAIL)
+
+    def _any_reply_key(self) -> UUID:
+        """Return the key that covers no messages. Every reply of this agent to this user has it."""
+        return self._tail_key(0, 0)
 
     def _whole_key(self, end: int) -> UUID:
-        """Return the key of a chat with just these messages, which no longer chat's tail has."""
-        return uuid5(self._key(end, end), "whole")
+        """Return the key of a chat of just the first `end` messages. No longer chat has it."""
+        return uuid5(self._tail_key(end, end), "whole")
 
-    def _key(self, end: int, length: int) -> UUID:
-        tail = self.said[max(end - length, 0) : end]
-        return uuid5(NAMESPACE_URL, "interlock:chat/" + as_text([self.parties, tail]))
+    def _tail_key(self, end: int, length: int) -> UUID:
+        """Return the digest of the parties and of up to `length` messages before index `end`."""
+        start = max(end - length, 0)
+        tail = [[message.role, message.text] for message in self.messages[start:end]]
+        return uuid5(NAMESPACE_URL, "interlock:chat/" + as_text([list(self.parties), tail]))
 
 
-def _words(text: str) -> str:
+def _best_match(candidates: Sequence[_Candidate], marks: Sequence[Mark]) -> Conversation | None:
+    """Return the conversation of the first candidate that has a mark.
+
+    An uncertain candidate matches only a conversation with a write at stake. Among several marks,
+    one with a write at stake wins, and then one that is its conversation's last.
+    """
+    for candidate in candidates:
+        matches = [
+            mark
+            for mark in marks
+            if mark.key == candidate.key and (candidate.is_certain or mark.thread_at_stake)
+        ]
+        if matches:
+            best = max(matches, key=lambda mark: (mark.thread_at_stake, mark.is_last))
+            task_without_reply = None if candidate.ends_with_reply else best.task_id
+            return Conversation(best.thread_id, best.awaited, task_without_reply)
+    return None
+
+
+def _collapse_whitespace(text: str) -> str:
     return " ".join(text.split())

@@ -1,5 +1,6 @@
 """What a chat's latest message does: it answers a question that was shown, or starts a task."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
 
@@ -7,7 +8,7 @@ from langgraph.channels import BinaryOperatorAggregate
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
 from interlock.server.core import Core
-from interlock.server.protocols.openai.history import History, Place
+from interlock.server.protocols.openai.history import Conversation, History, Parties
 from interlock.server.protocols.openai.wire import ChatRequest
 from interlock.server.runs.confirming import decision_in
 from interlock.server.runs.open_graph import open_graph
@@ -37,206 +38,251 @@ from interlock.state.stores.runs.messages import RETOLD
 
 Messages = list[dict[str, str]]
 
-_MOST_LINKS = 20
-_NOT_TAKEN = "This agent can take no other message until its request is decided."
+_MAX_APPROVAL_LINKS = 20
+_BLOCKED_NOTICE = "This agent can take no other message until its request is decided."
 
 
 @dataclass
 class LatestMessage:
-    """One request of a chat, from its history to the reply that was sent."""
+    """Handles one request of a chat: `submit` acts on its message, and `record_reply` ends it."""
 
     core: Core
     caller: Caller
-    data: ChatRequest
-    key: str | None
-    """The request's `Idempotency-Key`."""
+    request: ChatRequest
+    idempotency_key: str | None
     base_url: str
-    news: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
     """What the reply begins with, such as the outcomes that have come since the last one."""
-    has_started: bool = False
-    """Whether the run is this request's own, so that hanging up may cancel it."""
+    started_task: bool = False
+    """Whether the run is this request's own, so that a disconnect may cancel it."""
     _awaited: Awaited = field(default_factory=dict)
+    """The earlier tasks whose outcome the chat will still lack after this reply."""
 
     def __post_init__(self) -> None:
-        self._history = History.of(self.caller, self.data.model, self.data.messages)
-        self._said = [
-            {"role": each.role.replace("developer", "system"), "content": each.text}
-            for each in self.data.messages
+        self._history = History.of(self.caller, self.request.model, self.request.messages)
+        self._messages = [
+            {"role": message.role.replace("developer", "system"), "content": message.text}
+            for message in self.request.messages
         ]
-        self._message = self.data.messages[-1].text
+        self._text = self.request.messages[-1].text
 
-    async def begin(self) -> Run:
-        """Return the run whose task answers the request."""
-        place = await self._history.recognise(self.core.db, may_be_resent=self.key is None)
-        shown = await self._shown()
-        if shown and not (place and place.thread_id == shown[-1].thread_id):
-            place = Place(shown[-1].thread_id, {shown[-1].task_id: [each.id for each in shown]})
-        awaited = place.awaited if place else {}
+    async def submit(self) -> Run:
+        """Answer a question with the message or start a task, and return the run to reply from."""
+        may_be_resent = self.idempotency_key is None
+        conversation = await self._history.recognise(self.core.db, may_be_resent=may_be_resent)
+        shown = await self._approvals_shown()
+        if shown and not (conversation and conversation.thread_id == shown[-1].thread_id):
+            # A link to an approval names the conversation more surely than the marks do.
+            shown_ids = [approval.id for approval in shown]
+            conversation = Conversation(shown[-1].thread_id, {shown[-1].task_id: shown_ids})
+        awaited = conversation.awaited if conversation else {}
         self._awaited = dict(awaited)
-        run = await self._answer(shown) or await self._say(place)
-        # The news counts as told only with the reply, which may never come.
+        run = await self._answer_approval(shown) or await self._send_as_new_task(conversation)
+        # The mark keeps all that was awaited: the notices go with the reply, which may never come.
         await self._history.mark_request(self.core.db, run, awaited)
         return run
 
-    async def end(self, run: Run, task: Task, reply: str) -> None:
-        """Note the reply as it is sent, which the chat's next request will hold."""
-        own = task.metadata.get("joined", task.task_id)
-        awaited = {each: told for each, told in self._awaited.items() if each != own}
+    async def record_reply(self, run: Run, task: Task, reply: str) -> None:
+        """Mark the reply as it is sent, so that the chat's next request is recognised by it."""
+        own_task_id = task.metadata.get("joined", task.task_id)
+        awaited = dict(self._awaited)
+        awaited.pop(own_task_id, None)
         if task.approvals:
-            awaited[own] = task.approvals
+            awaited[own_task_id] = task.approvals
         await self._history.mark_reply(self.core.db, run, awaited, reply)
 
-    async def _shown(self) -> list[Approval]:
-        """The approvals, of this user's tasks with this agent, that the last reply told of."""
+    async def _approvals_shown(self) -> list[Approval]:
+        """Return the approvals that the last reply links to, if they could be this chat's."""
         shown = []
-        for approval_id in self._history.approvals_just_shown[-_MOST_LINKS:]:
+        for approval_id in self._history.approvals_in_last_reply[-_MAX_APPROVAL_LINKS:]:
             approval = await approvals.find(self.core.db, approval_id)
-            run = approval and await runs.latest_of_task(self.core.db, approval.task_id)
-            if approval and run and self._could_be_ours(run):
+            if approval is None:
+                continue
+            run = await runs.latest_of_task(self.core.db, approval.task_id)
+            if run and self._could_belong_to_chat(run):
                 shown.append(approval)
         return shown
 
-    def _could_be_ours(self, run: Run) -> bool:
+    def _could_belong_to_chat(self, run: Run) -> bool:
+        """Return whether the run is of a plain conversation between this user and this agent."""
         request = run.request
         is_a_chat = request.mode == "converse" and not (request.turn or request.step_of)
-        parties = (run.caller.org, run.caller.id, run.target.name)
+        parties = Parties(run.caller.org, run.caller.id, run.target.name)
         return is_a_chat and parties == self._history.parties
 
-    async def _answer(self, shown: list[Approval]) -> Run | None:
-        """Go on with the task whose question the message answers. None if it answers none."""
-        asked = [each for each in shown if each.task_id == shown[-1].task_id]
-        if asked and question_of(asked[0]) is not None:
-            return await self._answer_question(asked[0])
-        confirmations = [each for each in asked if each.kind == "confirm"]
-        decision = decision_in(self._message, confirmations) if confirmations else None
+    async def _answer_approval(self, shown: list[Approval]) -> Run | None:
+        """Apply the message to the question or confirmation that was shown last.
+
+        Return the run that follows from it, or None if the message answers neither.
+        """
+        of_last_task = [approval for approval in shown if approval.task_id == shown[-1].task_id]
+        if of_last_task and question_of(of_last_task[0]) is not None:
+            return await self._answer_question(of_last_task[0])
+        confirmations = [approval for approval in of_last_task if approval.kind == "confirm"]
+        decision = decision_in(self._text, confirmations) if confirmations else None
         if decision is None:
             return None
         first = confirmations[0]
         if first.status == "pending":
-            return await self._start(first.thread_id, self._message, [], confirmations)
+            return await self._start_task(first.thread_id, self._text, answers=confirmations)
         if first.status != "approved" and decision.type == "approve":
-            return await self._ask_again(confirmations)
+            return await self._confirm_again(confirmations)
         # The reply is being regenerated, and the answer has had its effect.
         return await latest_run(self.core, self.caller, first.task_id)
 
     async def _answer_question(self, question: Approval) -> Run | None:
+        """Answer a task's question with the message, and return the task's latest run.
+
+        Return None if the question is already closed, unless this same message answered it.
+        """
         if question.status == "pending":
-            answer = Decision(type="respond", message=self._message)
+            answer = Decision(type="respond", message=self._text)
             await decide(self.core, self.caller, question.id, answer)
-        elif (question.status, question.message) != ("responded", self._message):
+        elif question.status != "responded" or question.message != self._text:
             return None
         return await latest_run(self.core, self.caller, question.task_id)
 
-    async def _ask_again(self, closed: list[Approval]) -> Run:
-        """Take a yes to a question that another branch of the chat has closed.
+    async def _confirm_again(self, closed: list[Approval]) -> Run:
+        """Apply a yes to confirmations that another branch of the chat has closed.
 
         A front end's request for a title is such a branch, and so is a no that was then edited.
-        The message that led to the question is sent again, and the yes counts if the same
-        question comes.
+        The message that led to the confirmations is sent again, and the yes counts if the same
+        ones come.
         """
-        thread_id = closed[0].thread_id
-        given = (await runs.of_task(self.core.db, closed[0].task_id))[0].request.input
-        # A new id for each question, so that regenerating this yes finds what it did before.
-        task_id = uuid5(closed[0].id, "asked again")
-        history = messages_in(given)[:-1]
-        if not any(each.get("role") == "remove" for each in history):
-            history = await self._in_place_of_state(thread_id, history)
-        self._awaited.pop(closed[0].task_id, None)
-        run = await self._start(thread_id, request_in(given), history, [], task_id)
-        pending = await pending_approvals_of(self.core, await wait_until_settled(self.core, run))
-        if list(map(_gist, pending)) != list(map(_gist, closed)):
+        first = closed[0]
+        task_runs = await runs.of_task(self.core.db, first.task_id)
+        original_input = task_runs[0].request.input
+        # A new id for each confirmation, so that regenerating this yes finds what it did before.
+        task_id = uuid5(first.id, "asked again")
+        history = messages_in(original_input)[:-1]
+        if not any(message.get("role") == "remove" for message in history):
+            history = await self._input_replacing_history(first.thread_id, history)
+        self._awaited.pop(first.task_id, None)
+        run = await self._start_task(
+            first.thread_id, request_in(original_input), history=history, task_id=task_id
+        )
+        task = await wait_until_settled(self.core, run)
+        pending = await pending_approvals_of(self.core, task)
+        if list(map(_terms_of, pending)) != list(map(_terms_of, closed)):
             return await latest_run(self.core, self.caller, run.task_id)
-        return await self._start(thread_id, self._message, [], pending)
+        return await self._start_task(first.thread_id, self._text, answers=pending)
 
-    async def _say(self, place: Place | None) -> Run:
-        history = self._said[:-1]
-        if place is None:
-            return await self._start(None, self._message, history, [])
-        if blocking := await self._in_the_way(place.thread_id):
-            self.news.append(_NOT_TAKEN)
-            return blocking
-        await self._gather_news(place)
-        news = [{"role": "assistant", "content": each} for each in self.news]
-        history = await self._in_place_of_state(place.thread_id, history, news)
-        return await self._start(place.thread_id, self._message, history, [])
+    async def _send_as_new_task(self, conversation: Conversation | None) -> Run:
+        """Start a task with the message, in the chat's conversation or in a new one.
 
-    async def _in_the_way(self, thread_id: UUID) -> Run | None:
-        """The run of a graph in code that waits for people. Such a task cannot step aside."""
+        If a paused run blocks the conversation, start nothing and return that run.
+        """
+        history = self._messages[:-1]
+        if conversation is None:
+            return await self._start_task(None, self._text, history=history)
+        if blocking_run := await self._blocking_run(conversation.thread_id):
+            self.notices.append(_BLOCKED_NOTICE)
+            return blocking_run
+        await self._collect_notices(conversation)
+        notices = [{"role": "assistant", "content": notice} for notice in self.notices]
+        history = await self._input_replacing_history(conversation.thread_id, history, notices)
+        return await self._start_task(conversation.thread_id, self._text, history=history)
+
+    async def _blocking_run(self, thread_id: UUID) -> Run | None:
+        """Return the conversation's run of a graph in code that waits for people, if any.
+
+        Such a task cannot step aside for a new message.
+        """
         for approval in await approvals.pending(self.core.db, thread_id):
             run = await runs.latest_of_task(self.core.db, approval.task_id)
             if run and run.target.is_graph_in_code and approval.outlives_messages:
                 return run
         return None
 
-    async def _gather_news(self, place: Place) -> None:
-        """Say what has become of the tasks that the chat last heard of as waiting."""
-        unheard: Awaited = {place.unheard: []} if place.unheard else {}
-        awaited = unheard | place.awaited
-        found = [await runs.latest_of_task(self.core.db, task_id) for task_id in awaited]
+    async def _collect_notices(self, conversation: Conversation) -> None:
+        """Add to `notices` what has become of the tasks whose outcome the chat lacks.
+
+        The tasks that still wait for approvals stay in `_awaited`.
+        """
+        awaited = conversation.awaited
+        if conversation.task_without_reply:
+            awaited = {conversation.task_without_reply: [], **awaited}
+        latest_runs = [await runs.latest_of_task(self.core.db, task_id) for task_id in awaited]
         self._awaited = {}
-        for run in sorted(filter(None, found), key=lambda each: each.created_at):
-            told = awaited[run.task_id]
+        for run in sorted(filter(None, latest_runs), key=lambda run: run.created_at):
+            shown_ids = awaited[run.task_id]
             # A task that is at work has the conversation, so the message would wait for it anyway.
             task = await wait_until_settled(self.core, run, self.caller)
             if task.approvals:
                 self._awaited[run.task_id] = task.approvals
-            if not task.approvals or not set(task.approvals) <= set(told):
-                if text := await self._news_of(task, told):
-                    self.news.append(text)
+                if set(task.approvals) <= set(shown_ids):
+                    continue  # it waits for nothing that the chat has not been shown
+            if notice := await self._notice_about(task, shown_ids):
+                self.notices.append(notice)
 
-    async def _news_of(self, task: Task, told: list[UUID]) -> str | None:
+    async def _notice_about(self, task: Task, shown_ids: list[UUID]) -> str | None:
+        """Return what an earlier task waits for or how it ended, or None if that needs no telling.
+
+        `shown_ids` are the task's approvals that the chat was shown.
+        """
         if task.approvals:
             return await notice_of(self.core, task, self.base_url)
-        asked = await approvals.find(self.core.db, told[0]) if told else None
-        if asked is None or (task.status == "cancelled" and not asked.outlives_messages):
+        approval = await approvals.find(self.core.db, shown_ids[0]) if shown_ids else None
+        if approval is None or (task.status == "cancelled" and not approval.outlives_messages):
             return None
-        if asked.detached:  # its task has ended, so all there is to tell is what a person said
-            outcome = sentences.what_became_of_call(asked)
+        if approval.detached:  # its task has ended, so all there is to tell is what a person said
+            outcome = sentences.what_became_of_call(approval)
         else:
             outcome = task.answer or task.error or await why_cancelled(self.core, task)
-        return f"About your earlier request {sentences.name_of(asked.public_action)}: {outcome}"
+        return f"About your earlier request {sentences.name_of(approval.public_action)}: {outcome}"
 
-    async def _in_place_of_state(
-        self, thread_id: UUID, history: Messages, news: Messages | None = None
+    async def _input_replacing_history(
+        self, thread_id: UUID, history: Messages, notices: Messages | None = None
     ) -> Messages:
-        """The input that leaves the conversation's state with the client's history and the news."""
-        said = [*history, *(news or [])]
-        target = await self.core.compiler.target(self.caller.org, self.data.model)
+        """Return the input messages that make a conversation hold this history and these notices.
+
+        What that takes depends on the reducer of the graph's `messages`.
+        """
+        messages = [*history, *(notices or [])]
+        target = await self.core.compiler.target(self.caller.org, self.request.model)
         if target.is_graph_in_code:
             opened = open_graph(self.core, self.caller, target, "threads.read", thread_id)
             async with opened as (graph, _):
                 channel = graph.channels.get("messages")
             if not isinstance(channel, BinaryOperatorAggregate):
-                return said
+                return messages  # with no reducer, the input replaces the state
             if channel.operator not in (add_messages, recent_messages):
-                return news or []  # its reducer keeps a history that we cannot replace
-        retold = [each | {"id": f"{RETOLD}{uuid4()}"} for each in said]
+                return notices or []  # its reducer keeps a history that we cannot replace
+        retold = [message | {"id": f"{RETOLD}{uuid4()}"} for message in messages]
         return [{"role": "remove", "content": "", "id": REMOVE_ALL_MESSAGES}, *retold]
 
-    async def _start(
+    async def _start_task(
         self,
         thread_id: UUID | None,
         message: str,
-        history: Messages,
-        answers: list[Approval],
+        *,
+        history: Messages | None = None,
+        answers: Sequence[Approval] = (),
         task_id: UUID | None = None,
     ) -> Run:
-        if task_id is None and self.key:
-            same = as_text([*self._history.parties, self.key, self._said])
-            task_id = uuid5(NAMESPACE_URL, f"interlock:completion/{same}")
-        metadata = dict(self.data.metadata or {})
+        """Start a task with the request's agent, and return its run.
+
+        `history` goes before the message in the graph's input. `answers` are the only confirmations
+        that a yes or no in the message may settle. With an idempotency key, the same request is
+        the same task.
+        """
+        if task_id is None and self.idempotency_key:
+            identity = as_text([*self._history.parties, self.idempotency_key, self._messages])
+            task_id = uuid5(NAMESPACE_URL, f"interlock:completion/{identity}")
+        metadata = dict(self.request.metadata or {})
         if thread_id:
-            metadata[SHOWN_KEY] = [str(each.id) for each in answers]
-        asked = TaskRequest(
+            metadata[SHOWN_KEY] = [str(approval.id) for approval in answers]
+        task_request = TaskRequest(
             message=message, conversation_id=thread_id, task_id=task_id, metadata=metadata
         )
-        self.has_started = True
-        caller = self.caller
-        return await start_task(self.core, caller, caller.org, self.data.model, asked, history)
+        self.started_task = True
+        return await start_task(
+            self.core, self.caller, self.caller.org, self.request.model, task_request, history or []
+        )
 
 
-def _gist(approval: Approval) -> object:
-    """What a user agrees to by saying yes."""
+def _terms_of(approval: Approval) -> object:
+    """Return what a user agrees to by saying yes, as a value to compare with another approval's."""
     return (
         approval.kind,
         approval.action["name"],

@@ -8,7 +8,7 @@ from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Input
 
 # What a client may send for each option that an agent cannot honour.
-_ONLY: dict[str, tuple[Any, ...]] = {
+_ALLOWED_VALUES: dict[str, tuple[Any, ...]] = {
     "n": (1,),
     "tools": ([],),
     "functions": ([],),
@@ -21,20 +21,20 @@ _ONLY: dict[str, tuple[Any, ...]] = {
     "modalities": (["text"],),
     "audio": (),
 }
-_KINDS = {
-    401: ("invalid_request_error", "invalid_api_key"),
-    403: ("permission_error", None),
-    404: ("invalid_request_error", "not_found"),
-    429: ("rate_limit_error", "rate_limit_exceeded"),
-}
+# OpenAI's `type` and `code` of an error, for the HTTP statuses that have their own.
+_ERROR_TYPES = {403: "permission_error", 429: "rate_limit_error"}
+_ERROR_CODES = {401: "invalid_api_key", 404: "not_found", 429: "rate_limit_exceeded"}
 
 
 class ChatMessage(BaseModel):
+    """One message of a chat. Its content is text, or a list of text parts."""
+
     role: Literal["system", "developer", "user", "assistant"]
     content: str | list[dict[str, Any]] | None = None
 
     @property
     def text(self) -> str:
+        """The content as one string. A part that is not text raises `InvalidError`."""
         if not isinstance(self.content, list):
             return self.content or ""
         for part in self.content:
@@ -44,10 +44,14 @@ class ChatMessage(BaseModel):
 
 
 class StreamOptions(BaseModel):
+    """Options of a streamed completion. `include_usage` adds a last chunk with token counts."""
+
     include_usage: bool = False
 
 
 class ChatRequest(Input):
+    """A request for a chat completion. `model` is an agent's slug."""
+
     # Front ends send sampling options with every request, so a refusal would shut them out.
     model_config = ConfigDict(extra="allow")
 
@@ -58,8 +62,9 @@ class ChatRequest(Input):
     metadata: dict[str, Any] | None = None
 
     @model_validator(mode="after")
-    def _can_be_honoured(self) -> Self:
-        for name, allowed in _ONLY.items():
+    def _check_supported(self) -> Self:
+        """Refuse an option that an agent cannot honour, or a chat not ending in a user's text."""
+        for name, allowed in _ALLOWED_VALUES.items():
             if (self.model_extra or {}).get(name) not in (None, *allowed):
                 raise InvalidError(name, "an agent gives one answer in text, with its own tools")
         if self.messages[-1].role != "user" or not self.messages[-1].text.strip():
@@ -67,13 +72,18 @@ class ChatRequest(Input):
         return self
 
     @property
-    def ignored(self) -> list[str]:
-        """The agent's spec tunes its models, and a front end's defaults must not undo that."""
-        extra = (self.model_extra or {}).items()
-        return sorted(name for name, value in extra if value is not None and name not in _ONLY)
+    def ignored_options(self) -> list[str]:
+        """The names of the options that were sent and have no effect, such as `temperature`.
+
+        The agent's spec tunes its models, and a front end's defaults must not undo that.
+        """
+        sent = [name for name, value in (self.model_extra or {}).items() if value is not None]
+        return sorted(name for name in sent if name not in _ALLOWED_VALUES)
 
 
 def error_body(status: int, message: str, param: str | None = None) -> dict[str, Any]:
-    usual = "server_error" if status >= 500 else "invalid_request_error"
-    kind, code = _KINDS.get(status, (usual, None))
-    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
+    """Return an error in OpenAI's format. `param` names the request's field that is at fault."""
+    default_type = "server_error" if status >= 500 else "invalid_request_error"
+    error_type = _ERROR_TYPES.get(status, default_type)
+    code = _ERROR_CODES.get(status)
+    return {"error": {"message": message, "type": error_type, "param": param, "code": code}}
