@@ -1,4 +1,4 @@
-"""The tasks route: one way to talk to every agent."""
+"""The task routes: Interlock's own HTTP API for talking to any agent."""
 
 from collections.abc import AsyncGenerator
 from typing import Annotated, Any
@@ -13,7 +13,7 @@ from interlock.server.tasks.describe import Task, describe_task
 from interlock.server.tasks.follow import task_updates, wait_until_settled
 from interlock.server.tasks.lookup import latest_run, latest_run_of
 from interlock.server.tasks.start import TaskRequest, check_org, start_task
-from interlock.server.tasks.updates import position_of
+from interlock.server.tasks.updates import Position, position_of
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import json_response
 from interlock.server.web.streams import event_stream, sse
@@ -33,19 +33,16 @@ async def create_task(
     caller: TheCaller,
     core: TheCore,
 ) -> Response[Task]:
-    """Send an agent a message. The call returns when the task ends or pauses."""
+    """Send an agent a message, which starts a task.
+
+    The call returns when the task ends or pauses, or at once if `wait` is false. With
+    `Accept: text/event-stream` it streams the task's events. `Content-Location` is the task's URL.
+    """
     run = await start_task(core, caller, org, agent, data)
     headers = {"Content-Location": f"{request.url.path.rstrip('/')}/{run.task_id}"}
     if "text/event-stream" in request.headers.get("accept", ""):
-        return event_stream(_events(core, caller, run.task_id, None), headers)
-    return json_response(
-        await (wait_until_settled if data.wait else describe_task)(core, run, caller), headers
-    )
-
-
-async def _find(core: Core, caller: Caller, org: str, agent: str, task_id: UUID) -> Run:
-    check_org(caller, org, agent)
-    return await latest_run_of(core, caller, agent, task_id)
+        return event_stream(_task_events(core, caller, run.task_id, after=None), headers)
+    return json_response(await _task_of(core, caller, run, wait=data.wait), headers)
 
 
 @get("/{task_id:uuid}")
@@ -56,7 +53,9 @@ async def get_task(
     caller: TheCaller,
     core: TheCore,
 ) -> Task:
-    return await describe_task(core, await _find(core, caller, org, agent, task_id), caller)
+    """Get a task as it stands, without waiting for it to end."""
+    run = await _find_run(core, caller, org, agent, task_id)
+    return await describe_task(core, run, caller)
 
 
 @get("/{task_id:uuid}/stream")
@@ -68,11 +67,13 @@ async def stream_task(
     core: TheCore,
     after: Annotated[str | None, HeaderParameter(name="Last-Event-ID")] = None,
 ) -> Response[bytes]:
-    """Replay the task's events, or those after `Last-Event-ID`, and follow it."""
-    await _find(core, caller, org, agent, task_id)
-    return event_stream(
-        _events(core, caller, task_id, position_of(after, "Last-Event-ID") if after else None)
-    )
+    """Stream a task's events until it ends or pauses.
+
+    The stream starts with the task's first event, or with the one after `Last-Event-ID`.
+    """
+    await _find_run(core, caller, org, agent, task_id)
+    position = position_of(after, "Last-Event-ID") if after else None
+    return event_stream(_task_events(core, caller, task_id, after=position))
 
 
 @post("/{task_id:uuid}/cancel", status_code=200)
@@ -83,9 +84,10 @@ async def cancel(
     caller: TheCaller,
     core: TheCore,
 ) -> Task:
-    """Stop the task and withdraw its pending approvals."""
-    await cancel_task(core, caller, await _find(core, caller, org, agent, task_id))
-    return await _outcome(core, caller, task_id, wait=True)
+    """Stop a task and withdraw its pending approvals."""
+    run = await _find_run(core, caller, org, agent, task_id)
+    await cancel_task(core, caller, run)
+    return await _reread_task(core, caller, task_id, wait=True)
 
 
 @post("/{task_id:uuid}/rewind", status_code=200)
@@ -97,10 +99,15 @@ async def rewind(
     caller: TheCaller,
     core: TheCore,
 ) -> Task | Consequences:
-    """Run a step and what depends on it again. A dry run says what that would repeat."""
-    run = await _find(core, caller, org, agent, task_id)
+    """Run a workflow's step again, with the steps that depend on it.
+
+    With `dry_run` nothing changes, and the response says what would be repeated.
+    """
+    run = await _find_run(core, caller, org, agent, task_id)
     consequences = await rewinding.rewind(core, caller, run, data)
-    return consequences if data.dry_run else await _outcome(core, caller, task_id, wait=data.wait)
+    if data.dry_run:
+        return consequences
+    return await _reread_task(core, caller, task_id, wait=data.wait)
 
 
 @post("/{task_id:uuid}/resume", status_code=200)
@@ -112,19 +119,41 @@ async def resume(
     core: TheCore,
     wait: FromQuery[bool] = True,
 ) -> Task:
-    """Go on with a workflow from the steps that failed or were cancelled."""
-    await rewinding.resume(core, caller, await _find(core, caller, org, agent, task_id))
-    return await _outcome(core, caller, task_id, wait=wait)
+    """Continue a workflow from the steps that failed or were cancelled.
+
+    The call returns when the task ends or pauses, or at once if `wait` is false.
+    """
+    run = await _find_run(core, caller, org, agent, task_id)
+    await rewinding.resume(core, caller, run)
+    return await _reread_task(core, caller, task_id, wait=wait)
 
 
-async def _outcome(core: Core, caller: Caller, task_id: UUID, *, wait: bool) -> Task:
+async def _find_run(core: Core, caller: Caller, org: str, agent: str, task_id: UUID) -> Run:
+    """Return the latest run of the task that a URL names, if the caller may see it."""
+    check_org(caller, org, agent)
+    return await latest_run_of(core, caller, agent, task_id)
+
+
+async def _task_of(core: Core, caller: Caller, run: Run, *, wait: bool) -> Task:
+    """Return the run's task: once it has ended or paused with `wait`, or else as it stands."""
+    if wait:
+        return await wait_until_settled(core, run, caller)
+    return await describe_task(core, run, caller)
+
+
+async def _reread_task(core: Core, caller: Caller, task_id: UUID, *, wait: bool) -> Task:
+    """Return a task after a change that may have given it a new run."""
     run = await latest_run(core, caller, task_id)
-    return await (wait_until_settled if wait else describe_task)(core, run, caller)
+    return await _task_of(core, caller, run, wait=wait)
 
 
-async def _events(
-    core: Core, caller: Caller, task_id: UUID, after: tuple[int, ...] | None
+async def _task_events(
+    core: Core, caller: Caller, task_id: UUID, *, after: Position | None
 ) -> AsyncGenerator[bytes]:
+    """Yield a task's updates after a position as server-sent events, with b"" as a heartbeat.
+
+    The closing `done` is sent whatever its position.
+    """
     async for update in task_updates(core, caller, task_id):
         if update is None:
             yield b""
