@@ -139,9 +139,9 @@ def module_names(config):
     script = """if True:
         import json, sys
         from pathlib import Path
-        from interlock.graphs.loader import load_object
-        from interlock.graphs.project import load_project
-        project = load_project(Path(sys.argv[1]))
+        from interlock.graphs.user_code.loader import load_object
+        from interlock.graphs.user_code.config import load_user_code
+        project = load_user_code(Path(sys.argv[1]))
         graphs = [load_object(path, project.root) for path in project.config.graphs.values()]
         print(json.dumps([graph.state_schema.__module__ for graph in graphs]))
     """
