@@ -1,4 +1,14 @@
-"""The wire protocol of LangGraph's Agent Server."""
+"""The wire protocol of LangGraph's Agent Server.
+
+Routes: `assistants`, `threads`, `state` (and history), `runs`, `streams`, `crons`, `store`, and
+the package `protocol` (commands and events for a whole thread).
+
+Shared by the routes: `bodies` (what clients send), `submitting` (from a body to a run), `access`
+(what a caller may read) and `schemas` (a graph's JSON Schemas).
+
+The `@auth.on` handlers of langgraph.json: `guard` picks the checks that a request needs, and
+`authorizing` makes them.
+"""
 
 from importlib.metadata import version
 from typing import Any
@@ -7,8 +17,8 @@ from litestar import Router, get
 
 from interlock.server.protocols.langgraph import (
     assistants,
-    authorizing,
     crons,
+    guard,
     protocol,
     runs,
     state,
@@ -21,6 +31,7 @@ from interlock.server.web.middleware.authentication import USER_CODE_AUTH
 
 @get("/info")
 async def info() -> dict[str, Any]:
+    """Return the server's version and the features of the protocol that it supports."""
     return {
         "version": version("interlock"),
         "langgraph_py_version": version("langgraph"),
@@ -33,7 +44,7 @@ _MODULES = (assistants, crons, protocol, runs, state, store, streams, threads)
 router = Router(
     "/",
     route_handlers=[info, *(handler for module in _MODULES for handler in module.handlers)],
-    guards=[authorizing.guard],
+    guards=[guard.authorize_request],
     opt=USER_CODE_AUTH,
     tags=["langgraph"],
 )

@@ -1,4 +1,4 @@
-"""/assistants"""
+"""The `/assistants` routes. An assistant is a graph with a saved config and context."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from pydantic import Field
 
 from interlock.server.core import Core
-from interlock.server.protocols.langgraph.bodies import Body, Config, Paged, Range, selected
+from interlock.server.protocols.langgraph.bodies import Body, Config, Paged, Range, select_fields
 from interlock.server.protocols.langgraph.schemas import schemas_of
 from interlock.server.runs.assistants import code_graphs, find_assistant, target_of
 from interlock.server.runs.delete import delete_thread
@@ -29,10 +29,13 @@ from interlock.state.stores.agents.assistants import (
 )
 from interlock.state.stores.runs import threads
 
-Reference = FromPath[str]
+AssistantReference = FromPath[str]
+"""An assistant's id, or the name of a graph or stored agent."""
 
 
 class Changes(Body):
+    """The fields of an assistant that an update can set."""
+
     graph_id: str | None = None
     name: str | None = None
     description: str | None = None
@@ -42,6 +45,8 @@ class Changes(Body):
 
 
 class NewAssistant(Changes):
+    """An assistant to create, and what to do if its id is taken."""
+
     graph_id: str
     assistant_id: UUID | None = None
     if_exists: Literal["raise", "do_nothing"] = "raise"
@@ -49,10 +54,14 @@ class NewAssistant(Changes):
 
 @post("/assistants", status_code=200)
 async def create(data: JSONBody[NewAssistant], caller: TheCaller, core: TheCore) -> Assistant:
+    """Create an assistant: a graph with a saved config and context.
+
+    If the id is taken the answer is 409, or the existing assistant with `if_exists: do_nothing`.
+    """
     await core.compiler.target(caller.org, data.graph_id)
     assistant_id = data.assistant_id or uuid4()
-    first = Definition.model_validate(
-        dict(data) | {"name": data.name or "Untitled", "config": data.config.given()}
+    definition = Definition.model_validate(
+        dict(data) | {"name": data.name or "Untitled", "config": data.config.to_dict()}
     )
     existing = await assistants.search(
         core.db, caller.org, code_graphs(core), AssistantFilter(assistant_id)
@@ -60,22 +69,26 @@ async def create(data: JSONBody[NewAssistant], caller: TheCaller, core: TheCore)
     if existing and data.if_exists == "do_nothing":
         return existing[0]
     if existing or not await core.db.transact(
-        lambda tx: assistants.create(tx, caller, assistant_id, first)
+        lambda tx: assistants.create(tx, caller, assistant_id, definition)
     ):
         raise ConflictError(f"The assistant {assistant_id} already exists.")
     return await find_assistant(core, caller, str(assistant_id))
 
 
 class Query(Body):
+    """The conditions that assistants must match."""
+
     graph_id: str | None = None
     name: str | None = None
     metadata: dict[str, Any] | None = None
 
     def filter(self) -> AssistantFilter:
-        return AssistantFilter(None, self.graph_id, self.name, self.metadata)
+        return AssistantFilter(graph_id=self.graph_id, name=self.name, metadata=self.metadata)
 
 
 class Search(Query, Paged):
+    """A search of assistants: conditions, order and page."""
+
     sort_by: SortKey = "created_at"
 
 
@@ -83,6 +96,10 @@ class Search(Query, Paged):
 async def search(
     data: JSONBody[Search], caller: TheCaller, core: TheCore
 ) -> Response[list[Assistant]]:
+    """List the assistants that match.
+
+    If there are more, the `X-Pagination-Next` header holds the next page's offset.
+    """
     found = await assistants.search(
         core.db,
         caller.org,
@@ -90,24 +107,29 @@ async def search(
         data.filter(),
         by=data.sort_by,
         descending=data.sort_order == "desc",
-        limit=data.limit + 1,
+        limit=data.limit + 1,  # the extra one shows whether there is a next page
         offset=data.offset,
     )
-    more = {"X-Pagination-Next": str(data.offset + data.limit)} if found[data.limit :] else {}
-    return json_response([selected(a.model_dump(), data.select) for a in found[: data.limit]], more)
+    has_next_page = len(found) > data.limit
+    headers = {"X-Pagination-Next": str(data.offset + data.limit)} if has_next_page else {}
+    page = [select_fields(assistant.model_dump(), data.select) for assistant in found[: data.limit]]
+    return json_response(page, headers)
 
 
 @post("/assistants/count", status_code=200)
 async def count(data: JSONBody[Query], caller: TheCaller, core: TheCore) -> int:
+    """Count the assistants that match."""
     return await assistants.count(core.db, caller.org, code_graphs(core), data.filter())
 
 
 @get("/assistants/{assistant_id:str}")
-async def read(assistant_id: Reference, caller: TheCaller, core: TheCore) -> Assistant:
+async def read(assistant_id: AssistantReference, caller: TheCaller, core: TheCore) -> Assistant:
+    """Return an assistant, by its id or by the name of its graph."""
     return await find_assistant(core, caller, assistant_id)
 
 
-async def _changeable(core: Core, caller: Caller, reference: str) -> Assistant:
+async def _changeable_assistant(core: Core, caller: Caller, reference: str) -> Assistant:
+    """Return an assistant, or raise `ForbiddenError` if the caller may not change it."""
     assistant = await find_assistant(core, caller, reference)
     if assistant.created_by is None:
         raise ForbiddenError(
@@ -120,38 +142,47 @@ async def _changeable(core: Core, caller: Caller, reference: str) -> Assistant:
 
 @patch("/assistants/{assistant_id:str}")
 async def update(
-    assistant_id: Reference, data: JSONBody[Changes], caller: TheCaller, core: TheCore
+    assistant_id: AssistantReference, data: JSONBody[Changes], caller: TheCaller, core: TheCore
 ) -> Assistant:
-    wanted = AssistantFilter((await _changeable(core, caller, assistant_id)).assistant_id)
+    """Save a new version of an assistant.
+
+    Fields that are left out keep their values, and `metadata` is merged.
+    """
+    assistant = await _changeable_assistant(core, caller, assistant_id)
+    wanted = AssistantFilter(assistant.assistant_id)
     if data.graph_id:
         await core.compiler.target(caller.org, data.graph_id)
     changes = {name: getattr(data, name) for name in data.model_fields_set}
     if "config" in changes:
-        changes["config"] = data.config.given()
+        changes["config"] = data.config.to_dict()
 
-    async def add(tx: Transaction) -> None:
+    async def add_version(tx: Transaction) -> None:
         await assistants.lock(tx, UUID(assistant_id))
-        for now in await assistants.search(tx, caller.org, [], wanted):
-            merged = dict(now) | changes | {"metadata": now.metadata | data.metadata}
-            await assistants.add_version(tx, now.assistant_id, Definition.model_validate(merged))
+        for current in await assistants.search(tx, caller.org, [], wanted):
+            merged = dict(current) | changes | {"metadata": current.metadata | data.metadata}
+            await assistants.add_version(
+                tx, current.assistant_id, Definition.model_validate(merged)
+            )
 
-    await core.db.transact(add)
+    await core.db.transact(add_version)
     return await find_assistant(core, caller, assistant_id)
 
 
 @delete("/assistants/{assistant_id:str}")
 async def remove(
-    assistant_id: Reference,
+    assistant_id: AssistantReference,
     caller: TheCaller,
     core: TheCore,
     delete_threads: FromQuery[bool] = False,
 ) -> None:
-    assistant = await _changeable(core, caller, assistant_id)
-    its = threads.ThreadFilter(metadata={"assistant_id": str(assistant.assistant_id)})
+    """Delete an assistant. With `delete_threads`, delete its threads too."""
+    assistant = await _changeable_assistant(core, caller, assistant_id)
+    its_threads = threads.ThreadFilter(metadata={"assistant_id": str(assistant.assistant_id)})
 
     async def remove_some_threads(tx: Transaction) -> bool:
+        """Delete a batch of the assistant's threads, and return whether there were any."""
         found = await threads.search(
-            tx, caller, its, by="thread_id", descending=False, limit=50, offset=0
+            tx, caller, its_threads, by="thread_id", descending=False, limit=50, offset=0
         )
         for thread in found:
             await delete_thread(tx, thread.id, caller.id)
@@ -163,15 +194,18 @@ async def remove(
 
 
 class Versions(Range):
+    """A page of an assistant's versions, and the metadata that they must contain."""
+
     metadata: dict[str, Any] = {}
 
 
 @post("/assistants/{assistant_id:str}/versions", status_code=200)
 async def versions(
-    assistant_id: Reference, data: JSONBody[Versions], caller: TheCaller, core: TheCore
+    assistant_id: AssistantReference, data: JSONBody[Versions], caller: TheCaller, core: TheCore
 ) -> list[Version]:
+    """List an assistant's versions."""
     assistant = await find_assistant(core, caller, assistant_id)
-    if assistant.created_by is None:
+    if assistant.created_by is None:  # a graph itself, which has one version
         return [Version(**dict(assistant))][data.offset :]
     return await assistants.versions(
         core.db, assistant.assistant_id, data.metadata, limit=data.limit, offset=data.offset
@@ -179,44 +213,59 @@ async def versions(
 
 
 class Latest(Body):
+    """The version that an assistant is to use."""
+
     version: int = Field(ge=1, lt=2**31)
 
 
 @post("/assistants/{assistant_id:str}/latest", status_code=200)
 async def set_latest(
-    assistant_id: Reference, data: JSONBody[Latest], caller: TheCaller, core: TheCore
+    assistant_id: AssistantReference, data: JSONBody[Latest], caller: TheCaller, core: TheCore
 ) -> Assistant:
-    assistant = await _changeable(core, caller, assistant_id)
+    """Make one of an assistant's versions the one that new runs use."""
+    assistant = await _changeable_assistant(core, caller, assistant_id)
     if not await assistants.set_latest(core.db, assistant.assistant_id, data.version):
         raise NotFoundError(f"The assistant has no version {data.version}.")
     return await find_assistant(core, caller, assistant_id)
 
 
-async def _inspect(
-    core: Core, caller: Caller, reference: str, look: Callable[[Any, str], Any]
+async def _describe_graph(
+    core: Core, caller: Caller, reference: str, describe: Callable[[Any, str], Any]
 ) -> Response[Any]:
+    """Open an assistant's graph, and respond with `describe(graph, graph_id)`."""
     assistant = await find_assistant(core, caller, reference)
     target = await target_of(core, caller, assistant)
-    async with open_graph(
-        core, caller, target, "assistants.read", None, assistant.config
-    ) as opened:
-        return json_response(look(opened[0], assistant.graph_id))
+    async with open_graph(core, caller, target, "assistants.read", None, assistant.config) as (
+        graph,
+        _,
+    ):
+        return json_response(describe(graph, assistant.graph_id))
 
 
 @get("/assistants/{assistant_id:str}/schemas")
-async def schemas(assistant_id: Reference, caller: TheCaller, core: TheCore) -> Response[Any]:
-    return await _inspect(core, caller, assistant_id, schemas_of)
+async def schemas(
+    assistant_id: AssistantReference, caller: TheCaller, core: TheCore
+) -> Response[Any]:
+    """Return the JSON Schemas of the input, output, state and context of an assistant's graph."""
+    return await _describe_graph(core, caller, assistant_id, schemas_of)
 
 
 @get("/assistants/{assistant_id:str}/graph")
 async def drawing(
-    assistant_id: Reference, caller: TheCaller, core: TheCore, xray: FromQuery[str] = "false"
+    assistant_id: AssistantReference,
+    caller: TheCaller,
+    core: TheCore,
+    xray: FromQuery[str] = "false",
 ) -> Response[Any]:
+    """Return the nodes and edges of an assistant's graph.
+
+    `xray` expands subgraphs: `true` for all of them, or a number for that many levels.
+    """
     if not (xray.isdecimal() or xray.lower() in {"true", "false"}):
         raise InvalidError("xray", "must be true, false or a depth")
     depth = int(xray[:4]) if xray.isdecimal() else xray.lower() == "true"
-    return await _inspect(
-        core, caller, assistant_id, lambda g, _: g.get_graph(xray=depth).to_json()
+    return await _describe_graph(
+        core, caller, assistant_id, lambda graph, _: graph.get_graph(xray=depth).to_json()
     )
 
 
@@ -227,17 +276,22 @@ async def drawing(
     ]
 )
 async def subgraphs(
-    assistant_id: Reference,
+    assistant_id: AssistantReference,
     caller: TheCaller,
     core: TheCore,
     namespace: FromPath[str | None] = None,
     recurse: FromQuery[bool] = False,
 ) -> Response[Any]:
-    def look(graph: Any, name: str) -> dict[str, Any]:
+    """Return the JSON Schemas of an assistant's subgraphs, by namespace.
+
+    With `recurse`, the subgraphs of subgraphs are included.
+    """
+
+    def describe(graph: Any, name: str) -> dict[str, Any]:
         found = graph.get_subgraphs(namespace=namespace, recurse=recurse)
         return {path: schemas_of(subgraph, name) for path, subgraph in found}
 
-    return await _inspect(core, caller, assistant_id, look)
+    return await _describe_graph(core, caller, assistant_id, describe)
 
 
 handlers = [

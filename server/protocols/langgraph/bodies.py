@@ -22,44 +22,57 @@ Nodes = Literal["*"] | list[str] | None
 
 
 class Body(Input):
-    """To these clients, a null is the same as a field left out."""
+    """A request's body. To LangGraph's clients, a null is the same as a field left out."""
 
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, data: Any) -> Any:
+        """Drop the null fields, except `end_time`, where a null removes a cron's end."""
         if not isinstance(data, dict):
             return data
-        return {k: v for k, v in data.items() if v is not None or k == "end_time"}
+        return {
+            name: value for name, value in data.items() if value is not None or name == "end_time"
+        }
 
 
 class Range(Body):
+    """Which page of a list to return."""
+
     limit: int = Field(default=10, ge=1, le=1000)
     offset: int = Field(default=0, ge=0, le=2**31)
 
 
 class Paged(Range):
+    """Which page of a search to return, in what order, and with which fields."""
+
     sort_order: Literal["asc", "desc"] = "desc"
     select: list[str] | None = None
 
 
-def selected(view: Mapping[str, Any], select: Collection[str] | None) -> Mapping[str, Any]:
+def select_fields(view: Mapping[str, Any], select: Collection[str] | None) -> Mapping[str, Any]:
+    """Return the fields of a view that `select` names, or all of them if it names none."""
     if unknown := [name for name in select or () if name not in view]:
         raise InvalidError("select", f"there is no field {unknown[0]!r}; use {', '.join(view)}")
     return {name: view[name] for name in select} if select else view
 
 
 class CheckpointRef(Strict):
+    """A reference to a checkpoint. Left empty, it means the thread's latest."""
+
     model_config = ConfigDict(extra="ignore")
 
     checkpoint_id: str | None = None
     checkpoint_ns: str | None = None
     checkpoint_map: dict[str, str] | None = None
 
-    def at(self) -> dict[str, Any]:
+    def to_configurable(self) -> dict[str, Any]:
+        """Return the fields that are set, as entries for a config's `configurable`."""
         return {key: value for key, value in self if value}
 
 
 class Config(Strict):
+    """The part of LangGraph's `RunnableConfig` that a client may set."""
+
     tags: list[str] | None = None
     recursion_limit: int | None = Field(default=None, ge=1, le=100_000)
     max_concurrency: int | None = Field(default=None, ge=1)
@@ -67,27 +80,34 @@ class Config(Strict):
     metadata: dict[str, Any] | None = None
     configurable: dict[str, Any] = {}
 
-    def given(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields that are set, without the keys that the server reserves."""
         kept = dict(self) | {"configurable": unreserved(self.configurable)}
         return {key: value for key, value in kept.items() if value}
 
 
 class SendBody(Strict):
+    """LangGraph's `Send`: a node to run, and its input."""
+
     node: str
     input: Any = None
 
 
 class CommandBody(Strict):
+    """LangGraph's `Command`: an answer to an interrupt, a state update, or nodes to go to."""
+
     resume: Any = None
     update: dict[str, Any] | list[tuple[str, Any]] | None = None
     goto: str | SendBody | list[str | SendBody] | None = None
 
-    def steering(self) -> dict[str, Any] | None:
-        return {k: v for k, v in self.model_dump(exclude={"resume"}).items() if v} or None
+    def update_and_goto(self) -> dict[str, Any] | None:
+        """Return the command without its `resume`, or None if it has nothing else."""
+        fields = self.model_dump(exclude={"resume"})
+        return {name: value for name, value in fields.items() if value} or None
 
 
 class RunOptions(Body):
-    """What runs and crons have in common."""
+    """The options that runs and crons have in common."""
 
     input: Any = None
     metadata: dict[str, Any] = {}
@@ -98,7 +118,7 @@ class RunOptions(Body):
     stream_mode: list[StreamMode] = ["values"]
     stream_subgraphs: bool = False
     stream_resumable: bool = True
-    """Every stream is."""
+    """Accepted and ignored: every stream is resumable."""
     multitask_strategy: Strategy = "enqueue"
     webhook: Annotated[str, AfterValidator(check_url)] | None = None
     durability: Literal["sync", "async", "exit"] | None = None
@@ -106,21 +126,26 @@ class RunOptions(Body):
 
     @field_validator("stream_mode", mode="before")
     @classmethod
-    def _listed(cls, modes: Any) -> Any:
+    def _as_list(cls, modes: Any) -> Any:
         return [modes] if isinstance(modes, str) else modes
 
     def request_fields(self) -> dict[str, Any]:
-        """Only those that the client set: a resume takes the rest from the run that paused."""
+        """Return the options that the client set, as fields of a `RunRequest`.
+
+        Defaults are left out: a resume takes the rest from the run that paused.
+        """
         renamed = {"stream_subgraphs": "subgraphs", "multitask_strategy": "strategy"}
         fields = {renamed.get(name, name): getattr(self, name) for name in self.model_fields_set}
         if "config" in fields:
-            fields["config"] = self.config.given()
+            fields["config"] = self.config.to_dict()
         if self.checkpoint_during is False:
             fields.setdefault("durability", "exit")
         return {name: value for name, value in fields.items() if name in RunRequest.model_fields}
 
 
 class RunBody(RunOptions):
+    """A run to start, or the resume of one that paused."""
+
     assistant_id: str
     thread_id: UUID | None = None
     command: CommandBody | None = None
@@ -131,16 +156,17 @@ class RunBody(RunOptions):
     if_not_exists: Literal["create", "reject"] = "reject"
     after_seconds: float = Field(default=0, ge=0, le=MAX_DELAY_SECONDS)
     strict_resume: bool = True
-    """Every resume is."""
+    """Accepted and ignored: every resume is strict."""
     feedback_keys: Any = None
     langsmith_tracer: Any = None
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_combination(self) -> Self:
+        """Refuse options that need LangSmith's server, and options that exclude each other."""
         for name in ("feedback_keys", "langsmith_tracer"):
             if getattr(self, name):
                 raise InvalidError(name, "needs LangSmith's server; set LANGSMITH_* to trace")
-        if self.command and self.command.resume is None and not self.command.steering():
+        if self.command and self.command.resume is None and not self.command.update_and_goto():
             raise InvalidError("command", "needs a resume (not null), an update or a goto")
         if self.command and self.input not in (None, {}):
             raise InvalidError("command", "send either an input or a command")
@@ -149,15 +175,20 @@ class RunBody(RunOptions):
         return self
 
     def request(self, *, streamed: bool) -> RunRequest:
+        """Return the body as a `RunRequest`.
+
+        Unless the run is `streamed`, it logs only the stream modes that the client set.
+        """
         configured = {key: self.config.configurable.get(key) for key in CHECKPOINT_KEYS}
-        at = CheckpointRef.parse(configured).at() | self.checkpoint.at()
+        checkpoint = CheckpointRef.parse(configured).to_configurable()
+        checkpoint |= self.checkpoint.to_configurable()
         if self.checkpoint_id:
-            at["checkpoint_id"] = self.checkpoint_id
+            checkpoint["checkpoint_id"] = self.checkpoint_id
         modes = self.stream_mode if streamed or "stream_mode" in self.model_fields_set else []
         fields: dict[str, Any] = {
             "input": None if self.command else self.input,
-            "command": self.command and self.command.steering(),
-            "checkpoint": at or None,
+            "command": self.command and self.command.update_and_goto(),
+            "checkpoint": checkpoint or None,
             "stream_mode": modes,
             "subgraphs": self.stream_subgraphs,
         }

@@ -1,4 +1,4 @@
-"""Runs: create, wait for, list, cancel and delete them."""
+"""The `/runs` routes that create, wait for, list, cancel and delete runs."""
 
 from collections.abc import AsyncGenerator
 from typing import Annotated, Any, Literal
@@ -10,9 +10,17 @@ from pydantic import Field, model_validator
 from pydantic.alias_generators import to_snake
 
 from interlock.server.core import Core
-from interlock.server.protocols.langgraph.access import approvers_output, readable_run, sees_inside
-from interlock.server.protocols.langgraph.bodies import Body, RunBody, selected
-from interlock.server.protocols.langgraph.submitting import locations, start, submission_of
+from interlock.server.protocols.langgraph.access import (
+    may_read_contents,
+    output_for_approver,
+    readable_run,
+)
+from interlock.server.protocols.langgraph.bodies import Body, RunBody, select_fields
+from interlock.server.protocols.langgraph.submitting import (
+    location_headers,
+    start_from_body,
+    submission_of,
+)
 from interlock.server.runs.cancel import cancel_on_disconnect, cancel_run
 from interlock.server.runs.delete import delete_run
 from interlock.server.runs.follow import wait_until_ended, wait_with_heartbeats
@@ -31,28 +39,38 @@ from interlock.state.records.runs import CancelAction, Run
 from interlock.state.stores.runs import runs, threads
 
 MAX_BATCH = 1000
-RUN = "/threads/{thread_id:uuid}/runs/{run_id:uuid}"
+RUN_PATH = "/threads/{thread_id:uuid}/runs/{run_id:uuid}"
 Id = FromPath[UUID]
 OptionalId = FromPath[UUID | None]
-Listed = Literal["pending", "running", "success", "error", "interrupted", "timeout"]
+ListedStatus = Literal["pending", "running", "success", "error", "interrupted", "timeout"]
 
 
-def _view(run: Run, *, inside: bool) -> dict[str, Any]:
-    return run_view(run) | ({} if inside else {"kwargs": {}, "metadata": {}})
+def _visible_view(run: Run, *, contents_visible: bool) -> dict[str, Any]:
+    """Return a run's view, with `kwargs` and `metadata` emptied unless `contents_visible`."""
+    return run_view(run) | ({} if contents_visible else {"kwargs": {}, "metadata": {}})
 
 
 @post(["/runs", "/threads/{thread_id:uuid}/runs"], status_code=200)
 async def create(
     data: JSONBody[RunBody], caller: TheCaller, core: TheCore, thread_id: OptionalId = None
 ) -> Response[Any]:
-    run = await start(core, caller, thread_id, data, streamed=True)
-    return json_response(_view(run, inside=await sees_inside(core, caller, run)), locations(run))
+    """Start a run in the background, or resume one with `command`, and return it at once.
+
+    With no thread, the run gets a temporary one unless `on_completion` is `keep`.
+    """
+    run = await start_from_body(core, caller, thread_id, data, streamed=True)
+    contents_visible = await may_read_contents(core, caller, run)
+    return json_response(
+        _visible_view(run, contents_visible=contents_visible), location_headers(run)
+    )
 
 
 class Batched(RunBody):
+    """One run of a batch. Field names may be in camelCase, as JavaScript's client sends them."""
+
     @model_validator(mode="before")
     @classmethod
-    def _as_javascript_sends_it(cls, data: Any) -> Any:
+    def _snake_case_names(cls, data: Any) -> Any:
         return {to_snake(name): data[name] for name in data} if isinstance(data, dict) else data
 
 
@@ -60,28 +78,40 @@ class Batched(RunBody):
 async def create_batch(
     data: JSONBody[list[Batched]], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
-    """All of them are accepted, or none."""
+    """Start up to 1,000 runs in the background. All of them are accepted, or none."""
     if len(data) > MAX_BATCH:
         raise InvalidError("", f"A batch holds at most {MAX_BATCH} runs.")
     submissions = [await submission_of(core, caller, None, body, streamed=True) for body in data]
 
     async def submit_all(tx: Transaction) -> list[Run]:
         # A commit whose reply was lost has already made them.
-        made = [await runs.find(tx, each.run_id) for each in submissions[:1]]
-        if any(made):
-            return [run for each in submissions if (run := await runs.find(tx, each.run_id))]
-        return [await submit_within(core, tx, caller, each, limited=True) for each in submissions]
+        if submissions and await runs.find(tx, submissions[0].run_id):
+            found = [await runs.find(tx, submission.run_id) for submission in submissions]
+            return [run for run in found if run]
+        return [
+            await submit_within(core, tx, caller, submission, limited=True)
+            for submission in submissions
+        ]
 
     with unconfirmed("The runs"):
         async with auditing_refusals(core, caller):
             started = await core.db.transact(submit_all)
-    return json_response([_view(r, inside=await sees_inside(core, caller, r)) for r in started])
+    return json_response(
+        [
+            _visible_view(run, contents_visible=await may_read_contents(core, caller, run))
+            for run in started
+        ]
+    )
 
 
-async def _result(
-    core: Core, caller: Caller, run: Run, *, inside: bool, cancel: bool
+async def _stream_result(
+    core: Core, caller: Caller, run: Run, *, contents_visible: bool, cancel: bool
 ) -> AsyncGenerator[bytes]:
-    async with cancel_on_disconnect(core, caller, run, enabled=cancel and inside):
+    """Yield empty heartbeats until a run ends, and then its output or error as JSON.
+
+    With `cancel`, a client that disconnects cancels the run.
+    """
+    async with cancel_on_disconnect(core, caller, run, enabled=cancel and contents_visible):
         async for ended in wait_with_heartbeats(core, run):
             if ended:
                 break
@@ -90,8 +120,8 @@ async def _result(
             ended = None
     if ended is None:
         yield dumps({"__error__": {"error": "NotFound", "message": "The run was deleted."}})
-    elif not inside:
-        yield dumps(await approvers_output(core, caller, ended))
+    elif not contents_visible:
+        yield dumps(await output_for_approver(core, caller, ended))
     elif ended.error:
         yield dumps({"__error__": failure_view(ended.error, caller)})
     else:
@@ -102,14 +132,18 @@ async def _result(
 async def wait(
     data: JSONBody[RunBody], caller: TheCaller, core: TheCore, thread_id: OptionalId = None
 ) -> Response[Any]:
-    run = await start(core, caller, thread_id, data, streamed=False)
-    inside, cancel = await sees_inside(core, caller, run), data.on_disconnect == "cancel"
-    return slow_json(
-        _result(core, caller, run, inside=inside, cancel=cancel), locations(run, "join")
-    )
+    """Start a run, wait until it ends or pauses, and return its output.
+
+    If the run fails, the status is still 200 and the body holds `__error__`.
+    """
+    run = await start_from_body(core, caller, thread_id, data, streamed=False)
+    contents_visible = await may_read_contents(core, caller, run)
+    cancel = data.on_disconnect == "cancel"
+    result = _stream_result(core, caller, run, contents_visible=contents_visible, cancel=cancel)
+    return slow_json(result, location_headers(run, "join"))
 
 
-@get(f"{RUN}/join")
+@get(f"{RUN_PATH}/join")
 async def join(
     thread_id: Id,
     run_id: Id,
@@ -117,9 +151,15 @@ async def join(
     core: TheCore,
     cancel_on_disconnect: FromQuery[bool] = False,
 ) -> Response[Any]:
-    run, inside = await readable_run(core, caller, thread_id, run_id)
-    result = _result(core, caller, run, inside=inside, cancel=cancel_on_disconnect)
-    return slow_json(result, locations(run, "join"))
+    """Wait until a run ends or pauses, and return its output.
+
+    If the run fails, the status is still 200 and the body holds `__error__`.
+    """
+    run, contents_visible = await readable_run(core, caller, thread_id, run_id)
+    result = _stream_result(
+        core, caller, run, contents_visible=contents_visible, cancel=cancel_on_disconnect
+    )
+    return slow_json(result, location_headers(run, "join"))
 
 
 @get("/threads/{thread_id:uuid}/runs")
@@ -129,28 +169,31 @@ async def list_runs(
     core: TheCore,
     limit: Limit = 10,
     offset: Annotated[int, QueryParameter(ge=0, le=2**31)] = 0,
-    status: FromQuery[Listed | None] = None,
+    status: FromQuery[ListedStatus | None] = None,
     select: FromQuery[list[str] | None] = None,
 ) -> Response[Any]:
+    """List a thread's runs."""
     await threads.get(core.db, caller, thread_id)
     found = await runs.of_thread(core.db, thread_id, status=status, limit=limit, offset=offset)
-    return json_response([selected(run_view(run), select) for run in found])
+    return json_response([select_fields(run_view(run), select) for run in found])
 
 
-@get(RUN)
+@get(RUN_PATH)
 async def read(thread_id: Id, run_id: Id, caller: TheCaller, core: TheCore) -> Response[Any]:
-    run, inside = await readable_run(core, caller, thread_id, run_id)
-    return json_response(_view(run, inside=inside))
+    """Return a run and its status."""
+    run, contents_visible = await readable_run(core, caller, thread_id, run_id)
+    return json_response(_visible_view(run, contents_visible=contents_visible))
 
 
-async def _own(core: Core, caller: Caller, thread_id: UUID, run_id: UUID) -> Run:
-    run, inside = await readable_run(core, caller, thread_id, run_id)
-    if not inside:
+async def _fully_readable_run(core: Core, caller: Caller, thread_id: UUID, run_id: UUID) -> Run:
+    """Return a run whose contents the caller may read, or raise `NotFoundError`."""
+    run, contents_visible = await readable_run(core, caller, thread_id, run_id)
+    if not contents_visible:
         raise runs.unknown(run_id)
     return run
 
 
-@post(f"{RUN}/cancel", status_code=204)
+@post(f"{RUN_PATH}/cancel", status_code=204)
 async def cancel(
     thread_id: Id,
     run_id: Id,
@@ -160,16 +203,22 @@ async def cancel(
     action: FromQuery[CancelAction] = "interrupt",
     reason: FromQuery[Literal["taken"] | None] = None,
 ) -> None:
-    run = await _own(core, caller, thread_id, run_id)
-    if (run.ended and action == "rollback") or not await cancel_run(
-        core, caller, run, action, reason
-    ):
+    """Cancel a run, or withdraw the approvals that it paused on.
+
+    `action=rollback` also discards the run's checkpoints. With `wait`, the answer comes once the
+    run has stopped. If there is nothing left to cancel, the answer is 409.
+    """
+    run = await _fully_readable_run(core, caller, thread_id, run_id)
+    too_late_to_roll_back = run.ended and action == "rollback"
+    if too_late_to_roll_back or not await cancel_run(core, caller, run, action, reason):
         raise ConflictError(f"The run {run_id} has already ended.")
     if wait:
         await wait_until_ended(core, run)
 
 
 class CancelMany(Body):
+    """The runs to cancel: either a `status`, or a `thread_id` with `run_ids`."""
+
     thread_id: UUID | None = None
     run_ids: list[UUID] = Field(default=[], max_length=1000)
     status: Literal["pending", "running", "all"] | None = None
@@ -182,21 +231,26 @@ async def cancel_many(
     core: TheCore,
     action: FromQuery[CancelAction] = "interrupt",
 ) -> None:
+    """Cancel several runs: those with a `status`, or the `run_ids` of one thread."""
     if data.status and not (data.thread_id or data.run_ids):
         statuses = ["pending", "running"] if data.status == "all" else [data.status]
         found = await runs.active_for(core.db, caller, statuses)
     elif data.thread_id and data.run_ids and not data.status:
-        found = [await _own(core, caller, data.thread_id, run_id) for run_id in data.run_ids]
+        found = [
+            await _fully_readable_run(core, caller, data.thread_id, run_id)
+            for run_id in data.run_ids
+        ]
     else:
         raise InvalidError("", "Give either a status, or a thread_id with run_ids.")
     # The last in line goes first, so that none starts in the place of one just cancelled.
-    for run in sorted(found, key=lambda each: each.created_at, reverse=True):
+    for run in sorted(found, key=lambda run: run.created_at, reverse=True):
         await cancel_run(core, caller, run, action)
 
 
-@delete(RUN)
+@delete(RUN_PATH)
 async def remove(thread_id: Id, run_id: Id, caller: TheCaller, core: TheCore) -> None:
-    await delete_run(core, await _own(core, caller, thread_id, run_id))
+    """Delete a run. The answer is 409 if its task has not ended."""
+    await delete_run(core, await _fully_readable_run(core, caller, thread_id, run_id))
 
 
 handlers = [create, create_batch, wait, join, list_runs, read, cancel, cancel_many, remove]

@@ -1,4 +1,4 @@
-"""/threads/{id}/state and /threads/{id}/history"""
+"""The routes that read and edit a thread's state, and read its history."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.access import readable_thread
-from interlock.server.protocols.langgraph.bodies import Body, CheckpointRef, selected
+from interlock.server.protocols.langgraph.bodies import Body, CheckpointRef, select_fields
 from interlock.server.runs.config import CHECKPOINT_KEYS
 from interlock.server.runs.snapshots import interrupt_view
 from interlock.server.runs.thread_state import edit_state, read_history, read_state
@@ -22,48 +22,60 @@ from interlock.state.records.failures import STEP_FAILED
 from interlock.state.stores.runs import threads
 from interlock.state.stores.runs.threads import Thread
 
-_EMPTY = StateSnapshot({}, (), {}, None, None, None, (), ())
+_EMPTY_STATE = StateSnapshot({}, (), {}, None, None, None, (), ())
 
 
-def _checkpoint(config: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    at = (config or {}).get("configurable")
-    return {key: at[key] for key in ("thread_id", *CHECKPOINT_KEYS) if key in at} if at else None
+def _checkpoint_view(config: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """Return the keys of a config that name its checkpoint, or None if it has no `configurable`."""
+    configurable = (config or {}).get("configurable")
+    if not configurable:
+        return None
+    keys = ("thread_id", *CHECKPOINT_KEYS)
+    return {key: configurable[key] for key in keys if key in configurable}
 
 
-def reads_exceptions(caller: Caller, thread: Thread) -> bool:
-    """Whether the caller sees what a task raised. For a stored agent, only builders do."""
+def may_read_exceptions(caller: Caller, thread: Thread) -> bool:
+    """Return whether the caller sees what a task raised. For a stored agent, only builders do."""
     return caller.is_builder or thread.target is None or thread.target.is_users_graph
 
 
-def _task_view(task: PregelTask, *, waits: bool, exceptions: bool) -> dict[str, Any]:
-    inner = task.state
+def _task_view(task: PregelTask, *, is_waiting: bool, show_exceptions: bool) -> dict[str, Any]:
+    """Return a LangGraph task as clients expect it, with its interrupts if it `is_waiting`."""
+    # A subgraph's task holds its state if subgraphs were asked for, and otherwise its config.
+    if isinstance(task.state, StateSnapshot):
+        subgraph_checkpoint = None
+        subgraph_state = state_view(task.state, show_exceptions=show_exceptions)
+    else:
+        subgraph_checkpoint = _checkpoint_view(task.state)
+        subgraph_state = None
     raised = task.error if isinstance(task.error, str) else repr(task.error)
+    interrupts = task.interrupts if is_waiting else ()
     return {
         "id": task.id,
         "name": task.name,
         "path": task.path,
-        "error": task.error and (raised if exceptions else STEP_FAILED),
-        "interrupts": [interrupt_view(each) for each in task.interrupts] if waits else [],
-        "checkpoint": None if isinstance(inner, StateSnapshot) else _checkpoint(inner),
-        "state": state_view(inner, exceptions=exceptions)
-        if isinstance(inner, StateSnapshot)
-        else None,
+        "error": task.error and (raised if show_exceptions else STEP_FAILED),
+        "interrupts": [interrupt_view(interrupt) for interrupt in interrupts],
+        "checkpoint": subgraph_checkpoint,
+        "state": subgraph_state,
         "result": task.result,
     }
 
 
-def state_view(state: StateSnapshot | None, *, exceptions: bool = False) -> dict[str, Any]:
-    state = state or _EMPTY
-    checkpoint, parent = _checkpoint(state.config), _checkpoint(state.parent_config)
+def state_view(state: StateSnapshot | None, *, show_exceptions: bool = False) -> dict[str, Any]:
+    """Return a state snapshot as LangGraph's clients expect it. None stands for an empty one."""
+    state = state or _EMPTY_STATE
+    checkpoint = _checkpoint_view(state.config)
+    parent = _checkpoint_view(state.parent_config)
     tasks = [
-        _task_view(task, waits=task.name in state.next, exceptions=exceptions)
+        _task_view(task, is_waiting=task.name in state.next, show_exceptions=show_exceptions)
         for task in state.tasks
     ]
     return {
         "values": state.values,
         "next": state.next,
         "tasks": tasks,
-        "interrupts": [each for task in tasks for each in task["interrupts"]],
+        "interrupts": [interrupt for task in tasks for interrupt in task["interrupts"]],
         "metadata": state.metadata,
         "created_at": state.created_at,
         "checkpoint": checkpoint,
@@ -74,35 +86,49 @@ def state_view(state: StateSnapshot | None, *, exceptions: bool = False) -> dict
 
 
 def _approvers_view(thread: Thread) -> dict[str, Any]:
-    tasks = [{"id": task, "name": "", "interrupts": its} for task, its in thread.interrupts.items()]
-    waiting = [each for its in thread.interrupts.values() for each in its]
+    """Return a state that holds nothing but the thread's interrupts."""
+    tasks = [
+        {"id": task, "name": "", "interrupts": interrupts}
+        for task, interrupts in thread.interrupts.items()
+    ]
+    waiting = [interrupt for interrupts in thread.interrupts.values() for interrupt in interrupts]
     return state_view(None) | {"tasks": tasks, "interrupts": waiting}
 
 
-def _select(view: dict[str, Any], select: list[str] | None) -> Mapping[str, Any]:
+def _select_state_fields(view: dict[str, Any], select: list[str] | None) -> Mapping[str, Any]:
+    """Return the fields of a state that `select` names. `values.KEY` names one of its values."""
     keys = [name.removeprefix("values.") for name in select or () if name.startswith("values.")]
     if select and keys and "values" not in select:
         values = view["values"] if isinstance(view["values"], dict) else {}
         view = view | {"values": {key: values[key] for key in keys if key in values}}
-    return selected(view, select and [name.partition(".")[0] for name in select])
+    return select_fields(view, select and [name.partition(".")[0] for name in select])
 
 
 class StateQuery(Body):
+    """The checkpoint whose state to read, and how much of it to return."""
+
     checkpoint: CheckpointRef = CheckpointRef()
     subgraphs: bool = False
     select: list[str] | None = None
 
 
-async def _read(core: Core, caller: Caller, thread_id: UUID, query: StateQuery) -> Response[Any]:
-    thread, at = await readable_thread(core, caller, thread_id), query.checkpoint.at()
+async def _state_response(
+    core: Core, caller: Caller, thread_id: UUID, query: StateQuery
+) -> Response[Any]:
+    """Respond with as much of a thread's state as the caller may read.
+
+    An approver gets only their interrupts, and cannot name a checkpoint.
+    """
+    thread = await readable_thread(core, caller, thread_id)
+    checkpoint = query.checkpoint.to_configurable()
     if thread.visible_to(caller):
-        state = await read_state(core, caller, thread, at, subgraphs=query.subgraphs)
-        view = state_view(state, exceptions=reads_exceptions(caller, thread))
-    elif at:
+        state = await read_state(core, caller, thread, checkpoint, subgraphs=query.subgraphs)
+        view = state_view(state, show_exceptions=may_read_exceptions(caller, thread))
+    elif checkpoint:
         raise threads.unknown(thread_id)
     else:
         view = _approvers_view(thread)
-    return json_response(_select(view, query.select))
+    return json_response(_select_state_fields(view, query.select))
 
 
 @get(["/threads/{thread_id:uuid}/state", "/threads/{thread_id:uuid}/state/{checkpoint_id:str}"])
@@ -114,20 +140,27 @@ async def read(
     subgraphs: FromQuery[bool] = False,
     select: FromQuery[list[str] | None] = None,
 ) -> Response[Any]:
-    at = CheckpointRef(checkpoint_id=checkpoint_id)
-    return await _read(
-        core, caller, thread_id, StateQuery(checkpoint=at, subgraphs=subgraphs, select=select)
-    )
+    """Return a thread's state: the latest, or that at a checkpoint.
+
+    `select` names the fields to return, and `values.KEY` one of the values. An approver of someone
+    else's thread gets only the interrupts that they may decide.
+    """
+    checkpoint = CheckpointRef(checkpoint_id=checkpoint_id)
+    query = StateQuery(checkpoint=checkpoint, subgraphs=subgraphs, select=select)
+    return await _state_response(core, caller, thread_id, query)
 
 
 @post("/threads/{thread_id:uuid}/state/checkpoint", status_code=200)
 async def read_at(
     thread_id: FromPath[UUID], data: JSONBody[StateQuery], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
-    return await _read(core, caller, thread_id, data)
+    """Return a thread's state at the checkpoint in the body, which may be a subgraph's."""
+    return await _state_response(core, caller, thread_id, data)
 
 
 class Edit(Body):
+    """Values to write to a thread's state, as which node, and on top of which checkpoint."""
+
     values: Any = None
     as_node: str | None = None
     checkpoint: CheckpointRef = CheckpointRef()
@@ -138,16 +171,20 @@ class Edit(Body):
 async def edit(
     thread_id: FromPath[UUID], data: JSONBody[Edit], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
+    """Write values to a thread's state as if `as_node` had, and return the new checkpoint."""
     thread = await threads.get(core.db, caller, thread_id)
-    at = data.checkpoint.at() | CheckpointRef(checkpoint_id=data.checkpoint_id).at()
+    checkpoint = data.checkpoint.to_configurable()
+    checkpoint |= CheckpointRef(checkpoint_id=data.checkpoint_id).to_configurable()
     steps = [[StateUpdate(data.values, data.as_node)]]
-    written = _checkpoint(await edit_state(core, caller, thread, steps, at)) or {}
+    written = _checkpoint_view(await edit_state(core, caller, thread, steps, checkpoint)) or {}
     return json_response(
         {"checkpoint": written, "configurable": written, "checkpoint_id": written["checkpoint_id"]}
     )
 
 
 class HistoryQuery(Body):
+    """Which of a thread's past states to return."""
+
     limit: int = Field(default=10, ge=1, le=1000)
     before: CheckpointRef | None = None
     metadata: dict[str, Any] | None = None
@@ -156,34 +193,39 @@ class HistoryQuery(Body):
 
     @field_validator("before", mode="before")
     @classmethod
-    def _in_any_form(cls, before: Any) -> Any:
+    def _as_checkpoint_ref(cls, before: Any) -> Any:
+        """Accept `before` as a checkpoint's id, as a checkpoint, or as a whole config."""
         if isinstance(before, str):
             return {"checkpoint_id": before}
         return before.get("configurable", before) if isinstance(before, dict) else before
 
 
-async def _history(
+async def _history_response(
     core: Core, caller: Caller, thread_id: UUID, query: HistoryQuery
 ) -> Response[Any]:
+    """Respond with the past states of a thread that match the query."""
     thread = await threads.get(core.db, caller, thread_id)
     states = await read_history(
         core,
         caller,
         thread,
-        query.checkpoint.at(),
+        query.checkpoint.to_configurable(),
         limit=query.limit,
         before=query.before and {"configurable": {"checkpoint_id": query.before.checkpoint_id}},
         filter=query.metadata,
     )
-    views = (state_view(state, exceptions=reads_exceptions(caller, thread)) for state in states)
-    return json_response([_select(view, query.select) for view in views])
+    views = (
+        state_view(state, show_exceptions=may_read_exceptions(caller, thread)) for state in states
+    )
+    return json_response([_select_state_fields(view, query.select) for view in views])
 
 
 @post("/threads/{thread_id:uuid}/history", status_code=200)
 async def search_history(
     thread_id: FromPath[UUID], data: JSONBody[HistoryQuery], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
-    return await _history(core, caller, thread_id, data)
+    """List a thread's past states, newest first, filtered by their metadata."""
+    return await _history_response(core, caller, thread_id, data)
 
 
 @get("/threads/{thread_id:uuid}/history")
@@ -194,8 +236,9 @@ async def history(
     limit: Limit = 10,
     before: FromQuery[str | None] = None,
 ) -> Response[Any]:
+    """List a thread's past states, newest first. `before` is a checkpoint's id."""
     query = HistoryQuery.parse({"limit": limit, "before": before})
-    return await _history(core, caller, thread_id, query)
+    return await _history_response(core, caller, thread_id, query)
 
 
 handlers = [read, read_at, edit, search_history, history]

@@ -1,4 +1,4 @@
-"""/store"""
+"""The `/store` routes: JSON items that outlive threads, by namespace and key."""
 
 from typing import Annotated, Any, Literal
 
@@ -12,21 +12,26 @@ from interlock.server.web.responses import json_response
 from interlock.state.base.errors import InvalidError
 
 
-def _label(label: str) -> str:
+def _check_label(label: str) -> str:
+    """Return one label of a namespace, or raise if it is empty or holds a dot."""
     if not label or "." in label:
         raise ValueError("a label is not empty and holds no '.'")
     return label
 
 
-Namespace = tuple[Annotated[str, AfterValidator(_label)], ...]
+Namespace = tuple[Annotated[str, AfterValidator(_check_label)], ...]
 
 
 class Key(Body):
+    """The namespace and key of a store item."""
+
     namespace: Namespace
     key: str
 
 
 class Put(Key):
+    """An item to store, the fields of it to index, and its time to live in minutes."""
+
     value: dict[str, Any]
     index: Literal[False] | list[str] | None = None
     ttl: float | None = Field(default=None, gt=0, le=1e8)
@@ -34,6 +39,7 @@ class Put(Key):
 
 @put("/store/items", status_code=204)
 async def put_item(data: JSONBody[Put], caller: TheCaller, core: TheCore) -> None:
+    """Store an item, in place of any that has the same namespace and key."""
     if data.index and core.user_code.config.store.index is None:
         raise InvalidError("index", "needs store.index in langgraph.json")
     options: dict[str, Any] = {"ttl": data.ttl} if data.ttl else {}
@@ -48,22 +54,28 @@ async def get_item(
     core: TheCore,
     refresh_ttl: FromQuery[bool | None] = None,
 ) -> Response[Any]:
-    at = Key.parse({"namespace": namespace.split("."), "key": key})
-    item = await core.store_of(caller).aget(at.namespace, at.key, refresh_ttl=refresh_ttl)
+    """Return an item, or null if there is none. Dots separate the labels of `namespace`."""
+    address = Key.parse({"namespace": namespace.split("."), "key": key})
+    item = await core.store_of(caller).aget(address.namespace, address.key, refresh_ttl=refresh_ttl)
     return json_response(item and item.dict())
 
 
 @delete("/store/items")
 async def delete_item(data: JSONBody[Key], caller: TheCaller, core: TheCore) -> None:
+    """Delete an item."""
     await core.store_of(caller).adelete(data.namespace, data.key)
 
 
 class Range(Body):
+    """Which page of the store's results to return."""
+
     limit: int = Field(default=10, ge=1, le=1000)
     offset: int = Field(default=0, ge=0, le=100_000)
 
 
 class Search(Range):
+    """A search of the items under a namespace prefix."""
+
     namespace_prefix: Namespace = ()
     filter: dict[str, Any] | None = None
     query: str | None = None
@@ -72,6 +84,11 @@ class Search(Range):
 
 @post("/store/items/search", status_code=200)
 async def search_items(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Response[Any]:
+    """Search the items under a namespace prefix.
+
+    `filter` matches fields of their values. `query` searches by meaning, and needs `store.index` in
+    langgraph.json.
+    """
     if data.query and core.user_code.config.store.index is None:
         raise InvalidError("query", "needs store.index in langgraph.json")
     options = data.model_dump(exclude={"namespace_prefix"})
@@ -83,6 +100,8 @@ async def search_items(data: JSONBody[Search], caller: TheCaller, core: TheCore)
 
 
 class Listing(Range):
+    """The conditions that namespaces must match, and the depth at which to cut them."""
+
     prefix: Namespace | None = None
     suffix: Namespace | None = None
     max_depth: int | None = Field(default=None, ge=1, le=1000)
@@ -93,6 +112,7 @@ class Listing(Range):
 async def list_namespaces(
     data: JSONBody[Listing], caller: TheCaller, core: TheCore
 ) -> Response[Any]:
+    """List the namespaces that hold items."""
     found = await core.store_of(caller).alist_namespaces(**dict(data))
     return json_response({"namespaces": found})
 

@@ -1,4 +1,4 @@
-"""Streams of one run, and of every run on a thread."""
+"""The routes that stream one run, or every run on a thread, as server-sent events."""
 
 from collections.abc import AsyncGenerator, Collection, Iterator
 from typing import Annotated, Any
@@ -10,10 +10,14 @@ from litestar import Response, get, post
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 
 from interlock.server.core import Core
-from interlock.server.protocols.langgraph.access import approvers_output, readable_run, sees_inside
+from interlock.server.protocols.langgraph.access import (
+    may_read_contents,
+    output_for_approver,
+    readable_run,
+)
 from interlock.server.protocols.langgraph.bodies import RunBody
-from interlock.server.protocols.langgraph.state import reads_exceptions, state_view
-from interlock.server.protocols.langgraph.submitting import locations, start
+from interlock.server.protocols.langgraph.state import may_read_exceptions, state_view
+from interlock.server.protocols.langgraph.submitting import location_headers, start_from_body
 from interlock.server.runs.cancel import cancel_on_disconnect
 from interlock.server.runs.follow import follow_run, follow_thread, thread_cursor
 from interlock.server.runs.thread_state import read_state
@@ -33,50 +37,64 @@ Modes = FromQuery[list[str] | None]
 _THREAD_MODES = ("run_modes", "lifecycle", "state_update")
 
 
-class _Wire:
-    """The log holds each message chunk once. `messages` mode sends the whole so far each time."""
+class _EventRenderer:
+    """Turns a run's logged events into server-sent events, for the stream modes of one client.
+
+    The log holds each message chunk once. The `messages` mode is cumulative: it sends the whole
+    message so far each time.
+    """
 
     def __init__(self, modes: Collection[str]) -> None:
-        self._passed = {"metadata", *modes} - {"messages"}
+        self._forwarded_modes = {"metadata", *modes} - {"messages"}
         if "messages-tuple" in modes:
-            self._passed.add("messages")
+            self._forwarded_modes.add("messages")
         self.cumulative = "messages" in modes
         self._messages: dict[str, AIMessageChunk | None] = {}
 
     def frames(self, event: Event) -> Iterator[tuple[str, bytes]]:
+        """Yield the name and data of each frame that the client gets for one logged event."""
         mode = event.name.partition("|")[0]
-        if mode in self._passed:
+        if mode in self._forwarded_modes:
             yield event.name, event.data
         if mode == "messages" and self.cumulative:
             for kind, data in self._accumulate(*orjson.loads(event.data)):
                 yield f"messages/{kind}", dumps(data)
 
     def _accumulate(self, message: dict[str, Any], metadata: Any) -> Iterator[tuple[str, Any]]:
-        key = message["id"]
-        if key not in self._messages:
-            self._messages[key] = None
-            yield "metadata", {key: {"metadata": metadata}}
+        """Add a chunk to its message, and yield the kind and data of each `messages/` frame."""
+        message_id = message["id"]
+        if message_id not in self._messages:
+            self._messages[message_id] = None
+            yield "metadata", {message_id: {"metadata": metadata}}
         if message["type"] != "AIMessageChunk":
             yield "complete", [message]
             return
-        so_far, chunk = self._messages[key], AIMessageChunk(**message)
-        self._messages[key] = so_far = so_far + chunk if so_far else chunk
+        earlier = self._messages[message_id]
+        chunk = AIMessageChunk(**message)
+        so_far = earlier + chunk if earlier else chunk
+        self._messages[message_id] = so_far
         yield "partial", [message_chunk_to_message(so_far)]
 
-    def render(self, batch: list[Event], after: int, prefix: str = "") -> bytes:
-        """Only an event's last frame has the id, so that a reconnect skips none of the others."""
+    def render(self, batch: list[Event], after: int, id_prefix: str = "") -> bytes:
+        """Return the bytes to send for the events of a batch that are numbered above `after`.
+
+        Only an event's last frame has the id, so that a reconnect skips none of the others.
+        """
         parts = []
         for event in batch:
             frames = list(self.frames(event))
             if event.seq > after and frames:
                 parts += [sse(*frame) for frame in frames[:-1]]
-                parts.append(sse(*frames[-1], f"{prefix}{event.seq}"))
+                parts.append(sse(*frames[-1], f"{id_prefix}{event.seq}"))
         return b"".join(parts)
 
 
-def _listed(given: list[str] | None) -> list[str]:
-    """Clients repeat the parameter, or send one JSON array, or leave it empty."""
-    names = (name.strip('[]" ') for value in given or () for name in value.split(","))
+def _parse_modes(values: list[str] | None) -> list[str]:
+    """Return the stream modes that a query parameter names.
+
+    Clients repeat the parameter, or send one JSON array, or leave it empty.
+    """
+    names = (name.strip('[]" ') for value in values or () for name in value.split(","))
     return [name for name in names if name]
 
 
@@ -87,19 +105,29 @@ async def _run_events(
     modes: Collection[str],
     after: int,
     *,
-    inside: bool,
+    contents_visible: bool,
     cancel: bool,
 ) -> AsyncGenerator[bytes]:
-    wire, ended = _Wire(modes if inside else ()), None
-    async with cancel_on_disconnect(core, caller, run, enabled=cancel and inside):
-        async for item in follow_run(core, run.id, 0 if wire.cumulative else after):
+    """Yield a run's server-sent events after the number `after`, and then its error if it failed.
+
+    Unless `contents_visible`, the caller gets only the run's metadata and the interrupts that they
+    may decide. With `cancel`, a client that disconnects cancels the run.
+    """
+    renderer = _EventRenderer(modes if contents_visible else ())
+    ended = None
+    # A cumulative message needs its earlier chunks too, though they are not sent again.
+    read_after = 0 if renderer.cumulative else after
+    async with cancel_on_disconnect(core, caller, run, enabled=cancel and contents_visible):
+        async for item in follow_run(core, run.id, read_after):
             if isinstance(item, Run):
                 ended = item
             else:
-                yield wire.render(item, after)
-    if ended and not inside:
-        if waiting := await approvers_output(core, caller, ended):
-            yield b"".join(sse(m, dumps(waiting)) for m in ("updates", "values") if m in modes)
+                yield renderer.render(item, after)
+    if ended and not contents_visible:
+        if waiting := await output_for_approver(core, caller, ended):
+            yield b"".join(
+                sse(mode, dumps(waiting)) for mode in ("updates", "values") if mode in modes
+            )
     elif ended and ended.error:
         yield sse("error", dumps(failure_view(ended.error, caller)))
 
@@ -111,10 +139,17 @@ async def stream(
     core: TheCore,
     thread_id: FromPath[UUID | None] = None,
 ) -> Response[Any]:
-    run = await start(core, caller, thread_id, data, streamed=True)
-    inside, cancel = await sees_inside(core, caller, run), data.on_disconnect == "cancel"
-    events = _run_events(core, caller, run, data.stream_mode, 0, inside=inside, cancel=cancel)
-    return event_stream(events, locations(run, "stream"))
+    """Start a run, and stream its events as server-sent events.
+
+    After a disconnect, rejoin at the `Location` header's path with `Last-Event-ID`.
+    """
+    run = await start_from_body(core, caller, thread_id, data, streamed=True)
+    contents_visible = await may_read_contents(core, caller, run)
+    cancel = data.on_disconnect == "cancel"
+    events = _run_events(
+        core, caller, run, data.stream_mode, 0, contents_visible=contents_visible, cancel=cancel
+    )
+    return event_stream(events, location_headers(run, "stream"))
 
 
 @get(["/threads/{thread_id:uuid}/runs/{run_id:uuid}/stream", "/runs/{run_id:uuid}/stream"])
@@ -123,26 +158,37 @@ async def join_run(
     caller: TheCaller,
     core: TheCore,
     thread_id: FromPath[UUID | None] = None,
-    last: LastEventId = None,
+    last_event_id: LastEventId = None,
     stream_mode: Modes = None,
     cancel_on_disconnect: FromQuery[bool] = False,
 ) -> Response[Any]:
-    """Replay the run's events, or those after `Last-Event-ID`, and follow it."""
-    run, inside = await readable_run(core, caller, thread_id, run_id)
-    logged, wanted = run.request.stream_mode, _listed(stream_mode)
+    """Replay a run's events, or those after `Last-Event-ID`, and follow it to its end.
+
+    `stream_mode` may name only modes that the run was created with.
+    """
+    run, contents_visible = await readable_run(core, caller, thread_id, run_id)
+    logged = run.request.stream_mode
+    wanted = _parse_modes(stream_mode)
     if missing := set(wanted) - set(logged):
         raise InvalidError(
             "stream_mode", f"the run was not created with {', '.join(sorted(missing))}"
         )
-    [after] = _numbers(last, 1) or [0]
+    [after] = _parse_event_id(last_event_id, 1) or [0]
     events = _run_events(
-        core, caller, run, wanted or logged, after, inside=inside, cancel=cancel_on_disconnect
+        core,
+        caller,
+        run,
+        wanted or logged,
+        after,
+        contents_visible=contents_visible,
+        cancel=cancel_on_disconnect,
     )
-    modes = "?" + "&".join(f"stream_mode={mode}" for mode in wanted) if wanted else ""
-    return event_stream(events, locations(run, f"stream{modes}"))
+    query = "?" + "&".join(f"stream_mode={mode}" for mode in wanted) if wanted else ""
+    return event_stream(events, location_headers(run, f"stream{query}"))
 
 
-def _numbers(event_id: str | None, count: int) -> list[int] | None:
+def _parse_event_id(event_id: str | None, count: int) -> list[int] | None:
+    """Return the `count` numbers in a `Last-Event-ID`, split at dashes. None if it is empty."""
     if not event_id:
         return None
     if event_id in {"-", "-1"}:  # from the beginning
@@ -154,24 +200,32 @@ def _numbers(event_id: str | None, count: int) -> list[int] | None:
 
 
 async def _thread_events(
-    core: Core, caller: Caller, thread: Thread, modes: list[str], job: int, after: int
+    core: Core, caller: Caller, thread: Thread, modes: list[str], from_job: int, after: int
 ) -> AsyncGenerator[bytes]:
-    wire, current = _Wire(()), None
+    """Yield the server-sent events of a thread's runs and state edits.
+
+    They start with the run whose job is `from_job`, after its event number `after`. An event's id
+    is those two numbers.
+    """
+    renderer = _EventRenderer(())
+    current_run_id = None
     runs_shown = "run_modes" in modes or "lifecycle" in modes
-    async for run, item in follow_thread(core, thread, job):
-        skip = after if run and run.job_id == job else 0
-        if run and run.id != current:
-            wire, current = _Wire(run.request.stream_mode if "run_modes" in modes else ()), run.id
+    async for run, item in follow_thread(core, thread, from_job):
+        sent_through = after if run and run.job_id == from_job else 0
+        if run and run.id != current_run_id:
+            renderer = _EventRenderer(run.request.stream_mode if "run_modes" in modes else ())
+            current_run_id = run.id
         if isinstance(item, Thread) and "state_update" in modes:
             snapshot = await read_state(core, caller, item)
-            state = state_view(snapshot, exceptions=reads_exceptions(caller, item))
+            state = state_view(snapshot, show_exceptions=may_read_exceptions(caller, item))
             yield sse("state_update", dumps({"state": state, "thread_id": item.id}))
         elif isinstance(item, Run) and runs_shown:
             failure = sse("error", dumps(failure_view(item.error, caller))) if item.error else b""
             done = dumps({"status": "run_done", "run_id": item.id})
+            # The id points at the next job, so that a reconnect does not replay this run.
             yield failure + sse("metadata", done, f"{(item.job_id or 0) + 1}-0")
         elif isinstance(item, list) and run and runs_shown:
-            yield wire.render(item, skip, f"{run.job_id}-")
+            yield renderer.render(item, sent_through, f"{run.job_id}-")
         else:
             yield b""
 
@@ -181,19 +235,22 @@ async def join_thread(
     thread_id: FromPath[UUID],
     caller: TheCaller,
     core: TheCore,
-    last: LastEventId = None,
+    last_event_id: LastEventId = None,
     stream_mode: Modes = None,
     stream_modes: Modes = None,
 ) -> Response[Any]:
-    """Follow every run on the thread, from the one in progress. It never ends by itself."""
+    """Follow every run on a thread, from the one in progress. The stream never ends by itself.
+
+    `stream_mode` is any of `run_modes` (the default), `lifecycle` and `state_update`.
+    """
     thread = await threads.get(core.db, caller, thread_id)
-    modes = _listed(stream_mode) + _listed(stream_modes) or ["run_modes"]
+    modes = _parse_modes(stream_mode) + _parse_modes(stream_modes) or ["run_modes"]
     if set(modes) - set(_THREAD_MODES):
         raise InvalidError("stream_mode", f"must be among {', '.join(_THREAD_MODES)}")
-    job, after = _numbers(last, 2) or [await thread_cursor(core, thread_id), 0]
+    from_job, after = _parse_event_id(last_event_id, 2) or [await thread_cursor(core, thread_id), 0]
     query = "&".join(f"stream_mode={mode}" for mode in modes)
-    here = {"Location": f"/threads/{thread_id}/stream?{query}"}
-    return event_stream(_thread_events(core, caller, thread, modes, job, after), here)
+    headers = {"Location": f"/threads/{thread_id}/stream?{query}"}
+    return event_stream(_thread_events(core, caller, thread, modes, from_job, after), headers)
 
 
 handlers = [stream, join_run, join_thread]

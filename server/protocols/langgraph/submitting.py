@@ -17,9 +17,11 @@ from interlock.state.stores.runs import threads
 async def submission_of(
     core: Core, caller: Caller, thread_id: UUID | None, body: RunBody, *, streamed: bool
 ) -> Submission:
+    """Authorize and check a run's body, and return it as a `Submission`. Nothing is written."""
     thread_id = thread_id or body.thread_id
     body = await authorized_run(core, caller, thread_id, body)
-    request, answer = body.request(streamed=streamed), body.command and body.command.resume
+    request = body.request(streamed=streamed)
+    answer = body.command and body.command.resume
     try:
         target, request = await resolve_assistant(core, caller, body.assistant_id, request)
     except NotFoundError:
@@ -42,16 +44,18 @@ async def submission_of(
     return submission
 
 
-async def start(
+async def start_from_body(
     core: Core, caller: Caller, thread_id: UUID | None, body: RunBody, *, streamed: bool
 ) -> Run:
-    return await submit(
-        core, caller, await submission_of(core, caller, thread_id, body, streamed=streamed)
-    )
+    """Submit the run that a body describes, and return it."""
+    submission = await submission_of(core, caller, thread_id, body, streamed=streamed)
+    return await submit(core, caller, submission)
 
 
-def locations(run: Run, reconnect_at: str | None = None) -> dict[str, str]:
+def location_headers(run: Run, reconnect_at: str | None = None) -> dict[str, str]:
+    """Return the headers that name a run and, with `reconnect_at`, the route to rejoin it at."""
     path = f"/threads/{run.thread_id}/runs/{run.id}"
-    return {"Content-Location": path} | (
-        {"Location": f"{path}/{reconnect_at}"} if reconnect_at else {}
-    )
+    headers = {"Content-Location": path}
+    if reconnect_at:
+        headers["Location"] = f"{path}/{reconnect_at}"
+    return headers

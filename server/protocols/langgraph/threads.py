@@ -1,4 +1,4 @@
-"""/threads"""
+"""The `/threads` routes. A thread holds a graph's state from one run to the next."""
 
 from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.access import readable_thread
-from interlock.server.protocols.langgraph.bodies import Body, CommandBody, Paged, selected
+from interlock.server.protocols.langgraph.bodies import Body, CommandBody, Paged, select_fields
 from interlock.server.runs.delete import delete_thread
 from interlock.server.runs.history import prune_history
 from interlock.server.runs.snapshots import command_of
@@ -28,6 +28,7 @@ ThreadId = FromPath[UUID]
 
 
 def thread_view(thread: Thread) -> dict[str, Any]:
+    """Return a thread as LangGraph's clients expect it."""
     return {
         "thread_id": thread.id,
         "created_at": thread.created_at,
@@ -43,11 +44,15 @@ def thread_view(thread: Thread) -> dict[str, Any]:
 
 
 class TtlBody(Strict):
+    """The minutes that a thread lives unchanged, and whether it or only its history then goes."""
+
     ttl: float = Field(gt=0, le=1e8)
     strategy: Literal["delete", "keep_latest"] = "delete"
 
 
 class Changes(Body):
+    """The fields of a thread that an update can set."""
+
     metadata: dict[str, Any] = {}
     ttl: TtlBody | None = None
 
@@ -56,16 +61,22 @@ class Changes(Body):
 
 
 class Update(Strict):
+    """One write to a new thread's state, as if a node had made it."""
+
     values: Any = None
     command: CommandBody | None = None
     as_node: str
 
 
 class Superstep(Strict):
+    """The writes that make one checkpoint of a new thread."""
+
     updates: list[Update]
 
 
 class NewThread(Changes):
+    """A thread to create, its first state, and what to do if its id is taken."""
+
     thread_id: UUID | None = None
     if_exists: Literal["raise", "do_nothing"] = "raise"
     supersteps: list[Superstep] = []
@@ -73,25 +84,33 @@ class NewThread(Changes):
 
 @post("/threads", status_code=200)
 async def create(data: JSONBody[NewThread], caller: TheCaller, core: TheCore) -> Response[Any]:
-    thread_id, ttl = data.thread_id or uuid4(), data.time_to_live() or core.default_ttl
+    """Create a thread, with any first state in `supersteps`.
+
+    If the id is taken the answer is 409, or the existing thread with `if_exists: do_nothing`.
+    """
+    thread_id = data.thread_id or uuid4()
+    ttl = data.time_to_live() or core.default_ttl
     thread = await threads.create(core.db, caller, thread_id, metadata=data.metadata, ttl=ttl)
-    if thread is None:
+    if thread is None:  # the id is taken
         thread = await threads.get(core.db, caller, thread_id)
         if data.thread_id and data.if_exists == "raise":
             raise ConflictError(f"The thread {thread_id} already exists.")
     elif data.supersteps:
-        steps = [[_state_update(each) for each in step.updates] for step in data.supersteps]
+        steps = [[_state_update(change) for change in step.updates] for step in data.supersteps]
         try:
             await edit_state(core, caller, thread, steps)
         except Exception:  # a conditional edge can raise anything
-            await _delete(core, caller, thread_id)
+            await _delete_thread(core, caller, thread_id)
             raise
         thread = await threads.get(core.db, caller, thread_id)
     return json_response(thread_view(thread))
 
 
 def _state_update(update: Update) -> StateUpdate:
-    values: Any = command_of(update.command.steering() or {}) if update.command else update.values
+    """Return one write of a superstep as LangGraph's `StateUpdate`."""
+    values: Any = (
+        command_of(update.command.update_and_goto() or {}) if update.command else update.values
+    )
     return StateUpdate(values, update.as_node)
 
 
@@ -102,7 +121,12 @@ async def read(
     core: TheCore,
     include: FromQuery[Literal["ttl"] | None] = None,
 ) -> Response[Any]:
+    """Return a thread with its latest values. `include=ttl` adds when it expires.
+
+    An approver of someone else's thread gets it with only the interrupts that they may decide.
+    """
     thread = await readable_thread(core, caller, thread_id)
+    # A stateless run's thread exists for clients only while the run is going or paused.
     if thread.stateless and not thread.busy and thread.status != "interrupted":
         raise threads.unknown(thread_id)
     view = thread_view(thread)
@@ -123,6 +147,10 @@ async def update(
     core: TheCore,
     prefer: Annotated[str, HeaderParameter(name="Prefer")] = "",
 ) -> Response[Any]:
+    """Merge `metadata` into a thread's, or set its time to live.
+
+    With `Prefer: return=minimal` the answer is 204, with no body.
+    """
     (await threads.get(core.db, caller, thread_id)).check_changeable()
     await threads.update(core.db, thread_id, data.metadata, data.time_to_live())
     if "return=minimal" in prefer:
@@ -130,17 +158,21 @@ async def update(
     return json_response(thread_view(await threads.get(core.db, caller, thread_id)))
 
 
-async def _delete(core: Core, caller: Caller, thread_id: UUID) -> None:
+async def _delete_thread(core: Core, caller: Caller, thread_id: UUID) -> None:
+    """Delete a thread in a transaction of its own. The caller's access is not checked."""
     await core.db.transact(lambda tx: delete_thread(tx, thread_id, caller.id))
 
 
 @delete("/threads/{thread_id:uuid}")
 async def remove(thread_id: ThreadId, caller: TheCaller, core: TheCore) -> None:
+    """Delete a thread, with its runs and checkpoints."""
     (await threads.get(core.db, caller, thread_id)).check_changeable()
-    await _delete(core, caller, thread_id)
+    await _delete_thread(core, caller, thread_id)
 
 
 class Query(Body):
+    """The conditions that threads must match."""
+
     metadata: dict[str, Any] | None = None
     values: dict[str, Any] | None = None
     ids: list[UUID] | None = None
@@ -151,12 +183,14 @@ class Query(Body):
 
 
 class Search(Query, Paged):
+    """A search of threads: conditions, order, page, and values to extract."""
+
     sort_by: SortKey = "created_at"
     extract: dict[str, str] = Field(default={}, max_length=10)
 
     @field_validator("extract")
     @classmethod
-    def _paths(cls, extract: dict[str, str]) -> dict[str, str]:
+    def _check_paths(cls, extract: dict[str, str]) -> dict[str, str]:
         for path in extract.values():
             check_expression(path)
         return extract
@@ -164,6 +198,10 @@ class Search(Query, Paged):
 
 @post("/threads/search", status_code=200)
 async def search(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Response[Any]:
+    """List the threads that match.
+
+    `extract` maps names to paths in a thread, whose values are returned under `extracted`.
+    """
     found = await threads.search(
         core.db,
         caller,
@@ -174,38 +212,53 @@ async def search(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Re
         offset=data.offset,
     )
 
-    def shown(view: dict[str, Any]) -> Any:
+    def search_result(view: dict[str, Any]) -> Any:
+        """Return a thread's selected fields, and any values extracted from it."""
         extracted = {alias: evaluate(path, plain(view)) for alias, path in data.extract.items()}
-        return {**selected(view, data.select), **({"extracted": extracted} if extracted else {})}
+        return {
+            **select_fields(view, data.select),
+            **({"extracted": extracted} if extracted else {}),
+        }
 
-    return json_response([shown(thread_view(thread)) for thread in found])
+    return json_response([search_result(thread_view(thread)) for thread in found])
 
 
 @post("/threads/count", status_code=200)
 async def count(data: JSONBody[Query], caller: TheCaller, core: TheCore) -> int:
+    """Count the threads that match."""
     return await threads.count(core.db, caller, data.filter())
 
 
 @post("/threads/{thread_id:uuid}/copy", status_code=200)
 async def copy(thread_id: ThreadId, caller: TheCaller, core: TheCore) -> Response[Any]:
+    """Copy a thread, with its state, to a new one that the caller owns.
+
+    Decisions are not copied: a gated action in the copy asks for approval again.
+    """
     source = await threads.get(core.db, caller, thread_id)
     return json_response(thread_view(await copy_thread(core, caller, source)))
 
 
 class Prune(Body):
+    """The threads to prune, and whether to delete them or only their history."""
+
     thread_ids: list[UUID] = Field(max_length=1000)
     strategy: Literal["delete", "keep_latest"] = "delete"
 
 
 @post("/threads/prune", status_code=200)
 async def prune(data: JSONBody[Prune], caller: TheCaller, core: TheCore) -> dict[str, int]:
+    """Delete threads or, with `strategy: keep_latest`, only their history.
+
+    `keep_latest` skips threads that are busy. `pruned_count` says how many were pruned.
+    """
     wanted = ThreadFilter(ids=data.thread_ids)
     found = await threads.search(
         core.db, caller, wanted, by="thread_id", descending=False, limit=1000, offset=0
     )
     if data.strategy == "delete":
         for thread in found:
-            await _delete(core, caller, thread.id)
+            await _delete_thread(core, caller, thread.id)
         return {"pruned_count": len(found)}
     idle = [thread.id for thread in found if not thread.busy]
     await prune_history(core, *idle)
