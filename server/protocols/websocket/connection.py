@@ -1,20 +1,26 @@
 """`/ws`: one socket to follow workspaces, tasks and approvals, to send, and to be an agent."""
 
 import asyncio
-import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
-from uuid import UUID
+from typing import Any
 
-import orjson
 from litestar import Request, WebSocket, post, websocket
 from litestar.exceptions import WebSocketDisconnect
-from pydantic import Field
 
 from interlock.server.core import Core
 from interlock.server.protocols.websocket import feeds
+from interlock.server.protocols.websocket.requests import (
+    Acknowledge,
+    Attach,
+    Send,
+    Subject,
+    SubjectKey,
+    Subscribe,
+    parse_frame,
+)
 from interlock.server.tasks.lookup import latest_run
 from interlock.server.tasks.updates import position_of
 from interlock.server.web.dependencies import TheCaller, TheCore, TheLiveWorkspaces
@@ -31,64 +37,35 @@ from interlock.state.base.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from interlock.state.base.json_data import Input
-from interlock.state.records.workspace_messages import Draft
 from interlock.state.stores.access import tickets
 from interlock.state.stores.workspaces import workspaces
 
 MAX_SUBSCRIPTIONS = 100
-MAX_FRAME = 1_000_000
-_UNAUTHENTICATED, _RESTARTING = 4401, 1012
+_CLOSE_UNAUTHENTICATED = 4401
+_CLOSE_RESTARTING = 1012
 
 Feed = Callable[[], AsyncGenerator[list[Frame]]]
 
 
-class Subject(Input):
-    workspace: UUID | None = None
-    task: UUID | None = None
-    approvals: Literal[True] | None = None
-    agent: str | None = None
-    """With `workspace`: an attachment, not a subscription."""
+@dataclass(frozen=True)
+class _Subscription:
+    """A subject, and the feed that yields its frames."""
 
-    @property
-    def key(self) -> tuple[object, ...]:
-        if sum(map(bool, (self.workspace, self.task, self.approvals))) != 1:
-            raise InvalidError("", "Give one of workspace, task and approvals.")
-        return self.workspace, self.task, self.approvals, self.agent
-
-    @property
-    def named(self) -> dict[str, Any]:
-        return self.model_dump(include=set(Subject.model_fields), exclude_none=True)
+    subject: Subject
+    feed: Feed
 
 
-class Subscribe(Subject):
-    agent: None = None
-    after: int | str | None = None
+@dataclass(frozen=True)
+class _Outcome:
+    """What a request gives: the fields of its `ok` frame, and any subscription to start after."""
 
-    def number(self) -> int | None:
-        if self.after is None:
-            return None
-        if not re.fullmatch("[0-9]{1,14}", str(self.after)):
-            raise InvalidError("after", "is not a cursor of this subscription")
-        return int(self.after)
+    reply: dict[str, Any] = field(default_factory=dict)
+    subscription: _Subscription | None = None
 
 
-class Attach(outside_agents.Lease):
-    workspace: UUID
-    agent: str = Field(max_length=64)
+class _ClientSocket:
+    """One client's connection to `/ws`, with a task for each of its subscriptions."""
 
-
-class Send(Input):
-    workspace: UUID
-    message: Draft
-
-
-class Acknowledge(outside_agents.Ack):
-    workspace: UUID
-    delivery_id: UUID
-
-
-class _Session:
     def __init__(
         self,
         socket: WebSocket[Any, Any, Any],
@@ -101,134 +78,144 @@ class _Session:
         self._live_workspaces = live_workspaces
         self._caller = caller
         self._rate: RateLimiter = socket.app.state.rate
-        self._feeds: dict[tuple[object, ...], asyncio.Task[None]] = {}
+        self._feed_tasks: dict[SubjectKey, asyncio.Task[None]] = {}
 
     async def serve(self) -> None:
+        """Handle the client's frames until it leaves or its credential is no longer valid."""
         async with asyncio.TaskGroup() as group:
             credential = self._socket.scope["state"]["credential"]
             expiry = group.create_task(self._core.credentials.raise_when_invalid(credential))
-            while (got := await self._socket.receive())["type"] == "websocket.receive":
-                await self._answer(group, got.get("text") or got.get("bytes") or "")
-            for task in (expiry, *self._feeds.values()):
+            while (received := await self._socket.receive())["type"] == "websocket.receive":
+                await self._handle_frame(group, received.get("text") or received.get("bytes") or "")
+            for task in (expiry, *self._feed_tasks.values()):
                 task.cancel()
 
-    async def _answer(self, group: asyncio.TaskGroup, text: Any) -> None:
-        ref = None
+    async def _handle_frame(self, group: asyncio.TaskGroup, text: Any) -> None:
+        """Execute one frame, reply `ok` or `error`, and then start any subscription it made."""
+        request_id = None
         try:
-            given = _parsed(text)
-            ref = given.pop("id", None)
+            fields = parse_frame(text)
+            request_id = fields.pop("id", None)
             self._rate.count_request(self._caller)
-            result, subscription = await self._obey(given.pop("type", None), given)
+            outcome = await self._execute(fields.pop("type", None), fields)
         except InterlockError as error:
-            await self._send(_error(error, id=ref))
+            await self._send(_error_frame(error, id=request_id))
             return
-        await self._send(frame("ok", id=ref, **result))
-        if subscription:
-            subject, feed = subscription
-            self._feeds[subject.key] = group.create_task(self._pump(subject, feed))
+        await self._send(frame("ok", id=request_id, **outcome.reply))
+        if subscription := outcome.subscription:
+            task = group.create_task(self._forward_feed(subscription.subject, subscription.feed))
+            self._feed_tasks[subscription.subject.key()] = task
 
-    async def _obey(
-        self, kind: object, given: dict[str, Any]
-    ) -> tuple[dict[str, Any], tuple[Subject, Feed] | None]:
-        core, caller = self._core, self._caller
-        match kind:
+    async def _execute(self, frame_type: object, fields: dict[str, Any]) -> _Outcome:
+        """Do what a frame of this type asks for."""
+        core = self._core
+        caller = self._caller
+        match frame_type:
             case "subscribe":
-                return await self._subscribe(Subscribe.parse(given))
+                return await self._subscribe(Subscribe.parse(fields))
             case "attach":
-                asked = Attach.parse(given)
-                workspace = await workspaces.get(core.db, caller, asked.workspace)
-                workspace.require_agent(caller, asked.agent)
-                subject = Subject(workspace=asked.workspace, agent=asked.agent)
-                await self._make_room(subject)
-                return {}, (subject, partial(self._deliveries, asked))
+                return await self._attach(Attach.parse(fields))
             case "unsubscribe":
-                await self._drop(Subject.parse(given))
-                return {}, None
+                await self._unsubscribe(Subject.parse(fields))
+                return _Outcome()
             case "send":
-                sent = Send.parse(given)
-                return {
-                    "message": await writer.send(core, caller, sent.workspace, sent.message)
-                }, None
+                request = Send.parse(fields)
+                message = await writer.send(core, caller, request.workspace, request.message)
+                return _Outcome(reply={"message": message})
             case "ack":
-                ack = Acknowledge.parse(given)
+                ack = Acknowledge.parse(fields)
                 await outside_agents.acknowledge(core, caller, ack.workspace, ack.delivery_id, ack)
-                return {}, None
+                return _Outcome()
             case "ping":
-                return {}, None
+                return _Outcome()
         raise InvalidError("type", "must be subscribe, unsubscribe, send, attach, ack or ping")
 
-    async def _subscribe(self, asked: Subscribe) -> tuple[dict[str, Any], tuple[Subject, Feed]]:
-        core, caller = self._core, self._caller
-        await self._make_room(asked)
-        if asked.workspace:
-            workspace = await workspaces.get(core.db, caller, asked.workspace)
-            cursor = start_cursor(workspace, asked.number())
-            return {"cursor": cursor}, (
-                asked,
-                partial(self._live_workspaces.follow, caller, workspace, cursor),
-            )
-        if asked.task:
-            await latest_run(core, caller, asked.task)
-            after = () if asked.after is None else position_of(str(asked.after), "after")
-            return {}, (asked, partial(feeds.follow_task, core, caller, asked.task, after))
-        return {}, (asked, partial(feeds.follow_inbox, core, caller, asked.number()))
+    async def _subscribe(self, request: Subscribe) -> _Outcome:
+        """Check that the caller may follow a subject, and return the subscription to start."""
+        core = self._core
+        caller = self._caller
+        await self._make_room(request)
+        reply = {}
+        feed: Feed
+        if request.workspace:
+            workspace = await workspaces.get(core.db, caller, request.workspace)
+            cursor = start_cursor(workspace, request.numeric_cursor())
+            reply["cursor"] = cursor
+            feed = partial(self._live_workspaces.follow, caller, workspace, cursor)
+        elif request.task:
+            await latest_run(core, caller, request.task)  # raises if the caller may not see it
+            after = () if request.after is None else position_of(str(request.after), "after")
+            feed = partial(feeds.follow_task, core, caller, request.task, after)
+        else:
+            feed = partial(feeds.follow_inbox, core, caller, request.numeric_cursor())
+        return _Outcome(reply, _Subscription(request, feed))
+
+    async def _attach(self, request: Attach) -> _Outcome:
+        """Check that the caller may act as an agent, and return the subscription to start."""
+        workspace = await workspaces.get(self._core.db, self._caller, request.workspace)
+        workspace.require_agent(self._caller, request.agent)
+        subject = Subject(workspace=request.workspace, agent=request.agent)
+        await self._make_room(subject)
+        return _Outcome(subscription=_Subscription(subject, partial(self._deliveries, request)))
 
     async def _make_room(self, subject: Subject) -> None:
-        """Subscribing again starts over from the new cursor."""
-        await self._drop(subject)
-        self._feeds = {key: task for key, task in self._feeds.items() if not task.done()}
-        if len(self._feeds) >= MAX_SUBSCRIPTIONS:
+        """End any subscription to the subject, and raise if the socket has too many others.
+
+        Subscribing again starts over from the new cursor.
+        """
+        await self._unsubscribe(subject)
+        self._feed_tasks = {key: task for key, task in self._feed_tasks.items() if not task.done()}
+        if len(self._feed_tasks) >= MAX_SUBSCRIPTIONS:
             raise InvalidError("", f"A socket holds at most {MAX_SUBSCRIPTIONS} subscriptions.")
 
-    async def _drop(self, subject: Subject) -> None:
-        if task := self._feeds.pop(subject.key, None):
+    async def _unsubscribe(self, subject: Subject) -> None:
+        """Stop the subject's feed, if it has one, and wait until it has stopped."""
+        if task := self._feed_tasks.pop(subject.key(), None):
             task.cancel()
             await asyncio.wait([task])
 
-    async def _deliveries(self, asked: Attach) -> AsyncGenerator[list[Frame]]:
-        where, taken = (self._core, self._caller, asked.workspace), None
-        workspace = await workspaces.get(self._core.db, self._caller, asked.workspace)
+    async def _deliveries(self, request: Attach) -> AsyncGenerator[list[Frame]]:
+        """Lease an outside agent's deliveries one at a time, and yield each as a frame.
+
+        If the feed stops before the last is acknowledged, that one is released at once.
+        """
+        core = self._core
+        caller = self._caller
+        agent = request.agent
+        workspace = await workspaces.get(core.db, caller, request.workspace)
+        taken = None
         try:
-            with self._live_workspaces.enter(workspace, "agent", asked.agent):
-                while taken := await outside_agents.take(*where, asked.agent, asked.lease_seconds):
-                    yield [
-                        frame("delivery", workspace=workspace.id, agent=asked.agent, **dict(taken))
-                    ]
+            with self._live_workspaces.enter(workspace, "agent", agent):
+                while taken := await outside_agents.take(
+                    core, caller, request.workspace, agent, request.lease_seconds
+                ):
+                    yield [frame("delivery", workspace=workspace.id, agent=agent, **dict(taken))]
         finally:
             if taken:
                 with suppress(InterlockError):
-                    await outside_agents.release(*where, taken)
+                    await outside_agents.release(core, caller, request.workspace, taken)
 
-    async def _pump(self, subject: Subject, feed: Feed) -> None:
+    async def _forward_feed(self, subject: Subject, feed: Feed) -> None:
+        """Send a feed's frames to the client, and an error frame if the feed fails.
+
+        An `UnavailableError` closes the whole socket instead, so that the client reconnects.
+        """
         try:
             async with aclosing(feed()) as batches:
                 async for batch in batches:
-                    for each in batch:
-                        await self._send(each)
+                    for outgoing in batch:
+                        await self._send(outgoing)
         except UnavailableError:
             raise
         except InterlockError as error:
-            await self._send(_error(error, **subject.named))
+            await self._send(_error_frame(error, **subject.identifying_fields()))
 
-    async def _send(self, what: Frame) -> None:
-        await self._socket.send({"type": "websocket.send", "text": what.json, "bytes": None})
-
-
-def _parsed(text: Any) -> dict[str, Any]:
-    if len(text) > MAX_FRAME:
-        raise InvalidError("", f"A frame holds at most {MAX_FRAME} characters.")
-    try:
-        given = orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        raise InvalidError("", f"The frame is not JSON: {error}") from None
-    if not isinstance(given, dict) or isinstance(given.get("id"), dict | list):
-        raise InvalidError(
-            "", "A frame is an object with a `type`, and any text or number as `id`."
-        )
-    return given
+    async def _send(self, outgoing: Frame) -> None:
+        await self._socket.send({"type": "websocket.send", "text": outgoing.json, "bytes": None})
 
 
-def _error(error: InterlockError, **about: Any) -> Frame:
+def _error_frame(error: InterlockError, **about: Any) -> Frame:
+    """Return an `error` frame. `about` names the request or the subject that failed."""
     return frame("error", **about, status=status_of(error), detail=str(error))
 
 
@@ -239,19 +226,24 @@ async def connect(
     core: TheCore,
     live_workspaces: TheLiveWorkspaces,
 ) -> None:
+    """Follow workspaces, tasks and approvals, send messages, or act as an outside agent."""
     await socket.accept()
     try:
-        await _Session(socket, core, live_workspaces, caller).serve()
+        await _ClientSocket(socket, core, live_workspaces, caller).serve()
     except* (WebSocketDisconnect, OSError):
         pass
     except* UnauthenticatedError:
-        await socket.close(_UNAUTHENTICATED, "The token has expired or was revoked.")
+        await socket.close(_CLOSE_UNAUTHENTICATED, "The token has expired or was revoked.")
     except* UnavailableError:
-        await socket.close(_RESTARTING, "Connect again.")
+        await socket.close(_CLOSE_RESTARTING, "Connect again.")
 
 
 @post("/api/tickets", tags=["workspaces"])
 async def create_ticket(request: Request[Any, Any, Any], core: TheCore) -> dict[str, Any]:
-    """Opens `/ws?ticket=...` once, as the caller, for as long as their credential lasts."""
+    """Create a ticket that opens `/ws?ticket=...` once, as the caller.
+
+    Use it within `expires_in` seconds. The socket stays open for as long as the caller's credential
+    lasts.
+    """
     ticket = await tickets.issue(core.db, core.vault, request.scope["state"]["credential"])
     return {"ticket": ticket, "expires_in": tickets.SECONDS}

@@ -13,8 +13,8 @@ from interlock.server.workspaces.log import Frame, frame
 from interlock.state.base.caller import Caller
 from interlock.state.stores.approvals import approvals
 
-_LOOK_SECONDS = 5.0
-_INBOX = 1000
+_POLL_SECONDS = 5.0
+_INBOX_LIMIT = 1000
 # An approval bears the time at which its transaction began, and commits a little later.
 _OVERLAP = timedelta(seconds=10)
 
@@ -31,8 +31,12 @@ async def follow_task(
 async def follow_inbox(
     core: Core, caller: Caller, after: int | None
 ) -> AsyncGenerator[list[Frame]]:
-    """All that are pending and those settled since the cursor, then each again as it changes."""
-    shown: dict[UUID, object] = {}
+    """Yield the caller's approvals as frames, and then each one again whenever it changes.
+
+    The first batch has all that are pending, and those settled since the cursor `after`, which is a
+    time in milliseconds.
+    """
+    last_views: dict[UUID, object] = {}
     since = datetime.fromtimestamp(after / 1000, UTC) if after is not None else None
     with core.signals.watch(approvals.topic(caller.org)) as watch:
         while True:
@@ -44,19 +48,21 @@ async def follow_inbox(
                 status="pending",
                 or_settled_since=(since or now) - _OVERLAP,
                 before=None,
-                limit=_INBOX,
+                limit=_INBOX_LIMIT,
             )
-            views = {each.id: approval_view(each, caller) for each in reversed(found)}
-            news = [
+            views = {approval.id: approval_view(approval, caller) for approval in reversed(found)}
+            changed = [
                 view
                 for view in views.values()
-                if shown.get(view.id) != view and (since or view.status == "pending")
+                if last_views.get(view.id) != view and (since or view.status == "pending")
             ]
-            # A client that drops in the middle of a batch must get all of it again.
-            cursors = [*[since or now] * (len(news) - 1), now]
+            # A client that drops in the middle of a batch must get all of it again, so only
+            # the last frame moves the cursor on.
+            cursors = [*[since or now] * (len(changed) - 1), now]
             yield [
-                frame("approval", int(at.timestamp() * 1000), approval=view)
-                for view, at in zip(news, cursors, strict=False)
+                frame("approval", int(cursor.timestamp() * 1000), approval=view)
+                for view, cursor in zip(changed, cursors, strict=False)
             ]
-            shown, since = dict(views), now
-            await watch.wait(_LOOK_SECONDS)
+            last_views = dict(views)
+            since = now
+            await watch.wait(_POLL_SECONDS)
