@@ -30,12 +30,12 @@ def public_url(core: Core, request: Request[Any, Any, Any]) -> str:
 
 
 async def import_in_thread(module: str) -> None:
-    """Import a module that defines `app`, without blocking the event loop.
+    """Import a module that defines `build_app`, without blocking the event loop.
 
     The protocols' SDKs take a second and 40 MB to import, so they wait for their first use.
     """
-    # A module that another thread is still importing is in `sys.modules`, but has no `app` yet.
-    if not hasattr(sys.modules.get(module), "app"):
+    # A module that another thread is still importing is in `sys.modules`, without `build_app`.
+    if not hasattr(sys.modules.get(module), "build_app"):
         await asyncio.to_thread(importlib.import_module, module)
 
 
