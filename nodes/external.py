@@ -55,6 +55,7 @@ from interlock.state.stores.runs import runs
 
 MAX_HOPS = 8
 """How many external agents one message may pass through."""
+_LOOP_SUSPECTED = f"The message has passed {MAX_HOPS} external agents, likely in a loop."
 _FIRST_POLL_SECONDS = 0.02
 _LONGEST_POLL_SECONDS = 2.0
 _CANCEL_SECONDS = 5
@@ -161,7 +162,11 @@ class _Delegation:
     def _final_message(self, task: Standing) -> AIMessage:
         """Return the answer for an external task that has ended. Raise ActionError if it failed."""
         if task.status == "failed":
-            raise ActionError(f"The external agent {self._slug} failed.", detail=task.text)
+            sentence = f"The external agent {self._slug} failed."
+            # Only builders see a detail, so it may not get back through the agents of a loop.
+            if _LOOP_SUSPECTED in task.text:
+                raise ActionError(f"{sentence} {_LOOP_SUSPECTED}")
+            raise ActionError(sentence, detail=task.text)
         if task.status == "completed":
             self._relay.finish()
             return AIMessage(task.text, id=self._relay.message_id)
@@ -191,9 +196,7 @@ class _Delegation:
         hops = run.request.metadata.get("hops")
         hops = hops + 1 if isinstance(hops, int) else 1
         if hops > MAX_HOPS:
-            raise ActionError(
-                f"The message has passed {MAX_HOPS} external agents, likely in a loop."
-            )
+            raise ActionError(_LOOP_SUSPECTED)
 
         metadata: dict[str, Any] = {"hops": hops}
         if is_interlock(self._link):

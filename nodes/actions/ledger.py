@@ -56,7 +56,7 @@ async def recorded_result(key: UUID, name: str, work: Callable[[], Awaitable[Any
     entry = await ledger.get(current_run_context().db, key)
     if entry.done:
         return entry.result
-    gate = Gate(None, outward=False, idempotent=True, retries=0)
+    gate = Gate(None, outward=False, read_only=True, idempotent=True, retries=0)
     call = _LedgeredCall(gate, {"name": name, "args": {}}, key, lambda *_: work(), entry.tries)
     completed = await call.record_result(await call.try_once())
     return completed.result

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -26,6 +26,29 @@ class Write:
         # A tool that reports an error has finished its call, but has not done its work.
         is_error = isinstance(result, dict) and "tool_output" in result and result.get("failed")
         return cls(name, "failed" if is_error else "done")
+
+
+def writes_in_ledger(rows: Sequence[Mapping[str, Any]]) -> list[Write]:
+    """Return the writes that a task's rows of the ledger record. Both are oldest first.
+
+    All the messages to one task of an external agent are one write, which is done only if that
+    task has completed. Short of that, nothing here says how much of the work it did.
+    """
+    writes: list[Write] = []
+    position_of_task: dict[tuple[str, str], int] = {}
+    for row in rows:
+        name = row["name"]
+        match row["result"]:
+            case [{"status": status, "task_id": str(task_id), "context_id": _}]:
+                write = Write(name, "done" if status == "completed" else "unknown")
+                if task_id and (name, task_id) in position_of_task:
+                    writes[position_of_task[name, task_id]] = write
+                elif not row["read_only"]:
+                    position_of_task[name, task_id] = len(writes)
+                    writes.append(write)
+            case result if not row["read_only"]:
+                writes.append(Write.from_ledger(name, row["tries"], row["done"], result))
+    return writes
 
 
 def names_of(writes: Sequence[Write], fate: Fate) -> str:

@@ -9,7 +9,7 @@ from psycopg.types.json import Json
 from interlock.state.db.journal import Table
 from interlock.state.db.pool import Sql
 from interlock.state.records.approvals import Question
-from interlock.state.records.writes import Write
+from interlock.state.records.writes import Write, writes_in_ledger
 from interlock.state.stores.runs.threads import SAME_CONVERSATION
 
 PIN = "(pin)"
@@ -122,13 +122,14 @@ async def has_entries(sql: Sql, thread_id: UUID) -> bool:
 
 async def writes_of(sql: Sql, task_id: UUID, thread_id: UUID) -> list[Write]:
     """Return the writes that the task made or tried, oldest first."""
+    # Of the reads, only snapshots of external agents' tasks matter. They are stored as arrays.
     rows = await sql.all(
-        """SELECT name, tries, done, result FROM effects
+        """SELECT name, tries, done, result, read_only FROM effects
         WHERE thread_id = %(thread_id)s AND task_id = %(task_id)s
-            AND NOT read_only AND name <> %(pin)s
+            AND (NOT read_only OR json_typeof(result) = 'array') AND name <> %(pin)s
         ORDER BY started_at""",
         thread_id=thread_id,
         task_id=task_id,
         pin=PIN,
     )
-    return [Write.from_ledger(**row) for row in rows]
+    return writes_in_ledger(rows)

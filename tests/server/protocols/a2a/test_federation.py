@@ -217,7 +217,11 @@ def test_a_graphs_file_is_a_part_of_its_a2a_artifact(admin):
 
 def test_an_agent_that_delegates_to_itself_is_stopped(local, protocol):
     user = delegate(local, local.user("envoy"), "partner", protocol)
-    assert "likely in a loop" in user.say("partner", "Hello")["error"]
+    assert user.say("partner", "Hello")["error"] == (
+        "The external agent partner failed. "
+        "The message has passed 8 external agents, likely in a loop. "
+        "This may or may not have happened: partner."
+    )
 
 
 def test_after_a_crash_the_remote_task_is_followed_and_not_sent_again(
