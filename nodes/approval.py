@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage
 
 from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.ledger import CompletedAction
-from interlock.nodes.actions.path import ask_if_held, check_arguments, perform_action
+from interlock.nodes.actions.perform import ask_if_held, check_arguments, perform_action
 from interlock.nodes.actions.refusal import Refusal
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import as_text, plain

@@ -26,7 +26,7 @@ from interlock.nodes.actions.external_approval import (
 from interlock.nodes.actions.external_relay import TextRelay
 from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.ledger import recorded_result
-from interlock.nodes.actions.path import perform_action, release_action
+from interlock.nodes.actions.perform import perform_action, release_action
 from interlock.nodes.actions.refusal import Refusal
 from interlock.nodes.clients.external import far_agent
 from interlock.nodes.clients.external.interface import (

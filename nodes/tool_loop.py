@@ -11,7 +11,7 @@ from langgraph.types import Send
 from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.ledger import CompletedAction
-from interlock.nodes.actions.path import perform_action
+from interlock.nodes.actions.perform import perform_action
 from interlock.nodes.actions.refusal import Refusal
 from interlock.nodes.clients.models.chat import REPAIRS
 from interlock.nodes.prompts.messages import system_messages

@@ -8,8 +8,8 @@ from interlock.state.base.errors import FencedError, StepError
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import AgentState
 from interlock.state.records.marks import AnswerMarks
-from interlock.state.scheduler.passes import SchedulerPass
-from interlock.state.scheduler.progress import run_pass
+from interlock.state.scheduler.pass_state import SchedulerPass
+from interlock.state.scheduler.run_pass import run_pass
 from interlock.state.stores.workflows import executions
 
 

@@ -1,8 +1,8 @@
-"""The one path of every outward call. `path.perform_action` is the way in.
+"""The one path of every outward call. `perform.perform_action` is the way in.
 
-    do the arguments fit the schema?          path
+    do the arguments fit the schema?          perform
     is it a repeat, or not clearly wanted?    intent: join the waiting request, or ask the user
-    does the approval policy hold it?         path: wait for people, or go on
+    does the approval policy hold it?         perform: wait for people, or go on
     record that it has begun                  ledger
     is the run still this worker's?           send_check
     make the call

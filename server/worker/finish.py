@@ -15,7 +15,7 @@ from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of
 from interlock.state.records.failures import Failure
 from interlock.state.records.runs import Event, Run
-from interlock.state.scheduler.progress import after_run
+from interlock.state.scheduler.run_pass import after_run
 from interlock.state.stores.approvals import approvals, unknown_outcomes
 from interlock.state.stores.runs import messages, queue, runs, tasks_aside
 from interlock.state.stores.runs.artifacts import KIND_OF_MODE

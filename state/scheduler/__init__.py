@@ -1,7 +1,7 @@
-"""How a workflow's rows move on, each time in one transaction. Start reading at `progress`.
+"""How a workflow's rows move on, each time in one transaction. Start reading at `run_pass`.
 
-- `progress`: one pass of the scheduler, which starts steps and ends the execution
-- `passes`: what the functions of one pass share
+- `run_pass`: one pass of the scheduler, which starts steps and ends the execution
+- `pass_state`: what the functions of one pass share
 - `step_outcomes`: what follows when a step's task ends: a review, a retry, or the step's end
 - `step_tasks`: starting the tasks that a step is made of
 - `branches`: whether a step runs, given its condition and the refusals before it

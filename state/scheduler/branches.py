@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from interlock.state.base.conditions import NOT_JSON, judge
-from interlock.state.scheduler.passes import SchedulerPass
+from interlock.state.scheduler.pass_state import SchedulerPass
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import StepResult, StepState
 from interlock.state.workflows.reads import with_steps

@@ -5,7 +5,7 @@ from typing import Any
 
 from interlock.state.base.errors import InvalidError
 from interlock.state.scheduler import step_tasks
-from interlock.state.scheduler.passes import SchedulerPass
+from interlock.state.scheduler.pass_state import SchedulerPass
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows.execution import StepState
 from interlock.state.workflows.guards import check_guards

@@ -9,7 +9,7 @@ from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import Run
 from interlock.state.scheduler import step_tasks
 from interlock.state.scheduler.cancelling import cancel_step_task
-from interlock.state.scheduler.passes import SchedulerPass
+from interlock.state.scheduler.pass_state import SchedulerPass
 from interlock.state.scheduler.replan import apply_plan, start_replan
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.runs import runs

@@ -7,7 +7,7 @@ from interlock.state.base.templates import render
 from interlock.state.db.pool import Transaction
 from interlock.state.records.origins import StepOrigin
 from interlock.state.records.runs import Role, Run, RunRequest, Target
-from interlock.state.scheduler.passes import SchedulerPass
+from interlock.state.scheduler.pass_state import SchedulerPass
 from interlock.state.scheduler.waking import wake
 from interlock.state.stores.approvals import ledger
 from interlock.state.stores.runs import runs, threads

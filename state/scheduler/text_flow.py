@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from interlock.state.base.templates import render_text
-from interlock.state.scheduler.passes import SchedulerPass
+from interlock.state.scheduler.pass_state import SchedulerPass
 from interlock.state.stores.workflows import steps
 from interlock.state.workflows.execution import StepState
 from interlock.state.workflows.values import readable_values, request_of

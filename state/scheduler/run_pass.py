@@ -11,7 +11,7 @@ from interlock.state.records.origins import StepOrigin
 from interlock.state.records.runs import Run
 from interlock.state.scheduler import branches, step_outcomes, step_tasks
 from interlock.state.scheduler.cancelling import cancel_steps
-from interlock.state.scheduler.passes import SchedulerPass
+from interlock.state.scheduler.pass_state import SchedulerPass
 from interlock.state.scheduler.step_outcomes import Standing
 from interlock.state.scheduler.text_flow import input_of
 from interlock.state.scheduler.waking import wake
