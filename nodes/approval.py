@@ -139,7 +139,7 @@ def gated(
         name=name,
         read_only=read_only,
         idempotent=idempotent,
-        adds_up=not idempotent,
+        repeat_has_effect=not idempotent,
         # Equal calls within one task are its programmer's own loop or list.
         duplicates="ask_across_tasks" if duplicates == "ask" else "allow",
     )

@@ -28,14 +28,14 @@ from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.ledger import recorded_result
 from interlock.nodes.actions.perform import perform_action, release_action
 from interlock.nodes.actions.refusal import Refusal
-from interlock.nodes.clients.external import far_agent
+from interlock.nodes.clients.external import client_for
 from interlock.nodes.clients.external.interface import (
-    Far,
+    AnswerPiece,
     LastingError,
-    Letter,
+    OutgoingMessage,
     RefusedError,
-    Said,
-    Standing,
+    RemoteAgentClient,
+    RemoteTask,
 )
 from interlock.nodes.clients.external.interlock import detailed, is_interlock, vote
 from interlock.nodes.clients.external.transport import Link
@@ -82,7 +82,7 @@ def delegate_node(slug: str, spec: ExternalAgent) -> Node[AgentState, AgentState
         message = f"{current_brief()}\n\n{last_request(state)}".strip()
         connect = partial(context.connection, remote.connection, "http")
         link = Link(context.clients.outbound, remote, url, connect)
-        delegation = _Delegation(slug, spec, gate, link, await far_agent(remote.protocol, link))
+        delegation = _Delegation(slug, spec, gate, link, await client_for(remote.protocol, link))
         try:
             return {"messages": [await delegation.run(message)]}
         except asyncio.CancelledError:
@@ -96,21 +96,23 @@ def delegate_node(slug: str, spec: ExternalAgent) -> Node[AgentState, AgentState
     return delegate
 
 
-def _task_from_ledger(recorded: Any) -> Standing:
+def _task_from_ledger(recorded: Any) -> RemoteTask:
     """Return the external task that a result in the ledger stands for.
 
     A snapshot is stored in a list. What a person supplies for an unknown outcome is never a list,
     so it can only be the task's answer.
     """
     if isinstance(recorded, list):
-        return Standing.model_validate(recorded[0])
-    return Standing(status="completed", text=as_text(recorded))
+        return RemoteTask.model_validate(recorded[0])
+    return RemoteTask(status="completed", text=as_text(recorded))
 
 
 class _Delegation:
     """One message's way through an external agent, from sending it to the final answer."""
 
-    def __init__(self, slug: str, spec: ExternalAgent, gate: Gate, link: Link, client: Far) -> None:
+    def __init__(
+        self, slug: str, spec: ExternalAgent, gate: Gate, link: Link, client: RemoteAgentClient
+    ) -> None:
         self._slug = slug
         self._spec = spec
         self._gate = gate
@@ -118,8 +120,8 @@ class _Delegation:
         self._client = client
         self._context = current_run_context()
         self._relay = TextRelay(link.secrets)
-        self._stream: AsyncGenerator[Said | Standing] | None = None
-        self._task = Standing(status="running")
+        self._stream: AsyncGenerator[AnswerPiece | RemoteTask] | None = None
+        self._task = RemoteTask(status="running")
 
     async def run(self, message: str) -> AIMessage:
         """Send the message, mirror each pause of the external task here, and return its answer."""
@@ -147,7 +149,7 @@ class _Delegation:
             note = self._task.text
         return self._final_message(self._task)
 
-    async def _join_earlier_task(self, key: UUID, task: Standing) -> Refusal | None:
+    async def _join_earlier_task(self, key: UUID, task: RemoteTask) -> Refusal | None:
         """Return a refusal if an earlier task of the conversation mirrors the same approval.
 
         The external task has then joined an earlier one, and this task does the same here.
@@ -159,7 +161,7 @@ class _Delegation:
             return None
         return Refusal.joining(earlier)
 
-    def _final_message(self, task: Standing) -> AIMessage:
+    def _final_message(self, task: RemoteTask) -> AIMessage:
         """Return the answer for an external task that has ended. Raise ActionError if it failed."""
         if task.status == "failed":
             sentence = f"The external agent {self._slug} failed."
@@ -174,11 +176,14 @@ class _Delegation:
         return AIMessage(text, response_metadata=AnswerMarks(rejected=True).as_metadata())
 
     async def _recorded_exchange(
-        self, exchange: int, part: Literal["rest", "vote"], call: Callable[[], Awaitable[Standing]]
-    ) -> Standing:
+        self,
+        exchange: int,
+        part: Literal["rest", "vote"],
+        call: Callable[[], Awaitable[RemoteTask]],
+    ) -> RemoteTask:
         """Return the snapshot from a call that is safe to repeat. A replay reads the ledger."""
 
-        async def recorded() -> list[Standing]:
+        async def recorded() -> list[RemoteTask]:
             return [self._link.cleaned(await call())]
 
         return _task_from_ledger(
@@ -186,8 +191,8 @@ class _Delegation:
         )
 
     async def _send(
-        self, gate: Gate, exchange: int, message: str, answers: Standing | None
-    ) -> Standing | Refusal:
+        self, gate: Gate, exchange: int, message: str, answers: RemoteTask | None
+    ) -> RemoteTask | Refusal:
         """Send a message through the gate, and return the first snapshot of the external task.
 
         `answers` is the paused task whose question the message answers, if any.
@@ -203,15 +208,15 @@ class _Delegation:
             # Its confirmations are settled by votes. A yes that comes as a message means another.
             metadata[SHOWN_KEY] = []
 
-        async def send(action: Action, _: UUID) -> list[Standing]:
-            letter = Letter(
+        async def send(action: Action, _: UUID) -> list[RemoteTask]:
+            outgoing = OutgoingMessage(
                 self._context.step_key(exchange, "letter"),
                 uuid5(run.thread_id, f"remote {self._slug}"),
                 action["args"]["message"],
                 metadata,
                 answers,
             )
-            self._stream = self._client.send(letter)
+            self._stream = self._client.send(outgoing)
             try:
                 async with asyncio.timeout(self._spec.remote.timeout_seconds):
                     if task := await self._relay_until_snapshot():
@@ -234,15 +239,15 @@ class _Delegation:
     def _timeout_text(self) -> str:
         return f"{self._link.name} gave no answer within {self._spec.remote.timeout_seconds:g} s."
 
-    async def _relay_until_snapshot(self) -> Standing | None:
+    async def _relay_until_snapshot(self) -> RemoteTask | None:
         """Relay the stream's text up to its next snapshot. Return that, or None if it ends."""
         while self._stream and (item := await anext(self._stream, None)) is not None:
-            if isinstance(item, Standing):
+            if isinstance(item, RemoteTask):
                 return item
-            self._relay.add(clean_text(item.text), new_message=item.afresh)
+            self._relay.add(clean_text(item.text), new_message=item.starts_over)
         return None
 
-    async def _wait_until_ended_or_paused(self) -> Standing:
+    async def _wait_until_ended_or_paused(self) -> RemoteTask:
         """Follow the stream while it lasts, and after that poll. Cancel the task on a timeout."""
         task = self._task
         pause = _FIRST_POLL_SECONDS
@@ -268,7 +273,7 @@ class _Delegation:
             text = f"{self._timeout_text} It was asked to cancel the task."
             raise ActionError(text, detail=last_error) from None
 
-    async def _forward_answer(self, exchange: int, approval: Approval) -> Standing:
+    async def _forward_answer(self, exchange: int, approval: Approval) -> RemoteTask:
         """Tell the external agent what was decided here, and return its task's next snapshot.
 
         The text of a snapshot that is still running is a note for approvers.
@@ -289,7 +294,7 @@ class _Delegation:
                 passed: Any = await self._send(gate, exchange, words, task)
             else:
                 passed = await release_action(gate, reply, f"reply {exchange}")
-            if isinstance(passed, Standing):
+            if isinstance(passed, RemoteTask):
                 return passed
             if isinstance(passed, Refusal):
                 refusal = passed
@@ -298,7 +303,7 @@ class _Delegation:
             elif passed != reply:
                 decision = {"type": "respond", "message": passed["args"]["message"]}
 
-        async def vote_or_cancel() -> Standing:
+        async def vote_or_cancel() -> RemoteTask:
             """Cast the decision as a vote there. Where that cannot be done, cancel the task."""
             if task.approval and decision and (agreed or approval.status == "rejected"):
                 try:
@@ -315,7 +320,7 @@ class _Delegation:
                 latest = await self._client.read(task)
                 if latest.status == "completed":
                     return latest  # it was decided there first, and has happened
-            return Standing(status="rejected", text=refusal.text)
+            return RemoteTask(status="rejected", text=refusal.text)
 
         return await self._recorded_exchange(exchange, "vote", vote_or_cancel)
 

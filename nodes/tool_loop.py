@@ -295,10 +295,10 @@ def _tool_gate(loop: ToolLoop, tool: Tool) -> Gate:
         loop.policy if is_covered and tool.gated else None,
         loop.agent,
         tool.parameters,
-        outward=tool.gated,
+        reaches_outside=tool.gated,
         # The ledger would otherwise list a tool that touches nothing outside as a write.
         read_only=tool.read_only or not tool.gated,
         idempotent=tool.idempotent,
-        adds_up=not tool.idempotent,
+        repeat_has_effect=not tool.idempotent,
         duplicates=loop.duplicates,
     )

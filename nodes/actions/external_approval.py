@@ -8,7 +8,7 @@ from langgraph.errors import GraphInterrupt
 from pydantic import BaseModel
 
 from interlock.nodes.actions.questions import ask_and_wait
-from interlock.nodes.clients.external.interface import FarApproval, Standing
+from interlock.nodes.clients.external.interface import RemoteApproval, RemoteTask
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import as_text
@@ -37,7 +37,7 @@ class PollingTarget(BaseModel):
 
 
 async def ask_external_approval(
-    key: UUID, slug: str, spec: ExternalAgent, task: Standing, note: str
+    key: UUID, slug: str, spec: ExternalAgent, task: RemoteTask, note: str
 ) -> Approval:
     """Ask people here what the external task waits for, and return their settled answer.
 
@@ -63,7 +63,7 @@ async def ask_external_approval(
 
 
 async def _mirrored_question(
-    key: UUID, slug: str, spec: ExternalAgent, task: Standing, note: str
+    key: UUID, slug: str, spec: ExternalAgent, task: RemoteTask, note: str
 ) -> Question:
     """Return the local question that stands for the external task's pause."""
     external = task.approval
@@ -117,7 +117,7 @@ def answer_in_last_vote(approval: Approval) -> str | dict[str, Any]:
     return value if isinstance(value, dict) else as_text(value)
 
 
-def external_vote_body(approval: Approval, external: FarApproval) -> dict[str, Any]:
+def external_vote_body(approval: Approval, external: RemoteApproval) -> dict[str, Any]:
     """Return the body of the vote that tells another Interlock how the local approval ended."""
     if approval.status == "responded":
         answer = answer_in_last_vote(approval)

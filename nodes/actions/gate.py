@@ -28,13 +28,13 @@ class Gate:
     """The one action that passes here, so that an approval of another cannot be spent on it."""
     context: Collection[str] | None = None
     """The only keys that an action's context keeps, since a state edit can add any. None: all."""
-    outward: bool = True
+    reaches_outside: bool = True
     """False if the call touches nothing outside this server, and is always safe to make again."""
     read_only: bool = False
     idempotent: bool = False
     retries: int = 2
     """How often a failure that may pass is tried again, where that is safe."""
-    adds_up: bool = True
+    repeat_has_effect: bool = True
     """Made twice under two keys, it happens twice, as a POST does and a PUT does not."""
     duplicates: Literal["ask", "ask_across_tasks", "allow"] = "ask"
     """What becomes of a write that equals an earlier one of the conversation."""
@@ -46,7 +46,7 @@ class Gate:
     @property
     def writes(self) -> bool:
         """Whether the call may change something outside this server."""
-        return self.outward and not self.read_only
+        return self.reaches_outside and not self.read_only
 
     def holds(self, action: Action) -> bool:
         """Return whether the policy makes this action wait."""

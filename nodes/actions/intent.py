@@ -107,7 +107,7 @@ def _latest_of_another_user(waiting: list[Approval]) -> UUID | None:
 
 async def _equal_write_made(gate: Gate, action: Action) -> UUID | None:
     """Return the ledger's key of the conversation's last equal write, if a repeat would matter."""
-    if gate.duplicates == "allow" or not gate.adds_up:
+    if gate.duplicates == "allow" or not gate.repeat_has_effect:
         return None
     context = current_run_context()
     entry = await ledger.latest_equal(

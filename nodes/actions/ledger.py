@@ -56,7 +56,7 @@ async def recorded_result(key: UUID, name: str, work: Callable[[], Awaitable[Any
     entry = await ledger.get(current_run_context().db, key)
     if entry.done:
         return entry.result
-    gate = Gate(None, outward=False, read_only=True, idempotent=True, retries=0)
+    gate = Gate(None, reaches_outside=False, read_only=True, idempotent=True, retries=0)
     call = _LedgeredCall(gate, {"name": name, "args": {}}, key, lambda *_: work(), entry.tries)
     completed = await call.record_result(await call.try_once())
     return completed.result
@@ -156,7 +156,7 @@ class _LedgeredCall:
         """Commit the count of tries, with the question to ask if this run never comes back."""
         context = current_run_context()
         gate = self.gate
-        repeats_matter = gate.writes and gate.adds_up and gate.duplicates != "allow"
+        repeats_matter = gate.writes and gate.repeat_has_effect and gate.duplicates != "allow"
         fingerprint = gate.fingerprint(self.action, context.run.caller) if repeats_matter else None
         question = dumps(self._outcome_question(tries)).decode() if gate.writes else None
         row = (self.key, self.action["name"], tries, gate.read_only, fingerprint, question)

@@ -62,7 +62,7 @@ async def release_action(
     context = current_run_context()
     run = context.run
     step = str(context.step_key(call_label))
-    if gate.outward and in_replay() and not gate.holds(action):
+    if gate.reaches_outside and in_replay() and not gate.holds(action):
         # A workspace's replay makes no outward call unasked, whatever the agent's own policy.
         policy = ApprovalPolicy(roles=["approver", "admin"], users=[run.caller.id])
         replay_gate = replace(gate, policy=policy)

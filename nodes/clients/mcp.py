@@ -279,22 +279,29 @@ class McpSessions:
         self._timed_out_at: dict[_SessionKey, float] = {}
 
     async def open(
-        self, caller: Caller, name: str, stored: Callable[[], Awaitable[Connection]], seconds: float
+        self,
+        caller: Caller,
+        name: str,
+        load_connection: Callable[[], Awaitable[Connection]],
+        timeout_seconds: float,
     ) -> tuple[Session, list["mcp.Tool"]]:
         """Return the caller's session with a server, just seen to be alive, and its tools.
 
         A command of this name that the caller's organisation may use comes first. Otherwise
-        `stored` loads the connection. Raise NotSentError if the server is out of reach or silent.
+        `load_connection` gives the stored one. Raise NotSentError if the server is out of reach
+        or silent.
         """
         command = self._commands.get(name)
         allowed = command and (command.orgs is None or caller.org in command.orgs)
-        server = command if command and allowed else await stored()
+        server = command if command and allowed else await load_connection()
         url = ""
         if isinstance(server, Connection):
             url = server.url
-            seconds = min(seconds, _HTTP_HANDSHAKE_SECONDS)
+            timeout_seconds = min(timeout_seconds, _HTTP_HANDSHAKE_SECONDS)
         key = _SessionKey(caller.org, caller.id, name, url)
-        no_answer = NotSentError(f"The MCP server {name!r} gave no answer within {seconds:g} s.")
+        no_answer = NotSentError(
+            f"The MCP server {name!r} gave no answer within {timeout_seconds:g} s."
+        )
         timed_out_at = self._timed_out_at.get(key)
         if timed_out_at is not None and time.monotonic() < timed_out_at + _SKIP_SILENT_SECONDS:
             raise no_answer
@@ -303,7 +310,7 @@ class McpSessions:
         for may_be_stale in (key in self._sessions, False):
             session = self._get_or_start(key, name, server)
             try:
-                async with asyncio.timeout(seconds):
+                async with asyncio.timeout(timeout_seconds):
                     return session, await session.list_tools()
             except TimeoutError:
                 self._timed_out_at[key] = time.monotonic()

@@ -68,7 +68,7 @@ def api_gate(slug: str, spec: ApiAgent) -> Gate:
         read_only=call.only_reads,
         idempotent=call.repeatable,
         retries=call.retries,
-        adds_up=call.method in {"POST", "PATCH"},
+        repeat_has_effect=call.method in {"POST", "PATCH"},
         duplicates=spec.duplicates,
         identity=rendered_request if call.parameters is None else None,
         needs_intent=call.parameters is None,

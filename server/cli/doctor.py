@@ -119,14 +119,16 @@ async def _unseal_connection(
     core: Core, org: str, name: str, kind: connections.Kind
 ) -> connections.Connection:
     """Return a stored connection with its secrets, for a user named `doctor`."""
-    vouch = partial(core.clients.signing_keys.sign_token, Caller("doctor", org))
-    return await connections.unseal(core.db, core.vault, org, name, kind, vouch)
+    sign_token = partial(core.clients.signing_keys.sign_token, Caller("doctor", org))
+    return await connections.unseal(core.db, core.vault, org, name, kind, sign_token)
 
 
 async def _check_mcp_server(core: Core, org: str, name: str) -> str:
     """Check that an MCP server lists its tools."""
-    stored = partial(_unseal_connection, core, org, name, "mcp")
-    _, tools = await core.clients.mcp.open(Caller("doctor", org), name, stored, _TIMEOUT_SECONDS)
+    load_connection = partial(_unseal_connection, core, org, name, "mcp")
+    _, tools = await core.clients.mcp.open(
+        Caller("doctor", org), name, load_connection, _TIMEOUT_SECONDS
+    )
     return f"{len(tools)} tools"
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from interlock.nodes.actions.external_approval import MOVED_ON, PollingTarget
-from interlock.nodes.clients.external import far_agent
-from interlock.nodes.clients.external.interface import Far, LastingError, Standing
+from interlock.nodes.clients.external import client_for
+from interlock.nodes.clients.external.interface import LastingError, RemoteAgentClient, RemoteTask
 from interlock.nodes.clients.external.interlock import detailed
 from interlock.nodes.clients.external.transport import Link
 from interlock.server.core import Core
@@ -38,8 +38,8 @@ class _ExternalTask(NamedTuple):
     """A task on another server, and the means to ask about it."""
 
     link: Link
-    client: Far
-    state: Standing
+    client: RemoteAgentClient
+    state: RemoteTask
 
 
 async def poll_external_task(core: Core, timer: Timer) -> TimerResult:
@@ -91,8 +91,8 @@ async def _connect(core: Core, target: PollingTarget) -> _ExternalTask:
     connect = partial(clients.connections.resolve, target.caller, target.remote.connection, "http")
     connection = await connect()
     link = Link(clients.outbound, target.remote, connection.url, connect)
-    client = await far_agent(target.remote.protocol, link)
-    return _ExternalTask(link, client, Standing(status="running", task_id=target.task_id))
+    client = await client_for(target.remote.protocol, link)
+    return _ExternalTask(link, client, RemoteTask(status="running", task_id=target.task_id))
 
 
 async def _has_moved_on(core: Core, target: PollingTarget) -> bool:

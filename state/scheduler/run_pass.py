@@ -12,7 +12,7 @@ from interlock.state.records.runs import Run
 from interlock.state.scheduler import branches, step_outcomes, step_tasks
 from interlock.state.scheduler.cancelling import cancel_steps
 from interlock.state.scheduler.pass_state import SchedulerPass
-from interlock.state.scheduler.step_outcomes import Standing
+from interlock.state.scheduler.step_outcomes import AnnouncedState
 from interlock.state.scheduler.text_flow import input_of
 from interlock.state.scheduler.waking import wake
 from interlock.state.stores.runs import events, runs
@@ -33,7 +33,7 @@ async def run_pass(tx: Transaction, execution: Execution) -> SchedulerPass:
     if execution.status != "active":
         return scheduler
     for step in await steps.due(tx, execution.id):
-        before = Standing.of(step)
+        before = AnnouncedState.of(step)
         if step.status == "pending":
             step.due_at = None  # its back-off is over, which makes it ready
         else:
@@ -44,7 +44,7 @@ async def run_pass(tx: Transaction, execution: Execution) -> SchedulerPass:
     for step in ready:
         if execution.error:  # a step has failed as it started
             break
-        before = Standing.of(step)
+        before = AnnouncedState.of(step)
         await _start_step(scheduler, step)
         await step_outcomes.save_and_announce(scheduler, step, before)
         # A step that ended at once may have freed others, and a human step took no room.
@@ -133,7 +133,7 @@ async def _end_if_done(scheduler: SchedulerPass) -> None:
     """
     tx = scheduler.tx
     execution = scheduler.execution
-    counts = await steps.count_in_play(tx, execution.id)
+    counts = await steps.count_unfinished(tx, execution.id)
     scheduler.busy = bool(counts.running or counts.backing_off)
     error = execution.error
     has_more_steps = counts.waiting or counts.ready or counts.backing_off
@@ -201,7 +201,7 @@ async def _after_workflow_run(tx: Transaction, run: Run, outcome: Outcome) -> No
         await executions.set_status(tx, execution, "failed", error=failure.message)
     if execution.status != "active":
         await executions.release_thread(tx, execution)
-    elif not outcome.paused or (await steps.count_in_play(tx, execution.id)).due:
+    elif not outcome.paused or (await steps.count_unfinished(tx, execution.id)).due:
         await wake(tx, execution)  # something happened while the run was ending
 
 

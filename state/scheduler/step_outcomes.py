@@ -30,7 +30,7 @@ CALL_FAILED = "A call that its agent made did not succeed."
 _LONGEST_BACKOFF_SECONDS = 86_400
 
 
-class Standing(NamedTuple):
+class AnnouncedState(NamedTuple):
     """The facts about a step whose change is announced on its workflow's stream."""
 
     status: StepStatus
@@ -249,11 +249,13 @@ async def give_up(scheduler: SchedulerPass, step: StepState, error: str) -> None
         await executions.set_status(scheduler.tx, scheduler.execution, "active", error=cause)
 
 
-async def save_and_announce(scheduler: SchedulerPass, step: StepState, before: Standing) -> None:
+async def save_and_announce(
+    scheduler: SchedulerPass, step: StepState, before: AnnouncedState
+) -> None:
     """Save the step, and add an event for the task's stream if its status or task has changed."""
     await steps.save(scheduler.tx, scheduler.execution.id, step)
     scheduler.again |= step.due_at is not None and step.due_at <= scheduler.now
-    if Standing.of(step) != before:
+    if AnnouncedState.of(step) != before:
         event = {
             "agent": step.spec.agent or scheduler.execution.target.name,
             "node": step.id,

@@ -50,7 +50,7 @@ async def on_step_timer(tx: Transaction, execution_id: UUID) -> None:
     execution = await executions.lock(tx, execution_id)
     if execution is None or execution.status != "active":
         return
-    if (await steps.count_in_play(tx, execution_id)).due:
+    if (await steps.count_unfinished(tx, execution_id)).due:
         await wake(tx, execution)
 
 
@@ -60,7 +60,7 @@ async def try_to_sleep(tx: Transaction, run: Run) -> bool:
     Returns False if the run should end instead: it is cancelled, or waits for nobody but people.
     """
     await threads.lock(tx, run.thread_id)
-    counts = await steps.count_in_play(tx, run.task_id)
+    counts = await steps.count_unfinished(tx, run.task_id)
     if not (counts.due or counts.running or counts.backing_off):
         return False
     slept = await runs.put_to_sleep(tx, run)

@@ -8,13 +8,13 @@ import asyncio
 import importlib
 
 from interlock.nodes.clients.external.chat import ChatClient
-from interlock.nodes.clients.external.interface import Far
+from interlock.nodes.clients.external.interface import RemoteAgentClient
 from interlock.nodes.clients.external.interlock import TasksClient
 from interlock.nodes.clients.external.transport import Link
 from interlock.state.specs.agents import RemoteProtocol
 
 
-async def far_agent(protocol: RemoteProtocol, transport: Link) -> Far:
+async def client_for(protocol: RemoteProtocol, transport: Link) -> RemoteAgentClient:
     """Return the client that speaks this protocol over the transport."""
     if protocol == "tasks":
         return TasksClient(transport)

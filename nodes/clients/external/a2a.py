@@ -13,10 +13,10 @@ from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
 from google.protobuf.json_format import MessageToDict, ParseError
 
 from interlock.nodes.clients.external.interface import (
-    Letter,
+    AnswerPiece,
+    OutgoingMessage,
     RefusedError,
-    Said,
-    Standing,
+    RemoteTask,
     UnreadableError,
     UnusableError,
 )
@@ -110,7 +110,7 @@ class A2aClient:
         config = ClientConfig(httpx_client=transport.client, supported_protocol_bindings=_BINDINGS)
         return ClientFactory(config).create(card), card
 
-    async def send(self, message: Letter) -> AsyncGenerator[Said | Standing]:
+    async def send(self, message: OutgoingMessage) -> AsyncGenerator[AnswerPiece | RemoteTask]:
         """Send the message, and yield the pieces of the answer and snapshots of the task."""
         with self._sdk_errors():
             client, card = await self._discover()
@@ -123,7 +123,7 @@ class A2aClient:
             async with aclosing(cast("Any", client.send_message(request))) as events:
                 async for event in events:
                     if event.HasField("message"):  # the agent answers without starting a task
-                        yield Standing(status="completed", text=_text_of(event.message.parts))
+                        yield RemoteTask(status="completed", text=_text_of(event.message.parts))
                         return
                     had_id = bool(task.id)
                     chunk = _apply_event(task, event)
@@ -143,23 +143,23 @@ class A2aClient:
                     f"{self._transport.name} ended its stream with no answer."
                 )
 
-    async def read(self, task: Standing) -> Standing:
+    async def read(self, task: RemoteTask) -> RemoteTask:
         """Fetch a new snapshot of the task."""
         with self._sdk_errors():
             client, _ = await self._discover()
             return self._snapshot_of(await client.get_task(types.GetTaskRequest(id=task.task_id)))
 
-    async def cancel(self, task: Standing) -> None:
+    async def cancel(self, task: RemoteTask) -> None:
         """Ask the agent to cancel the task."""
         with self._sdk_errors():
             client, _ = await self._discover()
             await client.cancel_task(types.CancelTaskRequest(id=task.task_id))
 
-    def _snapshot_of(self, task: types.Task) -> Standing:
+    def _snapshot_of(self, task: types.Task) -> RemoteTask:
         """Return an A2A task in our own terms."""
         status = _STATUSES.get(task.status.state, "running")
         parts = task.status.message.parts
-        snapshot = Standing(status=status, task_id=task.id, context_id=task.context_id)
+        snapshot = RemoteTask(status=status, task_id=task.id, context_id=task.context_id)
         snapshot.text = _answer_of(task) if status == "completed" else _text_of(parts)
         if not is_interlock(self._transport):
             return snapshot
@@ -182,7 +182,7 @@ def _answer_of(task: types.Task) -> str:
     return _text_of(replies[-1].parts) if replies else ""
 
 
-def _send_request(outgoing: Letter) -> types.SendMessageRequest:
+def _send_request(outgoing: OutgoingMessage) -> types.SendMessageRequest:
     """Return the A2A request for a message. An answer to a question goes to the task that asked."""
     paused_task = outgoing.answers
     message = types.Message(
@@ -196,7 +196,7 @@ def _send_request(outgoing: Letter) -> types.SendMessageRequest:
     return types.SendMessageRequest(message=message)
 
 
-def _apply_event(task: types.Task, event: types.StreamResponse) -> Said | None:
+def _apply_event(task: types.Task, event: types.StreamResponse) -> AnswerPiece | None:
     """Bring the task up to date with the event, and return what that adds to the answer."""
     if event.HasField("task"):
         task.CopyFrom(event.task)
@@ -215,12 +215,12 @@ def _apply_event(task: types.Task, event: types.StreamResponse) -> Said | None:
     if old is None:
         task.artifacts.append(new)
         separator = "\n\n" if len(task.artifacts) > 1 else ""
-        return Said(separator + text)
+        return AnswerPiece(separator + text)
     if update.append:
         old.parts.extend(new.parts)
-        return Said(text)
+        return AnswerPiece(text)
     old.CopyFrom(new)
-    return Said(text, afresh=True)
+    return AnswerPiece(text, starts_over=True)
 
 
 def _text_of(parts: Sequence[types.Part]) -> str:

@@ -5,7 +5,12 @@ from collections.abc import AsyncGenerator
 
 import httpx2
 
-from interlock.nodes.clients.external.interface import LastingError, Letter, Said, Standing
+from interlock.nodes.clients.external.interface import (
+    AnswerPiece,
+    LastingError,
+    OutgoingMessage,
+    RemoteTask,
+)
 from interlock.nodes.clients.external.transport import Link
 from interlock.state.base.errors import OutcomeUnknownError
 
@@ -16,7 +21,7 @@ class ChatClient:
     def __init__(self, transport: Link) -> None:
         self._transport = transport
 
-    async def send(self, message: Letter) -> AsyncGenerator[Said | Standing]:
+    async def send(self, message: OutgoingMessage) -> AsyncGenerator[AnswerPiece | RemoteTask]:
         """Post the message, and yield the answer's tokens, if it is streamed, and then its end."""
         transport = self._transport
         body = message.body
@@ -32,25 +37,25 @@ class ChatClient:
             async with transport.client.stream("POST", url, json=body, headers=headers) as response:
                 if "text/event-stream" not in response.headers["content-type"]:
                     await response.aread()
-                    yield Standing(status="completed", text=response.json()["content"])
+                    yield RemoteTask(status="completed", text=response.json()["content"])
                     return
                 tokens: list[str] = []
                 async for event in httpx2.EventSource(response, max_event_size=None):
                     if event.event == "token":
                         tokens.append(str(json.loads(event.data)["text"]))
-                        yield Said(tokens[-1])
+                        yield AnswerPiece(tokens[-1])
                     elif event.event == "error":
-                        yield Standing(status="failed", text=json.loads(event.data)["message"])
+                        yield RemoteTask(status="failed", text=json.loads(event.data)["message"])
                         return
                     elif event.event == "done":
                         content = dict(json.loads(event.data or "{}")).get("content")
-                        yield Standing(status="completed", text=content or "".join(tokens))
+                        yield RemoteTask(status="completed", text=content or "".join(tokens))
                         return
         raise OutcomeUnknownError(f"{transport.name} ended its stream without `done`.")
 
-    async def read(self, task: Standing) -> Standing:
+    async def read(self, task: RemoteTask) -> RemoteTask:
         """Raise, because this protocol has no tasks."""
         raise LastingError("The protocol chat has no tasks to read.")
 
-    async def cancel(self, task: Standing) -> None:
+    async def cancel(self, task: RemoteTask) -> None:
         """Do nothing. Closing the request is this protocol's way to cancel."""

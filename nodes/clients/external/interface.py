@@ -35,7 +35,7 @@ class UnreadableError(LastingError, OutcomeUnknownError):
     """The external agent took the request, and its answer cannot be read."""
 
 
-class FarApproval(BaseModel):
+class RemoteApproval(BaseModel):
     """An approval on another Interlock, as that server shows it to the connection's identity."""
 
     id: UUID
@@ -49,7 +49,7 @@ class FarApproval(BaseModel):
     earlier: UUID | None = None
 
 
-class Standing(BaseModel):
+class RemoteTask(BaseModel):
     """A snapshot of the external agent's task.
 
     It is stored in the ledger, so its field names must not change.
@@ -62,7 +62,7 @@ class Standing(BaseModel):
     """Its answer, its question or its error."""
     approval_id: UUID | None = None
     """The approval that it waits for, if the external agent runs on another Interlock."""
-    approval: FarApproval | None = None
+    approval: RemoteApproval | None = None
     """That approval, once it has been fetched."""
 
     @property
@@ -72,23 +72,23 @@ class Standing(BaseModel):
         return hashlib.sha256(dumps([self.status, self.approval_id, digest, self.text])).hexdigest()
 
 
-class Said(NamedTuple):
+class AnswerPiece(NamedTuple):
     """A piece of the external agent's answer, as it is streamed."""
 
     text: str
-    afresh: bool = False
+    starts_over: bool = False
     """Whether the answer starts again with this piece, instead of growing by it."""
 
 
 @dataclass(frozen=True)
-class Letter:
+class OutgoingMessage:
     """A message to send to an external agent."""
 
     id: UUID
     conversation_id: UUID
     text: str
     metadata: dict[str, Any]
-    answers: Standing | None = None
+    answers: RemoteTask | None = None
     """The paused task whose question this message answers. None starts a new task."""
 
     @property
@@ -98,17 +98,17 @@ class Letter:
         return {"message": self.text, **ids}
 
 
-class Far(Protocol):
+class RemoteAgentClient(Protocol):
     """A client of one external agent, whatever protocol that agent speaks."""
 
-    def send(self, message: Letter) -> AsyncGenerator[Said | Standing]:
+    def send(self, message: OutgoingMessage) -> AsyncGenerator[AnswerPiece | RemoteTask]:
         """Send the message, and yield the pieces of the answer and snapshots of the task.
 
         A snapshot comes as soon as the task has an id, and again when it ends or pauses.
         """
 
-    async def read(self, task: Standing) -> Standing:
+    async def read(self, task: RemoteTask) -> RemoteTask:
         """Fetch a new snapshot of the task."""
 
-    async def cancel(self, task: Standing) -> None:
+    async def cancel(self, task: RemoteTask) -> None:
         """Ask the external agent to cancel the task."""

@@ -12,12 +12,12 @@ from uuid import UUID
 import httpx2
 
 from interlock.nodes.clients.external.interface import (
-    Far,
-    FarApproval,
-    Letter,
+    AnswerPiece,
+    OutgoingMessage,
     RefusedError,
-    Said,
-    Standing,
+    RemoteAgentClient,
+    RemoteApproval,
+    RemoteTask,
 )
 from interlock.nodes.clients.external.transport import Link
 
@@ -31,7 +31,7 @@ class TasksClient:
     def __init__(self, transport: Link) -> None:
         self._transport = transport
 
-    async def send(self, message: Letter) -> AsyncGenerator[Said | Standing]:
+    async def send(self, message: OutgoingMessage) -> AsyncGenerator[AnswerPiece | RemoteTask]:
         """Submit the message and yield its task, then follow that task's stream to its end."""
         transport = self._transport
         body = message.body | {"metadata": message.metadata, "wait": False}
@@ -42,13 +42,13 @@ class TasksClient:
             ) as response:
                 async for event in httpx2.EventSource(response, max_event_size=None):
                     if event.event == "token":
-                        yield Said(str(json.loads(event.data)["text"]))
+                        yield AnswerPiece(str(json.loads(event.data)["text"]))
                     elif event.event == "reset":
-                        yield Said("", afresh=True)
+                        yield AnswerPiece("", starts_over=True)
                     elif event.event == "done":
                         yield _parse_task(json.loads(event.data))
 
-    async def read(self, task: Standing) -> Standing:
+    async def read(self, task: RemoteTask) -> RemoteTask:
         """Fetch a new snapshot of the task."""
         transport = self._transport
         with transport.reading_answer():
@@ -56,18 +56,18 @@ class TasksClient:
                 (await transport.client.get(transport.url_of(f"/{task.task_id}"))).json()
             )
 
-    async def cancel(self, task: Standing) -> None:
+    async def cancel(self, task: RemoteTask) -> None:
         """Ask the other server to cancel the task."""
         await self._transport.client.post(self._transport.url_of(f"/{task.task_id}/cancel"))
 
 
-def _parse_task(task: Any) -> Standing:
+def _parse_task(task: Any) -> RemoteTask:
     """Return the snapshot for a task's JSON, as the tasks route gives it."""
     has_answered = task["status"] in {"completed", "rejected"}
     text = (has_answered and task["content"]) or task["error"] or ""
     if task["status"] in {"cancelled", "failed"} and task["approvals"]:  # an outcome is unknown
         text = f"{text or 'The task was cancelled.'} {task['content']}"
-    return Standing(
+    return RemoteTask(
         status=task["status"],
         task_id=str(UUID(str(task["task_id"]))),
         text=text,
@@ -89,7 +89,7 @@ def _approval_url(transport: Link, approval_id: UUID, suffix: str = "") -> httpx
     return transport.url.copy_with(path=f"{root}/api/approvals/{approval_id}{suffix}")
 
 
-async def detailed(transport: Link, client: Far, task: Standing) -> Standing:
+async def detailed(transport: Link, client: RemoteAgentClient, task: RemoteTask) -> RemoteTask:
     """Return the task brought up to date, with the approval that it waits for, if any.
 
     Only a running task is fetched again. One whose approval is no longer pending is about to go on,
@@ -101,13 +101,13 @@ async def detailed(transport: Link, client: Far, task: Standing) -> Standing:
         return task
     with transport.reading_answer():
         response = await transport.client.get(_approval_url(transport, task.approval_id))
-        approval = FarApproval.model_validate_json(transport.redact(response.text))
+        approval = RemoteApproval.model_validate_json(transport.redact(response.text))
     if approval.status != "pending":
         return task.model_copy(update={"status": "running"})
     return task.model_copy(update={"approval": approval, "text": ""})
 
 
-async def vote(transport: Link, approval: FarApproval, decision: dict[str, Any]) -> None:
+async def vote(transport: Link, approval: RemoteApproval, decision: dict[str, Any]) -> None:
     """Cast a vote on an approval of the other server.
 
     The digest binds the vote to the arguments that were shown here.

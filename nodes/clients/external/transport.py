@@ -7,7 +7,7 @@ import httpx2
 
 from interlock.nodes.clients.external.interface import (
     RefusedError,
-    Standing,
+    RemoteTask,
     UnreadableError,
     UnusableError,
 )
@@ -70,7 +70,7 @@ class Link(httpx2.AsyncBaseTransport):
         """Return the text without any credential that has been sent."""
         return redact(text, self.secrets)
 
-    def cleaned(self, task: Standing) -> Standing:
+    def cleaned(self, task: RemoteTask) -> RemoteTask:
         """Return a copy of the task whose text holds no credentials and can be stored."""
         return task.model_copy(update={"text": clean_text(self.redact(task.text))})
 

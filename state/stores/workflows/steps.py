@@ -15,8 +15,8 @@ from interlock.state.workflows.spec import Step
 
 _OF_EXECUTION = "FROM steps WHERE execution_id = %(id)s"
 # The steps whose needs are met and that have not ended. The index `steps_in_play` holds these.
-_IN_PLAY = f"{_OF_EXECUTION} AND unmet = 0 AND status IN ('pending', 'running', 'waiting')"
-_READY = f"SELECT * {_IN_PLAY} AND status = 'pending' AND due_at IS NULL"
+_UNFINISHED = f"{_OF_EXECUTION} AND unmet = 0 AND status IN ('pending', 'running', 'waiting')"
+_READY = f"SELECT * {_UNFINISHED} AND status = 'pending' AND due_at IS NULL"
 # Each thread of the execution %(id)s, however deeply nested, with the step that it lies in.
 _THREADS = """WITH RECURSIVE below AS (
         SELECT step_id, task_id, thread_id FROM step_tasks WHERE execution_id = %(id)s
@@ -116,7 +116,7 @@ async def by_id(sql: Sql, execution_id: UUID, ids: Collection[str]) -> dict[str,
 
 async def due(sql: Sql, execution_id: UUID) -> list[StepState]:
     """Return the steps whose `due_at` has come."""
-    query = f"SELECT * {_IN_PLAY} AND due_at <= clock_timestamp() ORDER BY position"
+    query = f"SELECT * {_UNFINISHED} AND due_at <= clock_timestamp() ORDER BY position"
     return await _select(sql, query, id=execution_id)
 
 
@@ -127,13 +127,13 @@ async def ready(sql: Sql, execution_id: UUID, max_parallel: int) -> list[StepSta
     """
     query = f"""({_READY} AND human ORDER BY position LIMIT 100) UNION ALL (
         {_READY} AND NOT human ORDER BY position LIMIT greatest(0, %(max_parallel)s - (
-            SELECT count(*) {_IN_PLAY} AND status = 'running' AND NOT human)))"""
+            SELECT count(*) {_UNFINISHED} AND status = 'running' AND NOT human)))"""
     return await _select(sql, query, id=execution_id, max_parallel=max_parallel)
 
 
 async def under_way(sql: Sql, execution_id: UUID) -> list[StepState]:
     """Return the steps that run or wait for people."""
-    query = f"SELECT * {_IN_PLAY} AND status <> 'pending' ORDER BY position"
+    query = f"SELECT * {_UNFINISHED} AND status <> 'pending' ORDER BY position"
     return await _select(sql, query, id=execution_id)
 
 
@@ -148,7 +148,7 @@ async def ids_under_way(sql: Sql, execution_ids: Collection[UUID]) -> dict[UUID,
     return {row["execution_id"]: row["ids"] for row in rows}
 
 
-async def count_in_play(sql: Sql, execution_id: UUID) -> StepCounts:
+async def count_unfinished(sql: Sql, execution_id: UUID) -> StepCounts:
     """Count the steps whose needs are met and that have not ended, by state."""
     [row] = await sql.all(
         f"""SELECT count(*) FILTER (WHERE due_at <= clock_timestamp()) AS due,
@@ -156,7 +156,7 @@ async def count_in_play(sql: Sql, execution_id: UUID) -> StepCounts:
             count(*) FILTER (WHERE status = 'pending' AND due_at IS NOT NULL) AS backing_off,
             count(*) FILTER (WHERE status = 'running') AS running,
             count(*) FILTER (WHERE status = 'waiting') AS waiting
-        {_IN_PLAY}""",
+        {_UNFINISHED}""",
         id=execution_id,
     )
     return StepCounts(**row)
