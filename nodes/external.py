@@ -59,7 +59,7 @@ _LOOP_SUSPECTED = f"The message has passed {MAX_HOPS} external agents, likely in
 _FIRST_POLL_SECONDS = 0.02
 _LONGEST_POLL_SECONDS = 2.0
 _CANCEL_SECONDS = 5
-_VOTE_COUNTED = "The last vote was counted, and the far side's policy needs more."
+_VOTE_COUNTED = "The last vote was counted, and the external agent's policy needs more."
 
 
 def delegate_node(slug: str, spec: ExternalAgent) -> Node[AgentState, AgentState]:
@@ -172,7 +172,7 @@ class _Delegation:
         if task.status == "completed":
             self._relay.finish()
             return AIMessage(task.text, id=self._relay.message_id)
-        text = task.text or f"The task was {task.status} on the far side."
+        text = task.text or f"The external agent's task was {task.status}."
         return AIMessage(text, response_metadata=AnswerMarks(rejected=True).as_metadata())
 
     async def _recorded_exchange(

@@ -113,11 +113,12 @@ async def _next_message(
 
     chat = metered_chat(loop.agent, loop.model)
     tools = await _tools_to_offer(loop, steps)
-    # Once it has made a call, the message is its own to answer.
+    # An agent that has called a tool in this turn can no longer hand back or withdraw a request.
     extra_tools = {} if steps else conversation_tools(chat, hand_back=True)
     extra_tools = {name: tool for name, tool in extra_tools.items() if name not in tools}
     prompt = system_messages(instructions)
     prompt += await with_a_result_for_every_call(messages, loop.max_result_characters)
+    # A call that was cut off in mid-reply is caught in `clients/models/replies.py`.
     reply = await chat.act(prompt, {**tools, **extra_tools})
     if reply.tool_calls and reply.tool_calls[0]["name"] in extra_tools:
         if outcome := await use_conversation_tool(reply, loop.agent):

@@ -33,9 +33,9 @@ class Gate:
     read_only: bool = False
     idempotent: bool = False
     retries: int = 2
-    """How often a failure that may pass is tried again, where that is safe."""
+    """How often a call is tried again after a transient failure, where that is safe."""
     repeat_has_effect: bool = True
-    """Made twice under two keys, it happens twice, as a POST does and a PUT does not."""
+    """Whether an equal call under a new key takes effect again, as a POST does and a PUT not."""
     duplicates: Literal["ask", "ask_across_tasks", "allow"] = "ask"
     """What becomes of a write that equals an earlier one of the conversation."""
     identity: Callable[[Action, Caller], Any] | None = None

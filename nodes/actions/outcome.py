@@ -1,4 +1,4 @@
-"""The one judge of whether a call that did not succeed can have taken effect."""
+"""Deciding whether a call that raised an error can have taken effect, and whether to retry it."""
 
 from interlock.nodes.actions.gate import Gate
 from interlock.nodes.clients.http import PassingError
@@ -18,17 +18,17 @@ def did_nothing(error: Exception) -> bool:
 
 
 def underlying_error(error: Exception) -> Exception:
-    """Return the error itself, without the wrapper that says it may pass."""
+    """Return the error itself, without the PassingError that marks it as transient."""
     return error.failure if isinstance(error, PassingError) else error
 
 
 def pause_before_retry(gate: Gate, error: Exception, retries_so_far: int) -> float | None:
-    """Return the seconds to wait before the call is tried again unasked, or None for never."""
+    """Return the seconds to wait before an automatic retry, or None if there must be none."""
     is_safe = did_nothing(error) or gate.idempotent
-    may_pass = isinstance(error, PassingError)
+    is_transient = isinstance(error, PassingError)
     # An idempotent write whose outcome is unknown is always worth settling by another try.
     is_unknown_write = gate.writes and not did_nothing(error)
-    if not (is_safe and (may_pass or is_unknown_write)) or retries_so_far >= gate.retries:
+    if not (is_safe and (is_transient or is_unknown_write)) or retries_so_far >= gate.retries:
         return None
     pause: float = _FIRST_PAUSE_SECONDS * 2**retries_so_far
     if isinstance(error, PassingError) and error.retry_after is not None:

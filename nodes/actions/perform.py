@@ -63,7 +63,7 @@ async def release_action(
     run = context.run
     step = str(context.step_key(call_label))
     if gate.reaches_outside and in_replay() and not gate.holds(action):
-        # A workspace's replay makes no outward call unasked, whatever the agent's own policy.
+        # A workspace's replay needs approval for every outward call, whatever the agent's policy.
         policy = ApprovalPolicy(roles=["approver", "admin"], users=[run.caller.id])
         replay_gate = replace(gate, policy=policy)
         released = await release_action(replay_gate, action, f"replay {call_label}", entry)
@@ -133,7 +133,11 @@ def _ledger_key(action: Action) -> UUID:
 
 
 def _approval_key(gate: Gate, action: Action, call_label: str) -> UUID:
-    """Return the id of the approval that this step asks for, for this action and policy."""
+    """Return the id of the approval that this step asks for, for this action and policy.
+
+    One step can make several calls with equal arguments. `call_label`, such as `reply 2`, tells
+    them apart, so that each needs an approval of its own. It must be the same on a replay.
+    """
     return current_run_context().step_key(digest(action, gate.policy), call_label)
 
 

@@ -13,7 +13,7 @@ from interlock.state.specs.agents import dump_spec, parse_agent
 
 @click.group()
 def agents() -> None:
-    """Import, export, list and switch agents."""
+    """Import, export, list, disable and enable agents."""
 
 
 @agents.command("import")

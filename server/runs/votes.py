@@ -43,7 +43,8 @@ async def decide(core: Core, caller: Caller, approval_id: UUID, decision: Decisi
             if thread:
                 await transcribe_pause(tx, thread)
             await _record_outcome(tx, updated)
-            if thread and thread.workspace_id:  # its timer tells the room
+            if thread and thread.workspace_id:
+                # No run follows this vote, so a timer ends the agent's turn in the workspace.
                 await queue.set_timer(tx, queue.TimerKind.CANCELLED_TURN, None, id=thread.id)
         # After an edit the gate asks again, so that the thread's interrupt shows what is voted on.
         elif thread and (settles or updated.round != approval.round):
@@ -87,7 +88,8 @@ async def vote(
     _check_decision_fits(approval, decision)
     await approvals.add_vote(tx, approval, caller.id, decision)
     status = _status_after(approval, caller, decision)
-    # The trail outlives the thread and has other readers, so it takes no draft and no reply.
+    # The audit trail is kept after the thread is deleted, and other people read it. So an edited
+    # draft and the answer to a question are left out of it.
     private = {"review": {"args"}, "input": {"args", "message"}}.get(approval.kind, set())
     detail = decision.model_dump(exclude={"digest", *private}) | {"status": status}
     await audit.record(tx, caller.org, caller.id, "approval.decided", approval.id, **detail)
@@ -105,7 +107,8 @@ async def _overtaking_run(tx: Transaction, approval: Approval) -> Run | None:
     if approval.aside or approval.detached:
         return None
     for run in await runs.active(tx, approval.thread_id):
-        # A message makes way for a request that outlives it, or else is refused.
+        # A new message does not replace an approval that outlives messages: either the paused
+        # task is set aside and goes on waiting, or the message is refused.
         is_harmless = run.request.input is not None and approval.outlives_messages
         if run.job_id and run.task_id != approval.task_id and run.request.moves_on:
             if not is_harmless:

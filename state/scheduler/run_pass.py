@@ -47,7 +47,8 @@ async def run_pass(tx: Transaction, execution: Execution) -> SchedulerPass:
         before = AnnouncedState.of(step)
         await _start_step(scheduler, step)
         await step_outcomes.save_and_announce(scheduler, step, before)
-        # A step that ended at once may have freed others, and a human step took no room.
+        # Another pass may start more steps: one that ended at once may have made others ready,
+        # and one that waits for a person does not count towards `max_parallel`.
         scheduler.again |= step.status != "running" or step.spec.approval is not None
         scheduler.busy |= step.status == "running"
     if not ready:
@@ -73,7 +74,7 @@ async def _start_step(scheduler: SchedulerPass, step: StepState) -> None:
     except UndecidedError as error:
         cause = f"Its `when` cannot be judged: {error}."
         if refusals.names:  # `on_error` would be a way past them
-            await step_outcomes.give_up(scheduler, step, cause)
+            await step_outcomes.fail_step_and_execution(scheduler, step, cause)
         else:
             await step_outcomes.fail(scheduler, step, cause, retry=False)
         return

@@ -70,7 +70,7 @@ async def reconcile(scheduler: SchedulerPass, step: StepState) -> None:
         await fail(scheduler, step, run.error.summary)
     else:
         # Were `on_error` to apply, cancelling a step would be a way past it.
-        await give_up(scheduler, step, "Its task was cancelled.")
+        await fail_step_and_execution(scheduler, step, "Its task was cancelled.")
 
 
 async def _reconcile_running(scheduler: SchedulerPass, step: StepState) -> None:
@@ -113,7 +113,7 @@ async def _on_answer(scheduler: SchedulerPass, step: StepState, run: Run) -> Non
         try:
             await apply_plan(scheduler, step, run.output["result"])
         except InvalidError as error:
-            await give_up(scheduler, step, f"The new plan no longer fits: {error}")
+            await fail_step_and_execution(scheduler, step, f"The new plan no longer fits: {error}")
         else:
             end(scheduler, step, "completed", step.result.model_copy(update={"error": None}))
     elif purpose == "decision":
@@ -203,7 +203,7 @@ async def _on_error_decision(
     elif decision["decision"] == "respond":
         end(scheduler, step, "completed", StepResult(**decision | {"output": decision["message"]}))
     else:
-        await give_up(scheduler, step, step.result.error or "")
+        await fail_step_and_execution(scheduler, step, step.result.error or "")
 
 
 async def fail(
@@ -234,13 +234,14 @@ async def fail(
             scheduler, step, "error", error, action=action, policy=None
         )
     else:
-        await give_up(scheduler, step, error)
+        await fail_step_and_execution(scheduler, step, error)
 
 
-async def give_up(scheduler: SchedulerPass, step: StepState, error: str) -> None:
-    """End the step as failed, whatever its `on_error`, and with it the execution.
+async def fail_step_and_execution(scheduler: SchedulerPass, step: StepState, error: str) -> None:
+    """Mark the step as failed, ignoring its `on_error`, and record the error on the execution.
 
-    Nothing more starts. Steps that are running may finish, so that no call is cut off.
+    No further step starts. Running steps may finish, so that no call is cut off, and the
+    execution fails after that.
     """
     step.result.error = error
     end(scheduler, step, "failed", step.result)

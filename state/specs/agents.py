@@ -275,7 +275,7 @@ class Remote(Strict):
     def _check_approval(cls, policy: ApprovalPolicy | None) -> ApprovalPolicy | None:
         """Refuse a policy with `when` or `tools`."""
         if policy and (policy.when or policy.tools):
-            raise ValueError("takes no `when` or `tools`: the far side chooses what waits")
+            raise ValueError("takes no `when` or `tools`: the external agent chooses what waits")
         return policy
 
     @property

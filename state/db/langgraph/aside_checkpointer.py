@@ -1,4 +1,9 @@
-"""A checkpointer for a task that was set aside: the same thread, under another namespace."""
+"""A checkpointer for a task that was set aside: the same thread, under another namespace.
+
+A stored agent's task is set aside when it is paused, say for an approval, and a new message comes
+to its conversation. Its checkpoints then get a namespace of their own, so that the conversation
+can go on and the task can still resume later. `server/runs/paused_tasks.py` decides when.
+"""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -14,9 +19,10 @@ from langgraph.checkpoint.base import (
 
 
 class AsideCheckpointer(BaseCheckpointSaver[str]):
-    """Puts a prefix before each namespace that it stores. The graph never sees that prefix.
+    """Stores the checkpoints of a task that was set aside, with a prefix on each namespace.
 
-    So the ids of the graph's steps, and the keys of their actions, stay what they were.
+    The graph never sees that prefix, so the ids of the graph's steps, and the keys of their
+    actions, stay what they were.
     """
 
     def __init__(self, inner: BaseCheckpointSaver[str], prefix: str) -> None:

@@ -77,7 +77,7 @@ class Timer:
 
 @dataclass(frozen=True, kw_only=True)
 class TimerResult:
-    """What one try at a timer came to. With no fields set, the timer is simply done."""
+    """The result of running a timer's handler once. With no fields set, the timer is done."""
 
     retry_reason: str | None = None
     """What went wrong, if another try may help."""

@@ -18,12 +18,12 @@ async function create() {
   const draft = {};
   const apply = (slug) => {
     const {
-      agents: seats,
+      agents: roster,
       members,
       everyone,
       policy,
     } = templates.find((each) => each.slug === slug) ?? {};
-    Object.assign(draft, structuredClone({ agents: seats, members, everyone, policy }));
+    Object.assign(draft, structuredClone({ agents: roster, members, everyone, policy }));
   };
   const [name, ...rest] = setupFields(agents);
   const options = templates.map((each) => each.slug);

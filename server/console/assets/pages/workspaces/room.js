@@ -90,13 +90,13 @@ function messages(read, first) {
 }
 
 function roster(workspace, doing) {
-  const seat = ({ slug, role }) => {
+  const agentRow = ({ slug, role }) => {
     const { status = "idle", queued = 0 } = doing.get(slug) ?? {};
     const note = h("span.hint", ` ${role}`, queued > 0 && ` · ${queued} queued`);
     return h("li.row.apart", h("span", h("strong", slug), note), pill(status));
   };
   return workspace.agents.length
-    ? h("ul.plain", workspace.agents.map(seat))
+    ? h("ul.plain", workspace.agents.map(agentRow))
     : h("p.hint", "Add agents in Settings.");
 }
 
@@ -182,7 +182,7 @@ export async function room(id, conversation_id) {
     unsent = {};
     thread.toEnd();
   });
-  completeMentions(writing.box, () => workspace.agents.map((seat) => [seat.slug, seat.role]));
+  completeMentions(writing.box, () => workspace.agents.map(({ slug, role }) => [slug, role]));
   const foot =
     workspace.access === "viewer"
       ? notice(`You may only read here. Ask ${workspace.owner} to add you.`)
