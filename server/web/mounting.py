@@ -5,7 +5,6 @@ The request has then passed our token check and body limit, and its errors are o
 
 import asyncio
 import importlib
-import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from typing import Any, TypeVar
@@ -23,6 +22,9 @@ App = Callable[[Any, Any, Any], Awaitable[None]]
 _SCOPE_KEYS = ("type", "asgi", "http_version", "method", "scheme", "query_string", "headers")
 _MAX_ITEMS_AHEAD = 64
 
+# `sys.modules` would not do: it also holds a module that another thread is still importing.
+_fully_imported: set[str] = set()
+
 
 def public_url(core: Core, request: Request[Any, Any, Any]) -> str:
     """Return this server's URL as clients reach it, with no slash at the end."""
@@ -30,13 +32,13 @@ def public_url(core: Core, request: Request[Any, Any, Any]) -> str:
 
 
 async def import_in_thread(module: str) -> None:
-    """Import a module that defines `build_app`, without blocking the event loop.
+    """Import a module without blocking the event loop.
 
     The protocols' SDKs take a second and 40 MB to import, so they wait for their first use.
     """
-    # A module that another thread is still importing is in `sys.modules`, without `build_app`.
-    if not hasattr(sys.modules.get(module), "build_app"):
+    if module not in _fully_imported:
         await asyncio.to_thread(importlib.import_module, module)
+        _fully_imported.add(module)
 
 
 async def iterate_in_own_task(items: AsyncGenerator[T]) -> AsyncGenerator[T]:
