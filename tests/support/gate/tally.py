@@ -40,7 +40,10 @@ class Conversation:
                 self.permits.remove(permit)
                 return
         what = "a repeat" if is_repeat else "a write"
-        raise AssertionError(f"{self.agent.slug} made {what} with no yes to an {kind!r}: {write}")
+        raise AssertionError(
+            f"{self.agent.slug} made {what} with no yes to an {kind!r}: {write}, "
+            f"after {self.writes}"
+        )
 
 
 @dataclass(eq=False)
@@ -165,8 +168,8 @@ class Tally:
         """Check the conversation's writes since the last audit, and all that now waits."""
         new = [self.show(view) for view in reversed(pending) if view["id"] not in self.cards]
         questions = [(card.conversation, card.args) for card in new if card.kind == "outcome"]
-        for write in writes:
-            self._check_write(conversation, write)
+        for count, write in enumerate(writes):
+            self._check_write(conversation, write, recent=writes[:count])
             conversation.writes.append(write)
             self._by_key[write.key].append(write)
             if write.is_unclear:
@@ -174,12 +177,15 @@ class Tally:
                 questions.remove((conversation, write.payload))
         self._check_cards({view["id"] for view in pending})
 
-    def _check_write(self, conversation, write):
+    def _check_write(self, conversation, write, recent):
         agent = conversation.agent
         assert write.payload in conversation.asked_for, f"Nobody asked for {write}"
         tries = self._by_key[write.key]
         assert all(each.payload == write.payload for each in tries), f"Its key is taken: {write}"
         self._seen[f"write by {agent.slug}"] += 1
+        if tries and tries[-1].answer == 429 and tries[-1] in recent:
+            # A busy service did nothing, so the yes to that try still holds for this one.
+            return
         if any(each.acted for each in tries):
             conversation.spend("outcome", write, is_repeat=True)
             self._seen["second try"] += 1
