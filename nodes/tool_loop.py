@@ -179,27 +179,21 @@ async def _tools_to_offer(loop: ToolLoop, steps: int) -> dict[str, Tool]:
 
 
 def _storable_calls(reply: AIMessage) -> list[ToolCall]:
-    """Return the reply's calls, unreadable ones too, in a form that a checkpoint can hold.
-
-    Each gets an id of its own, which small model servers do not always give.
-    """
+    """Return the reply's calls, unreadable ones too, in a form that a checkpoint can hold."""
     unreadable = [
         {**call, "args": {_UNREADABLE: call["error"] or _NOT_AN_OBJECT}}
         for call in reply.invalid_tool_calls
     ]
-    calls: dict[str, ToolCall] = {}
+    calls = []
     for call in [*reply.tool_calls, *unreadable][:MAX_CALLS_AT_ONCE]:
         args: Any = call["args"]
         try:
             check_storable(args)
         except InvalidError:
             args = {_UNREADABLE: _NOT_AN_OBJECT}
-        call_id = str(call["id"] or "")
-        if not call_id or call_id in calls:
-            call_id = f"call_{uuid.uuid4().hex[:24]}"
         name = clean_text(str(call["name"] or "unnamed"))
-        calls[call_id] = ToolCall(name=name, args=args, id=call_id, type="tool_call")
-    return list(calls.values())
+        calls.append(ToolCall(name=name, args=args, id=str(call["id"]), type="tool_call"))
+    return calls
 
 
 def _marks_of_all_calls(turn: Sequence[BaseMessage]) -> CallMarks:

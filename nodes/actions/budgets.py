@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from interlock.nodes.actions.questions import ask_and_wait
 from interlock.nodes.clients.models.chat import Chat
-from interlock.nodes.clients.models.gateway import Meter
+from interlock.nodes.clients.models.meter import Meter
 from interlock.nodes.run_context import RunContext, current_run_context
 from interlock.state.base.errors import BudgetError
 from interlock.state.db.pool import Transaction

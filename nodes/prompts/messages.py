@@ -2,6 +2,7 @@
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from interlock.nodes.clients.models.history import PROVIDER_STATE, provider_state_of
 from interlock.nodes.prompts.reminder import without_reminder
 from interlock.nodes.run_context import current_brief, run_context_if_any
 from interlock.state.graph import UserState, messages_of
@@ -12,15 +13,28 @@ from interlock.state.records.marks import AnswerMarks
 def prompt_messages(instructions: str, state: UserState, task: str = "") -> list[BaseMessage]:
     """Return the system message and the conversation, without tool calls and their results."""
     conversation: list[BaseMessage] = [
-        AIMessage(text_for_model(message)) if isinstance(message, AIMessage) else message
+        answer_for_model(message, with_calls=False) if isinstance(message, AIMessage) else message
         for message in messages_of(state)
         if isinstance(message, HumanMessage | SystemMessage)
-        or (isinstance(message, AIMessage) and message.text)
+        or (isinstance(message, AIMessage) and (message.text or AnswerMarks.of(message).incomplete))
     ]
     return [*system_messages(instructions, task), *conversation]
 
 
-def text_for_model(message: AIMessage) -> str:
+def answer_for_model(message: AIMessage, *, with_calls: bool) -> AIMessage:
+    """Return an earlier message of a model's with only what the gateway needs of it.
+
+    That is its text and why it was cut short, and with its calls what their provider wants back.
+    """
+    answer = AIMessage(_text_for_model(message))
+    AnswerMarks(incomplete=AnswerMarks.of(message).incomplete).add_to(answer)
+    if with_calls and message.tool_calls:
+        answer.tool_calls = message.tool_calls
+        answer.additional_kwargs[PROVIDER_STATE] = provider_state_of(message)
+    return answer
+
+
+def _text_for_model(message: AIMessage) -> str:
     """Return an earlier answer as a model should read it.
 
     One that came after later messages also says which request it is about.

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from interlock.nodes.actions.refusal import Refusal
 from interlock.nodes.clients.models.context_window import cut_to_length
-from interlock.nodes.prompts.messages import text_for_model
+from interlock.nodes.prompts.messages import answer_for_model
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.json_data import as_text, clean_text
 from interlock.state.records import sentences
@@ -71,7 +71,7 @@ async def with_a_result_for_every_call(
     prompt: list[BaseMessage] = []
     for index, message in enumerate(messages):
         if isinstance(message, AIMessage):
-            prompt.append(AIMessage(text_for_model(message), tool_calls=message.tool_calls))
+            prompt.append(answer_for_model(message, with_calls=True))
             for call in message.tool_calls:
                 in_state = _result_in_state(call, messages[index + 1 :])
                 prompt.append(await _best_result(str(message.id), call, in_state, limit))

@@ -1,8 +1,9 @@
 """Which model an agent uses, and what is known about a model."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from interlock.state.base.json_data import Input, Strict
 
@@ -17,6 +18,13 @@ def _validate_model_name(name: str) -> str:
 ModelName = Annotated[str, Field(max_length=300), AfterValidator(_validate_model_name)]
 ToolCalls = Literal["native", "schema"]
 """How a model is offered tools: through the provider's own API, or through JSON schemas."""
+Api = Literal["compatible", "openai", "azure", "anthropic", "google", "ollama"]
+"""The API through which a model is called. `compatible` is OpenAI's chat completions."""
+RESERVED_PROVIDERS = frozenset({"openai", "ollama", "local"})
+"""The built-in providers whose names no connection may take."""
+
+# The fields of a request that Interlock has to set itself, in the words of any provider.
+_NOT_IN_EXTRA = {"model", "messages", "input", "contents", "stream", "tools", "n"}
 
 
 class ModelSpec(Strict):
@@ -31,6 +39,12 @@ class ModelSpec(Strict):
     top_p: float | None = Field(default=None, gt=0, le=1)
     seed: int | None = None
     max_tokens: int | None = Field(default=None, ge=1)
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = (
+        None
+    )
+    """How much a model that reasons should do so. Each model takes only some of these."""
+    extra: dict[str, Any] = {}
+    """Further fields of the request's body. They go to the provider as they are."""
     context_tokens: int | None = Field(default=None, ge=500)
     tool_calls: ToolCalls | None = None
     timeout_seconds: float = Field(default=300, gt=0, le=3600)
@@ -41,6 +55,13 @@ class ModelSpec(Strict):
         """Read `model: provider:name` as `model: {name: provider:name}`."""
         return {"name": data} if isinstance(data, str) else data
 
+    @field_validator("extra")
+    @classmethod
+    def _refuse_fields_that_interlock_sets(cls, extra: dict[str, Any]) -> dict[str, Any]:
+        if taken := sorted(extra.keys() & _NOT_IN_EXTRA):
+            raise ValueError(f"cannot hold `{taken[0]}`, which Interlock sets itself")
+        return extra
+
     @model_validator(mode="after")
     def _refuse_name_with_pool(self) -> Self:
         if self.name and self.pool:
@@ -48,19 +69,46 @@ class ModelSpec(Strict):
         return self
 
 
+@dataclass(frozen=True, kw_only=True)
+class TokenCounts:
+    """The tokens of one call."""
+
+    input: int
+    output: int
+    cached: int = 0
+    """The part of `input` that was read from the provider's cache."""
+    cache_write: int = 0
+    """The part of `input` that was written to that cache."""
+    reasoning: int = 0
+    """The part of `output` that was spent on reasoning."""
+
+
 class Price(Strict):
     """US dollars per million tokens."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+    """For input that is read from the provider's cache. By default it costs as other input."""
+    cache_write: float | None = Field(default=None, ge=0)
+    """For input that is written to that cache. By default it costs as other input."""
 
-    def of(self, input_tokens: int, output_tokens: int) -> float:
+    def of(self, tokens: TokenCounts) -> float:
         """Return the cost of these tokens in US dollars."""
-        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+        cached_price = self.input if self.cached_input is None else self.cached_input
+        write_price = self.input if self.cache_write is None else self.cache_write
+        uncached = tokens.input - tokens.cached - tokens.cache_write
+        per_million = (
+            uncached * self.input
+            + tokens.cached * cached_price
+            + tokens.cache_write * write_price
+            + tokens.output * self.output
+        )
+        return per_million / 1e6
 
 
 class ModelFacts(Input):
-    """What an admin has recorded about a model. Providers do not publish this in one form."""
+    """What an admin has recorded about a model. It wins over what its provider publishes."""
 
     context_tokens: int | None = Field(default=None, ge=500)
     tool_calls: ToolCalls = "native"

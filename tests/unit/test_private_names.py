@@ -22,7 +22,8 @@ from interlock.state.db.langgraph import internal_keys, sdk
 ROOT = Path(__file__).parents[2]
 SOURCE_FOLDERS = ("graphs", "nodes", "server", "state")
 LANGGRAPH = "state/db/langgraph/"
-OPENAI = "nodes/clients/models/compatible.py"
+ADAPTERS = "nodes/clients/models/adapters/"
+OPENAI = f"{ADAPTERS}compatible.py"
 SAVER = "langgraph.checkpoint.postgres.aio:AsyncPostgresSaver"
 STORE = "langgraph.store.postgres.aio:AsyncPostgresStore"
 
@@ -67,12 +68,28 @@ LIBRARIES = [
         ),
     ),
     Library(
+        "langchain-core",
+        ADAPTERS,
+        (
+            "langchain_core.language_models:BaseChatModel._agenerate",
+            "langchain_core.language_models:BaseChatModel._astream",
+        ),
+    ),
+    Library("langchain-google-genai", f"{ADAPTERS}google.py", ()),  # only the key of its signatures
+    Library(
+        "langchain-ollama",
+        f"{ADAPTERS}ollama.py",
+        (
+            "langchain_ollama:ChatOllama._acreate_chat_stream",
+            "langchain_ollama:ChatOllama._convert_messages_to_ollama_messages",
+        ),
+    ),
+    Library(
         "langchain-openai",
         OPENAI,
         (
-            "langchain_openai:ChatOpenAI._astream",
             "langchain_openai:ChatOpenAI._convert_chunk_to_generation_chunk",
-            "langchain_openai:ChatOpenAI._create_chat_result",
+            "langchain_openai:ChatOpenAI._get_request_payload",
         ),
     ),
     Library(

@@ -1,5 +1,14 @@
 """Chat and embedding models, hosted or in this process.
 
-A node calls `chat.Chat`. That tries the agent's models in order, each through `gateway.Model`, at
-the endpoint that `providers` finds for its name.
+A call runs down this list:
+
+- `chat`: what a node asks for (an answer, an object, tool calls), with failover.
+- `gateway`: which of an agent's models to try first, and opening one.
+- `model`: one call, fitted to the window, metered, and tried again with `concessions`.
+- `history`, `tool_schemas`, `context_window`: making a request that the provider accepts.
+- `adapters/`: each provider's API, through LangChain's integration for it.
+- `replies`, `failures`: reading what came back.
+
+`providers` finds the `endpoint` for a model's name. `known_model` holds what this process has
+learnt about it, and `published` what its maker lists. `catalogue` lists models for the API.
 """

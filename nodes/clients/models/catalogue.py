@@ -1,15 +1,19 @@
 """The models that an organisation can use: what its providers list, and what admins recorded."""
 
 import asyncio
-import os
+from dataclasses import replace
+from typing import Any
 
 import httpx2
 from pydantic import BaseModel
 
+from interlock.nodes.clients.models import environment
+from interlock.nodes.clients.models.endpoint import Endpoint
 from interlock.nodes.clients.models.gateway import Models, usual_facts
+from interlock.nodes.clients.models.known_model import listing_of
 from interlock.state.base.errors import InterlockError
 from interlock.state.db.pool import Database
-from interlock.state.specs.models import ModelFacts
+from interlock.state.specs.models import ModelFacts, Price
 from interlock.state.stores.access import connections
 from interlock.state.stores.agents import model_facts
 
@@ -45,15 +49,14 @@ async def list_models(models: Models, db: Database, org: str, provider: str | No
     saved = await connections.summaries(db, org, after="", limit=_MAX_CONNECTIONS)
     providers = {connection.name for connection in saved if connection.kind == "model"}
     providers.add(models.default.partition(":")[0])
-    if os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL"):
-        providers.add("openai")
-    if os.environ.get("OLLAMA_HOST"):
-        providers.add("ollama")
+    providers.update(environment.configured_providers())
+    endpoints: dict[str, Endpoint] = {}
 
     async def add_models_of(name: str) -> None:
         """Add a provider's models to `names`, or the cause of its failure to `unreachable`."""
         try:
-            names.update(f"{name}:{model}" for model in await _fetch_model_ids(models, org, name))
+            endpoints[name] = await models.providers.endpoint(org, f"{name}:")
+            names.update(f"{name}:{model}" for model in await _fetch_model_ids(endpoints[name]))
         except httpx2.HTTPStatusError as error:
             unreachable[name] = f"It answered {error.response.status_code}."
         except (httpx2.HTTPError, TimeoutError):
@@ -66,25 +69,49 @@ async def list_models(models: Models, db: Database, org: str, provider: str | No
     await asyncio.gather(
         *(add_models_of(name) for name in providers - {"local"} if provider in {None, name})
     )
-    items = [
-        ModelView(
-            name=name,
-            provider=name.partition(":")[0],
-            default=name == models.default,
-            **dict(recorded_facts.get(name) or usual_facts(name)),
-        )
-        for name in sorted(names)
-    ]
-    return Catalogue(
-        items=[item for item in items if provider in {None, item.provider}], unreachable=unreachable
-    )
+    items = []
+    for name in sorted(names):
+        its_provider = name.partition(":")[0]
+        if provider in {None, its_provider}:
+            recorded = recorded_facts.get(name) or usual_facts(name)
+            facts = await _with_published(recorded, name, endpoints.get(its_provider))
+            is_default = name == models.default
+            items.append(
+                ModelView(name=name, provider=its_provider, default=is_default, **dict(facts))
+            )
+    return Catalogue(items=items, unreachable=unreachable)
 
 
-async def _fetch_model_ids(models: Models, org: str, provider: str) -> list[str]:
-    """Return the ids that a provider's `GET /models` lists."""
-    endpoint = await models.providers.endpoint(org, f"{provider}:")
-    headers = {"Authorization": f"Bearer {endpoint.api_key}", **dict(endpoint.headers)}
-    async with asyncio.timeout(_LIST_SECONDS), httpx2.AsyncClient() as own_client:
-        url = f"{endpoint.base_url.rstrip('/')}/models"
-        response = await (endpoint.client or own_client).get(url, headers=headers)
-    return [str(model["id"]) for model in response.raise_for_status().json()["data"]]
+async def _with_published(recorded: ModelFacts, name: str, endpoint: Endpoint | None) -> ModelFacts:
+    """Return an admin's facts about a model, with the published ones where those are missing."""
+    facts = recorded.model_copy()
+    endpoint = endpoint and replace(endpoint, label=name)
+    if name.startswith("local:") or (endpoint and endpoint.is_self_hosted):
+        facts.price = facts.price or Price(input=0, output=0)
+    elif endpoint and (listing := await listing_of(endpoint, endpoint.model)):
+        facts.price = facts.price or listing.price
+        facts.context_tokens = facts.context_tokens or listing.context_tokens
+    return facts
+
+
+async def _fetch_model_ids(endpoint: Endpoint) -> list[str]:
+    """Return the names of the models that a provider lists."""
+
+    async def fetch(path: str, **headers: str) -> Any:
+        async with asyncio.timeout(_LIST_SECONDS):
+            response = await endpoint.http_client().get(endpoint.base_url + path, headers=headers)
+        return response.raise_for_status().json()
+
+    match endpoint.api:
+        case "anthropic":
+            listed = await fetch("/v1/models?limit=1000", **{"anthropic-version": "2023-06-01"})
+            return [str(model["id"]) for model in listed["data"]]
+        case "google":
+            listed = await fetch("/v1beta/models?pageSize=1000")
+            return [str(model["name"]).removeprefix("models/") for model in listed["models"]]
+        case "ollama":
+            return [str(model["name"]) for model in (await fetch("/api/tags"))["models"]]
+        case "azure":
+            await fetch("/models")  # it lists what could be deployed, which cannot be called
+            return []
+    return [str(model["id"]) for model in (await fetch("/models"))["data"]]

@@ -1,21 +1,26 @@
 """What a node asks of a model: an answer, an object or tool calls, from the first that works."""
 
 import json
-import re
 import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
-from interlock.nodes.clients.models.gateway import NO_ANSWER, Meter, Model, Models
+from interlock.nodes.clients.models.failures import NO_ANSWER, TOO_LONG
+from interlock.nodes.clients.models.gateway import Models
+from interlock.nodes.clients.models.history import calls_of, tool_calls_as_text, with_instruction
+from interlock.nodes.clients.models.meter import Meter
+from interlock.nodes.clients.models.model import Model, NoNativeToolsError
 from interlock.nodes.clients.models.providers import BUILT_IN_MODEL, SMALL_MODEL_NOTICE
-from interlock.nodes.clients.models.replies import fault_of, object_in
+from interlock.nodes.clients.models.replies import ending_of, fault_of, is_empty, object_in
+from interlock.nodes.clients.models.request import Output, ToolDefinition
+from interlock.nodes.clients.models.tool_schemas import acceptable_parameters
 from interlock.state.base.errors import ModelError
-from interlock.state.base.json_data import as_text
 from interlock.state.base.json_schema import schema_error
 from interlock.state.specs.models import ModelSpec
 
@@ -27,8 +32,6 @@ Check = Callable[[dict[str, Any]], str | None]
 # How often a model is asked to correct an invalid object or tool call.
 REPAIRS = 2
 _NO_TOOL = "(answer)"
-# How providers say that a model cannot call tools.
-_LACKS_TOOLS = re.compile(r"not support (tool|function)|tool.{0,30}(not supported|requires)", re.I)
 
 
 class Offer(Protocol):
@@ -68,6 +71,16 @@ class Chat:
         """Whether the first choice is the small model that is used when none is configured."""
         return self.first_choice == BUILT_IN_MODEL
 
+    async def prompt_room(self) -> int | None:
+        """Return how many tokens a prompt may take, or None if the window is not known.
+
+        It is the room in the first of the agent's models that can be opened.
+        """
+        for name in dict.fromkeys([self.first_choice, *self.spec.pool, *self.spec.fallbacks]):
+            with suppress(ModelError):
+                return (await self._open(name, last=True)).prompt_room()
+        return None
+
     async def answer(self, messages: Messages, *, private: bool = False) -> AIMessage:
         """Return the model's answer to the messages, with no tools on offer.
 
@@ -75,7 +88,7 @@ class Chat:
         """
         config = _call_config(private=private)
         return await self._with_failover(
-            lambda model: model.ask(_tool_calls_as_text(model.fit(messages)), config, stream=True)
+            lambda model: _ask(model, tool_calls_as_text(model.fit(messages)), config)
         )
 
     async def structured(
@@ -98,25 +111,25 @@ class Chat:
             return await self.answer(messages, private=private)
         config = _call_config(private=private)
         offered = [
-            {"name": name, "description": tool.description, "parameters": tool.parameters}
+            ToolDefinition(
+                name=name,
+                description=tool.description,
+                parameters=acceptable_parameters(tool.parameters),
+            )
             for name, tool in tools.items()
         ]
 
         async def attempt(model: Model) -> AIMessage:
             """Ask one model with native tools if it has them, and through schemas otherwise."""
             if model.has_native_tools:
-                functions = [{"type": "function", "function": tool} for tool in offered]
-                try:
-                    return await model.ask(messages, config, stream=True, tools=functions)
-                except ModelError as error:
-                    if not _LACKS_TOOLS.search(error.detail):
-                        raise
-            plain_messages = _tool_calls_as_text(model.fit(messages, offered))
-            call = await _call_by_schema(model, plain_messages, offered)
+                with suppress(NoNativeToolsError):
+                    return await _ask(model, messages, config, offered)
+            plain_messages = tool_calls_as_text(model.fit(messages, offered))
+            call = await _call_by_schema(model, plain_messages, tools)
             # A small model that is shown a call's result tends to make that call again.
             if call and _latest_call([call]) != _latest_call(messages):
                 return call
-            return await model.ask(plain_messages, config, stream=True)
+            return await _ask(model, plain_messages, config)
 
         return await self._with_failover(attempt)
 
@@ -125,17 +138,32 @@ class Chat:
         names = self.models.in_order(self.org, self.spec)
         failures = []
         for name in names:
-            if self.models.providers.is_starting(name):
-                detail = SMALL_MODEL_NOTICE if name == BUILT_IN_MODEL else f"It is {name}."
-                self.meter.notice("The model is starting, which can take a while.", detail)
             try:
                 with self.models.using(self.org, name):
-                    last = name == names[-1]
-                    model = await self.models.open(self.org, name, self.spec, self.meter, last=last)
-                    return await attempt(model)
+                    return await attempt(await self._open(name, last=name == names[-1]))
             except ModelError as error:
-                failures.append(error.detail or str(error))
-        raise ModelError(NO_ANSWER, detail=" ".join(failures))
+                failures.append(error)
+        fits_none = all(str(failure) == TOO_LONG for failure in failures)
+        causes = " ".join(failure.detail or str(failure) for failure in failures)
+        raise ModelError(TOO_LONG if fits_none else NO_ANSWER, detail=causes)
+
+    async def _open(self, name: str, *, last: bool) -> Model:
+        """Return one of the agent's models, after telling the user if it has to start first."""
+        if self.models.providers.is_starting(name):
+            detail = SMALL_MODEL_NOTICE if name == BUILT_IN_MODEL else f"It is {name}."
+            self.meter.notice("The model is starting, which can take a while.", detail)
+        return await self.models.open(self.org, name, self.spec, self.meter, last=last)
+
+
+async def _ask(
+    model: Model, messages: Messages, config: RunnableConfig, tools: Sequence[ToolDefinition] = ()
+) -> AIMessage:
+    """Return the model's streamed reply. If that is empty and another model is left, fail over."""
+    reply = await model.ask(messages, config, tools=tools)
+    if is_empty(reply) and not model.is_last:
+        detail = f"The model {model.endpoint.label} gave an empty reply ({ending_of(reply)})."
+        raise ModelError(NO_ANSWER, detail=detail)
+    return reply
 
 
 def _call_config(*, private: bool) -> RunnableConfig:
@@ -150,12 +178,9 @@ async def _ask_for_object(
 
     Providers only claim to enforce a schema, so it is checked here.
     """
-    response_format = {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}
     messages = list(messages)
     for _ in range(REPAIRS + 1):
-        reply = await model.ask(
-            messages, {"tags": [TAG_NOSTREAM]}, stream=False, response_format=response_format
-        )
+        reply = await model.ask(messages, {"tags": [TAG_NOSTREAM]}, output=Output(name, schema))
         problem: str | None
         try:
             value = _object_of_reply(reply)
@@ -184,42 +209,37 @@ def _object_of_reply(reply: AIMessage) -> dict[str, Any]:
 
 
 async def _call_by_schema(
-    model: Model, messages: Messages, tools: Sequence[dict[str, Any]]
+    model: Model, messages: Messages, tools: Mapping[str, Offer]
 ) -> AIMessage | None:
     """Get a tool call from a model that has no native tools, or None if it wants to answer.
 
     It is asked for the tool first and its arguments second. Each schema then goes to the model as
     it is.
     """
-    system_prompt = ""
-    conversation = messages
-    if isinstance(messages[0], SystemMessage):
-        system_prompt = messages[0].text
-        conversation = messages[1:]
 
     async def ask(instruction: str, name: str, schema: dict[str, Any]) -> dict[str, Any]:
         """Ask for an object, with the instruction added to the system prompt."""
-        prompt = [SystemMessage(f"{system_prompt}\n\n{instruction}".strip()), *conversation]
-        return await _ask_for_object(model, prompt, name, schema)
+        return await _ask_for_object(model, with_instruction(messages, instruction), name, schema)
 
-    by_name = {tool["name"]: tool for tool in tools}
-    menu = "".join(f"- {tool['name']}: {tool['description']}\n" for tool in tools)
+    menu = "".join(f"- {name}: {tool.description}\n" for name, tool in tools.items())
     choice = await ask(
         f'Your tools:\n{menu}Reply with only {{"tool": "<name>"}} to call one, or with '
         f'{{"tool": "{_NO_TOOL}"}} if you have what you need to answer.',
         "tool",
         {
             "type": "object",
-            "properties": {"tool": {"type": "string", "enum": [*by_name, _NO_TOOL]}},
+            "properties": {"tool": {"type": "string", "enum": [*tools, _NO_TOOL]}},
             "required": ["tool"],
             "additionalProperties": False,
         },
     )
-    if (tool := by_name.get(choice["tool"])) is None:
+    name = choice["tool"]
+    if (tool := tools.get(name)) is None:
         return None
-    instruction = f"Reply with only the JSON arguments for this tool: {json.dumps(tool)}"
-    args = await ask(instruction, "arguments", tool["parameters"])
-    call = {"name": tool["name"], "args": args, "id": f"call_{uuid.uuid4().hex[:24]}"}
+    definition = {"name": name, "description": tool.description, "parameters": tool.parameters}
+    instruction = f"Reply with only the JSON arguments for this tool: {json.dumps(definition)}"
+    args = await ask(instruction, "arguments", tool.parameters)
+    call = {"name": name, "args": args, "id": f"call_{uuid.uuid4().hex[:24]}"}
     return AIMessage("", tool_calls=[call])
 
 
@@ -228,29 +248,5 @@ def _latest_call(messages: Messages) -> tuple[str, dict[str, Any]] | None:
     last = next(
         (message for message in reversed(messages) if not isinstance(message, ToolMessage)), None
     )
-    calls = last.tool_calls if isinstance(last, AIMessage) else []
+    calls = calls_of(last) if last else []
     return (calls[-1]["name"], calls[-1]["args"]) if calls else None
-
-
-def _tool_calls_as_text(messages: Messages) -> list[BaseMessage]:
-    """Return the messages with tool calls and their results written into the user's message.
-
-    It is for a request that offers no tools. In a message of its own, a call would be taken for an
-    example of how to answer.
-    """
-    rewritten: list[BaseMessage] = []
-    args_by_call_id: dict[str | None, str] = {}
-    for message in messages:
-        if isinstance(message, AIMessage) and message.tool_calls:
-            args_by_call_id = {call["id"]: as_text(call["args"]) for call in message.tool_calls}
-        elif isinstance(message, ToolMessage):
-            user_text = ""
-            if rewritten and isinstance(rewritten[-1], HumanMessage):
-                user_text = rewritten.pop().text
-            call = f"{message.name} was called with {args_by_call_id.get(message.tool_call_id)}"
-            rewritten.append(
-                HumanMessage(f"{user_text}\n\nThe tool {call} and returned:\n{message.text}")
-            )
-        else:
-            rewritten.append(message)
-    return rewritten

@@ -11,8 +11,9 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
+from interlock.nodes.clients.models.endpoint import NO_KEY, Endpoint
 from interlock.nodes.clients.models.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
-from interlock.nodes.clients.models.providers import Endpoint, Providers
+from interlock.nodes.clients.models.providers import Providers
 from interlock.nodes.clients.outbound import redact
 from interlock.state.base.errors import ModelError
 from interlock.state.db.pool import Database
@@ -129,10 +130,10 @@ def _load(source: Endpoint | str) -> Embeddings:
 
     options: dict[str, Any] = {
         "model": source.model,
-        "base_url": source.base_url,
-        "api_key": source.api_key,
-        "default_headers": dict(source.headers),
-        "http_async_client": source.client,
+        "base_url": source.base_url + ("/v1" if source.api == "ollama" else ""),
+        "api_key": NO_KEY,
+        "openai_proxy": None,
+        "http_async_client": source.http_client(),
         "timeout": 60,
         "check_embedding_ctx_length": False,  # it would download a tokenizer and send token ids
     }

@@ -1,58 +1,34 @@
-"""Turns `provider:name` into an OpenAI-compatible endpoint."""
+"""Turns `provider:name` into an endpoint, from the environment or from a connection."""
 
 import asyncio
-import os
-from dataclasses import dataclass, field
-from functools import partial
+import base64
+import re
+from urllib.parse import unquote, urlsplit
 
 import httpx2
 
+from interlock.nodes.clients.models import environment
+from interlock.nodes.clients.models.endpoint import Endpoint
 from interlock.nodes.clients.models.local.chat import DEFAULT_CHAT_MODEL, LocalChatServer
 from interlock.nodes.clients.outbound import Outbound
 from interlock.state.base.errors import ModelError, NotFoundError
 from interlock.state.base.secrets import Vault
 from interlock.state.base.settings import Settings
 from interlock.state.db.pool import Database
+from interlock.state.specs.models import RESERVED_PROVIDERS, Api
 from interlock.state.stores.access import connections
 
 BUILT_IN_MODEL = f"local:{DEFAULT_CHAT_MODEL}"
-# The cheaper, newer models reason by default, and then refuse tools on chat completions.
-DEFAULT_OPENAI_MODEL = "openai:gpt-5.4-mini"
-OPENAI_URL = "https://api.openai.com/v1"
 SMALL_MODEL_NOTICE = (
     "No model is configured, so agents use SmolLM2-360M on this machine (a 720 MB download on "
-    "first use). It is very small and often wrong. For a better one, set OPENAI_API_KEY, or "
-    "INTERLOCK_MODEL=ollama:llama3.2."
+    "first use). It is very small and often wrong. For a better one, set OPENAI_API_KEY, "
+    "ANTHROPIC_API_KEY or GOOGLE_API_KEY, or INTERLOCK_MODEL=ollama:llama3.2."
 )
 
 
 def default_model(settings: Settings) -> str:
     """Return the name of the model for agents that name none."""
-    if settings.model:
-        return settings.model
-    return DEFAULT_OPENAI_MODEL if os.environ.get("OPENAI_API_KEY") else BUILT_IN_MODEL
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """Where a model's OpenAI-compatible API is, and how to sign in there."""
-
-    label: str
-    """The model's full name, `provider:name`."""
-    model: str
-    """The name that the provider knows it by."""
-    base_url: str
-    api_key: str = field(default="none", repr=False)
-    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
-    client: httpx2.AsyncClient | None = None
-    """None for a URL that the operator set, which takes the environment's proxy."""
-    context_tokens: int | None = None
-    """The size of the context window. Only a local model's is known here."""
-
-    @property
-    def secrets(self) -> list[str]:
-        """The values to redact from this endpoint's errors."""
-        return [self.api_key, *(value for _, value in self.headers)]
+    return settings.model or environment.default_model() or BUILT_IN_MODEL
 
 
 class Providers:
@@ -68,36 +44,48 @@ class Providers:
     async def endpoint(self, org: str, label: str) -> Endpoint:
         """Return the endpoint for `provider:name`, and start the model if it is local.
 
-        The provider is `openai`, `ollama`, `local`, or one of the organisation's model connections.
+        An organisation's connection wins over a built-in provider of the same name.
         """
-        provider, _, model = label.partition(":")
-        endpoint_at = partial(Endpoint, label, model)
-        match provider:
-            case "openai":
-                url = os.environ.get("OPENAI_BASE_URL")
-                key = os.environ.get("OPENAI_API_KEY")
-                if not (url or key):
-                    raise ModelError(f"The model {label} needs OPENAI_API_KEY or OPENAI_BASE_URL.")
-                return endpoint_at(url or OPENAI_URL, key or "none")
-            case "ollama":
-                return endpoint_at(_ollama_url())
-            case "local":
-                server = await self._local_server(label, model)
-                direct = self._outbound.client(trusted=True)
-                return endpoint_at(
-                    server.base_url,
-                    server.api_key,
-                    client=direct,
-                    context_tokens=server.context_tokens,
-                )
-        try:
-            connection = await connections.unseal(self._db, self._vault, org, provider, "model")
-        except NotFoundError as error:
-            known = "openai, ollama, local or a connection of kind model"
-            raise ModelError(f"The provider of {label} must be {known}. {error.in_full}") from None
-        client = self._outbound.client(trusted=connection.trusted)
-        headers = tuple((name.title(), value) for name, value in connection.headers.items())
-        return endpoint_at(connection.url, headers=headers, client=client)
+        provider = label.partition(":")[0]
+        if provider == "local":
+            return await self._local_endpoint(label)
+        if provider not in RESERVED_PROVIDERS:
+            try:
+                return await self._connection_endpoint(org, label)
+            except NotFoundError as error:
+                if provider not in environment.PROVIDERS:
+                    known = ", ".join([*environment.PROVIDERS, "local"])
+                    raise ModelError(
+                        f"The provider of {label} must be {known} or a connection of kind model. "
+                        f"{error.in_full}"
+                    ) from None
+        access = environment.access_to(label)
+        return _endpoint(label, access, self._outbound.client(trusted=True))
+
+    async def _connection_endpoint(self, org: str, label: str) -> Endpoint:
+        """Return the endpoint of the organisation's model connection, or raise NotFoundError."""
+        name = label.partition(":")[0]
+        connection = await connections.unseal(self._db, self._vault, org, name, "model")
+        access = environment.Access(
+            api=connection.provider or "compatible",
+            url=connection.url,
+            headers=connection.headers,
+            setting=f"the connection {name}",
+        )
+        return _endpoint(label, access, self._outbound.client(trusted=connection.trusted))
+
+    async def _local_endpoint(self, label: str) -> Endpoint:
+        """Return the endpoint of a model that runs in this process."""
+        server = await self._local_server(label, label.partition(":")[2])
+        return Endpoint(
+            label=label,
+            api="compatible",
+            base_url=server.base_url,
+            headers=(("Authorization", f"Bearer {server.api_key}"),),
+            outbound=self._outbound.client(trusted=True),
+            setting="INTERLOCK_MODEL",
+            context_tokens=server.context_tokens,
+        )
 
     def is_starting(self, label: str) -> bool:
         """Return whether a call would wait for a local model to be fetched or loaded."""
@@ -127,9 +115,37 @@ class Providers:
                 task.result().close()
 
 
-def _ollama_url() -> str:
-    """Return the URL of Ollama's OpenAI-compatible API, from OLLAMA_HOST or the default."""
-    host = (os.environ.get("OLLAMA_HOST") or "127.0.0.1").rstrip("/")
-    if "://" not in host:
-        host = f"http://{host}" if ":" in host else f"http://{host}:11434"
-    return f"{host}/v1"
+def _endpoint(label: str, access: environment.Access, outbound: httpx2.AsyncClient) -> Endpoint:
+    """Return the endpoint for a URL as people paste it: with a query, or with a route's path."""
+    url = urlsplit(access.url)
+    headers = dict(access.headers)
+    credentials, _, host = url.netloc.rpartition("@")
+    if credentials:
+        headers["Authorization"] = (
+            "Basic " + base64.b64encode(unquote(credentials).encode()).decode()
+        )
+    api, path = _api_and_base_path(access.api, url.path, url.query)
+    return Endpoint(
+        label=label,
+        api=api,
+        base_url=f"{url.scheme}://{host}{path}",
+        query=url.query,
+        headers=tuple(headers.items()),
+        outbound=outbound,
+        setting=access.setting,
+    )
+
+
+def _api_and_base_path(api: Api, path: str, query: str) -> tuple[Api, str]:
+    """Return the API that a URL's path stands for, and the path that this API's SDK starts from."""
+    path = re.sub(r"/(chat/completions|responses)$", "", path.rstrip("/"))
+    match api:
+        case "azure" if "/deployments/" in path:
+            return "compatible", path  # a deployment's own URL has no Responses API
+        case "azure" if not path.endswith("/v1"):
+            # Only the older form, without /v1, takes a dated `api-version`.
+            is_dated = re.search(r"api-version=\d", query)
+            return api, path.removesuffix("/openai") + ("/openai" if is_dated else "/openai/v1")
+        case "anthropic" | "google" | "ollama":
+            return api, re.sub(r"/(v1(/messages)?|v1beta|api)$", "", path)
+    return api, path

@@ -5,7 +5,7 @@ are therefore parsed again here, from their raw text.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast
 
 from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_message
@@ -15,6 +15,7 @@ from langchain_core.messages.tool import ToolCallChunk, invalid_tool_call, tool_
 from interlock.state.base.errors import InvalidError, ModelError
 from interlock.state.base.json_data import check_storable, clean_text
 from interlock.state.records.marks import AnswerMarks
+from interlock.state.specs.models import TokenCounts
 
 Ending = Literal["whole", "unstated", "unknown", "length", "content_filter", "error"]
 """How a reply ended. It is `unstated` with no finish reason, and `unknown` with an unlisted one."""
@@ -23,7 +24,10 @@ Ending = Literal["whole", "unstated", "unknown", "length", "content_filter", "er
 _FINISH_REASONS: dict[Ending, set[str]] = {
     "error": {"error", "abort", "cancelled", "network_error", "insufficient_system_resource"},
     "content_filter": {"content_filter", "safety", "recitation", "refusal", "sensitive"},
-    "length": {"length", "max_tokens", "model_length", "model_context_window_exceeded"},
+    "length": {
+        *("length", "max_tokens", "model_length"),
+        *("model_context_window_exceeded", "context_exceeded"),
+    },
 }
 _NORMAL_REASONS = {
     *("stop", "tool_calls", "function_call", "tool_call", "tool_use"),
@@ -34,35 +38,88 @@ _FAULTS: dict[Ending, str] = {
     "content_filter": "the reply was stopped by a content filter",
     "unknown": "the reply did not end normally",
 }
+# A provider that reports more for one call is wrong.
+_MAX_TOKENS = 10**9
 
 
-def ending_of(parts: Sequence[AIMessage]) -> Ending:
-    """Return how a reply ended, given the whole message or its chunks."""
-    stated = (part.response_metadata.get("finish_reason") for part in parts)
-    reasons = {str(reason).lower() for reason in stated if reason}
+def worst_reason(reasons: Sequence[str]) -> str | None:
+    """Return the finish reason that counts, of a reply whose chunks gave several."""
+    for words in _FINISH_REASONS.values():
+        for reason in reasons:
+            if reason.lower() in words:
+                return reason
+    abnormal = [reason for reason in reasons if reason.lower() not in _NORMAL_REASONS]
+    return next(iter(abnormal or reasons), None)
+
+
+def ending_of(reply: AIMessage) -> Ending:
+    """Return how a reply ended."""
+    reason = str(reply.response_metadata.get("finish_reason") or "").lower()
     for ending, words in _FINISH_REASONS.items():
-        if reasons & words:
+        if reason in words:
             return ending
-    if not reasons:
+    if not reason:
         return "unstated"
-    return "whole" if reasons <= _NORMAL_REASONS else "unknown"
+    return "whole" if reason in _NORMAL_REASONS else "unknown"
+
+
+def is_empty(reply: AIMessage) -> bool:
+    """Return whether a reply has neither text nor calls."""
+    return not (reply.text.strip() or reply.tool_calls or reply.invalid_tool_calls)
+
+
+def filtered() -> AIMessage:
+    """Return the reply that stands for a prompt which a content filter refused."""
+    return from_whole(AIMessage("", response_metadata={"finish_reason": "content_filter"}))
+
+
+def reported_tokens(reply: AIMessage) -> TokenCounts | None:
+    """Return the usage that the provider reports, or None if that is missing or absurd."""
+    if not (usage := reply.usage_metadata):
+        return None
+    input_tokens = usage["input_tokens"]
+    # Gemini's compatible route counts reasoning only in the total.
+    output_tokens = max(usage["output_tokens"], usage["total_tokens"] - input_tokens)
+    if min(input_tokens, usage["output_tokens"]) < 0:
+        return None
+    if not 0 < input_tokens + output_tokens <= _MAX_TOKENS:
+        return None
+    input_details: Mapping[str, Any] = usage.get("input_token_details", {})
+    output_details: Mapping[str, Any] = usage.get("output_token_details", {})
+    cached = _part_of(input_tokens, input_details, "cache_read")
+    return TokenCounts(
+        input=input_tokens,
+        output=output_tokens,
+        cached=cached,
+        cache_write=_part_of(input_tokens - cached, input_details, "cache_creation", "ephemeral"),
+        reasoning=_part_of(output_tokens, output_details, "reasoning"),
+    )
+
+
+def _part_of(whole: int, details: Mapping[str, Any], *words: str) -> int:
+    """Return the sum of the details whose names hold one of the words, within 0 and `whole`.
+
+    LangChain puts a service tier or a cache's lifetime into those names.
+    """
+    counts = (count for name, count in details.items() if any(word in name for word in words))
+    return min(max(sum(filter(None, counts)), 0), whole)
 
 
 def fault_of(reply: AIMessage) -> str | None:
     """Return why no value may be taken from a reply that was not streamed, if there is a reason."""
-    return _FAULTS.get(ending_of([reply]))
+    return _FAULTS.get(ending_of(reply))
 
 
 def from_whole(reply: AIMessage) -> AIMessage:
     """Return a reply that was not streamed. Such a request offers no tools, so it has no calls."""
-    return _checked_reply(reply, ending_of([reply]), [])
+    return _checked_reply(reply, ending_of(reply), [])
 
 
 def from_chunks(chunks: Sequence[AIMessageChunk]) -> AIMessage:
     """Return the streamed reply, with every doubtful call moved to `invalid_tool_calls`."""
     merged = add_ai_message_chunks(*chunks)
     reply = cast("AIMessage", message_chunk_to_message(merged))
-    return _checked_reply(reply, ending_of(chunks), merged.tool_call_chunks)
+    return _checked_reply(reply, ending_of(reply), merged.tool_call_chunks)
 
 
 def _checked_reply(

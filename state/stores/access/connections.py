@@ -14,6 +14,7 @@ from interlock.state.base.json_data import Input
 from interlock.state.base.secrets import Vault
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.specs.agents import Headers
+from interlock.state.specs.models import RESERVED_PROVIDERS, Api
 from interlock.state.stores.access import audit
 
 Kind = Literal["http", "mcp", "model"]
@@ -37,6 +38,17 @@ class ConnectionSpec(Input):
     headers: Headers = {}
     audience: str | None = Field(default=None, min_length=1, max_length=500)
     """Send each call with a short-lived token of the calling user, made for this audience."""
+    provider: Api | None = Field(default=None, validate_default=True)
+    """The API that a connection of the kind `model` speaks. By default it is `compatible`."""
+
+    @field_validator("provider")
+    @classmethod
+    def _only_for_models(cls, provider: Api | None, info: ValidationInfo) -> Api | None:
+        if info.data.get("kind") == "model":
+            return provider or "compatible"
+        if provider:
+            raise ValueError("only a connection of the kind `model` has one")
+        return None
 
     @field_validator("url")
     @classmethod
@@ -63,6 +75,7 @@ class ConnectionSummary(BaseModel):
     url: str
     header_names: list[str]
     audience: str | None
+    provider: Api | None
     updated_at: datetime
 
 
@@ -75,6 +88,7 @@ class Connection:
     headers: dict[str, str] = field(repr=False)
     trusted: bool
     """The server declared it, so the outbound guard lets it reach a private address."""
+    provider: Api | None = None
 
 
 def _vault_label(org: str, name: str) -> str:
@@ -96,16 +110,17 @@ async def save(
 
     With `by=None` the server declares it, and leaves alone one that a user has saved.
     """
-    if spec.kind == "model" and name in {"openai", "ollama", "local"}:
+    if spec.kind == "model" and name in RESERVED_PROVIDERS:
         raise InvalidError("name", f"`{name}:` means the server's own provider; use another name")
     await tx.all(
         """INSERT INTO connections AS saved
-            (org, name, kind, url, header_names, sealed, audience, updated_by)
+            (org, name, kind, url, header_names, sealed, audience, provider, updated_by)
         VALUES (%(org)s, %(name)s, %(kind)s, %(url)s, %(header_names)s, %(sealed)s,
-            %(audience)s, %(by)s)
+            %(audience)s, %(provider)s, %(by)s)
         ON CONFLICT (org, name) DO UPDATE SET kind = excluded.kind, url = excluded.url,
             header_names = excluded.header_names, sealed = excluded.sealed,
-            audience = excluded.audience, updated_by = excluded.updated_by, updated_at = now()
+            audience = excluded.audience, provider = excluded.provider,
+            updated_by = excluded.updated_by, updated_at = now()
         WHERE excluded.updated_by IS NOT NULL OR saved.updated_by IS NULL""",
         org=org,
         name=name,
@@ -114,6 +129,7 @@ async def save(
         header_names=list(spec.headers),
         sealed=vault.seal(orjson.dumps({"headers": spec.headers}), _vault_label(org, name)),
         audience=spec.audience,
+        provider=spec.provider,
         by=by,
     )
     if by:
@@ -180,4 +196,10 @@ async def unseal(
         if sign_token is None:
             raise NotFoundError(f"The connection {name!r} acts as a user, and here there is none.")
         secrets["headers"]["Authorization"] = f"Bearer {await sign_token(row['audience'])}"
-    return Connection(name, row["url"], secrets["headers"], trusted=row["updated_by"] is None)
+    return Connection(
+        name,
+        row["url"],
+        secrets["headers"],
+        trusted=row["updated_by"] is None,
+        provider=row["provider"],
+    )

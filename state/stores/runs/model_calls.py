@@ -20,6 +20,8 @@ class ModelCall:
     model: str
     input_tokens: int
     output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
     usd: float | None
     estimated: bool
     seconds: float
@@ -31,6 +33,8 @@ _COLUMN_TYPES = {
     "model": "text",
     "input_tokens": "int4",
     "output_tokens": "int4",
+    "cached_tokens": "int4",
+    "reasoning_tokens": "int4",
     "usd": "float8",
     "estimated": "bool",
     "seconds": "float8",
@@ -46,7 +50,8 @@ TABLE = Table(
     f"""INSERT INTO model_calls (thread_id, task_id, {_COLUMNS})
     SELECT thread_id, task_id, {_COLUMNS} FROM {{rows}}
     ON CONFLICT (id) DO UPDATE SET input_tokens = excluded.input_tokens,
-        output_tokens = excluded.output_tokens, usd = excluded.usd,
+        output_tokens = excluded.output_tokens, cached_tokens = excluded.cached_tokens,
+        reasoning_tokens = excluded.reasoning_tokens, usd = excluded.usd,
         estimated = excluded.estimated, seconds = excluded.seconds""",
     key=1,
 )
@@ -97,7 +102,8 @@ async def usage(sql: Sql, task_id: UUID, agents: tuple[str, ...] | None = None) 
 async def of_task(sql: Sql, task_id: UUID) -> list[dict[str, Any]]:
     """Return the model calls of a task and the tasks that are part of it, oldest first."""
     return await sql.all(
-        """SELECT agent, model, input_tokens, output_tokens, usd, estimated, seconds, created_at
+        """SELECT agent, model, input_tokens, output_tokens, cached_tokens, reasoning_tokens, usd,
+            estimated, seconds, created_at
         FROM model_calls WHERE task_id = %(id)s OR charged_to = %(id)s ORDER BY created_at""",
         id=task_id,
     )

@@ -14,7 +14,7 @@ from support.service import Service
 from support.slow_model import StallingModel
 from support.waiting import eventually
 
-from interlock.nodes.clients.models.think_tags import ThinkTagSplitter
+from interlock.nodes.clients.models.adapters.think_tags import ThinkTagSplitter
 
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}
 ARGUMENTS = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}

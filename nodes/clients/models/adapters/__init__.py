@@ -1,0 +1,25 @@
+"""One adapter for each provider's API, around LangChain's integration for it.
+
+`base` holds what they share, and `chunks`, `tool_calls` and `think_tags` even out their replies.
+An integration is imported on first use, so a provider that is not used costs nothing.
+"""
+
+import pkgutil
+
+from interlock.nodes.clients.models.adapters.base import Adapter
+from interlock.state.specs.models import Api
+
+_ADAPTERS: dict[Api, str] = {
+    "compatible": "compatible:CompatibleAdapter",
+    "openai": "responses:ResponsesAdapter",
+    "azure": "responses:ResponsesAdapter",
+    "anthropic": "anthropic:AnthropicAdapter",
+    "google": "google:GoogleAdapter",
+    "ollama": "ollama:OllamaAdapter",
+}
+
+
+def load_adapter(api: Api) -> type[Adapter]:
+    """Import and return the adapter for an API. The first time, that takes seconds."""
+    adapter: type[Adapter] = pkgutil.resolve_name(f"{__name__}.{_ADAPTERS[api]}")
+    return adapter

@@ -1,0 +1,106 @@
+"""Where a model is, and the HTTP client that signs in there."""
+
+from dataclasses import dataclass, field
+
+import httpx2
+
+from interlock.state.specs.models import Api
+
+NO_KEY = "none"
+"""What an SDK is given as its key. The real one is added to each request here."""
+
+_CONNECT_SECONDS = 10
+# The headers that an SDK may set. The others, such as `OpenAI-Organization`, it takes from the
+# operator's environment, and would send to whichever server an organisation has named.
+_PROTOCOL_HEADERS = frozenset(
+    {
+        "accept",
+        "accept-encoding",
+        "anthropic-beta",
+        "anthropic-version",
+        "content-length",
+        "content-type",
+        "host",
+        "user-agent",
+    }
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Endpoint:
+    """Where a model's API is, which API that is, and how to sign in there."""
+
+    label: str
+    """The model's full name, `provider:name`."""
+    api: Api
+    base_url: str
+    """The base URL that the API's own SDK takes. It has no query."""
+    query: str = field(default="", repr=False)
+    """Added to every request, such as Azure's `api-version`."""
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """Added to every request. They hold the key."""
+    outbound: httpx2.AsyncClient = field(repr=False)
+    """The guarded client that carries the requests."""
+    setting: str
+    """Where the address and the key are set, in words for an error message."""
+    context_tokens: int | None = None
+    """The size of the context window of a model that runs in this process."""
+
+    @property
+    def provider(self) -> str:
+        """The first part of the label: a built-in provider, or a connection's name."""
+        return self.label.partition(":")[0]
+
+    @property
+    def model(self) -> str:
+        """The name that the provider knows the model by."""
+        return self.label.partition(":")[2]
+
+    @property
+    def is_self_hosted(self) -> bool:
+        """Whether the model runs in this process or on the user's own Ollama, and so is free."""
+        in_ollamas_cloud = self.model.endswith("cloud") or "//ollama.com" in self.base_url
+        return self.provider == "local" or (self.api == "ollama" and not in_ollamas_cloud)
+
+    @property
+    def secrets(self) -> list[str]:
+        """The values to redact from this endpoint's errors."""
+        query = httpx2.QueryParams(self.query)
+        query_values = [value for name, value in query.items() if name != "api-version"]
+        return [*(value for _, value in self.headers), *query_values]
+
+    def http_client(self) -> httpx2.AsyncClient:
+        """Return a client that sends this endpoint's credentials, and no others.
+
+        It holds no connections of its own, so it need not be closed.
+        """
+        return httpx2.AsyncClient(transport=_SigningTransport(self), trust_env=False)
+
+
+class _SigningTransport(httpx2.AsyncBaseTransport):
+    """Gives each request an endpoint's headers and query, and sends it under the outbound guard."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        endpoint = self._endpoint
+        headers = httpx2.Headers(
+            [item for item in request.headers.items() if item[0] in _PROTOCOL_HEADERS]
+        )
+        url = request.url
+        # An SDK may follow a redirect, and the key must not go along to another server.
+        if url.netloc == httpx2.URL(endpoint.base_url).netloc:
+            headers.update(endpoint.headers)
+            if endpoint.query:
+                url = url.copy_merge_params(endpoint.query)
+        timeouts = request.extensions.get("timeout", {}) | {"connect": _CONNECT_SECONDS}
+        # A copy, because the SDK reads its own headers again, and may log its request.
+        signed = httpx2.Request(
+            request.method,
+            url,
+            headers=headers,
+            stream=request.stream,
+            extensions={"timeout": timeouts},
+        )
+        return await endpoint.outbound.send(signed, stream=True)

@@ -1,0 +1,22 @@
+"""The interface through which a run counts its model calls, and hears about them."""
+
+from interlock.state.stores.runs.model_calls import ModelCall
+
+
+class Meter:
+    """Is told of each model call, and may refuse it.
+
+    This base class is for calls outside a run. It admits all of them and keeps nothing.
+    """
+
+    def notice(self, text: str, detail: str = "") -> None:
+        """Show a notice to the person who waits. Only a builder also reads the detail."""
+
+    async def admit(self, estimate: ModelCall) -> None:
+        """Return if a call with this estimated usage may be made, and raise otherwise."""
+
+    async def record(self, call: ModelCall) -> None:
+        """Record what an admitted call used, once it is done."""
+
+    async def release(self, estimate: ModelCall) -> None:
+        """Let go of the estimate of an admitted call that failed."""
