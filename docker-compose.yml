@@ -20,6 +20,12 @@ x-interlock: &interlock
     INTERLOCK_PUBLIC_URL:
     OPENAI_API_KEY:
     OPENAI_BASE_URL:
+    ANTHROPIC_API_KEY:
+    GOOGLE_API_KEY:
+    GEMINI_API_KEY:
+    AZURE_OPENAI_API_KEY:
+    AZURE_OPENAI_ENDPOINT:
+    AZURE_OPENAI_DEPLOYMENT:
     OLLAMA_HOST:
   volumes:
     - models:/home/interlock/.cache

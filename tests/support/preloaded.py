@@ -11,7 +11,9 @@ os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"  # as the command sets it, befor
 gc.disable()
 for name in ("cli", "process", "starter", "protocols.a2a.sdk", "protocols.mcp.sdk"):
     import_module(f"interlock.server.{name}")
-for name in ("interlock.nodes.clients.models.adapters.compatible", "openai.resources.chat", "mcp"):
+for name in ("adapters.compatible", "published"):
+    import_module(f"interlock.nodes.clients.models.{name}")
+for name in ("openai.resources.chat", "genai_prices.data", "mcp"):
     import_module(name)
 gc.freeze()
 gc.enable()
