@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -21,7 +22,8 @@ class Call:
 class Service:
     """Records every call. `handler(call)` returns (status, body) or (status, body, headers).
 
-    A handler that returns None hangs up without an answer.
+    A handler that returns None hangs up without an answer. A body that is an iterator of bytes
+    is sent piece by piece.
     """
 
     def __init__(self):
@@ -37,13 +39,16 @@ class Service:
                 if (reply := service.handler(call)) is None:
                     return
                 status, body, headers = (*reply, {})[:3]
-                body = body if isinstance(body, bytes) else json.dumps(body).encode()
                 self.send_response(status)
                 for name, value in ({"Content-Type": "application/json"} | headers).items():
                     self.send_header(name, value)
-                self.send_header("Content-Length", str(len(body)))
+                if not isinstance(body, Iterator):
+                    whole = body if isinstance(body, bytes) else json.dumps(body).encode()
+                    self.send_header("Content-Length", str(len(whole)))
+                    body = [whole]
                 self.end_headers()
-                self.wfile.write(body)
+                for piece in body:
+                    self.wfile.write(piece)
 
             do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
