@@ -1,0 +1,214 @@
+"""Tool agents on each provider, and moving between providers in the middle of a loop."""
+
+import json
+import random
+from itertools import permutations
+
+import pytest
+from support.api import data_of, ok, spoken
+from support.model_apis import (
+    EVERY_PROVIDER,
+    Anthropic,
+    Azure,
+    Compatible,
+    DeepSeek,
+    Failure,
+    Gemini,
+    GeminiCompatible,
+    Mistral,
+    Ollama,
+    OpenAI,
+    OpenAIChat,
+    OpenRouter,
+    Reply,
+)
+from support.model_apis.stand_in import pieces
+from support.outside import Outside
+from support.service import Service
+
+SIGNING = [OpenAI, Azure, Anthropic, Gemini, GeminiCompatible, OpenRouter]
+FAILOVERS = [
+    *permutations([OpenAI, Anthropic, Gemini, Ollama, GeminiCompatible, DeepSeek, Mistral], 2),
+    *permutations([OpenRouter, Anthropic]),
+    (OpenRouter, Mistral),
+    (OpenAI, Azure),
+    (OpenAI, OpenAIChat),
+    # One model under two accounts, neither of which can read what the other signed.
+    (Anthropic, Anthropic),
+    (Gemini, Gemini),
+]
+DIVIDE = ("divide", {"a": 6, "b": 3})
+
+
+@pytest.mark.parametrize("kind", EVERY_PROVIDER)
+def test_a_tool_agent_pauses_for_approval_acts_once_and_talks_on(shop, api):
+    shop.clerk({"tools": ["refund"]}, model=api.connect(shop.admin), instructions="Be brief.")
+    chat = shop.chat("clerk")
+    look_up = ("look_up", {"url": shop.service.url, "order": "7"})
+    api.say([look_up], Reply("One moment.", calls=[look_up, shop.refund_call(40)]))
+    task = chat.say("Refund order 7")
+    assert (task["status"], shop.paid) == ("input_required", []), task["error"]
+
+    api.say("Refunded.")
+    ok(shop.approver.decide(task["approvals"][0]))
+    assert (chat.ended(task)["content"], shop.paid) == ("Refunded.", [40])
+    assert "done" in api.prompt
+
+    api.say("You are welcome.")
+    assert chat.say("Thanks")["content"] == "You are welcome."
+    assert len(api.requests) == 4
+
+
+@pytest.mark.parametrize("kind", SIGNING)
+def test_a_provider_gets_back_what_it_signed(admin, api):
+    admin.save("sums", type="tool", tools=["divide"], model=api.connect(admin))
+    api.say([DIVIDE], [("divide", {"a": 2, "b": 1})], "Two.")
+    assert admin.say("sums", "6 / 3 / 1?")["content"] == "Two."
+    assert [api.prompt.count(signature) for signature in api.signatures[:2]] == [1, 1]
+    assert api.refusals == []
+
+
+def test_deepseek_gets_its_reasoning_back_with_its_calls(admin, start):
+    api = start(DeepSeek)
+    admin.save("sums", type="tool", tools=["divide"], model=api.connect(admin))
+    api.say(Reply(calls=[DIVIDE], thought="Division, then."), "Two.")
+    assert admin.say("sums", "6 / 3?")["content"] == "Two."
+    assert api.requests[-1]["messages"][-2]["reasoning_content"] == "Division, then."
+    assert api.refusals == []
+
+
+@pytest.mark.parametrize("kind", [OpenAI, Anthropic, Gemini, Ollama, DeepSeek, Mistral, OpenRouter])
+def test_reasoning_is_never_part_of_the_answer(admin, api):
+    admin.save("helper", type="context", model=api.connect(admin))
+    api.say(Reply("Yes, it is.", thought="A private musing."))
+    events = admin.say_streamed("helper", "Is it?")
+    assert spoken(events) == data_of(events, "done")[0]["content"] == "Yes, it is."
+
+
+@pytest.mark.parametrize("kind", [OpenAI, Azure, OpenAIChat])
+def test_a_newer_openai_model_keeps_its_native_tools(admin, start, kind):
+    api = start(kind, "gpt-5.6-luna")
+    admin.save("sums", type="tool", tools=["divide"], model=api.connect(admin))
+    api.say([DIVIDE], "Two.")
+    assert admin.say("sums", "6 / 3?")["content"] == "Two."
+    assert ["tools" in request for request in api.requests] == [True, True]
+    assert len(api.refusals) <= (kind is OpenAIChat)
+
+
+@pytest.mark.parametrize("kind", [OpenAI, OpenAIChat, Anthropic, Gemini, Ollama])
+def test_a_tool_whose_schema_has_no_properties_can_be_called(admin, api, service):
+    till = Outside(service)
+    admin.connect("till", f"{till.url}/mcp", kind="mcp")
+    mcp = [{"connection": "till", "tools": ["refund"]}]
+    admin.save("clerk", type="tool", mcp=mcp, model=api.connect(admin))
+    api.say([("refund", {})], "Refunded.")
+    task = admin.say("clerk", "Refund me")
+    assert task["content"] == "Refunded.", task["error"]
+    assert [write["body"] for write in till.writes] == [{}]
+
+
+def test_an_ollama_model_without_tools_calls_them_through_a_schema(admin, start):
+    api = start(Ollama)
+    api.capabilities = ["completion"]
+    admin.save("sums", type="tool", tools=["divide"], model=api.connect(admin))
+    api.say({"tool": "divide"}, DIVIDE[1], {"tool": "(answer)"}, "Two.")
+    assert admin.say("sums", "6 / 3?")["content"] == "Two."
+    assert "2.0" in api.prompt
+
+
+def test_a_call_that_gemini_could_not_form_is_no_answer(admin, start):
+    api = start(Gemini)
+    spare = start(Compatible)
+    model = {"name": api.connect(admin), "fallbacks": [spare.connect(admin, "spare")]}
+    admin.save("sums", type="tool", tools=["divide"], model=model)
+    api.next_finish_reason = "MALFORMED_FUNCTION_CALL"
+    api.say("", "Two.")
+    spare.say("Two.")
+    assert admin.say("sums", "6 / 3?")["content"] == "Two."
+
+
+@pytest.mark.parametrize(("first", "second"), FAILOVERS)
+def test_another_provider_finishes_a_loop_without_acting_again(shop, start, first, second):
+    failing = start(first)
+    spare = start(second)
+    names = [failing.connect(shop.admin), spare.connect(shop.admin, "spare")]
+    shop.clerk(model={"name": names[0], "fallbacks": names[1:]})
+    look_up = ("look_up", {"url": shop.service.url, "order": "7"})
+    failing.say(Reply("On it.", calls=[shop.refund_call(40), look_up]), Failure(503))
+    spare.say([look_up], "Refunded.")
+    task = shop.chat("clerk").say("Refund order 7")
+    assert (task["content"], shop.paid) == ("Refunded.", [40]), task["error"]
+    assert all(text in spare.prompt for text in ("Refund order 7", "amount", "done"))
+    assert not any(signature in spare.prompt for signature in failing.signatures)
+
+
+class OddlyNumbered(Compatible):
+    """Splits and numbers the calls of each reply in one of the ways that servers do."""
+
+    def __init__(self, style, chance):
+        super().__init__()
+        self._style = style
+        self._chance = chance
+
+    def call_pieces(self, calls):
+        streams = [list(self._pieces_of(index, call)) for index, call in enumerate(calls)]
+        while streams:
+            stream = self._chance.choice(streams) if "interleaved" in self._style else streams[0]
+            yield stream.pop(0)
+            streams = [each for each in streams if each]
+
+    def _pieces_of(self, index, call):
+        style = self._style
+        numbers = {"no index": None, "all index 0": 0, "counted from 1": index + 1}
+        number = next((numbers[way] for way in style if way in numbers), index)
+        arguments = pieces(json.dumps(call.args), self._chance.choice([1, 3, 10, 1000]))
+        for position, text in enumerate([""] * self._chance.randint(0, 1) + arguments):
+            piece = {"function": {"arguments": text}}
+            if number is not None:
+                piece["index"] = number
+            if position == 0 or "name repeated" in style:
+                piece["function"]["name"] = call.name
+            if position == 0 or "id repeated" in style:
+                piece["id"] = "call_0" if "one id" in style else call.id
+            if "no id" in style or ("blank id later" in style and position):
+                piece["id"] = ""
+            yield piece
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        ["no index"],
+        ["no index", "no id"],
+        ["no index", "id repeated", "name repeated"],
+        ["no index", "id repeated", "interleaved"],
+        ["all index 0"],
+        ["all index 0", "blank id later"],
+        ["all index 0", "name repeated"],
+        ["counted from 1"],
+        ["name repeated"],
+        ["no id"],
+        ["one id"],
+        ["interleaved"],
+        ["interleaved", "id repeated", "name repeated"],
+    ],
+    ids=", ".join,
+)
+def test_calls_are_put_together_however_they_are_split_and_numbered(admin, style):
+    chance = random.Random(str(style))
+    with OddlyNumbered(style, chance) as api, Service() as orders:
+        admin.save("clerk", type="tool", tools=["look_up", "refund"], model=api.connect(admin))
+        for _ in range(3):
+            calls = [
+                chance.choice(
+                    [("refund", {"amount": number}), ("look_up", {"order": f'}}{{"é{number}'})]
+                )
+                for number in chance.sample(range(1000), chance.randint(2, 4))
+            ]
+            orders.calls.clear()
+            api.say([(name, args | {"url": orders.url}) for name, args in calls], "Done.")
+            assert admin.say("clerk", "Go")["content"] == "Done."
+            made = [(call.path[1:], call.json) for call in orders.calls]
+            assert sorted(made, key=str) == sorted(calls, key=str)
+            ids = [call["id"] for call in api.requests[-1]["messages"][1]["tool_calls"]]
+            assert len(set(ids)) == len(calls)
