@@ -39,7 +39,9 @@ class GoogleAdapter(Adapter):
         )
         # The integration has no option for an HTTP client, so it is given a whole SDK client.
         http_options = types.HttpOptions(
-            base_url=endpoint.base_url, httpx_async_client=endpoint.http_client()
+            base_url=endpoint.base_url,
+            api_version="v1beta",  # as the integration sets it: the SDK's own default is v1
+            httpx_async_client=endpoint.http_client(),
         )
         chat.client = genai.Client(api_key=NO_KEY, vertexai=False, http_options=http_options)
         return chat
