@@ -49,7 +49,10 @@ class ResponsesAdapter(Adapter):
             body["text"] = {"format": {"type": "json_schema", **schema}}
         arguments: dict[str, Any] = {"store": False, "extra_body": merged(body, request.extra)}
         if request.tools:
-            arguments["tools"] = request.functions
+            # Unless told not to, this API makes every optional argument a required one.
+            arguments["tools"] = [
+                {"type": "function", **tool, "strict": False} for tool in request.tools
+            ]
             if self._may_reason and "no_provider_state" not in request.concessions:
                 arguments["include"] = ["reasoning.encrypted_content"]
         return arguments

@@ -107,6 +107,14 @@ def test_a_tool_whose_schema_has_no_properties_can_be_called(admin, api, service
     assert [write["body"] for write in till.writes] == [{}]
 
 
+def test_openai_is_told_to_leave_optional_arguments_optional(admin, start):
+    api = start(OpenAI)
+    admin.save("sums", type="tool", tools=["divide"], model=api.connect(admin))
+    api.say("Hello.")
+    admin.say("sums", "Hi")
+    assert [tool.get("strict") for tool in api.requests[0]["tools"]] == [False]
+
+
 def test_an_ollama_model_without_tools_calls_them_through_a_schema(admin, start):
     api = start(Ollama)
     api.capabilities = ["completion"]
