@@ -131,6 +131,9 @@ def _message_in(body: str) -> str:
         return body
     if isinstance(value, list) and value:  # Google's compatible route
         value = value[0]
+    match value:
+        case {"error": {"metadata": {"raw": str(upstream_answer)}}}:  # OpenRouter passes it on
+            return _message_in(upstream_answer)
     for key in ("error", "message"):
         if isinstance(value, dict) and key in value and "metadata" not in value:
             value = value[key]
