@@ -1,8 +1,10 @@
 """Ollama's own API. Unlike its compatible route, it lets a request set the context window."""
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, suppress
 from typing import Any
 
 import httpx2
@@ -20,6 +22,7 @@ from interlock.nodes.clients.models.request import Request
 # Ollama reserves memory for the whole window, so a model's largest is too much to ask for.
 USUAL_WINDOW = 16_384
 _SHOW_SECONDS = 10
+_FIRST_RETRY_SECONDS = 0.5
 
 
 class OllamaAdapter(Adapter):
@@ -28,7 +31,10 @@ class OllamaAdapter(Adapter):
     @staticmethod
     def build_integration(endpoint: Endpoint, timeout: float, retries: int) -> BaseChatModel:
         return _GuardedChatOllama(
-            model=endpoint.model, base_url=endpoint.base_url, http=endpoint.http_client()
+            model=endpoint.model,
+            base_url=endpoint.base_url,
+            http=endpoint.http_client(),
+            retries=retries,
         )
 
     async def window(self) -> int:
@@ -81,6 +87,7 @@ class _GuardedChatOllama(ChatOllama):
     """
 
     http: httpx2.AsyncClient = Field(exclude=True, repr=False)
+    retries: int
 
     async def _acreate_chat_stream(
         self, messages: list[BaseMessage], stop: list[str] | None = None, **kwargs: Any
@@ -88,14 +95,26 @@ class _GuardedChatOllama(ChatOllama):
         """Post the request, and yield each line of the reply."""
         sent = self._convert_messages_to_ollama_messages(messages)
         body = {"model": self.model, "messages": sent, "stream": True, **kwargs["body"]}
-        url = f"{self.base_url}/api/chat"
-        async with self.http.stream("POST", url, json=body, timeout=None) as response:
+        async with aclosing(await self._post(body)) as response:
             if response.is_error:
                 await response.aread()
             response.raise_for_status()
             async for line in response.aiter_lines():
                 if line.strip():
                     yield _checked(json.loads(line))
+
+    async def _post(self, body: dict[str, Any]) -> httpx2.Response:
+        """Return the open response to a request, which is retried while Ollama is busy or down."""
+        url = f"{self.base_url}/api/chat"
+        request = self.http.build_request("POST", url, json=body, timeout=None)
+        for attempt in range(self.retries):
+            with suppress(httpx2.TransportError):
+                response = await self.http.send(request, stream=True)
+                if not (response.is_server_error or response.status_code == 429):
+                    return response
+                await response.aclose()
+            await asyncio.sleep(_FIRST_RETRY_SECONDS * 2**attempt)
+        return await self.http.send(request, stream=True)
 
 
 def _checked(part: dict[str, Any]) -> dict[str, Any]:
