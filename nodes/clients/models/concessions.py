@@ -21,6 +21,7 @@ _UNKNOWN_FIELD = (
     r"unsupported|not support|unrecognized|unknown|unexpected|not permitted|not allowed"
     r"|extra_forbidden|deprecated|unavailable|not available|not enabled|cannot both"
 )
+_WRONG_VALUE = r"(unsupported|invalid)[ _]value|supported (levels|values)"
 _STRUCTURED = r"response_format|json_schema|json_object|output_config|structured output"
 
 
@@ -78,7 +79,7 @@ _RULES = (
     _Rule(
         "no_reasoning_effort",
         # An unsupported *value* is the builder's to correct, and says nothing of the model.
-        (r"effort|think", r"^(?!.*(unsupported|invalid)[ _]value)", _UNKNOWN_FIELD),
+        (r"effort|think", rf"^(?!.*({_WRONG_VALUE}))", _UNKNOWN_FIELD),
         lambda request: request.reasoning_effort,
     ),
     _Rule("no_stream_options", ("stream_options|include_usage",), lambda r: True, _COMPATIBLE),

@@ -87,6 +87,14 @@ class Anthropic(StandIn):
             raise RefusedError("temperature: range: 0..1")
         if body.get("temperature", 1) != 1 and self._thinks(body):
             raise RefusedError("`temperature` may only be set to 1 when thinking is enabled.")
+        effort = body.get("output_config", {}).get("effort", "high")
+        if effort not in {"low", "medium", "high", "xhigh", "max"}:
+            raise RefusedError("output_config.effort: Input should be 'low', 'medium', 'high', ...")
+        if effort == "xhigh" and not self._is_recent:
+            raise RefusedError(
+                "This model does not support effort level 'xhigh'. Supported levels: high, low, "
+                "max, medium."
+            )
         if json.dumps(body).count('"cache_control"') > 4:
             raise RefusedError("A maximum of 4 blocks with cache_control may be provided.")
         for block in _blocks(body.get("system") or []):

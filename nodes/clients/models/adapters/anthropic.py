@@ -49,7 +49,9 @@ class AnthropicAdapter(Adapter):
         body: dict[str, Any] = dict(request.sampling)
         body.pop("seed", None)  # this API has none
         output_config: dict[str, Any] = {}
-        if request.reasoning_effort:
+        if request.reasoning_effort == "none":  # not one of its levels
+            body["thinking"] = {"type": "disabled"}
+        elif request.reasoning_effort:
             output_config["effort"] = request.reasoning_effort
         if request.output and not request.concessions & {"no_json_schema", "schema_in_prompt"}:
             schema = _enforceable(request.output.schema)

@@ -94,6 +94,18 @@ def test_the_reasoning_effort_arrives(admin, api, path):
     assert "low" in str(at(sent(admin, api, reasoning_effort="low"), path)).lower()
 
 
+def test_no_reasoning_effort_turns_anthropics_thinking_off(admin, start):
+    assert sent(admin, start(Anthropic), reasoning_effort="none")["thinking"]["type"] == "disabled"
+
+
+def test_a_level_of_effort_that_a_model_lacks_is_named_and_other_levels_still_arrive(admin, start):
+    api = start(Anthropic, "claude-sonnet-4-6")
+    model = {"name": api.connect(admin), "reasoning_effort": "xhigh"}
+    admin.save("thinker", type="context", model=model)
+    assert "Supported levels" in admin.say("thinker", "Hi")["error"]
+    assert sent(admin, api, reasoning_effort="low")["output_config"]["effort"] == "low"
+
+
 def test_the_reasoning_effort_turns_ollamas_thinking_on_and_off(admin, start):
     api = start(Ollama)
     assert sent(admin, api, reasoning_effort="low")["think"] in ("low", True)
