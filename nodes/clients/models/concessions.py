@@ -6,7 +6,7 @@ Once it succeeds, the lasting concessions are remembered, so each refusal is met
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 from interlock.nodes.clients.models import history
@@ -14,7 +14,7 @@ from interlock.nodes.clients.models.failures import ProviderError
 from interlock.nodes.clients.models.request import Concession, Request
 from interlock.state.specs.models import Api
 
-_BAD_REQUEST = {400, 422}
+_BAD_REQUEST = (400, 422)
 # OpenRouter answers 404 when no model has a feature, and llama.cpp 500 when a template objects.
 _MAY_BE_A_REFUSAL = {*_BAD_REQUEST, 404, 500, 501}
 _UNKNOWN_FIELD = (
@@ -31,13 +31,14 @@ class _Rule:
 
     concession: Concession
     patterns: tuple[str, ...]
-    """What the provider says: all must be found. With none, any bad request matches."""
+    """What the provider says: all must be found. With none, any of `statuses` matches."""
     applies: Callable[[Request], object]
     """Whether the concession would change this request."""
     apis: tuple[Api, ...] = ()
     """The only APIs that it is for, if not all."""
     lasting: bool = True
     """The cause lies in the model, and not in this one request."""
+    statuses: Collection[int] = _BAD_REQUEST
 
 
 def _has_calls(request: Request) -> bool:
@@ -58,6 +59,13 @@ _COMPATIBLE: tuple[Api, ...] = ("compatible",)
 # The first rule that matches is taken, so the particular ones come first.
 _RULES = (
     _Rule("responses_api", (r"/responses|responses api",), lambda request: True, _COMPATIBLE),
+    # A proxy, or an Azure deployment's own URL, may send us to a route that it does not have.
+    _Rule(
+        "tools_without_reasoning",
+        (),
+        lambda request: request.tools and "responses_api" in request.concessions,
+        statuses=(404,),
+    ),
     _Rule(
         "no_native_tools",
         (
@@ -147,7 +155,7 @@ def concession_for(error: ProviderError, request: Request, api: Api) -> Concessi
             found = (re.search(pattern, error.body, re.I | re.S) for pattern in rule.patterns)
             matches = all(found)
         else:
-            matches = error.status in _BAD_REQUEST
+            matches = error.status in rule.statuses
         if matches and rule.applies(request):
             return rule.concession
     return None
@@ -176,6 +184,8 @@ def conceded(request: Request) -> Request:
     if "no_system_role" in concessions:
         messages = history.without_system_role(messages)
     effort = None if "no_reasoning_effort" in concessions else request.reasoning_effort
+    if request.tools and "tools_without_reasoning" in concessions:
+        effort = "none"
     sampling = {
         name: value for name, value in request.sampling.items() if f"no_{name}" not in concessions
     }

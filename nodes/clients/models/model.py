@@ -164,7 +164,8 @@ class Model:
 
     def _api(self, conceded: frozenset[Concession]) -> Api:
         """Return the API through which to call the model."""
-        return "openai" if "responses_api" in conceded else self.endpoint.api
+        has_moved = "responses_api" in conceded and "tools_without_reasoning" not in conceded
+        return "openai" if has_moved else self.endpoint.api
 
     async def _adapter(self, conceded: frozenset[Concession]) -> Adapter:
         """Return the client through which to call the model."""

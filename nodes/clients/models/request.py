@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 Concession = Literal[
     "responses_api",
+    "tools_without_reasoning",
     "no_native_tools",
     "max_completion_tokens",
     "no_temperature",

@@ -10,6 +10,7 @@ from support.model_apis import (
     EVERY_PROVIDER,
     Anthropic,
     Azure,
+    AzureChat,
     Compatible,
     DeepSeek,
     Failure,
@@ -85,14 +86,38 @@ def test_reasoning_is_never_part_of_the_answer(admin, api):
     assert spoken(events) == data_of(events, "done")[0]["content"] == "Yes, it is."
 
 
-@pytest.mark.parametrize("kind", [OpenAI, Azure, OpenAIChat])
+@pytest.mark.parametrize("kind", [OpenAI, Azure])
 def test_a_newer_openai_model_keeps_its_native_tools(admin, start, kind):
     api = start(kind, "gpt-5.6-luna")
     admin.save("sums", type="tool", tools=["divide"], model=api.connect(admin))
     api.say([DIVIDE], "Two.")
     assert admin.say("sums", "6 / 3?")["content"] == "Two."
     assert ["tools" in request for request in api.requests] == [True, True]
-    assert len(api.refusals) <= (kind is OpenAIChat)
+    assert api.refusals == []
+
+
+def test_chat_completions_are_left_for_responses_when_the_provider_says_so(admin, start):
+    old_route = start(OpenAIChat, "gpt-5.6-luna")
+    new_route = start(OpenAI)
+    new_route.key = old_route.key
+    chat_handler = old_route.handler
+    old_route.handler = lambda call: (
+        new_route.handler(call) if call.path == "/v1/responses" else chat_handler(call)
+    )
+    admin.save("sums", type="tool", tools=["divide"], model=old_route.connect(admin))
+    new_route.say([DIVIDE], "Two.")
+    assert admin.say("sums", "6 / 3?")["content"] == "Two."
+    assert len(old_route.calls) == 3
+
+
+@pytest.mark.parametrize("kind", [OpenAIChat, AzureChat])
+def test_without_a_responses_route_a_newer_model_takes_tools_by_not_reasoning(admin, start, kind):
+    api = start(kind, "gpt-5.6-luna")
+    admin.save("sums", type="tool", tools=["divide"], model=api.connect(admin))
+    api.say([DIVIDE], "Two.")
+    assert admin.say("sums", "6 / 3?")["content"] == "Two."
+    assert ["tools" in request for request in api.requests] == [True, True]
+    assert len(api.refusals) == 2
 
 
 @pytest.mark.parametrize("kind", [OpenAI, OpenAIChat, Anthropic, Gemini, Ollama])
