@@ -146,6 +146,8 @@ _RULES = (
 
 def concession_for(error: ProviderError, request: Request, api: Api) -> Concession | None:
     """Return the next concession to try after this error, or None if none could help."""
+    if error.is_malformed_call and "second_try" not in request.concessions:
+        return "second_try"
     if error.status not in _MAY_BE_A_REFUSAL or error.is_about_account:
         return None
     for rule in _RULES:

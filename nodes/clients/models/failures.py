@@ -13,6 +13,8 @@ from interlock.state.base.errors import InterlockError, ModelError
 
 NO_ANSWER = "The model gave no usable answer. Please try again later."
 TOO_LONG = "The message is too long for the model. Please send a shorter one."
+MALFORMED_CALL = "MALFORMED_FUNCTION_CALL"
+"""Gemini's finish reason when it could not read its own tool call. Another try often works."""
 
 _LONGEST_BODY = 4000
 _LONGEST_QUOTE = 500
@@ -70,6 +72,11 @@ class ProviderError(Exception):
         return self.status == 400 and bool(_FILTERED.search(self.body))
 
     @property
+    def is_malformed_call(self) -> bool:
+        """Whether the model wrote a tool call that its provider could not read."""
+        return MALFORMED_CALL in self.body
+
+    @property
     def is_too_long(self) -> bool:
         """Whether the prompt does not fit the model's context window."""
         if self.status == 429:  # a limit on tokens a minute is put in much the same words
@@ -100,6 +107,8 @@ class ProviderError(Exception):
             return f"The key was not accepted: check {endpoint.setting}."
         if self.is_too_long:
             return "Use a model with a larger context window, or shorter instructions and tools."
+        if self.is_malformed_call:
+            return "It could not write a tool call: simplify the tools, or use another model."
         match self.status:
             case None:
                 return f"Check that it is running and can be reached, and check {endpoint.setting}."

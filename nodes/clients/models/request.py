@@ -29,6 +29,7 @@ Concession = Literal[
     "no_system_role",
     "alternating_roles",
     "no_unanswered_messages",
+    "second_try",
 ]
 """A way of changing requests for a model that refuses the usual form. See `concessions.py`."""
 

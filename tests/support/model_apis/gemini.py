@@ -54,8 +54,8 @@ class Gemini(StandIn):
 
     def __init__(self, model=None):
         super().__init__(model)
-        self.next_finish_reason = None
-        """Ends the next reply in place of the usual reason, such as MALFORMED_FUNCTION_CALL."""
+        self.finish_reasons = []
+        """They end the next replies in place of the usual ones."""
 
     def serves(self, path):
         route, _, method = path.partition(":")
@@ -143,8 +143,7 @@ class Gemini(StandIn):
         candidate = {"index": 0, "content": {"role": "model", "parts": parts}}
         if is_last:
             usual = {"length": "MAX_TOKENS", "filter": "SAFETY"}.get(reply.ending, "STOP")
-            candidate["finishReason"] = self.next_finish_reason or usual
-            self.next_finish_reason = None
+            candidate["finishReason"] = self.finish_reasons.pop(0) if self.finish_reasons else usual
             if candidate["finishReason"] not in {"STOP", "MAX_TOKENS"}:
                 del candidate["content"]
         return response | {"candidates": [candidate]}

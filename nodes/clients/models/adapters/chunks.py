@@ -8,6 +8,7 @@ from langchain_core.outputs import ChatGeneration
 
 from interlock.nodes.clients.models.adapters.think_tags import SplitText, ThinkTagSplitter
 from interlock.nodes.clients.models.adapters.tool_calls import CallNumbering
+from interlock.nodes.clients.models.failures import MALFORMED_CALL, ProviderError
 from interlock.nodes.clients.models.replies import worst_reason
 
 REASONING = "reasoning_content"
@@ -76,6 +77,8 @@ class ReplyReader:
         reason = metadata.get(self._reason_key) or metadata.get("done_reason")
         if (metadata.get("prompt_feedback") or {}).get("block_reason"):  # Gemini refused the prompt
             reason = "content_filter"
+        if metadata.get("finish_reason") == MALFORMED_CALL:
+            raise ProviderError(f"its reply ended with {MALFORMED_CALL}")
         if reason:
             self._reasons.append(str(reason))
 

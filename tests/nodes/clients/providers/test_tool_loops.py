@@ -149,15 +149,16 @@ def test_an_ollama_model_without_tools_calls_them_through_a_schema(admin, start)
     assert "2.0" in api.prompt
 
 
-def test_a_call_that_gemini_could_not_form_is_no_answer(admin, start):
+def test_gemini_gets_a_second_try_at_a_call_that_it_could_not_form(admin, start):
     api = start(Gemini)
-    spare = start(Compatible)
-    model = {"name": api.connect(admin), "fallbacks": [spare.connect(admin, "spare")]}
-    admin.save("sums", type="tool", tools=["divide"], model=model)
-    api.next_finish_reason = "MALFORMED_FUNCTION_CALL"
-    api.say("", "Two.")
-    spare.say("Two.")
+    admin.save("sums", type="tool", tools=["divide"], model=api.connect(admin))
+    api.finish_reasons = ["MALFORMED_FUNCTION_CALL"]
+    api.say("", [DIVIDE], "Two.")
     assert admin.say("sums", "6 / 3?")["content"] == "Two."
+
+    api.finish_reasons = ["MALFORMED_FUNCTION_CALL"] * 2
+    api.say("", "")
+    assert "could not write a tool call" in admin.say("sums", "6 / 3?")["error"]
 
 
 @pytest.mark.parametrize(("first", "second"), FAILOVERS)
