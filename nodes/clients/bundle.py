@@ -11,6 +11,7 @@ from interlock.nodes.clients.models.embeddings import Embedder
 from interlock.nodes.clients.models.gateway import Models
 from interlock.nodes.clients.models.providers import Providers
 from interlock.nodes.clients.outbound import Outbound
+from interlock.nodes.clients.proxy.rules import export_to_libraries
 from interlock.state.base.caller import Caller
 from interlock.state.base.metrics import Metrics
 from interlock.state.base.secrets import Vault
@@ -74,6 +75,7 @@ async def open_clients(
     local_connections: Sequence[Connection],
 ) -> AsyncIterator[Clients]:
     """Build the process's clients, and close their sessions and sockets when the block ends."""
+    export_to_libraries(settings)
     outbound = Outbound(settings)
     providers = Providers(settings, db, vault, outbound)
     mcp = McpSessions(mcp_commands, outbound)

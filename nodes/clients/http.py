@@ -8,6 +8,7 @@ from email.utils import parsedate_to_datetime
 import httpx2
 
 from interlock.nodes.clients.outbound import redact
+from interlock.nodes.clients.proxy.failures import ProxyConnectError, proxy_note
 from interlock.state.base.errors import (
     ActionError,
     NotSentError,
@@ -25,6 +26,7 @@ _CONNECT_ERRORS = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeou
 _TRANSIENT_STATUSES = frozenset({429, 502, 503, 504})
 _SEE_OTHER = 303
 _SAME_REQUEST_ELSEWHERE = frozenset({307, 308})
+_SERVICE_OR_PROXY_FAILED = "The service, or the proxy on the way to it, answered with an error."
 
 
 @dataclass
@@ -112,8 +114,10 @@ class _Exchange:
             quoted = (await self._read_text(response))[:_QUOTED_CHARACTERS]
         except (httpx2.HTTPError, ActionError):
             quoted = "(unreadable)"
+        note = proxy_note(response)
+        message = _SERVICE_OR_PROXY_FAILED if note else _message_for_status(status)
         failure = failure_for_status(status)(
-            _message_for_status(status), detail=f"{self._label} got {status}: {quoted}"
+            message, detail=f"{self._label} got {status}{note}: {quoted}"
         )
         if status in _TRANSIENT_STATUSES:
             raise PassingError(failure, retry_after(response.headers.get("retry-after", "")))
@@ -138,11 +142,12 @@ class _Exchange:
         """Return the error as an ActionError, wrapped in a PassingError if it is transient."""
         if isinstance(error, (*_CONNECT_ERRORS, NotSentError)):
             cause = getattr(error, "detail", "") or str(error) or "timed out"
+            advice = "" if isinstance(error, ProxyConnectError) else " Check its URL."
             # After a redirect, the first request did go out.
             error_type = OutcomeUnknownError if self.redirected else NotSentError
             failure = error_type(
                 "The service could not be reached.",
-                detail=f"{self._label} could not connect: {cause.rstrip('.')}. Check its URL.",
+                detail=f"{self._label} could not connect: {cause.rstrip('.')}.{advice}",
             )
             # A NotSentError is the outbound guard's refusal, which another try would meet too.
             return failure if isinstance(error, NotSentError) else PassingError(failure)

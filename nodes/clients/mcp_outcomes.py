@@ -11,6 +11,7 @@ from typing import Any
 
 import httpx2
 
+from interlock.nodes.clients.proxy.failures import NOT_SENT_EVENT, proxy_note
 from interlock.state.base.errors import (
     ActionError,
     DeclinedError,
@@ -23,7 +24,7 @@ KEY_FIELD = "interlock/idempotencyKey"
 """The field of a call's `_meta` that carries its idempotency key."""
 
 _POST_EXTENSION = "interlock_post"
-_NOT_CONNECTED = {"connection.connect_tcp.failed", "connection.start_tls.failed"}
+_NOT_CONNECTED = {"connection.connect_tcp.failed", "connection.start_tls.failed", NOT_SENT_EVENT}
 _REPLY_TYPES = ("application/json", "text/event-stream")
 
 
@@ -32,6 +33,7 @@ class _Post:
     """One HTTP request that carried the call."""
 
     status: int | None = None
+    proxy_note: str = ""
     content_type: str = ""
     could_not_connect: bool = False
 
@@ -56,9 +58,11 @@ class CallTrace:
     posts: list[_Post] = field(default_factory=list)
 
     @property
-    def status(self) -> int | None:
-        """The HTTP status of the last request, if it got one."""
-        return self.posts[-1].status if self.posts else None
+    def status(self) -> str:
+        """The HTTP status of the last request, as an error quotes it, or "" if it got none."""
+        if not self.posts or self.posts[-1].status is None:
+            return ""
+        return f"{self.posts[-1].status}{self.posts[-1].proxy_note}"
 
     def error_type(self, *, refusal: bool) -> type[ActionError]:
         """Return the kind of failure of the call.
@@ -85,6 +89,7 @@ class CallTraces(dict[str, CallTrace]):
         post = response.request.extensions.get(_POST_EXTENSION)
         if post and post.status is None:
             post.status = response.status_code
+            post.proxy_note = proxy_note(response)
             post.content_type = response.headers.get("content-type", "").lower()
 
 

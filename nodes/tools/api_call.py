@@ -126,7 +126,7 @@ def request_sender(call: HttpCall) -> Perform:
         context = current_run_context()
         try:
             connection = await context.connection(call.connection, "http")
-            client = context.clients.outbound.client(trusted=connection.trusted)
+            client = context.clients.outbound.client_for(connection)
             values = template_values(action, context.run.caller)
             request = _build_request(client, call, connection, values, key)
         except (InterlockError, httpx2.InvalidURL) as error:

@@ -148,5 +148,4 @@ async def _check_http_service(core: Core, org: str, name: str) -> str:
     connection = await _unseal_connection(core, org, name, "http")
     if connection.trusted:
         return "it leads to Interlock itself"
-    await core.clients.outbound.check_reachable(connection.url, _TIMEOUT_SECONDS)
-    return "it accepts connections"
+    return await core.clients.outbound.check_reachable(connection.url, _TIMEOUT_SECONDS)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import httpx2
 
 from interlock.nodes.clients.outbound import Outbound
+from interlock.nodes.clients.proxy.failures import ProxyConnectError, proxy_note
 from interlock.state.base.errors import NotSentError
 
 _TIMEOUT_SECONDS = 15
@@ -43,6 +44,8 @@ async def post_webhook(
             status = response.status_code
     except NotSentError as error:
         return DeliveryFailure(error.in_full, is_retryable=False)
+    except ProxyConnectError as error:
+        return DeliveryFailure(f"It was not sent: {error}.", is_retryable=True)
     except (httpx2.InvalidURL, UnicodeError):
         return DeliveryFailure("The URL is not valid.", is_retryable=False)
     except (httpx2.HTTPError, TimeoutError) as error:
@@ -50,4 +53,5 @@ async def post_webhook(
         return DeliveryFailure(reason, is_retryable=True)
     if status < 300:
         return None
-    return DeliveryFailure(f"The receiver answered {status}.", is_retryable_status(status))
+    reason = f"The receiver answered {status}{proxy_note(response)}."
+    return DeliveryFailure(reason, is_retryable_status(status))

@@ -98,7 +98,7 @@ class ActionError(InterlockError):
 
 
 class NotSentError(ActionError):
-    """An outward call failed before anything left this machine."""
+    """An outward call failed before anything reached the service."""
 
 
 class DeclinedError(ActionError):

@@ -26,6 +26,7 @@ class Settings(BaseSettings):
     model: str | None = None
     embeddings: str | None = None
     allow_hosts: Annotated[list[str], NoDecode] = []
+    proxy: SecretStr | None = None
     public_url: str | None = None
     concurrency: int = Field(default=1000, ge=1)
     takeover_seconds: float = Field(default=5, ge=1)

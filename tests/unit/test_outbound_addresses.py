@@ -2,7 +2,7 @@
 
 import pytest
 
-from interlock.nodes.clients.outbound import refusal
+from interlock.nodes.clients.guard import refusal
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from interlock.nodes.clients.external.interface import (
 )
 from interlock.nodes.clients.http import secrets_of
 from interlock.nodes.clients.outbound import Outbound, redact
+from interlock.nodes.clients.proxy.failures import ProxyConnectError, proxy_note
 from interlock.state.base.errors import (
     ActionError,
     DeclinedError,
@@ -113,7 +114,7 @@ class Link(httpx2.AsyncBaseTransport):
             )
         request.headers.update(connection.headers)
         self.secrets.update(secrets_of(connection))
-        client = self._outbound.client(trusted=connection.trusted)
+        client = self._outbound.client_for(connection)
         with self._network_errors(request):
             response = await client.send(request, stream=True)
         if not response.is_success:
@@ -130,8 +131,9 @@ class Link(httpx2.AsyncBaseTransport):
             yield
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             cause = str(error) or "timed out"
+            advice = "" if isinstance(error, ProxyConnectError) else " Check its URL."
             raise NotSentError(
-                f"{self.name} could not connect.", detail=f"{cause}. Check its URL."
+                f"{self.name} could not connect.", detail=f"{cause}.{advice}"
             ) from None
         except httpx2.HTTPError as error:
             error_type = NotSentError if request.method == "GET" else OutcomeUnknownError
@@ -156,6 +158,8 @@ class Link(httpx2.AsyncBaseTransport):
         detail = self.redact(body.decode(errors="replace"))
         if response.is_redirect:
             detail = "It redirects, and its credentials follow no redirect. Use the new address."
+        if note := proxy_note(response):
+            detail = f"{status}{note}: {detail}"
         is_transient = status == 429 or status >= 500
         error_type = failure_for_status(status)
         if request.method == "GET":  # it asked for no action
