@@ -24,6 +24,7 @@ def main() -> None:
         admin.save("pal", type="context")
 
         def send_turn(thread: str) -> None:
+            model.otherwise("Here is your answer.")  # for the turns that also ask for a summary
             run_task(admin, model, "pal", "word " * 200, conversation_id=thread)
 
         def thread_before_turn(number: int) -> str:

@@ -20,6 +20,7 @@ from interlock.graphs.tool import tool_agent
 from interlock.graphs.user_code.code_graph import CodeGraph, Compiled
 from interlock.graphs.workflow import workflow_graph
 from interlock.nodes.model import answer_node
+from interlock.nodes.prompts.memory import AgentMemory
 from interlock.nodes.supervisor import Leader, Member
 from interlock.nodes.tools.tool import Tool
 from interlock.state.base.caller import GLOBAL
@@ -228,11 +229,15 @@ def _only_asks_a_model(team: Team, variant: _Variant) -> bool:
 def _leader_graph(team: Team, own_graph: Compiled, members: Mapping[Team, _Built]) -> Compiled:
     """Compile the graph by which a team's leader hands messages to its compiled members."""
     agent = team.leader
+    memory = None
+    if isinstance(agent.spec, ContextAgent | Orchestrator | ToolAgent) and agent.spec.memory:
+        memory = AgentMemory(agent.slug, agent.spec.memory)
     leader = Leader(
         name=agent.slug,
         router=team.router,
         model=agent.spec.model,
         rework=agent.spec.rework,
+        memory=memory,
         api_members=frozenset(member.leader.slug for member in members if member.has_api_agent()),
         inline_nodes={
             member.leader.slug: built.only_node

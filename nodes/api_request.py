@@ -8,7 +8,8 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.clients.models.chat import REPAIRS, ToolOffer
-from interlock.nodes.prompts.messages import prompt_messages
+from interlock.nodes.prompts.conversation import conversation_prompt
+from interlock.nodes.prompts.memory import memory_section
 from interlock.nodes.prompts.reminder import with_reminder_if_built_in
 from interlock.nodes.run_context import current_run_context
 from interlock.nodes.tools.api_call import workflow_values_reader
@@ -74,9 +75,13 @@ async def _arguments_or_answer(
     api_tool = {name: ToolOffer(spec.description or f"Call {agent}.", {"type": "object"} | schema)}
     extra_tools = conversation_tools(chat, hand_back=True)
     extra_tools.pop(name, None)
-    prompt = prompt_messages(spec.instructions or spec.description, state, _TASK.format(tool=name))
+    tools = api_tool | extra_tools
+    sections = [spec.instructions or spec.description, await memory_section(None, state)]
+    instructions = "\n\n".join(filter(None, sections))
+    task = _TASK.format(tool=name)
+    prompt = await conversation_prompt(chat, state, instructions, task=task, tools=tools)
     for _ in range(REPAIRS + 1):
-        reply = await chat.act(prompt, api_tool | extra_tools)
+        reply = await chat.act(prompt, tools)
         if not (reply.tool_calls or reply.invalid_tool_calls) and reply.text.strip():
             return reply
         if reply.tool_calls and reply.tool_calls[0]["name"] in extra_tools:

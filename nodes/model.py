@@ -3,6 +3,8 @@
 from langchain_core.messages import AIMessage
 
 from interlock.nodes.actions.budgets import metered_chat
+from interlock.nodes.prompts.conversation import conversation_prompt
+from interlock.nodes.prompts.memory import AgentMemory
 from interlock.nodes.prompts.messages import prompt_messages
 from interlock.nodes.prompts.reminder import with_reminder_if_built_in
 from interlock.nodes.prompts.system_prompt import SystemPrompt
@@ -24,20 +26,26 @@ def answer_node(slug: str, spec: ContextAgent | Orchestrator) -> Node[AgentState
 
     async def answer(state: AgentState) -> AgentState:
         instructions = await system_prompt.build(state)
-        reply = await resume_withdrawal() or await _ask_model(slug, spec.model, instructions, state)
+        reply = await resume_withdrawal() or await _ask_model(
+            slug, spec.model, instructions, state, system_prompt.memory
+        )
         return {"messages": [await with_reminder_if_built_in(reply, slug, spec.model)]}
 
     return answer
 
 
 async def _ask_model(
-    slug: str, model: ModelSpec | None, instructions: str, state: AgentState
+    slug: str,
+    model: ModelSpec | None,
+    instructions: str,
+    state: AgentState,
+    memory: AgentMemory | None,
 ) -> AIMessage:
     """Return the model's answer, or the outcome of the conversation tool that it called."""
     chat = metered_chat(slug, model)
-    prompt = prompt_messages(instructions, state)
     # A member that was just judged to fit best is offered nothing, and only has to talk.
     tools = conversation_tools(chat, hand_back=current_handover().by_default)
+    prompt = await conversation_prompt(chat, state, instructions, tools=tools, memory=memory)
     reply = await chat.act(prompt, tools)
     if not (reply.tool_calls or reply.invalid_tool_calls):
         return reply

@@ -6,7 +6,7 @@ from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.questions import ask_and_wait, wait_until_settled
 from interlock.nodes.actions.refusal import Refusal
-from interlock.nodes.prompts.messages import prompt_messages
+from interlock.nodes.prompts.conversation import conversation_prompt
 from interlock.nodes.prompts.system_prompt import SystemPrompt
 from interlock.nodes.run_context import current_run_context
 from interlock.state.graph import AgentState, Node
@@ -35,7 +35,8 @@ def review_node(slug: str, spec: ContextAgent | Orchestrator) -> Node[AgentState
             return {"messages": [_answer_after_review(wait_until_settled(stored))]}
 
         chat = metered_chat(slug, spec.model)
-        draft = await chat.answer(prompt_messages(instructions, state), private=True)
+        prompt = await conversation_prompt(chat, state, instructions, memory=system_prompt.memory)
+        draft = await chat.answer(prompt, private=True)
         action: Action = {"name": slug, "args": {"text": str(draft.text)}}
         if not gate.holds(action):
             return {"messages": [draft]}

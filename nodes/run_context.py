@@ -48,6 +48,8 @@ class RunContext(Opaque):
         default_factory=lambda: defaultdict(asyncio.Lock)
     )
     """By fingerprint. A run's equal calls go one at a time, so that the second sees the first."""
+    failed_summarisers: set[str] = field(default_factory=set)
+    """The models that have failed to summarise the conversation, and are not asked again."""
 
     @property
     def budgets(self) -> tuple[Allowance, ...]:

@@ -10,6 +10,7 @@ from langgraph.constants import END, TAG_HIDDEN, TAG_NOSTREAM
 from langgraph.types import Command
 
 from interlock.nodes.actions.budgets import metered_chat
+from interlock.nodes.prompts.memory import AgentMemory, lending_memory
 from interlock.nodes.prompts.reminder import (
     has_reminder,
     with_reminder,
@@ -68,6 +69,8 @@ class Leader:
     model: ModelSpec | None
     rework: str | None
     """The instructions by which it rewrites its members' answers, if it does."""
+    memory: AgentMemory | None = None
+    """It keeps what the user tells the team, and its members recall from it."""
     api_members: frozenset[str] = frozenset()
     """Members that are API agents, or lead one. They hold a conversation only by talking."""
     inline_nodes: dict[str, Node[AgentState, AgentState]] = field(default_factory=dict)
@@ -87,6 +90,8 @@ def route_node(leader: Leader, member_names: Collection[str]) -> SupervisorNode:
         member = selection.agent
         if member is None or member not in member_names:
             return Command(goto="self", update={"sticky_agents": [], "preferred_agent": None})
+        if leader.memory and leader.memory.spec.conversations:
+            await leader.memory.keep_latest_remark(state)
         holders_below = state["sticky_agents"][1:] if member == _holder(state) else []
         update: SupervisorInnerState = {
             # If the turn pauses or fails, this is who is left holding the conversation.
@@ -138,7 +143,11 @@ def member_node(leader: Leader, member: Member) -> SupervisorNode:
         if leads_a_team:
             member_input["sticky_agents"] = state.get("holders_below", [])
         attributes = {"gen_ai.agent.name": member.name}
-        with span(f"invoke_agent {member.name}", attributes), handing_over(_handover(state)):
+        with (
+            span(f"invoke_agent {member.name}", attributes),
+            handing_over(_handover(state)),
+            lending_memory(leader.memory),
+        ):
             # A client that streams subgraphs expects to see each member as one.
             if inline_node and not current_run_context().run.request.subgraphs:
                 output: Any = await inline_node(member_input)

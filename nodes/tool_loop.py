@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
@@ -13,8 +14,8 @@ from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.ledger import CompletedAction
 from interlock.nodes.actions.perform import perform_action
 from interlock.nodes.actions.refusal import Refusal
-from interlock.nodes.clients.models.chat import REPAIRS
-from interlock.nodes.prompts.messages import system_messages
+from interlock.nodes.clients.models.chat import REPAIRS, Offer
+from interlock.nodes.prompts.conversation import conversation_prompt
 from interlock.nodes.prompts.reminder import with_reminder_if_built_in
 from interlock.nodes.prompts.system_prompt import SystemPrompt
 from interlock.nodes.run_context import current_run_context
@@ -73,7 +74,7 @@ def think_node(loop: ToolLoop) -> Node[AgentState, AgentState]:
     async def think(state: AgentState) -> AgentState:
         has_built_in_tools = bool(loop.built_in_tools.for_this_run())
         instructions = await loop.system_prompt.build(state, memory_keys=has_built_in_tools)
-        reply = await _next_message(loop, instructions, messages_of(state))
+        reply = await _next_message(loop, instructions, state)
         return {"messages": [await with_reminder_if_built_in(reply, loop.agent, loop.model)]}
 
     return think
@@ -99,11 +100,9 @@ def tool_node(loop: ToolLoop) -> Node[PendingCall, AgentState]:
     return use_tool
 
 
-async def _next_message(
-    loop: ToolLoop, instructions: str, messages: Sequence[BaseMessage]
-) -> AIMessage:
+async def _next_message(loop: ToolLoop, instructions: str, state: AgentState) -> AIMessage:
     """Return the model's next calls, or else the turn's answer."""
-    turn = _since_last_request(messages)
+    turn = _since_last_request(messages_of(state))
     steps = _steps_taken(turn)
     _check_progress(loop, turn)
     if current_run_context().run.request.stopping:
@@ -116,10 +115,17 @@ async def _next_message(
     # An agent that has called a tool in this turn can no longer hand back or withdraw a request.
     extra_tools = {} if steps else conversation_tools(chat, hand_back=True)
     extra_tools = {name: tool for name, tool in extra_tools.items() if name not in tools}
-    prompt = system_messages(instructions)
-    prompt += await with_a_result_for_every_call(messages, loop.max_result_characters)
+    offered: dict[str, Offer] = {**tools, **extra_tools}
+    prompt = await conversation_prompt(
+        chat,
+        state,
+        instructions,
+        tools=offered,
+        add_results=partial(with_a_result_for_every_call, limit=loop.max_result_characters),
+        memory=loop.system_prompt.memory,
+    )
     # A call that was cut off in mid-reply is caught in `clients/models/replies.py`.
-    reply = await chat.act(prompt, {**tools, **extra_tools})
+    reply = await chat.act(prompt, offered)
     if reply.tool_calls and reply.tool_calls[0]["name"] in extra_tools:
         if outcome := await use_conversation_tool(reply, loop.agent):
             return outcome

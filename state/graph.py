@@ -11,18 +11,14 @@ from langchain_core.messages import (
     AnyMessage,
     HumanMessage,
     ToolCall,
-    ToolMessage,
     convert_to_messages,
 )
-from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict
 
 from interlock.state.base.json_data import as_text, plain
+from interlock.state.message_window import recent_messages
 from interlock.state.specs.policy import Action
 from interlock.state.specs.workspaces import Policy
-
-MESSAGE_WINDOW = 40
-"""How many of a conversation's latest messages the state keeps."""
 
 _StateT_contra = TypeVar("_StateT_contra", contravariant=True)
 _UpdateT_co = TypeVar("_UpdateT_co", covariant=True)
@@ -40,21 +36,6 @@ UserState: TypeAlias = Any
 It must stay `Any`. LangGraph takes a node's annotation for its input schema, and would hide the
 keys that are not in it.
 """
-
-
-def recent_messages(saved: list[AnyMessage], new: Any) -> list[AnyMessage]:
-    """Merge messages as `add_messages` does, and keep only the latest.
-
-    The list is bounded because every checkpoint holds the whole of it again.
-    """
-    merged = cast("list[AnyMessage]", add_messages(cast("Any", saved), new))
-    messages = merged[-MESSAGE_WINDOW:]
-    while messages and isinstance(messages[0], ToolMessage):
-        del messages[0]  # providers refuse a result whose call is gone
-    if not any(isinstance(message, HumanMessage) for message in messages):
-        # A long run of tool calls must not push out the request that they serve.
-        messages[:0] = [message for message in merged if isinstance(message, HumanMessage)][-1:]
-    return messages
 
 
 class AgentState(TypedDict, total=False):

@@ -1,9 +1,10 @@
 """What a model is told.
 
-- `system_prompt`: a stored agent's instructions, with what the next three add to them.
+- `system_prompt`: a stored agent's instructions, with what the next two add to them.
 - `knowledge`: the agent's knowledge, or the passages of it that bear on the question.
 - `memory`: what the agent recalls, and what it keeps.
-- `summary`: a running summary of the messages that have left the state.
+- `conversation`: a stored agent's whole prompt, with as much of the conversation as fits.
+- `summary`: having a model summarise the rest.
 - `messages`: the list of messages for one model call.
 - `reminder`: the line that tells a user of a request that still waits.
 - `plan_forms`: the forms in which a model writes a workflow's plan.

@@ -1,6 +1,9 @@
 """An agent's long-term memory in a run: what it recalls for a prompt, and what it keeps."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,20 +92,15 @@ class AgentMemory:
         """Return the memories that bear on the latest message, and that the state does not show."""
         messages = messages_of(state)
         texts = (message.text for message in messages if isinstance(message, HumanMessage))
-        shown = [summary_key(), *(_remark_key(_remark(text)) for text in texts)]
+        shown = [_summary_key(), *(_remark_key(_remark(text)) for text in texts)]
         query = Query(last_request(state), without=shown, loose=True)
         return await self.find(query, self.spec.recall)
 
-    async def prompt_section(self, state: UserState, *, keys: bool) -> str:
-        """Return the relevant memories that fit a system prompt, as text. `keys` shows theirs."""
-        kept = []
-        room = _PROMPT_CHARACTERS
-        for memory in await self.relevant(state):
-            size = len(memory.text) + len(str(memory.data))
-            if size <= room:
-                kept.append(memory.model_dump())
-                room -= size
-        return as_prompt(kept, keys=keys)
+    async def keep_summary(self, summary: str) -> None:
+        """Keep this conversation's summary, for the user's other conversations to recall."""
+        if not current_run_context().run.request.turn:  # whose thread lasts for one message
+            note = Note(text=summary[:MAX_TEXT], key=_summary_key(), kind="conversation")
+            await self.save(note, "user")
 
     async def keep_latest_remark(self, state: UserState) -> None:
         """Keep what the user has just said. It takes no model, so it works with the weakest.
@@ -123,6 +121,40 @@ class AgentMemory:
         await self.save(Note(text=text, key=_remark_key(remark), kind="conversation"), scope)
 
 
+_LEADERS_MEMORIES: ContextVar[tuple[AgentMemory, ...]] = ContextVar("leaders_memories", default=())
+
+
+@contextmanager
+def lending_memory(memory: AgentMemory | None) -> Iterator[None]:
+    """Let the members that run inside the block recall from their leader's memory too."""
+    lent = _LEADERS_MEMORIES.get()
+    token = _LEADERS_MEMORIES.set((memory, *lent) if memory else lent)
+    try:
+        yield
+    finally:
+        _LEADERS_MEMORIES.reset(token)
+
+
+async def memory_section(own: AgentMemory | None, state: UserState, *, keys: bool = False) -> str:
+    """Return the relevant memories of an agent and of its leaders that fit a system prompt.
+
+    `keys` shows each memory's key.
+    """
+    kept: dict[int, dict[str, Any]] = {}
+    room = _PROMPT_CHARACTERS
+    searched: set[Owner] = set()
+    for source in filter(None, [own, *_LEADERS_MEMORIES.get()]):
+        if searched.issuperset(source.owners):
+            continue
+        searched.update(source.owners)
+        for memory in await source.relevant(state):
+            size = len(memory.text) + len(str(memory.data))
+            if size <= room and memory.id not in kept:
+                kept[memory.id] = memory.model_dump()
+                room -= size
+    return as_prompt(list(kept.values()), keys=keys)
+
+
 def _remark(message: str) -> str:
     """Return a message without its questions, which would best match the next question."""
     sentences = re.split(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n", message[:MAX_TEXT])
@@ -135,7 +167,7 @@ def _remark_key(remark: str) -> str:
     return "said-" + key_of(f"{current_run_context().run.caller.id} {remark}")
 
 
-def summary_key() -> str:
+def _summary_key() -> str:
     """Return the memory key of this conversation's running summary."""
     return f"summary-{current_run_context().run.thread_id}"
 

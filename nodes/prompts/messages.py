@@ -1,5 +1,7 @@
 """The messages that a model is sent: a system message, and then the conversation."""
 
+from collections.abc import Sequence
+
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from interlock.nodes.clients.models.history import PROVIDER_STATE, provider_state_of
@@ -12,13 +14,17 @@ from interlock.state.records.marks import AnswerMarks
 
 def prompt_messages(instructions: str, state: UserState, task: str = "") -> list[BaseMessage]:
     """Return the system message and the conversation, without tool calls and their results."""
-    conversation: list[BaseMessage] = [
+    return [*system_messages(instructions, task), *without_tool_calls(messages_of(state))]
+
+
+def without_tool_calls(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Return what was said in the messages, as a model should read it."""
+    return [
         answer_for_model(message, with_calls=False) if isinstance(message, AIMessage) else message
-        for message in messages_of(state)
+        for message in messages
         if isinstance(message, HumanMessage | SystemMessage)
         or (isinstance(message, AIMessage) and (message.text or AnswerMarks.of(message).incomplete))
     ]
-    return [*system_messages(instructions, task), *conversation]
 
 
 def answer_for_model(message: AIMessage, *, with_calls: bool) -> AIMessage:

@@ -2,8 +2,7 @@
 
 from interlock.nodes.actions.budgets import metered_chat
 from interlock.nodes.prompts.knowledge import Knowledge
-from interlock.nodes.prompts.memory import AgentMemory
-from interlock.nodes.prompts.summary import conversation_summary
+from interlock.nodes.prompts.memory import AgentMemory, memory_section
 from interlock.state.graph import AgentState
 from interlock.state.specs.agents import ContextAgent, Orchestrator, ToolAgent
 
@@ -19,7 +18,7 @@ class SystemPrompt:
         self._slug = slug
         self._spec = spec
         self._knowledge = Knowledge("" if isinstance(spec, ToolAgent) else spec.knowledge)
-        self._memory = AgentMemory(slug, spec.memory) if spec.memory else None
+        self.memory = AgentMemory(slug, spec.memory) if spec.memory else None
 
     async def build(self, state: AgentState, *, memory_keys: bool = False) -> str:
         """Return the text for the latest message, and keep that message in memory if asked to.
@@ -30,12 +29,8 @@ class SystemPrompt:
         parts = [
             self._spec.instructions or self._spec.description,
             await self._knowledge.prompt_section(state, chat),
+            await memory_section(self.memory, state, keys=memory_keys),
         ]
-        if memory := self._memory:
-            summary = await conversation_summary(memory, chat)
-            parts.append(await memory.prompt_section(state, keys=memory_keys))
-            if summary:
-                parts.append(f"Earlier in this conversation: {summary}")
-            if memory.spec.conversations:
-                await memory.keep_latest_remark(state)
+        if self.memory and self.memory.spec.conversations:
+            await self.memory.keep_latest_remark(state)
         return "\n\n".join(filter(None, parts))

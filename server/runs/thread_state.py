@@ -26,7 +26,14 @@ from interlock.state.db.signals import notify
 from interlock.state.records.runs import Target
 from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals
-from interlock.state.stores.runs import artifacts, checkpoints, messages, runs, threads
+from interlock.state.stores.runs import (
+    artifacts,
+    checkpoints,
+    earlier_messages,
+    messages,
+    runs,
+    threads,
+)
 from interlock.state.stores.runs.threads import Thread
 
 CheckpointRef = dict[str, Any] | None
@@ -185,6 +192,7 @@ async def copy_thread(core: Core, caller: Caller, source: Thread) -> Thread:
         if created and target:
             await checkpoints.copy(tx, thread.id, copy_id)
             await messages.copy(tx, thread.id, copy_id)
+            await earlier_messages.copy(tx, thread.id, copy_id)
             await artifacts.copy(tx, thread.id, copy_id)
             await _set_state(
                 tx, caller, copy_id, target, thread.status, thread.state_values, thread.interrupts

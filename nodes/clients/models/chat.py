@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -60,6 +60,8 @@ class Chat:
     org: str
     spec: ModelSpec
     meter: Meter = field(default_factory=Meter)
+    _opened: dict[str, Model] = field(default_factory=dict, init=False, compare=False)
+    """By name, so that asking for the room in a prompt costs its call no second query."""
 
     @property
     def first_choice(self) -> str:
@@ -149,10 +151,15 @@ class Chat:
 
     async def _open(self, name: str, *, last: bool) -> Model:
         """Return one of the agent's models, after telling the user if it has to start first."""
+        if name in self._opened:
+            return replace(self._opened[name], is_last=last)
         if self.models.providers.is_starting(name):
             detail = SMALL_MODEL_NOTICE if name == BUILT_IN_MODEL else f"It is {name}."
             self.meter.notice("The model is starting, which can take a while.", detail)
-        return await self.models.open(self.org, name, self.spec, self.meter, last=last)
+        self._opened[name] = await self.models.open(
+            self.org, name, self.spec, self.meter, last=last
+        )
+        return self._opened[name]
 
 
 async def _ask(

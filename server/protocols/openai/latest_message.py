@@ -26,7 +26,8 @@ from interlock.server.tasks.start import TaskRequest, start_task
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import as_text
 from interlock.state.base.yes_or_no import SHOWN_KEY
-from interlock.state.graph import messages_in, recent_messages, request_in
+from interlock.state.graph import messages_in, request_in
+from interlock.state.message_window import recent_messages
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
 from interlock.state.records.runs import Run

@@ -28,6 +28,7 @@ from interlock.state.db.langgraph.checkpoint_ids import make_new_ids_follow
 from interlock.state.db.langgraph.internal_keys import NO_TASK_ID, RESUME_CHANNEL
 from interlock.state.db.langgraph.serializer import Serializer
 from interlock.state.db.pool import Database, Row
+from interlock.state.message_window import departed_from
 from interlock.state.records.runs import Fence
 
 _BLOBS = Table(
@@ -58,6 +59,12 @@ _WRITES = Table(
     DO UPDATE SET channel = excluded.channel, type = excluded.type, blob = excluded.blob
     WHERE saved.idx < 0""",
     key=6,
+)
+_EARLIER_MESSAGES = Table(
+    "earlier",
+    dict.fromkeys(["key", "follows", "type"], "text") | {"blob": "bytea"},
+    """INSERT INTO earlier_messages (thread_id, key, follows, type, blob)
+    SELECT live.thread_id, key, follows, type, blob FROM {rows} ON CONFLICT DO NOTHING""",
 )
 # Committed with a command's writes, so that a retry knows not to apply them twice.
 _COMMAND = Table(
@@ -107,6 +114,18 @@ class Checkpointer(AsyncPostgresSaver):
         read = super().aget_delta_channel_history
         return await self._db.retrying(lambda: read(**query))
 
+    def _departed_rows(self, checkpoint: Checkpoint, stored: set[str]) -> list[tuple[Any, ...]]:
+        """Return a row for each message that has left the state, and add its key to `stored`.
+
+        Those that are in `stored` already are left out.
+        """
+        rows = []
+        for link in departed_from(checkpoint["channel_values"].get("messages")):
+            if link.key not in stored:
+                stored.add(link.key)
+                rows.append((link.key, link.follows, *self.serde.dumps_typed(link.message)))
+        return rows
+
     async def _raise_id_floor(self, config: RunnableConfig) -> None:
         """Make new checkpoints come after all that the thread has.
 
@@ -129,6 +148,8 @@ class _AttemptState:
     has_read: bool = False
     unconfirmed: list[asyncio.Future[None]] = field(default_factory=list)
     """Writes that were queued and not awaited. The next write awaits them first."""
+    departed: set[str] = field(default_factory=set)
+    """The keys of the messages that have left the state and been queued."""
 
 
 class RunCheckpointer(Checkpointer):
@@ -196,7 +217,8 @@ class RunCheckpointer(Checkpointer):
             dumps(get_serializable_checkpoint_metadata(config, metadata)).decode(),
         )
         blob_rows = self._dump_blobs(thread, ns, blobs, versions)
-        rows: Rows = [(_BLOBS, blob_rows), (_CHECKPOINTS, [row])]
+        departed = self._departed_rows(checkpoint, self._attempt.departed)
+        rows: Rows = [(_BLOBS, blob_rows), (_CHECKPOINTS, [row]), (_EARLIER_MESSAGES, departed)]
         if metadata.get("source") == "input" and START in checkpoint["channel_values"]:
             # No node runs before the next checkpoint is saved, so this one shares its commit.
             written = self._journal.write(self._attempt.fence, rows, urgent=False)

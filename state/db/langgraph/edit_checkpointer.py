@@ -9,7 +9,12 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.checkpoint.base import (
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
 from interlock.state.db.langgraph.checkpointer import Checkpointer
@@ -64,6 +69,23 @@ class EditCheckpointer(Checkpointer):
             self._has_read = True
             await self._raise_id_floor(config)
         return await super().aget_tuple(config)
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        """Hold back a checkpoint, with the messages that the edit has pushed out of the state."""
+        thread_id = config["configurable"]["thread_id"]
+        if departed := self._departed_rows(checkpoint, set()):
+            await self._held.executemany(
+                """INSERT INTO earlier_messages (thread_id, key, follows, type, blob)
+                VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING""",
+                [(thread_id, *row) for row in departed],
+            )
+        return await super().aput(config, checkpoint, metadata, new_versions)
 
     @asynccontextmanager
     async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[Any]:

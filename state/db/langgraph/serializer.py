@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from interlock.state.base.errors import CheckpointError
 from interlock.state.base.json_data import clean_text
+from interlock.state.message_window import Window
 
 
 def _with_clean_text(value: Any) -> Any:
@@ -26,6 +27,8 @@ def _with_clean_text(value: Any) -> Any:
             return value.model_copy(update=_with_clean_text(dict(value)))
         case BaseException():
             return clean_text(repr(value))
+        case Window():
+            return list(map(_with_clean_text, value))
         case _ if type(value) in {list, tuple, set, frozenset}:
             return type(value)(map(_with_clean_text, value))
         case _ if dataclasses.is_dataclass(value):

@@ -85,9 +85,10 @@ async def cancelled_answer(sql: Sql, thread_id: UUID, task_id: UUID) -> str | No
 async def copy(sql: Sql, source: UUID, thread_id: UUID) -> None:
     """Copy the transcript of the thread `source` to the thread `thread_id`."""
     await sql.all(
-        """INSERT INTO messages
-            (thread_id, id, task_id, kind, sender, content, incomplete, created_at)
-        SELECT %(to)s, id, task_id, kind, sender, content, incomplete, created_at FROM messages
+        """INSERT INTO messages (thread_id, id, task_id, kind, sender, content, incomplete,
+            created_at, predates_earlier_messages)
+        SELECT %(to)s, id, task_id, kind, sender, content, incomplete,
+            created_at, predates_earlier_messages FROM messages
         WHERE thread_id = %(source)s ORDER BY position""",
         source=source,
         to=thread_id,

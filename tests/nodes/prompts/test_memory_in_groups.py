@@ -1,4 +1,4 @@
-"""Memory where the user is not alone with the agent: in workspaces and workflows."""
+"""Memory where the user is not alone with the agent: in teams, workspaces and workflows."""
 
 import json
 
@@ -50,3 +50,20 @@ def test_an_agents_words_are_not_kept_as_the_users(org, admin, model, service):
     studio.script["page"] = ["I always fly first class."]
     assert studio.run(step("page"), step("note", "scribe", "page"))["content"] == "Noted."
     assert remembered(admin) == remembered(studio.requester) == []
+
+
+def test_a_leaders_memory_keeps_and_recalls_on_delegated_turns(shop, model):
+    shop.admin.save("front", type="orchestrator", memory=True)
+    shop.admin.save("billing", type="orchestrator", reports_to="front")
+    shop.admin.save("pal", type="context", reports_to="front")
+    shop.admin.save("twin", type="context", reports_to="front", memory=True)
+    shop.refunds(reports_to="billing")
+    model.otherwise("Noted.")
+    user = shop.requester
+    user.say("front", "My usual order is A-48213.", metadata={"current_sub_agent": "pal"})
+    assert remembered(user) == [("user", 'The user said "My usual order is A-48213."')]
+    for member in ("pal", "twin", "billing"):
+        user.say("front", "What is my usual order?", metadata={"current_sub_agent": member})
+        assert json.dumps(model.requests[-1]).count("A-48213") == 1, member
+    user.say("pal", "What is my usual order?")
+    assert "A-48213" not in json.dumps(model.requests[-1])
