@@ -27,6 +27,8 @@ class ModelView(ModelFacts):
     name: str
     provider: str
     default: bool
+    recorded: ModelFacts
+    """The facts without those that are only published, which is what an edit starts from."""
 
 
 class Catalogue(BaseModel):
@@ -75,10 +77,14 @@ async def list_models(models: Models, db: Database, org: str, provider: str | No
         if provider in {None, its_provider}:
             recorded = recorded_facts.get(name) or usual_facts(name)
             facts = await _with_published(recorded, name, endpoints.get(its_provider))
-            is_default = name == models.default
-            items.append(
-                ModelView(name=name, provider=its_provider, default=is_default, **dict(facts))
+            view = ModelView(
+                name=name,
+                provider=its_provider,
+                default=name == models.default,
+                recorded=recorded,
+                **dict(facts),
             )
+            items.append(view)
     return Catalogue(items=items, unreachable=unreachable)
 
 

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from support.api import Org, ok
 from support.browser import confirm, field, follow, press, write
+from support.model_apis import Anthropic
 
 
 def test_a_new_user_builds_an_agent_in_the_form_and_chats_with_it(org, browse, model):
@@ -35,6 +36,28 @@ def test_a_new_user_builds_an_agent_in_the_form_and_chats_with_it(org, browse, m
     expect(page.get_by_text("Resolved by")).to_have_count(0)
     assert "We open at nine." in model.requests[-1]["messages"][0]["content"]
     expect(page.get_by_role("navigation", name="Conversations")).to_contain_text("When do you")
+
+
+def test_a_model_connection_keeps_its_provider_and_a_model_its_published_price(admin, browse):
+    with Anthropic() as api:
+        page = browse(admin, "/console/agents/connections")
+        press(page, "New connection")
+        field(page, "Kind").select_option("Model provider")
+        field(page, "Provider").select_option("Anthropic")
+        press(page, "Add header")
+        confirm(page, "Save", Name="own", URL=api.base_url, Header="x-api-key", Value="wrong")
+        press(page, "Edit")
+        confirm(page, "Save", Value=api.key)
+        expect(page.get_by_role("row").last).to_contain_text("Model provider (Anthropic)")
+
+        follow(page, "Models")
+        row = page.get_by_role("row").filter(has_text=f"own:{api.model}")
+        press(row, "Edit")
+        confirm(page, "Save", Tags="smart")
+        expect(row).to_contain_text("smart")
+        [model] = ok(admin.get("/api/models", params={"tag": "smart"}))["items"]
+        assert model["price"]["input"] > 0
+        assert (model["recorded"]["price"], model["recorded"]["context_tokens"]) == (None, None)
 
 
 def test_a_connection_an_api_agent_an_edit_and_a_rollback(admin, browse, service):

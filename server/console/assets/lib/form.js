@@ -1,7 +1,8 @@
 // Forms from lists of fields. They edit an object in place, and keep the keys that they lack.
 //
-// A field is {key, label, kind, hint, required, options, suggest, redraws, changed}. The kinds
-// `group`, `rows` and `section` hold further `fields`: a list, or a function of their value.
+// A field is {key, label, kind, hint, required, options, unset, suggest, redraws, changed}.
+// The kinds `group`, `rows` and `section` hold further `fields`: a list, or a function of their
+// value. `unset` names the choice of none of the `options`.
 
 import { parse } from "./api.js";
 import { fill, h, newId } from "./dom.js";
@@ -52,7 +53,8 @@ function selectControl(field, slot) {
   const options = field.options.map((each) => (Array.isArray(each) ? each : [each, String(each)]));
   const value = slot.get() ?? field.usual;
   if (value != null && !options.some(([each]) => each === value)) options.push([value, value]);
-  if (field.usual == null) options.unshift([undefined, field.required ? "Choose…" : "None"]);
+  if (field.usual == null)
+    options.unshift([undefined, field.unset ?? (field.required ? "Choose…" : "None")]);
   const choices = options.map(([each, text]) =>
     h("option", { value: String(each ?? ""), selected: each === value }, text),
   );

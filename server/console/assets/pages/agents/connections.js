@@ -7,14 +7,41 @@ import { number } from "../../lib/format.js";
 import { button, confirming, dialog, empty, notice, paged, table, tag } from "../../lib/ui.js";
 
 const KINDS = { http: "HTTP API or agent", mcp: "MCP server", model: "Model provider" };
+// For each API that a model provider can speak: its name, a typical URL, and the key's header.
+const PROVIDERS = {
+  compatible: ["OpenAI-compatible", "https://api.deepseek.com", "Authorization"],
+  openai: ["OpenAI", "https://api.openai.com/v1", "Authorization"],
+  azure: ["Azure OpenAI", "https://RESOURCE.openai.azure.com", "api-key"],
+  anthropic: ["Anthropic", "https://api.anthropic.com", "x-api-key"],
+  google: ["Google Gemini", "https://generativelanguage.googleapis.com", "x-goog-api-key"],
+  ollama: ["Ollama", "http://ollama:11434", "Authorization"],
+};
 const reload = () => location.reload();
 
-function editConnection(known) {
-  const draft = { kind: "http", ...known, headers: known?.header_names.map((name) => ({ name })) };
-  const { node } = form(draft, [
-    { key: "name", label: "Name", required: true, half: true, fixed: !!known },
-    { key: "kind", label: "Kind", options: Object.entries(KINDS), usual: "http", half: true },
-    { key: "url", label: "URL", required: true, placeholder: "https://" },
+function connectionFields({ kind, provider }, isSaved) {
+  const isModel = kind === "model";
+  const [, url, header] = isModel
+    ? PROVIDERS[provider ?? "compatible"]
+    : ["", "https://", "Authorization"];
+  return [
+    { key: "name", label: "Name", required: true, half: true, fixed: isSaved },
+    {
+      key: "kind",
+      label: "Kind",
+      options: Object.entries(KINDS),
+      usual: "http",
+      half: true,
+      redraws: true,
+    },
+    isModel && {
+      key: "provider",
+      label: "Provider",
+      options: Object.entries(PROVIDERS).map(([value, [label]]) => [value, label]),
+      usual: "compatible",
+      hint: `Its key goes in the header ${header}${header === "Authorization" ? ', after "Bearer "' : ""}.`,
+      redraws: true,
+    },
+    { key: "url", label: "URL", required: true, placeholder: url },
     {
       key: "headers",
       label: "Headers",
@@ -22,7 +49,7 @@ function editConnection(known) {
       kind: "rows",
       noun: "header",
       fields: [
-        { key: "name", label: "Header", required: true, half: true, placeholder: "Authorization" },
+        { key: "name", label: "Header", required: true, half: true, placeholder: header },
         { key: "value", label: "Value", kind: "secret", required: true, half: true },
       ],
     },
@@ -31,13 +58,20 @@ function editConnection(known) {
       label: "Audience",
       hint: "If set, each call carries a short-lived token of its user.",
     },
-  ]);
+  ];
+}
+
+function editConnection(known) {
+  const draft = { kind: "http", ...known, headers: known?.header_names.map((name) => ({ name })) };
+  const { node } = form(draft, (now) => connectionFields(now, !!known));
   dialog(known ? "Edit the connection" : "New connection", node, "Save", () => {
     const headers = Object.fromEntries(
       (draft.headers ?? []).map((each) => [each.name, each.value]),
     );
     const { name, kind, url, audience } = draft;
-    return put(at`api/connections/${name}`, { kind, url, audience, headers }).then(reload);
+    const provider = kind === "model" ? draft.provider : undefined;
+    const connection = { kind, url, audience, headers, provider };
+    return put(at`api/connections/${name}`, connection).then(reload);
   });
 }
 
@@ -56,7 +90,7 @@ export async function connections() {
     );
   const columns = {
     Name: (each) => h("strong", each.name),
-    Kind: (each) => KINDS[each.kind],
+    Kind: ({ kind, provider }) => KINDS[kind] + (provider ? ` (${PROVIDERS[provider][0]})` : ""),
     URL: (each) => h("code", each.url),
     Headers: (each) => each.header_names.join(", "),
     ...(me.admin && { Change: changes }),
@@ -75,17 +109,31 @@ export async function connections() {
   ];
 }
 
-function editModel({ name, provider, default: _, ...facts }) {
-  const draft = copyOf(facts);
-  const price = (key, label) => ({ key, label, kind: "number", half: true });
+/** Published figures are only placeholders, so that saving does not fix them for good. */
+function editModel({ name, recorded, ...known }) {
+  const draft = copyOf(recorded);
+  const figure = (key, label, placeholder) => ({
+    key,
+    label,
+    placeholder,
+    kind: "number",
+    half: true,
+  });
+  const price = (key, label) => figure(key, label, known.price?.[key]);
   const { node } = form(draft, [
     {
       key: "price",
       label: "US dollars per million tokens",
       kind: "group",
-      fields: [price("input", "Input"), price("output", "Output")],
+      hint: "Leave these empty to use the published price, if there is one.",
+      fields: [
+        price("input", "Input"),
+        price("output", "Output"),
+        price("cached_input", "Input read from the cache"),
+        price("cache_write", "Input written to the cache"),
+      ],
     },
-    { key: "context_tokens", label: "Context window in tokens", kind: "number", half: true },
+    figure("context_tokens", "Context window in tokens", known.context_tokens),
     {
       key: "tool_calls",
       label: "Calls tools",
@@ -117,7 +165,7 @@ export async function models() {
     table("Models", columns, items),
     h(
       "p.hint",
-      "For more models, add a connection to a model provider. Costs are counted once a model has a price.",
+      "For more models, add a connection to a model provider. Published prices are known; enter one where it is missing or yours differs.",
     ),
   ];
 }

@@ -230,7 +230,14 @@ const limits = (known, draft) => [
         placeholder: "The default",
       },
       { key: "temperature", label: "Temperature", kind: "number", half: true },
-      { key: "fallbacks", label: "Fallback models", kind: "list" },
+      { key: "fallbacks", label: "Fallback models", kind: "list", half: true },
+      {
+        key: "reasoning_effort",
+        label: "Reasoning effort",
+        options: [["none", "No reasoning"], "minimal", "low", "medium", "high", "xhigh", "max"],
+        unset: "The model's own",
+        half: true,
+      },
     ],
   },
   {
