@@ -15,12 +15,18 @@ if TYPE_CHECKING:
     from langgraph_sdk.client import SyncLangGraphClient
 
 _START_SECONDS = 120
+# How the names begin of the variables that a test's server does not inherit.
+_WITHHELD = (
+    *("INTERLOCK_", "OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_", "OLLAMA_"),
+    *("GEMINI_", "GOOGLE_API_KEY", "GOOGLE_GEMINI_"),
+    "PYTHONDONTWRITEBYTECODE",  # without cached bytecode, each start compiles the package again
+)
 
 
 class Process(ABC):
     """A command of Interlock's, with its own Postgres in `data_dir`, until it is stopped.
 
-    It takes no Interlock or OpenAI setting from the environment: only those in `env`.
+    It takes no setting of Interlock's or a model provider's from the environment, only from `env`.
     """
 
     _ready_pattern: str
@@ -29,9 +35,7 @@ class Process(ABC):
     def __init__(
         self, data_dir: Path, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None
     ) -> None:
-        # Without cached bytecode, each start would compile the package again.
-        withheld = ("INTERLOCK_", "OPENAI_", "PYTHONDONTWRITEBYTECODE")
-        self.env = {key: value for key, value in os.environ.items() if not key.startswith(withheld)}
+        self.env = {key: text for key, text in os.environ.items() if not key.startswith(_WITHHELD)}
         self.env |= {"INTERLOCK_DATA_DIR": str(data_dir), **(env or {})}
         self._arguments = arguments
         self._data_dir = data_dir
