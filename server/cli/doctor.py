@@ -4,23 +4,26 @@ Each `_check_*` function returns what it found, or raises an InterlockError that
 """
 
 import uuid
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass
 from functools import partial
 
-from langchain_core.messages import HumanMessage
-
+from interlock.nodes.clients.models import trial
 from interlock.nodes.clients.models.catalogue import list_models
 from interlock.nodes.clients.models.chat import Chat
+from interlock.nodes.clients.models.environment import PROVIDERS
 from interlock.server.core import Core
 from interlock.state.base.caller import GLOBAL, Caller
 from interlock.state.base.errors import InterlockError, SetupError
 from interlock.state.db.signals import notify
 from interlock.state.specs.models import ModelSpec
 from interlock.state.stores.access import connections
+from interlock.state.stores.agents import agents
 from interlock.state.stores.reports import backlog
 
 _TIMEOUT_SECONDS = 20
+_MODEL_SECONDS = 120  # a self-hosted model may have to be loaded first
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,9 @@ async def run_checks(core: Core) -> AsyncIterator[Finding]:
     yield await _run_check("database", _check_database(core))
     yield await _run_check("notifications from the database", _check_notifications(core))
     yield await _run_check("queue", _check_queue(core))
-    yield await _run_check(f"model {core.clients.models.default}", _check_chat_model(core))
+    for org, spec in await _models_in_use(core):
+        async for finding in _try_model(core, org, spec):
+            yield finding
     yield await _run_check(f"embeddings {core.clients.embedder.name}", _check_embeddings(core))
     for name, command in core.user_code.mcp_servers.items():
         org = command.orgs[0] if command.orgs else GLOBAL
@@ -98,13 +103,39 @@ async def _check_queue(core: Core) -> str:
     return summary
 
 
-async def _check_chat_model(core: Core) -> str:
-    """Check that the default model answers."""
-    chat = Chat(
-        core.clients.models, GLOBAL, ModelSpec(max_tokens=16, timeout_seconds=_TIMEOUT_SECONDS)
-    )
-    await chat.answer([HumanMessage("Say OK.")])
-    return "it answers"
+async def _models_in_use(core: Core) -> list[tuple[str, ModelSpec]]:
+    """Return the default model and each one that an agent names, with its connection's owner.
+
+    The server's own providers count as `global`. Settings are those of the first agent to name one.
+    """
+    default = core.clients.models.default
+    orgs_by_connection = defaultdict(list)
+    for org, connection, kind in await connections.of_every_org(core.db):
+        if kind == "model":
+            orgs_by_connection[connection].append(org)
+    found: dict[tuple[str, str], ModelSpec] = {}
+    for agent_org, spec in [(GLOBAL, ModelSpec()), *await agents.model_specs(core.db)]:
+        for name in [*(spec.pool or [spec.name or default]), *spec.fallbacks]:
+            provider = name.partition(":")[0]
+            # A global agent uses the connection of whichever organisation calls it.
+            orgs = [org for org in orgs_by_connection[provider] if agent_org in {org, GLOBAL}]
+            if provider in {*PROVIDERS, "local"} and (agent_org == GLOBAL or not orgs):
+                orgs.append(GLOBAL)
+            alone = {"name": name, "pool": [], "fallbacks": [], "timeout_seconds": _MODEL_SECONDS}
+            for org in orgs or [agent_org]:
+                found.setdefault((org, name), spec.model_copy(update=alone))
+    return [(org, spec) for (org, _name), spec in found.items()]
+
+
+async def _try_model(core: Core, org: str, spec: ModelSpec) -> AsyncIterator[Finding]:
+    """Try an answer from a model and, if it gives one, a tool call and a structured call."""
+    chat = Chat(core.clients.models, org, spec)
+    subject = f"model {spec.name}" if org == GLOBAL else f"model {org}/{spec.name}"
+    answered = await _run_check(subject, trial.try_answer(chat))
+    yield answered
+    if answered.passed:
+        yield await _run_check(f"{subject}, tools", trial.try_tool_call(chat))
+        yield await _run_check(f"{subject}, schemas", trial.try_structured_call(chat))
 
 
 async def _check_embeddings(core: Core) -> str:

@@ -10,5 +10,6 @@ A call runs down this list:
 - `replies`, `failures`: reading what came back.
 
 `providers` finds the `endpoint` for a model's name. `known_model` holds what this process has
-learnt about it, and `published` what its maker lists. `catalogue` lists models for the API.
+learnt about it, and `published` what its maker lists. `catalogue` lists models for the API,
+and `trial` tries one out.
 """

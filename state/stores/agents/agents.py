@@ -12,6 +12,7 @@ from interlock.state.base.caller import GLOBAL
 from interlock.state.base.errors import NotFoundError, StaleError
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.specs.agents import AgentSpec, dump_spec, parse_spec
+from interlock.state.specs.models import ModelSpec
 from interlock.state.stores.access import audit
 from interlock.state.stores.agents import hierarchy
 from interlock.state.stores.workspaces import workspaces
@@ -108,6 +109,16 @@ async def search(
         limit=limit,
     )
     return [Agent.of(row) for row in rows]
+
+
+async def model_specs(sql: Sql) -> list[tuple[str, ModelSpec]]:
+    """Return the different `model` settings of all enabled agents, each with its organisation."""
+    rows = await sql.all(
+        """SELECT DISTINCT a.org, v.spec::jsonb -> 'model' AS model
+        FROM agents a JOIN agent_versions v ON v.id = a.version_id
+        WHERE a.enabled AND v.spec ->> 'model' IS NOT NULL ORDER BY 1, 2"""
+    )
+    return [(row["org"], ModelSpec.parse(row["model"])) for row in rows]
 
 
 async def versions(sql: Sql, agent: Agent, *, below: int | None, limit: int) -> list[Agent]:

@@ -7,10 +7,13 @@ import pytest
 from support.api import Org, cli, ok
 from support.cluster import Cluster, Postgres, free_port, kill
 from support.database import database_of, everything_stored
+from support.model_apis import Anthropic, DeepSeek, Failure, Gemini, Mistral
 from support.project import CONFIG
 from support.waiting import eventually
 
 from interlock.server.testing import Server
+
+HEALTHY = ["OK.", [("get_weather", {"city": "Paris"})], "Sunny.", {"city": "Paris"}]
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +74,7 @@ def test_the_doctor_names_what_is_broken_and_calls_nothing(server, admin, model,
     admin.connect("up", service.url)
     admin.connect("down", f"http://127.0.0.1:{free_port()}")
     admin.connect("tools", f"http://127.0.0.1:{free_port()}", kind="mcp")
-    model.say("OK.")
+    model.say(*HEALTHY)
     done = cli(server.env, "doctor")
     lines = done.stdout.splitlines()
     failed = [line.split()[2] for line in lines if line.startswith("FAIL")]
@@ -79,6 +82,37 @@ def test_the_doctor_names_what_is_broken_and_calls_nothing(server, admin, model,
     assert "ok   model openai:scripted: it answers" in lines
     assert f"ok   connection {admin.org}/up: it accepts connections" in lines
     assert service.calls == []
+
+
+def test_the_doctor_tries_tools_and_schemas_on_each_model_that_agents_name(
+    tmp_path, model_env, model
+):
+    with (
+        Server(tmp_path, env=model_env) as server,
+        Gemini() as healthy,
+        Mistral() as talker,
+        DeepSeek() as shapeless,
+        Anthropic() as locked,
+    ):
+        admin = Org(server).admin
+        apis = {"a": healthy, "b": talker, "c": shapeless, "d": locked}
+        a, b, c, d = (api.connect(admin, name) for name, api in apis.items())
+        admin.save("one", type="context", model={"name": a, "fallbacks": [b]})
+        admin.save("two", type="context", model={"pool": [a, c, d, "gone:m"]})
+        model.say(*HEALTHY)
+        healthy.say(*HEALTHY)
+        talker.say("OK.", "It is sunny.", HEALTHY[-1])
+        shapeless.say(*HEALTHY[:3], "Paris", "Paris", "Paris")
+        locked.say(Failure(401, "invalid x-api-key"))
+        done = cli(server.env, "doctor")
+    lines = done.stdout.replace(f"{admin.org}/", "").splitlines()
+    models = [line for line in lines if line[5:].startswith("model ")]
+    failed = dict(line[11:].split(": ", 1) for line in models if line.startswith("FAIL"))
+    assert failed.keys() == {f"{b}, tools", f"{c}, schemas", d, "gone:m"}, done.stdout
+    assert "without calling the tool" in failed[f"{b}, tools"]
+    assert "check the connection d" in failed[d]
+    assert f"ok   model {a}, tools: it calls a tool" in models
+    assert (len(models), len(healthy.requests), healthy.refusals) == (14, 4, [])
 
 
 def test_the_metrics_and_the_doctor_notice_that_the_last_worker_has_died(
@@ -94,5 +128,5 @@ def test_the_metrics_and_the_doctor_notice_that_the_last_worker_has_died(
         eventually(lambda: "interlock_runs_executing 1.0" in admin.get("/metrics").text)
         kill(cluster.workers[0])
         eventually(lambda: "interlock_workers 0.0" in admin.get("/metrics").text)
-        model.say("OK.")
+        model.say(*HEALTHY)
         assert "FAIL queue: 0 workers, 1 runs waiting" in cli(admin.server.env, "doctor").stdout
