@@ -151,11 +151,13 @@ def test_a_huge_result_fits_a_small_model_and_calls_keep_their_results(admin, mo
     call = [("look_up", {"url": service.url, "order": "7"})]
     thread = {}
     for turn in range(3):
-        model.say(call, call, call, "Long.")
+        summary = ["Order 7 was looked up."] if turn else []
+        model.say(*summary, call, call, call, "Long.")
         thread = {"conversation_id": admin.say("desk", f"Turn {turn}", **thread)["conversation_id"]}
     assert all(len(str(paired(request)["messages"])) < 8000 * 4 for request in model.requests)
     last = model.requests[-1]
     assert "Turn 2" in str(last["messages"])
+    assert "Order 7 was looked up." in str(last["messages"])
     assert [text.endswith("more characters]") for text in results(last)] == [True] * 3
 
 

@@ -47,9 +47,9 @@ def spare(shop, api, start):
     return spare
 
 
-def assert_goes_on(chat, api):
+def assert_goes_on(chat, api, *, may_summarise=False):
     api.forget_script()
-    api.say("Fine.")
+    api.say(*["Fine."] * (2 if may_summarise else 1))
     task = chat.say("And how are you?")
     assert (task["status"], task["content"]) == ("completed", "Fine."), task["error"]
     assert "And how are you?" in api.prompt
@@ -146,7 +146,7 @@ def test_a_message_too_long_for_the_model_does_not_stop_the_next(chat, api):
     api.window = 3000
     api.say("That is long.")
     chat.say("Many words. " * 3000)
-    assert_goes_on(chat, api)
+    assert_goes_on(chat, api, may_summarise=True)
 
 
 @pytest.mark.parametrize("kind", [OpenAI, Anthropic, Gemini, Mistral, DeepSeek])
