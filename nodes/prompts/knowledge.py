@@ -3,6 +3,7 @@
 import asyncio
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -14,10 +15,12 @@ from interlock.nodes.clients.models.embeddings import Vectors, dots
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import ModelError
 from interlock.state.base.json_data import clean_text
+from interlock.state.base.words import start_and_end
 from interlock.state.graph import AgentState, messages_of
 from interlock.state.stores.agents import spec_texts
 
-# Sizes are in characters. A passage is about what a small embedding model reads well.
+# Sizes are in characters of English, and `_density` scales those that must fit a model.
+# A passage is about what a small embedding model reads well.
 _PASSAGE = 800
 _ALWAYS_FITS = 2000
 _FITS_ANY_LARGE_MODEL = 24_000
@@ -25,7 +28,8 @@ _RETRIEVED = 8000
 _QUESTION = 2000
 _CANDIDATES = 50
 _HEADING = re.compile(r"(#{1,6})\s+(.+)")
-_BREAKS = ("\n\n", "\n", ". ", " ")
+# Widest first. After ". " come the full stops of Chinese and Hindi, and the Chinese commas.
+_BREAKS = ("\n\n", "\n", ". ", "\u3002", "\u0964", "\uff0c", "\u3001", " ")
 
 
 class Knowledge:
@@ -33,7 +37,11 @@ class Knowledge:
 
     def __init__(self, text: str) -> None:
         self._text = text
+        self._density = _density(text)
+        self._need_multilingual: bool | None = None
+        """Whether the passages need the multilingual embedding model, once that is known."""
         self._indexing = asyncio.Lock()
+        self._embedding: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._passages: list[str] = []
         self._postings: dict[str, list[tuple[int, int]]] = {}
         """By word stem: the index of each passage that has it, and how often."""
@@ -42,9 +50,9 @@ class Knowledge:
 
     async def prompt_section(self, state: AgentState, chat: Chat) -> str:
         """Return the whole text if it fits, or else the passages that best match the question."""
-        if len(self._text) <= _ALWAYS_FITS:
+        if len(self._text) * self._density <= _ALWAYS_FITS:
             return self._text
-        room = await _room_for_knowledge(chat)
+        room = await _room_for_knowledge(chat) // self._density
         if len(self._text) <= room:
             return self._text
         chosen: list[int] = []
@@ -98,12 +106,15 @@ class Knowledge:
     async def _rank_by_meaning(self, questions: list[str], chat: Chat) -> list[list[int]]:
         """Return the indexes of the nearest passages for each question, if there are embeddings."""
         embedder = current_run_context().clients.embedder
-        if not (questions[0].strip() and await embedder.available(chat.org)):
+        if embedder.is_off or not questions[0].strip():
             return []
-        question_vectors = await embedder.embed(chat.org, questions)
-        model = id(await embedder.model(chat.org))
-        space = embedder.space_of(question_vectors)
-        async with self._indexing:
+        if self._need_multilingual is None:
+            self._need_multilingual = await embedder.needs_multilingual(chat.org, self._passages)
+        name = await embedder.model_for(chat.org, questions, self._need_multilingual)
+        question_vectors = await embedder.embed(chat.org, questions, name)
+        model = id(await embedder.model(chat.org, name))
+        space = embedder.space_of(question_vectors, name)
+        async with self._embedding[model]:
             if model not in self._vectors:
                 chat.meter.notice(f"Indexing {len(self._passages)} passages of knowledge.")
                 self._vectors[model] = await embedder.embed_once(chat.org, space, self._passages)
@@ -117,19 +128,27 @@ def _search_texts(state: AgentState) -> list[str]:
     A follow-up such as "and abroad?" names its subject only in the message before it.
     """
     requests = [message for message in messages_of(state) if isinstance(message, HumanMessage)]
-    texts = [clean_text(message.text[:_QUESTION]) for message in requests[-2:]]
+    texts = [clean_text(start_and_end(message.text, _QUESTION)) for message in requests[-2:]]
     if len(texts) < 2:
         return texts or [""]
     return [texts[-1], "\n".join(texts)]
 
 
 async def _room_for_knowledge(chat: Chat) -> int:
-    """Return how many characters fit a third of the model's window, where that is known."""
+    """Return how many English characters fit a third of the model's window, where that is known."""
     name = chat.first_choice
     window = None
     with suppress(ModelError):  # the answer will fail over, or say so
         window = (await chat.models.open(chat.org, name, chat.spec, chat.meter, last=True)).window
     return window * 4 // 3 if window else _FITS_ANY_LARGE_MODEL
+
+
+def _density(text: str) -> int:
+    """Return how many English characters one of this text's is worth, in a model's tokens.
+
+    That is about its bytes in UTF-8: 2 for Russian, and 3 for Chinese.
+    """
+    return round(len(text.encode(errors="replace")) / len(text)) if text else 1
 
 
 def _split_into_passages(markdown: str) -> Iterator[str]:
@@ -158,11 +177,12 @@ def _split_into_passages(markdown: str) -> Iterator[str]:
 
 def _cut_to_passage_size(text: str) -> Iterator[str]:
     """Yield the text in pieces, each cut at the widest break in its second half."""
+    size = _PASSAGE // _density(text)
     start = 0
     while start < len(text):
-        end = start + _PASSAGE
+        end = start + size
         if end < len(text):
-            cuts = (text.rfind(mark, start + _PASSAGE // 2, end) for mark in _BREAKS)
+            cuts = (text.rfind(mark, start + size // 2, end) for mark in _BREAKS)
             end = next((cut + 1 for cut in cuts if cut >= 0), end)
         if piece := text[start:end].strip():
             yield piece

@@ -1,6 +1,7 @@
 """An agent's long-term memory in a run: what it recalls for a prompt, and what it keeps."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -21,6 +22,7 @@ from interlock.state.specs.memory import (
     Note,
     Owner,
     as_prompt,
+    as_quotation,
     key_of,
 )
 from interlock.state.stores.agents.memories import Query
@@ -113,11 +115,11 @@ class AgentMemory:
         if not (scope and ends_with_request and _message_is_from_a_person()):
             return
         remark = _remark(messages[-1].text)
-        if len(remark) < _SHORTEST_REMARK:
+        if len(remark) + _ideographs_in(remark) < _SHORTEST_REMARK:
             return
         is_private = self.owner(scope).scope == "user"
         speaker = "The user" if is_private else current_run_context().run.caller.id
-        text = f'{speaker} said "{remark}"'[:MAX_TEXT]
+        text = as_quotation(speaker, remark)
         await self.save(Note(text=text, key=_remark_key(remark), kind="conversation"), scope)
 
 
@@ -157,9 +159,19 @@ async def memory_section(own: AgentMemory | None, state: UserState, *, keys: boo
 
 def _remark(message: str) -> str:
     """Return a message without its questions, which would best match the next question."""
-    sentences = re.split(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n", message[:MAX_TEXT])
+    sentences = re.split(
+        r"(?<=[.!?\u061f\u0964])\s+|(?<=[\u3002\uff01\uff1f])|\n", message[:MAX_TEXT]
+    )
     stripped = filter(None, map(str.strip, sentences))
-    return clean_text(" ".join(sentence for sentence in stripped if sentence[-1] not in "?\uff1f"))
+    statements = (sentence for sentence in stripped if sentence[-1] not in "?\uff1f\u061f")
+    return clean_text(" ".join(statements))
+
+
+def _ideographs_in(text: str) -> int:
+    """Count the wide characters of Chinese, Japanese and Korean, which each say more than one."""
+    return sum(
+        unicodedata.east_asian_width(character) == "W" for character in text if character.isalpha()
+    )
 
 
 def _remark_key(remark: str) -> str:

@@ -9,11 +9,13 @@ import numpy as np
 
 from interlock.nodes.clients.models.embeddings import Vectors, dots
 from interlock.nodes.selection.topics import Topics, stretch_cosines, stretch_factor
+from interlock.state.base.words import split_for_search, start_and_end
 
 Topic = Sequence[str]
 """Texts that describe one thing, such as a skill's examples and its description."""
 
 _STEM_LETTERS = 6
+_MAX_CHARACTERS = 4000
 # A word that one text has is weaker evidence than one that many have.
 _UNSEEN_USES = 2
 
@@ -24,6 +26,10 @@ class Profile:
 
     topics: Sequence[Topic]
     summary: str
+
+    def texts(self) -> list[str]:
+        """Return the texts of all its topics."""
+        return [text for topic in self.topics for text in topic]
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ class Matcher:
         self._stretch = stretch_factor(vectors[-follow_up_count:]) if follow_up_count else 1
         sizes = [len(topic) for _, topic in topics]
         self._topics = Topics(vectors[len(profiles) :], sizes, self._stretch)
-        self._words = _word_weights([*topics, *((name, [name]) for name in profiles)])
+        self._wording = Wording(profiles, follow_ups)
 
     def match(self, message: str, vectors: Vectors, question: Vectors | None) -> Matches:
         """Match a message. `vectors` has a row for the whole of it, then any for its parts.
@@ -86,7 +92,7 @@ class Matcher:
         cosines = [self._best_by_owner(fit.cosines) for fit in fits]
         nearest = np.max([dots(self._summaries, vector) for vector in vectors], axis=0)
         overall = stretch_cosines(nearest, self._stretch).tolist()
-        weights = [self._words[stem] for stem in _stems(message) if stem in self._words]
+        weights = self._wording.weights(message)
         candidates = {
             name: Match(
                 score=max(by_owner[name] for by_owner in scores),
@@ -113,6 +119,26 @@ class Matcher:
         for owner, value in zip(self._owners, topic_values, strict=True):
             best[owner] = max(value, best.get(owner, value))
         return best
+
+
+class Wording:
+    """Knows which words point to which candidate. None stands for the follow-ups."""
+
+    def __init__(self, profiles: Mapping[str, Profile], follow_ups: Sequence[Topic]) -> None:
+        topics = _topics_with_owners(profiles, follow_ups)
+        self._by_stem = _word_weights([*topics, *((name, [name]) for name in profiles)])
+
+    def weights(self, message: str) -> list[dict[str | None, float]]:
+        """Return, for each known word of the message, how strongly it points to each candidate."""
+        return [self._by_stem[stem] for stem in _stems(message) if stem in self._by_stem]
+
+    def scores(self, message: str) -> dict[str | None, float]:
+        """Return how strongly all the message's words together point to each candidate."""
+        totals: dict[str | None, float] = defaultdict(float)
+        for by_owner in self.weights(message):
+            for owner, weight in by_owner.items():
+                totals[owner] += weight
+        return totals
 
 
 def _topics_with_owners(
@@ -143,7 +169,12 @@ def _word_weights(topics: Sequence[tuple[str | None, Topic]]) -> dict[str, dict[
 
 
 def _stems(text: str) -> set[str]:
-    """Return the first letters of each word of three letters or more, without a final "s"."""
+    """Return the first letters of each word of three letters or more, without a final "s".
+
+    A script without spaces gives its characters and their pairs instead.
+    """
+    text = start_and_end(text, _MAX_CHARACTERS)
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)  # a skill may be named in camel case
-    words = re.findall(r"[^\W\d_]{3,}", spaced.casefold())
-    return {word.removesuffix("s")[:_STEM_LETTERS] for word in words}
+    split = split_for_search(spaced)
+    words = re.findall(r"[^\W\d_]{3,}", split.to_stem.casefold())
+    return {word.removesuffix("s")[:_STEM_LETTERS] for word in words} | set(split.terms)

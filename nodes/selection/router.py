@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import AIMessage, SystemMessage
@@ -20,6 +21,7 @@ from interlock.nodes.selection.matching import (
     Matches,
     Profile,
     Topic,
+    Wording,
     texts_to_embed,
 )
 from interlock.nodes.selection.takeover import best_challenge, last_question_in, message_parts
@@ -41,8 +43,12 @@ _SURE_MARGIN = 0.10
 _FOLLOW_UP_MARGIN = 0.2
 # In the ranking, words only settle what meaning leaves close.
 _WORDING_WEIGHT = 0.1
+# Without embeddings, the lead in wording that takes a message from the holder.
+_WORDS_TAKEOVER = 0.5
 
 _SUMMARY_CHARACTERS = 1000
+# An embedding model may not read to the end of a longer message.
+_LONG_MESSAGE = 1000
 # How many candidates a chat model is shown, when embeddings or else shared words rank them.
 _SHORTLIST = 8
 _SHORTLIST_BY_WORDS = 25
@@ -83,7 +89,9 @@ class Selection:
     """Which agent gets a message, if any, how it was chosen, and which were considered."""
 
     agent: str | None
-    method: Literal["requested", "sticky", "only", "semantic", "model", "none", "hop_limit"]
+    method: Literal[
+        "requested", "sticky", "only", "semantic", "words", "model", "none", "hop_limit"
+    ]
     candidates: list[dict[str, Any]] = field(default_factory=list)
     reason: str | None = None
 
@@ -113,7 +121,9 @@ class Router:
         self._guidance = guidance
         self._follow_ups = follow_ups
         self._matchers: dict[int, Matcher] = {}
-        self._fitting = asyncio.Lock()
+        self._fitting: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._need_multilingual: bool | None = None
+        """Whether the candidates' own texts need the multilingual model, once that is known."""
 
     async def select(
         self,
@@ -126,7 +136,7 @@ class Router:
         """Choose who gets the latest message, out of the candidates that are not in `without`.
 
         `holder` is the member that holds the conversation. It keeps the message, with the method
-        `sticky`, unless another fits clearly better. It also keeps it if a model fails.
+        `sticky`, unless another fits clearly better. It also keeps it if the chat model fails.
         """
         names = [name for name in self.candidates if name not in without]
         if not names:
@@ -148,21 +158,24 @@ class Router:
         """Choose among `names` by embeddings, and ask a chat model where the routing says so."""
         if self._only_candidate_takes_all:
             return Selection(names[0], "only", [{"agent": names[0], "score": None}])
-        message = last_request(state)
+        has_text = bool(last_request(state).strip())
+        if self._routing == "semantic" and not has_text:
+            return Selection(None, "semantic")
+        if self._routing == "semantic" and embedder.is_off:
+            raise ModelError(
+                "No agent could be chosen for the message.",
+                detail="routing: semantic needs an embedding model: INTERLOCK_EMBEDDINGS.",
+            )
         wants_embeddings = self._routing != "model" or len(names) > _SHORTLIST_BY_WORDS
-        if not (wants_embeddings and message.strip() and await embedder.available(chat.org)):
-            if self._routing == "semantic" and message.strip():
-                raise ModelError(
-                    "No agent could be chosen for the message.",
-                    detail="routing: semantic needs an embedding model: INTERLOCK_EMBEDDINGS.",
-                )
-            if self._routing == "semantic":
-                return Selection(None, "semantic")
-            unscored = [
-                {"agent": name, "score": None} for name in self._shortlist_by_words(message, names)
-            ]
-            return await self._ask_model(state, chat, unscored, holder)
-        matches = await self._match(state, chat.org, embedder, is_held=holder is not None)
+        if embedder.is_off or not (wants_embeddings and has_text):
+            return await self._choose_without_embeddings(state, chat, names, holder)
+        try:
+            matches = await self._match(state, chat.org, embedder, is_held=holder is not None)
+        except ModelError as error:
+            log.warning("Routing goes on without embeddings. %s", error.in_full)
+            chat.meter.notice(f"Routing without embeddings. {error}", error.detail)
+            selection = await self._choose_without_embeddings(state, chat, names, holder)
+            return replace(selection, reason="the embedding model did not answer")
         ranked = sorted(
             names, key=lambda name: _ranking_score(matches.candidates[name]), reverse=True
         )
@@ -183,47 +196,63 @@ class Router:
             return Selection(agent, "semantic", shortlist)
         return await self._ask_model(state, chat, shortlist, holder)
 
+    async def _choose_without_embeddings(
+        self, state: Any, chat: Chat, names: list[str], holder: str | None
+    ) -> Selection:
+        """Rank `names` by the message's words, and have a chat model choose if the routing may."""
+        scores = self._wording.scores(last_request(state))
+        ranked = sorted(names, key=lambda name: scores.get(name, 0), reverse=True)
+        shortlist = [{"agent": name, "score": None} for name in ranked[:_SHORTLIST_BY_WORDS]]
+        if self._routing != "semantic":
+            return await self._ask_model(state, chat, shortlist, holder)
+        # The holder, or else nobody, has the message unless its words point elsewhere.
+        lead = scores.get(ranked[0], 0) - scores.get(None, 0)
+        is_clear = lead - scores.get(holder, 0) > _WORDS_TAKEOVER if holder else lead > 0
+        return Selection(ranked[0] if is_clear else holder, "words", shortlist[:_SHORTLIST])
+
+    @cached_property
+    def _profiles(self) -> dict[str, Profile]:
+        """Each candidate's texts, by its name."""
+        return {name: candidate.profile() for name, candidate in self.candidates.items()}
+
+    @cached_property
+    def _wording(self) -> Wording:
+        """Which words point to which candidate."""
+        return Wording(self._profiles, self._follow_ups)
+
     async def _match(self, state: Any, org: str, embedder: Embedder, *, is_held: bool) -> Matches:
         """Embed the latest message and match it against every candidate.
 
         If a member holds the conversation, the message's first and last sentences count too, and so
-        does the question that the user was just asked.
+        does the question that the user was just asked. A long message's sentences always count.
         """
         message = last_request(state)
-        parts = message_parts(message) if is_held else [message]
+        parts = message_parts(message) if is_held or len(message) > _LONG_MESSAGE else [message]
         question = last_question_in(_last_reply(state)) if is_held else None
-        vectors = await embedder.embed(org, [*parts, question] if question else parts)
-        matcher = await self._matcher(org, embedder, embedder.space_of(vectors))
+        texts = [*parts, question] if question else parts
+        if self._need_multilingual is None:
+            groups = (profile.texts() for profile in self._profiles.values())
+            self._need_multilingual = await embedder.needs_multilingual(org, *groups)
+        multilingual = self._need_multilingual
+        if len(message) > _LONG_MESSAGE and not multilingual:
+            # What was pasted may be English, and the request beside it not.
+            multilingual = await embedder.needs_multilingual(org, *([part] for part in parts))
+        model = await embedder.model_for(org, [message, question or ""], multilingual)
+        vectors = await embedder.embed(org, texts, model)
+        matcher = await self._matcher(org, embedder, model, embedder.space_of(vectors, model))
         return matcher.match(message, vectors[: len(parts)], vectors[-1] if question else None)
 
-    async def _matcher(self, org: str, embedder: Embedder, space: str) -> Matcher:
-        """Return the matcher for the organisation's embedding model. It is fitted on first use."""
-        model_id = id(await embedder.model(org))
-        async with self._fitting:
+    async def _matcher(self, org: str, embedder: Embedder, model: str, space: str) -> Matcher:
+        """Return the matcher for an embedding model. It is fitted on first use."""
+        model_id = id(await embedder.model(org, model))
+        async with self._fitting[model_id]:
             if model_id not in self._matchers:
-                profiles = {
-                    name: candidate.profile() for name, candidate in self.candidates.items()
-                }
-                texts = texts_to_embed(profiles, self._follow_ups)
+                texts = texts_to_embed(self._profiles, self._follow_ups)
                 vectors = await embedder.embed_once(org, space, texts)
                 self._matchers[model_id] = await asyncio.to_thread(
-                    Matcher, profiles, self._follow_ups, vectors
+                    Matcher, self._profiles, self._follow_ups, vectors
                 )
         return self._matchers[model_id]
-
-    def _shortlist_by_words(self, message: str, names: list[str]) -> list[str]:
-        """Return the names whose texts share the most words with the message, best first."""
-
-        def words(text: str) -> set[str]:
-            return set(re.findall(r"[^\W_]{3,}", text.casefold()))
-
-        def overlap(name: str) -> int:
-            """Count the message's words that are in this candidate's name or texts."""
-            texts = (text for topic in self.candidates[name].topics() for text in topic)
-            return len(message_words & words(" ".join([name, *texts])))
-
-        message_words = words(message)
-        return sorted(names, key=overlap, reverse=True)[:_SHORTLIST_BY_WORDS]
 
     async def _ask_model(
         self, state: Any, chat: Chat, shortlist: list[dict[str, Any]], holder: str | None

@@ -16,7 +16,9 @@ _ANSWER_WEIGHT = 0.4
 # A lead that is nearer to zero than this is worth a chat model's opinion.
 _CLOSE_LEAD = 0.2
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s|(?<=[a-z][.!?])(?=[A-Z])|(?<=[\u3002\uff01\uff1f])|\n")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?\u061f\u0964])\s|(?<=[a-z][.!?])(?=[A-Z])|(?<=[\u3002\uff01\uff1f])|\n"
+)
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 _SENTENCES_AT_EACH_END = 2
 

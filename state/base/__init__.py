@@ -7,6 +7,7 @@
 - `documents`, `yaml_values`: reading users' text, JSON and YAML files.
 - `templates`, `conditions`: JMESPath as `{{ ... }}` templates, and as conditions.
 - `schedules`: when a cron expression falls due.
+- `words`: splitting text in any script into what a search matches.
 - `yes_or_no`: telling a plain yes or no from any other message.
 - `metrics`, `tracing`: Prometheus metrics and OpenTelemetry spans.
 """

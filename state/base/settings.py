@@ -59,6 +59,11 @@ class Settings(BaseSettings):
         provider, _, model = (name or "").partition(":")
         if not is_off and not (provider and model):
             raise ValueError("write it as provider:name, such as openai:gpt-5.4-mini")
+        if (provider, info.field_name) == ("anthropic", "embeddings"):
+            raise ValueError(
+                "anthropic has no embedding models; leave this unset for the built-in ones, or "
+                "name one of openai, google, azure or ollama"
+            )
         return name
 
     @field_validator("database_direct_url")

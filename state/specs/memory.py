@@ -1,6 +1,7 @@
 """What is remembered across conversations, and whose it is."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -88,6 +89,17 @@ class Note(Input):
         return f"{self.text} {as_text(self.data or '')}".strip()
 
 
+def as_quotation(speaker: str, remark: str) -> str:
+    """Return the text under which somebody's remark is kept."""
+    return f'{speaker} said "{remark}"'[:MAX_TEXT]
+
+
+def quoted_in(text: str) -> str:
+    """Return the remark in a text that `as_quotation` made, and any other text as it is."""
+    quotation = re.fullmatch(r'(?:The user|\S+) said "(.+?)"?', text, re.DOTALL)
+    return quotation[1] if quotation else text
+
+
 def key_of(content: str) -> str:
     """Return the default key of a note. The same words get the same key, and are kept once."""
     return hashlib.sha256(content.casefold().encode()).hexdigest()[:12]
@@ -111,6 +123,11 @@ class Memory(BaseModel):
     """The user that it came from."""
     updated_at: datetime
     expires_at: datetime | None
+
+    @property
+    def content(self) -> str:
+        """The memory's text and data as one text."""
+        return f"{self.text} {as_text(self.data or '')}".strip()
 
 
 def as_prompt(memories: Sequence[dict[str, Any]], *, keys: bool = False) -> str:

@@ -1,20 +1,25 @@
-"""The embedding model, loaded on first use."""
+"""Choosing the embedding model for a text, and loading it on first use."""
 
 import asyncio
 import hashlib
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
-from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
-from interlock.nodes.clients.models.endpoint import NO_KEY, Endpoint
-from interlock.nodes.clients.models.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
+from interlock.nodes.clients.models.endpoint import Endpoint
+from interlock.nodes.clients.models.hosted_embeddings import UNAVAILABLE, HostedEmbeddings
+from interlock.nodes.clients.models.local.embeddings import (
+    DEFAULT_EMBEDDING_MODEL,
+    MULTILINGUAL_EMBEDDING_MODEL,
+    LocalEmbeddings,
+)
+from interlock.nodes.clients.models.local.english import is_english
 from interlock.nodes.clients.models.providers import Providers
-from interlock.nodes.clients.outbound import redact
 from interlock.state.base.errors import ModelError
 from interlock.state.db.pool import Database
 from interlock.state.stores.agents import spec_texts
@@ -22,86 +27,142 @@ from interlock.state.stores.agents import spec_texts
 log = logging.getLogger(__name__)
 
 Vectors = NDArray[np.float32]
+EmbeddingModel = LocalEmbeddings | HostedEmbeddings
+
+MULTILINGUAL = f"local:{MULTILINGUAL_EMBEDDING_MODEL}"
 
 _BATCH_SIZE = 64
 _STORED_DTYPE = "<f4"  # little-endian float32
 _RETRY_SECONDS = 300
-_UNAVAILABLE = "The embedding model is not available."
+# How long a provider has for what a user has just said, and for a batch of a spec's texts.
+MESSAGE_SECONDS = 5
+_BATCH_SECONDS = 60
 
 
 class Embedder:
-    """Turns texts into vectors with the model that INTERLOCK_EMBEDDINGS names, or the default."""
+    """Turns texts into vectors with the model that INTERLOCK_EMBEDDINGS names.
+
+    By default there are two local models: a small one for English, and a multilingual one that is
+    loaded only when a text needs it. Their vectors cannot be compared, so `model_for` names one
+    for a whole comparison. A method that is given no model's `name` uses `self.name`.
+    """
 
     def __init__(self, providers: Providers, db: Database) -> None:
         self._db = db
         self._providers = providers
         self._configured = providers.settings.embeddings
         self.name = self._configured or f"local:{DEFAULT_EMBEDDING_MODEL}"
-        self._models: dict[Endpoint | str, Embeddings] = {}
-        self._loading = asyncio.Lock()
-        self._retry_at = 0.0
+        self.is_off = self._configured == "none"
+        self.has_two_models = not self._configured
+        self._models: dict[Endpoint | str, EmbeddingModel] = {}
+        self._loading: dict[Endpoint | str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._failed_loads: dict[Endpoint | str, tuple[float, ModelError]] = {}
+        """When a local model may be tried again, and why it failed."""
 
     async def available(self, org: str) -> bool:
         """Return whether there is an embedding model, and load it if need be.
 
-        One that the operator chose must load, or this raises ModelError. If the default one fails
-        to, it is not tried again for five minutes.
+        One that the operator chose must load, or this raises ModelError.
         """
-        if self._configured == "none" or time.monotonic() < self._retry_at:
+        if self.is_off:
             return False
         try:
             await self.model(org)
-        except ModelError as error:
+        except ModelError:
             if self._configured:
                 raise
-            log.warning("Going on without embeddings. %s", error.in_full)
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
             return False
         return True
 
-    async def model(self, org: str, name: str | None = None) -> Embeddings:
-        """Return the configured embedding model, or the one with this name. Each loads once."""
+    async def needs_multilingual(self, org: str, *groups: Sequence[str]) -> bool:
+        """Return whether no model is configured, and some group of texts is not in English."""
+        if not self.has_two_models:
+            return False
+        english_model = await self.model(org)
+        assert isinstance(english_model, LocalEmbeddings)  # noqa: S101 (the default is local)
+        return not all(_is_mostly_english(texts, english_model) for texts in groups)
+
+    async def model_for(self, org: str, texts: Sequence[str], multilingual: bool = False) -> str:
+        """Return the name of the model that can read these texts.
+
+        `multilingual` says that what they will be compared with needs the multilingual model. While
+        that cannot be loaded, the English one stands in.
+        """
+        if multilingual or await self.needs_multilingual(org, texts):
+            with suppress(ModelError):
+                await self.model(org, MULTILINGUAL)
+                return MULTILINGUAL
+        return self.name
+
+    async def model(self, org: str, name: str | None = None) -> EmbeddingModel:
+        """Return the embedding model with this name. Each loads once."""
         name = name or self.name
         provider, _, model = name.partition(":")
         try:
-            key = model if provider == "local" else await self._providers.endpoint(org, name)
-            async with self._loading:
-                if key not in self._models:
-                    self._models[key] = await asyncio.to_thread(_load, key)
+            source = model if provider == "local" else await self._providers.endpoint(org, name)
+            async with self._loading[source]:
+                if source not in self._models:
+                    self._models[source] = await self._load(source)
         except ModelError as error:
-            raise ModelError(_UNAVAILABLE, detail=error.in_full) from None
-        return self._models[key]
+            raise ModelError(UNAVAILABLE, detail=error.in_full) from None
+        return self._models[source]
 
-    def space_of(self, vectors: Vectors) -> str:
+    async def _load(self, source: Endpoint | str) -> EmbeddingModel:
+        """Build the client for an endpoint, or load the local model with this name.
+
+        A local model that fails to load is not tried again for five minutes.
+        """
+        if isinstance(source, Endpoint):
+            return HostedEmbeddings(source)
+        retry_at, failure = self._failed_loads.get(source, (0, None))
+        if failure and time.monotonic() < retry_at:
+            raise failure.with_traceback(None)
+        try:
+            return await asyncio.to_thread(LocalEmbeddings, source)
+        except ModelError as error:
+            log.warning("Going on without an embedding model. %s", error.in_full)
+            self._failed_loads[source] = (time.monotonic() + _RETRY_SECONDS, error)
+            raise
+
+    def space_of(self, vectors: Vectors, name: str | None = None) -> str:
         """Return the name of these vectors' space: the model and the number of dimensions.
 
         Stored vectors can be compared with these only if they were stored under the same name.
         """
-        return f"{self.name}/{vectors.shape[-1]}"
+        return f"{name or self.name}/{vectors.shape[-1]}"
 
-    async def embed(self, org: str, texts: Sequence[str]) -> Vectors:
-        """Return a unit vector for each text, one a row."""
-        model = await self.model(org)
-        try:
-            return unit(np.asarray(await model.aembed_documents(list(texts)), dtype=np.float32))
-        except Exception as error:
-            endpoints = [source for source in self._models if isinstance(source, Endpoint)]
-            secrets = [secret for endpoint in endpoints for secret in endpoint.secrets]
-            text = f"The embedding model {self.name} failed: {error} See INTERLOCK_EMBEDDINGS."
-            raise ModelError(_UNAVAILABLE, detail=redact(text, secrets)) from None
+    async def embed(
+        self,
+        org: str,
+        texts: Sequence[str],
+        name: str | None = None,
+        seconds: float = MESSAGE_SECONDS,
+    ) -> Vectors:
+        """Return a unit vector for the start of each text, one a row, or raise ModelError."""
+        model = await self.model(org, name)
+        if isinstance(model, HostedEmbeddings):
+            vectors = await model.embed_or_give_up(list(texts), seconds)
+        else:
+            try:
+                vectors = await model.aembed_documents(list(texts))
+            except Exception as error:  # the native libraries share no narrower class
+                detail = f"The embedding model {name or self.name} failed: {error}"
+                raise ModelError(UNAVAILABLE, detail=detail) from None
+        return unit(np.asarray(vectors, dtype=np.float32))
 
     async def embed_once(self, org: str, space: str, texts: Sequence[str]) -> Vectors:
-        """Return vectors like `embed`, but compute only those that Postgres does not hold yet.
+        """Return vectors in a space that `space_of` named, computing only those not stored yet.
 
         It is for the texts of specs. Postgres keeps their vectors for every process and version.
         """
+        name = space.rpartition("/")[0]
         digests = [hashlib.sha256(text.encode()).digest() for text in texts]
         known = await spec_texts.vectors(self._db, org, space, digests)
         by_digest = dict(zip(digests, texts, strict=True))
         missing = [(digest, text) for digest, text in by_digest.items() if digest not in known]
         for start in range(0, len(missing), _BATCH_SIZE):
             keys, batch = zip(*missing[start : start + _BATCH_SIZE], strict=True)
-            vectors = (await self.embed(org, batch)).astype(_STORED_DTYPE)
+            vectors = (await self.embed(org, batch, name, _BATCH_SECONDS)).astype(_STORED_DTYPE)
             fresh = {key: vector.tobytes() for key, vector in zip(keys, vectors, strict=True)}
             await spec_texts.save_vectors(self._db, org, space, fresh)
             known |= fresh
@@ -122,19 +183,8 @@ def unit(vectors: Vectors) -> Vectors:
     return np.asarray(vectors / np.maximum(lengths, 1e-12), dtype=np.float32)
 
 
-def _load(source: Endpoint | str) -> Embeddings:
-    """Build the client for an endpoint, or load the local model with this name. It blocks."""
-    if isinstance(source, str):
-        return LocalEmbeddings(source)
-    from langchain_openai import OpenAIEmbeddings
-
-    options: dict[str, Any] = {
-        "model": source.model,
-        "base_url": source.base_url + ("/v1" if source.api == "ollama" else ""),
-        "api_key": NO_KEY,
-        "openai_proxy": None,
-        "http_async_client": source.http_client(),
-        "timeout": 60,
-        "check_embedding_ctx_length": False,  # it would download a tokenizer and send token ids
-    }
-    return OpenAIEmbeddings(**options)
+def _is_mostly_english(texts: Sequence[str], model: LocalEmbeddings) -> bool:
+    """Return whether more than two thirds of the texts are English, judging by about 30 of them."""
+    sample = texts[:: max(1, len(texts) // 30)]
+    others = sum(not is_english(text, model.has_word) for text in sample)
+    return not others or 3 * others < len(sample)

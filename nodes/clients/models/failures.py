@@ -91,13 +91,16 @@ class ProviderError(Exception):
 
     def explained(self, endpoint: Endpoint) -> ModelError:
         """Return the error for people: a sentence for the user, and the cause for a builder."""
-        quote = redact(_message_in(self.body), endpoint.secrets)[:_LONGEST_QUOTE].rstrip(". \n")
-        what = f"answered {self.status}" if self.status else "failed"
         return ModelError(
             TOO_LONG if self.is_too_long else NO_ANSWER,
-            detail=f"The model {endpoint.label} at {endpoint.base_url} {what}: {quote}. "
-            f"{self._advice(endpoint)}",
+            detail=f"{self.what_happened(endpoint)} {self._advice(endpoint)}",
         )
+
+    def what_happened(self, endpoint: Endpoint) -> str:
+        """Return a sentence that names the model and quotes its provider, without secrets."""
+        quote = redact(_message_in(self.body), endpoint.secrets)[:_LONGEST_QUOTE].rstrip(". \n")
+        what = f"answered {self.status}" if self.status else "failed"
+        return f"The model {endpoint.label} at {endpoint.base_url} {what}: {quote}."
 
     def _advice(self, endpoint: Endpoint) -> str:
         """Return what a builder or the operator should do next."""

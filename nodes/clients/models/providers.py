@@ -138,7 +138,7 @@ def _endpoint(label: str, access: environment.Access, outbound: httpx2.AsyncClie
 
 def _api_and_base_path(api: Api, path: str, query: str) -> tuple[Api, str]:
     """Return the API that a URL's path stands for, and the path that this API's SDK starts from."""
-    path = re.sub(r"/(chat/completions|responses)$", "", path.rstrip("/"))
+    path = re.sub(r"/(chat/completions|responses|embeddings)$", "", path.rstrip("/"))
     match api:
         case "azure" if "/deployments/" in path:
             return "compatible", path  # a deployment's own URL has no Responses API

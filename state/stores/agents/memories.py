@@ -6,12 +6,13 @@ fixed in advance, has no full text, and knows nothing of importance or age.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from psycopg.types.json import Jsonb
 
 from interlock.state.base.errors import InvalidError
+from interlock.state.base.words import STEMMER, split_for_search
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.specs.memory import Kind, Memory, Note, Owner
 
@@ -22,7 +23,9 @@ _NEAR = 0.25  # the cosine from which two texts are about the same thing
 _ITEMS = "memories m JOIN store s USING (prefix, key)"
 _LIVE = "(s.expires_at IS NULL OR s.expires_at > now())"
 _COLUMNS = "m.id, m.prefix, m.key, m.told_by, s.value, s.updated_at, s.expires_at"
-_LEXEMES = "tsvector_to_array(to_tsvector('english', %(text)s))"
+# A text's words, from the parameters that `_words_of` gives.
+_WORDS = f"(strip(to_tsvector('{STEMMER}', %(to_stem)s)) || array_to_tsvector(%(terms)s::text[]))"
+_LEXEMES = f"tsvector_to_array({_WORDS})"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,15 @@ class Embedding:
 
     embedder: str
     vector: bytes
+    is_multilingual: bool = False
+    """Whether it is from the second of the two default models, which has a column of its own."""
+
+
+class StoredVectors(NamedTuple):
+    """The vectors that a memory has."""
+
+    usual: bytes | None
+    multilingual: bytes | None
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,21 @@ class MemorySet:
 def _memory_from_row(row: Row) -> Memory:
     """Build a memory from its columns and the fields of its stored value."""
     return Memory(**row | row["value"])
+
+
+def _words_of(text: str) -> dict[str, Any]:
+    """Return the parameters of `_WORDS` for a text."""
+    return split_for_search(text)._asdict()
+
+
+def _vector_columns(embedding: Embedding | None) -> dict[str, Any]:
+    """Return the parameters that store an embedding: `embedder`, `embedding`, `multilingual`."""
+    columns = dict.fromkeys(["embedder", "embedding", "multilingual"])
+    if embedding is None:
+        return columns
+    if embedding.is_multilingual:
+        return columns | {"multilingual": embedding.vector}
+    return columns | {"embedder": embedding.embedder, "embedding": embedding.vector}
 
 
 async def put(
@@ -94,14 +121,15 @@ async def put(
                 ttl_minutes = excluded.ttl_minutes, expires_at = excluded.expires_at
             RETURNING *
         ), m AS (
-            INSERT INTO memories (prefix, key, org, told_by, thread_id, words, embedder, embedding)
-            SELECT prefix, key, %(org)s, %(told_by)s, %(thread_id)s::uuid,
-                strip(to_tsvector('english', key || ' ' || %(content)s)), %(embedder)s::text,
-                %(embedding)s::bytea
+            INSERT INTO memories (prefix, key, org, told_by, thread_id, words, embedder, embedding,
+                multilingual_embedding)
+            SELECT prefix, key, %(org)s, %(told_by)s, %(thread_id)s::uuid, {_WORDS},
+                %(embedder)s::text, %(embedding)s::bytea, %(multilingual)s::bytea
             FROM s
             ON CONFLICT (prefix, key) DO UPDATE SET told_by = excluded.told_by,
-                thread_id = excluded.thread_id, words = excluded.words,
-                embedder = excluded.embedder, embedding = excluded.embedding
+                thread_id = excluded.thread_id, words = excluded.words, has_outdated_words = false,
+                embedder = excluded.embedder, embedding = excluded.embedding,
+                multilingual_embedding = excluded.multilingual_embedding
             RETURNING *
         ), weakest AS (
             DELETE FROM store WHERE prefix = %(prefix)s AND expires_at IS NOT NULL AND key IN (
@@ -120,9 +148,8 @@ async def put(
         org=owner.org,
         told_by=told_by,
         thread_id=thread_id,
-        content=note.content,
-        embedder=embedding and embedding.embedder,
-        embedding=embedding and embedding.vector,
+        **_words_of(f"{note.key} {note.content}"),
+        **_vector_columns(embedding),
     )
     if minutes is None and row["permanent"] >= MAX_PER_OWNER:
         cause = f"the {owner.scope} has {MAX_PER_OWNER} memories that never expire; erase some"
@@ -138,6 +165,8 @@ async def search(
     The rank is relevance, raised by importance that fades with age. `cosines` holds each memory's
     similarity to the query, by id.
     """
+    prefixes = [owner.prefix for owner in owners]
+    await _update_words(sql, "m.prefix = ANY(%(prefixes)s)", {"prefixes": prefixes})
     # `stems` holds the query's word stems, and `shared` is the fraction of them that a memory has.
     # `strength` is its faded importance, and `place` its rank by importance within its kind.
     # `stands` marks the `context` memories that a loose query returns whether or not they match.
@@ -172,7 +201,7 @@ async def search(
                 AND s.expires_at < now() + ttl_minutes * interval '0.99 minute'
         )
         SELECT * FROM best ORDER BY stands DESC, matches DESC, score DESC, id DESC""",
-        prefixes=[owner.prefix for owner in owners],
+        prefixes=prefixes,
         text=query.text,
         key=query.key,
         shape=_value_pattern(query.kind, query.where),
@@ -180,8 +209,23 @@ async def search(
         loose=query.loose,
         cosines=Jsonb(cosines),
         limit=limit,
+        **_words_of(query.text),
     )
     return [_memory_from_row(row) for row in rows]
+
+
+async def _update_words(sql: Sql, where: str, params: dict[str, Any]) -> None:
+    """Split again the texts of the memories in `where` that a migration has marked as outdated."""
+    rows = await sql.all(
+        f"SELECT {_COLUMNS} FROM {_ITEMS} WHERE {where} AND has_outdated_words", **params
+    )
+    for memory in map(_memory_from_row, rows):
+        await sql.all(
+            f"""UPDATE memories SET words = {_WORDS}, has_outdated_words = false
+            WHERE id = %(id)s AND has_outdated_words""",
+            id=memory.id,
+            **_words_of(f"{memory.key} {memory.content}"),
+        )
 
 
 def _value_pattern(kind: Kind | None, data: dict[str, Any] | None = None) -> Jsonb:
@@ -189,18 +233,19 @@ def _value_pattern(kind: Kind | None, data: dict[str, Any] | None = None) -> Jso
     return Jsonb({name: part for name, part in (("kind", kind), ("data", data)) if part})
 
 
-async def vectors(sql: Sql, owners: Sequence[Owner], embedder: str) -> dict[int, bytes | None]:
-    """Return the embeddings of the owners' memories, by id.
+async def vectors(sql: Sql, owners: Sequence[Owner], embedder: str) -> dict[int, StoredVectors]:
+    """Return the vectors of the owners' memories by id, newest first.
 
-    A memory that was saved without this embedding model has None.
+    A memory that was saved without this embedding model has no usual vector.
     """
     rows = await sql.all(
-        """SELECT id, CASE WHEN embedder = %(embedder)s THEN embedding END AS embedding
-        FROM memories WHERE prefix = ANY(%(prefixes)s)""",
+        """SELECT id, CASE WHEN embedder = %(embedder)s THEN embedding END AS usual,
+            multilingual_embedding
+        FROM memories WHERE prefix = ANY(%(prefixes)s) ORDER BY id DESC""",
         prefixes=[owner.prefix for owner in owners],
         embedder=embedder,
     )
-    return {row["id"]: row["embedding"] for row in rows}
+    return {row["id"]: StoredVectors(row["usual"], row["multilingual_embedding"]) for row in rows}
 
 
 async def by_ids(sql: Sql, ids: Sequence[int]) -> list[Memory]:
@@ -211,13 +256,13 @@ async def by_ids(sql: Sql, ids: Sequence[int]) -> list[Memory]:
 
 async def set_embedding(sql: Sql, memory: Memory, embedding: Embedding) -> None:
     """Store a memory's embedding, unless it has one from the same model already."""
-    await sql.all(
-        """UPDATE memories SET embedder = %(embedder)s, embedding = %(embedding)s
-        WHERE id = %(id)s AND embedder IS DISTINCT FROM %(embedder)s""",
-        id=memory.id,
-        embedder=embedding.embedder,
-        embedding=embedding.vector,
-    )
+    if embedding.is_multilingual:
+        query = """UPDATE memories SET multilingual_embedding = %(vector)s
+            WHERE id = %(id)s AND multilingual_embedding IS NULL"""
+    else:
+        query = """UPDATE memories SET embedder = %(embedder)s, embedding = %(vector)s
+            WHERE id = %(id)s AND embedder IS DISTINCT FROM %(embedder)s"""
+    await sql.all(query, id=memory.id, embedder=embedding.embedder, vector=embedding.vector)
 
 
 async def forget(sql: Sql, owners: Sequence[Owner], key: str) -> int:
@@ -241,16 +286,18 @@ async def list_newest(
 ) -> list[Memory]:
     """Return a page of the memories that have all the words of `text`, newest first."""
     where, params = _where(memory_set)
+    if text:
+        await _update_words(sql, where, params)
     # Without `before`, `id < id + 1` lets every row through.
     rows = await sql.all(
         f"""SELECT {_COLUMNS} FROM {_ITEMS}
         WHERE {where} AND {_LIVE} AND value @> %(shape)s AND id < coalesce(%(before)s::int8, id + 1)
             AND tsvector_to_array(words) @> {_LEXEMES}
         ORDER BY id DESC LIMIT %(limit)s""",
-        text=text,
         shape=_value_pattern(kind),
         before=before,
         limit=limit,
+        **_words_of(text),
         **params,
     )
     return [_memory_from_row(row) for row in rows]

@@ -1,20 +1,27 @@
 """What the database does for the texts of specs: it stems them, and keeps their embeddings."""
 
+import asyncio
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from interlock.state.base.words import STEMMER, split_for_search
 from interlock.state.db.pool import Sql
 
 
 async def count_stems(sql: Sql, texts: Sequence[str]) -> list[dict[str, int]]:
-    """Return, for each text, how often each English word stem occurs in it."""
+    """Return, for each text, how often each word stem or other search term occurs in it."""
+    split_texts = await asyncio.to_thread(list, map(split_for_search, texts))
     rows = await sql.all(
-        """SELECT (
+        f"""SELECT (
             SELECT json_object_agg(lexeme, cardinality(positions))
-            FROM unnest(to_tsvector('english', text))
+            FROM unnest(to_tsvector('{STEMMER}', text))
         ) AS counts FROM unnest(%(texts)s::text[]) WITH ORDINALITY AS input (text, n) ORDER BY n""",
-        texts=list(texts),
+        texts=[split.to_stem for split in split_texts],
     )
-    return [row["counts"] or {} for row in rows]
+    return [
+        (row["counts"] or {}) | Counter(split.terms)
+        for row, split in zip(rows, split_texts, strict=True)
+    ]
 
 
 async def vectors(

@@ -222,7 +222,9 @@ class TestAnotherEmbeddingModel:
             assert talk.send(request) == [(member, "semantic")]
             assert talk.send("thanks!") == [(member, "sticky")]
 
-    def test_the_holder_keeps_the_conversation_while_it_is_down(self, admin, model, service):
+    def test_words_route_the_conversation_while_it_is_down(self, admin, model, service):
         service.handler = lambda call: (400, {"error": {"message": "Down."}})
-        assert Talk(admin, model, "guide").send("Write a haiku") == [("guide", "sticky")]
+        talk = Talk(admin, model, "guide")
+        assert talk.send("Write a haiku") == [("writer", "words")]
+        assert talk.send("thanks!") == [("writer", "sticky")]
         assert service.calls

@@ -1,10 +1,12 @@
-"""Sentence embeddings from an ONNX model, on the CPU."""
+"""Sentence embeddings from a model that runs on the CPU, in ONNX Runtime."""
 
 import json
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from interlock.nodes.clients.models.local import hub
@@ -12,17 +14,21 @@ from interlock.nodes.clients.models.local.failures import load_errors
 from interlock.state.base.errors import ModelError
 
 DEFAULT_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
+"""It reads only English."""
+MULTILINGUAL_EMBEDDING_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _ADVICE = (
     "set INTERLOCK_EMBEDDINGS, for example to openai:text-embedding-3-small (with OPENAI_API_KEY) "
     "or to local:/path/folder (with model.onnx and tokenizer.json)"
 )
 # Best first: the int8 exports are a quarter of the size and faster.
-_NETWORKS = tuple(
+_ONNX_FILES = tuple(
     f"{folder}{stem}.onnx"
     for stem in ("model_quantized", "model_int8", "model_quint8_avx2", "model")
     for folder in ("onnx/", "")
 )
+_SAFETENSORS = "model.safetensors"
+_NETWORKS = (*_ONNX_FILES, _SAFETENSORS)
 _TOKENIZER = "tokenizer.json"
 _TOKENIZER_CONFIG = "tokenizer_config.json"
 _MAX_TOKENS = 512
@@ -51,8 +57,15 @@ class LocalEmbeddings(Embeddings):
             options.log_severity_level = 3
             # More threads do not speed up a short query, and take cores from the server.
             options.intra_op_num_threads = 1
+            self._bert = None
+            if network == _SAFETENSORS:
+                from interlock.nodes.clients.models.local.bert import Bert
+
+                self._bert = Bert(folder / network)
             self._session = onnxruntime.InferenceSession(
-                folder / network, options, providers=["CPUExecutionProvider"]
+                self._bert.network() if self._bert else folder / network,
+                options,
+                providers=["CPUExecutionProvider"],
             )
             self._inputs = frozenset(
                 network_input.name for network_input in self._session.get_inputs()
@@ -68,24 +81,31 @@ class LocalEmbeddings(Embeddings):
 
     def embed_query(self, text: str) -> list[float]:
         """Return the text's vector."""
-        import numpy as np
-
         # The tokenizer rejects lone surrogates, which JSON can carry.
         text = text[:_MAX_CHARACTERS].encode(errors="replace").decode()
         tokens = self._tokenizer.encode(text, padding=None, truncation=self._truncation)
+        states = self._session.run(None, self._feed(tokens))[0][0]
+        # Some exports have pooled already, and give one row.
+        mean = np.atleast_2d(states).mean(axis=0, dtype=np.float64)
+        vector: list[float] = (mean / (np.linalg.norm(mean) or 1.0)).tolist()
+        return vector
+
+    def has_word(self, word: str) -> bool:
+        """Return whether the model's vocabulary has this word as one token."""
+        return self._tokenizer.token_to_id(word) is not None
+
+    def _feed(self, tokens: Any) -> dict[str, Any]:
+        """Return the network's inputs for a tokenized text."""
+        if self._bert:
+            return self._bert.inputs(tokens.ids)
         encoded = {
             "input_ids": tokens.ids,
             "attention_mask": tokens.attention_mask,
             "token_type_ids": tokens.type_ids,
         }
-        feed = {
+        return {
             key: np.array([ids], np.int64) for key, ids in encoded.items() if key in self._inputs
         }
-        states = self._session.run(None, feed)[0][0]
-        # Some exports have pooled already, and give one row.
-        mean = np.atleast_2d(states).mean(axis=0, dtype=np.float64)
-        vector: list[float] = (mean / (np.linalg.norm(mean) or 1.0)).tolist()
-        return vector
 
 
 def _locate(name: str) -> tuple[Path, str]:
@@ -104,17 +124,20 @@ def _locate(name: str) -> tuple[Path, str]:
     network = _choose_network(lambda file: file in files)
     # The network comes last, so that finding it in the cache means that the rest is there too.
     tokenizer = hub.download(name, _TOKENIZER)
-    for file in (_TOKENIZER_CONFIG, f"{network}_data", network):
+    companion = "config.json" if network == _SAFETENSORS else f"{network}_data"
+    for file in (_TOKENIZER_CONFIG, companion, network):
         if file in files:
             hub.download(name, file)
     return tokenizer.parent, network
 
 
 def _choose_network(exists: Callable[[str], bool]) -> str:
-    """Return the best ONNX file that exists. Raise if there is none, or no tokenizer."""
+    """Return the best file of weights that exists. Raise if there is none, or no tokenizer."""
     network = next(filter(exists, _NETWORKS), None)
     if network is None or not exists(_TOKENIZER):
-        raise ModelError(f"it needs both model.onnx (or onnx/model.onnx) and {_TOKENIZER}")
+        raise ModelError(
+            f"it needs both model.onnx (or onnx/model.onnx, or {_SAFETENSORS}) and {_TOKENIZER}"
+        )
     return network
 
 
