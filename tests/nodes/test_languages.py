@@ -73,6 +73,7 @@ def short_in(short, languages=LANGUAGES):
     mark = pytest.mark.xfail(
         reason="The multilingual model misroutes a message or two: see docs/routing.md",
         raises=AssertionError,
+        strict=True,
     )
     return [pytest.param(each, marks=[mark] if each in short else []) for each in languages]
 
