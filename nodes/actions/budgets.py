@@ -15,7 +15,7 @@ from interlock.state.db.pool import Transaction
 from interlock.state.records.approvals import Question
 from interlock.state.records.runs import Run
 from interlock.state.records.traces import Exchange
-from interlock.state.specs.budgets import Allowance
+from interlock.state.specs.budgets import Allowance, Headroom
 from interlock.state.specs.models import ModelSpec
 from interlock.state.specs.policy import Action
 from interlock.state.stores.agents.spending import Payer
@@ -51,12 +51,13 @@ class BudgetUse:
     async def read(cls, context: RunContext, allowance: Allowance) -> Self:
         return await context.db.transact(lambda tx: cls.lock(tx, context.run, allowance, 1))
 
-    def covers(self, tokens: int, usd: float) -> bool:
-        """Return whether the budget has room for this much more."""
-        budget = self.allowance.budget
-        if budget.tokens and self.used.total_tokens + tokens > budget.tokens * self.grants:
-            return False
-        return not (budget.usd and (self.used.usd or 0) + usd > budget.usd * self.grants)
+    def left_after(self, tokens: int, usd: float) -> Headroom:
+        """Return what the budget leaves after this much more."""
+        return self.allowance.budget.left_after(
+            tokens=self.used.total_tokens + tokens,
+            usd=(self.used.usd or 0) + usd,
+            grants=self.grants,
+        )
 
     def __str__(self) -> str:
         budget = self.allowance.budget
@@ -92,35 +93,40 @@ class RunMeter(Meter):
             step["detail"] = detail
         self._context.emit("step", step)
 
-    async def admit(self, estimate: ModelCall) -> None:
+    async def admit(self, estimate: ModelCall) -> Headroom:
         """Return once the budgets and the spending limits cover the call, or raise BudgetError."""
-        await self._admit_under_budgets(estimate)
+        headroom = await self._admit_under_budgets(estimate)
         try:
-            await self.limits.admit(estimate)
+            return headroom.within(await self.limits.admit(estimate))
         except BudgetError:
             await self.release(estimate)
             raise
 
-    async def _admit_under_budgets(self, estimate: ModelCall) -> None:
+    def note_used_up(self) -> None:
+        self.notice("The reply was cut off, because a budget or a spending limit is used up.")
+
+    async def _admit_under_budgets(self, estimate: ModelCall) -> Headroom:
         """Return once every budget covers the call, after asking for more where one does not."""
         granted: dict[str, int] = {}
         while self.allowances:
-            shortfall = await self._context.db.transact(
+            verdict = await self._context.db.transact(
                 lambda tx: self._reserve(tx, estimate, granted)
             )
-            if shortfall is None:
-                return
-            await self._ask_for_more(shortfall)
-            granted[shortfall.allowance.agent] = shortfall.grants + 1
+            if isinstance(verdict, Headroom):
+                return verdict
+            await self._ask_for_more(verdict)
+            granted[verdict.allowance.agent] = verdict.grants + 1
+        return Headroom()
 
     async def _reserve(
         self, tx: Transaction, call: ModelCall, granted: dict[str, int]
-    ) -> BudgetUse | None:
-        """Reserve the call's cost, or return the first budget that does not cover it.
+    ) -> Headroom | BudgetUse:
+        """Reserve the call's cost and return what is left, or the first budget that is short.
 
         Calls in flight count by their prompts, so parallel agents cannot all slip under.
         """
         run = self._context.run
+        headroom = Headroom()
         for allowance in self.allowances:
             budget = allowance.budget
             if budget.usd and call.usd is None:
@@ -131,10 +137,11 @@ class RunMeter(Meter):
                 )
             at_least = granted.get(allowance.agent, 1)
             use = await BudgetUse.lock(tx, run, allowance, at_least)
-            if not use.covers(call.input_tokens, call.usd or 0):
+            headroom = headroom.within(use.left_after(call.input_tokens, call.usd or 0))
+            if headroom.is_overdrawn:
                 return use
         await model_calls.reserve(tx, run, self._agent, call)
-        return None
+        return headroom
 
     async def _ask_for_more(self, shortfall: BudgetUse) -> None:
         """Wait until people grant the budget once more. Raise BudgetError if they do not."""

@@ -21,7 +21,7 @@ from langgraph.errors import GraphBubbleUp
 from interlock.nodes.actions.budgets import RunMeter
 from interlock.nodes.actions.questions import pass_own_answers
 from interlock.nodes.actions.server_loop import block_on, is_running_on
-from interlock.nodes.clients.models.adapters.reply_limit import fewest_tokens_in
+from interlock.nodes.clients.models.adapters.reply_limit import ReplyLimit
 from interlock.nodes.clients.models.context_window import count_tokens, json_tokens
 from interlock.nodes.clients.models.failures import ProviderError
 from interlock.nodes.clients.models.replies import reported_tokens
@@ -58,6 +58,8 @@ class _CallCounter(_Handler):
     def __init__(self, tally: Tally) -> None:
         self.tally = tally
         self.model_calls: dict[UUID, OwnModelCall] = {}
+        self.unchecked: dict[UUID, OwnModelCall] = {}
+        """The chat models' calls that a budget or a spending limit has yet to admit."""
         self._tool_calls: dict[UUID, tuple[str, str, Any, float]] = {}
 
     def context(self) -> RunContext:
@@ -67,7 +69,9 @@ class _CallCounter(_Handler):
     def on_chat_model_start(
         self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **details: Any
     ) -> None:
-        self._start_model_call(serialized, messages[0], details)
+        call = self._start_model_call(serialized, messages[0], details)
+        if call and (call.meter.allowances or self.tally.is_limited):
+            self.unchecked[details["run_id"]] = call
 
     def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], **details: Any) -> None:
         if call := self._start_model_call(serialized, [HumanMessage(prompts[0])], details):
@@ -85,39 +89,44 @@ class _CallCounter(_Handler):
         metadata = details.get("metadata") or {}
         agent = _acting_agent(context)
         model = _model_name(metadata, class_path[-1])
+        max_tokens = metadata.get("ls_max_tokens")
+        is_capped = isinstance(max_tokens, int) and max_tokens > 0  # some write -1 for no cap
         call = OwnModelCall(
             meter=RunMeter(context, agent),
             model=model,
             agent=agent,
             node=metadata.get("langgraph_node"),
             request=own_request(model, prompt, details),
+            limit=ReplyLimit(max_tokens if is_capped else None, _MAX_STREAMED_TOKENS),
             prompt_tokens=count_tokens(prompt) + json_tokens(plain(tools)),
         )
         self.model_calls[details["run_id"]] = call
         return call
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
-        """End a stream that has lost its cancel, as in `asyncio.wait_for`, or that has no end."""
+        """End a stream that has lost its cancel, as in `asyncio.wait_for`, or passed its limit."""
         if self.tally.is_stopped:
             raise asyncio.CancelledError
-        if call := self.model_calls.get(run_id):
-            call.streamed_tokens += fewest_tokens_in(len(token or ""))
-            if call.streamed_tokens > _MAX_STREAMED_TOKENS:
-                raise ModelError(
-                    f"The model {call.model} was cut off after {_MAX_STREAMED_TOKENS} tokens."
-                )
+        call = self.model_calls.get(run_id)
+        if call and call.limit.is_passed_after(len(token or "")):
+            cut = f"The model {call.model} was cut off"
+            if call.limit.is_past_budget:
+                raise BudgetError(f"{cut}, because a budget or a spending limit is used up.")
+            raise ModelError(f"{cut} after {call.limit.tokens_if_passed} tokens or more.")
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         if call := self.model_calls.pop(run_id, None):
             replies = _replies_in(response)
-            reported = reported_tokens(replies[0]) if replies else None
-            guessed = TokenCounts(input=call.prompt_tokens, output=count_tokens(replies))
+            reported = reported_tokens(replies[0]) if replies and not call.limit.is_passed else None
+            output = max(count_tokens(replies), call.limit.tokens_if_passed)
+            guessed = TokenCounts(input=call.prompt_tokens, output=output)
             self.tally.trace_model_call(call, reply=traced_reply(replies[0]) if replies else None)
             self.tally.record_model_call(call, reported or guessed, estimated=reported is None)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
-        response = details.get("response")
-        if response and any(reply.text for reply in _replies_in(response)):
+        response = details.get("response") or LLMResult(generations=[])
+        call = self.model_calls.get(run_id)
+        if (call and call.limit.is_passed) or any(reply.text for reply in _replies_in(response)):
             self.on_llm_end(response, run_id=run_id)  # a stream that was left is paid for
         elif call := self.model_calls.pop(run_id, None):
             self.tally.release(call)
@@ -163,10 +172,11 @@ class _BudgetCheck(_Handler):
 
     @property
     def run_inline(self) -> bool:  # type: ignore[override]
-        return not (self._counter.context().budgets or self._counter.tally.is_limited)
+        """LangChain reads this for each token too, and starts a task if it is False."""
+        return not self._counter.unchecked
 
     def on_chat_model_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
-        call = self._counter.model_calls.get(run_id)
+        call = self._counter.unchecked.pop(run_id, None)
         if call is None:
             return
         tally = self._counter.tally

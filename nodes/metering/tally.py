@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import math
 import time
 from collections.abc import Coroutine
 from dataclasses import dataclass, field
@@ -13,13 +14,15 @@ from langgraph.errors import GraphInterrupt
 from interlock.nodes.actions.budgets import BudgetUse, RunMeter
 from interlock.nodes.actions.caught_pauses import insist_on
 from interlock.nodes.actions.server_loop import block_on, can_block_on
+from interlock.nodes.clients.models.adapters.reply_limit import ReplyLimit
 from interlock.nodes.clients.models.failures import ProviderError
 from interlock.nodes.clients.models.meter import Meter
 from interlock.nodes.run_context import RunContext
 from interlock.nodes.trace import add_to_trace, model_entry, tool_entry
 from interlock.state.base.errors import BudgetError
 from interlock.state.records.traces import Exchange, ModelReply, ModelRequest
-from interlock.state.specs.models import TokenCounts
+from interlock.state.specs.budgets import Headroom
+from interlock.state.specs.models import A_MILLION_OUT, TokenCounts
 from interlock.state.stores.agents import model_facts
 from interlock.state.stores.runs import tool_calls
 from interlock.state.stores.runs.model_calls import ModelCall
@@ -42,11 +45,10 @@ class OwnModelCall:
     agent: str
     node: str | None
     request: ModelRequest
+    limit: ReplyLimit
     id: UUID = field(default_factory=uuid4)
     started: float = field(default_factory=time.monotonic)
     reserved: ModelCall | None = None
-    streamed_tokens: float = 0
-    """A low estimate."""
 
 
 class Tally:
@@ -70,33 +72,42 @@ class Tally:
 
     async def admit(self, call: OwnModelCall) -> None:
         """Return once every budget covers the call. This pauses where more must be asked for."""
-        await self._admit_by(call.meter, call)
+        await self._admit_by(call.meter, call, Headroom())
 
-    async def _admit_by(self, meter: Meter, call: OwnModelCall) -> None:
+    async def _admit_by(self, meter: Meter, call: OwnModelCall, headroom: Headroom) -> None:
+        """Have the meter admit the call, and hold its reply to what that and `headroom` leave."""
         await self._wait_for_writes()
         expected = TokenCounts(input=call.prompt_tokens, output=0)
         estimate = await self._priced(call, expected, estimated=True, seconds=0)
         try:
-            await meter.admit(estimate)
+            headroom = headroom.within(await meter.admit(estimate))
         except GraphInterrupt as pause:
             insist_on(pause)
             raise
         call.reserved = estimate
+        price = None
+        if headroom.usd < math.inf:
+            price = (await self._priced(call, A_MILLION_OUT, estimated=True, seconds=0)).usd
+        call.limit.hold_to_budget(headroom.in_tokens(price or 0))
         call.started = time.monotonic()
 
     def check(self, call: OwnModelCall) -> None:
         """Raise BudgetError if a budget is known not to cover a call that cannot wait to ask.
 
-        A spending limit asks nobody, so the call does wait to be counted under that.
+        A spending limit asks nobody, so the call does wait to be counted under that. It also
+        waits for its model's price, if a budget is in dollars.
         """
         tokens = call.prompt_tokens + sum(self._unrecorded_tokens.copy().values())
+        headroom = Headroom()
         for allowance in call.meter.allowances:
             use = self._last_known_use.get(allowance.agent) or BudgetUse.untouched(allowance)
-            if not use.covers(tokens, usd=0):
+            headroom = headroom.within(use.left_after(tokens, usd=0))
+            if headroom.is_overdrawn:
                 detail = "Nobody could be asked for more. That needs `await model.ainvoke(...)`."
                 raise BudgetError(str(use), detail=detail)
-        if self.is_limited and can_block_on(self.context.loop):
-            block_on(self.context.loop, lambda _: self._admit_by(call.meter.limits, call))
+        call.limit.hold_to_budget(headroom.tokens)
+        if (self.is_limited or headroom.usd < math.inf) and can_block_on(self.context.loop):
+            block_on(self.context.loop, lambda _: self._admit_by(call.meter.limits, call, headroom))
 
     @property
     def is_limited(self) -> bool:

@@ -27,7 +27,7 @@ from interlock.state.cases.checking import faults_in
 from interlock.state.cases.results import CaseRun
 from interlock.state.cases.stubs import CaseAnswers
 from interlock.state.rehearsals.sandbox import Conversation
-from interlock.state.specs.budgets import Budget
+from interlock.state.specs.budgets import Budget, Headroom
 from interlock.state.specs.cases import Case, Turn
 from interlock.state.specs.models import ModelSpec
 from interlock.state.stores.runs.model_calls import ModelCall
@@ -134,8 +134,8 @@ class _JudgeMeter(Meter):
     charged: Meter
     run: CaseRun
 
-    async def admit(self, estimate: ModelCall) -> None:
-        await self.charged.admit(estimate)
+    async def admit(self, estimate: ModelCall) -> Headroom:
+        return await self.charged.admit(estimate)
 
     async def record(self, call: ModelCall) -> None:
         self.run.tokens += call.input_tokens + call.output_tokens

@@ -12,7 +12,7 @@ from interlock.server.sandbox.spending import Spending
 from interlock.state.base.errors import BudgetError
 from interlock.state.records.approvals import Question
 from interlock.state.records.traces import Exchange, ModelReply, ModelRequest
-from interlock.state.specs.budgets import Allowance
+from interlock.state.specs.budgets import Allowance, Headroom
 from interlock.state.specs.policy import Action
 from interlock.state.stores.runs.model_calls import ModelCall
 
@@ -28,7 +28,7 @@ class TaskUsage:
     """Each with its agent."""
     extra_grants: Counter[str] = field(default_factory=Counter)
     refusal: BudgetError | None = None
-    """`spending` has refused a call. Nodes may catch that, and the task would then mislead."""
+    """`spending` has refused or cut off a call. Nodes may go on, and the task would mislead."""
 
     @property
     def tokens(self) -> int:
@@ -45,12 +45,12 @@ class TaskUsage:
         agents = allowance.covers
         calls = [call for agent, call in self.calls if agents is None or agent in agents]
         calls.append(estimate)
-        budget = allowance.budget
-        grants = 1 + self.extra_grants[allowance.agent]
-        tokens = sum(call.input_tokens + call.output_tokens for call in calls)
-        if budget.tokens and tokens > budget.tokens * grants:
-            return False
-        return not (budget.usd and sum(call.usd or 0 for call in calls) > budget.usd * grants)
+        headroom = allowance.budget.left_after(
+            tokens=sum(call.input_tokens + call.output_tokens for call in calls),
+            usd=sum(call.usd or 0 for call in calls),
+            grants=1 + self.extra_grants[allowance.agent],
+        )
+        return not headroom.is_overdrawn
 
     def meter(self, task: SandboxTask, agent: str) -> Meter:
         return _TaskMeter(self, task, agent)
@@ -79,13 +79,17 @@ class _TaskMeter(Meter):
         if exchange.reply:
             self._exchanges[exchange.id] = exchange
 
-    async def admit(self, estimate: ModelCall) -> None:
+    async def admit(self, estimate: ModelCall) -> Headroom:
+        """Return what `spending` leaves. An agent's own budget cuts no reply, which is reused."""
         self._hold_to_own_budgets(estimate)
         try:
-            await self.usage.spending.admit(estimate, self.agent)
+            return await self.usage.spending.admit(estimate, self.agent)
         except BudgetError as error:
             self.usage.refusal = error
             raise
+
+    def note_used_up(self) -> None:
+        self.usage.refusal = BudgetError("The budget or a spending limit ran out during a reply.")
 
     def _hold_to_own_budgets(self, estimate: ModelCall) -> None:
         """Ask for more of each budget that does not cover the call, or raise BudgetError."""
@@ -109,7 +113,7 @@ class _TaskMeter(Meter):
     async def record(self, call: ModelCall) -> None:
         self.usage.calls.append((self.agent, call))
         exchange = self._exchanges.pop(call.id, None)
-        if self.usage.replies and exchange and exchange.reply:
+        if self.usage.replies and exchange and exchange.reply and not self.usage.refusal:
             self.usage.replies.add(exchange.request.digest, KnownReply(exchange.reply, call))
         await self.usage.spending.record(call, self.agent)
 

@@ -8,7 +8,7 @@ from interlock.nodes.clients.models.meter import Meter
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import BudgetError
 from interlock.state.db.pool import Database
-from interlock.state.specs.budgets import Budget
+from interlock.state.specs.budgets import Budget, Headroom
 from interlock.state.stores.agents.spending import Payer
 from interlock.state.stores.runs import model_calls
 from interlock.state.stores.runs.model_calls import ModelCall
@@ -31,8 +31,8 @@ class Spending:
     _in_flight: dict[UUID, ModelCall] = field(default_factory=dict)
     _limit_meters: dict[str, LimitMeter] = field(default_factory=dict)
 
-    async def admit(self, estimate: ModelCall, agent: str) -> None:
-        """Reserve a call's estimate, or raise BudgetError if that is more than is left."""
+    async def admit(self, estimate: ModelCall, agent: str) -> Headroom:
+        """Reserve a call's estimate and return what is left, or raise BudgetError."""
         budget = self.budget
         if budget.usd and estimate.usd is None:
             raise BudgetError(
@@ -40,14 +40,17 @@ class Spending:
                 f"budget in tokens, or have an admin set one with PUT /api/models/{estimate.model}."
             )
         expected = [*self._in_flight.values(), estimate]
-        tokens = self.tokens + sum(call.input_tokens for call in expected)
-        if budget.tokens and tokens > budget.tokens:
+        headroom = budget.left_after(
+            tokens=self.tokens + sum(call.input_tokens for call in expected),
+            usd=self.usd + sum(call.usd or 0 for call in expected),
+        )
+        if headroom.tokens < 0:
             raise BudgetError(f"The budget of {budget.tokens:,} tokens allows no further call.")
-        if budget.usd and self.usd + sum(call.usd or 0 for call in expected) > budget.usd:
+        if headroom.usd < 0:
             raise BudgetError(f"The budget of ${budget.usd:g} allows no further call.")
         self._in_flight[estimate.id] = estimate
         try:
-            await self._under_limits(agent).admit(estimate)
+            return headroom.within(await self._under_limits(agent).admit(estimate))
         except BudgetError:
             del self._in_flight[estimate.id]
             raise
@@ -79,8 +82,8 @@ class _SpendingMeter(Meter):
     spending: Spending
     agent: str
 
-    async def admit(self, estimate: ModelCall) -> None:
-        await self.spending.admit(estimate, self.agent)
+    async def admit(self, estimate: ModelCall) -> Headroom:
+        return await self.spending.admit(estimate, self.agent)
 
     async def record(self, call: ModelCall) -> None:
         await self.spending.record(call, self.agent)

@@ -1,12 +1,33 @@
 """Budgets: what the model calls of one task may use."""
 
-from typing import Literal, Self
+import math
+from typing import Literal, NamedTuple, Self
 from uuid import UUID
 
 from pydantic import BaseModel, Field, model_validator
 
 from interlock.state.base.json_data import Strict
 from interlock.state.specs.policy import ApprovalPolicy
+
+
+class Headroom(NamedTuple):
+    """What budgets and spending limits leave for a call's reply. By default it has no end."""
+
+    tokens: float = math.inf
+    usd: float = math.inf
+
+    @property
+    def is_overdrawn(self) -> bool:
+        return self.tokens < 0 or self.usd < 0
+
+    def within(self, other: "Headroom") -> "Headroom":
+        """Return what both leave."""
+        return Headroom(min(self.tokens, other.tokens), min(self.usd, other.usd))
+
+    def in_tokens(self, usd_per_million: float) -> float:
+        """Return how many tokens a reply can have at this price."""
+        paid_for = self.usd * 1e6 / usd_per_million if usd_per_million > 0 else math.inf
+        return max(min(self.tokens, paid_for), 0)
 
 
 class Budget(Strict):
@@ -26,6 +47,13 @@ class Budget(Strict):
         if self.approval.when or self.approval.tools:
             raise ValueError("its approval takes no `when` or `tools`")
         return self
+
+    def left_after(self, *, tokens: int, usd: float, grants: int = 1) -> Headroom:
+        """Return what is left once this much is spent."""
+        return Headroom(
+            self.tokens * grants - tokens if self.tokens else math.inf,
+            self.usd * grants - usd if self.usd else math.inf,
+        )
 
 
 class Allowance(BaseModel, frozen=True):

@@ -90,6 +90,10 @@ class TokenCounts:
     """The part of `output` that was spent on reasoning."""
 
 
+A_MILLION_OUT = TokenCounts(input=0, output=1_000_000)
+"""What this costs is a model's price for its replies."""
+
+
 class Price(Strict):
     """US dollars per million tokens."""
 

@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from support.api import Org
+from support.api import Org, data_of, ok
 from support.database import database_of
 
 
@@ -19,6 +19,13 @@ def runs_of(admin):
         return conn.execute(query, [admin.org]).fetchone()[0]
 
 
+def connect_endless_model(admin, service, delta):
+    chunk = f"data: {json.dumps({'choices': [{'index': 0, 'delta': delta}]})}\n\n".encode()
+    headers = {"Content-Type": "text/event-stream"}
+    service.handler = lambda call: (200, itertools.repeat(chunk), headers)
+    admin.connect("endless", service.url, kind="model")
+
+
 @pytest.mark.parametrize(
     ("max_tokens", "delta", "most_characters"),
     [
@@ -31,15 +38,36 @@ def runs_of(admin):
 def test_a_model_that_streams_for_ever_is_cut_off_and_counted(
     admin, service, max_tokens, delta, most_characters
 ):
-    chunk = f"data: {json.dumps({'choices': [{'index': 0, 'delta': delta}]})}\n\n".encode()
-    headers = {"Content-Type": "text/event-stream"}
-    service.handler = lambda call: (200, itertools.repeat(chunk), headers)
-    admin.connect("endless", service.url, kind="model")
+    connect_endless_model(admin, service, delta)
     admin.save("singer", type="context", model={"name": "endless:m", "max_tokens": max_tokens})
     task = admin.say("singer", "Sing")
     assert (task["status"], task["incomplete"], len(service.calls)) == ("completed", "length", 1)
     assert len(task["content"]) < most_characters
     assert task["metadata"]["usage"]["output_tokens"] > 0
+
+
+@pytest.mark.parametrize(
+    ("budget", "limit", "field"),
+    [
+        ({"tokens": 1000}, {"tokens": 50_000}, "content"),
+        ({"usd": 0.01}, None, "reasoning_content"),
+        ({"tokens": 50_000}, {"tokens": 1000}, "reasoning_content"),
+        (None, {"usd": 0.01}, "content"),
+    ],
+)
+def test_a_reply_is_cut_off_where_its_budget_or_a_spending_limit_ends(
+    admin, service, budget, limit, field
+):
+    connect_endless_model(admin, service, {field: "la " * 100})
+    ok(admin.put("/api/models/endless:m", json={"price": {"input": 1, "output": 10}}))
+    if limit:
+        ok(admin.put("/api/spending-limits/daily", json=limit | {"per": "day"}))
+    admin.save("singer", type="context", model="endless:m", budget=budget)
+    events = admin.say_streamed("singer", "Sing")
+    [task] = data_of(events, "done")
+    assert (task["incomplete"], len(service.calls)) == ("length", 1)
+    assert 1000 < task["metadata"]["usage"]["output_tokens"] < 45_000  # a burst comes as one chunk
+    assert any("is used up" in step.get("notice", "") for step in data_of(events, "step"))
 
 
 def test_an_agent_that_is_its_own_model_comes_to_an_end(admin):

@@ -8,6 +8,7 @@ from interlock.nodes.clients.models.meter import Meter
 from interlock.state.base.errors import BudgetError
 from interlock.state.db.pool import Database
 from interlock.state.db.signals import Signals
+from interlock.state.specs.budgets import Headroom
 from interlock.state.stores.agents import spending
 from interlock.state.stores.agents.spending import Payer, RefusingLimit
 from interlock.state.stores.runs.model_calls import ModelCall
@@ -60,16 +61,17 @@ class LimitMeter(Meter):
         self._payer = payer
         self._estimates: dict[UUID, ModelCall] = {}
 
-    async def admit(self, estimate: ModelCall) -> None:
-        """Count the estimate, or raise BudgetError."""
+    async def admit(self, estimate: ModelCall) -> Headroom:
+        """Count the estimate and return what the limits leave, or raise BudgetError."""
         if not await self._limits.apply_to(self._payer.org):
-            return
-        refusing = await spending.reserve(
+            return Headroom()
+        verdict = await spending.reserve(
             self._limits.db, self._payer, tokens=estimate.input_tokens, usd=estimate.usd
         )
-        if refusing:
-            raise _refusal(refusing, self._payer, estimate.model)
+        if isinstance(verdict, RefusingLimit):
+            raise _refusal(verdict, self._payer, estimate.model)
         self._estimates[estimate.id] = estimate
+        return verdict
 
     async def record(self, call: ModelCall) -> None:
         """Count what a call has used, in place of its estimate."""

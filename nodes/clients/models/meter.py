@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from interlock.state.records.traces import Exchange, ModelReply, ModelRequest
+from interlock.state.specs.budgets import Headroom
 from interlock.state.stores.runs.model_calls import ModelCall
 
 
@@ -18,8 +19,12 @@ class Meter:
     def known_reply(self, request: ModelRequest, pool: Sequence[str]) -> ModelReply | None:
         """Return what the model, or another of its pool, has already said to this request."""
 
-    async def admit(self, estimate: ModelCall) -> None:
-        """Return if a call with this estimated usage may be made, and raise otherwise."""
+    async def admit(self, estimate: ModelCall) -> Headroom:
+        """Return what is left for the reply of a call with this estimate, or refuse the call."""
+        return Headroom()
+
+    def note_used_up(self) -> None:
+        """Hear that a reply was cut off, because it had used all that `admit` left for it."""
 
     async def record(self, call: ModelCall) -> None:
         """Record what an admitted call used, once it is done."""

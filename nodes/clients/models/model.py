@@ -1,6 +1,7 @@
 """One call to one model: fitted to its window, changed until the provider takes it, and counted."""
 
 import asyncio
+import math
 import time
 import uuid
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from opentelemetry.trace import SpanKind
 
 from interlock.nodes.clients.models import concessions, replies, user_images
 from interlock.nodes.clients.models.adapters.base import Adapter
+from interlock.nodes.clients.models.adapters.reply_limit import ReplyLimit
 from interlock.nodes.clients.models.context_window import (
     count_tokens,
     fewest_tokens,
@@ -31,7 +33,8 @@ from interlock.state.base.errors import ModelError
 from interlock.state.base.metrics import Metrics
 from interlock.state.base.tracing import span
 from interlock.state.records.traces import Exchange
-from interlock.state.specs.models import Api, ModelFacts, ModelSpec, TokenCounts
+from interlock.state.specs.budgets import Headroom
+from interlock.state.specs.models import A_MILLION_OUT, Api, ModelFacts, ModelSpec, TokenCounts
 from interlock.state.stores.runs.model_calls import ModelCall
 
 _RETRIES = 2
@@ -196,13 +199,15 @@ class Model:
         pool = self.spec.pool if label in self.spec.pool else ()
         if known := self.meter.known_reply(traced, pool):
             return message_of(known)
-        await self.meter.admit(estimate)
+        headroom = await self.meter.admit(estimate)
+        limit = ReplyLimit(request.max_tokens)
+        limit.hold_to_budget(self._tokens_within(headroom))
         exchange = partial(Exchange, id=estimate.id, request=traced)
         started = time.monotonic()
         attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": label}
         with span(f"chat {label}", attributes, kind=SpanKind.CLIENT) as call_span:
             try:
-                reply = await adapter.reply_to(request, config)
+                reply = await adapter.reply_to(request, config, limit)
             except asyncio.CancelledError:
                 self.meter.trace(exchange(seconds=time.monotonic() - started))
                 raise
@@ -216,12 +221,16 @@ class Model:
                 raise failure from None
             seconds = time.monotonic() - started
             self.meter.trace(exchange(seconds=seconds, reply=traced_reply(reply)))
-            reported = replies.reported_tokens(reply)
-            tokens = reported or replace(expected, output=count_tokens([reply]))
+            reported = None if limit.is_passed else replies.reported_tokens(reply)
+            tokens = reported or replace(
+                expected, output=max(count_tokens([reply]), limit.tokens_if_passed)
+            )
             self.metrics.model_calls.labels(label, "success").observe(seconds)
             for direction, count in {"input": tokens.input, "output": tokens.output}.items():
                 self.metrics.tokens.labels(label, direction).inc(count)
                 call_span.set_attribute(f"gen_ai.usage.{direction}_tokens", count)
+        if limit.is_past_budget:
+            self.meter.note_used_up()
         await self._look_up_deployed_model(reply)
         await self.meter.record(
             self._record_of(estimate.id, tokens, estimated=reported is None, seconds=seconds)
@@ -229,6 +238,12 @@ class Model:
         if reported:
             self._check_prompt_was_read(request, reported.input)
         return reply
+
+    def _tokens_within(self, headroom: Headroom) -> float:
+        """Return how many tokens of a reply the headroom pays for."""
+        if headroom.usd == math.inf:  # looking up a price takes a while
+            return headroom.in_tokens(0)
+        return headroom.in_tokens(self._cost(A_MILLION_OUT) or 0)
 
     async def _look_up_deployed_model(self, reply: AIMessage) -> None:
         """Find the price of an Azure deployment, whose name is its owner's, by the model in it."""

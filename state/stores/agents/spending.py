@@ -1,5 +1,6 @@
 """Spending limits, and the running sums that model calls are checked against."""
 
+import math
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Literal
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.db.signals import notify
+from interlock.state.specs.budgets import Headroom
 from interlock.state.specs.spending_limits import SpendingLimit
 from interlock.state.stores.access import audit
 from interlock.state.stores.versions import ExpectedVersion, lock_version
@@ -46,8 +48,13 @@ _RESERVE = f"""WITH limits AS MATERIALIZED ({_OF_CALL}), refusing AS (
         {_IS_USED_UP} AS is_used_up
     FROM limits l LEFT JOIN spending s USING (org, name, spender, since)
     WHERE {_IS_USED_UP} OR l.usd IS NOT NULL AND %(usd)s::float8 IS NULL
-), added AS ({_ADD.format(usd=_USD, condition="NOT EXISTS (SELECT FROM refusing)")})
-SELECT * FROM refusing ORDER BY is_used_up DESC, resets_at DESC, name LIMIT 1"""
+), added AS ({_ADD.format(usd=_USD, condition="NOT EXISTS (SELECT FROM refusing)")} RETURNING s.*)
+SELECT * FROM (
+    SELECT min(l.tokens - a.tokens) AS tokens_left, min(l.usd - a.usd)::float8 AS usd_left
+    FROM limits l JOIN added a USING (name)
+) headroom LEFT JOIN (
+    SELECT * FROM refusing ORDER BY is_used_up DESC, resets_at DESC, name LIMIT 1
+) longest ON true"""
 _CORRECT = f"WITH limits AS MATERIALIZED ({_OF_CALL}) {_ADD.format(usd=_USD, condition='true')}"
 
 
@@ -112,10 +119,15 @@ async def limited_orgs(sql: Sql) -> frozenset[str]:
 
 async def reserve(
     sql: Sql, payer: Payer, *, tokens: int, usd: float | None
-) -> RefusingLimit | None:
-    """Count a call's estimate under its limits, or else return the one that refuses it longest."""
-    row = await sql.one(_RESERVE, tokens=tokens, usd=usd, **asdict(payer))
-    return RefusingLimit(**row) if row else None
+) -> Headroom | RefusingLimit:
+    """Count a call's estimate and return what its limits leave, or which refuses it longest."""
+    [row] = await sql.all(_RESERVE, tokens=tokens, usd=usd, **asdict(payer))
+    if row["name"] is not None:
+        return RefusingLimit(**row)
+    return Headroom(
+        tokens=math.inf if row["tokens_left"] is None else row["tokens_left"],
+        usd=math.inf if row["usd_left"] is None else row["usd_left"],
+    )
 
 
 async def add(sql: Sql, payer: Payer, *, tokens: int, usd: float) -> None:

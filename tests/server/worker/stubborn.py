@@ -45,6 +45,8 @@ async def resist(state):
                 await Babbler(word="la ").ainvoke("Sing", stream=True)
             case "floods":
                 await Babbler(word="la " * 10_000).ainvoke("Sing", stream=True)
+            case "overruns":
+                await Babbler(word="la " * 100).ainvoke("Sing", stream=True, max_tokens=20)
             case "returns":
                 with suppress(asyncio.CancelledError):
                     await asyncio.Future()

@@ -186,9 +186,22 @@ def test_a_cancel_lands_whatever_the_node_does_with_it(admin, server, tmp_path):
         assert (run.status(), run.starts) == ("interrupted", ["began", "left"])
 
 
-def test_a_graphs_own_model_that_streams_for_ever_is_cut_off(admin, tmp_path):
-    result = Ledger(admin, tmp_path, "stubborn").start(how="floods").result()
-    assert "was cut off after 200000 tokens" in result["__error__"]["message"]
+@pytest.mark.parametrize(
+    ("graph", "how", "cause"),
+    [
+        ("stubborn", "floods", "after 202500 tokens"),
+        ("stubborn", "overruns", "after 300 tokens"),
+        ("frugal", "floods", "a budget or a spending limit is used up"),
+    ],
+)
+def test_a_graphs_own_model_that_streams_for_ever_is_cut_off_and_counted(
+    admin, tmp_path, graph, how, cause
+):
+    admin.save("frugal", type="graph", graph="stubborn", budget={"tokens": 5000})
+    result = Ledger(admin, tmp_path, graph).start(how=how).result()
+    assert cause in result["__error__"]["message"]
+    counted = ok(admin.put("/api/spending-limits/daily", json={"per": "day", "tokens": 1}))
+    assert counted["spent"]["tokens"] >= 300
 
 
 @pytest.fixture

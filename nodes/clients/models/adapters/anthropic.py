@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Syst
 from langchain_core.runnables import RunnableConfig
 
 from interlock.nodes.clients.models.adapters.base import Adapter, merged, merged_blocks
+from interlock.nodes.clients.models.adapters.reply_limit import ReplyLimit
 from interlock.nodes.clients.models.endpoint import NO_KEY, Endpoint
 from interlock.nodes.clients.models.history import DATE_AND_USER
 from interlock.nodes.clients.models.request import Request
@@ -41,10 +42,12 @@ class AnthropicAdapter(Adapter):
         }
         return ChatAnthropic(**options)
 
-    async def reply_to(self, request: Request, config: RunnableConfig) -> AIMessage:
+    async def reply_to(
+        self, request: Request, config: RunnableConfig, limit: ReplyLimit
+    ) -> AIMessage:
         if request.output and _enforceable(request.output.schema) is None:
             request = replace(request, concessions=request.concessions | {"schema_in_prompt"})
-        return await super().reply_to(request, config)
+        return await super().reply_to(request, config, limit)
 
     def arguments(self, request: Request) -> dict[str, Any]:
         body: dict[str, Any] = dict(request.sampling)

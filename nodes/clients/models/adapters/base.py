@@ -86,7 +86,9 @@ class Adapter(BaseChatModel):
         """Return False if the model is known to take no images. Most only say so by refusing."""
         return self.endpoint.provider != "local"
 
-    async def reply_to(self, request: Request, config: RunnableConfig) -> AIMessage:
+    async def reply_to(
+        self, request: Request, config: RunnableConfig, limit: ReplyLimit
+    ) -> AIMessage:
         """Send the request, and return the reply with its calls checked."""
         request = replace(request, messages=history.for_model(request.messages, self._sender))
         if self.needs_alternating_roles:
@@ -98,7 +100,7 @@ class Adapter(BaseChatModel):
         if request.output:
             whole = await self.ainvoke(messages, config, stream=False, **arguments)
             return replies.from_whole(whole)
-        arguments |= {"own_names": own_names, "reply_tokens": request.max_tokens}
+        arguments |= {"own_names": own_names, "reply_limit": limit}
         chunks = self.astream(messages, config, **arguments)
         reply = replies.from_chunks([chunk async for chunk in chunks])
         tool_names.restore_names(reply, own_names)  # a name that came in pieces is only now whole
@@ -126,7 +128,7 @@ class Adapter(BaseChatModel):
     ) -> AsyncIterator[ChatGenerationChunk]:
         """Yield the reply's chunks, and last one with its usage, its ending and its state."""
         own_names = arguments.pop("own_names")
-        limit = ReplyLimit(arguments.pop("reply_tokens"))
+        limit: ReplyLimit = arguments.pop("reply_limit")
         reader = ReplyReader(trusts_normalized_reason=self.always_gives_finish_reason)
         raw_chunks: list[AIMessageChunk] = []
         stream = self.integration._astream(messages, **arguments)

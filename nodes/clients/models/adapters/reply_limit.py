@@ -1,4 +1,4 @@
-"""Telling when a streamed reply has gone on for longer than any real one."""
+"""Telling when a streamed reply has gone on for longer than a real one, or than is paid for."""
 
 from langchain_core.messages import AIMessageChunk
 
@@ -7,35 +7,57 @@ from interlock.nodes.clients.models.adapters.chunks import REASONING
 MAX_REPLY_TOKENS = 64_000
 """For one reply with its reasoning, unless its `max_tokens` asks for more."""
 
-# Tokens are estimated low, so that only a provider which ignores `max_tokens` is cut off.
+# Tokens are estimated low, so that only a reply which is surely past its limit is cut off.
 _CHARACTERS_PER_TOKEN = 8
 _SPARE_TOKENS = 256
 
 
-def fewest_tokens_in(characters: int) -> float:
-    """Return a low estimate of the tokens in one chunk. Even an empty one counts."""
-    return max(characters / _CHARACTERS_PER_TOKEN, 1)
-
-
 class ReplyLimit:
-    """Measures one reply against its request's `max_tokens`, and against MAX_REPLY_TOKENS."""
+    """Measures one reply against its `max_tokens`, its budgets, and the `longest` real reply.
 
-    def __init__(self, max_tokens: int | None) -> None:
-        asked_for = 2 * max_tokens + _SPARE_TOKENS if max_tokens else MAX_REPLY_TOKENS
-        self._left_for_answer: float = asked_for
+    It counts characters, and takes each chunk for a token at least, even an empty one.
+    """
+
+    def __init__(self, max_tokens: int | None, longest: int = MAX_REPLY_TOKENS) -> None:
+        asked_for = 2 * max_tokens + _SPARE_TOKENS if max_tokens else longest
+        self._left_for_answer = asked_for * _CHARACTERS_PER_TOKEN
         # Some providers do not count reasoning against `max_tokens`.
-        self._left_in_all: float = max(asked_for, MAX_REPLY_TOKENS)
+        self._most_in_all: float = max(asked_for, longest) * _CHARACTERS_PER_TOKEN
+        self._is_budgeted = False
+        self._in_all = 0
+
+    def hold_to_budget(self, tokens: float) -> None:
+        """End the reply once it has passed the tokens that budgets and spending limits leave."""
+        characters = (tokens + _SPARE_TOKENS) * _CHARACTERS_PER_TOKEN
+        if characters < self._most_in_all:
+            self._most_in_all = characters
+            self._is_budgeted = True
+
+    @property
+    def tokens_if_passed(self) -> int:
+        """A low estimate of a reply that was cut off before its provider counted it, or else 0."""
+        return self._in_all // _CHARACTERS_PER_TOKEN if self.is_passed else 0
+
+    @property
+    def is_passed(self) -> bool:
+        return self._left_for_answer < 0 or self._in_all > self._most_in_all
+
+    @property
+    def is_past_budget(self) -> bool:
+        return self._is_budgeted and self._in_all > self._most_in_all
 
     def is_passed_by(self, chunk: AIMessageChunk | None) -> bool:
         """Count a chunk, or None for one with nothing to show. Return whether it is too much."""
-        answer = 0
-        reasoning = 0
-        if chunk:
-            answer = len(chunk.content)
-            for piece in chunk.tool_call_chunks:
-                answer += len(piece["args"] or "")
-            reasoning = len(chunk.additional_kwargs.get(REASONING, ""))
+        if chunk is None:
+            return self.is_passed_after(0)
+        answer = len(chunk.content)
+        for piece in chunk.tool_call_chunks:
+            answer += len(piece["args"] or "")
+        return self.is_passed_after(answer, len(chunk.additional_kwargs.get(REASONING, "")))
+
+    def is_passed_after(self, answer: int, reasoning: int = 0) -> bool:
+        """Count a chunk with so many characters, and return whether it is too much."""
         if answer:
-            self._left_for_answer -= fewest_tokens_in(answer)
-        self._left_in_all -= fewest_tokens_in(answer + reasoning)
-        return self._left_for_answer < 0 or self._left_in_all < 0
+            self._left_for_answer -= max(answer, _CHARACTERS_PER_TOKEN)
+        self._in_all += max(answer + reasoning, _CHARACTERS_PER_TOKEN)
+        return self._left_for_answer < 0 or self._in_all > self._most_in_all
