@@ -29,7 +29,7 @@ from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.ledger import recorded_result
 from interlock.nodes.actions.perform import perform_action, release_unrecorded
 from interlock.nodes.actions.refusal import Refusal
-from interlock.nodes.actions.send_check import check_may_send
+from interlock.nodes.actions.send_check import check_may_send, check_saved_destination, why_moved
 from interlock.nodes.clients.external import client_for
 from interlock.nodes.clients.external.interface import (
     AnswerPiece,
@@ -212,6 +212,7 @@ class _Delegation:
             metadata[SHOWN_KEY] = []
 
         async def send(action: Action, _: UUID) -> list[RemoteTask]:
+            await check_saved_destination(self._spec.remote.connection)
             outgoing = OutgoingMessage(
                 self._context.step_key(exchange, "letter"),
                 uuid5(run.thread_id, f"remote {self._slug}"),
@@ -312,10 +313,8 @@ class _Delegation:
             elif passed.action != reply:
                 decision = {"type": "respond", "message": passed.action["args"]["message"]}
         if agreed and task.approval:
-            # A yes sets off a write over there, so a freeze here holds it.
-            hold_id = self._context.step_key(exchange, "hold")
-            if held := await wait_while_held(self._gate, approval.action, hold_id):
-                refusal = held
+            if stopped := await self._refusal_of_yes(exchange, approval):
+                refusal = stopped
                 agreed = False
                 decision = None
 
@@ -339,6 +338,18 @@ class _Delegation:
             return RemoteTask(status="rejected", text=refusal.text)
 
         return await self._recorded_exchange(exchange, "vote", vote_or_cancel)
+
+    async def _refusal_of_yes(self, exchange: int, approval: Approval) -> Refusal | None:
+        """Return why a yes is not passed on, if it is not. It sets off a write over there.
+
+        So a freeze here holds it, and it goes only to the address from which the question came.
+        """
+        hold_id = self._context.step_key(exchange, "hold")
+        if held := await wait_while_held(self._gate, approval.action, hold_id):
+            return held
+        if approval.connection and (reason := await why_moved(approval, approval.connection)):
+            return Refusal(reason, rejected=True)
+        return None
 
     async def cancel_external_task(self) -> None:
         """Ask the external agent to cancel its task, and ignore a failure to do so."""

@@ -219,7 +219,7 @@ class _LedgeredCall:
             question=self._outcome_question(self.tries + 1) if gate.writes else None,
         )
         rules, call = await admission.begin(gate, self.action, this)
-        sending = Sending(gate.actor, call, rules)
+        sending = Sending(gate.actor, call, rules, self.approval)
         try:
             with checking(sending):
                 if gate.writes:

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import DeclinedError, NotSentError
 from interlock.state.policies.calls import Call
+from interlock.state.records.approvals import Approval
+from interlock.state.stores.access import connections
+from interlock.state.stores.access.connections import Connection
 from interlock.state.stores.actions import holds
 from interlock.state.stores.actions.holds import Actor
 from interlock.state.stores.actions.judging import RulesInForce
@@ -24,6 +27,8 @@ class Sending:
     actor: Actor
     call: Call
     rules: RulesInForce
+    approval: Approval | None
+    """What has released this try."""
     was_held: bool = False
     """A hold has come between its start in the ledger and its sending."""
 
@@ -55,6 +60,33 @@ async def check_may_send() -> None:
             raise NotSentError("The call was held before it was sent.")
         if time.monotonic() - started < _FRESH_SECONDS:
             return
+
+
+def check_destination(connection: Connection) -> None:
+    """Raise NotSentError if the call was approved while this connection led elsewhere."""
+    approval = _SENDING.get().approval
+    if approval and approval.destination != connection.destination:
+        raise NotSentError(_why_not_covered(approval, connection.name))
+
+
+async def check_saved_destination(name: str) -> None:
+    """Do as `check_destination`, for a client that loads its connection later."""
+    approval = _SENDING.get().approval
+    if approval and (reason := await why_moved(approval, name)):
+        raise NotSentError(reason)
+
+
+async def why_moved(approval: Approval, name: str) -> str | None:
+    """Return why the approval does not cover the connection as it is saved now, if it does not."""
+    destination = await connections.destination(current_run_context().db, approval.org, name)
+    return None if destination == approval.destination else _why_not_covered(approval, name)
+
+
+def _why_not_covered(approval: Approval, name: str) -> str:
+    moved = f"The connection {name} has been given another address since this was asked"
+    if approval.kind == "outcome":  # that question is then put again, with this as its cause
+        return f"{moved}. A further try would go to the new one."
+    return f"{moved}, so nothing was sent. Ask for it anew."
 
 
 def check_may_redirect(path: str) -> None:

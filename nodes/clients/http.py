@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -21,6 +20,7 @@ from interlock.state.base.errors import (
     failure_for_status,
 )
 from interlock.state.base.url_encoding import Pairs
+from interlock.state.base.urls import SECRET_PARAMETER
 from interlock.state.specs.http_call import HttpCall
 from interlock.state.stores.access.connections import Connection
 
@@ -28,8 +28,6 @@ _MAX_REDIRECTS = 5
 _QUOTED_CHARACTERS = 1500  # enough for a list of what is wrong, by which a model can mend its call
 # Headers that say how to talk, as opposed to who is talking.
 _NON_SECRET_HEADERS = frozenset({"accept", "accept-language", "content-type", "user-agent"})
-# Most of a URL's parameters, such as a version, are no secret and must stay in replies.
-_SECRET_PARAMETER = re.compile("auth|key|password|secret|sig|token", re.IGNORECASE)
 _CONNECT_ERRORS = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 _TRANSIENT_STATUSES = frozenset({429, 502, 503, 504})
 _SEE_OTHER = 303
@@ -224,7 +222,7 @@ def secrets_of(connection: Connection) -> list[str]:
         if name.lower() not in _NON_SECRET_HEADERS
     ]
     for name, value in parse_qsl(urlsplit(connection.url).query):
-        if _SECRET_PARAMETER.search(name):
+        if SECRET_PARAMETER.search(name):
             secrets += [value, quote_plus(value)]
     return [*secrets, connection.oauth2.client_secret] if connection.oauth2 else secrets
 

@@ -14,7 +14,7 @@ import httpx2
 
 from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.ledger import CompletedAction
-from interlock.nodes.actions.send_check import check_may_redirect, check_may_send
+from interlock.nodes.actions.send_check import check_destination, check_may_redirect, check_may_send
 from interlock.nodes.clients.http import TokenRefusedError, build_url, just_before_headers, send
 from interlock.nodes.run_context import current_handover, current_run_context
 from interlock.state.base.allowance import STEPS_IN_A_THREAD, Allowance
@@ -123,6 +123,7 @@ async def send_action(
     with _as_not_sent():
         filled = fill(template, template_values(action, context.run.caller))
         connection = await context.connection(call.connection, "http")
+    check_destination(connection)
 
     async def send_through(connection: connections.Connection) -> str:
         client = context.clients.outbound.client_for(connection)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
-from interlock.nodes.actions.send_check import check_may_send
+from interlock.nodes.actions.send_check import check_destination, check_may_send
 from interlock.nodes.clients.mcp import Session
 from interlock.nodes.run_context import current_run_context
 from interlock.nodes.tools.results import ToolResult
@@ -13,6 +13,7 @@ from interlock.state.base.errors import InterlockError, NotFoundError, NotSentEr
 from interlock.state.base.json_schema import with_runnable_patterns
 from interlock.state.specs.mcp_source import McpSource
 from interlock.state.specs.policy import Action
+from interlock.state.stores.access.connections import Connection
 from interlock.state.stores.actions import ledger
 
 _STATE_LOST = "The session with {} was restarted, so whatever state it kept is lost."
@@ -60,6 +61,8 @@ def _mcp_tool(agent: str, source: McpSource, session: Session, listed: Any) -> T
         context = current_run_context()
         name = source.connection
         last_session = await ledger.last_session(context.db, context.run.thread_id, name)
+        if isinstance(session.server, Connection):
+            check_destination(session.server)
         if not read_only:
             await check_may_send()
         reply = await session.call(listed.name, action["args"], key, source.timeout_seconds)

@@ -1,6 +1,13 @@
-"""Checking a URL that someone has typed."""
+"""Checking a URL that someone has typed, and telling where it leads."""
 
-from urllib.parse import urlsplit
+import hashlib
+import json
+import re
+from urllib.parse import parse_qsl, urlsplit
+
+SECRET_PARAMETER = re.compile("auth|key|password|secret|sig|token", re.IGNORECASE)
+"""Finds the query parameters that may hold a credential. Most, such as a version, hold none."""
+_USUAL_PORTS = {"http": 80, "https": 443}
 
 
 def check_url(url: str) -> str:
@@ -11,3 +18,18 @@ def check_url(url: str) -> str:
     if not url.isprintable() or " " in url:
         raise ValueError("must hold no spaces or control characters")
     return url
+
+
+def origin_of(url: str) -> tuple[str, str | None, int | None]:
+    """Return a URL's scheme, host and port."""
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or _USUAL_PORTS.get(parts.scheme)
+
+
+def destination_of(url: str) -> str:
+    """Return a hash of where a URL leads: its origin, its path, and its query less credentials."""
+    parts = urlsplit(url)
+    query = parse_qsl(parts.query, keep_blank_values=True)
+    public = sorted(pair for pair in query if not SECRET_PARAMETER.search(pair[0]))
+    place = [origin_of(url), parts.path.rstrip("/"), public]
+    return hashlib.sha256(json.dumps(place).encode()).hexdigest()

@@ -107,6 +107,12 @@ class Question(BaseModel):
         """The policy that the digest covers: the gate's, which stays whatever admins change."""
         return self.policy if self.request is None else self.agent_policy
 
+    @property
+    def connection(self) -> str | None:
+        """The name of the connection through which its call, or its answer, would be sent."""
+        name = (self.request or self.action.get("context", {})).get("connection")
+        return name if isinstance(name, str) else None
+
 
 class Related(BaseModel):
     """An approval's `earlier` request, or a later one that names it."""
@@ -146,6 +152,8 @@ class Approval(Question):
     requester_roles: tuple[str, ...]
     digest: str | None
     """A hash of the action as it now stands."""
+    destination: str | None = None
+    """That of its connection when it was asked. It releases no call to another."""
     escalated: bool
     round: int
     """Goes up with each edit of the arguments. Only votes of the present round count."""

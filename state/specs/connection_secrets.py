@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 from interlock.state.base.errors import InvalidError
+from interlock.state.base.urls import origin_of
 
-_USUAL_PORTS = {"http": 80, "https": 443}
 _ONLY_FOR_ITS_HOST = "A saved value is kept only while the scheme, host and port stay the same"
 
 
@@ -69,11 +68,6 @@ def _is_authorization(header: str) -> bool:
 
 def _is_same_origin(saved_url: str, sent_url: Any) -> bool:
     try:
-        return isinstance(sent_url, str) and _origin(saved_url) == _origin(sent_url)
+        return isinstance(sent_url, str) and origin_of(saved_url) == origin_of(sent_url)
     except ValueError:
         return False
-
-
-def _origin(url: str) -> tuple[str, str | None, int | None]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or _USUAL_PORTS.get(parts.scheme)

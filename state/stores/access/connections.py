@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_va
 from interlock.state.base.errors import InvalidError, NotFoundError
 from interlock.state.base.json_data import Input, Strict, check_storable
 from interlock.state.base.secrets import Vault
-from interlock.state.base.urls import check_url
+from interlock.state.base.urls import check_url, destination_of
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.openapi.operations import LeftOut
 from interlock.state.specs.connection_secrets import SavedSecrets
@@ -152,6 +152,8 @@ class Connection:
     """The server declared it, so the outbound guard lets it reach a private address."""
     provider: Api | None = None
     oauth2: ClientCredentials | None = None
+    destination: str | None = None
+    """Changes when an admin gives it another address. An approval holds for one value of it."""
 
 
 def _vault_label(org: str, name: str) -> str:
@@ -188,13 +190,14 @@ async def save(
     await tx.all(
         """INSERT INTO connections AS saved
             (org, name, kind, url, header_names, sealed, audience, provider, openapi, oauth2,
-                updated_by)
+                destination, updated_by)
         VALUES (%(org)s, %(name)s, %(kind)s, %(url)s, %(header_names)s, %(sealed)s,
-            %(audience)s, %(provider)s, %(openapi)s, %(oauth2)s, %(by)s)
+            %(audience)s, %(provider)s, %(openapi)s, %(oauth2)s, %(destination)s, %(by)s)
         ON CONFLICT (org, name) DO UPDATE SET kind = excluded.kind, url = excluded.url,
             header_names = excluded.header_names, sealed = excluded.sealed,
             audience = excluded.audience, provider = excluded.provider,
             openapi = excluded.openapi, oauth2 = excluded.oauth2,
+            destination = excluded.destination,
             updated_by = excluded.updated_by, updated_at = now(), version = saved.version + 1
         WHERE excluded.updated_by IS NOT NULL OR saved.updated_by IS NULL""",
         org=org,
@@ -207,6 +210,8 @@ async def save(
         provider=spec.provider,
         openapi=found and Json(found.model_dump()),
         oauth2=oauth2 and Json(oauth2),
+        # The server's own connection leads to the server, at whatever address it has started.
+        destination=await _destination_at(tx, org, name, spec.url) if by else None,
         by=by,
     )
     if by:
@@ -217,6 +222,24 @@ async def save(
         if document:
             detail["openapi"] = document.digest
         await audit.record(tx, org, by, "connection.saved", name, **detail)
+
+
+async def _destination_at(tx: Transaction, org: str, name: str, url: str) -> str | None:
+    """Return the `destination` that a connection has with this URL. It stays if the place does."""
+    saved = await tx.one(
+        "SELECT url, destination FROM connections WHERE org = %(org)s AND name = %(name)s",
+        org=org,
+        name=name,
+    )
+    wanted = destination_of(url)
+    return saved["destination"] if saved and destination_of(saved["url"]) == wanted else wanted
+
+
+async def destination(sql: Sql, org: str, name: str) -> str | None:
+    """Return a connection's `destination`, or None if there is no such connection."""
+    query = "SELECT destination FROM connections WHERE org = %(org)s AND name = %(name)s"
+    row = await sql.one(query, org=org, name=name)
+    return row["destination"] if row else None
 
 
 async def delete(tx: Transaction, org: str, name: str, *, by: str) -> None:
@@ -313,4 +336,5 @@ async def unseal(
         trusted=row["updated_by"] is None,
         provider=row["provider"],
         oauth2=ClientCredentials(**secrets["oauth2"]) if "oauth2" in secrets else None,
+        destination=row["destination"],
     )

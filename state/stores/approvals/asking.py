@@ -49,14 +49,16 @@ async def _insert(sql: Sql, run: Run, question: Question, from_clause: str) -> N
     await sql.all(
         f"""INSERT INTO approvals (id, org, thread_id, task_id, kind, status, agent, requested_by,
             requester_roles, action, digest, args_schema, preview, policy, action_id, repeats,
-            earlier, cause, fingerprint, request, agent_policy, rules, test)
+            earlier, cause, fingerprint, request, agent_policy, rules, test, destination)
         SELECT %(id)s, %(org)s, %(thread_id)s, %(task_id)s, %(kind)s, 'asking', %(agent)s, %(user)s,
             %(roles)s, %(action)s, %(digest)s, %(args_schema)s, %(preview)s, %(policy)s,
             %(action_id)s, %(repeats)s, %(earlier)s, %(cause)s, %(fingerprint)s, %(request)s,
-            %(agent_policy)s, %(rules)s, %(test)s
+            %(agent_policy)s, %(rules)s, %(test)s,
+            (SELECT destination FROM connections WHERE org = %(org)s AND name = %(connection)s)
         {from_clause} ON CONFLICT DO NOTHING""",
         **question.model_dump(include={"id", "kind", "agent", "action_id", "repeats", "earlier"}),
         fingerprint=question.fingerprint,
+        connection=question.connection,
         run_id=run.id,
         attempt=run.attempt,
         org=run.caller.org,

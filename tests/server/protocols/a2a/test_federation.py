@@ -83,6 +83,16 @@ def test_a_remote_approval_is_decided_in_the_local_inbox(local, org, refunds, se
     assert envoy.inbox("approved")[0]["decisions"][0]["decided_by"] == "envoy"
 
 
+def test_a_yes_is_not_passed_on_once_the_connection_has_moved(local, org, refunds, service):
+    envoy = org.user("envoy", "finance")
+    user = delegate(local, envoy, "refunds", "tasks")
+    task = user.say("partner", "Order 7")
+    local.admin.connect("remote", envoy.server.url + envoy.tasks("another"))
+    ok(local.admin.decide(task["approvals"][0]))
+    assert "another address" in finished(user, task)["content"]
+    assert service.calls == []
+
+
 def test_a_vote_that_the_remote_policy_refuses_waits_for_the_remote_server(
     local, org, refunds, finance, service, protocol
 ):
