@@ -60,6 +60,7 @@ from interlock.server.web.dependencies import TheCore
 from interlock.server.web.errors import problem_response
 from interlock.server.web.middleware.authentication import authenticate
 from interlock.server.web.middleware.headers import forward_headers
+from interlock.server.web.middleware.hops import count_hops
 from interlock.server.web.middleware.known_parameters import refuse_unknown_parameters
 from interlock.server.web.middleware.observe import observe
 from interlock.server.web.middleware.prefix import mount_below
@@ -124,6 +125,7 @@ def _admission(core: Core, rate_limiter: RateLimiter) -> list[Any]:
             limit_rate, ordinary=rate_limiter, urgent=RateLimiter(settings.requests_per_second)
         ),
         partial(shed_load, ordinary=new_line(), urgent=new_line()),
+        count_hops,
     ]
 
 

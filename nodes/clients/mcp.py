@@ -25,6 +25,7 @@ from interlock.state.base.errors import (
     NotSentError,
     OutcomeUnknownError,
 )
+from interlock.state.base.hops import header_of_call
 from interlock.state.base.json_data import MAX_VALUES, Strict
 from interlock.state.base.libraries import require_libraries
 from interlock.state.stores.access.connections import Connection
@@ -130,7 +131,7 @@ class Session:
                 await stack.enter_async_context(http)
                 http.timeout = httpx2.Timeout(None, connect=_HTTP_HANDSHAKE_SECONDS)
                 http.event_hooks = {
-                    "request": [self._add_headers, self._traces.on_request],
+                    "request": [self._traces.on_request, self._add_headers],
                     "response": [self._traces.on_response, _bound_reply],
                 }
                 transport = streamable_http_client(
@@ -187,7 +188,7 @@ class Session:
         description = f"The call to {tool} on the MCP server {self.name!r}"
         if self.task.done():
             raise NotSentError(f"{description} was not sent, because the session had ended.")
-        trace = self._traces[str(key)] = CallTrace()
+        trace = self._traces[str(key)] = CallTrace(header_of_call())
         self.calls_in_flight += 1
         try:
             async with asyncio.timeout(seconds):

@@ -55,6 +55,8 @@ class _Post:
 class CallTrace:
     """The HTTP requests of one call. There are several if the SDK follows a 307 or a 308."""
 
+    headers: dict[str, str]
+    """Its own. The SDK sends from the session's task, which many runs share."""
     posts: list[_Post] = field(default_factory=list)
 
     @property
@@ -80,6 +82,7 @@ class CallTraces(dict[str, CallTrace]):
     async def on_request(self, request: httpx2.Request) -> None:
         """Add the request to the trace of the call that it carries, if there is one."""
         if self and (trace := self.get(_idempotency_key_in(await request.aread()))):
+            request.headers.update(trace.headers)
             post = _Post()
             trace.posts.append(post)
             request.extensions = {**request.extensions, "trace": post.trace, _POST_EXTENSION: post}

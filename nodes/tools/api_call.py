@@ -21,6 +21,7 @@ from interlock.state.base.allowance import STEPS_IN_A_THREAD, Allowance
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ActionError, InterlockError, InvalidError, NotSentError
 from interlock.state.base.expressions import TooCostlyError, evaluate
+from interlock.state.base.hops import header_of_call
 from interlock.state.base.json_data import as_text
 from interlock.state.base.templates import (
     CONTEXT_NAMES,
@@ -159,8 +160,8 @@ def _as_not_sent() -> Iterator[None]:
 def _headers(
     filled: FilledRequest, connection: connections.Connection, key: UUID
 ) -> httpx2.Headers:
-    """Return a request's headers, with its idempotency key. The connection's own win."""
-    headers = httpx2.Headers({"Idempotency-Key": str(key)})
+    """Return a request's headers, with its idempotency key and hops. The connection's own win."""
+    headers = httpx2.Headers({"Idempotency-Key": str(key)} | header_of_call())
     if filled.media_type:
         headers["Content-Type"] = filled.media_type
     headers.update(filled.headers)

@@ -22,6 +22,7 @@ from interlock.state.base.errors import (
     UnavailableError,
     UnconfirmedError,
 )
+from interlock.state.base.hops import CURRENT_HOPS, as_metadata, hops_in
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run, RunRequest, Target
 from interlock.state.stores.runs import attachments, queue, runs, tasks_aside, threads
@@ -128,9 +129,20 @@ async def _submit_if_simple(
         thread_id=submission.thread_id,
         caller=caller,
         target=target,
-        request=request,
+        request=_with_hops(request),
         slot=slot,
     )
+
+
+def _with_hops(request: RunRequest) -> RunRequest:
+    """Return the request with the count of the HTTP request that submits it, if that is higher.
+
+    A workspace's turn has the count of its message, whatever has caused it to start now.
+    """
+    hops = CURRENT_HOPS.get()
+    if not hops or request.turn or hops <= hops_in(request.metadata):
+        return request
+    return request.model_copy(update={"metadata": request.metadata | as_metadata(hops)})
 
 
 def _names_the_holder(request: RunRequest) -> bool:
@@ -154,7 +166,7 @@ async def submit_within(
     """
     thread = await _create_or_lock_thread(core, tx, caller, submission)
     target = submission.target
-    request = submission.request
+    request = _with_hops(submission.request)
     if request.command or _names_the_holder(request):
         target.check_steerable()
     if submission.answer is not None:

@@ -8,6 +8,7 @@ from interlock.server.core import Core
 from interlock.server.runs.submit import Submission, submit_within
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
+from interlock.state.base.hops import as_metadata
 from interlock.state.base.json_data import as_text
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import Speaker
@@ -75,7 +76,7 @@ async def start_turn(
         from_agent=message.sender_type == "agent",
         chosen=not _is_meant_for(delivery.agent, message, conversation),
     )
-    request = RunRequest(input=graph_input, origin=turn)
+    request = RunRequest(input=graph_input, metadata=as_metadata(delivery.hops), origin=turn)
     submission = Submission(
         target.model_copy(update=update),
         request,

@@ -6,13 +6,23 @@ from typing import Any
 
 MAX_HOPS = 8
 """How many external agents one message may pass through."""
-HOPS_OF_MODEL_CALL = 3
-"""What a call counts for whose model is an agent. A run makes several, so such a circle widens."""
+HOPS_OF_CALL = 3
+"""What a call of a model, an API or a tool counts for. A run makes several, so a circle widens."""
 HOPS_HEADER = "Interlock-Hops"
-"""Carries the count to a model, which may be an agent behind `/v1`."""
+"""Carries the count with such a call, which may lead to an agent."""
 
 CURRENT_HOPS: ContextVar[int] = ContextVar("hops", default=0)
-"""The count of the run that this code is part of."""
+"""The count of the run or the request that this code is part of."""
+
+
+def header_of_call() -> dict[str, str]:
+    """Return the header for a call that this run makes."""
+    return {HOPS_HEADER: str(CURRENT_HOPS.get() + HOPS_OF_CALL)}
+
+
+def as_metadata(hops: int) -> dict[str, int]:
+    """Return the metadata that gives a run this count."""
+    return {"hops": hops} if hops else {}
 
 
 def hops_in(metadata: Mapping[str, Any]) -> int:

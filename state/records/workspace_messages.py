@@ -121,6 +121,8 @@ class Delivery:
     leased_until: datetime | None
     """When the outside agent that has taken it must have acknowledged it."""
     error: str | None
+    hops: int
+    """The count of the request or the run that sent the message."""
 
     @property
     def is_open(self) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any
 from uuid import UUID, uuid4
 
+from interlock.state.base.hops import as_metadata, hops_in
 from interlock.state.base.templates import render
 from interlock.state.db.pool import Transaction
 from interlock.state.records.origins import StepOrigin
@@ -72,7 +73,8 @@ async def _start_task(
         brief=f"{brief_of(execution)}\n\n{brief}".strip(),
         charged_to=outermost_id,
     )
-    request = RunRequest(input=graph_input, origin=origin)
+    metadata = as_metadata(hops_in(execution.request.metadata))
+    request = RunRequest(input=graph_input, metadata=metadata, origin=origin)
     run = await start_run(
         scheduler.tx,
         run_id=task_id,

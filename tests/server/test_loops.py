@@ -6,6 +6,7 @@ import json
 import pytest
 from support.api import Org, data_of, ok
 from support.database import database_of
+from support.spaces import Space
 
 
 @pytest.fixture
@@ -77,6 +78,49 @@ def test_an_agent_that_is_its_own_model_comes_to_an_end(admin):
     task = admin.say("mirror", "Hello")
     assert (task["status"], runs_of(admin)) == ("failed", 3)
     assert "likely in a loop" in task["error"]
+
+
+def save_api_agent_that_calls_us(admin, path, body, **spec):
+    admin.connect(
+        "self", admin.server.url, headers={"Authorization": admin.headers["Authorization"]}
+    )
+    call = {"connection": "self", "method": "POST", "path": path, "body": body}
+    admin.save("circle", type="api", http=call, **spec)
+
+
+def test_an_api_agent_that_calls_itself_comes_to_an_end(admin):
+    save_api_agent_that_calls_us(admin, admin.tasks("circle"), {"message": "Again"})
+    assert "likely in a loop" in admin.say("circle", "Hello")["content"]
+    assert runs_of(admin) == 3
+    for hops, status in (("9", 422), ("-1", 422), ("9" * 5000, 422), ("8", 200)):
+        reply = admin.post("/threads/search", json={}, headers={"Interlock-Hops": hops})
+        assert reply.status_code == status
+
+
+def test_a_workflow_whose_step_starts_it_again_comes_to_an_end(admin):
+    admin.save("boss", type="orchestrator")
+    build = {"mode": "build", "message": "Go", "payload": {"workflow": "flow"}}
+    save_api_agent_that_calls_us(admin, admin.tasks("boss"), build, reports_to="boss")
+    ok(admin.put("/api/workflows/flow", json={"steps": [{"id": "again", "agent": "circle"}]}))
+    assert "likely in a loop" in ok(admin.post(admin.tasks("boss"), json=build))["content"]
+    assert runs_of(admin) == 6
+
+
+def test_an_agent_that_writes_to_itself_in_a_workspace_comes_to_an_end(admin):
+    admin.save("circle", type="context")
+    space = Space.create(admin, "circle")
+    save_api_agent_that_calls_us(admin, f"{space.url}/messages", {"content": "@circle again"})
+    space.send("@circle start")
+    assert [each["sender_type"] for each in space.settled()].count("user") == 3
+
+
+def test_an_agent_that_is_its_own_mcp_tool_comes_to_an_end(admin, model):
+    headers = {"Authorization": admin.headers["Authorization"]}
+    admin.connect("self", f"{admin.server.url}/mcp", kind="mcp", headers=headers)
+    admin.save("circle", type="tool", mcp=[{"connection": "self", "tools": ["circle"]}])
+    call = [("circle", {"message": "Again"})]
+    model.say(call, call, call, "Third.", "Second.", "First.")
+    assert (admin.say("circle", "Hello")["content"], runs_of(admin)) == ("First.", 3)
 
 
 def test_hops_below_zero_do_not_lengthen_a_circle_of_external_agents(admin):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import httpx2
 
 from interlock.nodes.clients.bounded_replies import bound_reply
-from interlock.state.base.hops import CURRENT_HOPS, HOPS_HEADER, HOPS_OF_MODEL_CALL
+from interlock.state.base.hops import header_of_call
 from interlock.state.specs.models import Api
 
 NO_KEY = "none"
@@ -91,7 +91,7 @@ class _SigningTransport(httpx2.AsyncBaseTransport):
         headers = httpx2.Headers(
             [item for item in request.headers.items() if item[0] in _PROTOCOL_HEADERS]
         )
-        headers[HOPS_HEADER] = str(CURRENT_HOPS.get() + HOPS_OF_MODEL_CALL)
+        headers.update(header_of_call())
         url = request.url
         # An SDK may follow a redirect, and the key must not go along to another server.
         if url.netloc == httpx2.URL(endpoint.base_url).netloc:

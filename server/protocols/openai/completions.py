@@ -24,16 +24,11 @@ from interlock.server.web.mounting import public_url
 from interlock.server.web.responses import json_response
 from interlock.server.web.streams import event_stream
 from interlock.state.base.caller import Caller
-from interlock.state.base.errors import InvalidError, NotFoundError, UnavailableError
-from interlock.state.base.hops import HOPS_HEADER, MAX_HOPS
+from interlock.state.base.errors import NotFoundError, UnavailableError
 from interlock.state.base.json_data import dumps
 from interlock.state.records.runs import Run
 
 _COMPLETION_ID = re.compile(r"chatcmpl-([0-9a-f]{32})")
-_LOOP_SUSPECTED = (
-    "too many agents have called one another as models, likely in a loop. Check that no agent's "
-    "model leads back to that agent."
-)
 
 
 @post("/chat/completions", status_code=200)
@@ -43,17 +38,12 @@ async def create_completion(
     caller: TheCaller,
     core: TheCore,
     key: Annotated[str | None, HeaderParameter(name="Idempotency-Key")] = None,
-    hops: Annotated[int, HeaderParameter(name=HOPS_HEADER)] = 0,
 ) -> Response[Any]:
     """Get an agent's reply to a chat, in OpenAI's format. `model` is the agent's slug.
 
     If the task pauses for an approval, the reply says so. Disconnecting cancels the task, unless
     the request has an `Idempotency-Key`.
     """
-    if hops > MAX_HOPS:
-        raise InvalidError("model", _LOOP_SUSPECTED)
-    if hops > 0:
-        data = data.model_copy(update={"metadata": (data.metadata or {}) | {"hops": hops}})
     base_url = public_url(core, request)
     message = LatestMessage(core, caller, request=data, idempotency_key=key, base_url=base_url)
     run = await message.submit()

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from interlock.state.base.caller import GLOBAL, Caller
 from interlock.state.base.errors import TooManyError
+from interlock.state.base.hops import CURRENT_HOPS
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.records.workspace_messages import (
     POLICY_MAILBOX,
@@ -56,9 +57,9 @@ async def add(
     """Queue a message in each of these agents' mailboxes, and return the new deliveries."""
     rows = await tx.all(
         """INSERT INTO deliveries (id, agent, workspace_id, conversation_id, message_id, seq,
-            priority, caller, status)
+            priority, caller, hops, status)
         SELECT new.*, %(workspace)s, %(conversation)s, %(message)s, %(seq)s, %(priority)s,
-            %(caller)s, 'queued'
+            %(caller)s, %(hops)s, 'queued'
         FROM unnest(%(ids)s::uuid[], %(agents)s::text[]) new RETURNING *""",
         ids=[uuid4() for _ in agents],
         agents=list(agents),
@@ -68,6 +69,7 @@ async def add(
         seq=message.cursor,
         priority=get_args(Priority).index(message.priority),
         caller=Jsonb(caller),
+        hops=CURRENT_HOPS.get(),
     )
     return [_from_row(row) for row in rows]
 
