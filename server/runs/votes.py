@@ -3,6 +3,7 @@
 This is the one place where a policy is enforced: every protocol's vote comes through `vote`.
 """
 
+from datetime import datetime
 from uuid import UUID, uuid4
 
 from interlock.server.core import Core
@@ -204,14 +205,20 @@ def _check_decision_fits(approval: Approval, decision: Decision) -> None:
             raise InvalidError("args.choice", f"choose one of {', '.join(approval.options)}, {how}")
 
 
-async def pass_deadline(core: Core, tx: Transaction, approval_id: UUID) -> None:
-    """Escalate an approval whose time is up, or expire it and resume its task with a no."""
+async def pass_deadline(
+    core: Core, tx: Transaction, approval_id: UUID, deadline: datetime | None
+) -> None:
+    """Escalate an approval whose time is up, or expire it and resume its task with a no.
+
+    The `deadline` is known to have come, whatever the clock now says.
+    """
     found = await approvals.find(tx, approval_id)
     if found is None:
         return
     approval, thread = await lock_approval(tx, found)
     # A request that has come under other rules has another deadline, or none.
-    if not (thread and approval.policy and approval.status == "pending" and approval.overdue):
+    is_due = approval.overdue or (deadline and approval.expires_at == deadline)
+    if not (thread and approval.policy and approval.status == "pending" and is_due):
         return
     if not _expires_at_deadline(approval):
         if approval.policy.on_timeout == "escalate" and not approval.escalated:

@@ -88,9 +88,15 @@ async def _enqueue_delayed_run(_core: Core, tx: Transaction, run_id: UUID) -> No
         await runs.enqueue_delayed(tx, run)
 
 
-async def _wake_workflow(_core: Core, tx: Transaction, execution_id: UUID) -> None:
+async def _wake_workflow(_core: Core, timer: Timer) -> TimerResult:
     """Tell a workflow's execution that one of its steps is due."""
-    await on_step_timer(tx, execution_id)
+    return TimerResult(on_finish=lambda tx: on_step_timer(tx, timer.subject_id, timer.set_for))
+
+
+async def _pass_deadline(core: Core, timer: Timer) -> TimerResult:
+    return TimerResult(
+        on_finish=lambda tx: pass_deadline(core, tx, timer.subject_id, timer.set_for)
+    )
 
 
 async def _submit_cron_run(core: Core, timer: Timer) -> TimerResult:
@@ -107,10 +113,10 @@ async def _remind(_core: Core, timer: Timer) -> TimerResult:
 _TIMERS: Mapping[TimerKind, _TimerSpec] = {
     TimerKind.STALE_RUN: _TimerSpec(_do_nothing, _BRIEF),
     TimerKind.DELAYED_RUN: _TimerSpec(_in_transaction(_enqueue_delayed_run), _ESSENTIAL),
-    TimerKind.DEADLINE: _TimerSpec(_in_transaction(pass_deadline), _ESSENTIAL),
+    TimerKind.DEADLINE: _TimerSpec(_pass_deadline, _ESSENTIAL),
     TimerKind.HELD_WRITE: _TimerSpec(_in_transaction(release_if_free), _ESSENTIAL),
     TimerKind.CRON: _TimerSpec(_submit_cron_run, _ESSENTIAL),
-    TimerKind.WORKFLOW_STEP: _TimerSpec(_in_transaction(_wake_workflow), _ESSENTIAL),
+    TimerKind.WORKFLOW_STEP: _TimerSpec(_wake_workflow, _ESSENTIAL),
     TimerKind.CANCELLED_TURN: _TimerSpec(_in_transaction(end_cancelled_turn), _ESSENTIAL),
     TimerKind.MAILBOXES: _TimerSpec(_in_transaction(check_mailboxes), _ESSENTIAL),
     TimerKind.EXTERNAL_POLL: _TimerSpec(poll_external_task, _ESSENTIAL),

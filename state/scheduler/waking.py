@@ -5,6 +5,7 @@ follows it keeps following. When only people can move it on, it ends as paused, 
 decision starts the task's next run.
 """
 
+from datetime import datetime
 from uuid import UUID, uuid4
 
 from interlock.state.db.pool import Transaction
@@ -12,7 +13,7 @@ from interlock.state.records.runs import Run
 from interlock.state.stores.runs import runs, threads
 from interlock.state.stores.runs.new_runs import continue_task
 from interlock.state.stores.workflows import executions, steps
-from interlock.state.workflows.execution import Execution
+from interlock.state.workflows.execution import AT_ONCE, Execution
 
 
 async def wake(tx: Transaction, execution: Execution) -> None:
@@ -45,12 +46,21 @@ async def notify_workflow(tx: Transaction, run: Run) -> None:
         await wake(tx, execution)
 
 
-async def on_step_timer(tx: Transaction, execution_id: UUID) -> None:
-    """Wake an execution if the back-off or timeout of one of its steps has passed."""
+async def on_step_timer(tx: Transaction, execution_id: UUID, set_for: datetime | None) -> None:
+    """Wake an execution if the back-off or timeout of one of its steps has passed.
+
+    Such a step is then due at once, so that it stays due if the clock goes back before the pass.
+    """
     execution = await executions.lock(tx, execution_id)
     if execution is None or execution.status != "active":
         return
-    if (await steps.count_unfinished(tx, execution_id)).due:
+    due_steps = await steps.due(tx, execution_id, or_at=set_for)
+    for step in due_steps:
+        step.due_at = AT_ONCE
+        if set_for and step.progress.deadline == set_for:
+            step.progress.deadline = AT_ONCE
+        await steps.save(tx, execution_id, step)
+    if due_steps:
         await wake(tx, execution)
 
 

@@ -83,6 +83,16 @@ class Timer:
         """The id of what the timer is for, such as a run, an approval or a cron."""
         return UUID(self.args["id"])
 
+    @property
+    def set_for(self) -> datetime | None:
+        """The time that the timer was set for, unless it was set with a delay.
+
+        That time has come, even if the database's clock has gone back since the timer was claimed.
+        A handler that asked only the clock would then find nothing to do, and the timer be lost.
+        """
+        time = self.args.get("set_for")
+        return datetime.fromisoformat(time) if time else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class TimerResult:
@@ -159,6 +169,8 @@ async def set_timer(
 
     A time must come from the database's clock, since this process's may be wrong.
     """
+    if isinstance(due, datetime):
+        args["set_for"] = due.isoformat()
     [row] = await sql.all(
         """SELECT (procrastinate_defer_jobs_v1(ARRAY[ROW(
             %(queue)s, %(kind)s, 0, NULL, NULL, %(args)s, coalesce(%(at)s, now() + %(delay)s)

@@ -1,6 +1,7 @@
 """The steps of executions, the tasks that they start, and what they were before a rewind."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
@@ -139,10 +140,11 @@ async def by_id(sql: Sql, execution_id: UUID, ids: Collection[str]) -> dict[str,
     return {step.id: step for step in found}
 
 
-async def due(sql: Sql, execution_id: UUID) -> list[StepState]:
-    """Return the steps whose `due_at` has come."""
-    query = f"SELECT * {_UNFINISHED} AND due_at <= clock_timestamp() ORDER BY position"
-    return await _select(sql, query, id=execution_id)
+async def due(sql: Sql, execution_id: UUID, *, or_at: datetime | None = None) -> list[StepState]:
+    """Return the steps whose `due_at` has come, or is the time `or_at`."""
+    query = f"""SELECT * {_UNFINISHED} AND (due_at <= clock_timestamp() OR due_at = %(at)s)
+        ORDER BY position"""
+    return await _select(sql, query, id=execution_id, at=or_at)
 
 
 async def ready(sql: Sql, execution_id: UUID, max_parallel: int) -> list[StepState]:

@@ -36,3 +36,30 @@ def test_a_workflow_goes_on_if_the_clock_is_set_back_just_as_a_step_has_news(ser
             studio.until(task, second="completed")
         finally:
             conn.execute("DROP FUNCTION an_hour_ahead CASCADE")
+
+
+def fire_early(server, kind, subject):
+    """Fire a timer, as if its time had come and the clock were then set back."""
+    query = """UPDATE procrastinate_jobs SET scheduled_at = now()
+        WHERE task_name = %s AND args ->> 'id' = %s"""
+    with database_of(server) as conn:
+        eventually(lambda: conn.execute(query, [kind, subject]).rowcount)
+
+
+def test_a_steps_timeout_and_back_off_end_if_the_clock_is_set_back_as_they_fire(server, studio):
+    studio.agents("slow", method="GET")
+    studio.hold("slow")
+    timed = step("slow", timeout_seconds=3600, retries=1, backoff_seconds=3600)
+    task = studio.run(timed, wait=False)
+    for status in ("running", "pending"):
+        studio.until(task, slow=status)
+        eventually(lambda: studio.service.calls)
+        fire_early(server, "step", task["task_id"])
+    studio.until(task, slow="running")
+
+
+def test_an_approval_expires_if_the_clock_is_set_back_as_its_deadline_fires(server, desk):
+    desk.agent({"timeout_seconds": 3600}, "payer")
+    [approval] = desk.requester.say("payer", "Pay")["approvals"]
+    fire_early(server, "deadline", approval)
+    eventually(lambda: desk.admin.inbox("expired"))
