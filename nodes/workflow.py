@@ -22,7 +22,7 @@ async def advance(state: AgentState) -> AgentState:
 
     async def lock_and_advance(tx: Transaction) -> SchedulerPass:
         if execution := await executions.lock(tx, context.run.task_id):
-            return await run_pass(tx, execution)
+            return await run_pass(tx, execution, context.clients.queue_limit)
         raise FencedError(f"The task {context.run.task_id} was deleted.")
 
     again = True

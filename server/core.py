@@ -156,7 +156,7 @@ async def open_core(
             standings=standings,
             credentials=Credentials(tokens, providers, db, signals, standings),
             logins=Logins(providers, db, vault),
-            queue_limit=QueueLimit(settings.queued_runs),
+            queue_limit=clients.queue_limit,
         )
 
 

@@ -28,6 +28,7 @@ from interlock.state.stores.access.connections import (
     unseal,
 )
 from interlock.state.stores.access.signing_keys import SigningKeys
+from interlock.state.stores.runs.queue_limit import QueueLimit
 
 
 class ConnectionResolver:
@@ -90,6 +91,7 @@ class Clients:
     outbound: Outbound
     models: Models
     limits: SpendingLimits
+    queue_limit: QueueLimit
     embedder: Embedder
     memories: Memories
     mcp: McpSessions
@@ -127,6 +129,7 @@ async def open_clients(
             outbound=outbound,
             models=Models(providers, db, metrics),
             limits=SpendingLimits(db),
+            queue_limit=QueueLimit(settings.queued_runs),
             embedder=embedder,
             memories=Memories(db, embedder),
             mcp=mcp,

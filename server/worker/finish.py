@@ -81,7 +81,7 @@ async def finish_run(
             await notices.announce_failed_run(tx, run, outcome.error.summary)
         if has_artifact:
             await keep_answer(tx, run, answer_of(plain(outcome.values)), outcome.values)
-        await after_run(tx, run, outcome)
+        await after_run(tx, run, outcome, core.queue_limit)
         if run.request.webhook:
             await queue.set_timer(tx, queue.TimerKind.RUN_WEBHOOK, None, id=run.id)
         if run.request.turn:

@@ -18,6 +18,7 @@ from interlock.state.scheduler.step_outcomes import AnnouncedState
 from interlock.state.scheduler.text_flow import input_of
 from interlock.state.scheduler.waking import wake
 from interlock.state.stores.runs import events, runs
+from interlock.state.stores.runs.queue_limit import QueueLimit
 from interlock.state.stores.runs.runs import Outcome
 from interlock.state.stores.workflows import executions, steps
 from interlock.state.workflows import items
@@ -27,7 +28,7 @@ from interlock.state.workflows.values import join_outputs, readable_values
 MAX_INPUT_CHARACTERS = 5_000_000
 
 
-async def run_pass(tx: Transaction, execution: Execution) -> SchedulerPass:
+async def run_pass(tx: Transaction, execution: Execution, limit: QueueLimit) -> SchedulerPass:
     """Bring the due steps up to date, and start the ready ones or else try to end the execution.
 
     The caller holds the execution's lock.
@@ -42,8 +43,7 @@ async def run_pass(tx: Transaction, execution: Execution) -> SchedulerPass:
         else:
             await step_outcomes.reconcile(scheduler, step)
         await step_outcomes.save_and_announce(scheduler, step, before)
-    max_parallel = execution.outline.max_parallel
-    ready = [] if execution.error else await steps.ready(tx, execution.id, max_parallel)
+    ready = [] if execution.error else await _steps_to_start(scheduler, limit)
     for step in ready:
         if execution.error:  # a step has failed as it started
             break
@@ -57,6 +57,24 @@ async def run_pass(tx: Transaction, execution: Execution) -> SchedulerPass:
     if not ready:
         await _end_if_done(scheduler)
     return scheduler
+
+
+async def _steps_to_start(scheduler: SchedulerPass, limit: QueueLimit) -> list[StepState]:
+    """Return the ready steps that the caller's queue has room for, and count them as queued.
+
+    With no room, a step starts only if no other runs. It then takes the place of a run that has
+    left the queue, and its end brings the next pass, so the workflow goes on one step at a time.
+    """
+    tx = scheduler.tx
+    execution = scheduler.execution
+    ready = await steps.ready(tx, execution.id, execution.outline.max_parallel)
+    if not ready:
+        return []
+    room = await limit.room_for(tx, execution.caller, len(ready))
+    if not room and not (await steps.count_unfinished(tx, execution.id)).running:
+        room = 1
+    limit.note_queued(execution.caller, room)
+    return ready[:room]
 
 
 async def _start_step(scheduler: SchedulerPass, step: StepState) -> None:
@@ -207,7 +225,7 @@ def _describe_refusals(refused: list[StepState]) -> str:
     return "\n".join(line.strip() for line in lines)
 
 
-async def after_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
+async def after_run(tx: Transaction, run: Run, outcome: Outcome, limit: QueueLimit) -> None:
     """Move a workflow on, in the commit that ends its own run or that of one of its steps.
 
     The run of a nested workflow is both.
@@ -215,7 +233,7 @@ async def after_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
     if run.target.role == "workflow":
         await _after_workflow_run(tx, run, outcome)
     if origin := run.request.step_of:
-        await _after_step_run(tx, run, origin)
+        await _after_step_run(tx, run, origin, limit)
 
 
 async def _after_workflow_run(tx: Transaction, run: Run, outcome: Outcome) -> None:
@@ -234,7 +252,7 @@ async def _after_workflow_run(tx: Transaction, run: Run, outcome: Outcome) -> No
         await wake(tx, execution)  # something happened while the run was ending
 
 
-async def _after_step_run(tx: Transaction, run: Run, origin: StepOrigin) -> None:
+async def _after_step_run(tx: Transaction, run: Run, origin: StepOrigin, limit: QueueLimit) -> None:
     """Mark the step as due and, if its workflow sleeps, run the next pass here.
 
     That spares a wake for each step. The workflow is woken if the pass leaves it anything to do
@@ -245,7 +263,7 @@ async def _after_step_run(tx: Transaction, run: Run, origin: StepOrigin) -> None
         return
     if sleeping_run_id := await runs.sleeping_run_id(tx, execution.thread_id):
         # If the pass fails here, it fails again in the workflow's own run, which reports it.
-        if scheduler := await tx.try_in_savepoint(lambda: run_pass(tx, execution)):
+        if scheduler := await tx.try_in_savepoint(lambda: run_pass(tx, execution, limit)):
             await events.append(tx, sleeping_run_id, "step", scheduler.events)
             if scheduler.busy and not scheduler.again and execution.status == "active":
                 return

@@ -5,6 +5,7 @@ import json
 
 import pytest
 from support.api import Org, data_of, ok
+from support.crons import runs_when_crons_skip
 from support.database import database_of
 from support.spaces import Space
 
@@ -121,6 +122,15 @@ def test_an_agent_that_is_its_own_mcp_tool_comes_to_an_end(admin, model):
     call = [("circle", {"message": "Again"})]
     model.say(call, call, call, "Third.", "Second.", "First.")
     assert (admin.say("circle", "Hello")["content"], runs_of(admin)) == ("First.", 3)
+
+
+def test_crons_skip_their_runs_while_their_thread_has_enough(admin):
+    admin.save("idler", type="context")
+    full = admin.sdk.threads.create()["thread_id"]
+    delayed = {"assistant_id": "idler", "input": {}, "thread_id": full, "after_seconds": 3600}
+    ok(admin.post("/runs/batch", json=[delayed] * 100))
+    assert runs_when_crons_skip(admin, full, "idler", "The thread has 100 runs") == 100
+    admin.sdk.threads.delete(full)
 
 
 def test_hops_below_zero_do_not_lengthen_a_circle_of_external_agents(admin):

@@ -1,4 +1,4 @@
-"""The limit on how many runs of one user, or of one organisation, may wait for a worker."""
+"""The limit on how many runs of one user, or of one organisation, may wait to start."""
 
 import time
 from collections import Counter
@@ -37,6 +37,18 @@ class QueueLimit:
 
     async def check(self, sql: Sql, caller: Caller, runs: int = 1) -> None:
         """Raise TooManyError unless the caller may queue this many more runs."""
+        if refusal := self._refusal(await self._estimate(sql, caller, runs), caller, runs):
+            raise TooManyError(refusal)
+
+    async def room_for(self, sql: Sql, caller: Caller, runs: int) -> int:
+        """Return how many of these runs the caller may queue."""
+        estimate = await self._estimate(sql, caller, runs)
+        of_user = self._per_user - estimate.of_user[caller.id]
+        of_org = self._per_user * _USERS_WORTH_IN_ORG - estimate.total
+        return max(min(runs, of_user, of_org), 0)
+
+    async def _estimate(self, sql: Sql, caller: Caller, runs: int) -> _Estimate:
+        """Return the waiting runs of the caller's organisation, counted again if that is due."""
         estimate = self._estimates.get(caller.org) or _Estimate()
         is_due = estimate.uncounted * _COUNTS_PER_LIMIT >= self._per_user
         is_old = time.monotonic() - estimate.counted_at > _TRUSTED_SECONDS
@@ -46,8 +58,7 @@ class QueueLimit:
             estimate.counted_at = time.monotonic()
             estimate.of_user = await _count_waiting(sql, caller.org)
             estimate.total = estimate.of_user.total()
-        if refusal := self._refusal(estimate, caller, runs):
-            raise TooManyError(refusal)
+        return estimate
 
     def note_queued(self, caller: Caller, runs: int = 1) -> None:
         """Count runs of the caller's that have joined the queue."""
@@ -67,10 +78,17 @@ class QueueLimit:
 
 
 async def _count_waiting(sql: Sql, org: str) -> Counter[str]:
-    """Return how many of each user's runs wait in the queue."""
+    """Return how many of each user's runs wait in the queue, or for their delay to end."""
+    # A run without a job is delayed, unless it has had an attempt: then it is a workflow, asleep.
     rows = await sql.all(
-        """SELECT args ->> 'user' AS user_id, count(*) FROM procrastinate_jobs
-        WHERE status = 'todo' AND scheduled_at IS NULL AND args ->> 'org' = %(org)s GROUP BY 1""",
+        """SELECT user_id, count(*) FROM (
+            SELECT args ->> 'user' AS user_id FROM procrastinate_jobs
+            WHERE status = 'todo' AND scheduled_at IS NULL AND args ->> 'org' = %(org)s
+        UNION ALL
+            SELECT caller ->> 'id' FROM runs
+            WHERE status = 'pending' AND job_id IS NULL AND attempt = 0
+                AND caller ->> 'org' = %(org)s
+        ) waiting GROUP BY 1""",
         org=org,
     )
     return Counter({row["user_id"]: row["count"] for row in rows})

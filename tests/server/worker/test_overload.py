@@ -14,8 +14,10 @@ import pytest
 from support import ledger
 from support.api import Org, ok
 from support.caps import CappedServer
+from support.crons import runs_when_crons_skip
 from support.desk import Desk
 from support.ledger import Ledger
+from support.studio import step
 from support.waiting import eventually
 
 SLOTS, USERS_SLOTS, QUEUED = 10, 8, 3
@@ -90,26 +92,29 @@ def test_no_user_or_organisation_takes_every_slot_or_fills_the_queue(org, server
     running(waiting[0])
 
 
-def test_crons_skip_their_runs_while_their_thread_or_their_owner_has_enough(admin, server, hold):
-    def runs_when_skipping(user, thread, reason):
-        options = {"schedule": "* * * * * *", "input": {}}
-        made = [user.sdk.crons.create_for_thread(thread, "ledger", **options) for _ in range(5)]
-        eventually(lambda: f"skips a run: {reason}" in server.output)
-        for cron in made:
-            user.sdk.crons.delete(cron["cron_id"])
-        return len(user.sdk.runs.list(thread, limit=200, status="pending"))
-
+def test_crons_skip_their_runs_while_their_owner_has_enough(admin, hold):
     slow = running(hold(admin))
     # Crons that fire together may each find room for one more.
-    assert runs_when_skipping(admin, slow.id, "At most 3 of your runs") <= QUEUED + 4
+    assert runs_when_crons_skip(admin, slow.id, "ledger", "At most 3 of your runs") <= QUEUED + 4
 
-    other = Org(server).admin
-    full = other.sdk.threads.create()["thread_id"]
-    delayed = {"assistant_id": "ledger", "input": {}, "thread_id": full, "after_seconds": 600}
-    for _ in range(33):
-        ok(other.post("/runs/batch", json=[delayed] * QUEUED))
-    ok(other.post("/runs/batch", json=[delayed]))
-    assert runs_when_skipping(other, full, "The thread has 100 runs") == 100
+
+def test_delayed_runs_count_as_queued_until_they_are_cancelled(admin):
+    delayed = {"assistant_id": "ledger", "input": {}, "after_seconds": 600}
+    first, *_ = [ok(admin.post("/runs", json=delayed)) for _ in range(QUEUED)]
+    assert admin.post("/runs", json=delayed).status_code == 429
+    ok(admin.post(f"/threads/{first['thread_id']}/runs/{first['run_id']}/cancel"))
+    eventually(lambda: admin.post("/runs", json=delayed).is_success)
+
+
+def test_a_workflow_goes_on_one_step_at_a_time_while_the_queue_is_full(studio):
+    held = studio.hold("a")
+    delayed = {"assistant_id": "ledger", "input": {}, "after_seconds": 600}
+    ok(studio.requester.post("/runs/batch", json=[delayed] * (QUEUED - 1)))
+    task = studio.run(*(step(name, "a") for name in ("one", "two", "three")), wait=False)
+    studio.until(task, one="running", two="pending", three="pending")
+    eventually(lambda: studio.requester.post("/runs", json=delayed).is_success)
+    held.set()
+    assert studio.settled(task)["status"] == "completed"
 
 
 @contextmanager
