@@ -58,7 +58,7 @@ from interlock.server.protocols import a2a, langgraph, mcp, openai, tasks
 from interlock.server.protocols.websocket import connection
 from interlock.server.web.dependencies import TheCore
 from interlock.server.web.errors import problem_response
-from interlock.server.web.middleware.authentication import authenticate
+from interlock.server.web.middleware.admission import Senders, admit
 from interlock.server.web.middleware.headers import forward_headers
 from interlock.server.web.middleware.hops import count_hops
 from interlock.server.web.middleware.known_parameters import refuse_unknown_parameters
@@ -118,13 +118,16 @@ def _admission(core: Core, rate_limiter: RateLimiter) -> list[Any]:
         waiting=settings.waiting_requests,
         is_behind=lambda: core.db.is_busy,
     )
+    urgent_rate_limiter = RateLimiter(settings.requests_per_second)
     return [
         partial(observe, metrics=core.clients.metrics),
-        partial(authenticate, core=core),
         partial(
-            limit_rate, ordinary=rate_limiter, urgent=RateLimiter(settings.requests_per_second)
+            admit,
+            core=core,
+            senders=Senders(core),
+            limit_rate=partial(limit_rate, ordinary=rate_limiter, urgent=urgent_rate_limiter),
+            shed_load=partial(shed_load, ordinary=new_line(), urgent=new_line()),
         ),
-        partial(shed_load, ordinary=new_line(), urgent=new_line()),
         count_hops,
     ]
 

@@ -73,15 +73,20 @@ def _is_secure(core: Core, connection: Connection) -> bool:
     )
 
 
+def session_secret(scope: Scope) -> str | None:
+    """Return what the request's session cookie holds, if it has one."""
+    connection: Connection = ASGIConnection(scope)
+    return connection.cookies.get(_COOKIE_NAME)
+
+
 async def session_credential(core: Core, scope: Scope) -> Presented | None:
     """Return the credential behind the request's session cookie, or None if it has no cookie.
 
     Raise if the session has ended, or the request comes from another site.
     """
-    connection: Connection = ASGIConnection(scope)
-    if not (secret := connection.cookies.get(_COOKIE_NAME)):
+    if not (secret := session_secret(scope)):
         return None
-    check_origin(core, connection)
+    check_origin(core, ASGIConnection(scope))
     return await sessions.credential(core.db, core.vault, secret)
 
 

@@ -32,6 +32,7 @@ from interlock.server.workspaces.live import LiveWorkspaces, start_cursor
 from interlock.server.workspaces.log import Frame, frame
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InterlockError, InvalidError, UnavailableError
+from interlock.state.base.shares import Holder
 from interlock.state.stores.access import tickets
 from interlock.state.stores.workspaces import workspaces
 
@@ -88,7 +89,7 @@ class _ClientSocket:
         try:
             fields = parse_frame(text)
             request_id = fields.pop("id", None)
-            self._rate.count_request(self._caller)
+            self._rate.count_request(Holder.of(self._caller))
             outcome = await self._execute(fields.pop("type", None), fields)
         except InterlockError as error:
             await self._send(_error_frame(error, id=request_id))

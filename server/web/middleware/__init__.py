@@ -1,1 +1,4 @@
-"""Every request passes, in order: `observe`, `authentication`, `rate_limit` and `shedding`."""
+"""Every request passes, in order: `observe`, `admission` and `hops`.
+
+`admission` puts `authentication`, `rate_limit` and `shedding` in order.
+"""

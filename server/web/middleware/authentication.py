@@ -13,6 +13,7 @@ from interlock.server.web.cookies import check_page_user, session_credential
 from interlock.server.web.middleware.revocation import WatchedRequest
 from interlock.server.web.user_handlers import authenticate_user
 from interlock.state.base.errors import InvalidError, UnauthenticatedError
+from interlock.state.base.shares import Holder
 from interlock.state.stores.access import tickets
 from interlock.state.stores.access.sessions import Presented
 
@@ -25,12 +26,18 @@ DESPITE_OUTAGE = {"despite_outage": True}
 """The route takes a token of ours even while the database cannot say who is disabled."""
 
 
-def _header_token(scope: Scope) -> str | None:
+def header_token(scope: Scope) -> str | None:
     """Return the request's bearer token, or else its `X-Api-Key`."""
     headers = dict(scope["headers"])
     scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
     found = token if scheme.lower() == b"bearer" else headers.get(b"x-api-key")
     return found.strip().decode("latin-1") if found else None
+
+
+def has_auth_handler(core: Core, scope: Scope) -> bool:
+    """Return whether the user code's auth handler may admit users to the request's route."""
+    auth = core.user_code.auth
+    return bool(auth and auth.authenticate and scope["route_handler"].opt.get("user_code_auth"))
 
 
 async def _identify(core: Core, scope: Scope, receive: Receive) -> Identified:
@@ -41,7 +48,7 @@ async def _identify(core: Core, scope: Scope, receive: Receive) -> Identified:
         return await core.credentials.identify(presented, despite_outage="despite_outage" in opt)
     except UnauthenticatedError:
         auth = core.user_code.auth
-        if not (auth and auth.authenticate and opt.get("user_code_auth")):
+        if not (auth and has_auth_handler(core, scope)):
             raise
     caller = await authenticate_user(core, auth, scope, receive)
     await core.standings.admit(caller)
@@ -54,7 +61,7 @@ async def _request_credential(core: Core, scope: Scope) -> Presented:
         query = parse_qs(scope["query_string"].decode("latin-1"))
         if "ticket" in query:
             return await tickets.redeem(core.db, core.vault, query["ticket"][0])
-    if token := _header_token(scope):
+    if token := header_token(scope):
         return Presented(token)
     if presented := await session_credential(core, scope):
         return presented
@@ -89,6 +96,7 @@ def authenticate(app: ASGIApp, core: Core) -> ASGIApp:
                     return await _refuse_handshake(send)
                 raise
             scope["user"] = identified.caller
+            scope["state"]["sender"] = Holder.of(identified.caller)
             scope["auth"] = identified.kind
             scope["state"]["presented"] = identified.presented
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:

@@ -4,8 +4,8 @@ import time
 
 from litestar.types import ASGIApp, Receive, Scope, Send
 
-from interlock.state.base.caller import Caller
 from interlock.state.base.errors import TooManyError
+from interlock.state.base.shares import NOBODY, Holder
 
 _BURST_SECONDS = 5
 _MAX_USERS = 10_000
@@ -17,12 +17,11 @@ class RateLimiter:
     def __init__(self, per_second: float) -> None:
         self._per_second = per_second
         # When each user's requests so far would have ended, had they come at the full rate.
-        self._clear_at: dict[tuple[str, str], float] = {}
+        self._clear_at: dict[Holder, float] = {}
 
-    def count_request(self, caller: Caller) -> None:
-        """Count one request, or raise `TooManyError` if the caller is over the limit."""
+    def count_request(self, user: Holder) -> None:
+        """Count one request, or raise `TooManyError` if the user is over the limit."""
         now = time.monotonic()
-        user = (caller.org, caller.id)
         clear_at = max(self._clear_at.get(user, now), now)
         if clear_at - now >= _BURST_SECONDS:
             raise TooManyError(
@@ -37,12 +36,12 @@ class RateLimiter:
 
 
 def limit_rate(app: ASGIApp, ordinary: RateLimiter, urgent: RateLimiter) -> ASGIApp:
-    """Wrap `app` so that each request with a caller counts against that caller's limit."""
+    """Wrap `app` so that each request with a sender counts against that user's limit."""
 
     async def limited_app(scope: Scope, receive: Receive, send: Send) -> None:
-        if isinstance(caller := scope.get("user"), Caller):
+        if (sender := scope["state"]["sender"]) != NOBODY:
             limiter = urgent if "urgent" in scope["route_handler"].opt else ordinary
-            limiter.count_request(caller)
+            limiter.count_request(sender)
         await app(scope, receive, send)
 
     return limited_app

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from litestar.enums import ScopeType
 from litestar.types import ASGIApp, Receive, Scope, Send
 
-from interlock.state.base.caller import Caller
 from interlock.state.base.errors import TooManyError, UnavailableError
 from interlock.state.base.shares import NOBODY, Holder, Shares
 from interlock.state.db.fair_pool import IS_URGENT
@@ -132,10 +131,9 @@ def shed_load(app: ASGIApp, ordinary: RequestLine, urgent: RequestLine) -> ASGIA
         is_urgent = "urgent" in opt
         line = urgent if is_urgent else ordinary
         urgency = IS_URGENT.set(is_urgent)
-        caller = scope.get("user")
         ticket = Ticket()
         try:
-            await line.enter(ticket, Holder.of(caller) if isinstance(caller, Caller) else NOBODY)
+            await line.enter(ticket, scope["state"]["sender"])
             return await app(scope, receive, send)
         finally:
             line.leave(ticket)

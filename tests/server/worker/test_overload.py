@@ -7,6 +7,7 @@ import threading
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPResponse
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ from support import ledger
 from support.api import Org, ok
 from support.caps import CappedServer
 from support.crons import runs_when_crons_skip
+from support.database import database_of
 from support.desk import Desk
 from support.ledger import Ledger
 from support.studio import step
@@ -169,6 +171,19 @@ def test_a_burst_is_shed_while_probes_cancels_votes_and_other_users_get_through(
     answers = {(each.status, each.headers["Retry-After"]) for each in responses[:100]}
     assert answers == {(200, None), (429, "1")}
     assert sum(each.status == 200 for each in responses[:100]) >= SERVED
+
+
+def test_a_burst_with_a_key_is_refused_before_the_key_is_looked_up(admin, server):
+    key = ok(admin.post("/api/keys", json={"name": "burst"}))["key"]
+    program = SimpleNamespace(headers={"Authorization": f"Bearer {key}"})
+    for _ in ("new to the server", "known"):
+        with ExitStack() as stack:
+            with database_of(server) as conn, conn.transaction():
+                conn.execute("LOCK TABLE api_keys")
+                burst = [(program, "POST", "/threads/search", "{}")] * 30
+                *others, last = stack.enter_context(sent_at_once(server, burst))
+                assert last().status == 429
+            assert {reply().status for reply in others} == {200, 429}
 
 
 def test_a_cancel_lands_whatever_the_node_does_with_it(admin, server, tmp_path):
