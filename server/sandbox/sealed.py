@@ -124,6 +124,7 @@ def sealed_clients(
 ) -> Clients:
     """Return clients that reach models, and nothing else."""
     return Clients(
+        queue_limit=SEALED,
         connections=cast("Any", addresses),
         mcp=cast("Any", addresses),
         openapi=cast("Any", addresses),

@@ -110,7 +110,8 @@ def test_a_workflow_whose_step_starts_it_again_comes_to_an_end(admin):
 def test_an_agent_that_writes_to_itself_in_a_workspace_comes_to_an_end(admin):
     admin.save("circle", type="context")
     space = Space.create(admin, "circle")
-    save_api_agent_that_calls_us(admin, f"{space.url}/messages", {"content": "@circle again"})
+    again = {"content": "@circle again"}
+    save_api_agent_that_calls_us(admin, f"{space.url}/messages", again, duplicates="allow")
     space.send("@circle start")
     assert [each["sender_type"] for each in space.settled()].count("user") == 3
 
