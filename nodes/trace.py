@@ -14,7 +14,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from interlock.nodes.clients.outbound import redact
 from interlock.nodes.run_context import RunContext
 from interlock.state.base.json_data import plain
-from interlock.state.records.traces import Exchange
+from interlock.state.records.traces import EmbeddingRequest, Exchange
 from interlock.state.stores.runs import traces
 from interlock.state.stores.runs.tool_calls import ToolCall
 from interlock.state.stores.runs.traces import NewEntry
@@ -52,6 +52,19 @@ def model_entry(
         messages=[*request.messages, reply.message] if reply else request.messages,
         quotes=list(context.quoted_memories.values()),
     )
+
+
+def embedding_entry(request: EmbeddingRequest, seconds: float, *, agent: str) -> NewEntry:
+    """Return the entry for a request to an embedding model that has just ended."""
+    head = {
+        "agent": agent,
+        "model": request.model,
+        "texts": request.texts,
+        "failed": request.failed,
+        "http_status": request.http_status,
+    }
+    started = time.time() - seconds
+    return NewEntry(id=request.id, kind="embedding", started=started, seconds=seconds, parts=[head])
 
 
 def route_entry(agent: str, chosen: str | None, detail: dict[str, Any]) -> NewEntry:

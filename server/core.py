@@ -14,7 +14,10 @@ from langgraph.store.postgres.base import PostgresIndexConfig
 from interlock.graphs.compiler import Compiler
 from interlock.graphs.user_code.config import UserCode
 from interlock.graphs.user_code.loader import load_object
+from interlock.nodes.actions.budgets import meter_of
 from interlock.nodes.clients.bundle import Clients, open_clients
+from interlock.nodes.clients.models.limits import EmbeddingMeter
+from interlock.nodes.run_context import run_context_if_any
 from interlock.nodes.tools.sample_sql import sample_tools
 from interlock.server.auth.credentials import Credentials
 from interlock.server.auth.login import Logins
@@ -34,7 +37,8 @@ from interlock.state.db.portable_vectors import make_vectors_portable
 from interlock.state.db.signals import Signals
 from interlock.state.files.reading import FileReader
 from interlock.state.stores.access.connections import Connection
-from interlock.state.stores.runs.items import UserStore
+from interlock.state.stores.agents.spending import NO_AGENT, Payer
+from interlock.state.stores.runs.items import STORE_USER, UserStore
 from interlock.state.stores.runs.queue import WorkerSlot
 from interlock.state.stores.runs.queue_limit import QueueLimit
 from interlock.state.stores.runs.threads import Ttl
@@ -179,8 +183,13 @@ def store_index(user_code: UserCode, clients: Clients | None) -> PostgresIndexCo
 
     async def embed(texts: list[str]) -> list[list[float]]:
         assert clients is not None  # noqa: S101 (a migration embeds nothing)
-        model = await clients.embedder.model(GLOBAL, index.embed)
-        return await model.aembed_documents(texts)
+        user = STORE_USER.get()
+        if user is None:  # an operator's import
+            return await clients.embedder.embed_whole(GLOBAL, texts, index.embed)
+        context = run_context_if_any()
+        outside_runs = EmbeddingMeter(clients.limits, Payer(user.org, user.id, NO_AGENT))
+        embedder = clients.embedder.metered(meter_of(context, None) if context else outside_runs)
+        return await embedder.embed_whole(user.org, texts, index.embed)
 
     is_in_file = index.embed.rpartition(":")[0].endswith(".py")
     # Each search covers one user's items. An approximate index would rank everyone's and then

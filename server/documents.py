@@ -5,15 +5,18 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from interlock.nodes.clients.models.limits import EmbeddingMeter
 from interlock.nodes.prompts.passages import corpus_of_documents
 from interlock.server.core import Core
-from interlock.state.base.errors import InvalidError, ModelError
+from interlock.state.base.caller import Caller
+from interlock.state.base.errors import BudgetError, InvalidError, ModelError
 from interlock.state.files.formats import FORMAT_NAMES, format_of, validate_name
 from interlock.state.files.reading import bytes_of
 from interlock.state.specs.agents import check_takes_documents, documents_of
 from interlock.state.stores.agents import agents, documents
 from interlock.state.stores.agents.agents import Agent
 from interlock.state.stores.agents.documents import NewDocument
+from interlock.state.stores.agents.spending import Payer
 
 log = logging.getLogger(__name__)
 
@@ -52,15 +55,16 @@ async def read_new_document(
     return NewDocument(name, file_format, data, await core.files.read(name, data, file_format))
 
 
-async def embed_ahead(core: Core, agent: Agent, name: str) -> None:
+async def embed_ahead(core: Core, caller: Caller, agent: Agent, name: str) -> None:
     """Embed a document's passages now, so that the first question need not wait for that."""
-    embedder = core.clients.embedder
+    meter = EmbeddingMeter(core.clients.limits, Payer(caller.org, caller.id, agent.slug))
+    embedder = core.clients.embedder.metered(meter)
     if embedder.is_off:
         return
     refs = [ref for ref in documents_of(agent.spec) if ref.name == name]
     try:
         await (await corpus_of_documents(core.db, refs)).embed_ahead(embedder, agent.org)
-    except ModelError as error:
+    except (ModelError, BudgetError) as error:
         log.warning("%s is not embedded yet. %s", name, error.in_full)
 
 

@@ -6,15 +6,15 @@ from typing import Self
 
 from interlock.nodes.actions.questions import ask_and_wait
 from interlock.nodes.clients.models.chat import Chat
-from interlock.nodes.clients.models.limits import LimitMeter
+from interlock.nodes.clients.models.limits import EmbeddingMeter, LimitMeter
 from interlock.nodes.clients.models.meter import Meter
 from interlock.nodes.run_context import RunContext, current_run_context
-from interlock.nodes.trace import add_to_trace, current_node, model_entry
+from interlock.nodes.trace import add_to_trace, current_node, embedding_entry, model_entry
 from interlock.state.base.errors import BudgetError
 from interlock.state.db.pool import Transaction
 from interlock.state.records.approvals import Question
 from interlock.state.records.runs import Run
-from interlock.state.records.traces import Exchange
+from interlock.state.records.traces import EmbeddingRequest, Exchange
 from interlock.state.specs.budgets import Allowance, Headroom
 from interlock.state.specs.models import ModelSpec
 from interlock.state.specs.policy import Action
@@ -188,6 +188,9 @@ class RunMeter(Meter):
         # No checkpoint follows a call that was cancelled.
         add_to_trace(self._context, entry, urgent=exchange.reply is None)
 
+    def for_embeddings(self) -> Meter:
+        return _RunEmbeddingMeter(self._context, self._agent)
+
     async def release(self, estimate: ModelCall) -> None:
         """Give back what was reserved for a call."""
         await self.limits.release(estimate)
@@ -195,11 +198,28 @@ class RunMeter(Meter):
             await model_calls.release(self._context.db, estimate)
 
 
+class _RunEmbeddingMeter(EmbeddingMeter):
+    """Counts one agent's calls to embedding models in a run, and adds them to its trace."""
+
+    def __init__(self, context: RunContext, agent: str) -> None:
+        caller = context.run.caller
+        super().__init__(context.clients.limits, Payer(caller.org, caller.id, agent))
+        self._context = context
+
+    def trace_embedding(self, request: EmbeddingRequest, seconds: float) -> None:
+        add_to_trace(self._context, embedding_entry(request, seconds, agent=self._payer.agent))
+
+
+def meter_of(context: RunContext, agent: str | None) -> Meter:
+    """Return the meter of an agent in this run, by default of the one that it was started on."""
+    agent = agent or context.run.target.name
+    sandbox = context.sandbox
+    return sandbox.meter_for(sandbox, agent) if sandbox else RunMeter(context, agent)
+
+
 def metered_chat(agent: str | None, spec: ModelSpec | None) -> Chat:
     """Return the agent's model, with its calls counted against the run's task and budgets."""
     context = current_run_context()
-    agent = agent or context.run.target.name
-    sandbox = context.sandbox
-    meter = sandbox.meter_for(sandbox, agent) if sandbox else RunMeter(context, agent)
+    meter = meter_of(context, agent)
     facts = context.surroundings.model_facts if context.surroundings else None
     return Chat(context.clients.models, context.run.caller.org, spec or ModelSpec(), meter, facts)

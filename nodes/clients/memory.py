@@ -10,7 +10,8 @@ from uuid import UUID
 import numpy as np
 
 from interlock.nodes.clients.models.embeddings import MESSAGE_SECONDS, Embedder, dots
-from interlock.state.base.errors import ModelError
+from interlock.nodes.clients.models.meter import Meter
+from interlock.state.base.errors import BudgetError, ModelError
 from interlock.state.base.json_data import clean_text
 from interlock.state.base.words import start_and_end
 from interlock.state.db.pool import Database
@@ -32,6 +33,10 @@ class Memories:
         self._db = db
         self._embedder = embedder
 
+    def metered(self, meter: Meter) -> "Memories":
+        """Return the same memories, with the calls to an embedding model counted by this meter."""
+        return Memories(self._db, self._embedder.metered(meter))
+
     async def save(
         self,
         owner: Owner,
@@ -43,8 +48,10 @@ class Memories:
         thread_id: UUID | None = None,
     ) -> Memory:
         """Store a note as the owner's memory, with its embedding if one can be made."""
-        # English words around a remark in another language would hide its meaning.
-        meaning = await self._embedding_of(owner.org, quoted_in(note.content))
+        meaning = None
+        with suppress(BudgetError):  # a later search embeds it
+            # English words around a remark in another language would hide its meaning.
+            meaning = await self._embedding_of(owner.org, quoted_in(note.content))
         return await self._db.transact(
             lambda tx: memories.put(
                 tx,

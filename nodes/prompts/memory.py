@@ -10,6 +10,8 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 
+from interlock.nodes.actions.budgets import meter_of
+from interlock.nodes.clients.memory import Memories
 from interlock.nodes.run_context import current_handover, current_run_context, in_replay
 from interlock.state.base.json_data import Input, clean_text
 from interlock.state.graph import UserState, last_request, messages_of
@@ -74,9 +76,14 @@ class AgentMemory:
         """The owners of all of the agent's scopes, each once."""
         return list(dict.fromkeys(map(self.owner, self.spec.scopes)))
 
+    @property
+    def _memories(self) -> Memories:
+        context = current_run_context()
+        return context.clients.memories.metered(meter_of(context, self.slug))
+
     async def find(self, query: Query, limit: int) -> list[Memory]:
         """Return the memories that match the query, from all of the agent's scopes."""
-        return await current_run_context().clients.memories.find(self.owners, query, limit)
+        return await self._memories.find(self.owners, query, limit)
 
     async def save(self, note: Note, scope: MemoryScope) -> Memory:
         """Store a note in a scope.
@@ -84,7 +91,7 @@ class AgentMemory:
         What comes from a conversation, word for word or in summary, is deleted with it.
         """
         run = current_run_context().run
-        return await current_run_context().clients.memories.save(
+        return await self._memories.save(
             self.owner(scope),
             note,
             told_by=run.caller.id,

@@ -88,7 +88,7 @@ class Corpus:
         """Return passages' indexes, best first, by the reciprocal ranks of words and meaning."""
         rankings = await self.rank_by_words(sql, questions)
         try:
-            rankings += await self._rank_by_meaning(questions, chat, embedder)
+            rankings += await self._rank_by_meaning(questions, chat, embedder.metered(chat.meter))
         except ModelError as error:
             chat.meter.notice(f"Searching the knowledge by words alone. {error}", error.detail)
         return fuse(rankings) or [*range(len(self._passages))]

@@ -180,7 +180,9 @@ class Router:
         if embedder.is_off or not (wants_embeddings and has_text):
             return await self._choose_without_embeddings(state, chat, embedder, names, holder)
         try:
-            matches = await self._match(state, chat.org, embedder, is_held=holder is not None)
+            matches = await self._match(
+                state, chat.org, embedder.metered(chat.meter), is_held=holder is not None
+            )
         except ModelError as error:
             log.warning("Routing goes on without embeddings. %s", error.in_full)
             chat.meter.notice(f"Routing without embeddings. {error}", error.detail)

@@ -62,7 +62,7 @@ async def put_document(
             error.detail = f"{name} is larger than {MAX_BYTES:,} bytes."
         raise
     saved = await save_document(core, agent, name, data, media_type=media_type, by=caller.id)
-    await embed_ahead(core, saved, name)
+    await embed_ahead(core, caller, saved, name)
     return await documents.get(core.db, saved, name)
 
 

@@ -6,6 +6,7 @@ from uuid import UUID
 from litestar import Router, delete, get, post
 from litestar.params import FromQuery, JSONBody, PathParameter
 
+from interlock.nodes.clients.models.limits import EmbeddingMeter
 from interlock.server.core import Core
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Limit, Page, Position, page
@@ -17,6 +18,7 @@ from interlock.state.specs.slugs import check_slug
 from interlock.state.stores.access import audit
 from interlock.state.stores.agents import memories
 from interlock.state.stores.agents.memories import MemorySet
+from interlock.state.stores.agents.spending import NO_AGENT, Payer
 from interlock.state.stores.workspaces import workspaces
 
 
@@ -89,7 +91,8 @@ async def add_memory(
         raise InvalidError("user", "only they can add to their memories")
     memory_set = await _authorize_memory_set(core, caller, "add", user, agent, workspace)
     owner = memory_set.owner or Owner(caller.org, "user", caller.id)
-    return await core.clients.memories.save(owner, data, told_by=caller.id)
+    meter = EmbeddingMeter(core.clients.limits, Payer(caller.org, caller.id, agent or NO_AGENT))
+    return await core.clients.memories.metered(meter).save(owner, data, told_by=caller.id)
 
 
 async def _erase_and_audit(

@@ -14,7 +14,7 @@ from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Page, Position
 from interlock.state.base.caller import Caller
 from interlock.state.records.approvals import Vote
-from interlock.state.records.traces import Entry, ModelEntry, RouteEntry, ToolEntry
+from interlock.state.records.traces import EmbeddingEntry, Entry, ModelEntry, RouteEntry, ToolEntry
 from interlock.state.stores.approvals import approvals
 from interlock.state.stores.reports import task_trace
 from interlock.state.stores.reports.task_trace import (
@@ -48,7 +48,15 @@ class TracedDecision(Entry):
     vote: Vote
 
 
-EntryView = ModelEntry | RouteEntry | ToolEntry | TracedAction | TracedApproval | TracedDecision
+EntryView = (
+    ModelEntry
+    | EmbeddingEntry
+    | RouteEntry
+    | ToolEntry
+    | TracedAction
+    | TracedApproval
+    | TracedDecision
+)
 
 
 @get("/{task_id:uuid}/trace")

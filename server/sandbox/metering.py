@@ -52,8 +52,33 @@ class TaskUsage:
         )
         return not headroom.is_overdrawn
 
+    async def admit(self, estimate: ModelCall, agent: str) -> Headroom:
+        """Return what `spending` leaves for a call, and note if it refuses that."""
+        try:
+            return await self.spending.admit(estimate, agent)
+        except BudgetError as error:
+            self.refusal = error
+            raise
+
     def meter(self, task: SandboxTask, agent: str) -> Meter:
         return _TaskMeter(self, task, agent)
+
+
+@dataclass
+class _EmbeddingMeter(Meter):
+    """Charges an agent's calls to embedding models. As in a real run, they are not its task's."""
+
+    usage: TaskUsage
+    agent: str
+
+    async def admit(self, estimate: ModelCall) -> Headroom:
+        return await self.usage.admit(estimate, self.agent)
+
+    async def record(self, call: ModelCall) -> None:
+        await self.usage.spending.record(call, self.agent)
+
+    async def release(self, estimate: ModelCall) -> None:
+        await self.usage.spending.release(estimate, self.agent)
 
 
 @dataclass
@@ -82,11 +107,10 @@ class _TaskMeter(Meter):
     async def admit(self, estimate: ModelCall) -> Headroom:
         """Return what `spending` leaves. An agent's own budget cuts no reply, which is reused."""
         self._hold_to_own_budgets(estimate)
-        try:
-            return await self.usage.spending.admit(estimate, self.agent)
-        except BudgetError as error:
-            self.usage.refusal = error
-            raise
+        return await self.usage.admit(estimate, self.agent)
+
+    def for_embeddings(self) -> Meter:
+        return _EmbeddingMeter(self.usage, self.agent)
 
     def note_used_up(self) -> None:
         self.usage.refusal = BudgetError("The budget or a spending limit ran out during a reply.")

@@ -12,6 +12,7 @@ from typing import Any, NoReturn, cast
 
 from interlock.nodes.clients.bundle import Clients
 from interlock.nodes.clients.memory import Memories
+from interlock.nodes.clients.models.meter import Meter
 from interlock.server.sandbox.drafts import Drafts
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InterlockError, NotFoundError
@@ -103,6 +104,9 @@ class _MemoriesAsOf(Sealed):
     def __init__(self, forgetful: Memories, at: datetime | None) -> None:
         self._forgetful = forgetful
         self._at = at
+
+    def metered(self, meter: Meter) -> "_MemoriesAsOf":
+        return _MemoriesAsOf(self._forgetful.metered(meter), self._at)
 
     async def save(self, owner: Owner, note: Note, **options: Any) -> Memory:
         options["thread_id"] = None  # a sandbox's thread need not exist

@@ -93,6 +93,20 @@ class Exchange:
     http_status: int | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingRequest:
+    """One request to a provider's embedding model that has just ended.
+
+    Its texts are only counted: they may be memories, which must be gone once they are erased.
+    """
+
+    id: UUID
+    model: str
+    texts: int
+    failed: bool = False
+    http_status: int | None = None
+
+
 class Entry(BaseModel):
     """What each entry of a trace has."""
 
@@ -119,6 +133,20 @@ class ModelEntry(Entry):
     """That of the provider's error."""
     input_tokens: int | None
     output_tokens: int | None
+    usd: float | None
+
+
+class EmbeddingEntry(Entry):
+    """One request to a provider's embedding model."""
+
+    kind: Literal["embedding"] = "embedding"
+    model: str
+    texts: int
+    """How many it was sent."""
+    failed: bool
+    http_status: int | None
+    """That of the provider's error."""
+    input_tokens: int | None
     usd: float | None
 
 

@@ -1,28 +1,37 @@
 """Choosing the embedding model for a text, and loading it on first use."""
 
 import asyncio
+import copy
 import hashlib
 import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from interlock.nodes.clients.models.embedding_usage import EmbeddingUsage
 from interlock.nodes.clients.models.endpoint import Endpoint
 from interlock.nodes.clients.models.hosted_embeddings import UNAVAILABLE, HostedEmbeddings
+from interlock.nodes.clients.models.known_model import listing_of
 from interlock.nodes.clients.models.local.embeddings import (
     DEFAULT_EMBEDDING_MODEL,
     MULTILINGUAL_EMBEDDING_MODEL,
     LocalEmbeddings,
 )
 from interlock.nodes.clients.models.local.english import is_english
+from interlock.nodes.clients.models.meter import Meter
 from interlock.nodes.clients.models.providers import Providers
+from interlock.state.base.caller import GLOBAL
 from interlock.state.base.errors import ModelError
 from interlock.state.db.pool import Database
-from interlock.state.stores.agents import spec_texts
+from interlock.state.stores.agents import model_facts, spec_texts
+
+if TYPE_CHECKING:
+    from interlock.nodes.clients.models.published import Listing
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +67,28 @@ class Embedder:
         self._loading: dict[Endpoint | str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._failed_loads: dict[Endpoint | str, tuple[float, ModelError]] = {}
         """When a local model may be tried again, and why it failed."""
+        self._listings: dict[Endpoint, Listing | None] = {}
+        self._meter = Meter()
+
+    def metered(self, meter: Meter) -> Self:
+        """Return an embedder with the same models, whose calls to a provider this meter counts.
+
+        Its methods raise BudgetError if the meter refuses a call. Local models cost nothing.
+        """
+        counted = copy.copy(self)
+        counted._meter = meter
+        return counted
+
+    async def _usage_of(self, org: str, model: HostedEmbeddings) -> EmbeddingUsage:
+        """Return what counts the organisation's calls to a model, at its price for that."""
+        endpoint = model.endpoint
+        meter = self._meter.for_embeddings()
+        facts = (await model_facts.by_name(self.db, org, endpoint.label)).get(endpoint.label)
+        if facts and facts.price:
+            return EmbeddingUsage(meter, facts.price.of)
+        if listing := self._listings[endpoint]:
+            return EmbeddingUsage(meter, listing.cost)
+        return EmbeddingUsage(meter, (lambda _: 0.0) if endpoint.is_self_hosted else None)
 
     async def available(self, org: str) -> bool:
         """Return whether there is an embedding model, and load it if need be.
@@ -113,6 +144,7 @@ class Embedder:
         A local model that fails to load is not tried again for five minutes.
         """
         if isinstance(source, Endpoint):
+            self._listings[source] = await listing_of(source, source.model)
             return HostedEmbeddings(source)
         retry_at, failure = self._failed_loads.get(source, (0, None))
         if failure and time.monotonic() < retry_at:
@@ -144,7 +176,8 @@ class Embedder:
         """Return a unit vector for the start of each text, one a row, or raise ModelError."""
         model = await self.model(org, name)
         if isinstance(model, HostedEmbeddings):
-            vectors = await model.embed_or_give_up(list(texts), seconds)
+            usage = await self._usage_of(org, model)
+            vectors = await model.embed_or_give_up(list(texts), seconds, usage)
         else:
             try:
                 vectors = await model.aembed_documents(list(texts))
@@ -152,6 +185,13 @@ class Embedder:
                 detail = f"The embedding model {name or self.name} failed: {error}"
                 raise ModelError(UNAVAILABLE, detail=detail) from None
         return unit(np.asarray(vectors, dtype=np.float32))
+
+    async def embed_whole(self, org: str, texts: list[str], name: str) -> list[list[float]]:
+        """Return a vector for as much of each text as one of the operator's models takes."""
+        model = await self.model(GLOBAL, name)
+        if isinstance(model, HostedEmbeddings):
+            return await model.aembed_documents(texts, await self._usage_of(org, model))
+        return await model.aembed_documents(texts)
 
     async def embed_once(self, org: str, space: str, texts: Sequence[str]) -> Vectors:
         """Return vectors in a space that `space_of` named, computing only those not stored yet.

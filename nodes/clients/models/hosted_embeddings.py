@@ -7,13 +7,15 @@ import asyncio
 import math
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import httpx2
 
+from interlock.nodes.clients.models.embedding_usage import Embedded, EmbeddingUsage
 from interlock.nodes.clients.models.endpoint import Endpoint
 from interlock.nodes.clients.models.failures import ProviderError
-from interlock.state.base.errors import InterlockError, ModelError
+from interlock.state.base.errors import BudgetError, InterlockError, ModelError
 
 UNAVAILABLE = "The embedding model is not available."
 
@@ -26,8 +28,11 @@ _REQUEST_SECONDS = 60
 _RETRY_WAITS = (0.5, 1.5)
 _PAUSE_SECONDS = 30
 _REFUSED_INPUT = frozenset({400, 413, 422})
+_MOST_TOKENS = 2**31 - 1  # that a call's record holds
+_UNCOUNTED = EmbeddingUsage()
 
 _Vectors = list[list[float]]
+_Result = _Vectors | ProviderError | BudgetError
 
 
 class HostedEmbeddings:
@@ -36,20 +41,24 @@ class HostedEmbeddings:
     def __init__(self, endpoint: Endpoint) -> None:
         if endpoint.api == "anthropic":
             raise ModelError(f"{endpoint.label} is at Anthropic, which has no embedding models.")
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._client = endpoint.http_client()
         self._outage: ProviderError | None = None
         self._retry_at = 0.0
-        self._attempts: set[asyncio.Task[_Vectors | ProviderError]] = set()
+        self._attempts: set[asyncio.Task[_Result]] = set()
 
-    async def aembed_documents(self, texts: list[str]) -> _Vectors:
+    async def aembed_documents(
+        self, texts: list[str], usage: EmbeddingUsage = _UNCOUNTED
+    ) -> _Vectors:
         """Return a vector for as much of each text as the model takes, or raise ModelError."""
         try:
-            return await self._embed(texts, _DOCUMENT_BYTES)
+            return await self._embed(texts, _DOCUMENT_BYTES, usage)
         except ProviderError as error:
             raise self._explained(error) from None
 
-    async def embed_or_give_up(self, texts: list[str], seconds: float) -> _Vectors:
+    async def embed_or_give_up(
+        self, texts: list[str], seconds: float, usage: EmbeddingUsage = _UNCOUNTED
+    ) -> _Vectors:
         """Return a vector for the start of each text within `seconds`, or raise ModelError.
 
         It is for callers that can do without. After an outage, calls fail at once for a while, and
@@ -60,7 +69,7 @@ class HostedEmbeddings:
                 raise self._explained(self._outage)
             self._pause(self._outage)
         # A late request goes on, because Ollama stops loading a model when its client hangs up.
-        attempt = asyncio.create_task(self._attempt(texts))
+        attempt = asyncio.create_task(self._attempt(texts, usage))
         self._attempts.add(attempt)
         attempt.add_done_callback(self._attempts.discard)
         await asyncio.wait([attempt], timeout=seconds)
@@ -69,14 +78,18 @@ class HostedEmbeddings:
         else:
             result = ProviderError(f"no answer within {seconds:g} seconds")
             self._pause(result)
+        if isinstance(result, BudgetError):
+            raise result
         if isinstance(result, ProviderError):
             raise self._explained(result)
         return result
 
-    async def _attempt(self, texts: list[str]) -> _Vectors | ProviderError:
+    async def _attempt(self, texts: list[str], usage: EmbeddingUsage) -> _Result:
         """Embed the texts, and note whether the provider is up."""
         try:
-            vectors = await self._embed(texts, _MESSAGE_BYTES)
+            vectors = await self._embed(texts, _MESSAGE_BYTES, usage)
+        except BudgetError as refusal:
+            return refusal
         except ProviderError as error:
             # One user's text must not switch embeddings off for everyone.
             if not _is_about_the_text(error):
@@ -90,61 +103,67 @@ class HostedEmbeddings:
         self._outage = outage
         self._retry_at = time.monotonic() + _PAUSE_SECONDS
 
-    async def _embed(self, texts: list[str], sizes: Sequence[int]) -> _Vectors:
+    async def _embed(
+        self, texts: list[str], sizes: Sequence[int], usage: EmbeddingUsage
+    ) -> _Vectors:
         """Embed the texts in batches. Raise ProviderError if one fails."""
         vectors = []
         for start in range(0, len(texts), _BATCH_SIZE):
-            vectors += await self._embed_what_fits(texts[start : start + _BATCH_SIZE], sizes)
+            vectors += await self._embed_what_fits(texts[start : start + _BATCH_SIZE], sizes, usage)
         return vectors
 
-    async def _embed_what_fits(self, texts: list[str], sizes: Sequence[int]) -> _Vectors:
+    async def _embed_what_fits(
+        self, texts: list[str], sizes: Sequence[int], usage: EmbeddingUsage
+    ) -> _Vectors:
         """Embed the texts cut to the first of `sizes`, in bytes, that the provider accepts."""
         starts = [_first_bytes(text, sizes[0]) for text in texts]
         try:
-            return await self._request_with_retries(starts)
+            return await self._request_with_retries(starts, usage)
         except ProviderError as error:
             longest = max(len(text.encode()) for text in starts)
             smaller = [size for size in sizes[1:] if size < longest]
             if not (smaller and _is_about_the_text(error)):
                 raise
-        return await self._embed_what_fits(starts, smaller)
+        return await self._embed_what_fits(starts, smaller, usage)
 
-    async def _request_with_retries(self, texts: list[str]) -> _Vectors:
+    async def _request_with_retries(self, texts: list[str], usage: EmbeddingUsage) -> _Vectors:
         """Make a request, and make it again after a failure that may pass."""
+        send = partial(usage.count, self.endpoint.label, texts, partial(self._request, texts))
         for wait in _RETRY_WAITS:
             try:
-                return await self._request(texts)
+                return (await send()).vectors
             except ProviderError as error:
                 if not _may_pass(error):
                     raise
             await asyncio.sleep(wait)
-        return await self._request(texts)
+        return (await send()).vectors
 
-    async def _request(self, texts: list[str]) -> _Vectors:
+    async def _request(self, texts: list[str]) -> Embedded:
         """Make one request, and return a vector for each text."""
-        path, body = _path_and_body(self._endpoint, texts)
+        path, body = _path_and_body(self.endpoint, texts)
         try:
             response = await self._client.post(
-                self._endpoint.base_url + path, json=body, timeout=_REQUEST_SECONDS
+                self.endpoint.base_url + path, json=body, timeout=_REQUEST_SECONDS
             )
         except (httpx2.HTTPError, InterlockError) as error:
             raise ProviderError.of(error) from None
         if not response.is_success:
             raise ProviderError(response.text, response.status_code)
         try:
-            vectors = _vectors_in(self._endpoint, response.json())
+            answer = response.json()
+            vectors = _vectors_in(self.endpoint, answer)
         except (ValueError, LookupError, TypeError):
             vectors = []
         if len(vectors) != len(texts) or not _are_usable(vectors):
             raise ProviderError("the answer has no vector for each text", response.status_code)
-        return vectors
+        return Embedded(vectors, _tokens_in(answer))
 
     def _explained(self, error: ProviderError) -> ModelError:
         """Return the error for people. Its detail says what the provider said."""
         return ModelError(
             UNAVAILABLE,
-            detail=f"{error.what_happened(self._endpoint)} "
-            f"See INTERLOCK_EMBEDDINGS, and {self._endpoint.setting}.",
+            detail=f"{error.what_happened(self.endpoint)} "
+            f"See INTERLOCK_EMBEDDINGS, and {self.endpoint.setting}.",
         )
 
 
@@ -173,6 +192,18 @@ def _vectors_in(endpoint: Endpoint, answer: Any) -> _Vectors:
         case _:
             vectors = [item["embedding"] for item in answer["data"]]
     return [[float(number) for number in vector] for vector in vectors]
+
+
+def _tokens_in(answer: Any) -> int | None:
+    """Return how many tokens an answer says were read, in OpenAI's or in Ollama's words."""
+    match answer:
+        case (
+            {"usage": {"prompt_tokens": int(tokens)}}
+            | {"usage": {"total_tokens": int(tokens)}}
+            | {"prompt_eval_count": int(tokens)}
+        ) if 0 < tokens <= _MOST_TOKENS:
+            return tokens
+    return None
 
 
 def _are_usable(vectors: _Vectors) -> bool:

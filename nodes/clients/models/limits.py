@@ -1,6 +1,7 @@
 """Holding model calls to their organisation's spending limits."""
 
 import asyncio
+from dataclasses import asdict
 from datetime import UTC
 from uuid import UUID
 
@@ -11,6 +12,7 @@ from interlock.state.db.signals import Signals
 from interlock.state.specs.budgets import Headroom
 from interlock.state.stores.agents import spending
 from interlock.state.stores.agents.spending import Payer, RefusingLimit
+from interlock.state.stores.runs import model_calls
 from interlock.state.stores.runs.model_calls import ModelCall
 
 # A change is announced at once. This is for an announcement that is lost.
@@ -87,6 +89,18 @@ class LimitMeter(Meter):
             usd -= estimate.usd or 0
         if (tokens or usd) and await self._limits.apply_to(self._payer.org):
             await spending.add(self._limits.db, self._payer, tokens=tokens, usd=usd)
+
+
+class EmbeddingMeter(LimitMeter):
+    """Also stores each call, as one that belongs to no task.
+
+    An index is built by whichever task first needs it and then serves all, so a task's own budget
+    must not pay for it.
+    """
+
+    async def record(self, call: ModelCall) -> None:
+        await super().record(call)
+        await model_calls.add_without_task(self._limits.db, call, **asdict(self._payer))
 
 
 def _refusal(limit: RefusingLimit, payer: Payer, model: str) -> BudgetError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from interlock.state.records.traces import Exchange, ModelReply, ModelRequest
+from interlock.state.records.traces import EmbeddingRequest, Exchange, ModelReply, ModelRequest
 from interlock.state.specs.budgets import Headroom
 from interlock.state.stores.runs.model_calls import ModelCall
 
@@ -34,6 +34,13 @@ class Meter:
 
     def trace(self, exchange: Exchange) -> None:
         """Keep what a model was sent and what it said."""
+
+    def trace_embedding(self, request: EmbeddingRequest, seconds: float) -> None:
+        """Keep the fact of a request to an embedding model."""
+
+    def for_embeddings(self) -> "Meter":
+        """Return the meter for the same payer's calls to embedding models."""
+        return self
 
     async def release(self, estimate: ModelCall) -> None:
         """Let go of the estimate of an admitted call that failed."""

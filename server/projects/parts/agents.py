@@ -125,7 +125,7 @@ class Agents(Part):
     async def finish(self) -> None:
         for slug, added in self._new_documents.items():
             for new in added:
-                await embed_ahead(self.core, self._saved[slug], new.name)
+                await embed_ahead(self.core, self.caller, self._saved[slug], new.name)
 
 
 def _shown(spec: AgentSpec, digests: dict[str, str]) -> Spec:

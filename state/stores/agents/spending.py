@@ -17,6 +17,8 @@ from interlock.state.stores.versions import ExpectedVersion, lock_version
 
 TOPIC = "spending-limits"
 """The topic that says that some limit was saved or deleted."""
+NO_AGENT = "(no agent)"
+"""Stands for the agent of a call that a user has caused without one."""
 _MOST_SPENDERS_SHOWN = 100
 
 _SINCE = "date_trunc(per, now(), 'UTC')"

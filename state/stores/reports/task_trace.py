@@ -10,6 +10,7 @@ from uuid import UUID
 from interlock.state.db.pool import Row, Sql
 from interlock.state.records.approvals import Approval, Vote
 from interlock.state.records.traces import (
+    EmbeddingEntry,
     Entry,
     ModelEntry,
     ModelReply,
@@ -46,7 +47,15 @@ class DecisionEntry(Entry):
     vote: Vote
 
 
-TraceEntry = ModelEntry | RouteEntry | ToolEntry | ActionEntry | ApprovalEntry | DecisionEntry
+TraceEntry = (
+    ModelEntry
+    | EmbeddingEntry
+    | RouteEntry
+    | ToolEntry
+    | ActionEntry
+    | ApprovalEntry
+    | DecisionEntry
+)
 
 _FAMILY = f"""family AS (
     SELECT task_id, thread_id, caller ->> 'org' AS org FROM runs
@@ -137,6 +146,8 @@ def _own_entry(row: Row, lines: list[Any], common: dict[str, Any]) -> TraceEntry
     head, *rest = lines
     if row["kind"] == "route":
         return RouteEntry(**common, **head)
+    if row["kind"] == "embedding":
+        return EmbeddingEntry(**common, **head, input_tokens=row["input_tokens"], usd=row["usd"])
     if row["kind"] == "tool":
         args, result = rest
         return ToolEntry(**common, **head, args=args, result=result)

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any, cast
 
 from langgraph.store.base import (
@@ -28,6 +29,9 @@ Namespace = tuple[str, ...]
 # LangGraph's store holds only objects. Graphs that were written for its earlier in-memory one also
 # put texts and lists, so such a value is stored under this key.
 _BARE_VALUE = "__bare_value__"
+
+STORE_USER: ContextVar[Caller | None] = ContextVar("store_user", default=None)
+"""For whom the store is working. LangGraph gives the function that embeds only the texts."""
 
 
 def _hashed_label(*names: str) -> str:
@@ -107,7 +111,11 @@ class UserStore(BaseStore):
 
     async def _run_batch(self, *ops: Op) -> list[Any]:
         """Run operations on the real store, retrying if the database is away."""
-        return await self._db.retrying(lambda: self._store.abatch(ops))
+        token = STORE_USER.set(self._caller)
+        try:
+            return await self._db.retrying(lambda: self._store.abatch(ops))
+        finally:
+            STORE_USER.reset(token)
 
     async def _apply(self, op: Op) -> Result:
         """Apply one operation within the user's roots, and return its result."""

@@ -162,6 +162,18 @@ async def add_of_sandbox(sql: Sql, call: ModelCall, key: UUID, payer: Caller, ag
     )
 
 
+async def add_without_task(sql: Sql, call: ModelCall, *, org: str, user: str, agent: str) -> None:
+    """Record a call that counts for a user and an agent, and in no task's usage."""
+    row = (*astuple(call), agent, call.id, org, user)
+    values = dict(zip(TABLE.columns, row, strict=True))
+    await sql.all(
+        f"""INSERT INTO model_calls (task_id, {_COLUMNS})
+        VALUES (%(charged_to)s, {", ".join(f"%({name})s" for name in values)})
+        ON CONFLICT DO NOTHING""",
+        **values,
+    )
+
+
 async def usage_of_sandbox(sql: Sql, key: UUID) -> Usage:
     """Return the totals of the calls that were recorded under this key."""
     query = f"SELECT {TOTALS} FROM model_calls WHERE task_id = %(id)s AND in_sandbox"

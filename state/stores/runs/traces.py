@@ -19,7 +19,7 @@ from interlock.state.db.journal import Rows, Table
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.stores.runs.retention import AT_REST, CUTOFF
 
-Kind = Literal["model", "route", "tool"]
+Kind = Literal["model", "embedding", "route", "tool"]
 
 _ERASED = b"- [erased]"
 _BATCH_SIZE = 200

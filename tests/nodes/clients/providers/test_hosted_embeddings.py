@@ -242,6 +242,47 @@ def test_in_an_outage_the_chat_model_routes_and_words_find_memories_and_knowledg
     assert "Fridays" in prompt
 
 
+def spent(admin):
+    return ok(admin.get("/api/spending-limits/cap"))["spent"]
+
+
+@pytest.mark.usefixtures("connected")
+def test_every_call_counts_under_a_limit_and_a_tasks_are_in_its_trace(admin, model, provider):
+    def with_usage(call):
+        return 200, provider.embed(call)[1] | {"usage": {"prompt_tokens": 1000}}
+
+    provider.handler = with_usage
+    ok(admin.put("/api/models/vectors:m", json={"price": {"input": 2, "output": 0}}))
+    limit = {"per": "day", "scope": "agent", "only": "pal"}
+    ok(admin.put("/api/spending-limits/cap", json=limit | {"tokens": 10**6}))
+    admin.save("pal", type="context", memory=True, knowledge=HANDBOOK, budget={"tokens": 10**5})
+    ok(admin.put("/api/agents/pal/documents/a.txt", content=b"Dogs are welcome."))
+    ok(admin.post("/api/memories?agent=pal", json={"text": "The office has a cat."}))
+    before = len(provider.calls)
+    assert spent(admin)["tokens"] == 1000 * before == 3000
+
+    model.say("Yes.")
+    task = admin.say("pal", "My dog is called Rex. May he come along?")
+    usage = ok(admin.get(f"/api/tasks/{task['task_id']}/model-calls"))["items"]
+    [of_chat] = [call["input_tokens"] + call["output_tokens"] for call in usage]
+    assert spent(admin)["tokens"] == 1000 * len(provider.calls) + of_chat
+    trace = ok(admin.get(f"/api/tasks/{task['task_id']}/trace"))["items"]
+    traced = [(e["agent"], e["model"], e["usd"]) for e in trace if e["kind"] == "embedding"]
+    assert traced == [("pal", "vectors:m", 0.002)] * (len(provider.calls) - before) != []
+
+
+@pytest.mark.usefixtures("connected")
+def test_no_call_is_made_once_a_limit_is_reached(admin, model, provider):
+    turn(admin, model, REQUEST)
+    limit = {"per": "day", "scope": "agent", "only": "shop", "tokens": 1}
+    ok(admin.put("/api/spending-limits/cap", json=limit))
+    calls = len(provider.calls)
+    assert "reached its spending limit" in admin.say("shop", REQUEST)["error"]
+    assert admin.post("/api/agents/shop/route", json={"message": REQUEST}).status_code == 402
+    ok(admin.post("/api/memories?agent=shop", json={"text": "It is kept all the same."}))
+    assert len(provider.calls) == calls
+
+
 @pytest.fixture
 def client(provider):
     """The client alone, for what would take a server too long to show."""

@@ -78,6 +78,18 @@ const ENTRIES = {
     !entry.reply && entry.input_tokens == null && "failed",
     () => modelCall(entry),
   ],
+  embedding: ({ agent, model, texts, failed, http_status, input_tokens, usd }) => [
+    "Embedding",
+    `${agent} sent ${count(texts, "text")} to ${model}`,
+    failed && "failed",
+    () =>
+      failed
+        ? ui.notice(modelFailure(http_status), "bad")
+        : ui.facts([
+            ["Tokens", input_tokens != null && `${input_tokens} in`],
+            ["Cost", usd != null && dollars(usd)],
+          ]),
+  ],
   route: ({ agent, chosen, detail }) => [
     "Routing",
     chosen ? `${agent} chose ${chosen}` : `${agent} kept it`,
