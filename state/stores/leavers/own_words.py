@@ -13,8 +13,8 @@ _REQUESTED = f"a.org = %(org)s AND a.requested_by = %(user)s AND {_NOT_SPARED}"
 _OWN_ROWS = (
     "DELETE FROM crons WHERE org = %(org)s AND owner = %(user)s",
     "DELETE FROM triggers WHERE org = %(org)s AND owner = %(user)s",
-    # A report can quote them through anyone's task, and is easily made again.
-    "DELETE FROM rehearsals WHERE org = %(org)s",
+    # Other people's reports stay. Each loses the user's tasks as their threads are deleted.
+    "DELETE FROM rehearsals WHERE org = %(org)s AND user_id = %(user)s",
     f"UPDATE api_keys SET name = '{ERASED}' WHERE org = %(org)s AND user_id = %(user)s",
     """UPDATE identities SET email = NULL, name = NULL, sealed = NULL
     WHERE org = %(org)s AND user_id = %(user)s""",
@@ -89,7 +89,7 @@ async def threads_of(sql: Sql, org: str, user: str) -> list[UUID]:
 
 
 async def erase_rows(tx: Transaction, org: str, user: str, *, spared: Collection[UUID]) -> None:
-    """Delete the user's crons and triggers. Blank their words in keys, accounts, requests, votes.
+    """Delete the user's crons, triggers and rehearsals, and blank their words in other rows.
 
     The approvals of the `spared` threads are left as they are.
     """

@@ -52,6 +52,7 @@ _DISCARDS = (
     f"DELETE FROM events WHERE run_id IN (SELECT id FROM runs WHERE {_IN_THREADS})",
     f"DELETE FROM trace_entries WHERE run_id IN (SELECT id FROM runs WHERE {_IN_THREADS})",
     f"DELETE FROM trace_pieces WHERE {_IN_THREADS}",
+    f"DELETE FROM rehearsal_items WHERE task_id IN (SELECT id FROM runs WHERE {_IN_THREADS})",
     f"DELETE FROM summaries WHERE {_IN_THREADS}",
     f"UPDATE chat_marks SET quotes = '{{}}' WHERE {_IN_THREADS}",
 )

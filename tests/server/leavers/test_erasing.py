@@ -231,6 +231,28 @@ def test_their_notes_and_messages_leave_other_peoples_conversations(desk, model,
     assert asked == ["my own words", "[erased]", "still here"]
 
 
+def test_other_peoples_rehearsals_lose_only_what_quotes_them(org, admin, model, marked):
+    leaver = org.user("leaver", "admin")
+    admin.save("writer", type="context")
+    model.otherwise("Noted.")
+    leaver.say("writer", marked("own"))
+    shared = admin.say("writer", "Hello")["conversation_id"]
+    leaver.say("writer", marked("visit"), conversation_id=shared)
+    admin.say("writer", "What was that?", conversation_id=shared)
+    admin.say("writer", "Nothing to do with them")
+    model.otherwise(lambda request: str(request["messages"]))
+    draft = {"spec": {"type": "context", "instructions": "Repeat it all."}}
+    kept = ok(admin.post("/api/agents/writer/rehearse", json=draft))
+    own = ok(leaver.post("/api/agents/writer/rehearse", json=draft | {"last": 1}))
+    assert kept["changed"] == 5
+
+    erase(admin, "leaver")
+    assert marked.tables() == set()
+    left = ok(admin.get(f"/api/rehearsals/{kept['id']}"))
+    assert [item["message"] for item in left["items"]] == ["Nothing to do with them"]
+    assert admin.get(f"/api/rehearsals/{own['id']}").status_code == 404
+
+
 def test_a_turn_that_waits_is_ended_if_it_is_theirs_and_else_reported(desk, marked):
     desk.agent({})
     space = Space.create(desk.outsider, "refunds", members=["requester"])
