@@ -1,19 +1,21 @@
 """Which calls a project's changes take out from under a policy.
 
-One wrong letter in a path does that, and so does a connection's new name. Each spec is then still
-valid, so only a comparison of before and after can tell.
+One wrong letter in a path does that, and so do a connection's new name and one zero more in a
+threshold. Each spec is then still valid, so only a comparison of before and after can tell.
 """
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from interlock.server.projects.parts.part import Job, Part
 from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Transaction
 from interlock.state.policies.calls import Call, HttpRequest
 from interlock.state.policies.matching import matches
-from interlock.state.specs.action_policies import Match, PolicySpec
+from interlock.state.policies.strictness import counts_otherwise, loosened_rule
+from interlock.state.specs.action_policies import PolicySpec
 from interlock.state.specs.agents import AgentSpec, ApiAgent, ExternalAgent, ToolAgent
 from interlock.state.stores.access import connections
 from interlock.state.stores.actions import policies
@@ -50,23 +52,46 @@ async def lost_guards(job: Job, tx: Transaction, before: Guards, part: Part | No
 
 
 def _losses(before: Guards, after: Guards) -> Iterator[str]:
-    """Yield what is lost. A policy that newly takes another's place makes up for it."""
+    """Yield what is lost, unless a policy that is as strict newly takes the place of the old."""
     old = _enforcing(before.policies)
     new = _enforcing(after.policies)
-    added = [match for name, match in new.items() if name not in old]
-    for name, match in old.items():
-        if name in new:
-            for (agent, call), now in after.by_call.items():
-                then = before.by_call.get((agent, call), set())
-                if name in then and name not in now and not now - then:
-                    yield f"policy {name}: It no longer matches the call {call} of {agent}."
-        elif match not in added:
+
+    @cache
+    def loosening(name: str, successor: str) -> str | None:
+        return _loosening(old[name], new[successor])
+
+    def is_made_up_for(name: str, successors: Iterable[str]) -> bool:
+        return any(not loosening(name, successor) for successor in successors)
+
+    for name, spec in old.items():
+        twins = [other for other in new if other not in old and new[other].match == spec.match]
+        if is_made_up_for(name, twins):
+            continue
+        if name not in new:
             how = "only observes" if name in after.policies else "is deleted"
             yield f"policy {name}: Once it {how}, it no longer holds or denies any call."
+            continue
+        if change := loosening(name, name):
+            yield f"policy {name}: {change}"
+        for (agent, call), now in after.by_call.items():
+            then = before.by_call.get((agent, call), set())
+            if name in then and name not in now and not is_made_up_for(name, now - then):
+                yield f"policy {name}: It no longer matches the call {call} of {agent}."
 
 
-def _enforcing(specs: Mapping[str, PolicySpec]) -> dict[str, Match]:
-    return {name: spec.match for name, spec in specs.items() if spec.mode == "enforce"}
+def _loosening(old: PolicySpec, new: PolicySpec) -> str | None:
+    """Return a sentence on how the new policy may let through what the old one did not."""
+    if counts_otherwise(old, new):
+        return "Its total is counted in another way, so its thresholds may be reached later."
+    if new.rules == old.rules or not (rule := loosened_rule(old, new)):
+        return None
+    calls = f"calls for which {rule.when}" if rule.when else "calls"
+    effect = "be denied" if rule.deny else "need the approval that they did"
+    return f"Its rules change, so some {calls} may no longer {effect}."
+
+
+def _enforcing(specs: Mapping[str, PolicySpec]) -> dict[str, PolicySpec]:
+    return {name: spec for name, spec in specs.items() if spec.mode == "enforce"}
 
 
 async def _guards(job: Job, tx: Transaction, specs: Mapping[str, PolicySpec]) -> Guards:
@@ -77,7 +102,7 @@ async def _guards(job: Job, tx: Transaction, specs: Mapping[str, PolicySpec]) ->
         async for name, connection, http in _calls_of(job, tx, slug, agent.spec):
             call = Call(name, slug, job.caller, {}, connection, http)
             call = call.below(urls.get(connection or ""))
-            matching = (policy for policy, match in enforcing.items() if matches(match, call))
+            matching = (policy for policy, spec in enforcing.items() if matches(spec.match, call))
             by_call.setdefault((slug, name), set()).update(matching)
     return Guards(specs, by_call)
 

@@ -5,5 +5,6 @@
 - `matching`, `paths`: whether a policy is about a call, however its path is spelt.
 - `amounts`: what a call adds to a running total.
 - `verdicts`: which rules apply, and what all policies together make of a call.
+- `strictness`: whether a change to the rules may let more through.
 - `wording`: a rule in words.
 """

@@ -109,7 +109,7 @@ def test_a_folder_applies_whole_and_a_second_time_changes_nothing(run, folder, a
 def test_the_difference_shows_lines_and_that_a_secret_changes(run, applied, admin):
     before = versions(admin)
     write(applied, {"policies/once.yaml": POLICY.replace("`1`", "`2`")})
-    output = run("apply", applied, env=SECRETS | {"SHOP_TOKEN": "hush-new"}).output
+    output = run("apply", applied, "--unguard", env=SECRETS | {"SHOP_TOKEN": "hush-new"}).output
     assert "    - - when: total > `1`\n    + - when: total > `2`\n" in output
     assert "    -   Authorization: (secret)\n    +   Authorization: (another secret)\n" in output
     assert versions(admin) == before | {"policies/once": 2, "connections/shop": 2}
@@ -272,8 +272,11 @@ def test_pruning_shows_what_goes_and_what_needed_it(run, applied, admin):
 def test_a_call_does_not_leave_its_policy_unless_that_is_meant(run, applied, admin):
     before = versions(admin)
     desk = FILES["agents/desk/agent.yaml"]
+    looser = POLICY.replace("`1`", "`10`")
     for files, loss in (
         ({"policies/once.yaml": POLICY + "mode: observe"}, "Once it only observes"),
+        ({"policies/once.yaml": looser}, "Its rules change, so some calls for which"),
+        ({"policies/once.yaml": POLICY.replace("user.id", "path")}, "counted in another way"),
         (
             {"policies/once.yaml": POLICY.replace("POST", "POST, path: /orders/*/refunds")},
             "It no longer matches the call pay of pay.",
@@ -288,7 +291,9 @@ def test_a_call_does_not_leave_its_policy_unless_that_is_meant(run, applied, adm
         assert loss in result.stderr
     assert versions(admin) == before
 
-    (write(applied, FILES) / "policies/once.yaml").rename(applied / "policies/renamed.yaml")
+    (write(applied, FILES | {"policies/renamed.yaml": looser}) / "policies/once.yaml").unlink()
+    assert run("apply", applied, "--prune").exit_code == 1
+    write(applied, {"policies/renamed.yaml": POLICY})
     assert run("apply", applied, "--prune").exit_code == 0
 
 
