@@ -16,7 +16,7 @@ import httpx2
 from interlock.nodes.clients.bounded_replies import MAX_BYTES, bound_reply
 from interlock.nodes.clients.http import secrets_of
 from interlock.nodes.clients.mcp_content import McpResult, read_result
-from interlock.nodes.clients.mcp_outcomes import KEY_FIELD, CallTrace, CallTraces
+from interlock.nodes.clients.mcp_outcomes import KEY_FIELD, CallTrace, CallTraces, trace_of
 from interlock.nodes.clients.outbound import Outbound, redact
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import (
@@ -28,6 +28,7 @@ from interlock.state.base.errors import (
 from interlock.state.base.hops import header_of_call
 from interlock.state.base.json_data import MAX_VALUES, Strict
 from interlock.state.base.libraries import require_libraries
+from interlock.state.base.pace import Pace
 from interlock.state.stores.access.connections import Connection
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 _IDLE_SECONDS = 600
 _MAX_SESSIONS = 200
 _MAX_PAGES = 50
+_MAX_HTTP_RESULT_VALUES = 100_000  # the SDK parses it at half the speed of our own pipe's reader
 _QUOTED_CHARACTERS = 1000
 _HTTP_HANDSHAKE_SECONDS = 10
 # A server that does not answer would otherwise cost every step of every run its timeout.
@@ -96,6 +98,8 @@ class Session:
         self.keeps_state = False
         self._outbound = outbound
         self._traces = CallTraces()
+        self._excesses: list[str] = []
+        """Why a child process was killed, if it was for the size of a reply."""
         self._ready: asyncio.Future[mcp.Client] = asyncio.Future()
         self.task = asyncio.create_task(self._keep_open())
 
@@ -121,11 +125,17 @@ class Session:
         from mcp.client.streamable_http import streamable_http_client
         from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+        from interlock.nodes.clients.mcp_transports import child_process, with_short_lists
+
         async with contextlib.AsyncExitStack() as stack:
             transport: Any
             if isinstance(self.server, Command):
-                parameters = self.server.model_dump(exclude={"orgs", "env"})
-                transport = mcp.StdioServerParameters(**parameters, env=self.server.expanded_env)
+                transport = child_process(
+                    [self.server.command, *self.server.args],
+                    env=self.server.expanded_env,
+                    cwd=self.server.cwd,
+                    on_excess=self._excesses.append,
+                )
             else:
                 http = self._outbound.own_client(trusted=self.server.trusted)
                 await stack.enter_async_context(http)
@@ -137,7 +147,7 @@ class Session:
                 transport = streamable_http_client(
                     self.server.url, http_client=http, max_sse_event_size=MAX_BYTES
                 )
-            client = mcp.Client(transport, validate_tool_results=False)
+            client = mcp.Client(with_short_lists(transport), validate_tool_results=False)
             await stack.enter_async_context(client)
             stateless = client.protocol_version in MODERN_PROTOCOL_VERSIONS
             self.keeps_state = isinstance(self.server, Command) or not stateless
@@ -158,6 +168,8 @@ class Session:
 
     def _describe_error(self, error: BaseException) -> str:
         """Return an error's message without secrets. Of a group, it is the first error's."""
+        if self._excesses:
+            return self._excesses[0]
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         message = error.in_full if isinstance(error, ActionError) else str(error)
@@ -203,8 +215,11 @@ class Session:
             self._traces.pop(str(key), None)
             self.calls_in_flight -= 1
             self.used_at = time.monotonic()
+        pace = Pace()
         content = read_result(result)
-        return content._replace(text=self._redact(content.text))
+        content = content._replace(text=self._redact(content.text))
+        await pace.give_way()
+        return content
 
     async def _result_of(self, tool: str, args: dict[str, Any], key: UUID) -> "CallToolResult":
         """Make the call, in more than one round if the server asks for that.
@@ -238,7 +253,8 @@ class Session:
             error_type = DeclinedError if refusal else OutcomeUnknownError
         else:
             error_type = trace.error_type(refusal=refusal)
-        cause = self._describe_error(error)[:_QUOTED_CHARACTERS]
+        cause = trace.excesses[0] if trace.excesses else self._describe_error(error)
+        cause = cause[:_QUOTED_CHARACTERS]
         detail = f"HTTP {trace.status}: {cause}." if trace.status else f"{cause}."
         if error_type is NotSentError:
             return error_type(f"{description} could not connect.", detail=detail)
@@ -250,7 +266,10 @@ class Session:
 
 
 async def _bound_reply(response: httpx2.Response) -> None:
-    bound_reply(response, max_values=MAX_VALUES)
+    if trace := trace_of(response.request):
+        bound_reply(response, max_values=_MAX_HTTP_RESULT_VALUES, on_excess=trace.excesses.append)
+    else:
+        bound_reply(response, max_values=MAX_VALUES)
 
 
 class McpSessions:

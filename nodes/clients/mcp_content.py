@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from typing_extensions import TypedDict
 
-from interlock.state.base.json_data import as_text
+from interlock.state.base.json_data import MAX_VALUES, as_text, holds_more_values
 
 if TYPE_CHECKING:
     from mcp_types import CallToolResult
 
 _IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+_MAX_PARTS = 1000
 _MAX_IMAGES = 4
 _MAX_IMAGE_CHARACTERS = 5_000_000  # of base64, which is Anthropic's limit
 
@@ -29,6 +30,21 @@ class McpResult(NamedTuple):
     is_error: bool
     """Whether the tool reports a failure."""
     images: list[Image]
+
+
+def with_few_parts(parts: list[Any]) -> list[Any]:
+    """Return a result's unchecked `content`, with the texts of its later parts as one part.
+
+    Some servers send a part for each row of a table.
+    """
+    if len(parts) <= _MAX_PARTS:
+        return parts
+    later = parts[_MAX_PARTS:]
+    texts = [part.get("text") for part in later if isinstance(part, dict)]
+    lines = [text for text in texts if isinstance(text, str)]
+    if left_out := len(later) - len(lines):
+        lines.append(f"[{left_out:,} more parts: left out, since there are too many]")
+    return [*parts[:_MAX_PARTS], {"type": "text", "text": "\n".join(lines)}]
 
 
 def read_result(result: "CallToolResult") -> McpResult:
@@ -70,8 +86,13 @@ def _keep_if_image(content: Any, images: list[Image]) -> str:
 
 def _says_the_same(text: str, structured: Any) -> bool:
     """Return whether a text is the structured content, or that in the wrapper of a plain value."""
+    if structured in (text, {"result": text}, {"content": text}):
+        return True
+    # The structured content has passed this limit, so a text that fails it says something else.
+    if holds_more_values(text.encode(errors="replace"), MAX_VALUES):
+        return False
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
-        value = text
-    return structured in (value, {"result": value}, {"result": text}, {"content": text})
+        return False
+    return structured in (value, {"result": value})

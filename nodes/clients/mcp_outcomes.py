@@ -24,6 +24,7 @@ KEY_FIELD = "interlock/idempotencyKey"
 """The field of a call's `_meta` that carries its idempotency key."""
 
 _POST_EXTENSION = "interlock_post"
+_TRACE_EXTENSION = "interlock_call"
 _NOT_CONNECTED = {"connection.connect_tcp.failed", "connection.start_tls.failed", NOT_SENT_EVENT}
 _REPLY_TYPES = ("application/json", "text/event-stream")
 
@@ -58,6 +59,8 @@ class CallTrace:
     headers: dict[str, str]
     """Its own. The SDK sends from the session's task, which many runs share."""
     posts: list[_Post] = field(default_factory=list)
+    excesses: list[str] = field(default_factory=list)
+    """Why its reply was not read, if that was too large."""
 
     @property
     def status(self) -> str:
@@ -85,7 +88,12 @@ class CallTraces(dict[str, CallTrace]):
             request.headers.update(trace.headers)
             post = _Post()
             trace.posts.append(post)
-            request.extensions = {**request.extensions, "trace": post.trace, _POST_EXTENSION: post}
+            request.extensions = {
+                **request.extensions,
+                "trace": post.trace,
+                _POST_EXTENSION: post,
+                _TRACE_EXTENSION: trace,
+            }
 
     async def on_response(self, response: httpx2.Response) -> None:
         """Record the status and content type of the first response to a traced request."""
@@ -94,6 +102,11 @@ class CallTraces(dict[str, CallTrace]):
             post.status = response.status_code
             post.proxy_note = proxy_note(response)
             post.content_type = response.headers.get("content-type", "").lower()
+
+
+def trace_of(request: httpx2.Request) -> CallTrace | None:
+    """Return the trace of the call that a request carries, once `CallTraces` has seen it."""
+    return request.extensions.get(_TRACE_EXTENSION)
 
 
 def _idempotency_key_in(body: bytes) -> str:

@@ -5,8 +5,8 @@ An OpenAPI operation is sent in the same way.
 
 import asyncio
 import contextlib
-import json
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -17,10 +17,10 @@ from interlock.nodes.actions.ledger import CompletedAction
 from interlock.nodes.actions.send_check import check_destination, check_may_redirect, check_may_send
 from interlock.nodes.clients.http import TokenRefusedError, build_url, just_before_headers, send
 from interlock.nodes.run_context import current_handover, current_run_context
-from interlock.state.base.allowance import STEPS_IN_A_THREAD, Allowance
+from interlock.state.base.allowance import Allowance
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ActionError, InterlockError, InvalidError, NotSentError
-from interlock.state.base.expressions import TooCostlyError, evaluate
+from interlock.state.base.expressions import TooCostlyError
 from interlock.state.base.hops import header_of_call
 from interlock.state.base.json_data import as_text
 from interlock.state.base.templates import (
@@ -31,6 +31,13 @@ from interlock.state.base.templates import (
     render,
     template_values,
     without_time_of_day,
+)
+from interlock.state.files.picking import (
+    MOST_CHARACTERS_IN_THE_SERVER,
+    Picked,
+    json_or_text,
+    pick,
+    pick_from_any_length,
 )
 from interlock.state.policies.requests import FilledRequest, fill
 from interlock.state.records import sentences
@@ -45,7 +52,6 @@ MESSAGE_SCHEMA = {
     "required": ["message"],
 }
 _RESULT_CHARACTERS = 2000
-_COMPACT: dict[str, Any] = {"separators": (",", ":"), "ensure_ascii": False}
 
 
 def api_gate(slug: str, spec: ApiAgent) -> Gate:
@@ -73,7 +79,9 @@ def api_gate(slug: str, spec: ApiAgent) -> Gate:
         repeat_has_effect=call.method in {"POST", "PATCH"},
         duplicates=spec.duplicates,
         identity=rendered_request if call.parameters is None else None,
-        result_from_reply=lambda body: _result_from_body(body, call, Allowance()),
+        result_from_reply=lambda body: _result_from_body(
+            body, call, partial(pick, allowance=Allowance())
+        ),
         needs_intent=call.parameters is None,
     )
 
@@ -107,8 +115,8 @@ def request_sender(call: HttpCall) -> Perform:
     async def perform(action: Action, key: UUID) -> Any:
         body = await send_action(call, template, action, key)
         if call.response is None:  # there is nothing to pick, so no thread is needed
-            return _result_from_body(body, call, Allowance())
-        return await asyncio.to_thread(_result_from_body, body, call, Allowance(STEPS_IN_A_THREAD))
+            return {"body": body}
+        return await asyncio.to_thread(_result_from_body, body, call, pick_from_any_length)
 
     return perform
 
@@ -169,28 +177,17 @@ def _headers(
     return headers
 
 
-def _result_from_body(body: str, call: HttpCall, allowance: Allowance) -> str | dict[str, str]:
+def _result_from_body(body: str, call: HttpCall, picker: Callable[[str, str], Picked]) -> Picked:
     """Return the text that `response` picks, or else `{"body": ...}` with what it lets through."""
     if call.response is None:
         return {"body": body}
     try:
-        picked = evaluate(call.response, _json_or_text(body), allowance)
-    except InvalidError as error:
-        # A write is done, whatever its reply says.
-        if call.only_reads and isinstance(error, TooCostlyError):
-            message = "The service's answer was too large to read."
-            raise ActionError(message, detail=f"http.response: {error}.") from None
-        picked = None
-    if isinstance(picked, str):
-        return picked
-    return {"body": "" if picked is None else json.dumps(picked, **_COMPACT)}
-
-
-def _json_or_text(body: str) -> Any:
-    try:
-        return json.loads(body)
-    except (ValueError, RecursionError):
-        return body
+        return picker(call.response, body)
+    except TooCostlyError as error:
+        if not call.only_reads:  # a write is done, whatever its reply says
+            return {"body": ""}
+        message = "The service's answer was too large to read."
+        raise ActionError(message, detail=f"http.response: {error}.") from None
 
 
 def result_reporter(call: HttpCall) -> Callable[[CompletedAction], str]:
@@ -210,7 +207,8 @@ def result_reporter(call: HttpCall) -> Callable[[CompletedAction], str]:
         name = sentences.name_of(completed.action) if call.parameters else completed.action["name"]
         facts = ""
         if body:
-            facts = sentences.in_words(_json_or_text(body), _RESULT_CHARACTERS).rstrip(".")
+            data = json_or_text(body) if len(body) <= MOST_CHARACTERS_IN_THE_SERVER else body
+            facts = sentences.in_words(data, _RESULT_CHARACTERS).rstrip(".")
         if call.only_reads:
             return f"{name} found this: {facts}." if facts else f"{name} found nothing to show."
         return f"{name} is done. The service says: {facts}." if facts else f"{name} is done."

@@ -10,6 +10,7 @@
 - `expressions`, `templates`, `conditions`: JMESPath bare, as `{{ ... }}`, and as conditions.
 - `patterns`: users' regular expressions, matched in linear time.
 - `allowance`: the bound on the work that an expression, a pattern or a schema may cause.
+- `pace`: pausing long work on the event loop.
 - `urls`, `url_encoding`: checking a URL that someone has typed, and writing a query or a form.
 - `shares`: sharing places between users and organisations.
 - `hops`: counting the servers that a message has passed.

@@ -6,6 +6,7 @@ limits       How large a file may be, and how long reading it may take
 text         Decoding bytes
 tables       CSV files and other rows, as Markdown
 own_process  Parsing in a process that can be stopped
+picking      A part of a service's reply. For a long one it runs as a process of its own
 converters   HTML, DOCX and PDF. It runs as a process of its own
 workbooks    XLSX, within that process
 """

@@ -1,6 +1,6 @@
 """What the person who asked is told about an action: what waits, what was done, what was not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from interlock.state.base.json_data import as_text
@@ -16,25 +16,35 @@ WITHDRAW = "withdraw_request"
 
 def in_words(value: Any, max_characters: int = _MAX_VALUE_CHARACTERS) -> str:
     """Return JSON data as a person would write it, cut to `max_characters`."""
-    text = _spell_out(value)
-    return text if len(text) <= max_characters else f"{text[:max_characters]}…"
+    text = ""
+    for words in _spell_out(value):
+        text += words
+        if len(text) > max_characters:
+            return f"{text[:max_characters]}…"
+    return text
 
 
-def _spell_out(value: Any, *, nested: bool = False) -> str:
-    """Return JSON data without quotes or braces. A `nested` object or list is in parentheses."""
+def _spell_out(value: Any, *, nested: bool = False) -> Iterator[str]:
+    """Yield JSON data without quotes or braces. A `nested` object or list is in parentheses."""
     match value:
+        case dict() | list() if value and nested:
+            yield "("
+            yield from _spell_out(value)
+            yield ")"
         case dict() if value:
-            fields = (f"{key}: {_spell_out(item, nested=True)}" for key, item in value.items())
-            text = ", ".join(fields)
+            for index, (key, item) in enumerate(value.items()):
+                yield f", {key}: " if index else f"{key}: "
+                yield from _spell_out(item, nested=True)
         case list() if value:
-            text = "; ".join(_spell_out(item, nested=len(value) > 1) for item in value)
+            for index, item in enumerate(value):
+                yield "; " if index else ""
+                yield from _spell_out(item, nested=len(value) > 1)
         case bool():
-            return "yes" if value else "no"
+            yield "yes" if value else "no"
         case None | dict() | list():
-            return "none"
+            yield "none"
         case _:
-            return as_text(value)
-    return f"({text})" if nested else text
+            yield as_text(value)
 
 
 def name_of(action: Action) -> str:

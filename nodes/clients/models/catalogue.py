@@ -8,7 +8,7 @@ import httpx2
 from pydantic import BaseModel
 
 from interlock.nodes.clients.models import environment
-from interlock.nodes.clients.models.endpoint import Endpoint
+from interlock.nodes.clients.models.endpoint import MAX_LISTED_VALUES, Endpoint
 from interlock.nodes.clients.models.gateway import Models, usual_facts
 from interlock.nodes.clients.models.known_model import listing_of
 from interlock.state.base.errors import InterlockError
@@ -110,7 +110,8 @@ async def _fetch_model_ids(endpoint: Endpoint) -> list[str]:
 
     async def fetch(path: str, **headers: str) -> Any:
         async with asyncio.timeout(_LIST_SECONDS):
-            response = await endpoint.http_client().get(endpoint.base_url + path, headers=headers)
+            client = endpoint.http_client(MAX_LISTED_VALUES)
+            response = await client.get(endpoint.base_url + path, headers=headers)
         return response.raise_for_status().json()
 
     match endpoint.api:

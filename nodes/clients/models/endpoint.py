@@ -10,9 +10,11 @@ from interlock.state.specs.models import Api
 
 NO_KEY = "none"
 """What an SDK is given as its key. The real one is added to each request here."""
+MAX_LISTED_VALUES = 600_000
+"""In a list of models, or a batch of embeddings, which is 64 lists of up to 8,192 numbers."""
 
 _CONNECT_SECONDS = 10
-_MAX_REPLY_VALUES = 600_000  # a batch of embeddings is 64 lists of up to 8,192 numbers
+_MAX_REPLY_VALUES = 100_000  # an SDK walks a chat's reply in Python
 # The headers that an SDK may set. The others, such as `OpenAI-Organization`, it takes from the
 # operator's environment, and would send to whichever server an organisation has named.
 _PROTOCOL_HEADERS = frozenset(
@@ -72,19 +74,20 @@ class Endpoint:
         query_values = [value for name, value in query.items() if name != "api-version"]
         return [*(value for _, value in self.headers), *query_values]
 
-    def http_client(self) -> httpx2.AsyncClient:
+    def http_client(self, max_values: int = _MAX_REPLY_VALUES) -> httpx2.AsyncClient:
         """Return a client that sends this endpoint's credentials, and no others.
 
         It holds no connections of its own, so it need not be closed.
         """
-        return httpx2.AsyncClient(transport=_SigningTransport(self), trust_env=False)
+        return httpx2.AsyncClient(transport=_SigningTransport(self, max_values), trust_env=False)
 
 
 class _SigningTransport(httpx2.AsyncBaseTransport):
     """Gives each request an endpoint's headers and query, and sends it under the outbound guard."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, max_values: int) -> None:
         self._endpoint = endpoint
+        self._max_values = max_values
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         endpoint = self._endpoint
@@ -108,5 +111,5 @@ class _SigningTransport(httpx2.AsyncBaseTransport):
             extensions={"timeout": timeouts},
         )
         response = await endpoint.outbound.send(signed, stream=True)
-        bound_reply(response, max_values=_MAX_REPLY_VALUES)
+        bound_reply(response, max_values=self._max_values)
         return response

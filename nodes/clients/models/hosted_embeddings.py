@@ -11,9 +11,10 @@ from functools import partial
 from typing import Any
 
 import httpx2
+import orjson
 
 from interlock.nodes.clients.models.embedding_usage import Embedded, EmbeddingUsage
-from interlock.nodes.clients.models.endpoint import Endpoint
+from interlock.nodes.clients.models.endpoint import MAX_LISTED_VALUES, Endpoint
 from interlock.nodes.clients.models.failures import ProviderError
 from interlock.state.base.errors import BudgetError, InterlockError, ModelError
 
@@ -42,7 +43,7 @@ class HostedEmbeddings:
         if endpoint.api == "anthropic":
             raise ModelError(f"{endpoint.label} is at Anthropic, which has no embedding models.")
         self.endpoint = endpoint
-        self._client = endpoint.http_client()
+        self._client = endpoint.http_client(MAX_LISTED_VALUES)
         self._outage: ProviderError | None = None
         self._retry_at = 0.0
         self._attempts: set[asyncio.Task[_Result]] = set()
@@ -150,7 +151,7 @@ class HostedEmbeddings:
         if not response.is_success:
             raise ProviderError(response.text, response.status_code)
         try:
-            answer = response.json()
+            answer = orjson.loads(response.content)
             vectors = _vectors_in(self.endpoint, answer)
         except (ValueError, LookupError, TypeError):
             vectors = []

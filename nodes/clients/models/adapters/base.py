@@ -135,10 +135,14 @@ class Adapter(BaseChatModel):
         async with aclosing(cast("AsyncGenerator[ChatGenerationChunk]", stream)) as parts:
             while (part := await self._in_time(anext(parts, None))) is not None:
                 raw_chunks.append(cast("AIMessageChunk", part.message))
-                if chunk := reader.read(part):
+                chunk = reader.read(part)
+                is_too_long = limit.is_passed_by(chunk)
+                if chunk:
+                    if is_too_long:  # one chunk can hold megabytes
+                        chunk.content = chunk.content[: limit.most_characters]
                     tool_names.restore_names(chunk, own_names)
                     yield ChatGenerationChunk(message=chunk)
-                if limit.is_passed_by(chunk):
+                if is_too_long:
                     reader.cut_off()
                     break
         if self.always_gives_finish_reason and not reader.has_ended:

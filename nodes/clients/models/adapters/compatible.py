@@ -25,7 +25,7 @@ from interlock.nodes.clients.models.endpoint import Endpoint
 from interlock.nodes.clients.models.request import Output, Request
 from interlock.state.base.errors import ModelError
 
-_END = re.compile(r'^\[DONE\]|"finish_reason"\s*:\s*"[^"]')
+_FINISH = re.compile(r'"finish_reason"\s*:\s*"[^"]')
 _REASONING_FIELDS = (REASONING, "reasoning")
 _TEXT_FIELDS = ("content", *_REASONING_FIELDS)
 # Keys in `additional_kwargs`, between the adapter and its integration.
@@ -147,7 +147,7 @@ class _EndCheckingDecoder(JoiningDecoder):
         ended = False
         async with aclosing(cast("Any", super().aiter_bytes(iterator))) as events:
             async for event in events:
-                ended = ended or bool(_END.search(event.data))
+                ended = ended or event.data.startswith("[DONE]") or bool(_FINISH.search(event.data))
                 yield event
         if not ended:
             raise ModelError(BROKEN_OFF)

@@ -22,7 +22,8 @@ class ReplyLimit:
         asked_for = 2 * max_tokens + _SPARE_TOKENS if max_tokens else longest
         self._left_for_answer = asked_for * _CHARACTERS_PER_TOKEN
         # Some providers do not count reasoning against `max_tokens`.
-        self._most_in_all: float = max(asked_for, longest) * _CHARACTERS_PER_TOKEN
+        self.most_characters = max(asked_for, longest) * _CHARACTERS_PER_TOKEN
+        self._most_in_all: float = self.most_characters
         self._is_budgeted = False
         self._in_all = 0
 
