@@ -27,6 +27,7 @@ BEGINNING = ""
 """The key that a conversation's first message follows."""
 
 _MOST_OPENING_MESSAGES = 8
+_LONGEST_SPELT_OUT = 1_000_000  # JSON takes six bytes for a character beyond ASCII, and is slow
 _MARK = "follows"  # in `response_metadata`, and so in users' checkpoints
 
 
@@ -137,7 +138,10 @@ def _key_of(message: AnyMessage, follows: str) -> str:
     Ids are left out, because a client that sends its history again gives it new ones. A message
     with calls keeps its id, by which the ledger knows them.
     """
-    identity: list[Any] = [follows, message.type, message.content]
+    content: Any = message.content
+    if isinstance(content, str) and len(content) > _LONGEST_SPELT_OUT:
+        content = {"sha256": hashlib.sha256(content.encode(errors="surrogatepass")).hexdigest()}
+    identity: list[Any] = [follows, message.type, content]
     if isinstance(message, AIMessage):
         identity.append(message.response_metadata.get("incomplete"))
         if message.tool_calls:

@@ -37,6 +37,7 @@ from interlock.state.stores.approvals import approvals, notices
 
 log = logging.getLogger(__name__)
 
+_FEW_FIELDS = 10
 _DETAIL_CHARACTERS = 2000
 
 
@@ -87,6 +88,15 @@ async def _do_and_record(key: UUID, name: str, work: Callable[[], Awaitable[Any]
         result = plain(await work())
     await ledger.finish(context.db, key, result)
     return result
+
+
+def _plain_result(result: Any) -> Any:
+    """Return a result as plain data. The usual ones hold a text, which may be slow to encode."""
+    if type(result) is dict and len(result) <= _FEW_FIELDS:
+        texts = {name: clean_text(item) for name, item in result.items() if type(item) is str}
+        if all(type(name) is str and name.isidentifier() for name in texts):
+            return plain(result | dict.fromkeys(texts)) | texts
+    return plain(result)
 
 
 def _span_of(name: str, key: UUID) -> AbstractContextManager[Any]:
@@ -225,7 +235,7 @@ class _LedgeredCall:
                 if gate.writes:
                     await check_may_send()
                 with _span_of(self.action["name"], self.key):
-                    result = plain(await self.perform(self.action, self.key))
+                    result = _plain_result(await self.perform(self.action, self.key))
         except (GraphBubbleUp, FencedError):
             raise
         except Exception as error:

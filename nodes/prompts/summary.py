@@ -1,5 +1,6 @@
 """Having a model summarise the part of a conversation that no longer fits its prompt."""
 
+import asyncio
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -26,7 +27,8 @@ _CHARACTERS_PER_TOKEN = 4
 _TASK_TOKENS = 120
 
 _ALSO_MENTIONED = "\nAlso mentioned: "
-_ASCII_WORD = re.compile(r"[#$€£¥]?[0-9A-Za-z][0-9A-Za-z_.,:/@+-]*")
+# A word may have a sign before it. Beginning with one set of characters makes the search quick.
+_ASCII_WORD = re.compile(r"[#$€£¥0-9A-Za-z](?:(?<![#$€£¥])|[0-9A-Za-z])[0-9A-Za-z_.,:/@+-]*")
 _IDENTIFIER_LENGTHS = range(4, 81)
 _LEAD_IN_CHARACTERS = 24
 
@@ -65,7 +67,8 @@ async def summarise(chat: Chat, summary: str, messages: Sequence[BaseMessage], r
         )
     [text] = _cut_to_tokens([text], tokens * 3 // 2)
     said = [message.text for message in messages if isinstance(message, HumanMessage | AIMessage)]
-    return with_missing_identifiers(text, [summary, *said], tokens * _CHARACTERS_PER_TOKEN // 2)
+    characters = tokens * _CHARACTERS_PER_TOKEN // 2
+    return await asyncio.to_thread(with_missing_identifiers, text, [summary, *said], characters)
 
 
 def with_missing_identifiers(summary: str, sources: Iterable[str], characters: int) -> str:

@@ -17,7 +17,7 @@ from interlock.server.workflows import plans, starting
 from interlock.server.workflows.payloads import BuildPayload, PlanPayload
 from interlock.state.base.caller import GLOBAL, Caller
 from interlock.state.base.errors import ConflictError, InvalidError
-from interlock.state.base.json_data import Input
+from interlock.state.base.json_data import Input, Labels
 from interlock.state.db.pool import Transaction
 from interlock.state.records.origins import TaskOrigin
 from interlock.state.records.runs import Run, RunRequest, Target
@@ -44,7 +44,7 @@ class TaskRequest(Input):
     task_id: UUID | None = None
     action: Literal["create", "execute", "continue", "rerun", ArtifactChange] | None = None
     payload: dict[str, Any] | None = None
-    metadata: dict[str, Any] | None = None
+    metadata: Labels | None = None
     wait: bool = True
 
     @model_validator(mode="before")

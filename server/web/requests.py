@@ -5,6 +5,7 @@ from typing import Any
 from litestar import Request
 
 from interlock.state.base.json_data import check_value_count
+from interlock.state.base.pace import Pace
 
 
 class BoundedRequest(Request[Any, Any, Any]):
@@ -13,5 +14,10 @@ class BoundedRequest(Request[Any, Any, Any]):
     __slots__ = ()
 
     async def json(self) -> Any:
-        check_value_count(await self.body())
-        return await super().json()
+        body = await self.body()
+        pace = Pace()
+        check_value_count(body)
+        await pace.give_way()
+        data = await super().json()
+        await pace.give_way()
+        return data

@@ -12,6 +12,7 @@ from interlock.server.runs import early_ends
 from interlock.server.runs.artifacts import keep_answer
 from interlock.server.workspaces.worker_side import end_turn
 from interlock.state.base.json_data import clean_text, plain
+from interlock.state.base.pace import Pace
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of
 from interlock.state.records.failures import Failure
@@ -37,6 +38,7 @@ async def finish_run(
 
     Return False if the run was cancelled meanwhile, or is no longer this attempt's.
     """
+    pace = Pace()
     origin = core.signals.origin
     has_succeeded = outcome.status == "success"
     transcript_entries = _transcript_entries(run, outcome)
@@ -47,13 +49,16 @@ async def finish_run(
         and not outcome.aside
     )
     has_artifact = run.request.mode in KIND_OF_MODE and has_succeeded and not outcome.paused
+    encoded_output = outcome.encoded_output
+    await pace.give_way()
     ended = dataclasses.replace(
         run,
         status=outcome.status,
         paused=outcome.paused,
-        output=orjson.loads(outcome.encoded_output),
+        output=orjson.loads(encoded_output),
         error=outcome.error,
     )
+    await pace.give_way()
 
     async def finish_with_consequences(tx: Transaction) -> bool:
         if not await runs.finish(tx, run, outcome, events, stored_pieces, origin=origin):

@@ -7,12 +7,14 @@ import re
 from collections import deque
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Annotated, Any, Self
 
 import orjson
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     ModelWrapValidatorHandler,
     ValidationError,
@@ -25,10 +27,13 @@ from interlock.state.base.errors import MAX_FAULTS, InvalidError
 MAX_DEPTH = 100
 MAX_VALUES = 250_000
 """In the JSON of one request."""
+MAX_KEYS = 10_000
+"""At the top of a request's body, and of `Labels`."""
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 """The characters that Postgres refuses in text: NUL and lone surrogates."""
 _BAD_TEXT = "holds a NUL or a lone surrogate; remove it"
 _CONTAINERS = (dict, list)
+_MANY_ITEMS = 100
 _QUOTED_CHARACTERS = 200
 _ALL_BUT_MARKS = bytes(byte for byte in range(256) if byte not in b'",[{')
 _BEING_SAVED = object()
@@ -40,8 +45,20 @@ Moment = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzin
 """A time that a user gives. Without a zone it is in UTC, and a date alone is its midnight."""
 
 
+def _with_few_keys(data: Any) -> Any:
+    if isinstance(data, dict) and len(data) > MAX_KEYS:
+        raise ValueError(f"has more than {MAX_KEYS:,} keys; put them inside one of its values")
+    return data
+
+
+Labels = Annotated[dict[str, Any], BeforeValidator(_with_few_keys)]
+"""A client's `metadata` or `configurable`. LangGraph looks at each key of those at every step."""
+
+
 def clean_text(text: str) -> str:
     """Replace NUL and lone surrogates, which Postgres refuses, with U+FFFD."""
+    if type(text) is str and not _is_unstorable(text):
+        return text
     return UNSTORABLE.sub("\ufffd", text)
 
 
@@ -118,7 +135,7 @@ def as_text(value: Any) -> str:
 def check_storable(value: Any, at: str = "", depth: int = 0) -> None:
     """Refuse input that could not be stored as it came. `at` is its dotted path, for the error."""
     try:
-        _check_items([value], depth)
+        _check_items([value], depth, may_skim=True)
     except _UnstorableError as error:
         # The innermost name came first, and the last is the place in the list above.
         names = [at, *(str(name)[:_QUOTED_CHARACTERS] for name in error.names[-2::-1])]
@@ -135,8 +152,12 @@ class _UnstorableError(Exception):
         self.names: list[Any] = []
 
 
-def _check_items(container: dict[Any, Any] | list[Any], depth: int) -> None:
+def _check_items(container: dict[Any, Any] | list[Any], depth: int, *, may_skim: bool) -> None:
     """Raise _UnstorableError for the first faulty key or item. The items lie at this depth."""
+    if may_skim and len(container) > _MANY_ITEMS:
+        if _is_sound(container, depth):
+            return
+        may_skim = False  # or each level on the way to the fault would be skimmed again
     entries = container.items() if isinstance(container, dict) else enumerate(container)
     try:
         for name, item in entries:
@@ -152,14 +173,46 @@ def _check_items(container: dict[Any, Any] | list[Any], depth: int) -> None:
                 if not math.isfinite(item):
                     raise _UnstorableError("is not a finite number")
             elif isinstance(item, _CONTAINERS) and item:
-                _check_items(item, depth + 1)
+                _check_items(item, depth + 1, may_skim=may_skim)
     except _UnstorableError as error:
         error.names.append(name)
         raise
 
 
+def _is_sound(container: dict[Any, Any] | list[Any], depth: int) -> bool:
+    """Return whether `_check_items` would find no fault. It is quicker, by taking whole levels."""
+    level: list[Any] = [container]
+    for _ in range(depth, MAX_DEPTH + 2):
+        kinds = set(map(type, level))
+        dicts = _those_of(dict, level, kinds)
+        keys = list(chain.from_iterable(dicts))
+        texts = _those_of(str, level, kinds) + _those_of(str, keys, set(map(type, keys)))
+        numbers = _those_of(float, level, kinds)
+        if _is_unstorable("".join(texts)) or not all(map(math.isfinite, numbers)):
+            return False
+        inner = chain(_those_of(list, level, kinds), map(dict.values, dicts))
+        level = list(chain.from_iterable(inner))
+        if not level:
+            return True
+    return False
+
+
+def _those_of(kind: type, values: list[Any], kinds: set[type]) -> list[Any]:
+    """Return the values of one kind. `kinds` are the types of all, which often spares a search."""
+    if kinds == {kind}:
+        return values
+    if not any(issubclass(other, kind) for other in kinds):
+        return []
+    return [value for value in values if isinstance(value, kind)]
+
+
 def _is_unstorable(text: str) -> bool:
-    return "\x00" in text if text.isascii() else UNSTORABLE.search(text) is not None
+    if not text.isascii():
+        try:
+            text.encode()  # it refuses a lone surrogate, far sooner than a search finds one
+        except UnicodeEncodeError:
+            return True
+    return "\x00" in text
 
 
 def holds_more_values(encoded: bytes | bytearray, most: int) -> bool:
@@ -216,6 +269,8 @@ class Input(Strict):
     @model_validator(mode="wrap")
     @classmethod
     def _storable(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(data, dict) and len(data) > MAX_KEYS:
+            raise InvalidError("", f"The input has more than {MAX_KEYS:,} fields.")
         check_storable(data)
         try:
             return validate(data)

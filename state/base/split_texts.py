@@ -8,6 +8,7 @@ from interlock.state.base.pieces import grouped, is_group, keys_in, leaf_key
 _USUAL_LEAF_BYTES = 1024
 _SMALLEST_LEAF_BYTES = 128
 _LINE_BREAK_IN_JSON = b"\\n"
+_MOST_LINES = 30_000  # of all of a splitter's texts. Each is looked at on the event loop
 
 
 class Splitter:
@@ -15,11 +16,12 @@ class Splitter:
 
     def __init__(self) -> None:
         self.pieces: dict[bytes, bytes] = {}
+        self._lines_left = _MOST_LINES
 
     def leaves(self, text: bytes) -> list[bytes]:
         """Return the keys of a text's leaves. A long text is cut at some of its line breaks."""
         keys = []
-        for leaf in _cut(text) if len(text) > _USUAL_LEAF_BYTES else [text]:
+        for leaf in self._cut(text) if len(text) > _USUAL_LEAF_BYTES else [text]:
             key = leaf_key(leaf)
             self.pieces[key] = leaf
             keys.append(key)
@@ -29,17 +31,18 @@ class Splitter:
         """Return a few keys that stand for these, and collect their groups."""
         return grouped(keys, self.pieces)
 
-
-def _cut(text: bytes) -> Iterator[bytes]:
-    """Yield a text in parts. The longer a line is, the likelier a part ends with it."""
-    start = 0
-    end = 0
-    for line in text.split(_LINE_BREAK_IN_JSON)[:-1]:
-        end += len(line) + len(_LINE_BREAK_IN_JSON)
-        if end - start >= _SMALLEST_LEAF_BYTES and crc32(line) % _USUAL_LEAF_BYTES <= len(line):
-            yield text[start:end]
-            start = end
-    yield text[start:]
+    def _cut(self, text: bytes) -> Iterator[bytes]:
+        """Yield a text in parts. The longer a line is, the likelier a part ends with it."""
+        lines = text.split(_LINE_BREAK_IN_JSON, self._lines_left)[:-1]
+        self._lines_left -= len(lines)
+        start = 0
+        end = 0
+        for line in lines:
+            end += len(line) + len(_LINE_BREAK_IN_JSON)
+            if end - start >= _SMALLEST_LEAF_BYTES and crc32(line) % _USUAL_LEAF_BYTES <= len(line):
+                yield text[start:end]
+                start = end
+        yield text[start:]
 
 
 def joined(keys: Iterable[bytes], pieces: Mapping[bytes, bytes], missing: bytes) -> bytes:

@@ -8,6 +8,7 @@ Joining the pieces gives the same bytes, wherever they were cut. The SQL functio
 No cut falls inside a text, so a search of each piece finds what a search of the value would.
 """
 
+import codecs
 import re
 from collections.abc import Iterable
 from itertools import pairwise
@@ -23,13 +24,18 @@ _SHORTEST_VALUE = {"json": 1000, "msgpack": 600}
 _SHORTEST_PIECE = 100
 _MOST_PIECES = 10_000
 
-# JSON is cut before each object of a list, and after the last.
-_BETWEEN_JSON_OBJECTS = re.compile(rb'\[(?=\{"\w)|\}(?=,\{"\w|\],"\w|\]\}?\Z)')
+# JSON is cut before each object of a list, and after the last. A pattern that begins with one fixed
+# byte is sought ten times as fast as a choice between these two.
+_BEFORE_FIRST_OBJECT = re.compile(rb'\[(?=\{"\w)')
+_AFTER_OBJECT = re.compile(rb'\}(?=,\{"\w|\],"\w|\]\}?\Z)')
 # In msgpack, a pydantic model is LangGraph's extension 5 with a list of four in it.
 _MODEL = b"\x05\x94"
 _EXTENSION_HEADERS = ((2, 0xC7), (3, 0xC8), (5, 0xC9))
 # A short map with a short first key, after a byte that UTF-8 would not have before it.
 _MAP = re.compile(rb"[\x81-\x8f](?<=[\x00-\x7f\xc0].)[\xa1-\xbf]\w", re.DOTALL)
+_MAP_BYTES = 3
+_NEAR_BYTES = 2048
+_TEXT_BYTES = 32_768
 
 
 class Piece(NamedTuple):
@@ -93,30 +99,64 @@ def _next_model(data: bytes, start: int) -> int | None:
 
 def _next_map(data: bytes, start: int) -> int | None:
     """Return the place of the next dict in msgpack."""
-    found = _MAP.search(data, start)
-    return found.start() if found else None
+    while start < len(data):
+        if found := _MAP.search(data, start, start + _NEAR_BYTES + _MAP_BYTES):
+            return found.start()
+        start = _after_text(data, start + _NEAR_BYTES)
+    return None
 
 
-def _next_json_object(data: bytes, start: int) -> int | None:
-    """Return the next place in JSON at which a list's object begins, or its last has ended."""
-    found = _BETWEEN_JSON_OBJECTS.search(data, start - 1)
-    return found.end() if found else None
+def _after_text(data: bytes, start: int) -> int:
+    """Return where the UTF-8 that lies at `start` ends, or `start` if there is none.
+
+    No map begins inside it, and decoding is many times as fast as a search.
+    """
+    if start >= len(data):
+        return start
+    # A character has up to three bytes after its first, each of the form 10xxxxxx.
+    end = next((at for at in range(start, start - 4, -1) if data[at] >> 6 != 0b10), start)
+    try:
+        while length := codecs.utf_8_decode(data[end : end + _TEXT_BYTES])[1]:
+            end += length
+    except UnicodeDecodeError as error:
+        end += error.start
+    return max(start, end)
+
+
+def _msgpack_cuts(data: bytes, shortest: int) -> list[int]:
+    """Return the places to cut msgpack at, `shortest` bytes or more apart."""
+    next_cut = _next_model if _MODEL in data else _next_map
+    cuts = []
+    cut = next_cut(data, 1)
+    while cut:
+        cuts.append(cut)
+        cut = next_cut(data, cut + shortest)
+    return cuts
+
+
+def _json_cuts(data: bytes, shortest: int) -> list[int]:
+    """Return the places to cut JSON at, `shortest` bytes or more apart."""
+    cuts: list[int] = []
+    nowhere = len(data) + 1
+    start = before = after = 0
+    while True:
+        if before <= start:
+            before = found.end() if (found := _BEFORE_FIRST_OBJECT.search(data, start)) else nowhere
+        if after <= start:
+            after = found.end() if (found := _AFTER_OBJECT.search(data, start)) else nowhere
+        if before == after:  # both are nowhere
+            return cuts
+        cuts.append(before if before < after else after)
+        start = cuts[-1] + shortest - 1
 
 
 def _parts(data: bytes, encoding: Encoding) -> list[bytes]:
     """Cut a value into parts. The first ends at the first cut, since a list's length is in it."""
-    next_cut = _next_json_object
-    if encoding == "msgpack":
-        next_cut = _next_model if _MODEL in data else _next_map
     shortest = _SHORTEST_PIECE
     while len(data) > shortest * _MOST_PIECES:
         shortest *= 4  # in leaps, because each leap may store the whole value anew
-    places = [0]
-    cut = next_cut(data, 1)
-    while cut:
-        places.append(cut)
-        cut = next_cut(data, cut + shortest)
-    return [data[start:end] for start, end in pairwise([*places, len(data)])]
+    cuts = _json_cuts(data, shortest) if encoding == "json" else _msgpack_cuts(data, shortest)
+    return [data[start:end] for start, end in pairwise([0, *cuts, len(data)])]
 
 
 class Cutter:

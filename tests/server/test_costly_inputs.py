@@ -15,6 +15,7 @@ WORDS = r"^(\w+\s?)*$"
 NAME = "Northwind International Trading Company Ltd"
 DOUBLED = "message" + "|[@,@]" * 30
 TOO_MUCH = "takes more than 100,000 steps"
+MANY_KEYS = dict.fromkeys(map(str, range(10_001)), 1)
 GZIP = {"Content-Encoding": "gzip"}
 
 
@@ -97,6 +98,18 @@ def test_a_response_that_doubles_a_value_fails_a_read(desk):
     assert (task["status"], "too large to read" in task["error"]) == ("failed", True)
 
 
+def test_a_response_picks_from_a_reply_of_millions_of_values_outside_the_server(desk, capped):
+    http = {"method": "GET", "max_response_bytes": 20_000_000}
+    body = '{"total": "Сорок", "rows": [' + "{}," * 3_000_000 + "{}]}"
+    desk.service.handler = lambda call: (200, body.encode())
+    desk.agent(None, http=http | {"response": "total"})
+    assert desk.admin.say("refunds", "Look")["content"] == "Сорок"
+    assert capped.grown_megabytes < 150
+    desk.service.handler = lambda call: (200, {"rows": "x" * 1_100_000})
+    desk.agent(None, http=http | {"response": "rows" + "|[@,@]" * 40})
+    assert "too large to read" in desk.admin.say("refunds", "Look")["error"]
+
+
 def test_a_long_key_over_a_long_list_is_searched_for(admin):
     metadata = {"k" * 500_000: [0] * 240_000}  # its paths would be 120 GB together
     assert ok(admin.post("/threads/search", json={"metadata": metadata})) == []
@@ -117,8 +130,11 @@ def test_a_body_of_millions_of_values_is_refused_unparsed(admin, capped, path):
         ("/store/items/search", {"filter": {"a": dict.fromkeys(map(str, range(101)), 1)}}, "100"),
         ("/runs/crons", {"assistant_id": "echo", "schedule": "1," * 300 + "1 * * * *"}, "500"),
         ("/runs/batch", [{"A" * 1_000_000: 1}], "assistant_id"),
+        ("/threads", {"metadata": MANY_KEYS}, "metadata: has more than 10,000 keys"),
+        ("/runs/wait", {"assistant_id": "echo", "context": MANY_KEYS}, "10,000 keys"),
+        ("/runs/wait", MANY_KEYS, "10,000 fields"),
     ],
-    ids=["faults", "a filter", "a schedule", "a name"],
+    ids=["faults", "a filter", "a schedule", "a name", "metadata", "a context", "fields"],
 )
 def test_a_request_whose_parts_each_cost_much_gets_a_short_refusal(admin, path, body, cause):
     refusal = admin.post(path, json=body)
@@ -191,3 +207,16 @@ def test_a_models_gzipped_reply_of_200_megabytes_is_refused(admin, service, capp
     task = admin.say("talker", "Hello")
     assert (task["status"], "larger than 20,000,000 bytes" in task["error"]) == ("failed", True)
     assert capped.grown_megabytes < 150
+
+
+def test_one_chunk_of_a_model_is_cut_to_a_whole_replys_length_and_has_few_values(admin, service):
+    def answer_with(delta):
+        chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]}
+        service.handler = lambda call: (200, f"data: {json.dumps(chunk)}\n\n".encode(), STREAM)
+        return admin.say("talker", "Hello")
+
+    admin.connect("own", f"{service.url}/v1", kind="model")
+    admin.save("talker", type="context", model="own:big")
+    task = answer_with({"content": "x" * 600_000})
+    assert (len(task["content"]), task["incomplete"]) == (512_000, "length")
+    assert "100,000 values" in answer_with({"content": "Hi", "more": [0] * 100_000})["error"]

@@ -218,3 +218,20 @@ def test_texts_on_which_a_scan_would_start_again_at_each_place():
     assert writes._ADVICE_TO_RETRY.sub("", " " * 1_000_000).isspace()
     with pytest.raises(InvalidError, match="is of version"):
         as_stored({"openapi": f"3.0.{'1' * 1_000_000} "})
+
+
+def nested(value, levels):
+    return nested([value], levels - 1) if levels else value
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["a\x00", "é\ud800", {"\x00": 1}, {"a": [1, float("nan")]}, nested(1, 100)],
+    ids=["NUL", "a surrogate", "a key", "NaN", "depth"],
+)
+def test_a_long_list_is_checked_in_few_calls_and_its_fault_is_still_named(fault):
+    sound = [*rows(5000), 1.5, "é", None, {1: 2}, nested(1, 99), nested([], 99)]
+    assert calls_in(lambda: check_storable([*range(5000)])) < 200
+    check_storable(sound)
+    with pytest.raises(InvalidError, match=f"^{len(sound)}"):
+        check_storable([*sound, fault])

@@ -61,3 +61,16 @@ def test_a_huge_list_of_small_things_has_a_bounded_number_of_pieces():
     cutter = Cutter()
     cutter.outline(dumps([{"n": n} for n in range(400_000)]), "json")
     assert 1000 < len(cutter.new) < 12_000
+
+
+@pytest.mark.parametrize("kind", ENCODERS)
+@pytest.mark.parametrize("letter", ["x", "я", "ち", "😀"])
+def test_long_texts_each_get_a_piece_of_their_own(kind, letter):
+    lengths = [*range(2030, 2050), *range(500, 520), 40_000, 200]
+    texts = ["." * (n % 4) + letter * n + "." for n in lengths]
+    cutter = Cutter()
+    outline = cut(cutter, kind, texts)
+    parts = leaves(outline, {piece.key: piece for piece in cutter.new})
+    assert [count for part in parts if (count := part.count(letter.encode() * 4))] == [
+        length // 4 for length in lengths
+    ]

@@ -20,17 +20,19 @@ CONVERSATIONS = {
 
 @pytest.mark.parametrize("shape", CONVERSATIONS)
 def test_later_turns_cost_about_as_much_as_early_ones(shape):
-    splitter = Splitter()
+    pieces = {}
 
     def cost_of(turns):
-        before = sum(map(len, splitter.pieces.values()))
+        before = sum(map(len, pieces.values()))
         roots = 0
         for turn in turns:
+            splitter = Splitter()
             texts = [dumps(message) for message in CONVERSATIONS[shape](turn)]
             keys = splitter.grouped([key for text in texts for key in splitter.leaves(text)])
             assert joined(keys, splitter.pieces, b"") == b"".join(texts)
             roots += len(b"".join(keys))
-        return roots + sum(map(len, splitter.pieces.values())) - before
+            pieces.update(splitter.pieces)
+        return roots + sum(map(len, pieces.values())) - before
 
     early, _, late = map(cost_of, [range(1, 100), range(100, 300), range(300, 399)])
     assert late < 2.5 * early  # whole prompts would cost seven times as much
@@ -75,3 +77,10 @@ def test_no_result_of_a_tool_is_too_large_or_too_tangled():
     tangled.append(tangled)
     assert tool_value(tangled) == "[a list that cannot be shown]"
     assert tool_value("é" * 100_000).endswith("é [cut from 200002 bytes]")
+
+
+def test_a_text_of_a_million_lines_is_kept_whole_in_a_bounded_number_of_pieces():
+    text = dumps("".join(f"Line {n}\n" for n in range(1_000_000)))
+    splitter = Splitter()
+    keys = splitter.leaves(text)
+    assert (joined(keys, splitter.pieces, b"") == text, len(keys) < 1000) == (True, True)

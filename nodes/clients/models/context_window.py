@@ -15,6 +15,8 @@ _TOKENS_PER_MESSAGE = 4
 _MARGIN = 0.75
 _SHORTEST_RESULT = 200
 _CUT_NOTE_BYTES = 50
+# Counting words is slow, and this much has more of them than any window that is cut silently.
+_MOST_COUNTED_CHARACTERS = 1_000_000
 
 
 def cut_to_length(text: str, characters: int) -> str:
@@ -59,7 +61,7 @@ def fewest_tokens(messages: Sequence[BaseMessage]) -> int:
 
     A word takes a token or more. So do four characters of a script that has no spaces.
     """
-    text = " ".join(message.text for message in messages)
+    text = " ".join(message.text for message in messages)[:_MOST_COUNTED_CHARACTERS]
     beyond_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
     return max(len(text.split()), beyond_ascii // 4)
 

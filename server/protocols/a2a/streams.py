@@ -16,7 +16,17 @@ from interlock.state.base.caller import Caller
 
 async def proto_task(core: Core, task: Task, base_url: str) -> types.Task:
     """Return a task as the A2A SDK's protobuf message."""
-    return ParseDict(await a2a_task(core, task, base_url), types.Task())
+    view = await a2a_task(core, task, base_url)
+    # ParseDict searches a text slowly, for surrogates that no stored text has.
+    parts = [part for holder in (*view["history"], *view["artifacts"]) for part in holder["parts"]]
+    texts = [part.pop("text", None) for part in parts]
+    proto = ParseDict(view, types.Task())
+    holders: list[types.Message | types.Artifact] = [*proto.history, *proto.artifacts]
+    places = [part for holder in holders for part in holder.parts]
+    for place, text in zip(places, texts, strict=True):
+        if text is not None:
+            place.text = text
+    return proto
 
 
 async def task_events(

@@ -18,6 +18,7 @@ from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import json_response
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
+from interlock.state.base.json_data import Labels
 from interlock.state.db.pool import Transaction
 from interlock.state.stores.agents import assistants
 from interlock.state.stores.agents.assistants import (
@@ -41,8 +42,8 @@ class Changes(Body):
     name: str | None = None
     description: str | None = None
     config: Config = Config()
-    context: dict[str, Any] = {}
-    metadata: dict[str, Any] = {}
+    context: Labels = {}
+    metadata: Labels = {}
 
 
 class NewAssistant(Changes):
@@ -82,7 +83,7 @@ class Query(Body):
 
     graph_id: str | None = None
     name: str | None = None
-    metadata: dict[str, Any] | None = None
+    metadata: Labels | None = None
 
     def filter(self) -> AssistantFilter:
         return AssistantFilter(graph_id=self.graph_id, name=self.name, metadata=self.metadata)

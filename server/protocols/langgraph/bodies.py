@@ -8,7 +8,7 @@ from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_v
 
 from interlock.server.runs.config import CHECKPOINT_KEYS, unreserved
 from interlock.state.base.errors import InvalidError
-from interlock.state.base.json_data import Input, Strict
+from interlock.state.base.json_data import Input, Labels, Strict
 from interlock.state.base.urls import check_url
 from interlock.state.records.runs import RunRequest, Strategy
 
@@ -77,8 +77,8 @@ class Config(Strict):
     recursion_limit: int | None = Field(default=None, ge=1, le=100_000)
     max_concurrency: int | None = Field(default=None, ge=1)
     run_name: str | None = None
-    metadata: dict[str, Any] | None = None
-    configurable: dict[str, Any] = {}
+    metadata: Labels | None = None
+    configurable: Labels = {}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that are set, without the keys that the server reserves."""
@@ -110,9 +110,9 @@ class RunOptions(Body):
     """The options that runs and crons have in common."""
 
     input: Any = None
-    metadata: dict[str, Any] = {}
+    metadata: Labels = {}
     config: Config = Config()
-    context: dict[str, Any] | None = None
+    context: Labels | None = None
     interrupt_before: Nodes = None
     interrupt_after: Nodes = None
     stream_mode: list[StreamMode] = ["values"]

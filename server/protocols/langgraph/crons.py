@@ -18,6 +18,7 @@ from interlock.server.web.responses import json_response
 from interlock.server.workflows.starting import cron_workflow_submission
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
+from interlock.state.base.json_data import Labels
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import RunRequest
 from interlock.state.stores.agents.reach import Reach
@@ -163,7 +164,7 @@ class Query(Body):
     assistant_id: str | None = None
     thread_id: UUID | None = None
     enabled: bool | None = None
-    metadata: dict[str, Any] | None = None
+    metadata: Labels | None = None
 
     async def filter(self, core: Core, caller: Caller) -> CronFilter:
         """Return the conditions as a `CronFilter`, with a graph's name turned into an id."""

@@ -19,6 +19,7 @@ from interlock.server.runs.thread_state import edit_state, read_history, read_st
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import Limit, json_response
 from interlock.state.base.caller import Caller
+from interlock.state.base.json_data import Labels
 from interlock.state.records.failures import STEP_FAILED
 from interlock.state.stores.runs import threads
 from interlock.state.stores.runs.threads import Thread
@@ -205,7 +206,7 @@ class HistoryQuery(Body):
 
     limit: int = Field(default=10, ge=1, le=1000)
     before: CheckpointRef | None = None
-    metadata: dict[str, Any] | None = None
+    metadata: Labels | None = None
     checkpoint: CheckpointRef = CheckpointRef()
     select: list[str] | None = None
 

@@ -23,7 +23,7 @@ from interlock.state.base.allowance import STEPS_IN_A_THREAD, Allowance
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError
 from interlock.state.base.expressions import check_expression, check_length, evaluate
-from interlock.state.base.json_data import Strict, plain
+from interlock.state.base.json_data import Labels, Strict, plain
 from interlock.state.stores.runs import threads
 from interlock.state.stores.runs.threads import SortKey, Thread, ThreadFilter, ThreadStatus, Ttl
 
@@ -64,7 +64,7 @@ class TtlBody(Strict):
 class Changes(Body):
     """The fields of a thread that an update can set."""
 
-    metadata: dict[str, Any] = {}
+    metadata: Labels = {}
     ttl: TtlBody | None = None
 
     def time_to_live(self) -> Ttl | None:
@@ -184,7 +184,7 @@ async def remove(thread_id: ThreadId, caller: TheCaller, core: TheCore) -> None:
 class Query(Body):
     """The conditions that threads must match."""
 
-    metadata: dict[str, Any] | None = None
+    metadata: Labels | None = None
     values: dict[str, Any] | None = None
     ids: list[UUID] | None = Field(default=None, max_length=10_000)
     status: ThreadStatus | None = None

@@ -6,9 +6,11 @@ whole comes first. A weaker likeness, such as the same first message, counts onl
 at stake. To join two chats by mistake costs a question, and to part one could cost a second write.
 """
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 from uuid import NAMESPACE_URL, UUID, uuid5
 
@@ -26,6 +28,11 @@ _TAIL_LENGTHS = (_LONGEST_TAIL, 6, 2, 1)
 _LOOK_BACK = 6
 """How many messages may follow the last that is recognised, such as another model's."""
 _QUOTED_CHARACTERS = 40
+_LONGEST_SPELT_OUT = 1000
+"""In bytes, without whitespace. A longer message is hashed once, and not again for each key."""
+_MOST_QUOTING_CHARACTERS = 1_000_000
+_ASCII_SPACES = bytes(code for code in range(128) if chr(code).isspace())
+_OTHER_SPACES = [space for space in map(chr, range(128, 0x3001)) if space.isspace()]
 _APPROVAL_LINK = re.compile(r"/approvals/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 
 
@@ -49,10 +56,27 @@ class Parties(NamedTuple):
 
 @dataclass(frozen=True)
 class _Message:
-    """A message of the user or the agent, with its whitespace collapsed."""
+    """A message of the user or the agent."""
 
     role: str
-    text: str
+    sent: str
+
+    @cached_property
+    def text(self) -> str:
+        """Its text with the whitespace collapsed, as far as quotes are looked for."""
+        return " ".join(self.sent[:_MOST_QUOTING_CHARACTERS].split())
+
+    @cached_property
+    def identity(self) -> list[str]:
+        """What stands for it in a key, whatever a front end does to its whitespace."""
+        text = self.sent
+        if not text.isascii():
+            for space in _OTHER_SPACES:
+                text = text.replace(space, "")
+        bare = text.encode(errors="replace").translate(None, _ASCII_SPACES)
+        if len(bare) <= _LONGEST_SPELT_OUT:
+            return [self.role, " ".join(self.sent.split())]
+        return [self.role, "sha256", hashlib.sha256(bare).hexdigest()]
 
 
 @dataclass(frozen=True)
@@ -77,7 +101,7 @@ class History:
     def of(cls, caller: Caller, agent: str, messages: Sequence[ChatMessage]) -> Self:
         """Return the history of a request, leaving out its system messages and empty ones."""
         kept = [
-            _Message(message.role, _collapse_whitespace(message.text))
+            _Message(message.role, message.text)
             for message in messages
             if message.role in {"user", "assistant"}
             and (message.text.strip() or message.attachments)
@@ -89,7 +113,7 @@ class History:
         """The ids of the approvals that the reply just before the user's message links to."""
         if len(self.messages) < 2 or self.messages[-2].role != "assistant":
             return []
-        return [UUID(linked_id) for linked_id in _APPROVAL_LINK.findall(self.messages[-2].text)]
+        return [UUID(linked_id) for linked_id in _APPROVAL_LINK.findall(self.messages[-2].sent)]
 
     async def mark_request(self, sql: Sql, run: Run, awaited: Awaited) -> None:
         """Store the mark by which this request is recognised, even if its reply never comes."""
@@ -97,7 +121,7 @@ class History:
 
     async def mark_reply(self, sql: Sql, run: Run, awaited: Awaited, reply: str) -> None:
         """Store the marks by which a later request that holds this reply is recognised."""
-        messages = [*self.messages, _Message("assistant", _collapse_whitespace(reply))]
+        messages = [*self.messages, _Message("assistant", reply)]
         with_reply = replace(self, messages=messages)
         keys = {with_reply._tail_key(len(messages), length) for length in _TAIL_LENGTHS}
         keys.add(with_reply._whole_key(len(messages)))
@@ -162,7 +186,7 @@ class History:
     def _tail_key(self, end: int, length: int) -> UUID:
         """Return the digest of the parties and of up to `length` messages before index `end`."""
         start = max(end - length, 0)
-        tail = [[message.role, message.text] for message in self.messages[start:end]]
+        tail = [message.identity for message in self.messages[start:end]]
         return uuid5(NAMESPACE_URL, "interlock:chat/" + as_text([list(self.parties), tail]))
 
 
@@ -183,7 +207,3 @@ def _best_match(candidates: Sequence[_Candidate], marks: Sequence[Mark]) -> Conv
             task_without_reply = None if candidate.ends_with_reply else best.task_id
             return Conversation(best.thread_id, best.awaited, task_without_reply)
     return None
-
-
-def _collapse_whitespace(text: str) -> str:
-    return " ".join(text.split())

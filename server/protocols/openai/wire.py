@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from interlock.server.tasks.attachments import Attachment
 from interlock.state.base.errors import InvalidError
-from interlock.state.base.json_data import Input
+from interlock.state.base.json_data import Input, Labels
 
 # What a client may send for each option that an agent cannot honour.
 _ALLOWED_VALUES: dict[str, tuple[Any, ...]] = {
@@ -95,7 +95,7 @@ class ChatRequest(Input):
     messages: list[ChatMessage] = Field(min_length=1, max_length=4000)
     stream: bool | None = None
     stream_options: StreamOptions | None = None
-    metadata: dict[str, Any] | None = None
+    metadata: Labels | None = None
 
     @model_validator(mode="after")
     def _check_supported(self) -> Self:

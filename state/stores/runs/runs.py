@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-import orjson
 from psycopg.types.json import Json, Jsonb
 
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.base.json_data import dumps, plain
+from interlock.state.base.pace import Pace
 from interlock.state.db import outlines
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
@@ -327,11 +327,16 @@ async def finish(
 
     False if the run is no longer this attempt's, or has a cancel that `run` does not know of.
     """
+    pace = Pace()
     cutter = outlines.Cutter(stored_pieces)
     outline = cutter.outline(outcome.encoded_output, "json")
     events = [outlined(event, cutter) for event in events]
-    output = orjson.Fragment(outcome.encoded_output)
-    values = output if outcome.output is outcome.values else outcome.values
+    pieces = outlines.parameters_of(cutter.new)
+    await pace.give_way()
+    output = dumps(_queried_part(outcome.output)) if outline else outcome.encoded_output
+    values = outcome.encoded_output if outcome.output is outcome.values else dumps(outcome.values)
+    said = dumps(transcript_entries)
+    await pace.give_way()
     store_pieces = f", new_pieces AS ({outlines.insert_sql('run')})" if cutter.new else ""
     transcribe = f", said AS ({messages.append_sql('run')})" if transcript_entries else ""
     row = await sql.one(
@@ -366,9 +371,9 @@ async def finish(
         cancel=run.cancel_action,
         status=outcome.status,
         paused=outcome.paused,
-        output=Json(_queried_part(outcome.output) if outline else output),
+        output=Json(output, dumps=bytes),
         outline=outline,
-        values=None if outcome.values is None else Jsonb(values),
+        values=None if outcome.values is None else Jsonb(values, dumps=bytes),
         error=Jsonb(outcome.error.to_stored()) if outcome.error else None,
         thread_status=outcome.thread_status,
         interrupts=Jsonb(outcome.interrupts),
@@ -377,8 +382,8 @@ async def finish(
         data=[event.data for event in events],
         origin=origin,
         aside=outcome.aside,
-        messages=Jsonb(transcript_entries),
-        **outlines.parameters_of(cutter.new),
+        messages=Jsonb(said, dumps=bytes),
+        **pieces,
     )
     return row is not None
 

@@ -20,7 +20,7 @@ from interlock.server.protocols.langgraph.submitting import start_from_body
 from interlock.server.runs.follow import follow_run
 from interlock.state.base import errors
 from interlock.state.base.caller import Caller
-from interlock.state.base.json_data import Input, Strict
+from interlock.state.base.json_data import Input, Labels, Strict
 from interlock.state.records.runs import Run
 from interlock.state.stores.runs import events, runs, threads
 
@@ -146,8 +146,8 @@ class Responses(Body):
     update: Any = None
     goto: Any = None
     config: dict[str, Any] | None = None
-    context: dict[str, Any] | None = None
-    metadata: dict[str, Any] | None = None
+    context: Labels | None = None
+    metadata: Labels | None = None
     strict_resume: bool = True
 
     @model_validator(mode="before")

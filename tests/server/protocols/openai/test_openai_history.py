@@ -55,6 +55,22 @@ def test_a_changed_history_is_still_the_same_chat(shop, model, chat, change):
     assert shop.paid == [40, 40]
 
 
+def test_long_messages_are_recognised_by_all_of_their_words_and_none_of_their_spaces(
+    shop, helper, model
+):
+    model.otherwise("A word. " * 300 + "Yes.")
+    chat = OpenAiChat(shop.requester, "helper")
+    chat.say("Ein Wört. " * 300 + "Gut?")
+
+    def is_recognised(old, new):
+        said = each(lambda m: m["content"].replace(old, new))(chat.messages)
+        changed = OpenAiChat(shop.requester, "helper", said)
+        changed.say("And?")
+        return changed.conversation_id == chat.conversation_id
+
+    assert (is_recognised("Yes", "Nay"), is_recognised(" ", "\u00a0\n")) == (False, True)
+
+
 def test_the_model_gets_the_clients_history_and_the_transcript_each_message_once(
     shop, helper, model
 ):
