@@ -181,9 +181,10 @@ def test_a_burst_with_a_key_is_refused_before_the_key_is_looked_up(admin, server
             with database_of(server) as conn, conn.transaction():
                 conn.execute("LOCK TABLE api_keys")
                 burst = [(program, "POST", "/threads/search", "{}")] * 30
-                *others, last = stack.enter_context(sent_at_once(server, burst))
-                assert last().status == 429
-            assert {reply().status for reply in others} == {200, 429}
+                replies = stack.enter_context(sent_at_once(server, burst))
+                # Not the very last: that connection was used last, so it may be read first.
+                assert replies.pop(-5)().status == 429
+            assert {reply().status for reply in replies} == {200, 429}
 
 
 def test_a_cancel_lands_whatever_the_node_does_with_it(admin, server, tmp_path):
