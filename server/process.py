@@ -14,6 +14,7 @@ import uvicorn
 
 from interlock.server.app import create_asgi_app
 from interlock.server.core import Core
+from interlock.server.web.middleware.pacing import pace
 from interlock.server.web.middleware.stopping import answer_when_cut_off
 from interlock.server.worker.loop import Worker
 from interlock.state.base.errors import SetupError
@@ -51,7 +52,7 @@ async def serving(core: Core, listener: socket.socket, *, worker: bool) -> Async
     if local_worker:
         core = replace(core, offer_slot=local_worker.offer_slot)
     config = uvicorn.Config(
-        answer_when_cut_off(create_asgi_app(core), core.signals),
+        answer_when_cut_off(pace(create_asgi_app(core)), core.signals),
         interface="asgi3",
         log_config=None,
         access_log=False,

@@ -1,4 +1,4 @@
-"""Every request passes, in order: `observe`, `admission` and `hops`.
+"""Every request passes, in order: `pacing`, `observe`, `admission` and `hops`.
 
 `admission` puts `authentication`, `rate_limit` and `shedding` in order.
 """
