@@ -94,13 +94,29 @@ def test_prose_in_a_code_page_like_windows_1252_is_refused(encoding, words):
 
 
 @pytest.mark.parametrize(
-    "names", ["Ivana Kovačić,Marko Babić", "Małgorzata Nowak", "Jiří Novák", "Ana Mureşan"]
+    "names",
+    [
+        *("Ivana Kovačić,Marko Babić", "Małgorzata Nowak", "Jiří Novák", "Ana Mureşan"),
+        *("Szőke Győző,Tóth Ernő", "Szűcs Éva", "PAWEŁ MŁOTEK", "Lucie Němec"),
+    ],
 )
 def test_a_list_of_names_in_windows_1250_is_refused(names):
     people = [*names.split(","), *["Eva Horvat", "Jan Kos", "Adam Lis"] * 5]
     rows = (f"{name};user{number}@example.com;Sales" for number, name in enumerate(people))
     with pytest.raises(InvalidError, match="save it as UTF-8"):
         read("a.csv", "\n".join(["name;email;department", *rows]).encode("cp1250"))
+
+
+def test_a_refusal_names_the_letter_in_doubt():
+    with pytest.raises(InvalidError, match="õ in Windows-1252 may be ő in Windows-1250; save it"):
+        read("a.txt", "Szőke Győző\r\nTóth Ernő".encode("cp1250"))
+
+
+@pytest.mark.parametrize(
+    "line", ["Kettle;£12", "Crème brûlée", "Søren Kjær, København", "João Simões", "20 m², ½ price"]
+)
+def test_western_letters_that_windows_1250_lacks_are_read(line):
+    assert reading.text.decode(f"name;note\n{line}".encode("cp1252")) == f"name;note\n{line}"
 
 
 def test_a_log_with_colours_is_text():
@@ -111,11 +127,16 @@ def test_short_western_texts_are_never_misread():
     words = "Renée José Zoë Köln Straße Søren Åsa João €12 £3 20°C “so” Œuvre ½ ¿Qué? order 12"
     words += " m³ Smith¹ nº 1ª Muñoz cœur Bjørn Sìne Mariæ Niccolò Simões Þórður Hélène"
     chance = random.Random(1)
+    refused = 0
     for _ in range(200):
         picked = chance.choices(words.split(), k=3 * chance.choice([1, 2, 10]))
         line = f"name;city;note\n{';'.join(picked)}\n"
-        for encoding in ("cp1252", "utf-8"):
-            assert reading.text.decode(line.encode(encoding)) == line
+        assert reading.text.decode(line.encode()) == line
+        try:
+            assert reading.text.decode(line.encode("cp1252")) == line
+        except limits.UnreadableError:
+            refused += 1
+    assert refused < 20  # some, such as Niccolò alone, are as good in Windows-1250
 
 
 @pytest.mark.parametrize(
