@@ -168,7 +168,9 @@ def _build_store(db: Database, user_code: UserCode, clients: Clients) -> Postgre
     """Return LangGraph's store, with the index and time to live that langgraph.json sets."""
     ttl = user_code.config.store.ttl.model_dump(include={"default_ttl", "refresh_on_read"})
     ttl["omit_expired"] = True
-    return PostgresStore(db.pool, index=store_index(user_code, clients), ttl=cast("TTLConfig", ttl))
+    return PostgresStore(
+        db.plain_pool, index=store_index(user_code, clients), ttl=cast("TTLConfig", ttl)
+    )
 
 
 def store_index(user_code: UserCode, clients: Clients | None) -> PostgresIndexConfig | None:

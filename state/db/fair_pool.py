@@ -10,17 +10,24 @@ from collections import deque
 from contextvars import ContextVar
 from typing import Any
 
-from psycopg import AsyncConnection
+from psycopg.pq import TransactionStatus
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
-Connection = AsyncConnection[dict[str, Any]]
+from interlock.state.db.connection import Connection
+
+_IDLE = TransactionStatus.IDLE
+_AT_HAND_SECONDS = 0.5
 
 IS_URGENT = ContextVar("is_urgent", default=False)
 """Work that sets it waits in a line of its own, which gets every second connection."""
 
 
 class FairPool(AsyncConnectionPool[Connection]):
-    """Its waiters keep their place while connections come back, and time out once none does."""
+    """Its waiters keep their place while connections come back, and time out once none does.
+
+    A connection that comes back stays at hand for a moment, and the latest goes out first. That
+    spares psycopg's bookkeeping, and its session in Postgres is the one with warm caches.
+    """
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -30,6 +37,9 @@ class FairPool(AsyncConnectionPool[Connection]):
         self._urgent_is_next = True
         self._moved_at = 0.0
         self._watchdog: asyncio.TimerHandle | None = None
+        self._at_hand: list[Connection] = []
+        self._fetching = 0
+        self._handing_back: asyncio.Task[None] | None = None
 
     @property
     def has_waiters(self) -> bool:
@@ -40,19 +50,53 @@ class FairPool(AsyncConnectionPool[Connection]):
             self._unclaimed -= 1
         else:
             await self._wait_for_turn()
+        if self._at_hand:
+            return self._at_hand.pop()
+        self._fetching += 1
         try:
             return await super().getconn(timeout)
         except BaseException:
             self._pass_turn_on()
             raise
+        finally:
+            self._fetching -= 1
 
     async def putconn(self, conn: Connection) -> None:
         if not conn.closed:
             self._moved_at = time.monotonic()
         try:
-            await super().putconn(conn)
+            if self._fetching or self.closed or conn.pgconn.transaction_status != _IDLE:
+                await super().putconn(conn)
+                return
+            self._at_hand.append(conn)
+            if self._handing_back is None:
+                self._handing_back = asyncio.create_task(self._hand_back_soon())
         finally:
             self._pass_turn_on()
+
+    async def _hand_back_soon(self) -> None:
+        await asyncio.sleep(_AT_HAND_SECONDS)
+        self._handing_back = None
+        await self._hand_back()
+
+    async def _hand_back(self) -> None:
+        """Return the connections at hand to psycopg's pool, which checks, renews and closes."""
+        while self._at_hand:
+            await super().putconn(self._at_hand.pop())
+
+    async def check(self) -> None:
+        await self._hand_back()
+        await super().check()
+
+    async def drain(self) -> None:
+        await self._hand_back()
+        await super().drain()
+
+    async def close(self, timeout: float = 5.0) -> None:  # noqa: ASYNC109
+        if self._handing_back:
+            self._handing_back.cancel()
+        await self._hand_back()
+        await super().close(timeout)
 
     async def _wait_for_turn(self) -> None:
         turn: asyncio.Future[None] = asyncio.Future()

@@ -6,11 +6,12 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import orjson
 import psycopg
@@ -18,19 +19,19 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from psycopg.types.json import set_json_dumps, set_json_loads
-from psycopg_pool import PoolTimeout
+from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
 from interlock.state.base.errors import SetupError
 from interlock.state.base.json_data import dumps
 from interlock.state.db.arrays import Packed, PackedDumper
+from interlock.state.db.connection import Connection as Connection
+from interlock.state.db.connection import Row as Row
 from interlock.state.db.fair_pool import FairPool
 from interlock.state.db.trouble import DISK_FULL, OUT_OF_REACH, READ_ONLY, Trouble, Troubles
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Row = dict[str, Any]
-Connection = psycopg.AsyncConnection[Row]
 
 PATIENCE_SECONDS = 10.0
 _BRIEF_SECONDS = 1
@@ -68,12 +69,6 @@ class Sql(Protocol):
         """Run a statement, and return its first row, or None if it has none."""
 
 
-async def _fetch(conn: Connection, query: str, params: Mapping[str, Any]) -> list[Row]:
-    """Run a statement on a connection and return its rows: none, if it returns no columns."""
-    cursor = await conn.execute(query, params, binary=True)
-    return await cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
-
-
 @dataclass(frozen=True)
 class Transaction:
     """An open transaction, as `Database.transact` hands it to its work."""
@@ -81,7 +76,7 @@ class Transaction:
     conn: Connection
 
     async def all(self, query: str, /, **params: Any) -> list[Row]:
-        return await _fetch(self.conn, query, params)
+        return await self.conn.rows(query, params)
 
     async def one(self, query: str, /, **params: Any) -> Row | None:
         return next(iter(await self.all(query, **params)), None)
@@ -166,6 +161,11 @@ class Database:
         return replace(self, patience=math.inf)
 
     @property
+    def plain_pool(self) -> AsyncConnectionPool[psycopg.AsyncConnection[Row]]:
+        """The same pool, under the type that LangGraph's classes ask for."""
+        return cast("AsyncConnectionPool[Any]", self.pool)
+
+    @property
     def is_busy(self) -> bool:
         """Whether anything waits for a connection."""
         return self.pool.has_waiters
@@ -248,19 +248,20 @@ class Database:
             await self.pool.putconn(conn)
 
     async def all(self, query: str, /, **params: Any) -> list[Row]:
-        return await self.retrying(
-            lambda: self._with_connection(lambda conn: _fetch(conn, query, params))
-        )
+        return await self._rows(query, params)
 
     async def one(self, query: str, /, **params: Any) -> Row | None:
-        return next(iter(await self.all(query, **params)), None)
+        return next(iter(await self._rows(query, params)), None)
+
+    def _rows(self, query: str, params: dict[str, Any]) -> Awaitable[list[Row]]:
+        return self.retrying(lambda: self._with_connection(lambda conn: conn.rows(query, params)))
 
     async def transact(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
         """Run `work` in a transaction and commit. After a transient error, all of it runs again."""
 
         async def attempt(conn: Connection) -> T:
             try:
-                await conn.execute(_BEGIN, prepare=False)
+                await conn.execute(_BEGIN)
                 result = await work(Transaction(conn))
             except BaseException:
                 if not conn.closed:
@@ -272,8 +273,11 @@ class Database:
         return await self.retrying(lambda: self._with_connection(attempt))
 
 
-async def _register_adapters(conn: Connection) -> None:
-    """Teach a new connection our packed arrays and our JSON encoding."""
+async def _configure(address: Address, conn: Connection) -> None:
+    """Teach a new connection our packed arrays and our JSON encoding, and have it prepare."""
+    # A transaction pooler gives each statement another session, where it is not prepared.
+    if address.url == address.direct_url:
+        conn.prepare_statements()
     conn.adapters.register_dumper(Packed, PackedDumper)
     set_json_dumps(dumps, conn)
     set_json_loads(orjson.loads, conn)
@@ -300,15 +304,15 @@ async def open_database(address: Address, size: int) -> AsyncIterator[Database]:
         **conninfo_to_dict(address.url),
         "autocommit": True,
         "row_factory": dict_row,
-        # A transaction pooler gives each statement another session, where it is not prepared.
-        "prepare_threshold": 1 if address.url == address.direct_url else None,
+        "prepare_threshold": None,
     }
     # A short reconnect timeout stops the pool's back-off from outlasting an outage.
     pool = FairPool(
+        connection_class=Connection,
         kwargs=options,
         min_size=2,
         max_size=size,
-        configure=_register_adapters,
+        configure=partial(_configure, address),
         timeout=2,
         reconnect_timeout=1,
         open=False,

@@ -1,0 +1,136 @@
+"""A Postgres connection that runs our statements with less work than a psycopg cursor.
+
+A cursor builds its adapters anew for every statement, and parses a long one again each time. Its
+prepared statements are also all dropped at any rollback, which every gated action makes.
+"""
+
+import functools
+import itertools
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import psycopg
+from psycopg import abc, errors, generators
+from psycopg.abc import PQGen
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.pq import ExecStatus, Format, TransactionStatus
+from psycopg.pq.abc import PGresult
+
+Row = dict[str, Any]
+
+_MAX_PREPARED = 200  # each holds a plan in its session's memory
+_PLACEHOLDER = re.compile(r"%(?:%|\((\w+)\)([sbt]))")
+# A change to the schema has outdated the prepared statement, or something has dropped it.
+_STALE = (errors.FeatureNotSupported, errors.InvalidSqlStatementName)
+
+
+class _Numbered(NamedTuple):
+    """A statement with `$1` in place of `%(name)s`, and its parameters in that order."""
+
+    text: bytes
+    names: list[str]
+    formats: list[PyFormat]
+
+
+@functools.lru_cache(maxsize=1024)
+def _numbered(query: str, encoding: str) -> _Numbered:
+    formats: dict[str, PyFormat] = {}
+
+    def number(placeholder: re.Match[str]) -> str:
+        name, letter = placeholder.groups()
+        if name is None:
+            return "%"
+        formats.setdefault(name, PyFormat(letter))
+        return f"${list(formats).index(name) + 1}"
+
+    text = _PLACEHOLDER.sub(number, query).encode(encoding)
+    return _Numbered(text, list(formats), list(formats.values()))
+
+
+class Connection(psycopg.AsyncConnection[Row]):
+    """psycopg's connection, with `rows`."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._prepared_names: dict[tuple[bytes, Any], bytes] | None = None
+        """By text and types of parameters. The name is empty after a statement's first use."""
+        self._prepared_count = 0
+        self._numbers = itertools.count()
+
+    def prepare_statements(self) -> None:
+        """Have `rows` prepare each statement at its second use."""
+        self.prepare_threshold = None  # or psycopg would drop ours along with its own
+        self._prepared_names = {}
+
+    @functools.cached_property
+    def _transformer(self) -> abc.Transformer:
+        return Transformer(self)
+
+    async def rows(self, query: str, params: Mapping[str, Any]) -> list[Row]:
+        """Run a statement with `%(name)s` parameters, and return its rows, if it has any."""
+        transformer = self._transformer
+        statement = _numbered(query, transformer.encoding)
+        async with self.lock:
+            values = [params[name] for name in statement.names]
+            result = await self.wait(self._execute(statement, values))
+        if not (result.ntuples and result.nfields):
+            return []
+        names = [(result.fname(column) or b"").decode() for column in range(result.nfields)]
+        transformer.set_pgresult(result)
+        try:
+            return transformer.load_rows(
+                0, result.ntuples, lambda values: dict(zip(names, values, strict=True))
+            )
+        finally:
+            transformer.set_pgresult(None)
+
+    def _execute(self, statement: _Numbered, values: list[Any]) -> PQGen[PGresult]:
+        """Send a statement, by its name if it is prepared, and return its result."""
+        dumped = self._transformer.dump_sequence(values, statement.formats)
+        types = self._transformer.types
+        formats = self._transformer.formats
+        key = (statement.text, types)
+        names = self._prepared_names
+        name = names and names.get(key)
+        if not name:
+            name = yield from self._prepare_if_seen(key)
+        if name:
+            self.pgconn.send_query_prepared(name, dumped, formats, Format.BINARY)
+        else:
+            self.pgconn.send_query_params(statement.text, dumped, types, formats, Format.BINARY)
+        try:
+            return (yield from self._result())
+        except _STALE:
+            if names:
+                names.pop(key, None)
+            raise
+
+    def _prepare_if_seen(self, key: tuple[bytes, Any]) -> PQGen[bytes | None]:
+        """Prepare a statement that has been used before, and return its name. Else note it."""
+        names = self._prepared_names
+        if names is None:
+            return None
+        is_full = self._prepared_count >= _MAX_PREPARED or len(names) >= 5 * _MAX_PREPARED
+        if is_full and self.pgconn.transaction_status != TransactionStatus.INERROR:
+            names.clear()
+            self.pgconn.send_query(b"DEALLOCATE ALL")
+            yield from self._result()
+            self._prepared_count = 0
+        if key not in names:
+            names[key] = b""
+            return None
+        name = b"interlock_%d" % next(self._numbers)
+        self._prepared_count += 1
+        self.pgconn.send_prepare(name, *key)
+        yield from self._result()
+        names[key] = name
+        return name
+
+    def _result(self) -> PQGen[PGresult]:
+        """Wait for the result of what was sent, and raise if it is an error."""
+        results = yield from generators.execute(self.pgconn)
+        for result in results:
+            if result.status == ExecStatus.FATAL_ERROR:
+                raise errors.error_from_result(result, encoding=self._transformer.encoding)
+        return results[0]

@@ -1,0 +1,67 @@
+"""Our own way of running statements gives psycopg's results, and keeps its prepared ones sound."""
+
+import asyncio
+import random
+from datetime import UTC, datetime
+from uuid import uuid4
+
+import psycopg
+import pytest
+from psycopg.types.json import Jsonb
+
+from interlock.state.db.pool import Address, open_database
+
+PREPARED = "SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE %(start)s || '%%'"
+
+
+@pytest.fixture
+def on_a_connection(postgres):
+    async def run(test):
+        url = postgres.new_database()
+        async with open_database(Address(url, url), 2) as db, db.pool.connection() as conn:
+            await test(conn)
+
+    return lambda test: asyncio.run(run(test))
+
+
+def test_values_of_changing_types_come_back_as_from_a_cursor(on_a_connection):
+    values = [1, 2**40, 1.5, True, "100% 'a' $1 %(b)s", "", b"\x00", uuid4(), ["é", None], [7]]
+    values += [datetime.now(UTC), Jsonb({"a": [1]}), None]
+    query = "SELECT %(a)s AS a, '%%(b)s' AS text, %(b)s AS b, %(a)s AS again"
+    rng = random.Random(1)
+
+    async def test(conn):
+        for _ in range(300):
+            params = {"a": rng.choice(values), "b": rng.choice(values), "unused": object()}
+            cursor = await conn.execute(query, params, binary=True)
+            assert await conn.rows(query, params) == await cursor.fetchall()
+
+    on_a_connection(test)
+
+
+def test_prepared_statements_outlast_a_rollback_and_are_bounded(on_a_connection):
+    async def test(conn):
+        async with conn.transaction(force_rollback=True):
+            for _ in range(2):
+                await conn.rows("SELECT 'kept'", {})
+        assert await conn.rows(PREPARED, {"start": "SELECT 'kept'"}) == [{"count": 1}]
+
+        for number in [*range(250), *range(250), *range(250)]:
+            assert await conn.rows(f"SELECT {number} AS n", {}) == [{"n": number}]
+        assert (await conn.rows(PREPARED, {"start": ""}))[0]["count"] <= 200
+
+    on_a_connection(test)
+
+
+def test_a_statement_that_a_migration_has_outdated_fails_only_once(on_a_connection):
+    async def test(conn):
+        await conn.execute("CREATE TABLE things AS SELECT 1 AS a")
+        for _ in range(2):
+            await conn.rows("TABLE things", {})
+        await conn.execute("ALTER TABLE things ADD b int")
+        with pytest.raises(psycopg.errors.FeatureNotSupported):
+            await conn.rows("TABLE things", {})
+        for _ in range(3):
+            assert await conn.rows("TABLE things", {}) == [{"a": 1, "b": None}]
+
+    on_a_connection(test)
