@@ -182,6 +182,13 @@ class Attempt:
     def _was_cancelled_before_start(self) -> bool:
         return self.run.cancel_action is not None
 
+    @property
+    def _is_plain_message(self) -> bool:
+        """Whether a stored agent gets new input, before which nothing changes its checkpoints."""
+        run = self.run
+        is_stored_agent = run.target.agents and not run.target.role
+        return bool(is_stored_agent) and run.request.input is not None and not self._is_aside
+
     async def _set_paused_task_aside(self) -> None:
         """If the run brings a new message, have any task that is paused on its thread make way."""
         if self.run.request.input is not None and self._claim.thread_status != "idle":
@@ -213,6 +220,8 @@ class Attempt:
             return
         if run.takeovers > MAX_TAKEOVERS:
             raise InterlockError(f"{run.takeovers} workers died while they had this run.")
+        if self._is_plain_message:
+            stack.enter_context(self._saver.reading_early())
         configurable = self._config["configurable"]
         context, late = await complete_context(
             configurable[RUN_CONTEXT_KEY], is_thread_blank=self._claim.is_thread_blank

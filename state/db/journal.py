@@ -118,6 +118,11 @@ class Journal:
         self._commit_within(0 if urgent else _LINGER_SECONDS)
         return self._enqueue(_Entry(fence, rows)).done
 
+    def write_in_passing(self, fence: Fence, rows: Rows) -> asyncio.Future[None]:
+        """Queue rows that nothing waits for yet. They linger as long as an event does."""
+        self._commit_within(_EVENT_LINGER_SECONDS)
+        return self._enqueue(_Entry(fence, rows)).done
+
     def log(
         self, fence: Fence, table: Table, event: Any, row: tuple[Any, ...], *, urgent: bool
     ) -> asyncio.Future[None]:

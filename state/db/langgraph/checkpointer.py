@@ -7,10 +7,10 @@ import asyncio
 import copy
 import math
 import secrets
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -19,6 +19,7 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
+    get_checkpoint_id,
     get_serializable_checkpoint_metadata,
 )
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
@@ -33,7 +34,12 @@ from interlock.state.db import outlines
 from interlock.state.db.journal import Journal, Rows, Table
 from interlock.state.db.langgraph.checkpoint_ids import make_new_ids_follow
 from interlock.state.db.langgraph.internal_keys import NO_TASK_ID, RESUME_CHANNEL
-from interlock.state.db.langgraph.outlined_values import OUTLINE, JoiningCursor, outlined
+from interlock.state.db.langgraph.outlined_values import (
+    OUTLINE,
+    JoiningCursor,
+    outlined,
+    with_whole_values,
+)
 from interlock.state.db.langgraph.serializer import Serializer
 from interlock.state.db.pool import Database, Row
 from interlock.state.message_window import departed_from
@@ -103,6 +109,24 @@ _FIRST_READ = (
         ) last WHERE output_outline IS NOT NULL
     ) AS outlines FROM checkpoints """
 )
+_IN_NAMESPACE = "WHERE thread_id = %(thread)s AND checkpoint_ns = %(ns)s"
+_LATEST = f"{_IN_NAMESPACE} ORDER BY checkpoint_id DESC LIMIT 1"
+_BY_ID = f"{_IN_NAMESPACE} AND checkpoint_id = %(id)s"
+_OLDEST_VERSION_READ_AS_IT_IS = 4
+
+
+class _Place(NamedTuple):
+    """Which checkpoint a config names. Without an id, that is the latest."""
+
+    thread: str
+    ns: str
+    id: str | None
+
+    @classmethod
+    def of(cls, config: RunnableConfig) -> Self:
+        configurable = config["configurable"]
+        ns = configurable.get("checkpoint_ns", "")
+        return cls(str(configurable["thread_id"]), ns, get_checkpoint_id(config) or None)
 
 
 def _fits_inline(value: Any) -> bool:
@@ -120,7 +144,7 @@ class Checkpointer(AsyncPostgresSaver):
     def __init__(
         self, db: Database, allowed: Sequence[tuple[str, ...]] = (), *, exact: bool = False
     ) -> None:
-        super().__init__(db.pool, serde=Serializer(allowed, exact=exact))
+        super().__init__(db.plain_pool, serde=Serializer(allowed, exact=exact))
         self._db = db
 
     @asynccontextmanager
@@ -138,6 +162,19 @@ class Checkpointer(AsyncPostgresSaver):
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """Read a checkpoint, retrying while the database is away."""
+        return await self._tuple_of(await self._read_row(SELECT_SQL, _Place.of(config)), config)
+
+    async def _read_row(self, select: str, place: _Place) -> Row | None:
+        query = with_whole_values(select + (_BY_ID if place.id else _LATEST))
+        return await self._db.one(query, **place._asdict())
+
+    async def _tuple_of(self, row: Row | None, config: RunnableConfig) -> CheckpointTuple | None:
+        """Return a row's checkpoint. LangGraph reads one of an old version again, its own way."""
+        if row and row["checkpoint"]["v"] < _OLDEST_VERSION_READ_AS_IT_IS:
+            return await self._read_through_cursor(config)
+        return await self._load_checkpoint_tuple(row) if row else None
+
+    async def _read_through_cursor(self, config: RunnableConfig) -> CheckpointTuple | None:
         read = super().aget_tuple
         return await self._db.retrying(lambda: read(config))
 
@@ -211,6 +248,7 @@ class _AttemptState:
     stored_pieces: set[bytes]
     """The keys of pieces that the thread is known to have."""
     has_read: bool = False
+    early_read: asyncio.Task[Row | None] | None = None
     may_run_ahead: bool = False
     """The next step may begin before its checkpoint is committed."""
     unconfirmed: list[asyncio.Future[None]] = field(default_factory=list)
@@ -245,20 +283,34 @@ class RunCheckpointer(Checkpointer):
         attempt.has_read = True
         if attempt.blank:
             return None
-        reader = copy.copy(self)
-        reader.SELECT_SQL = _FIRST_READ
-        saved = await reader.aget_tuple(config)
-        if saved is None:
+        place = _Place.of(config)
+        if attempt.early_read and place == _Place(attempt.thread_id, "", None):
+            row = await attempt.early_read
+        else:
+            row = await self._read_row(_FIRST_READ, place)
+        attempt.early_read = None
+        if row is None:
             await self._raise_id_floor(config)
-        return saved
+            return None
+        make_new_ids_follow(row["highest_id"])
+        for outline in row["outlines"]:
+            attempt.stored_pieces.update(keys_in(outline))
+        return await self._tuple_of(row, config)
 
-    async def _load_checkpoint_tuple(self, value: Row) -> CheckpointTuple:
-        """Return a row's checkpoint, and note what the first read has found besides."""
-        if "highest_id" in value:
-            make_new_ids_follow(value["highest_id"])
-            for outline in value["outlines"]:
-                self._attempt.stored_pieces.update(keys_in(outline))
-        return await super()._load_checkpoint_tuple(value)
+    @contextmanager
+    def reading_early(self) -> Iterator[None]:
+        """Begin to read the thread's latest checkpoint, which must not change until it is used."""
+        attempt = self._attempt
+        if attempt.blank or attempt.has_read:
+            yield
+            return
+        latest = _Place(attempt.thread_id, "", None)
+        reading = attempt.early_read = asyncio.create_task(self._read_row(_FIRST_READ, latest))
+        try:
+            yield
+        finally:
+            attempt.early_read = None
+            reading.cancel()
 
     def _outlined(self, rows: list[Any], cutter: outlines.Cutter) -> list[Any]:
         """Return rows with outlines for their long values, if they are of the run's thread.
@@ -288,6 +340,11 @@ class RunCheckpointer(Checkpointer):
         for written in (*earlier, self._journal.write(attempt.fence, rows, urgent=urgent)):
             await written
         cutter.mark_stored()
+
+    def _write_in_passing(self, rows: Rows) -> None:
+        """Queue rows to share a later commit. The next `_write` fails if they do."""
+        attempt = self._attempt
+        attempt.unconfirmed.append(self._journal.write_in_passing(attempt.fence, rows))
 
     async def aput(
         self,
@@ -329,8 +386,7 @@ class RunCheckpointer(Checkpointer):
         is_input = metadata.get("source") == "input" and START in checkpoint["channel_values"]
         if is_input or self._attempt.may_run_ahead:
             self._attempt.may_run_ahead &= is_input
-            written = self._journal.write(self._attempt.fence, rows, urgent=False)
-            self._attempt.unconfirmed.append(written)
+            self._write_in_passing(rows)
         else:
             await self._write(rows, cutter)
         saved = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
@@ -362,4 +418,7 @@ class RunCheckpointer(Checkpointer):
         is_last = any(
             channel in WRITES_IDX_MAP and channel != RESUME_CHANNEL for channel, _ in writes
         )
-        await self._write(rows, cutter, urgent=is_last)
+        if self._attempt.may_run_ahead and not is_last:
+            self._write_in_passing(rows)
+        else:
+            await self._write(rows, cutter, urgent=is_last)

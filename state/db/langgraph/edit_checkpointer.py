@@ -16,11 +16,12 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
 )
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from psycopg import AsyncConnection
 
 from interlock.state.db import outlines
 from interlock.state.db.langgraph.checkpointer import Checkpointer
 from interlock.state.db.langgraph.outlined_values import ConnectionReader, outlined
-from interlock.state.db.pool import Connection, Database, Transaction
+from interlock.state.db.pool import Database, Transaction
 
 AfterWrite = Callable[[Transaction, AsyncPostgresSaver], Awaitable[None]]
 
@@ -37,7 +38,7 @@ class _RecordingCursor:
     async def executemany(self, query: str, rows: Sequence[Any]) -> None:
         self.statements.append((query, rows))
 
-    async def send(self, conn: Connection) -> None:
+    async def send(self, conn: AsyncConnection[Any]) -> None:
         """Run the recorded statements on a real connection."""
         async with conn.cursor() as cursor:
             for query, rows in self.statements:
@@ -70,7 +71,7 @@ class EditCheckpointer(Checkpointer):
         if not self._has_read:
             self._has_read = True
             await self._raise_id_floor(config)
-        return await super().aget_tuple(config)
+        return await self._read_through_cursor(config)  # which sees what is held back
 
     async def aput(
         self,

@@ -39,7 +39,8 @@ def outlined(rows: Iterable[tuple[Any, ...]], cutter: Cutter) -> list[tuple[Any,
 
 
 @functools.lru_cache(maxsize=64)
-def _with_whole_values(query: str) -> str:
+def with_whole_values(query: str) -> str:
+    """Return one of LangGraph's queries, changed to read each outline's value."""
     return _WITH_WHOLE_VALUES + query if _READS_VALUES.match(query) else query
 
 
@@ -48,7 +49,7 @@ class JoiningCursor(AsyncCursor[Row]):
 
     async def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
         options["binary"] = True
-        return await super().execute(_with_whole_values(query), params, **options)
+        return await super().execute(with_whole_values(query), params, **options)
 
 
 class ConnectionReader(AsyncPostgresSaver):
