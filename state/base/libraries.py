@@ -21,7 +21,7 @@ _FEATURE_NAMES: dict[Feature, str] = {
     "google": "Google's API",
     "mcp": "MCP",
     "ollama": "Ollama's API",
-    "openai": "OpenAI's API or a compatible one",
+    "openai": "OpenAI's API",
     "slack": "Slack",
 }
 

@@ -5,9 +5,10 @@ import json
 import random
 from itertools import groupby
 
+import httpx2
 import pytest
 
-from interlock.nodes.clients.models.adapters.compatible import _EndCheckingDecoder
+from interlock.nodes.clients.models.adapters.chat_completions import streamed_chunks
 
 
 def event(delta, finish_reason=None):
@@ -15,9 +16,13 @@ def event(delta, finish_reason=None):
     return f"data: {json.dumps(chunk)}\n\n".encode()
 
 
-async def deltas_from(chunks):
-    events = _EndCheckingDecoder().aiter_bytes(chunks)
-    return [one.json()["choices"][0]["delta"] async for one in events]
+def chunks_in(body):
+    request = httpx2.Request("POST", "http://model.invalid")
+    return streamed_chunks(httpx2.Response(200, content=body, request=request))
+
+
+async def deltas_from(body):
+    return [chunk["choices"][0]["delta"] async for chunk in chunks_in(body)]
 
 
 def meaning(deltas):
@@ -64,10 +69,10 @@ def test_text_that_came_before_a_failure_is_not_lost_and_none_waits_for_more():
         yield event({"content": "d"})
         raise ConnectionResetError
 
-    events = _EndCheckingDecoder().aiter_bytes(breaking())
+    events = chunks_in(breaking())
 
     async def next_text():
-        return (await anext(events)).json()["choices"][0]["delta"]["content"]
+        return (await anext(events))["choices"][0]["delta"]["content"]
 
     async def read():
         assert [await next_text(), await next_text()] == ["a", "b" * 20]
@@ -79,15 +84,14 @@ def test_text_that_came_before_a_failure_is_not_lost_and_none_waits_for_more():
     asyncio.run(read())
 
 
-def test_nothing_is_read_past_the_end_since_the_sdk_reads_on_from_there():
-    read_on = []
+@pytest.mark.parametrize("closes", [True, False])
+def test_a_reply_ends_at_done_and_its_body_is_read_out_if_it_closes(closes):
+    read_out = []
 
     async def closing_late():
-        yield event({"content": "a"})
-        yield event({}, "stop") + b"data: [DONE]\n\n"
-        read_on.append(True)
+        yield event({"content": "a"}) + b"data: [DONE]\n\n"
+        await (asyncio.sleep(0) if closes else asyncio.Future())
+        read_out.append(True)  # so that the connection can be used again
 
-    async def read():
-        return [one.data async for one in _EndCheckingDecoder().aiter_bytes(closing_late())]
-
-    assert (asyncio.run(read())[-1], read_on) == ("[DONE]", [])
+    assert asyncio.run(deltas_from(closing_late())) == [{"content": "a"}]
+    assert bool(read_out) == closes

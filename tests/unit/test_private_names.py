@@ -24,7 +24,6 @@ ROOT = Path(__file__).parents[2]
 SOURCE_FOLDERS = ("graphs", "nodes", "server", "state")
 LANGGRAPH = "state/db/langgraph/"
 ADAPTERS = "nodes/clients/models/adapters/"
-OPENAI = f"{ADAPTERS}compatible.py"
 SAVER = "langgraph.checkpoint.postgres.aio:AsyncPostgresSaver"
 STORE = "langgraph.store.postgres.aio:AsyncPostgresStore"
 
@@ -113,17 +112,8 @@ LIBRARIES = [
         ),
     ),
     Library(
-        "langchain-openai",
-        OPENAI,
-        (
-            "langchain_openai:ChatOpenAI._convert_chunk_to_generation_chunk",
-            "langchain_openai:ChatOpenAI._create_chat_result",
-            "langchain_openai:ChatOpenAI._get_request_payload",
-        ),
-    ),
-    Library(
         "openai",
-        ADAPTERS,
+        f"{ADAPTERS}responses.py",
         (
             "openai:AsyncOpenAI._make_sse_decoder",
             "openai._streaming:SSEDecoder",

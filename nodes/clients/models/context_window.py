@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 TOKENS_PER_ATTACHMENT = 1000
 
@@ -47,10 +47,12 @@ def count_tokens(messages: Sequence[BaseMessage]) -> int:
 
 def _tokens_of(message: BaseMessage) -> int:
     """Estimate the tokens of one message, with its calls and attachments."""
-    tokens = _TOKENS_PER_MESSAGE + text_tokens(message.text)
-    if isinstance(message, AIMessage):
-        tokens += json_tokens(message.tool_calls)
-    for block in message.content if isinstance(message.content, list) else ():
+    content = message.content
+    tokens = _TOKENS_PER_MESSAGE + json_tokens(vars(message).get("tool_calls"))
+    if isinstance(content, str):
+        return tokens + text_tokens(content)
+    tokens += text_tokens(message.text)
+    for block in content:
         if isinstance(block, dict) and block.get("type") != "text":
             tokens += TOKENS_PER_ATTACHMENT
     return tokens

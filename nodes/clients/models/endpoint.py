@@ -1,6 +1,9 @@
 """Where a model is, and the HTTP client that signs in there."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import httpx2
 
@@ -81,35 +84,49 @@ class Endpoint:
         """
         return httpx2.AsyncClient(transport=_SigningTransport(self, max_values), trust_env=False)
 
+    @cached_property
+    def _netloc(self) -> bytes:
+        return httpx2.URL(self.base_url).netloc
+
+    async def send(
+        self,
+        method: str,
+        url: httpx2.URL,
+        headers: Mapping[str, str],
+        timeouts: Mapping[str, float | None],
+        max_values: int = _MAX_REPLY_VALUES,
+        **body: Any,
+    ) -> httpx2.Response:
+        """Send a request with this endpoint's headers and query, under the outbound guard.
+
+        `body` is httpx's `content` or `stream`. The response is still to be read, within bounds.
+        """
+        signed = httpx2.Headers(headers)
+        signed.update(header_of_call())
+        # An SDK may follow a redirect, and the key must not go along to another server.
+        if url.netloc == self._netloc:
+            signed.update(self.headers)
+            if self.query:
+                url = url.copy_merge_params(self.query)
+        extensions = {"timeout": {**timeouts, "connect": _CONNECT_SECONDS}}
+        request = httpx2.Request(method, url, headers=signed, extensions=extensions, **body)
+        response = await self.outbound.send(request, stream=True)
+        bound_reply(response, max_values=max_values)
+        return response
+
 
 class _SigningTransport(httpx2.AsyncBaseTransport):
-    """Gives each request an endpoint's headers and query, and sends it under the outbound guard."""
+    """Sends an SDK's requests through an endpoint. They stay as they are, as it may log them."""
 
     def __init__(self, endpoint: Endpoint, max_values: int) -> None:
         self._endpoint = endpoint
         self._max_values = max_values
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        endpoint = self._endpoint
-        headers = httpx2.Headers(
-            [item for item in request.headers.items() if item[0] in _PROTOCOL_HEADERS]
+        headers = {
+            name: text for name, text in request.headers.items() if name in _PROTOCOL_HEADERS
+        }
+        timeouts = request.extensions.get("timeout", {})
+        return await self._endpoint.send(
+            request.method, request.url, headers, timeouts, self._max_values, stream=request.stream
         )
-        headers.update(header_of_call())
-        url = request.url
-        # An SDK may follow a redirect, and the key must not go along to another server.
-        if url.netloc == httpx2.URL(endpoint.base_url).netloc:
-            headers.update(endpoint.headers)
-            if endpoint.query:
-                url = url.copy_merge_params(endpoint.query)
-        timeouts = request.extensions.get("timeout", {}) | {"connect": _CONNECT_SECONDS}
-        # A copy, because the SDK reads its own headers again, and may log its request.
-        signed = httpx2.Request(
-            request.method,
-            url,
-            headers=headers,
-            stream=request.stream,
-            extensions={"timeout": timeouts},
-        )
-        response = await endpoint.outbound.send(signed, stream=True)
-        bound_reply(response, max_values=self._max_values)
-        return response

@@ -2,6 +2,7 @@
 
 `base` holds what they share, and `chunks`, `tool_calls` and `think_tags` even out their replies.
 `reply_limit` ends one that goes on for ever.
+`chat_completions` is our own client for compatible servers, and `posting` makes its requests.
 `joined_events` lets text that has already arrived travel as one chunk.
 An integration is imported on first use, so a provider that is not used costs nothing.
 """
@@ -13,8 +14,8 @@ from interlock.state.base.errors import ModelError
 from interlock.state.base.libraries import Feature, require_libraries
 from interlock.state.specs.models import Api
 
-_ADAPTERS: dict[Api, tuple[Feature, str]] = {
-    "compatible": ("openai", "compatible:CompatibleAdapter"),
+_ADAPTERS: dict[Api, tuple[Feature | None, str]] = {
+    "compatible": (None, "compatible:CompatibleAdapter"),
     "openai": ("openai", "responses:ResponsesAdapter"),
     "azure": ("openai", "responses:ResponsesAdapter"),
     "anthropic": ("anthropic", "anthropic:AnthropicAdapter"),
@@ -24,8 +25,9 @@ _ADAPTERS: dict[Api, tuple[Feature, str]] = {
 
 
 def load_adapter(api: Api) -> type[Adapter]:
-    """Import and return the adapter for an API. The first time, that takes seconds."""
+    """Import and return the adapter for an API. The first time, that can take seconds."""
     feature, name = _ADAPTERS[api]
-    require_libraries(feature, ModelError)
+    if feature:
+        require_libraries(feature, ModelError)
     adapter: type[Adapter] = pkgutil.resolve_name(f"{__name__}.{name}")
     return adapter

@@ -46,7 +46,10 @@ class ReplyReader:
         if not (text.answer or text.thought or pieces):
             return None
         return AIMessageChunk(
-            content=text.answer, additional_kwargs=_reasoning_field(text), tool_call_chunks=pieces
+            content=text.answer,
+            id=None,  # LangChain gives it the reply's, and would else make one up first
+            additional_kwargs=_reasoning_field(text),
+            tool_call_chunks=pieces,
         )
 
     def cut_off(self) -> None:

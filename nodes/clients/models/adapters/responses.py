@@ -1,39 +1,21 @@
 """OpenAI's Responses API, at OpenAI and at Azure. Newer models take tools only through it."""
 
 import json
-import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
 from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_openai import ChatOpenAI
-from openai._streaming import ServerSentEvent
+from openai._streaming import ServerSentEvent, SSEDecoder
+from pydantic import SecretStr
 
 from interlock.nodes.clients.models.adapters.base import Adapter, merged, merged_blocks
-from interlock.nodes.clients.models.adapters.joined_events import JoiningDecoder, TextPlace
+from interlock.nodes.clients.models.adapters.joined_events import TextPlace, with_text_joined
 from interlock.nodes.clients.models.endpoint import NO_KEY, Endpoint
 from interlock.nodes.clients.models.failures import ProviderError
 from interlock.nodes.clients.models.request import Request
-
-# Only the events that hold one of these are parsed twice.
-_OF_INTEREST = re.compile(r'"(reasoning_text|response\.failed|error)"')
-
-
-def openai_options(endpoint: Endpoint, timeout: float, retries: int) -> dict[str, Any]:
-    """Return the options that point one of langchain-openai's chat clients at an endpoint."""
-    return {
-        "model": endpoint.model,
-        "base_url": endpoint.base_url,
-        "api_key": NO_KEY,
-        "openai_proxy": None,
-        "http_async_client": endpoint.http_client(),
-        "http_socket_options": (),
-        "timeout": timeout,
-        "stream_chunk_timeout": None,  # the adapter bounds the wait for each chunk
-        "max_retries": retries,
-    }
 
 
 class ResponsesAdapter(Adapter):
@@ -41,8 +23,19 @@ class ResponsesAdapter(Adapter):
 
     @staticmethod
     def build_integration(endpoint: Endpoint, timeout: float, retries: int) -> BaseChatModel:
-        options = openai_options(endpoint, timeout, retries)
-        chat = ChatOpenAI(**options, use_responses_api=True, output_version="responses/v1")
+        chat = ChatOpenAI(
+            model=endpoint.model,
+            base_url=endpoint.base_url,
+            api_key=SecretStr(NO_KEY),
+            openai_proxy=None,
+            http_async_client=endpoint.http_client(),
+            http_socket_options=(),
+            timeout=timeout,
+            stream_chunk_timeout=None,  # the adapter bounds the wait for each chunk
+            max_retries=retries,
+            use_responses_api=True,
+            output_version="responses/v1",
+        )
         chat.root_async_client._make_sse_decoder = _EventDecoder
         return chat
 
@@ -96,33 +89,45 @@ def _self_contained(blocks: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     return kept
 
 
-class _EventDecoder(JoiningDecoder):
+class _EventDecoder(SSEDecoder):
     """Reads server-sent events, raises the error in one, and keeps plain reasoning from being lost.
 
     DeepSeek and open models send their reasoning as text, and want it back with their calls.
     LangChain reads it only from the event that announces an item, so that is sent again at its end.
     """
 
-    def text_in(self, data: Any) -> TextPlace | None:
-        match data:
-            case {"type": "response.output_text.delta", "delta": str()}:
-                place = (data.get("output_index"), data.get("content_index"))
-                return TextPlace(place, data, "delta")
-        return None
-
     async def aiter_bytes(self, iterator: AsyncIterator[bytes]) -> AsyncIterator[ServerSentEvent]:
-        async with aclosing(cast("Any", super().aiter_bytes(iterator))) as events:
+        sent = cast("AsyncGenerator[ServerSentEvent]", super().aiter_bytes(iterator))
+        async with aclosing(with_text_joined(_parsed(sent), _text_in)) as events:
             async for event in events:
-                match event.json() if _OF_INTEREST.search(event.data) else None:
+                match event:
                     case {"type": "response.failed", "response": {"error": dict(error)}}:
                         raise ProviderError(json.dumps(error), in_reply=True)
                     case {"type": "error"}:
-                        raise ProviderError(event.data, in_reply=True)
+                        raise ProviderError(json.dumps(event), in_reply=True)
                     case {
                         "type": "response.output_item.done",
                         "item": {"type": "reasoning", "id": item_id, "content": content},
                     }:
                         item = {"type": "reasoning", "id": item_id, "content": content}
-                        added = event.json() | {"type": "response.output_item.added", "item": item}
+                        added = event | {"type": "response.output_item.added", "item": item}
                         yield ServerSentEvent(data=json.dumps(added))
-                yield event
+                yield ServerSentEvent(data=json.dumps(event))
+
+
+async def _parsed(events: AsyncGenerator[ServerSentEvent]) -> AsyncGenerator[Any]:
+    """Yield the data of each event, up to the `[DONE]` that some servers end with."""
+    async with aclosing(events):
+        async for event in events:
+            if event.data.startswith("[DONE]"):
+                return
+            yield event.json()
+
+
+def _text_in(event: Any) -> TextPlace | None:
+    """Return where an event has its text, or None if it says anything else."""
+    match event:
+        case {"type": "response.output_text.delta", "delta": str()}:
+            place = (event.get("output_index"), event.get("content_index"))
+            return TextPlace(place, event, "delta")
+    return None
