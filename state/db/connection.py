@@ -129,7 +129,7 @@ class Connection(psycopg.AsyncConnection[Row]):
 
     def _result(self) -> PQGen[PGresult]:
         """Wait for the result of what was sent, and raise if it is an error."""
-        results = yield from generators.execute(self.pgconn)
+        results: list[PGresult] = yield from generators.execute(self.pgconn)
         for result in results:
             if result.status == ExecStatus.FATAL_ERROR:
                 raise errors.error_from_result(result, encoding=self._transformer.encoding)
