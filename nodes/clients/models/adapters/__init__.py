@@ -2,7 +2,8 @@
 
 `base` holds what they share, and `chunks`, `tool_calls` and `think_tags` even out their replies.
 `reply_limit` ends one that goes on for ever.
-`chat_completions` is our own client for compatible servers, and `posting` makes its requests.
+`chat_completions` is our own client for compatible servers. `chat_messages` writes its messages,
+and `posting` makes its requests.
 `joined_events` lets text that has already arrived travel as one chunk.
 An integration is imported on first use, so a provider that is not used costs nothing.
 """

@@ -4,31 +4,25 @@ LangChain's own knows only OpenAI's fields. With the SDK below it, it also takes
 and costs more for each request and each chunk than all the rest of the call.
 """
 
-import asyncio
 import json
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any, cast
 
 import httpx2
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import (
-    AIMessage,
-    AIMessageChunk,
-    BaseMessage,
-    ToolMessage,
-    convert_to_openai_messages,
-)
+from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import Field, SkipValidation
 
 from interlock.nodes.clients.models.adapters.base import BROKEN_OFF
+from interlock.nodes.clients.models.adapters.chat_messages import as_sent
 from interlock.nodes.clients.models.adapters.chunks import REASONING
 from interlock.nodes.clients.models.adapters.joined_events import TextPlace, with_text_joined
-from interlock.nodes.clients.models.adapters.posting import post
+from interlock.nodes.clients.models.adapters.posting import post, read_out
 from interlock.nodes.clients.models.endpoint import Endpoint
 from interlock.nodes.clients.models.failures import ProviderError
 from interlock.state.base.errors import ModelError
@@ -37,16 +31,11 @@ from interlock.state.base.json_data import dumps
 REASONING_FIELDS = (REASONING, "reasoning")
 DETAIL_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 """Where each kind of OpenRouter's `reasoning_details` has its text."""
-# Keys in `additional_kwargs`: of a chunk that has come, and of a message with calls to be sent.
 RAW_DELTA = "raw_delta"
-MESSAGE_FIELDS = "message_fields"
-SIGNATURES = "signatures"
+"""The key in a chunk's `additional_kwargs` for its delta as it came."""
 
 _TEXT_FIELDS = ("content", *REASONING_FIELDS)
-_ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
 _WANTS_DEVELOPER_ROLE = re.compile(r"o\d")
-# How long the end of a reply's body is awaited, which lets its connection be used again.
-_CLOSING_SECONDS = 0.1
 
 
 class ChatCompletions(BaseChatModel):
@@ -64,14 +53,17 @@ class ChatCompletions(BaseChatModel):
     async def _post(self, messages: list[BaseMessage], body: dict[str, Any]) -> httpx2.Response:
         model = self.endpoint.model
         system_role = "developer" if _WANTS_DEVELOPER_ROLE.match(model) else "system"
-        sent = [_as_sent(message, system_role) for message in messages]
-        return await post(
+        sent = [as_sent(message, system_role) for message in messages]
+        response = await post(
             self.endpoint,
             self.url,
             dumps({"model": model, "messages": sent, **body}),
             timeout_seconds=self.timeout_seconds,
             retries=self.retries,
+            is_streamed=body["stream"],
         )
+        response.encoding = "utf-8-sig"  # whichever charset the server names, and less a BOM
+        return response
 
     async def _astream(
         self,
@@ -83,7 +75,7 @@ class ChatCompletions(BaseChatModel):
         response = await self._post(messages, arguments["body"] | {"stream": True})
         async with aclosing(response), aclosing(streamed_chunks(response)) as chunks:
             async for chunk in chunks:
-                yield _generation(chunk, "delta")
+                yield _generation(chunk, _choice_in(chunk).get("delta") or {})
 
     async def _agenerate(
         self,
@@ -93,42 +85,17 @@ class ChatCompletions(BaseChatModel):
         **arguments: Any,
     ) -> ChatResult:
         response = await self._post(messages, arguments["body"] | {"stream": False})
-        async with aclosing(response):
-            await response.aread()
         reply = _parsed(response.text)
         if not reply.get("choices"):
             raise ProviderError(f"its reply is no chat completion: {response.text}")
-        generation = _generation(reply, "message")
+        # No tools were offered and no reasoning is kept, so the form of those does not matter.
+        message = _choice_in(reply).get("message") or {}
+        words = {key: message.get(key) for key in ("content", "refusal")}
+        generation = _generation(reply, words)
         return ChatResult(generations=[generation], llm_output={"model_name": reply.get("model")})
 
     def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
         raise NotImplementedError("Models are only called from the event loop.")
-
-
-def _as_sent(message: BaseMessage, system_role: str) -> dict[str, Any]:
-    """Return a message in the API's form, with what its provider wants back with its calls."""
-    role = _ROLES.get(message.type)
-    if role and isinstance(message.content, str):
-        sent: dict[str, Any] = {"role": role, "content": message.content}
-    else:
-        sent = convert_to_openai_messages(message, text_format="block")
-    if sent["role"] == "system":
-        sent["role"] = system_role
-    if isinstance(message, ToolMessage):
-        return {"role": "tool", "content": sent["content"], "tool_call_id": message.tool_call_id}
-    if message.name:
-        sent["name"] = message.name
-    if isinstance(message, AIMessage) and message.tool_calls:
-        calls: list[dict[str, Any]] = []
-        for call in message.tool_calls:
-            arguments = json.dumps(call["args"], ensure_ascii=False)
-            function = {"name": call["name"], "arguments": arguments}
-            calls.append({"type": "function", "id": call["id"], "function": function})
-            if signature := message.additional_kwargs[SIGNATURES].get(call["id"]):
-                calls[-1]["extra_content"] = signature
-        sent |= {"content": sent["content"] or None, "tool_calls": calls}
-        sent |= message.additional_kwargs[MESSAGE_FIELDS]
-    return sent
 
 
 def _parsed(text: str) -> dict[str, Any]:
@@ -161,9 +128,7 @@ async def _chunks_as_sent(response: httpx2.Response) -> AsyncGenerator[dict[str,
     async with aclosing(cast("AsyncGenerator[httpx2.ServerSentEvent]", stream)) as events:
         async for event in events:
             if event.data.startswith("[DONE]"):
-                with suppress(TimeoutError, httpx2.HTTPError):
-                    async with asyncio.timeout(_CLOSING_SECONDS):
-                        await anext(events, None)
+                await read_out(events)
                 return
             if event.data:
                 chunk = _parsed(event.data)
@@ -174,8 +139,13 @@ async def _chunks_as_sent(response: httpx2.Response) -> AsyncGenerator[dict[str,
 
 
 def _choice_in(reply: dict[str, Any]) -> dict[str, Any]:
+    """Return the first choice of a reply or a chunk, which is empty if there is none."""
     choices = reply.get("choices")
-    return choices[0] if choices else {}
+    if not choices:
+        return {}
+    if isinstance(choices, list) and isinstance(choices[0], dict):
+        return choices[0]
+    raise ProviderError(f"its reply is no chat completion: {json.dumps(reply)}")
 
 
 def _text_in(chunk: dict[str, Any]) -> TextPlace | None:
@@ -191,10 +161,8 @@ def _text_in(chunk: dict[str, Any]) -> TextPlace | None:
     return TextPlace(key, delta, key) if is_text and not says_more else None
 
 
-def _generation(reply: dict[str, Any], holder: str) -> ChatGenerationChunk:
-    """Convert a chunk or a whole reply, whose choice has its words in the field `holder`."""
-    choice = _choice_in(reply)
-    delta = choice.get(holder) or {}
+def _generation(reply: dict[str, Any], delta: dict[str, Any]) -> ChatGenerationChunk:
+    """Convert a chunk or a whole reply, of whose choice `delta` holds the words."""
     pieces = []
     for call in delta.get("tool_calls") or ():
         function = call.get("function") or {}
@@ -214,7 +182,7 @@ def _generation(reply: dict[str, Any], holder: str) -> ChatGenerationChunk:
         tool_call_chunks=pieces,
         usage_metadata=_usage_in(reply),
     )
-    reason = choice.get("finish_reason")
+    reason = _choice_in(reply).get("finish_reason")
     ending = {"finish_reason": reason, "model_name": reply.get("model")} if reason else None
     return ChatGenerationChunk(message=message, generation_info=ending)
 
@@ -236,17 +204,25 @@ def _usage_in(reply: dict[str, Any]) -> UsageMetadata | None:
     usage = reply.get("usage") or (reply.get("x_groq") or {}).get("usage")
     if not usage:
         return None
-    prompt = usage.get("prompt_tokens") or 0
-    completion = usage.get("completion_tokens") or 0
+    try:
+        return _read_usage(usage)
+    except (AttributeError, OverflowError, TypeError, ValueError):
+        return None  # the answer is still good, and its tokens are estimated
+
+
+def _read_usage(usage: dict[str, Any]) -> UsageMetadata:
+    prompt = int(usage.get("prompt_tokens") or 0)
+    completion = int(usage.get("completion_tokens") or 0)
     of_prompt = usage.get("prompt_tokens_details") or {}
     of_completion = usage.get("completion_tokens_details") or {}
+    cached = usage.get("num_cached_tokens") or of_prompt.get("cached_tokens")
     return UsageMetadata(
         input_tokens=prompt,
         output_tokens=completion,
-        total_tokens=usage.get("total_tokens") or prompt + completion,
+        total_tokens=int(usage.get("total_tokens") or prompt + completion),
         input_token_details={
-            "cache_read": usage.get("num_cached_tokens") or of_prompt.get("cached_tokens") or 0,
-            "cache_creation": of_prompt.get("cache_write_tokens") or 0,
+            "cache_read": int(cached or 0),
+            "cache_creation": int(of_prompt.get("cache_write_tokens") or 0),
         },
-        output_token_details={"reasoning": of_completion.get("reasoning_tokens") or 0},
+        output_token_details={"reasoning": int(of_completion.get("reasoning_tokens") or 0)},
     )

@@ -13,12 +13,11 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from interlock.nodes.clients.models.adapters.base import Adapter
 from interlock.nodes.clients.models.adapters.chat_completions import (
     DETAIL_TEXT_KEYS,
-    MESSAGE_FIELDS,
     RAW_DELTA,
     REASONING_FIELDS,
-    SIGNATURES,
     ChatCompletions,
 )
+from interlock.nodes.clients.models.adapters.chat_messages import MESSAGE_FIELDS, SIGNATURES
 from interlock.nodes.clients.models.adapters.chunks import REASONING
 from interlock.nodes.clients.models.endpoint import Endpoint
 from interlock.nodes.clients.models.request import Output, Request

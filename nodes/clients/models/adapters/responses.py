@@ -13,6 +13,7 @@ from pydantic import SecretStr
 
 from interlock.nodes.clients.models.adapters.base import Adapter, merged, merged_blocks
 from interlock.nodes.clients.models.adapters.joined_events import TextPlace, with_text_joined
+from interlock.nodes.clients.models.adapters.posting import read_out
 from interlock.nodes.clients.models.endpoint import NO_KEY, Endpoint
 from interlock.nodes.clients.models.failures import ProviderError
 from interlock.nodes.clients.models.request import Request
@@ -120,6 +121,7 @@ async def _parsed(events: AsyncGenerator[ServerSentEvent]) -> AsyncGenerator[Any
     async with aclosing(events):
         async for event in events:
             if event.data.startswith("[DONE]"):
+                await read_out(events)
                 return
             yield event.json()
 
