@@ -37,6 +37,7 @@ from interlock.state.db.journal import Journal
 from interlock.state.db.langgraph.aside_checkpointer import AsideCheckpointer
 from interlock.state.db.langgraph.checkpointer import RunCheckpointer
 from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
+from interlock.state.db.langgraph.token_shortcut import taking_tokens
 from interlock.state.records.runs import Run, RunStatus
 from interlock.state.scheduler.waking import try_to_sleep
 from interlock.state.stores.runs import late_messages, runs, tasks_aside
@@ -252,6 +253,8 @@ class Attempt:
                 hooks.enter_context(allowing_blocking_calls())
                 if await self._core.clients.limits.apply_to(run.caller.org):
                     hooks.enter_context(letting_tasks_block())  # for `invoke` in an async node
+            if "events" not in run.request.stream_mode:  # which wraps each token once more
+                hooks.enter_context(taking_tokens(self._graph, self._log.add_token))
             async with aclosing(parts):
                 async for part in parts:
                     await self._log.add(part.namespace, part.mode, part.data)

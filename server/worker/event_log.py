@@ -5,6 +5,9 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import orjson
+from langchain_core.messages import AIMessageChunk
+
 from interlock.state.base.json_data import dumps
 from interlock.state.db import outlines
 from interlock.state.db.journal import Journal, Rows
@@ -43,6 +46,8 @@ class RunLog:
         self._run = run
         self._fence = run.fence
         self._seq = last_seq
+        self._flushed_seq = last_seq
+        self._last_metadata: tuple[Any, orjson.Fragment] = (None, orjson.Fragment("null"))
         self._last_write: asyncio.Future[None] | None = None
         self._last_mid_step_at = 0.0
         self._held_events: list[_HeldEvent] = []
@@ -74,7 +79,17 @@ class RunLog:
         self._last_write = self._journal.log(self._fence, events.TABLE, event, row, urgent=urgent)
 
     async def add(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
-        """Take one part of the graph's stream, and log it if the request asks for its mode."""
+        """Take one part of the graph's stream, and wait if too much is not yet committed."""
+        self._take(namespace, mode, data)
+        if self._seq - self._flushed_seq >= _MAX_UNCOMMITTED_EVENTS:
+            await self.flush()
+
+    def add_token(self, namespace: tuple[str, ...], data: Any) -> None:
+        """Take a part in the mode `messages`."""
+        self._take(namespace, "messages", data)
+
+    def _take(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
+        """Log a part of the graph's stream, if the request asks for its mode."""
         request = self._run.request
         is_pause = mode in {"values", "updates"} and isinstance(data, dict) and INTERRUPT in data
         if not namespace:
@@ -96,12 +111,19 @@ class RunLog:
             # A client that sees an interrupt may answer at once, so it commits with the pause.
             self._held_events.append(_HeldEvent(name, dumps(data)))
             return
+        if mode == "messages" and len(data) == 2:
+            data = self._quick_to_encode(*data)
         if mode in _MID_STEP_MODES:
             self.emit(name, data, is_mid_step=True)
         else:
             self._emit_state(name, data)
-        if self._seq % _MAX_UNCOMMITTED_EVENTS == 0:
-            await self.flush()
+
+    def _quick_to_encode(self, message: Any, metadata: Any) -> tuple[Any, orjson.Fragment]:
+        """Return a message and its metadata, which a reply's chunks share, ready for `dumps`."""
+        if metadata is not self._last_metadata[0]:
+            self._last_metadata = (metadata, orjson.Fragment(dumps(metadata)))
+        is_plain_chunk = type(message) is AIMessageChunk and not message.model_extra
+        return vars(message) if is_plain_chunk else message, self._last_metadata[1]
 
     def _emit_state(self, name: str, data: Any) -> None:
         """Append an event that may hold the state, without storing again what the thread has."""
@@ -134,6 +156,7 @@ class RunLog:
 
     async def flush(self) -> None:
         """Wait until every event so far is committed."""
+        self._flushed_seq = self._seq
         if self._last_write and not self._last_write.done():
             await self._journal.write(self._fence, [])
 

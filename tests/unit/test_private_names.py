@@ -41,6 +41,8 @@ LIBRARIES = [
         "langgraph",  # also the strings in `internal_keys`
         LANGGRAPH,
         (
+            "langgraph._internal._queue:AsyncQueue",
+            "langgraph.pregel.main:AsyncQueue",
             "langgraph.pregel:Pregel._defaults",
             "langgraph.pregel._task_status:read_task_statuses",
             "langgraph.pregel._write:ChannelWrite",

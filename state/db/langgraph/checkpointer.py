@@ -5,6 +5,7 @@ Long values are stored as outlines: see `interlock.state.db.outlines`.
 
 import asyncio
 import copy
+import inspect
 import math
 import secrets
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -422,3 +423,6 @@ class RunCheckpointer(Checkpointer):
             self._write_in_passing(rows)
         else:
             await self._write(rows, cutter, urgent=is_last)
+
+    # LangGraph asks for this at the start of every graph, and working it out each time is slow.
+    aput_writes.__signature__ = inspect.signature(aput_writes)  # type: ignore[attr-defined]
