@@ -35,8 +35,8 @@ from interlock.server.workspaces.worker_side import RunWorkspaceAccess
 from interlock.state.base.errors import FencedError, InterlockError, TimeLimitError
 from interlock.state.db.journal import Journal
 from interlock.state.db.langgraph.aside_checkpointer import AsideCheckpointer
-from interlock.state.db.langgraph.checkpointer import RunCheckpointer
 from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
+from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
 from interlock.state.db.langgraph.token_shortcut import taking_tokens
 from interlock.state.records.runs import Run, RunStatus
 from interlock.state.scheduler.waking import try_to_sleep

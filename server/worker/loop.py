@@ -26,7 +26,7 @@ from interlock.state.base.shares import NOBODY, Holder, Shares
 from interlock.state.base.tracing import span
 from interlock.state.db.fair_pool import IS_URGENT
 from interlock.state.db.journal import Journal
-from interlock.state.db.langgraph.checkpointer import RunCheckpointer
+from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
 from interlock.state.db.pool import patient_context
 from interlock.state.db.signals import CANCELS, JOBS
 from interlock.state.stores.runs import queue, runs

@@ -1,6 +1,7 @@
 """LangGraph's storage on our connections, and every use of its private names.
 
-- `checkpointer`: reading a thread's checkpoints, and writing those of a run.
+- `checkpointer`: reading a thread's checkpoints.
+- `run_checkpointer`: writing those of a run.
 - `edit_checkpointer`: writing those of an edit to a thread's state.
 - `aside_checkpointer`: keeping those of a task that was set aside under another namespace.
 - `checkpoint_ids`: keeping a thread's checkpoint ids rising.

@@ -10,7 +10,7 @@ from interlock.state.base.caller import Caller
 from interlock.state.base.errors import UnavailableError
 from interlock.state.db.fair_pool import IS_URGENT
 from interlock.state.db.journal import Journal
-from interlock.state.db.langgraph.checkpointer import RunCheckpointer
+from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
 from interlock.state.db.migrate import migrate
 from interlock.state.db.pool import Address, open_database
 from interlock.state.db.signals import Signals

@@ -1,0 +1,301 @@
+"""The checkpointer of a run, whose writes are fenced and share the journal's commits."""
+
+import asyncio
+import copy
+import inspect
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    get_serializable_checkpoint_metadata,
+)
+from langgraph.checkpoint.postgres.base import SELECT_SQL
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.constants import START
+
+from interlock.state.base.json_data import UNSTORABLE, dumps
+from interlock.state.base.pieces import keys_in
+from interlock.state.db import outlines
+from interlock.state.db.journal import Journal, Rows, Table
+from interlock.state.db.langgraph.checkpoint_ids import make_new_ids_follow
+from interlock.state.db.langgraph.checkpointer import Checkpointer, Place
+from interlock.state.db.langgraph.internal_keys import NO_TASK_ID, RESUME_CHANNEL
+from interlock.state.db.langgraph.outlined_values import (
+    OUTLINE,
+    outlined,
+)
+from interlock.state.db.pool import Database, Row
+from interlock.state.records.runs import Fence, Run
+
+_BLOBS = Table(
+    "blobs",
+    dict.fromkeys(["thread", "ns", "channel", "version", "type"], "text") | {"blob": "bytea"},
+    """INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
+    SELECT thread, ns, channel, version, type, blob FROM {rows} ON CONFLICT DO NOTHING""",
+)
+_CHECKPOINTS = Table(
+    "checkpoints",
+    dict.fromkeys(["thread", "ns", "id", "parent", "checkpoint", "metadata"], "text"),
+    """INSERT INTO checkpoints
+        (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata)
+    SELECT thread, ns, id, parent, checkpoint::jsonb, metadata::jsonb FROM {rows}
+    ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id)
+    DO UPDATE SET checkpoint = excluded.checkpoint, metadata = excluded.metadata""",
+    key=3,
+)
+# A negative index is an error, an interrupt or a resume, which replaces the one before it.
+_WRITES = Table(
+    "writes",
+    dict.fromkeys(["thread", "ns", "checkpoint", "task", "path"], "text")
+    | {"idx": "int4", "channel": "text", "type": "text", "blob": "bytea"},
+    """INSERT INTO checkpoint_writes AS saved
+        (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)
+    SELECT thread, ns, checkpoint, task, path, idx, channel, type, blob FROM {rows}
+    ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id, task_id, idx)
+    DO UPDATE SET channel = excluded.channel, type = excluded.type, blob = excluded.blob
+    WHERE saved.idx < 0""",
+    key=6,
+)
+_EARLIER_MESSAGES = Table(
+    "earlier",
+    dict.fromkeys(["key", "follows", "type"], "text") | {"blob": "bytea"},
+    """INSERT INTO earlier_messages (thread_id, key, follows, type, blob)
+    SELECT live.thread_id, key, follows, type, blob FROM {rows} ON CONFLICT DO NOTHING""",
+)
+# Committed with a command's writes, so that a retry knows not to apply them twice.
+_COMMAND = Table(
+    "command",
+    {"applied": "bool"},
+    "UPDATE runs SET command_applied = applied FROM {rows} WHERE runs.id = live.run_id",
+    key=1,
+)
+
+# An attempt's first read also finds the thread's highest id, and outlines that it need not store:
+# those of the checkpoint's values, and that of the last output.
+_FIRST_READ = (
+    SELECT_SQL.removesuffix("from checkpoints ")
+    + f""", (
+        SELECT max(checkpoint_id) FROM checkpoints other
+        WHERE other.thread_id = checkpoints.thread_id
+    ) AS highest_id, ARRAY(
+        SELECT blob FROM jsonb_each_text(checkpoint -> 'channel_versions') own, LATERAL (
+            SELECT type, blob FROM stored_blobs
+            WHERE (thread_id, checkpoint_ns, channel, version)
+                = (checkpoints.thread_id, checkpoints.checkpoint_ns, own.key, own.value)
+            LIMIT 1
+        ) stored WHERE type = '{OUTLINE}'
+        UNION ALL SELECT output_outline FROM (
+            SELECT output_outline FROM runs
+            WHERE thread_id = checkpoints.thread_id::uuid AND output IS NOT NULL
+            ORDER BY created_at DESC LIMIT 1
+        ) last WHERE output_outline IS NOT NULL
+    ) AS outlines FROM checkpoints """
+)
+
+
+def _fits_inline(value: Any) -> bool:
+    """Whether jsonb holds the value exactly. Anything else goes into a blob."""
+    if isinstance(value, str):
+        return not UNSTORABLE.search(value)
+    if isinstance(value, float):
+        return math.isfinite(value) and abs(value) < 1e15
+    return value is None or isinstance(value, int)
+
+
+@dataclass
+class _AttemptState:
+    """What a `RunCheckpointer` knows of the one attempt that it writes for."""
+
+    fence: Fence
+    thread_id: str
+    blank: bool
+    """The claim found no checkpoint on the thread, which spares the first read."""
+    stored_pieces: set[bytes]
+    """The keys of pieces that the thread is known to have."""
+    has_read: bool = False
+    early_read: asyncio.Task[Row | None] | None = None
+    may_run_ahead: bool = False
+    """The next step may begin before its checkpoint is committed."""
+    unconfirmed: list[asyncio.Future[None]] = field(default_factory=list)
+    """Writes that were queued and not awaited. The next write awaits them first."""
+    departed: set[str] = field(default_factory=set)
+    """The keys of the messages that have left the state and been queued."""
+
+
+class RunCheckpointer(Checkpointer):
+    """Writes a run's checkpoints through the journal."""
+
+    def __init__(self, db: Database, journal: Journal, allowed: Sequence[tuple[str, ...]]) -> None:
+        super().__init__(db, allowed, exact=True)
+        self._journal = journal
+        self._attempt: _AttemptState
+
+    def fenced(self, run: Run, stored_pieces: set[bytes], *, blank: bool) -> Self:
+        """Return a copy for one attempt, whose writes fail once another worker takes the run.
+
+        It adds to `stored_pieces` those that it finds or writes. `blank` says that the thread has
+        no checkpoint yet.
+        """
+        checkpointer = copy.copy(self)
+        checkpointer._attempt = _AttemptState(run.fence, str(run.thread_id), blank, stored_pieces)
+        return checkpointer
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """Read a checkpoint. The attempt's first read also keeps new ids above the thread's."""
+        attempt = self._attempt
+        if attempt.has_read:
+            return await super().aget_tuple(config)
+        attempt.has_read = True
+        if attempt.blank:
+            return None
+        place = Place.of(config)
+        if attempt.early_read and place == Place(attempt.thread_id, "", None):
+            row = await attempt.early_read
+        else:
+            row = await self._read_row(_FIRST_READ, place)
+        attempt.early_read = None
+        if row is None:
+            await self._raise_id_floor(config)
+            return None
+        make_new_ids_follow(row["highest_id"])
+        for outline in row["outlines"]:
+            attempt.stored_pieces.update(keys_in(outline))
+        return await self._tuple_of(row, config)
+
+    @contextmanager
+    def reading_early(self) -> Iterator[None]:
+        """Begin to read the thread's latest checkpoint, which must not change until it is used."""
+        attempt = self._attempt
+        if attempt.blank or attempt.has_read:
+            yield
+            return
+        latest = Place(attempt.thread_id, "", None)
+        reading = attempt.early_read = asyncio.create_task(self._read_row(_FIRST_READ, latest))
+        try:
+            yield
+        finally:
+            attempt.early_read = None
+            reading.cancel()
+
+    def _outlined(self, rows: list[Any], cutter: outlines.Cutter) -> list[Any]:
+        """Return rows with outlines for their long values, if they are of the run's thread.
+
+        A node can call a graph under a thread id of its own, which has no pieces.
+        """
+        return outlined(rows, cutter) if rows and rows[0][0] == self._attempt.thread_id else rows
+
+    def let_first_step_run_ahead(self) -> None:
+        """Begin the first node while its checkpoint is on its way. That node must make no action.
+
+        The journal keeps a run's rows in order, so no client sees its words before that commit.
+        """
+        self._attempt.may_run_ahead = True
+
+    async def flush(self) -> None:
+        """Wait until every checkpoint so far is committed."""
+        for written in self._attempt.unconfirmed:
+            if not written.done():
+                await asyncio.shield(written)
+
+    async def _write(self, rows: Rows, cutter: outlines.Cutter, *, urgent: bool = True) -> None:
+        """Queue rows in the journal, and wait until they and all earlier ones are committed."""
+        attempt = self._attempt
+        earlier = attempt.unconfirmed
+        attempt.unconfirmed = []
+        for written in (*earlier, self._journal.write(attempt.fence, rows, urgent=urgent)):
+            await written
+        cutter.mark_stored()
+
+    def _write_in_passing(self, rows: Rows) -> None:
+        """Queue rows to share a later commit. The next `_write` fails if they do."""
+        attempt = self._attempt
+        attempt.unconfirmed.append(self._journal.write_in_passing(attempt.fence, rows))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        """Save a checkpoint: simple values in its own row, and the others as blobs."""
+        configurable = config["configurable"]
+        thread = str(configurable["thread_id"])
+        ns = configurable["checkpoint_ns"]
+        inline = {}
+        blobs = {}
+        for channel, value in checkpoint["channel_values"].items():
+            if _fits_inline(value):
+                inline[channel] = value
+                continue
+            blobs[channel] = value
+            if isinstance(value, _DeltaSnapshot):
+                inline[channel] = True  # how LangGraph marks that the blob is a full snapshot
+        versions = {channel: new_versions[channel] for channel in new_versions if channel in blobs}
+        row = (
+            thread,
+            ns,
+            checkpoint["id"],
+            configurable.get("checkpoint_id"),
+            dumps({**checkpoint, "channel_values": inline}).decode(),
+            dumps(get_serializable_checkpoint_metadata(config, metadata)).decode(),
+        )
+        cutter = outlines.Cutter(self._attempt.stored_pieces)
+        rows: Rows = [
+            (_BLOBS, self._outlined(self._dump_blobs(thread, ns, blobs, versions), cutter)),
+            (outlines.TABLE, cutter.new),
+            (_CHECKPOINTS, [row]),
+            (_EARLIER_MESSAGES, self._departed_rows(checkpoint, self._attempt.departed)),
+        ]
+        # No node runs between the input's checkpoint and the next, so the two share a commit.
+        is_input = metadata.get("source") == "input" and START in checkpoint["channel_values"]
+        if is_input or self._attempt.may_run_ahead:
+            self._attempt.may_run_ahead &= is_input
+            self._write_in_passing(rows)
+        else:
+            await self._write(rows, cutter)
+        saved = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
+        return {"configurable": saved}
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        """Save what one node, or a `Command`, wrote since the last checkpoint."""
+        configurable = config["configurable"]
+        checkpoint_key = (
+            str(configurable["thread_id"]),
+            configurable["checkpoint_ns"],
+            configurable["checkpoint_id"],
+        )
+        dumped = self._dump_writes(*checkpoint_key, task_id, task_path, writes)
+        cutter = outlines.Cutter(self._attempt.stored_pieces)
+        rows: Rows = [
+            (_WRITES, self._outlined(dumped, cutter)),
+            (outlines.TABLE, cutter.new),
+            (_COMMAND, [(True,)] if task_id == NO_TASK_ID else []),
+        ]
+        # A checkpoint follows an ordinary step at once, and can share the commit. Nothing
+        # follows an interrupt or an error.
+        is_last = any(
+            channel in WRITES_IDX_MAP and channel != RESUME_CHANNEL for channel, _ in writes
+        )
+        if self._attempt.may_run_ahead and not is_last:
+            self._write_in_passing(rows)
+        else:
+            await self._write(rows, cutter, urgent=is_last)
+
+    # LangGraph asks for this at the start of every graph, and working it out each time is slow.
+    aput_writes.__signature__ = inspect.signature(aput_writes)  # type: ignore[attr-defined]
