@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from interlock.nodes.clients.models.chat import Chat
 from interlock.nodes.clients.models.context_window import count_tokens, cut_to_length
+from interlock.nodes.clients.models.failures import TOO_LONG
 from interlock.nodes.clients.models.history import calls_of, for_model
 from interlock.state.base.errors import ModelError
 from interlock.state.base.json_data import as_text, clean_text
@@ -25,6 +26,7 @@ _LONGEST_TOKENS = 1500
 _SHARE_OF_ROOM = 8
 _CHARACTERS_PER_TOKEN = 4
 _TASK_TOKENS = 120
+_MOST_HALVINGS = 3
 
 _ALSO_MENTIONED = "\nAlso mentioned: "
 # A word may have a sign before it. Beginning with one set of characters makes the search quick.
@@ -51,12 +53,8 @@ async def summarise(chat: Chat, summary: str, messages: Sequence[BaseMessage], r
     # The agent's cap is meant for its answers.
     chat = replace(chat, spec=chat.spec.model_copy(update={"max_tokens": None}))
     messages = for_model(messages, sender="")  # without the turns that a content filter stopped
-    lines = _cut_to_tokens(list(map(_as_line, messages)), tokens_at_once(summary, room))
-    if summary:
-        lines.insert(0, f"Summary so far: {summary}")
     tokens = summary_tokens(room)
-    prompt = [SystemMessage(_TASK.format(words=tokens // 2)), HumanMessage("\n".join(lines))]
-    reply = await chat.answer(prompt, private=True)
+    reply = await _ask_for_summary(chat, summary, list(map(_as_line, messages)), room)
 
     text = clean_text(str(reply.text)).strip()
     incomplete = AnswerMarks.of(reply).incomplete
@@ -69,6 +67,26 @@ async def summarise(chat: Chat, summary: str, messages: Sequence[BaseMessage], r
     said = [message.text for message in messages if isinstance(message, HumanMessage | AIMessage)]
     characters = tokens * _CHARACTERS_PER_TOKEN // 2
     return await asyncio.to_thread(with_missing_identifiers, text, [summary, *said], characters)
+
+
+async def _ask_for_summary(chat: Chat, summary: str, lines: list[str], room: int) -> AIMessage:
+    """Return the model's reply to the lines, which are cut further if it finds them too long.
+
+    A log or a table of numbers can take four times the tokens that are estimated for it.
+    """
+    task = SystemMessage(_TASK.format(words=summary_tokens(room) // 2))
+    so_far = [f"Summary so far: {summary}"] if summary else []
+    tokens = tokens_at_once(summary, room)
+    halvings = 0
+    while True:
+        cut = _cut_to_tokens(lines, tokens)
+        try:
+            return await chat.answer([task, HumanMessage("\n".join(so_far + cut))], private=True)
+        except ModelError as error:
+            if str(error) != TOO_LONG or halvings == _MOST_HALVINGS:
+                raise
+        halvings += 1
+        tokens = min(tokens, sum(map(_tokens_in, cut))) // 2
 
 
 def with_missing_identifiers(summary: str, sources: Iterable[str], characters: int) -> str:

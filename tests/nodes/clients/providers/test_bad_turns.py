@@ -156,6 +156,15 @@ def test_a_message_too_long_for_the_model_does_not_stop_the_next(chat, api):
     assert_goes_on(chat, api, may_summarise=True)
 
 
+@pytest.mark.parametrize("kind", [DeepSeek])
+def test_a_log_of_more_tokens_than_estimated_is_summarised(chat, api):
+    api.window = 3000
+    assert chat.say("\x1b[0m" * 5000)["status"] == "failed"
+    api.say("A log was pasted.", "Hello.")
+    assert chat.say("Never mind")["content"] == "Hello."
+    assert "A log was pasted." in str(api.requests[-1])
+
+
 @pytest.mark.parametrize("kind", [OpenAI, Anthropic, Gemini, Mistral, DeepSeek])
 def test_a_conversation_that_outgrows_a_smaller_window_than_was_known_goes_on(chat, api):
     api.window = 3000
