@@ -154,6 +154,8 @@ class Approval(Question):
     """A hash of the action as it now stands."""
     destination: str | None = None
     """That of its connection when it was asked. It releases no call to another."""
+    has_moved: bool
+    """Its call still waits, though its connection has been given another address."""
     escalated: bool
     round: int
     """Goes up with each edit of the arguments. Only votes of the present round count."""

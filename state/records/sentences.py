@@ -157,8 +157,13 @@ def confirmation_question(approval: Approval) -> str:
 
 
 def warnings_about(approval: Approval) -> list[str]:
-    """Return sentences about the conversation's equal or related requests."""
+    """Return sentences about a moved connection, and about equal or related requests."""
     warnings = []
+    if approval.has_moved:
+        warnings.append(
+            f"The connection {approval.connection} has been given another address since this was "
+            "asked, so approving it sends nothing. Withdraw or reject it, and ask anew."
+        )
     if approval.repeats:
         warnings.append("The same action was already made or tried in this conversation.")
     for other in approval.related:

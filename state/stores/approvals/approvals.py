@@ -30,6 +30,10 @@ _FIRST_ARGS = """SELECT text #> '{action,args}' FROM audit JOIN audit_texts ON a
     WHERE audit.org = a.org AND subject = a.id::text AND audit.action = 'approval.requested'
         AND a.kind <> 'review'
     ORDER BY audit.id LIMIT 1"""
+# Whether the connection of the approval `a`, as `Question.connection` names it, leads elsewhere.
+_HAS_MOVED = """SELECT FROM connections c WHERE c.org = a.org
+    AND c.name = coalesce(a.request ->> 'connection', a.action #>> '{context,connection}')
+    AND c.destination IS DISTINCT FROM a.destination"""
 # The columns at the end replace those of `a.*` that have their names.
 # `related` holds the earlier approval that this one refers to, and those that refer to this one.
 _SELECT = f"""SELECT a.*, coalesce(a.expires_at < clock_timestamp(), false) AS overdue,
@@ -40,6 +44,7 @@ _SELECT = f"""SELECT a.*, coalesce(a.expires_at < clock_timestamp(), false) AS o
         SELECT id, kind, status, action, message FROM approvals WHERE earlier = a.id
     ) r) AS related,
     CASE WHEN a.status = 'approved' AND a.kind = 'action' THEN ({_OUTCOME}) END AS outcome,
+    a.status = 'pending' AND a.kind = 'action' AND EXISTS ({_HAS_MOVED}) AS has_moved,
     CASE WHEN a.round > 0 THEN ({_FIRST_ARGS}) END AS first_args,
     CASE WHEN a.kind IN ('review', 'budget') THEN (
         SELECT request -> 'input' FROM runs WHERE id = a.task_id AND thread_id = a.thread_id

@@ -20,6 +20,7 @@ def test_votes_release_nothing_to_a_new_address(desk, elsewhere, url):
     paused = desk.pause(TWO_FROM_FINANCE)
     ok(desk.first.decide(paused.id))
     desk.admin.connect("billing", url.format(same=desk.service.url, other=elsewhere.url))
+    assert MOVED in paused.read()["warnings"][0]
     ok(desk.second.decide(paused.id))
     task = paused.outcome()
     assert (task["status"], desk.service.calls, elsewhere.calls) == ("failed", [], [])
@@ -36,6 +37,7 @@ def test_new_credentials_leave_a_request_as_it_is(desk):
     desk.admin.connect("billing", f"{desk.service.url}?v=1&api_key=old", headers={"X-Key": "old"})
     paused = desk.pause({})
     desk.admin.connect("billing", f"{desk.service.url}/?api_key=new&v=1", headers={"X-Key": "new"})
+    assert paused.read()["warnings"] == []
     ok(desk.approver.decide(paused.id))
     assert paused.outcome()["status"] == "completed"
     assert [call.headers["X-Key"] for call in desk.service.calls] == ["new"]
@@ -53,6 +55,7 @@ def test_no_kind_of_call_follows_its_connection(desk, model, elsewhere, kind):
     desk.admin.save("refunds", **spec, approval={})
     paused = desk.ask()
     desk.admin.connect("far", f"{new.url}/mcp", kind)
+    assert MOVED in paused.read()["summary"]
     ok(desk.approver.decide(paused.id))
     paused.outcome()
     assert MOVED in paused.read()["outcome"]["error"]
