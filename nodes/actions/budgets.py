@@ -59,7 +59,8 @@ class BudgetUse:
             grants=self.grants,
         )
 
-    def __str__(self) -> str:
+    def why_short_for(self, prompt_tokens: int) -> str:
+        """Return a sentence on why the budget does not cover a call."""
         budget = self.allowance.budget
         limits = []
         if budget.tokens:
@@ -68,7 +69,7 @@ class BudgetUse:
             limits.append(f"${self.used.usd or 0:.4g} of ${budget.usd * self.grants:.4g}")
         return (
             f"The budget of {self.allowance.agent} does not cover the next model call: the task "
-            f"has used {' and '.join(limits)}."
+            f"has used {' and '.join(limits)}, and the prompt has about {prompt_tokens} tokens."
         )
 
 
@@ -114,7 +115,7 @@ class RunMeter(Meter):
             )
             if isinstance(verdict, Headroom):
                 return verdict
-            await self._ask_for_more(verdict)
+            await self._ask_for_more(verdict, estimate)
             granted[verdict.allowance.agent] = verdict.grants + 1
         return Headroom()
 
@@ -143,13 +144,13 @@ class RunMeter(Meter):
         await model_calls.reserve(tx, run, self._agent, call)
         return headroom
 
-    async def _ask_for_more(self, shortfall: BudgetUse) -> None:
+    async def _ask_for_more(self, shortfall: BudgetUse, call: ModelCall) -> None:
         """Wait until people grant the budget once more. Raise BudgetError if they do not."""
         run = self._context.run
         agent = shortfall.allowance.agent
         budget = shortfall.allowance.budget
         if budget.on_exceeded == "stop":
-            raise BudgetError(str(shortfall))
+            raise BudgetError(shortfall.why_short_for(call.input_tokens))
         # Not a key of this step: agents that run out side by side share one question.
         key = uuid.uuid5(run.task_id, f"budget {agent} {shortfall.grants}")
         action: Action = {
@@ -161,7 +162,8 @@ class RunMeter(Meter):
             Question(id=key, kind="budget", agent=agent, action=action, policy=budget.approval)
         )
         if approval.status != "approved":
-            raise BudgetError(f"{shortfall} The request for more was {approval.status}.")
+            why = shortfall.why_short_for(call.input_tokens)
+            raise BudgetError(f"{why} The request for more was {approval.status}.")
 
     async def record(self, call: ModelCall) -> None:
         """Store what a call has used. Under a budget, wait until that is committed."""

@@ -104,7 +104,7 @@ class Tally:
             headroom = headroom.within(use.left_after(tokens, usd=0))
             if headroom.is_overdrawn:
                 detail = "Nobody could be asked for more. That needs `await model.ainvoke(...)`."
-                raise BudgetError(str(use), detail=detail)
+                raise BudgetError(use.why_short_for(call.prompt_tokens), detail=detail)
         call.limit.hold_to_budget(headroom.tokens)
         if (self.is_limited or headroom.usd < math.inf) and can_block_on(self.context.loop):
             block_on(self.context.loop, lambda _: self._admit_by(call.meter.limits, call, headroom))

@@ -8,6 +8,7 @@ import psycopg
 from langgraph.store.base import InvalidNamespaceError
 from litestar import Request, Response
 from litestar.exceptions import HTTPException, SerializationException, ValidationException
+from litestar.exceptions.http_exceptions import RequestEntityTooLarge
 
 from interlock.state.base import errors
 from interlock.state.base.caller import Caller
@@ -75,6 +76,9 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
     if isinstance(error, errors.InterlockError):
         user = request.scope.get("user")
         detail = shown_to(user if isinstance(user, Caller) else None, detail, error.detail)
+    elif isinstance(error, RequestEntityTooLarge) and detail == RequestEntityTooLarge.detail:
+        limit = request.route_handler.resolve_request_max_body_size()
+        detail = f"The request's body is larger than {limit:,} bytes. Send less at once."
     elif status == 500:
         log.error("%s failed", request.url.path, exc_info=error)
         detail = "The server failed. Its log has the cause."

@@ -188,3 +188,4 @@ def test_a_body_past_a_limit_is_refused(admin, body, status):
     body = '{"assistant_id": "echo", ' + body + "}"
     response = admin.post("/runs/wait", content=body, headers={"Content-Type": "application/json"})
     assert response.status_code == status
+    assert ("10,000,000 bytes" in response.text) == (status == 413)

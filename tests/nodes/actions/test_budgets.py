@@ -30,7 +30,7 @@ def test_a_members_calls_count_against_its_leaders_budget(admin, model, team):
     task = admin.say("front", "Write")
     assert task["status"] == "failed"
     assert "The budget of front does not cover the next model call" in task["error"]
-    assert "132 of 100 tokens" in task["error"]
+    assert "132 of 100 tokens, and the prompt has about" in task["error"]
     model.say("Short.", "Polished.")
     assert admin.say("front", "Write less")["content"] == "Polished."
 
