@@ -1,5 +1,6 @@
 """Submitting a run: authorise it, and write the run and its job in one transaction."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -95,7 +96,6 @@ async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
                     run = await core.db.transact(in_transaction)
             if not (slot and slot.claim):
                 core.queue_limit.note_queued(caller)
-            return run
     except (UniqueViolation, ConflictError):
         # Also reached when a commit went through and its reply was lost.
         run = await runs.find(core.db, submission.run_id)
@@ -104,6 +104,18 @@ async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
         if (run.caller.org, run.submitted_by) != (caller.org, caller.id):
             raise NotFoundError(f"There is no task {run.id} of yours; use another id.") from None
         return run
+    if slot and slot.claim and slot.is_worker_idle and run.target.agents:
+        await _let_run_ask_first()
+    return run
+
+
+async def _let_run_ask_first() -> None:
+    """Let a run that has just started send its first queries, before its request is answered.
+
+    Postgres then works while the response is made. Three tasks start one another until then.
+    """
+    for _ in range(3):
+        await asyncio.sleep(0)
 
 
 async def _submit_if_simple(
