@@ -33,20 +33,21 @@ def answer_for_model(message: AIMessage, *, with_calls: bool) -> AIMessage:
 
     That is its text and why it was cut short, and with its calls what their provider wants back.
     """
-    answer = AIMessage(_text_for_model(message), id=None)
-    AnswerMarks(incomplete=AnswerMarks.of(message).incomplete).add_to(answer)
+    marks = AnswerMarks.of(message)
+    answer = AIMessage(_text_for_model(message, marks.about), id=None)
+    if marks.incomplete:
+        AnswerMarks(incomplete=marks.incomplete).add_to(answer)
     if with_calls and message.tool_calls:
         answer.tool_calls = message.tool_calls
         answer.additional_kwargs[PROVIDER_STATE] = provider_state_of(message)
     return answer
 
 
-def _text_for_model(message: AIMessage) -> str:
+def _text_for_model(message: AIMessage, about: str | None) -> str:
     """Return an earlier answer as a model should read it.
 
-    One that came after later messages also says which request it is about.
+    One that came after later messages also says which request it is `about`.
     """
-    about = AnswerMarks.of(message).about
     text = without_source(without_reminder(message))
     return f"(About the earlier request {about}) {text}" if about else text
 

@@ -91,7 +91,7 @@ def _without_filtered_text(messages: Messages) -> list[BaseMessage]:
     for index, message in enumerate(messages):
         if isinstance(message, HumanMessage):
             turn_start = index
-        elif AnswerMarks.of(message).incomplete == "content_filter":
+        elif message.response_metadata and AnswerMarks.of(message).incomplete == "content_filter":
             for at in range(turn_start, index + 1):
                 if not isinstance(kept[at], SystemMessage):
                     withheld = {"content": _WITHHELD, "additional_kwargs": {}}

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import importlib.util
 import sys
 import threading
@@ -119,7 +120,7 @@ class Serializer(JsonPlusSerializer):
         }
         if extra <= self._buildable:
             return self
-        return Serializer(self._buildable | extra, exact=self._is_exact)
+        return _shared_serializer(frozenset(self._buildable | extra), self._is_exact)
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         """Return a value's format and bytes, cleaning its text if it cannot be encoded as it is."""
@@ -168,3 +169,9 @@ class Serializer(JsonPlusSerializer):
             f"This thread's state holds a {module}.{name}, and that class {problem}. "
             f"The checkpoint is kept: {remedy} to go on."
         )
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared_serializer(allowed: frozenset[tuple[str, ...]], is_exact: bool) -> Serializer:
+    """Return a serialiser for these classes. LangGraph asks for a graph's at each of its runs."""
+    return Serializer(allowed, exact=is_exact)
