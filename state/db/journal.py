@@ -108,6 +108,7 @@ class Journal:
         self._entries: list[_Entry] = []
         self._last_entry_of: dict[Fence, _Entry] = {}
         self._due = asyncio.Event()
+        self._is_committing = False
         self._linger_timers: dict[float, asyncio.TimerHandle] = {}
 
     def write(self, fence: Fence, rows: Rows, *, urgent: bool = True) -> asyncio.Future[None]:
@@ -122,6 +123,11 @@ class Journal:
         """Queue rows that nothing waits for yet. They linger as long as an event does."""
         self._commit_within(_EVENT_LINGER_SECONDS)
         return self._enqueue(_Entry(fence, rows)).done
+
+    def commit_if_alone(self, fence: Fence) -> None:
+        """Begin a commit now if only this run writes. Its next commit is then the quicker."""
+        if self._last_entry_of.keys() == {fence} and not self._is_committing:
+            self._commit_within(0)
 
     def log(
         self, fence: Fence, table: Table, event: Any, row: tuple[Any, ...], *, urgent: bool
@@ -167,8 +173,10 @@ class Journal:
             entries = self._entries
             self._entries = []
             self._last_entry_of = {}
+            self._is_committing = True
             for start in range(0, len(entries), _MAX_ENTRIES):
                 await self._commit(entries[start : start + _MAX_ENTRIES])
+            self._is_committing = False
 
     async def _commit(self, entries: list[_Entry]) -> None:
         """Write a batch, publish its events, and give each entry its own result."""

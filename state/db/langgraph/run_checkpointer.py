@@ -261,6 +261,8 @@ class RunCheckpointer(Checkpointer):
         if is_input or self._attempt.may_run_ahead:
             self._attempt.may_run_ahead &= is_input
             self._write_in_passing(rows)
+            if not is_input:
+                self._journal.commit_if_alone(self._attempt.fence)
         else:
             await self._write(rows, cutter)
         saved = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
