@@ -1,4 +1,4 @@
-"""One adapter for each provider's API, around LangChain's integration for it.
+"""One adapter for each provider's API, around LangChain's integration or a client of our own.
 
 `base` holds what they share, and `chunks`, `tool_calls` and `think_tags` even out their replies.
 `reply_limit` ends one that goes on for ever.
