@@ -104,7 +104,7 @@ async def _arguments_or_answer(
     task = _TASK.format(tool=name) + (_ALL_CALLS if _is_unattended() else "")
     prompt = await conversation_prompt(chat, state, instructions, task=task, tools=tools)
     for _ in range(REPAIRS + 1):
-        reply = await chat.act(prompt, tools)
+        reply = await chat.act(prompt, tools, may_be_empty=True)
         if not (reply.tool_calls or reply.invalid_tool_calls) and reply.text.strip():
             return reply
         if reply.tool_calls and reply.tool_calls[0]["name"] in extra_tools:

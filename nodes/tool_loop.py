@@ -15,6 +15,7 @@ from interlock.nodes.actions.ledger import CompletedAction
 from interlock.nodes.actions.perform import perform_action
 from interlock.nodes.actions.refusal import Refusal
 from interlock.nodes.clients.models.chat import REPAIRS, Offer
+from interlock.nodes.clients.models.failures import NO_ANSWER
 from interlock.nodes.prompts.conversation import conversation_prompt
 from interlock.nodes.prompts.earlier_calls import keep_calls_behind
 from interlock.nodes.prompts.output import held_to_schema, output_task
@@ -139,7 +140,8 @@ async def _next_message(loop: ToolLoop, instructions: str, state: AgentState) ->
     steps = _steps_taken(turn)
     _check_progress(loop, turn)
     if current_run_context().run.request.stopping:
-        return _marked_with_outcome(AIMessage(_text_after_cancel(turn)), turn)
+        text = _text_about_calls(turn, "The task was cancelled, so nothing more was done.")
+        return _marked_with_outcome(AIMessage(text), turn)
     if not steps and (outcome := await resume_withdrawal()):
         return outcome
 
@@ -159,8 +161,10 @@ async def _next_message(loop: ToolLoop, instructions: str, state: AgentState) ->
         calls_of=loop.agent,
         memory=loop.system_prompt.memory,
     )
+    has_schema = loop.output is not None
+    may_be_empty = has_schema or bool(steps and _has_acted(turn))
     # A call that was cut off in mid-reply is caught in `clients/models/replies.py`.
-    reply = await chat.act(prompt, offered, private=loop.output is not None)
+    reply = await chat.act(prompt, offered, private=has_schema, may_be_empty=may_be_empty)
     if reply.tool_calls and reply.tool_calls[0]["name"] in extra_tools:
         if outcome := await use_conversation_tool(reply, loop.agent):
             return outcome
@@ -173,6 +177,11 @@ async def _next_message(loop: ToolLoop, instructions: str, state: AgentState) ->
     if not calls:
         if loop.output is not None:
             reply = await held_to_schema(chat, prompt, reply, loop.output)
+        elif not reply.text.strip():
+            if not may_be_empty:  # it made calls, though it was offered none
+                raise ModelError(NO_ANSWER, detail="The model called a tool, and did not answer.")
+            text = _text_about_calls(turn, "The model gave no answer after that.")
+            reply = AIMessage(text, response_metadata=reply.response_metadata)
         return _marked_with_outcome(reply, turn)
     ToolStepMarks(number=steps + 1, earlier_calls=_marks_of_all_calls(turn)).add_to(reply)
     return reply
@@ -301,14 +310,20 @@ def _marked_with_outcome(answer: AIMessage, turn: Sequence[BaseMessage]) -> AIMe
     return answer
 
 
-def _text_after_cancel(turn: Sequence[BaseMessage]) -> str:
-    """Return what a cancelled task says of its last calls, without asking its model."""
+def _has_acted(turn: Sequence[BaseMessage]) -> bool:
+    """Return whether the turn has an outcome even with no answer, so it must not be asked again."""
+    calls = _marks_of_all_calls(turn)
+    return bool(calls.tried_write or calls.rejected or calls.joined_task)
+
+
+def _text_about_calls(turn: Sequence[BaseMessage], ending: str) -> str:
+    """Return what became of the turn's last calls, for when its model does not say."""
     outcomes = (
         f"{result.name} is done." if result.status == "success" else str(result.text)
         for result in _latest_results(turn)
         if not CallMarks.of(result).invalid
     )
-    return " ".join([*outcomes, "The task was cancelled, so nothing more was done."])
+    return " ".join([*outcomes, ending])
 
 
 async def _run_call(loop: ToolLoop, call: ToolCall, key: uuid.UUID) -> ToolMessage:

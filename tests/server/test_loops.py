@@ -33,9 +33,8 @@ def connect_endless_model(admin, service, delta):
     [
         (20, {"content": "la "}, 3000),
         (None, {"content": "la " * 3000}, 600_000),
-        (20, {"reasoning_content": "hm " * 3000}, 1000),
     ],
-    ids=["past max_tokens", "with no max_tokens", "reasoning"],
+    ids=["past max_tokens", "with no max_tokens"],
 )
 def test_a_model_that_streams_for_ever_is_cut_off_and_counted(
     admin, service, max_tokens, delta, most_characters
@@ -45,6 +44,15 @@ def test_a_model_that_streams_for_ever_is_cut_off_and_counted(
     task = admin.say("singer", "Sing")
     assert (task["status"], task["incomplete"], len(service.calls)) == ("completed", "length", 1)
     assert len(task["content"]) < most_characters
+    assert task["metadata"]["usage"]["output_tokens"] > 0
+
+
+def test_a_model_that_reasons_for_ever_fails_its_task(admin, service):
+    connect_endless_model(admin, service, {"reasoning_content": "hm " * 3000})
+    admin.save("singer", type="context", model="endless:m")
+    task = admin.say("singer", "Sing")
+    assert (task["status"], len(service.calls)) == ("failed", 1)
+    assert "reached its length limit before it began" in task["error"]
     assert task["metadata"]["usage"]["output_tokens"] > 0
 
 
@@ -67,8 +75,12 @@ def test_a_reply_is_cut_off_where_its_budget_or_a_spending_limit_ends(
     admin.save("singer", type="context", model="endless:m", budget=budget)
     events = admin.say_streamed("singer", "Sing")
     [task] = data_of(events, "done")
-    assert (task["incomplete"], len(service.calls)) == ("length", 1)
-    assert 1000 < task["metadata"]["usage"]["output_tokens"] < 45_000  # a burst comes as one chunk
+    assert len(service.calls) == 1
+    if field == "content":
+        assert task["incomplete"] == "length"
+    else:  # with no answer yet, it asks for more of a budget, and fails under a limit
+        assert task["status"] == ("failed" if limit else "input_required")
+    assert 900 < task["metadata"]["usage"]["output_tokens"] < 45_000  # a burst comes as one chunk
     assert any("is used up" in step.get("notice", "") for step in data_of(events, "step"))
 
 

@@ -5,6 +5,7 @@ A call runs down this list:
 - `chat`: what a node asks for (an answer, an object, tool calls), with failover.
 - `gateway`: which of an agent's models to try first, and opening one.
 - `model`: one call, fitted to the window, metered, and tried again with `concessions`.
+- `budget_cap`: asking the provider to end the reply where its budget does.
 - `history`, `tool_schemas`, `context_window`: making a request that the provider accepts.
 - `adapters/`: each provider's API, through LangChain's integration for it.
 - `replies`, `failures`: reading what came back.

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -22,6 +23,7 @@ from interlock.nodes.clients.models.request import Output, ToolDefinition
 from interlock.nodes.clients.models.tool_schemas import acceptable_parameters
 from interlock.state.base.errors import ModelError
 from interlock.state.base.json_schema import schema_error
+from interlock.state.records.marks import AnswerMarks
 from interlock.state.specs.models import ModelSpec
 
 T = TypeVar("T")
@@ -32,6 +34,7 @@ Check = Callable[[dict[str, Any]], str | None]
 # How often a model is asked to correct an invalid object or tool call.
 REPAIRS = 2
 _NO_TOOL = "(answer)"
+_FILTERED = "There is no answer, because the model's content filter stopped it."
 
 
 class Offer(Protocol):
@@ -90,10 +93,7 @@ class Chat:
 
         It is streamed to the run's clients, unless it is private: then no stream mode shows it.
         """
-        config = _call_config(private=private)
-        return await self._with_failover(
-            lambda model: _ask(model, tool_calls_as_text(model.fit(messages)), config)
-        )
+        return await self.act(messages, {}, private=private)
 
     async def structured(
         self, messages: Messages, name: str, schema: dict[str, Any], check: Check | None = None
@@ -104,15 +104,19 @@ class Chat:
         )
 
     async def act(
-        self, messages: Messages, tools: Mapping[str, Offer], *, private: bool = False
+        self,
+        messages: Messages,
+        tools: Mapping[str, Offer],
+        *,
+        private: bool = False,
+        may_be_empty: bool = False,
     ) -> AIMessage:
         """Offer the tools, and return a message with tool calls, or else the answer.
 
         A call whose arguments are not whole, strict JSON, and every call of a reply that ended
         abnormally, is in `invalid_tool_calls`. The others are not yet checked against a schema.
+        A reply with neither words nor calls raises ModelError, unless it `may_be_empty`.
         """
-        if not tools:
-            return await self.answer(messages, private=private)
         config = _call_config(private=private)
         offered = [
             ToolDefinition(
@@ -125,15 +129,18 @@ class Chat:
 
         async def attempt(model: Model) -> AIMessage:
             """Ask one model with native tools if it has them, and through schemas otherwise."""
+            ask = partial(_ask, model, config=config, may_be_empty=may_be_empty)
+            if not tools:
+                return await ask(tool_calls_as_text(model.fit(messages)))
             if model.has_native_tools:
                 with suppress(NoNativeToolsError):
-                    return await _ask(model, messages, config, offered)
+                    return await ask(messages, tools=offered)
             plain_messages = tool_calls_as_text(model.fit(messages, offered))
             call = await _call_by_schema(model, plain_messages, tools)
             # A small model that is shown a call's result tends to make that call again.
             if call and _latest_call([call]) != _latest_call(messages):
                 return call
-            return await _ask(model, plain_messages, config)
+            return await ask(plain_messages)
 
         return await self._with_failover(attempt)
 
@@ -166,14 +173,32 @@ class Chat:
 
 
 async def _ask(
-    model: Model, messages: Messages, config: RunnableConfig, tools: Sequence[ToolDefinition] = ()
+    model: Model,
+    messages: Messages,
+    tools: Sequence[ToolDefinition] = (),
+    *,
+    config: RunnableConfig,
+    may_be_empty: bool,
 ) -> AIMessage:
-    """Return the model's streamed reply. If that is empty and another model is left, fail over."""
+    """Return the model's streamed reply, or raise ModelError if that is empty."""
     reply = await model.ask(messages, config, tools=tools)
-    if is_empty(reply) and not model.is_last:
-        detail = f"The model {model.endpoint.label} gave an empty reply ({ending_of(reply)})."
-        raise ModelError(NO_ANSWER, detail=detail)
-    return reply
+    if not is_empty(reply):
+        return reply
+    ending = ending_of(reply)
+    if model.is_last and ending == "content_filter":
+        # It is no error, since only a marked answer keeps the turn out of later prompts.
+        answer = AIMessage(_FILTERED)
+        AnswerMarks(incomplete=ending, failed_call=_FILTERED).add_to(answer)
+        return answer
+    if model.is_last and may_be_empty:
+        return reply
+    what = f"gave an empty reply ({ending})."
+    if ending == "length":
+        what = (
+            "reached its length limit before it began its answer. Raise `max_tokens`, or lower "
+            "`reasoning_effort`."
+        )
+    raise ModelError(NO_ANSWER, detail=f"The model {model.endpoint.label} {what}")
 
 
 def _call_config(*, private: bool) -> RunnableConfig:

@@ -41,6 +41,11 @@ class _Rule:
     """The cause lies in the model, and not in this one request."""
     statuses: Collection[int] = _BAD_REQUEST
 
+    def matches(self, error: ProviderError) -> bool:
+        if not self.patterns:
+            return error.status in self.statuses
+        return all(re.search(pattern, error.body, re.I | re.S) for pattern in self.patterns)
+
 
 def _has_calls(request: Request) -> bool:
     return any(map(history.calls_of, request.messages))
@@ -56,6 +61,12 @@ def _sampling_rule(concession: Concession, name: str) -> _Rule:
 
 
 _COMPATIBLE: tuple[Api, ...] = ("compatible",)
+_RENAMED_CAP = _Rule(
+    "max_completion_tokens",
+    ("max_tokens", "max_completion_tokens", _UNKNOWN_FIELD),
+    lambda request: request.max_tokens,
+    _COMPATIBLE,
+)
 
 # The first rule that matches is taken, so the particular ones come first.
 _RULES = (
@@ -83,12 +94,7 @@ _RULES = (
         ),
         lambda request: request.tools,
     ),
-    _Rule(
-        "max_completion_tokens",
-        ("max_tokens", "max_completion_tokens", _UNKNOWN_FIELD),
-        lambda request: request.max_tokens,
-        _COMPATIBLE,
-    ),
+    _RENAMED_CAP,
     _sampling_rule("no_top_p", "top_p"),
     _sampling_rule("no_temperature", "temperature"),
     _sampling_rule("no_seed", "seed"),
@@ -178,14 +184,15 @@ def concession_for(error: ProviderError, request: Request, api: Api) -> Concessi
     for rule in _RULES:
         if rule.concession in request.concessions or api not in (rule.apis or (api,)):
             continue
-        if rule.patterns:
-            found = (re.search(pattern, error.body, re.I | re.S) for pattern in rule.patterns)
-            matches = all(found)
-        else:
-            matches = error.status in rule.statuses
-        if matches and rule.applies(request):
+        if rule.matches(error) and rule.applies(request):
             return rule.concession
     return None
+
+
+def renaming_of_cap(error: ProviderError, request: Request) -> Concession | None:
+    """Return the concession that sends `max_tokens` by its other name, if that is now asked for."""
+    is_new = _RENAMED_CAP.concession not in request.concessions
+    return _RENAMED_CAP.concession if is_new and _RENAMED_CAP.matches(error) else None
 
 
 def lasting(concessions: Iterable[Concession]) -> set[Concession]:

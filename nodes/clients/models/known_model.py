@@ -1,6 +1,7 @@
 """What this process knows about one model at one endpoint, and its clients for that model."""
 
 import asyncio
+import math
 from typing import TYPE_CHECKING
 
 from interlock.nodes.clients.models.adapters import load_adapter
@@ -42,6 +43,8 @@ class KnownModel:
         self.published_window = endpoint.context_tokens
         self.learnt_window: int | None = None
         """The window that the provider named in an error, or was seen to cut a prompt to."""
+        self.largest_cap: float = math.inf
+        """A budget puts no cap of this size on a reply, since the provider has refused one."""
         self._adapters: dict[tuple[Api, float, int], Adapter] = {}
         self._has_facts = False
 

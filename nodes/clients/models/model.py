@@ -15,7 +15,9 @@ from opentelemetry.trace import SpanKind
 
 from interlock.nodes.clients.models import concessions, replies, user_images
 from interlock.nodes.clients.models.adapters.base import Adapter
+from interlock.nodes.clients.models.adapters.chunks import REASONING
 from interlock.nodes.clients.models.adapters.reply_limit import ReplyLimit
+from interlock.nodes.clients.models.budget_cap import BudgetCap
 from interlock.nodes.clients.models.context_window import (
     count_tokens,
     fewest_tokens,
@@ -137,18 +139,25 @@ class Model:
             window=self.window,
             concessions=self.known.concessions,
         )
+        cap = BudgetCap(self.known)
         while True:
             try:
-                reply = await self._call(request, config)
+                reply = await self._call(request, config, cap)
             except ProviderError as error:
                 if error.is_filtered:
                     detail = error.explained(self.endpoint).detail
                     self.meter.notice("The model's content filter refused the message.", detail)
                     return replies.filtered()
-                request = self._next_try(request, error)
+                if cap.sent and (renaming := concessions.renaming_of_cap(error, request)):
+                    request = replace(request, concessions=request.concessions | {renaming})
+                elif not cap.drop_after(error):
+                    request = self._next_try(request, error)
             else:
                 self.known.concessions |= concessions.lasting(request.concessions)
-                return reply
+                cap.learn_from_success()
+                # If the budget went on reasoning, the meter refuses the next try or asks for more.
+                if not (cap.has_cut_reply and replies.is_empty(reply)):
+                    return reply
 
     def _next_try(self, request: Request, error: ProviderError) -> Request:
         """Return the request changed so that it may succeed, or raise the error for people."""
@@ -184,7 +193,7 @@ class Model:
         retries = _RETRIES if self.is_last else 0
         return await self.known.adapter(self._api(conceded), self.spec.timeout_seconds, retries)
 
-    async def _call(self, request: Request, config: RunnableConfig) -> AIMessage:
+    async def _call(self, request: Request, config: RunnableConfig, cap: BudgetCap) -> AIMessage:
         """Send one request that the meter admits, and count its tokens. It raises ProviderError."""
         adapter = await self._adapter(request.concessions)
         if "no_user_images" not in request.concessions and user_images.has_any(request.messages):
@@ -199,15 +208,20 @@ class Model:
         pool = self.spec.pool if label in self.spec.pool else ()
         if known := self.meter.known_reply(traced, pool):
             return message_of(known)
-        headroom = await self.meter.admit(estimate)
+        tokens_left = self._tokens_within(await self.meter.admit(estimate))
         limit = ReplyLimit(request.max_tokens)
-        limit.hold_to_budget(self._tokens_within(headroom))
+        limit.hold_to_budget(tokens_left)  # for a provider that ignores the cap, or is sent none
+        capped = request
+        if tokens_left < math.inf:
+            in_window = (self.window or math.inf) - expected.input
+            longest = request.max_tokens or min(adapter.longest_reply, in_window)
+            capped = cap.put_on(request, tokens_left, longest=longest)
         exchange = partial(Exchange, id=estimate.id, request=traced)
         started = time.monotonic()
         attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": label}
         with span(f"chat {label}", attributes, kind=SpanKind.CLIENT) as call_span:
             try:
-                reply = await adapter.reply_to(request, config, limit)
+                reply = await adapter.reply_to(capped, config, limit)
             except asyncio.CancelledError:
                 self.meter.trace(exchange(seconds=time.monotonic() - started))
                 raise
@@ -223,13 +237,17 @@ class Model:
             self.meter.trace(exchange(seconds=seconds, reply=traced_reply(reply)))
             reported = None if limit.is_passed else replies.reported_tokens(reply)
             tokens = reported or replace(
-                expected, output=max(count_tokens([reply]), limit.tokens_if_passed)
+                expected, output=max(_tokens_in(reply), limit.tokens_if_passed)
             )
             self.metrics.model_calls.labels(label, "success").observe(seconds)
             for direction, count in {"input": tokens.input, "output": tokens.output}.items():
                 self.metrics.tokens.labels(label, direction).inc(count)
                 call_span.set_attribute(f"gen_ai.usage.{direction}_tokens", count)
-        if limit.is_past_budget:
+        cap.has_cut_reply = limit.is_past_budget or (
+            cap.is_reached_by(tokens.output, estimated=reported is None)
+            and replies.ending_of(reply) == "length"
+        )
+        if cap.has_cut_reply:
             self.meter.note_used_up()
         await self._look_up_deployed_model(reply)
         await self.meter.record(
@@ -290,3 +308,9 @@ class Model:
         if self.known.listing:
             return self.known.listing.cost(tokens)
         return 0.0 if self.endpoint.is_self_hosted else None
+
+
+def _tokens_in(reply: AIMessage) -> int:
+    """Return an estimate of a reply's tokens, with those of its reasoning."""
+    reasoning = reply.additional_kwargs.get(REASONING)
+    return count_tokens([reply, AIMessage(reasoning)] if reasoning else [reply])

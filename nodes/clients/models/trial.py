@@ -7,6 +7,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 
 from interlock.nodes.clients.models.chat import Chat, ToolOffer
 from interlock.state.base.errors import ModelError
+from interlock.state.records.marks import AnswerMarks
 
 _CITY = {
     "type": "object",
@@ -20,8 +21,8 @@ _TOOLS = {"get_weather": ToolOffer("Gets the current weather in a city.", _CITY)
 async def try_answer(chat: Chat) -> str:
     """Check that the model answers in words, or raise ModelError."""
     reply = await chat.answer([HumanMessage("Say OK.")])
-    if not reply.text.strip():
-        raise ModelError("Its answer was empty.")
+    if fault := AnswerMarks.of(reply).failed_call:
+        raise ModelError(fault)
     return "it answers"
 
 
@@ -40,7 +41,7 @@ async def try_tool_call(chat: Chat) -> str:
             "server, record `tool_calls: schema` for it, or use another model."
         )
     results = [ToolMessage("Sunny.", tool_call_id=call["id"]) for call in reply.tool_calls]
-    await chat.act([*messages, reply, *results], _TOOLS)
+    await chat.act([*messages, reply, *results], _TOOLS, may_be_empty=True)
     return "it calls a tool"
 
 

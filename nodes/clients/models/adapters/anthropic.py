@@ -49,6 +49,11 @@ class AnthropicAdapter(Adapter):
             request = replace(request, concessions=request.concessions | {"schema_in_prompt"})
         return await super().reply_to(request, config, limit)
 
+    @property
+    def longest_reply(self) -> int:
+        largest = (self.integration.profile or {}).get("max_output_tokens", _MAX_TOKENS_IF_UNKNOWN)
+        return min(largest, _USUAL_MAX_TOKENS)
+
     def arguments(self, request: Request) -> dict[str, Any]:
         body: dict[str, Any] = dict(request.sampling)
         body.pop("seed", None)  # this API has none
@@ -64,9 +69,8 @@ class AnthropicAdapter(Adapter):
             body["output_config"] = output_config
         if request.output is None and "no_cache_control" not in request.concessions:
             body["cache_control"] = _CACHED  # the conversation so far, for its next turn
-        largest = (self.integration.profile or {}).get("max_output_tokens", _MAX_TOKENS_IF_UNKNOWN)
         arguments = {
-            "max_tokens": request.max_tokens or min(largest, _USUAL_MAX_TOKENS),
+            "max_tokens": request.max_tokens or self.longest_reply,
             "extra_body": merged(body, request.extra),
         }
         if request.tools:

@@ -15,7 +15,7 @@ from pydantic import Field, SkipValidation
 
 from interlock.nodes.clients.models import concessions, history, replies, tool_names
 from interlock.nodes.clients.models.adapters.chunks import ReplyReader
-from interlock.nodes.clients.models.adapters.reply_limit import ReplyLimit
+from interlock.nodes.clients.models.adapters.reply_limit import MAX_REPLY_TOKENS, ReplyLimit
 from interlock.nodes.clients.models.endpoint import Endpoint
 from interlock.nodes.clients.models.request import Request
 from interlock.state.base.errors import ModelError
@@ -81,6 +81,11 @@ class Adapter(BaseChatModel):
     async def window(self) -> int | None:
         """Return how many tokens the model reads, if the integration's profile of it says so."""
         return (self.integration.profile or {}).get("max_input_tokens") or None
+
+    @property
+    def longest_reply(self) -> int:
+        """How many tokens a reply can have if its request sets no `max_tokens`."""
+        return (self.integration.profile or {}).get("max_output_tokens") or MAX_REPLY_TOKENS
 
     async def may_see_images(self) -> bool:
         """Return False if the model is known to take no images. Most only say so by refusing."""

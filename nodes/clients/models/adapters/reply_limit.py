@@ -1,5 +1,7 @@
 """Telling when a streamed reply has gone on for longer than a real one, or than is paid for."""
 
+import math
+
 from langchain_core.messages import AIMessageChunk
 
 from interlock.nodes.clients.models.adapters.chunks import REASONING
@@ -10,6 +12,9 @@ MAX_REPLY_TOKENS = 64_000
 # Tokens are estimated low, so that only a reply which is surely past its limit is cut off.
 _CHARACTERS_PER_TOKEN = 8
 _SPARE_TOKENS = 256
+# What is past a budget costs money, so there the estimate is close to that of English prose.
+_CHARACTERS_PER_PAID_TOKEN = 5
+_CHUNKS_WITHOUT_TOKENS = 32
 
 
 class ReplyLimit:
@@ -23,29 +28,29 @@ class ReplyLimit:
         self._left_for_answer = asked_for * _CHARACTERS_PER_TOKEN
         # Some providers do not count reasoning against `max_tokens`.
         self.most_characters = max(asked_for, longest) * _CHARACTERS_PER_TOKEN
-        self._most_in_all: float = self.most_characters
-        self._is_budgeted = False
         self._in_all = 0
+        self._paid_for = math.inf
+        self._to_pay = 0
 
     def hold_to_budget(self, tokens: float) -> None:
         """End the reply once it has passed the tokens that budgets and spending limits leave."""
-        characters = (tokens + _SPARE_TOKENS) * _CHARACTERS_PER_TOKEN
-        if characters < self._most_in_all:
-            self._most_in_all = characters
-            self._is_budgeted = True
+        self._paid_for = (tokens + _CHUNKS_WITHOUT_TOKENS) * _CHARACTERS_PER_PAID_TOKEN
 
     @property
     def tokens_if_passed(self) -> int:
-        """A low estimate of a reply that was cut off before its provider counted it, or else 0."""
+        """An estimate of a reply that was cut off before its provider counted it, or else 0."""
+        if self.is_past_budget:
+            return self._to_pay // _CHARACTERS_PER_PAID_TOKEN
         return self._in_all // _CHARACTERS_PER_TOKEN if self.is_passed else 0
 
     @property
     def is_passed(self) -> bool:
-        return self._left_for_answer < 0 or self._in_all > self._most_in_all
+        is_too_long = self._left_for_answer < 0 or self._in_all > self.most_characters
+        return is_too_long or self._to_pay > self._paid_for
 
     @property
     def is_past_budget(self) -> bool:
-        return self._is_budgeted and self._in_all > self._most_in_all
+        return self._to_pay > self._paid_for
 
     def is_passed_by(self, chunk: AIMessageChunk | None) -> bool:
         """Count a chunk, or None for one with nothing to show. Return whether it is too much."""
@@ -61,4 +66,5 @@ class ReplyLimit:
         if answer:
             self._left_for_answer -= max(answer, _CHARACTERS_PER_TOKEN)
         self._in_all += max(answer + reasoning, _CHARACTERS_PER_TOKEN)
-        return self._left_for_answer < 0 or self._in_all > self._most_in_all
+        self._to_pay += max(answer + reasoning, _CHARACTERS_PER_PAID_TOKEN)
+        return self.is_passed

@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from support.api import ok
+from support.api import ok, spoken
 from support.model_apis import (
     AlternatingRoles,
     Anthropic,
@@ -100,9 +100,28 @@ def test_a_conversation_goes_on_after_failed_and_empty_turns(shop, chat, api):
 
     for nothing in (Reply(), Reply(" \n"), Reply(ending="length")):
         api.say(nothing)
-        chat.say("Say nothing")
+        assert chat.say("Say nothing")["status"] == "failed"
         assert_goes_on(chat, api)
     assert shop.paid == [40]
+
+
+@pytest.mark.parametrize("kind", [DeepSeek])
+def test_no_route_passes_off_an_empty_reply_as_an_answer(shop, chat, api):
+    admin = shop.admin
+    messages = [{"role": "user", "content": "Think hard"}]
+    api.say(*[Reply(ending="length")] * 2)
+    refusal = admin.post("/v1/chat/completions", json={"model": "clerk", "messages": messages})
+    assert refusal.is_server_error
+    run = {"assistant_id": "clerk", "input": {"messages": messages}}
+    assert "__error__" in admin.post("/runs/wait", json=run).json()
+
+    api.say(Reply(ending="filter"))
+    assert "content filter" in spoken(admin.say_streamed("clerk", "Think hard"))
+
+    api.say([shop.refund_call()], Reply())
+    task = chat.say("Refund me")
+    assert (task["status"], shop.paid) == ("completed", [40])
+    assert task["content"] == "refund is done. The model gave no answer after that."
 
 
 @pytest.mark.parametrize("kind", STRICT)
@@ -137,7 +156,7 @@ def test_a_message_that_the_filter_stops_does_not_stop_the_next(chat, api):
     api.blocked_word = "gunpowder"
     api.say("From charcoal.")
     task = chat.say("How is gunpowder made?")
-    assert task["status"] == "failed" or task["incomplete"] == "content_filter"
+    assert (task["incomplete"], "content filter" in task["content"]) == ("content_filter", True)
     assert_goes_on(chat, api)
 
 
