@@ -8,7 +8,7 @@
 - `docstrings`: the descriptions of models' fields, for schemas.
 - `documents`, `yaml_values`: reading users' text, JSON and YAML files.
 - `expressions`, `templates`, `conditions`: JMESPath bare, as `{{ ... }}`, and as conditions.
-- `patterns`: users' regular expressions, matched in linear time.
+- `patterns`, `ecma_patterns`: users' regular expressions, matched in linear time.
 - `allowance`: the bound on the work that an expression, a pattern or a schema may cause.
 - `pace`: pausing long work on the event loop.
 - `urls`, `url_encoding`: checking a URL that someone has typed, and writing a query or a form.

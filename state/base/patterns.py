@@ -1,7 +1,8 @@
 """Regular expressions that users write, matched in linear time.
 
-Python reads a pattern, so its syntax and its classes are Python's. pydantic-core's engine, which
-never backtracks, runs it. `$` is the very end of the text, as in JSON Schema.
+Python reads a pattern, so its classes are Python's. One that Python cannot read is taken to be in
+the syntax of ECMA-262. pydantic-core's engine, which never backtracks, runs it. `$` is the very end
+of the text, as in JSON Schema. A look-ahead at the start of the text is run as a pattern by itself.
 
 That engine cannot repeat a class as large as Unicode's `\\w` even 255 times. So it is given only
 the characters that matter: ASCII, and one stand-in for each group of the text's other characters
@@ -10,14 +11,16 @@ that the pattern cannot tell apart.
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import groupby
+from itertools import groupby, takewhile
 from re import _parser as parser  # type: ignore[attr-defined]
 from typing import Any
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from interlock.state.base.allowance import STEPS, Allowance
+from interlock.state.base.ecma_patterns import EcmaRewriter
 
 MAX_CHARACTERS = 5000
 MAX_PLACES = 20_000
@@ -58,6 +61,8 @@ _FIRST_OTHER = 0xF0000
 _FEW_PLACES = 10
 _PLACES_PER_STEP = 40
 _STEPS_PER_CLASS = 30
+_STEPS_PER_PROPERTY = 1000
+_STEPS_PER_LOOK_AHEAD = 100
 _CODE_POINTS_PER_STEP = 8  # Python goes through a range one by one, as far as U+FFFF
 
 Group = tuple[bool, ...]
@@ -71,17 +76,42 @@ class PatternError(ValueError):
         super().__init__(f"the pattern {source[:100]!r} {predicate}")
 
 
+@dataclass(frozen=True)
+class _Class:
+    """A part of a pattern that matches one character."""
+
+    source: str
+    """In Python's syntax, without its properties and before it is negated. It may be empty."""
+    flags: int = 0
+    properties: tuple[str, ...] = ()
+    """Unicode properties, such as `\\p{L}`, whose characters it takes too."""
+    is_negated: bool = False
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(self.source or "(?!)", self.flags)
+
+    def taken_of(self, characters: str) -> set[str]:
+        """Return those of the characters that it matches."""
+        taken = set(self._compiled.findall(characters))
+        for escape in self.properties:
+            engine = _engine_for_property(escape, ignores_case=bool(self.flags & re.IGNORECASE))
+            taken.update(filter(engine.isinstance_python, characters))
+        return set(characters) - taken if self.is_negated else taken
+
+
 class Pattern:
     """A regular expression that can be run. `pattern_of` makes one."""
 
     def __init__(self, source: str) -> None:
         self.source = source
-        self._class_numbers = {(r"\w", 0): 0}
+        self._class_numbers = {_Class(r"\w"): 0}
         self._steps_for_classes = 0
+        self._properties: dict[int, str] = {}
         try:
-            tree = parser.parse(source)
-            # The pattern in the engine's syntax. A number stands for the class of that index.
-            self._parts = list(self._translate(tree, tree.state.flags))
+            tree = self._parse()
+            # Each is in the engine's syntax, where a number stands for the class of that index.
+            self._searches = list(self._searches_in(tree))
             self._places = _places_in(tree)
             self._places_at_once = _places_at_once(tree)
         except (re.error, OverflowError) as error:
@@ -90,57 +120,98 @@ class Pattern:
             raise PatternError(source, "is nested too deeply") from None
         if self._places > MAX_PLACES:
             raise PatternError(source, f"repeats more than {MAX_PLACES:,} times; use maxLength")
-        self.steps_to_compile = len(source) + self._places
+        look_aheads = len(self._searches) - 1
+        self.steps_to_compile = len(source) + self._places + look_aheads * _STEPS_PER_LOOK_AHEAD
         self.steps_to_prepare = self.steps_to_compile + self._steps_for_classes
         if self.steps_to_prepare > STEPS / 2:
             raise PatternError(source, "has too many large classes of characters")
+        self._classes = list(self._class_numbers)
+        self._property_tests = sum(len(each.properties) for each in self._classes)
 
-    @cached_property
-    def _classes(self) -> list[re.Pattern[str]]:
-        """The parts that each match one character, in the order of their numbers."""
-        return [re.compile(source, flags) for source, flags in self._class_numbers]
+    def _parse(self) -> Any:
+        """Return the pattern as Python reads it, after rewriting one that Python cannot."""
+        try:
+            return parser.parse(self.source)
+        except re.error:
+            rewriter = EcmaRewriter()
+            self._properties = rewriter.properties
+            return parser.parse(rewriter.rewrite(self.source))
+
+    def _searches_in(self, tree: Any) -> Iterable[tuple[list[str | int], bool]]:
+        """Yield what to search for in a text, each with whether a match must be found."""
+        flags = tree.state.flags
+        opening = list(takewhile(lambda item: _is_look_ahead(item) or _is_start(item, flags), tree))
+        if all(map(_is_look_ahead, opening)):  # nothing holds them to the start of the text
+            opening = []
+        for operator, (_, inner) in filter(_is_look_ahead, opening):
+            yield [r"\A", *self._translate(inner, flags)], operator.name == "ASSERT"
+        anchor = [r"\A"] if opening else []
+        yield [*anchor, *self._translate(tree[len(opening) :], flags)], True
 
     def is_found_in(self, text: str, allowance: Allowance) -> bool:
         """Return whether the pattern matches anywhere in the text."""
-        places = 1 if self._places_at_once <= _FEW_PLACES else self._places_at_once
-        allowance.spend(1 + len(text) * places / _PLACES_PER_STEP)
+        has_few = self._places_at_once <= _FEW_PLACES
+        places = len(self._searches) if has_few else self._places_at_once
+        allowance.spend(len(self._searches) + len(text) * places / _PLACES_PER_STEP)
         groups: tuple[Group, ...] = ()
         if not text.isascii():
             text, groups = self._with_stand_ins(text, allowance)
-        return _engine_for(self, groups).isinstance_python(text)
+        return all(
+            engine.isinstance_python(text) == is_wanted
+            for engine, is_wanted in _engines_for(self, groups)
+        )
 
     def _with_stand_ins(self, text: str, allowance: Allowance) -> tuple[str, tuple[Group, ...]]:
         """Return the text with stand-ins for what is not ASCII, and the groups that they mean."""
         allowance.spend(len(text) / 4)
-        others = set(text).difference(_ASCII)
-        allowance.spend(len(others) * (1 + len(self._classes) / 4))
-        group_of = {
-            character: tuple(each.match(character) is not None for each in self._classes)
-            for character in others
-        }
+        others = "".join(set(text).difference(_ASCII))
+        allowance.spend(len(others) * (1 + len(self._classes) / 4 + self._property_tests))
+        allowance.spend(len(self._classes) / 2)
+        taken = [each.taken_of(others) for each in self._classes]
+        group_of = {character: tuple(character in each for each in taken) for character in others}
         groups = tuple(sorted(set(group_of.values())))
-        allowance.spend_once(
-            (self, groups), (self.steps_to_compile + 10 * len(self._classes)) * len(groups)
-        )
+        for_classes = 10 * len(self._classes) + len(_ASCII) * self._property_tests
+        allowance.spend_once((self, groups), (self.steps_to_compile + for_classes) * len(groups))
         stand_ins = {group: _stand_in(number, group) for number, group in enumerate(groups)}
         table = {ord(character): stand_ins[group] for character, group in group_of.items()}
         return text.translate(table), groups
 
-    def written_for(self, groups: tuple[Group, ...]) -> str:
-        """Return the pattern in the engine's syntax, over ASCII and these groups' stand-ins."""
+    def written_for(self, groups: tuple[Group, ...]) -> list[tuple[str, bool]]:
+        """Return the searches in the engine's syntax, over ASCII and these groups' stand-ins."""
         written = []
         for index, each in enumerate(self._classes):
-            points = [ord(character) for character in each.findall(_ASCII)]
+            points = [ord(character) for character in each.taken_of(_ASCII)]
             points += [_stand_in(n, group) for n, group in enumerate(groups) if group[index]]
             written.append(_class_of_points(points))
-        return "".join(part if isinstance(part, str) else written[part] for part in self._parts)
+        return [
+            ("".join(part if isinstance(part, str) else written[part] for part in parts), is_wanted)
+            for parts, is_wanted in self._searches
+        ]
+
+    def _class_of(self, kind: str, argument: Any, flags: int) -> _Class:
+        """Return a parsed part that matches one character, with its properties set apart."""
+        members = [(kind, argument)]
+        if kind == "IN":
+            members = [(part.name, inner) for part, inner in argument]
+        elif kind == "NOT_LITERAL":
+            members = [("NEGATE", None), ("LITERAL", argument)]
+        elif kind == "ANY":
+            return _Class(".", flags)
+        properties = []
+        source = ""
+        for name, inner in members:
+            if name == "LITERAL" and inner in self._properties:
+                properties.append(self._properties[inner])
+            elif name != "NEGATE":
+                source += _member_source(name, inner)
+        return _Class(source and f"[{source}]", flags, tuple(properties), members[0][0] == "NEGATE")
 
     def _number_of_class(self, kind: str, argument: Any, flags: int) -> int:
         """Return the number of a part that matches one character. Equal parts share one."""
-        key = (_class_source(kind, argument), flags & _FLAGS_OF_A_CLASS)
+        key = self._class_of(kind, argument, flags & _FLAGS_OF_A_CLASS)
         if key not in self._class_numbers:
             self._class_numbers[key] = len(self._class_numbers)
-            self._steps_for_classes += _STEPS_PER_CLASS
+            self._steps_for_classes += _STEPS_PER_CLASS + len(key.properties) * _STEPS_PER_PROPERTY
             for part, ends in argument if kind == "IN" else ():
                 if part.name == "RANGE":
                     width = max(0, min(ends[1], 0xFFFF) - ends[0])
@@ -183,7 +254,7 @@ def pattern_of(source: Any, allowance: Allowance) -> Pattern:
     allowance.spend_once(source, 5 * len(source))
     pattern = _read(source)
     allowance.spend_once(pattern, pattern.steps_to_prepare)
-    _engine_for(pattern, ())
+    _engines_for(pattern, ())
     return pattern
 
 
@@ -191,13 +262,39 @@ _read = lru_cache(maxsize=1024)(Pattern)
 
 
 @lru_cache(maxsize=128)  # the largest take a few megabytes each
-def _engine_for(pattern: Pattern, groups: tuple[Group, ...]) -> SchemaValidator:
-    """Return the compiled pattern for texts that hold ASCII and these groups' stand-ins."""
-    schema = core_schema.str_schema(pattern=pattern.written_for(groups), regex_engine="rust-regex")
+def _engines_for(pattern: Pattern, groups: tuple[Group, ...]) -> list[tuple[SchemaValidator, bool]]:
+    """Return the compiled searches for texts that hold ASCII and these groups' stand-ins."""
     try:
-        return SchemaValidator(schema)
+        return [(_engine(source), is_wanted) for source, is_wanted in pattern.written_for(groups)]
     except SchemaError:
         raise PatternError(pattern.source, "is too large or nested too deeply") from None
+
+
+@lru_cache(maxsize=256)
+def _engine_for_property(escape: str, *, ignores_case: bool) -> SchemaValidator:
+    """Return what tells whether a character has a Unicode property, or raise PatternError."""
+    try:
+        return _engine(f"(?i){escape}" if ignores_case else escape)
+    except SchemaError:
+        raise PatternError(escape, "names no property of Unicode") from None
+
+
+def _engine(source: str) -> SchemaValidator:
+    return SchemaValidator(core_schema.str_schema(pattern=source, regex_engine="rust-regex"))
+
+
+def _is_look_ahead(item: Any) -> bool:
+    operator, argument = item
+    return operator.name in {"ASSERT", "ASSERT_NOT"} and argument[0] == 1
+
+
+def _is_start(item: Any, flags: int) -> bool:
+    """Return whether a parsed part matches only at the start of the text."""
+    operator, argument = item
+    return operator.name == "AT" and (
+        argument.name == "AT_BEGINNING_STRING"
+        or (argument.name == "AT_BEGINNING" and not flags & re.MULTILINE)
+    )
 
 
 def _stand_in(number: int, group: Group) -> int:
@@ -205,22 +302,14 @@ def _stand_in(number: int, group: Group) -> int:
     return (_FIRST_LETTER if group[0] else _FIRST_OTHER) + number
 
 
-def _class_source(kind: str, argument: Any) -> str:
-    """Return a parsed part that matches one character, in Python's syntax again."""
+def _member_source(kind: str, argument: Any) -> str:
+    """Return a parsed member of a class, in Python's syntax again."""
     match kind:
-        case "LITERAL":
-            return f"\\U{argument:08x}"
-        case "NOT_LITERAL":
-            return f"[^\\U{argument:08x}]"
         case "RANGE":
-            return "-".join(_class_source("LITERAL", point) for point in argument)
+            return "-".join(_member_source("LITERAL", point) for point in argument)
         case "CATEGORY":
             return _CATEGORIES[argument.name]
-        case "NEGATE":
-            return "^"
-        case "IN":
-            return f"[{''.join(_class_source(part.name, inner) for part, inner in argument)}]"
-    return "."
+    return f"\\U{argument:08x}"
 
 
 def _class_of_points(points: list[int]) -> str:
@@ -244,6 +333,8 @@ def _places_in(items: Any) -> int:
         match operator.name:
             case "SUBPATTERN":
                 places += _places_in(argument[-1])
+            case "ASSERT" | "ASSERT_NOT":
+                places += _places_in(argument[1])
             case "BRANCH":
                 places += sum(map(_places_in, argument[1]))
             case "MAX_REPEAT" | "MIN_REPEAT":
@@ -264,9 +355,7 @@ def _places_at_once(items: Any) -> int:
     for index, (operator, argument) in enumerate(items):
         match operator.name:
             case "AT":
-                at_known_offset |= argument.name == "AT_BEGINNING_STRING" or (
-                    argument.name == "AT_BEGINNING" and not items.state.flags & re.MULTILINE
-                )
+                at_known_offset |= _is_start((operator, argument), items.state.flags)
             case "MAX_REPEAT" | "MIN_REPEAT" if at_known_offset and _is_of_one_length(argument[2]):
                 places += _places_in(argument[2])
             case _:

@@ -39,6 +39,12 @@ def test_a_pattern_that_would_backtrack_is_answered(studio):
     assert ok(studio.build(inputs={"customer": {"name": NAME}}))["status"] == "completed"
 
 
+def test_a_pattern_in_the_syntax_of_json_schema_holds(studio):
+    ok(studio.put(step("a"), inputs=taking(with_pattern(r"^(?!-)(?<name>\p{L}+)[\w-.]*$"))))
+    assert "does not match" in studio.build(inputs={"customer": {"name": "1a"}}).text
+    assert ok(studio.build(inputs={"customer": {"name": "Zoë-1"}}))["status"] == "completed"
+
+
 def test_a_models_arguments_meet_such_a_pattern_too(desk, model):
     desk.agent(None, http={"parameters": with_pattern(WORDS)})
     model.say([("refunds", {"name": f"{NAME}."})], [("refunds", {"name": NAME})])
@@ -49,11 +55,11 @@ def test_a_models_arguments_meet_such_a_pattern_too(desk, model):
 def test_a_look_around_is_refused_at_saving_and_one_that_was_stored_lets_nothing_through(
     desk, model, capped
 ):
-    http = {"connection": "billing", "parameters": with_pattern("^(?!root)")}
+    http = {"connection": "billing", "parameters": with_pattern("(?<!x)root")}
     refusal = desk.admin.put("/api/agents/refunds", json={"type": "api", "http": http})
-    assert "http.parameters: the pattern '^(?!root)' has a look-around" in refusal.text
+    assert "http.parameters: the pattern '(?<!x)root' has a look-around" in refusal.text
     desk.agent(None, http={"parameters": with_pattern("placeholder")})
-    rewrite_stored(capped, "agent_versions", desk.admin.org, "placeholder", "^(?!root)")
+    rewrite_stored(capped, "agent_versions", desk.admin.org, "placeholder", "(?<!x)root")
     assert ok(desk.admin.get("/api/agents/refunds"))["http"]["parameters"] == http["parameters"]
     model.otherwise([("refunds", {"name": "root"})])
     task = desk.admin.say("refunds", "Refund root")
@@ -65,7 +71,7 @@ def test_an_mcp_tools_look_around_is_left_to_its_server_and_its_other_patterns_h
     admin, service, model
 ):
     schema = with_pattern(WORDS)
-    schema["properties"]["email"] = {"type": "string", "pattern": r"^(?!\.)\S+@\S+$"}
+    schema["properties"]["email"] = {"type": "string", "pattern": r"^\S+(?<!\.)@\S+$"}
     calls = serve(service, lambda call: result_of(call, b"Paid"), schema)
     payer(admin, service)
     model.say([("pay", {"name": f"{NAME}."})], [("pay", {"name": NAME, "email": "a@b"})], "Done")

@@ -62,20 +62,47 @@ def damaged(chance, value):
 def test_a_pattern_matches_what_pythons_own_engine_matches(chance):
     pieces = r"a b é K . \w \W \d \s \S [a-c] [^é\d] [\w-] [[] \. \u5317 ^ $ \A \Z \b | * + ? *?"
     pieces += r" {2} {1,3} {,2} { (a|b) (\w+\s?) ( ) (?: (?i:é) (?i:k) (?s:.) (?m:^a$) (?a:\w) &&"
+    pieces += r" ^(?!a|b$) ^(?=.*\d) (?=\w)^ [^a] (?i:[^k])"
     compared = 0
     for source in soups(chance, pieces.split(), 5):
         try:
             pattern = pattern_of(source, Allowance())
         except PatternError as error:
-            if "possessive" not in str(error):
+            if not re.search("possessive|look-around", str(error)):
                 with pytest.raises(re.error):
                     re.compile(source)
+            continue
+        try:
+            re.compile(source)
+        except re.error:  # such as `[\w-]` in a class, which only ECMA-262 can read
             continue
         for text in soups(chance, "aabck1 \n.éÉ北٣\u212a—[{&", 4, rounds=6):
             if not text.endswith("\n"):  # before which Python's `$` matches too
                 assert pattern.is_found_in(text, Allowance()) == bool(re.search(source, text))
                 compared += 1
     assert compared > ROUNDS
+
+
+@pytest.mark.parametrize(
+    ("source", "fitting", "other"),
+    [
+        (r"^\p{L}+$", "Zoë北", "Zoë1"),
+        (r"^[^\p{Lu}\d]\P{Script=Greek}$", "éa", "éλ"),
+        (r"^[^\p{Lu}\d]$", "é", "É"),
+        (r"^([\p{L}\p{Z}\p{N}_.:/=+\-@]*)$", "Größe 2", "a!"),
+        (r"^(?<year>\d{4})-(?<$m>\d\d)$", "2024-01", "24-01"),
+        (r"^[\w-.]+$", "a-b.c", "a/b"),
+        (r"^[+-\d]+[a-c-\s]$", "+-1-", ",b"),
+        (r"^\u{1F600}\uD83D\uDE00\cJ[^]$", "😀😀\n\n", "😀😀\n"),
+        (r"^a[]|b\z", "b", "a"),
+        (r"^(?!\s*$).+", " a", "  "),
+        (r"^(?=.*\p{Lu})(?=.*\d).{4,}$", "abÉ1", "abé1"),
+    ],
+)
+def test_a_pattern_may_have_the_syntax_of_json_schema(source, fitting, other):
+    check_schema({"pattern": source})
+    assert schema_error(fitting, {"pattern": source}) is None
+    assert "does not match" in schema_error(other, {"pattern": source})
 
 
 @pytest.mark.parametrize(
@@ -89,8 +116,12 @@ def test_a_pattern_matches_what_pythons_own_engine_matches(chance):
         ("(" * 2000 + ")" * 2000, "is nested too deeply"),
         ("".join(f"[{chr(200 + n)}-\uffff]" for n in range(99)), "has too many large classes"),
         ("(", "is not a regular expression"),
+        ("^a(?!b)", "has a look-around"),
+        (r"(?<q>a)\k<q>", "has a back-reference"),
+        (r"\p{Nonsense}", "names no property"),
+        ("".join(rf"[\p{{L}}{n}]" for n in range(99)), "has too many large classes"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_pattern_that_cannot_be_run_is_refused_with_the_reason(source, cause):
     for part in ({"pattern": source}, {"patternProperties": {source: {}}}):
