@@ -53,7 +53,10 @@ async def check_intent(
     if equal := _equal_request(waiting, gate, action):
         if equal.task_id == run.task_id:
             return Refusal("This is the same as another call of this task, which stands for both.")
-        return Refusal.joining(equal)
+        is_replaceable = equal.has_moved and equal.requested_by == run.caller.id
+        if not (is_replaceable and await _make_way(equal)):
+            return Refusal.joining(equal)
+        return await check_intent(gate, action, call_label, action_id)
 
     questions = _QuestionsToUser(gate, action, call_label, action_id)
     earlier = await questions.ask_whether_it_replaces(waiting)
@@ -70,6 +73,15 @@ async def check_intent(
         if answer.status != "approved":
             return Refusal.from_approval(answer)
     return related
+
+
+async def _make_way(request: Approval) -> bool:
+    """Withdraw a request whose connection has moved. Returns False if it has just gone ahead.
+
+    Left waiting beside a new one, it would hold again if the connection were moved back.
+    """
+    reason = "Its connection was given another address, and it was asked for anew."
+    return await withdraw_request(request.id, reason)
 
 
 async def earlier_request(gate: Gate, action: Action, related: RelatedRequests) -> UUID | None:

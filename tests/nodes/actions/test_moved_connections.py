@@ -33,6 +33,20 @@ def test_votes_release_nothing_to_a_new_address(desk, elsewhere, url):
     assert anew.outcome()["status"] == "completed"
 
 
+def test_asking_again_replaces_a_request_that_could_only_fail(desk, elsewhere):
+    desk.admin.connect("billing", elsewhere.url)
+    paused = desk.pause({})
+    desk.admin.connect("billing", desk.service.url)
+    anew = desk.ask(conversation_id=paused.thread)
+    assert (anew.id != paused.id, paused.read()["status"]) == (True, "withdrawn")
+    ok(desk.approver.decide(anew.id))
+    assert anew.outcome()["status"] == "completed"
+
+    desk.admin.connect("billing", elsewhere.url)
+    assert desk.approver.decide(paused.id).status_code == 409
+    assert (desk.sent, elsewhere.calls) == (["order 7"], [])
+
+
 def test_new_credentials_leave_a_request_as_it_is(desk):
     desk.admin.connect("billing", f"{desk.service.url}?v=1&api_key=old", headers={"X-Key": "old"})
     paused = desk.pause({})
