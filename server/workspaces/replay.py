@@ -67,6 +67,7 @@ async def replay(
             )
         for message in openers:
             await writer.send(_sender_of(caller, message), _draft_of(message, fresh))
+        await writer.check_queue(caller)
         await audit.record(
             tx, caller.org, caller.id, "workspace.replayed", workspace_id, conversation=source.id
         )

@@ -62,6 +62,7 @@ class WorkspaceWriter:
         """Those of the messages whose deliveries have changed."""
         self._messages: dict[UUID, Message] = {}
         self._conversations: dict[UUID, Conversation] = {}
+        self._has_added_turns = False
 
     async def conversation(self, conversation_id: UUID) -> Conversation:
         """Return a conversation of this workspace, which is read only once in a write."""
@@ -231,7 +232,16 @@ class WorkspaceWriter:
             elif replayed and agent and agent.user:
                 error = "A replay reaches no outside agent, whose actions could not be held."
                 await deliveries.set_status(self.tx, delivery, "failed", error)
+            self._has_added_turns |= not (agent and agent.user)
             self.mark_changed(delivery)
+
+    async def check_queue(self, caller: Caller) -> None:
+        """Raise TooManyError if this write adds turns while the caller's queue of runs is full.
+
+        Only members' messages are refused. What follows from one is bounded by `max_turns`.
+        """
+        if self._has_added_turns:
+            await self.core.queue_limit.check(self.tx, caller)
 
     def mark_changed(self, delivery: Delivery) -> None:
         """Note that a delivery has changed, and that its agent may be free."""
@@ -348,6 +358,7 @@ class WorkspaceWriter:
             await start_turn(
                 self.core, self.tx, self.workspace, conversation, delivery, message, target
             )
+            self.core.queue_limit.note_queued(delivery.caller)
             self._changed_positions.add(delivery.seq)
 
 
@@ -374,7 +385,9 @@ async def send(core: Core, caller: Caller, workspace_id: UUID, draft: Draft) -> 
         if draft.sender:
             writer.workspace.require_agent(caller, draft.sender)
         await deliveries.check_room(writer.tx, workspace_id)
-        return await writer.send(Sender(caller, draft.sender), draft)
+        message = await writer.send(Sender(caller, draft.sender), draft)
+        await writer.check_queue(caller)
+        return message
 
     sent = await as_member(core, caller, workspace_id, work)
     return await message_log.get(core.db, workspace_id, sent.id)

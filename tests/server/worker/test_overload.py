@@ -19,6 +19,7 @@ from support.crons import runs_when_crons_skip
 from support.database import database_of
 from support.desk import Desk
 from support.ledger import Ledger
+from support.spaces import Space
 from support.studio import step
 from support.waiting import eventually
 
@@ -117,6 +118,19 @@ def test_a_workflow_goes_on_one_step_at_a_time_while_the_queue_is_full(studio):
     eventually(lambda: studio.requester.post("/runs", json=delayed).is_success)
     held.set()
     assert studio.settled(task)["status"] == "completed"
+
+
+def test_workspaces_give_a_user_no_more_slots_or_places_in_the_queue(studio):
+    held = studio.hold("a")
+    spaces = [Space.create(studio.requester, "a") for _ in range(USERS_SLOTS + QUEUED + 1)]
+    for number, space in enumerate(spaces[:-1], 1):
+        first = space.send("@a Go")
+        eventually(lambda number=number: len(studio.service.calls) == min(number, USERS_SLOTS))
+    refusal = spaces[-1].post("/messages", content="@a Go")
+    assert (refusal.status_code, spaces[-1].messages()) == (429, [])
+    assert spaces[-2].send("@a Go", id=first["id"])["id"] == first["id"]  # which adds no turn
+    held.set()
+    assert [len(space.settled()) for space in spaces[:-1]] == [2] * (USERS_SLOTS + QUEUED)
 
 
 @contextmanager
