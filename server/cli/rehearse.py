@@ -24,6 +24,7 @@ _LINE_CHARACTERS = 200
 @click.option("--model", help="Try this model for every agent, as provider:name.")
 @click.option("--tokens", type=int, help="The most tokens to spend. Default: 2,000,000.")
 @click.option("--usd", type=float, help="The most US dollars to spend.")
+@click.option("--allow-rewording", is_flag=True, help="Exit with 0 if only answers would change.")
 @with_api(needs_worker=True)
 def rehearse(
     api: Api,
@@ -33,10 +34,12 @@ def rehearse(
     model: str | None,
     tokens: int | None,
     usd: float | None,
+    allow_rewording: bool,
 ) -> None:
     """Run AGENT's latest tasks on the draft in FILE, and say what would change.
 
     No call is made, and nothing is saved. FILE may be a folder of a team's drafts, or a project.
+    The exit code is 1 if a task would change, or if not every task was tried or none compared.
     """
     if file is None and model is None:
         raise click.UsageError("Give a FILE, or --model.")
@@ -48,6 +51,9 @@ def rehearse(
         click.echo(printable(line))
     if report["status"] != "completed":
         raise click.ClickException(f"Only {report['done']} of {report['total']} tasks were tried.")
+    changed = report["changed"] - (report["answers_only"] if allow_rewording else 0)
+    if changed or not report["same"] + report["changed"]:
+        raise click.exceptions.Exit(1)
 
 
 def _drafts(agent: str, path: Path) -> dict[str, Any]:

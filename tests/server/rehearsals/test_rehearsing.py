@@ -257,3 +257,14 @@ def test_the_command_leads_with_changed_actions(billing, tmp_path):
         "  1 of 1 would now need approval for refunds",
     ], done.stderr
     assert "Policies and connections are the saved ones" in done.stderr
+    assert done.returncode == 1
+
+
+def test_the_command_can_pass_a_draft_that_only_rewords(admin, model, tmp_path):
+    admin.save("desk", type="context")
+    model.say("At nine.", "We open at nine.")
+    admin.say("desk", "When do you open?")
+    draft = tmp_path / "desk.yaml"
+    draft.write_text("{type: context, instructions: Use whole sentences.}")
+    done = cli(admin.server.env, "rehearse", "desk", draft, "--allow-rewording", "--org", admin.org)
+    assert (done.returncode, "1 of 1 tasks would change" in done.stdout) == (0, True), done.stderr
