@@ -25,7 +25,7 @@ from interlock.state.base.errors import (
     NotSentError,
     OutcomeUnknownError,
 )
-from interlock.state.base.hops import header_of_call
+from interlock.state.base.hops import CURRENT_HOPS, HOPS_FIELD, HOPS_OF_CALL, header_of_call
 from interlock.state.base.json_data import MAX_VALUES, Strict
 from interlock.state.base.libraries import require_libraries
 from interlock.state.base.pace import Pace
@@ -231,6 +231,8 @@ class Session:
 
         client = self._ready.result()
         meta: Any = {KEY_FIELD: str(key)}
+        if isinstance(self.server, Command):
+            meta[HOPS_FIELD] = CURRENT_HOPS.get() + HOPS_OF_CALL
         first = await client.session.call_tool(tool, args, meta=meta, allow_input_required=True)
         if not isinstance(first, InputRequiredResult):
             return first

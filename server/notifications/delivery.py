@@ -11,12 +11,13 @@ from interlock.server.notifications.notice import Notice, notice_for
 from interlock.server.notifications.slack import posting
 from interlock.server.webhooks.sender import DeliveryFailure
 from interlock.state.base.errors import SetupError, UnsupportedError
+from interlock.state.base.hops import hops_in
 from interlock.state.db.pool import Transaction
 from interlock.state.specs.notifications import EmailSpec, SlackSpec
 from interlock.state.stores.access import audit
 from interlock.state.stores.approvals import approvals, notices, notifications
 from interlock.state.stores.approvals.notifications import Receiver
-from interlock.state.stores.runs import queue
+from interlock.state.stores.runs import queue, runs
 from interlock.state.stores.runs.queue import Timer, TimerResult
 
 Sent = DeliveryFailure | TimerResult | None
@@ -43,10 +44,21 @@ async def send_notice(core: Core, timer: Timer) -> TimerResult:
                 return await posting.post_notice(core, receiver, notice, link)
             case EmailSpec():
                 return await _send_mail(core, receiver, timer, notice, link, message_id)
-        return await webhook.post(core.clients.outbound, receiver.spec, notice, link, message_id)
+        hops = await _hops_of(core, timer, notice)
+        outbound = core.clients.outbound
+        return await webhook.post(outbound, receiver.spec, notice, link, message_id, hops=hops)
 
     subject = {"approval_id": notice.approval.id} if notice.approval else {"event": notice.event}
     return await _try(core, notice.org, timer.args["name"], send, subject)
+
+
+async def _hops_of(core: Core, timer: Timer, notice: Notice) -> int:
+    """Return the count of the task that a notice is about. A failed task's timer carries it."""
+    if notice.event == "task.failed":
+        return hops_in(timer.args)
+    task_id = notice.approval.task_id if notice.approval else notice.data["task_id"]
+    run = await runs.find(core.db, task_id)
+    return hops_in(run.request.metadata) if run else 0
 
 
 async def update_slack_message(core: Core, timer: Timer) -> TimerResult:

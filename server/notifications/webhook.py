@@ -26,7 +26,7 @@ _HEADLINE_BY_KIND = {
 
 
 async def post(
-    outbound: Outbound, spec: WebhookSpec, notice: Notice, link: str, message_id: UUID
+    outbound: Outbound, spec: WebhookSpec, notice: Notice, link: str, message_id: UUID, *, hops: int
 ) -> DeliveryFailure | None:
     """Sign and post one notice. Return None if the receiver took it."""
     body = dumps(_payload(notice, link))
@@ -35,6 +35,7 @@ async def post(
         spec.url,
         body,
         _signature_headers(spec.signing_key, f"msg_{message_id.hex}", body),
+        hops=hops,
         is_retryable_status=lambda status: status != HTTPStatus.GONE,
     )
 

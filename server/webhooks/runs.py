@@ -10,8 +10,10 @@ from interlock.server.runs.views import run_view
 from interlock.server.tasks.a2a_view import a2a_task
 from interlock.server.tasks.describe import describe_task
 from interlock.server.webhooks.sender import post_webhook
+from interlock.state.base.hops import hops_in
 from interlock.state.base.json_data import dumps
 from interlock.state.records.failures import failure_view
+from interlock.state.records.runs import Run
 from interlock.state.stores.runs import push_configs, runs
 from interlock.state.stores.runs.queue import Timer, TimerResult
 
@@ -31,7 +33,8 @@ async def send_run_webhook(core: Core, timer: Timer) -> TimerResult:
         "webhook_sent_at": datetime.now(UTC),
     }
     headers = {"Idempotency-Key": str(run.id)}
-    return await _post(core, run.request.webhook, body, headers, label=f"webhook of run {run.id}")
+    label = f"webhook of run {run.id}"
+    return await _post(core, run, run.request.webhook, body, headers, label=label)
 
 
 async def send_push_notification(core: Core, timer: Timer) -> TimerResult:
@@ -50,18 +53,23 @@ async def send_push_notification(core: Core, timer: Timer) -> TimerResult:
     task_view = await a2a_task(core, task, config.base_url)
     body = _in_version_0_3(task_view) if config.legacy else {"task": task_view}
     label = f"push notification of task {run.task_id}"
-    result = await _post(core, config.url, body, config.headers(core.vault), label=label)
+    result = await _post(core, run, config.url, body, config.headers(core.vault), label=label)
     if result.retry_reason is None:
         await push_configs.record_delivery(core.db, timer.subject_id, state)
     return result
 
 
 async def _post(
-    core: Core, url: str, body: Any, headers: dict[str, str], *, label: str
+    core: Core, run: Run, url: str, body: Any, headers: dict[str, str], *, label: str
 ) -> TimerResult:
     """Post `body`, and ask for a retry if that may help. `label` names it in the log."""
     failure = await post_webhook(
-        core.clients.outbound, url, dumps(body), headers, is_retryable_status=_is_retryable_status
+        core.clients.outbound,
+        url,
+        dumps(body),
+        headers,
+        hops=hops_in(run.request.metadata),
+        is_retryable_status=_is_retryable_status,
     )
     if failure is None:
         return TimerResult()

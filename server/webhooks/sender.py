@@ -9,6 +9,7 @@ import httpx2
 from interlock.nodes.clients.outbound import Outbound
 from interlock.nodes.clients.proxy.failures import ProxyConnectError, proxy_note
 from interlock.state.base.errors import NotSentError
+from interlock.state.base.hops import header_of_call
 
 TIMEOUT_SECONDS = 15
 SEND_ERRORS = (NotSentError, httpx2.InvalidURL, UnicodeError, httpx2.HTTPError, TimeoutError)
@@ -30,13 +31,15 @@ async def post_webhook(
     body: bytes,
     headers: Mapping[str, str],
     *,
+    hops: int,
     is_retryable_status: Callable[[int], bool],
 ) -> DeliveryFailure | None:
     """Post a JSON body through the outbound guard. Return None if the receiver took it.
 
-    Redirects are not followed, and the response's body is not read.
+    Redirects are not followed, and the response's body is not read. `hops` is the count of the run
+    that it tells of, since the receiver may start another.
     """
-    headers = {"Content-Type": "application/json", **headers}
+    headers = {"Content-Type": "application/json", **header_of_call(hops), **headers}
     client = outbound.client()
     try:
         async with (

@@ -7,7 +7,9 @@ import pytest
 from support.api import Org, data_of, ok
 from support.crons import runs_when_crons_skip
 from support.database import database_of
+from support.hooks import SECRET, Hook
 from support.spaces import Space
+from support.waiting import eventually
 
 
 @pytest.fixture
@@ -135,6 +137,46 @@ def test_an_agent_that_is_its_own_mcp_tool_comes_to_an_end(admin, model):
     call = [("circle", {"message": "Again"})]
     model.say(call, call, call, "Third.", "Second.", "First.")
     assert (admin.say("circle", "Hello")["content"], runs_of(admin)) == ("First.", 3)
+
+
+@pytest.mark.parametrize("event", ["task.failed", "action.failed", "approval.requested"])
+def test_a_notification_that_fires_the_trigger_of_its_task_comes_to_an_end(admin, service, event):
+    service.handler = lambda call: (400, {})
+    admin.connect("billing", service.url)
+    call = {"connection": "billing", "method": "POST", "path": "/"}
+    admin.save("circle", type="api", http=call, **{"approval": {}} if "approval" in event else {})
+    hook = Hook(admin, agent="circle", message="Again")
+    notification = {"url": admin.server.url + hook.saved["path"], "secret": SECRET}
+    ok(admin.put("/api/notifications/again", json=notification | {"events": [event]}))
+    hook.send({})
+    error = eventually(lambda: ok(admin.get("/api/notifications"))["items"][0]["last_error"])
+    assert ("422" in error, runs_of(admin)) == (True, 3)
+    admin.delete("/api/notifications/again")
+
+
+def test_a_runs_webhook_carries_its_count_on(admin, service, model):
+    admin.save("idler", type="context")
+    model.say("Done.")
+    run = {"assistant_id": "idler", "input": {"messages": ["Hi"]}, "webhook": service.url}
+    ok(admin.post("/runs/wait", json=run, headers={"Interlock-Hops": "3"}))
+    [call] = eventually(lambda: service.calls)
+    assert call.headers["Interlock-Hops"] == "6"
+
+
+def test_the_count_of_an_mcp_call_that_a_command_passes_on_is_taken_up(admin, service):
+    admin.connect("billing", service.url)
+    admin.save("circle", type="api", http={"connection": "billing", "method": "GET", "path": "/"})
+
+    def call_after(hops):
+        meta = {"interlock/hops": hops}
+        params = {"name": "circle", "arguments": {"message": "Again"}, "_meta": meta}
+        body = {"jsonrpc": "2.0", "id": hops, "method": "tools/call", "params": params}
+        accept = {"Accept": "application/json, text/event-stream"}
+        return admin.post("/mcp", json=body, headers=accept).text
+
+    call_after(6)
+    assert "likely in a loop" in call_after(9)
+    assert [call.headers["Interlock-Hops"] for call in service.calls] == ["9"]
 
 
 def test_crons_skip_their_runs_while_their_thread_has_enough(admin):

@@ -23,6 +23,7 @@ from interlock.server.tasks.follow import task_updates
 from interlock.server.tasks.notices import notice_of, pending_approvals_of
 from interlock.server.web.mounting import App, iterate_in_own_task
 from interlock.state.base.errors import InterlockError, InvalidError, UnavailableError
+from interlock.state.base.hops import CURRENT_HOPS, HOPS_FIELD, continuing_from
 from interlock.state.base.json_data import as_text, clean_text, plain
 
 Context = ServerRequestContext[Any, Any]
@@ -114,7 +115,8 @@ async def _run_tool(
     caller = host.caller
     clock = asyncio.get_running_loop().time
     call_key = host.call_key(context.request_id)
-    run = await tool.run(host, arguments, {CALL_KEY: call_key} if call_key else {})
+    with continuing_from(_hops_of(context)):
+        run = await tool.run(host, arguments, {CALL_KEY: call_key} if call_key else {})
     # Only since MCP 2026-07-28 does a disconnect mean a cancel.
     disconnect_cancels = tool.starts_task and context.protocol_version in MODERN_PROTOCOL_VERSIONS
     still_running = f"Task {run.task_id} is running."
@@ -134,6 +136,12 @@ async def _run_tool(
                     yield still_running
     except UnavailableError as error:
         raise UnavailableError(f"{error} {still_running} Fetch its outcome with GetTask.") from None
+
+
+def _hops_of(context: Context) -> int:
+    """Return the count of a call. One that has come through a command has it in its `_meta`."""
+    in_meta = (context.meta or {}).get(HOPS_FIELD)
+    return max(CURRENT_HOPS.get(), in_meta if isinstance(in_meta, int) else 0)
 
 
 async def _task_result(host: Host, agent: str, task: Task) -> types.CallToolResult:

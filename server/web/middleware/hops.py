@@ -3,14 +3,10 @@
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from interlock.state.base.errors import InvalidError
-from interlock.state.base.hops import CURRENT_HOPS, HOPS_HEADER, MAX_HOPS
+from interlock.state.base.hops import HOPS_HEADER, continuing_from
 
 _HEADER = HOPS_HEADER.lower().encode()
 _MOST_DIGITS = 9
-_LOOP_SUSPECTED = (
-    "Too many agents have called one another, likely in a loop. Check that no agent's model, "
-    "connection or tool leads back to that agent."
-)
 
 
 def count_hops(app: ASGIApp) -> ASGIApp:
@@ -25,12 +21,7 @@ def count_hops(app: ASGIApp) -> ASGIApp:
             return await app(scope, receive, send)
         if not header.isdigit() or len(header) > _MOST_DIGITS:
             raise InvalidError(HOPS_HEADER, "must be a small whole number")
-        if int(header) > MAX_HOPS:
-            raise InvalidError("", _LOOP_SUSPECTED)
-        earlier = CURRENT_HOPS.set(int(header))
-        try:
+        with continuing_from(int(header)):
             return await app(scope, receive, send)
-        finally:
-            CURRENT_HOPS.reset(earlier)
 
     return counting_app

@@ -11,6 +11,7 @@ from uuid import UUID, uuid4
 from psycopg.types.json import Jsonb
 
 from interlock.state.base.caller import Caller
+from interlock.state.base.hops import CURRENT_HOPS, as_metadata, hops_in
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.records.approvals import Approval
 from interlock.state.records.runs import Run
@@ -129,7 +130,8 @@ async def announce_failed_task(
     if "cron_id" in source:
         await crons.record_failure(sql, owner, source["cron_id"], error)
     facts = {"task": task, "is_of_write": bool(run and await _ended_by_write(sql, run, error))}
-    await _queue(sql, owner.org, "task.failed", run.task_id if run else uuid4(), facts)
+    hops = as_metadata(hops_in(run.request.metadata) if run else CURRENT_HOPS.get())
+    await _queue(sql, owner.org, "task.failed", run.task_id if run else uuid4(), facts | hops)
 
 
 async def _ended_by_write(sql: Sql, run: Run, error: str) -> bool:

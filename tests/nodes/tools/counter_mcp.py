@@ -19,8 +19,9 @@ def count() -> str:
 
 
 @server.tool()
-def settings() -> str:
-    return f"{os.environ['ZONE']} {os.environ['KEY']}"
+def settings(ctx: Context) -> str:
+    hops = ctx.request_context.meta["interlock/hops"]
+    return f"{os.environ['ZONE']} {os.environ['KEY']} after {hops} hops"
 
 
 @server.tool(name="who.asks")

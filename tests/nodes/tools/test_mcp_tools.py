@@ -124,7 +124,7 @@ def test_each_user_has_a_session_and_hears_when_its_state_is_lost(org, model):
     lost, result = call(one, model, "count", **same)["content"].splitlines()
     assert ("state it kept is lost" in lost, result[:7]) == (True, "count 1")
     assert call(one, model, "count", **same)["content"].startswith("count 2")
-    assert call(one, model, "settings")["content"] == "Europe/Lisbon [secret]"
+    assert call(one, model, "settings")["content"] == "Europe/Lisbon [secret] after 3 hops"
 
 
 def test_an_http_server_gets_its_key_and_may_restart(admin, model, remote):
