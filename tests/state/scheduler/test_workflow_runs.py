@@ -183,7 +183,8 @@ def test_one_budget_and_one_total_cover_the_whole_project(studio, model):
     assert (approval["kind"], statuses(task)["three"]) == ("budget", "waiting")
     task = studio.decide(task)
     usage = task["metadata"]["usage"]
-    assert (usage["calls"], usage["output_tokens"]) == (3, 1800)
+    assert usage["calls"] == 3
+    assert 1500 < usage["output_tokens"] < 1800  # the second reply ended with the budget
     assert [each["usage"]["calls"] for each in studio.details(task)["steps"]] == [1, 1, 1]
 
 
