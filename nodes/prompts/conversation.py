@@ -80,7 +80,8 @@ async def conversation_prompt(
     )
     if parts.follows != BEGINNING or not conversation.fits:
         await conversation.read_past(parts, departed_from(state.get("messages")))
-        if await conversation.summarise_to_fit() and memory:
+        may_fit = not _fills_window(parts.latest, chat, in_window)
+        if may_fit and await conversation.summarise_to_fit() and memory:
             await memory.keep_summary(conversation.summary)
 
     if conversation.summary:
@@ -92,6 +93,17 @@ async def conversation_prompt(
     prompt = [*system_messages(instructions.strip(), task), *parts.opening, *messages]
     # While summaries are behind, the cost is still bounded.
     return fit_to_room(prompt, taken + 2 * room) if conversation.is_behind else prompt
+
+
+def _fills_window(messages: Sequence[BaseMessage], chat: Chat, in_window: int | None) -> bool:
+    """Return whether the user's latest message alone leaves the model no room for a summary.
+
+    An agent's `context_tokens` may only cap the cost, with room to spare in the real window.
+    """
+    if not in_window or chat.spec.context_tokens:
+        return False
+    said = [message for message in messages if isinstance(message, HumanMessage)]
+    return count_tokens(said[-1:]) > in_window
 
 
 def _cap_on_cost(chat: Chat, *, has_outgrown_state: bool) -> int:

@@ -26,13 +26,14 @@ from interlock.nodes.clients.models.context_window import (
     room_in,
 )
 from interlock.nodes.clients.models.endpoint import Endpoint
-from interlock.nodes.clients.models.failures import CANNOT_SEE, ProviderError
+from interlock.nodes.clients.models.failures import CANNOT_SEE, TOO_LONG, ProviderError
 from interlock.nodes.clients.models.known_model import KnownModel, listing_of
 from interlock.nodes.clients.models.meter import Meter
 from interlock.nodes.clients.models.request import Concession, Output, Request, ToolDefinition
 from interlock.nodes.clients.models.traced import message_of, traced_reply, traced_request
 from interlock.state.base.errors import ModelError
 from interlock.state.base.metrics import Metrics
+from interlock.state.base.pace import Pace
 from interlock.state.base.tracing import span
 from interlock.state.records.traces import Exchange
 from interlock.state.specs.budgets import Headroom
@@ -44,6 +45,8 @@ _RETRIES = 2
 _LOCAL_REPLY_TOKENS = 400
 # Below this, too few tokens reported are no sign of a cut prompt: no window is that small.
 _SMALLEST_CUT = 1024
+# No tokenizer is this much thriftier than the estimate, except with runs of one character.
+_HOPELESS_WINDOWS = 4
 _CUT_NOTICE = "Part of the conversation did not fit the model, and was left out."
 
 
@@ -140,6 +143,7 @@ class Model:
             concessions=self.known.concessions,
         )
         cap = BudgetCap(self.known)
+        self._refuse_far_too_long(request)
         while True:
             try:
                 reply = await self._call(request, config, cap)
@@ -158,6 +162,20 @@ class Model:
                 # If the budget went on reasoning, the meter refuses the next try or asks for more.
                 if not (cap.has_cut_reply and replies.is_empty(reply)):
                     return reply
+
+    def _refuse_far_too_long(self, request: Request) -> None:
+        """Raise ModelError for a prompt that a local model would refuse, after seconds of work.
+
+        Only a local model's window is certain. Any other provider has the last word itself.
+        """
+        if not (window := self.endpoint.context_tokens):
+            return
+        if (tokens := count_tokens(request.messages)) > _HOPELESS_WINDOWS * window:
+            detail = (
+                f"The prompt has about {tokens:,} tokens, and the model {self.endpoint.label} "
+                f"reads {window:,}. Use a model with a larger context window."
+            )
+            raise ModelError(TOO_LONG, detail=detail)
 
     def _next_try(self, request: Request, error: ProviderError) -> Request:
         """Return the request changed so that it may succeed, or raise the error for people."""
@@ -234,6 +252,7 @@ class Model:
                 await self.meter.record_failure(label, failure.status, seconds)
                 raise failure from None
             seconds = time.monotonic() - started
+            pace = Pace()
             self.meter.trace(exchange(seconds=seconds, reply=traced_reply(reply)))
             reported = None if limit.is_passed else replies.reported_tokens(reply)
             tokens = reported or replace(
@@ -253,6 +272,7 @@ class Model:
         await self.meter.record(
             self._record_of(estimate.id, tokens, estimated=reported is None, seconds=seconds)
         )
+        await pace.give_way()
         if reported:
             self._check_prompt_was_read(request, reported.input)
         return reply

@@ -98,3 +98,17 @@ def test_the_built_in_model_says_that_a_request_still_waits(shop):
 
     chat.cancel(task)
     assert STILL_WAITS not in chat.say("Thanks", **to_talker)["content"]
+
+
+@pytest.mark.timeout(900)
+def test_the_built_in_model_is_not_asked_about_a_message_far_beyond_its_window(shop):
+    """It is here because the test above has started the model."""
+    shop.admin.save("talker", type="context", model=BUILT_IN_MODEL)
+    first = shop.admin.say("talker", "word " * 20_000)
+    if first["error"].startswith(NO_ANSWER):
+        missing("the built-in model")
+    again = shop.admin.say("talker", "word " * 20_000, conversation_id=first["conversation_id"])
+    for task in (first, again):
+        assert task["error"].startswith("The message is too long for the model.")
+        assert "The prompt has about 25," in task["error"]
+        assert task["metadata"]["usage"]["input_tokens"] == 0  # not even for a summary
