@@ -22,7 +22,7 @@ from interlock.state.base.errors import (
     SetupError,
 )
 from interlock.state.db.pool import Transaction
-from interlock.state.openapi.operations import LeftOut
+from interlock.state.openapi.operations import LeftOut, Operations
 from interlock.state.openapi.reading import as_stored
 from interlock.state.specs.connection_secrets import with_kept_secrets
 from interlock.state.specs.http_call import HttpCall
@@ -136,7 +136,8 @@ async def list_tools(core: Core, caller: Caller, name: str) -> ToolList:
     caller.require_builder("see connections")
     if not core.clients.mcp.command_for(caller.org, name):
         if (await connections.summary(core.db, caller.org, name)).kind != "mcp":
-            return await _operations(core, caller, name)
+            operations = await core.clients.openapi.of_connection(caller.org, name)
+            return await asyncio.to_thread(_as_tools, operations)
     load_connection = partial(core.clients.connections.resolve, caller, name, "mcp")
     try:
         _, listed = await core.clients.mcp.open(caller, name, load_connection, _LISTING_SECONDS)
@@ -154,8 +155,7 @@ async def list_tools(core: Core, caller: Caller, name: str) -> ToolList:
     return ToolList(items=items)
 
 
-async def _operations(core: Core, caller: Caller, name: str) -> ToolList:
-    operations = await core.clients.openapi.of_connection(caller.org, name)
+def _as_tools(operations: Operations) -> ToolList:
     items = [
         ToolView(
             name=operation.name,

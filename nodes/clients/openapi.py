@@ -5,7 +5,8 @@ from collections import OrderedDict
 
 from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Database, Sql
-from interlock.state.openapi.operations import Operations, read_operations
+from interlock.state.openapi.loading import load_operations
+from interlock.state.openapi.operations import Operations
 from interlock.state.stores.access import connections, openapi_documents
 from interlock.state.stores.access.openapi_documents import StoredDocument
 
@@ -43,7 +44,7 @@ class OpenApiDocuments:
 
     async def read(self, document: StoredDocument) -> Operations:
         """Return a document's operations, and keep them for the calls to come."""
-        operations = await asyncio.to_thread(read_operations, document.text, document.given)
+        operations = await asyncio.to_thread(load_operations, document.encoded, document.given)
         self._cache[document.digest] = operations
         if len(self._cache) > _CACHED_DOCUMENTS:
             self._cache.popitem(last=False)

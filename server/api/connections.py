@@ -1,16 +1,19 @@
 """Connections to outside services. Admins write them; builders see which there are."""
 
+import asyncio
 from typing import Annotated, Any
 
+import orjson
 from litestar import Response, Router, delete, get, put
 from litestar.params import FromPath, FromQuery, JSONBody
 
 from interlock.server.api.versioning import IfMatch, IfNoneMatch, expected_version
 from interlock.server.connections import ToolList, list_tools, save_connection
 from interlock.server.web.dependencies import TheCaller, TheCore
-from interlock.server.web.responses import Limit, Page, page
+from interlock.server.web.responses import Limit, Page, json_response, page
 from interlock.server.web.schemas import ParsedAs
 from interlock.state.base.errors import NotFoundError
+from interlock.state.base.json_data import dumps
 from interlock.state.stores.access import connections, openapi_documents
 from interlock.state.stores.access.connections import ConnectionSpec, ConnectionSummary
 
@@ -58,12 +61,17 @@ async def put_connection(
 
 
 @get("/{name:str}/tools")
-async def get_connection_tools(name: FromPath[str], caller: TheCaller, core: TheCore) -> ToolList:
+async def get_connection_tools(
+    name: FromPath[str], caller: TheCaller, core: TheCore
+) -> Response[ToolList]:
     """List an MCP server's tools, or an OpenAPI document's operations.
 
     Needs the role builder or admin.
     """
-    return await list_tools(core, caller, name)
+    tools = await list_tools(core, caller, name)
+    # Together they can be megabytes of schemas, so other threads run between them.
+    items = await asyncio.to_thread(lambda: [orjson.Fragment(dumps(tool)) for tool in tools.items])
+    return json_response({"items": items, "left_out": tools.left_out})
 
 
 @get("/{name:str}/openapi")
@@ -75,7 +83,7 @@ async def get_connection_document(
     document = await openapi_documents.find(core.db, caller.org, name)
     if document is None:
         raise NotFoundError(f"There is no connection {name!r} with an OpenAPI document.")
-    return Response(document.text.encode(), media_type="application/json")
+    return Response(document.encoded, media_type="application/json")
 
 
 @delete("/{name:str}")

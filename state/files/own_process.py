@@ -39,14 +39,19 @@ def parse_in_own_process(command: list[str], data: bytes, seconds: float) -> dic
         raise UnreadableError(f"takes more than {seconds} s to read; split it") from None
     except subprocess.CalledProcessError:
         raise UnreadableError("is damaged, or too complex to read; save it again") from None
-    result: dict[str, Any] = json.loads(process.stdout)
+    fields, has_bytes, raw = process.stdout.partition(b"\n")
+    result: dict[str, Any] = json.loads(fields) | ({"bytes": raw} if has_bytes else {})
     if "cause" in result:
         raise UnreadableError(result["cause"])
     return result
 
 
 def answer_parent(parse: Callable[[bytes], dict[str, Any]], seconds: int) -> None:
-    """Parse standard input, and print the result as JSON. A `cause` in it is a refusal."""
+    """Parse standard input, and print the result as JSON.
+
+    A `cause` in it is a refusal. Its `bytes` are passed as they are, so the server need not parse
+    them in one piece.
+    """
     # The limit on CPU time ends this process even if the server that waits for it is killed.
     for kind, most in {
         resource.RLIMIT_CPU: 2 * seconds,
@@ -56,4 +61,9 @@ def answer_parent(parse: Callable[[bytes], dict[str, Any]], seconds: int) -> Non
             resource.setrlimit(kind, (most, most))
     with redirect_stdout(sys.stderr):
         result = parse(sys.stdin.buffer.read())
-    json.dump(result, sys.stdout)
+    raw = result.pop("bytes", None)
+    try:
+        fields = json.dumps(result, ensure_ascii=False).encode()  # escapes are slow to parse
+    except UnicodeEncodeError:
+        fields = json.dumps(result).encode()
+    sys.stdout.buffer.writelines([fields] if raw is None else [fields, b"\n", raw])

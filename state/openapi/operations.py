@@ -81,8 +81,8 @@ class Operations:
         self.left_out[name] = LeftOut(name=name, reason=f"it {predicate[:_DESCRIPTION_CHARACTERS]}")
 
 
-def read_operations(stored: str, given: Given) -> Operations:
-    """Return the operations of a document in JSON. For a large one, call it in a thread."""
+def read_operations(stored: str | bytes, given: Given) -> Operations:
+    """Return the operations of a document in JSON."""
     document = Document(
         orjson.loads(stored), Allowance(STEPS_IN_A_THREAD + _STEPS_PER_CHARACTER * len(stored))
     )

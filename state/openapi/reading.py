@@ -19,25 +19,25 @@ from interlock.state.files.own_process import answer_parent, parse_in_own_proces
 _VERSION = re.compile(r"3\.[01](\.\d\S*)?")
 # Parsing holds up the event loop even from a thread: JSON in one piece, and YAML whenever the
 # garbage collector walks its tree. Longer texts are worth starting a process.
-_MOST_JSON_IN_THE_SERVER = 2_000_000
+MOST_JSON_IN_THE_SERVER = 2_000_000
 _MOST_YAML_IN_THE_SERVER = 100_000
-_MAX_SECONDS = 120
+MAX_SECONDS = 120
 
 
-def as_stored(source: str | dict[str, Any]) -> str:
+def as_stored(source: str | dict[str, Any]) -> bytes:
     """Return a document as JSON, or raise InvalidError. This blocks."""
     if not isinstance(source, str):
         return _checked(source)
     text = clean_text(source.removeprefix("\ufeff"))
-    if len(text) <= (_MOST_JSON_IN_THE_SERVER if _is_json(text) else _MOST_YAML_IN_THE_SERVER):
+    if len(text) <= (MOST_JSON_IN_THE_SERVER if _is_json(text) else _MOST_YAML_IN_THE_SERVER):
         return _checked(_parse(text))
     try:
-        result = parse_in_own_process([__name__], text.encode(), _MAX_SECONDS)
+        result = parse_in_own_process([__name__], text.encode(), MAX_SECONDS)
     except UnreadableError as error:
         raise InvalidError("openapi", f"the document {error}") from None
     if "fault" in result:
         raise InvalidError(*result["fault"])
-    return str(result["stored"])
+    return bytes(result["bytes"])
 
 
 def _is_json(text: str) -> bool:
@@ -56,7 +56,7 @@ def _parse(text: str) -> Any:
         raise InvalidError("openapi", str(error)) from None
 
 
-def _checked(document: Any) -> str:
+def _checked(document: Any) -> bytes:
     """Return data as JSON, or raise InvalidError if it is no document that we can read."""
     if not isinstance(document, dict) or not {"openapi", "swagger"} & document.keys():
         raise InvalidError(
@@ -68,19 +68,19 @@ def _checked(document: Any) -> str:
     if not isinstance(document.get("paths"), dict):
         raise InvalidError("openapi", "the document has no `paths`")
     try:
-        return dumps(document).decode()
+        return dumps(document)
     except (TypeError, RecursionError):
         raise InvalidError("openapi", "the document is nested too deeply") from None
 
 
 def _result_for_parent(data: bytes) -> dict[str, Any]:
-    """Return the document as it is `stored`, or else its `fault`."""
+    """Return the document as the `bytes` to store, or else its `fault`."""
     try:
-        return {"stored": _checked(_parse(data.decode()))}
+        return {"bytes": _checked(_parse(data.decode()))}
     except InvalidError as error:
         return {"fault": error.faults[0]}
 
 
 if __name__ == "__main__":
     gc.disable()  # nothing here is garbage before the end
-    answer_parent(_result_for_parent, _MAX_SECONDS)
+    answer_parent(_result_for_parent, MAX_SECONDS)

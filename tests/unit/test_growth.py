@@ -26,6 +26,7 @@ from interlock.state.base.url_encoding import form_pairs
 from interlock.state.base.words import normalize
 from interlock.state.files.tables import csv_as_markdown
 from interlock.state.openapi import operations
+from interlock.state.openapi.loading import load_operations
 from interlock.state.openapi.operations import read_operations
 from interlock.state.openapi.reading import as_stored
 from interlock.state.records import writes
@@ -182,6 +183,22 @@ def test_operations_that_all_combine_many_schemas_are_left_out_past_the_limit(mo
     found = read_operations(document([{"allOf": [{"$ref": "#/s/1"}] * 50}, wide], 50), ())
     assert 0 < len(found.offered) < 5
     assert "references stand for too much" in found.left_out["post_p49"].reason
+
+
+def test_a_long_documents_operations_are_worked_out_outside_this_process():
+    parameters = [{"name": name, "in": "query", "schema": {}} for name in ("key", "größe")]
+    paths = {
+        f"/{n}": {"get": {"operationId": f"a{n}", "parameters": parameters}} for n in range(50)
+    }
+    paths["/far"] = {"get": {"operationId": "far", "parameters": [{"$ref": "other.json"}]}}
+    stored = json.dumps({"paths": paths, "x-padding": "x" * 2_000_000}).encode()
+    given = frozenset({("query", "key")})
+    here = []
+    there = []
+    calls_here = calls_in(lambda: here.append(read_operations(stored, given)))
+    assert calls_in(lambda: there.append(load_operations(stored, given))) < calls_here / 2
+    assert there == here
+    assert (len(here[0].offered), list(here[0].left_out)) == (50, ["far"])
 
 
 def test_a_long_yaml_document_is_parsed_outside_this_process():

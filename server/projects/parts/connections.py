@@ -120,7 +120,7 @@ class Connections(Part):
         if path := spec["openapi"].get("path"):
             return spec | {"openapi": path}
         document = await openapi_documents.find(self.core.db, self.org, name)
-        return spec | {"openapi": document and orjson.loads(document.text)}
+        return spec | {"openapi": document and orjson.loads(document.encoded)}
 
 
 def _outline(path: str | None, digest: str, operations: Operations) -> Spec:

@@ -16,13 +16,15 @@ class StoredDocument:
     """A document as JSON, with the parameters that its connection itself sends."""
 
     digest: str
-    text: str
+    encoded: bytes
     given: frozenset[tuple[str, str]]
 
     @classmethod
-    def of(cls, text: str, given: frozenset[tuple[str, str]]) -> Self:
+    def of(cls, encoded: bytes, given: frozenset[tuple[str, str]]) -> Self:
         """Return a document with its digest."""
-        return cls(hashlib.sha256(f"{sorted(given)}{text}".encode()).hexdigest(), text, given)
+        return cls(
+            hashlib.sha256(str(sorted(given)).encode() + encoded).hexdigest(), encoded, given
+        )
 
 
 async def replace(tx: Transaction, org: str, name: str, document: StoredDocument | None) -> None:
@@ -31,12 +33,12 @@ async def replace(tx: Transaction, org: str, name: str, document: StoredDocument
     if document:
         await tx.all(
             """INSERT INTO openapi_documents (org, connection, digest, given, document)
-            VALUES (%(org)s, %(name)s, %(digest)s, %(given)s, %(text)s)""",
+            VALUES (%(org)s, %(name)s, %(digest)s, %(given)s, convert_from(%(json)b, 'UTF8'))""",
             org=org,
             name=name,
             digest=document.digest,
             given=Json(sorted(document.given)),
-            text=document.text,
+            json=document.encoded,
         )
 
 
@@ -48,7 +50,8 @@ async def digest(sql: Sql, org: str, name: str) -> str | None:
 
 async def find(sql: Sql, org: str, name: str) -> StoredDocument | None:
     """Return a connection's document, or None if it has none."""
-    row = await sql.one(f"SELECT digest, given, document {_OF_CONNECTION}", org=org, name=name)
+    columns = "digest, given, convert_to(document, 'UTF8') AS encoded"
+    row = await sql.one(f"SELECT {columns} {_OF_CONNECTION}", org=org, name=name)
     if row is None:
         return None
-    return StoredDocument(row["digest"], row["document"], frozenset(map(tuple, row["given"])))
+    return StoredDocument(row["digest"], row["encoded"], frozenset(map(tuple, row["given"])))
