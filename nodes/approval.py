@@ -18,6 +18,7 @@ from interlock.nodes.tools.gated.interception import intercept_tools
 from interlock.nodes.tools.gated.rule import ToolRule, attach_rule, rule_of
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import as_text, plain
+from interlock.state.base.pace import Pace
 from interlock.state.graph import ActionState, Node, UserState
 from interlock.state.records.marks import AnswerMarks
 from interlock.state.specs.agents import Duplicates
@@ -52,9 +53,11 @@ def action_node(
     """Return a node that makes the state's `action`, and answers with `report` of its result."""
 
     async def act(state: UserState) -> ActionUpdate:
+        pace = Pace()
         action = _action_in_state(state, gate)
         if action is None:
             return {}
+        await pace.give_way()
         outcome = await perform_action(gate, action, perform)
         if isinstance(outcome, Refusal):
             return _end_action(outcome.as_message())

@@ -47,6 +47,7 @@ from interlock.nodes.tools.api_call import MESSAGE_SCHEMA
 from interlock.state.base.errors import ActionError, OutcomeUnknownError
 from interlock.state.base.hops import MAX_HOPS, hops_in
 from interlock.state.base.json_data import as_text, clean_text
+from interlock.state.base.pace import give_way_if_long
 from interlock.state.base.yes_or_no import SHOWN_KEY, yes_or_no
 from interlock.state.graph import AgentState, Node
 from interlock.state.records.approvals import Approval
@@ -226,6 +227,7 @@ class _Delegation:
                 async with asyncio.timeout(self._spec.remote.timeout_seconds):
                     if task := await self._relay_until_snapshot():
                         self._task = task  # a cancel from here on can name it
+                        await give_way_if_long(task.text)
                         return [self._link.cleaned(task)]
             except TimeoutError:
                 pass
@@ -252,6 +254,7 @@ class _Delegation:
             if isinstance(item, RemoteTask):
                 return item
             self._relay.add(clean_text(item.text), new_message=item.starts_over)
+            await give_way_if_long(item.text)
         return None
 
     async def _wait_until_ended_or_paused(self) -> RemoteTask:

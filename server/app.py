@@ -78,8 +78,8 @@ from interlock.server.web.user_app import (
 from interlock.server.workspaces.live import LiveWorkspaces
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import UnauthenticatedError
+from interlock.state.base.json_sizes import MAX_BYTES
 
-MAX_BODY_BYTES = 10_000_000
 _REQUESTS_PER_CONNECTION = 6  # served at once: enough to keep the pool busy
 # A browser's client needs these to name its run, to reconnect and to page.
 _EXPOSED_HEADERS = ["Content-Location", "Location", "ETag", "Retry-After", "X-Pagination-Next"]
@@ -136,7 +136,7 @@ def _shared_options(core: Core) -> dict[str, Any]:
     """Return Litestar's options that hold for Interlock's routes and for the user's."""
     return {
         "exception_handlers": {Exception: problem_response, UnauthenticatedError: ask_to_sign_in},
-        "request_max_body_size": MAX_BODY_BYTES,
+        "request_max_body_size": MAX_BYTES,
         "cors_config": _cors_config(core),
         "logging_config": None,
     }

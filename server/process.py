@@ -18,6 +18,7 @@ from interlock.server.web.middleware.pacing import pace
 from interlock.server.web.middleware.stopping import answer_when_cut_off
 from interlock.server.worker.loop import Worker
 from interlock.state.base.errors import SetupError
+from interlock.state.base.json_sizes import MAX_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,7 @@ async def serving(core: Core, listener: socket.socket, *, worker: bool) -> Async
         log_config=None,
         access_log=False,
         server_header=False,
+        ws_max_size=MAX_BYTES,
         ws_per_message_deflate=False,  # it would compress a broadcast once for every socket
         timeout_keep_alive=75,
         timeout_graceful_shutdown=_CLOSING_SECONDS,

@@ -26,7 +26,7 @@ from interlock.nodes.actions.refusal import Refusal
 from interlock.nodes.actions.send_check import Sending, check_may_send, checking
 from interlock.nodes.run_context import current_run_context
 from interlock.state.base.errors import FencedError, InterlockError
-from interlock.state.base.json_data import clean_text, plain
+from interlock.state.base.json_data import clean_text, plain, plain_in_stages
 from interlock.state.base.tracing import span
 from interlock.state.records.approvals import Approval, Cause, Question
 from interlock.state.records.findings import Finding
@@ -85,18 +85,20 @@ async def _do_and_record(key: UUID, name: str, work: Callable[[], Awaitable[Any]
     context = current_run_context()
     await context.journal.write(context.run.fence, [(ledger.INNER_WORK, [(key, name)])])
     with _span_of(name, key):
-        result = plain(await work())
+        result = await _plain_result(await work())
     await ledger.finish(context.db, key, result)
     return result
 
 
-def _plain_result(result: Any) -> Any:
+async def _plain_result(result: Any) -> Any:
     """Return a result as plain data. The usual ones hold a text, which may be slow to encode."""
+    if type(result) is str:
+        return clean_text(result)
     if type(result) is dict and len(result) <= _FEW_FIELDS:
         texts = {name: clean_text(item) for name, item in result.items() if type(item) is str}
         if all(type(name) is str and name.isidentifier() for name in texts):
             return plain(result | dict.fromkeys(texts)) | texts
-    return plain(result)
+    return await plain_in_stages(result)
 
 
 def _span_of(name: str, key: UUID) -> AbstractContextManager[Any]:
@@ -235,7 +237,7 @@ class _LedgeredCall:
                 if gate.writes:
                     await check_may_send()
                 with _span_of(self.action["name"], self.key):
-                    result = _plain_result(await self.perform(self.action, self.key))
+                    result = await _plain_result(await self.perform(self.action, self.key))
         except (GraphBubbleUp, FencedError):
             raise
         except Exception as error:

@@ -15,6 +15,7 @@ from interlock.nodes.actions.unmade import describe_write, pretend
 from interlock.nodes.run_context import current_run_context, in_replay
 from interlock.state.base.errors import ConflictError, InvalidError
 from interlock.state.base.json_schema import schema_error
+from interlock.state.base.pace import Pace
 from interlock.state.db.langgraph.unsaved_subgraphs import in_unsaved_subgraph
 from interlock.state.records.approvals import Approval
 from interlock.state.specs.policy import Action, ApprovalPolicy, digest
@@ -62,13 +63,16 @@ async def perform_action(
         else:
             permit = await release_action(gate, action, call_label, entry)
         while isinstance(permit, Permit):
+            pace = Pace()
             if key is None and entry.key != _ledger_key(permit.action):  # an approver edited it
                 entry = await ledger.get(context.db, _ledger_key(permit.action))
+            await pace.give_way()
             if context.run.request.stopping and not entry.begun:
                 return _refusal_after_cancel(action)
             if permit.approval and permit.approval.round:
                 await deciding.link_edited(context.db, permit.approval.id, entry.key)
             hold_id = _hold_key(gate, action, call_label)
+            await pace.give_way()
             try:
                 return await make_once(
                     gate, permit.action, entry, perform, permit.approval, hold_id

@@ -7,13 +7,12 @@ from typing import NoReturn, cast
 
 import httpx2
 
-from interlock.state.base.json_data import holds_more_values
+from interlock.state.base.json_sizes import find_excess
 
 MAX_BYTES = 20_000_000
 """Of a reply once it is unpacked, or of one event in a stream."""
 
 _PIECE_BYTES = 16_384
-_MOST_BYTES_ON_THE_LOOP = 1_000_000
 # What ends one message, for the media types that are streams.
 _SEPARATORS = {
     "text/event-stream": re.compile(rb"\n\n|\r\r|\n\r\n"),
@@ -49,12 +48,9 @@ def excess_size(max_bytes: int) -> str:
 
 
 async def excess_of_values(message: bytes | bytearray, most: int) -> str | None:
-    """Return why a message is not read, if it holds too many values."""
-    if len(message) > _MOST_BYTES_ON_THE_LOOP:
-        is_over = await asyncio.to_thread(holds_more_values, message, most)
-    else:
-        is_over = holds_more_values(message, most)
-    return f"its reply holds more than {most:,} values" if is_over else None
+    """Return why a message is not read, if it holds too many values or keys."""
+    excess = await find_excess(message, most)
+    return excess and f"its reply holds {excess}"
 
 
 class _BoundedBody(httpx2.AsyncByteStream):

@@ -19,11 +19,13 @@ from interlock.state.base.errors import (
     OutcomeUnknownError,
     failure_for_status,
 )
+from interlock.state.base.json_sizes import MAX_BYTES
 from interlock.state.base.url_encoding import Pairs
 from interlock.state.base.urls import SECRET_PARAMETER
 from interlock.state.specs.http_call import HttpCall
 from interlock.state.stores.access.connections import Connection
 
+_PART_BYTES = 1_000_000
 _MAX_REDIRECTS = 5
 _QUOTED_CHARACTERS = 1500  # enough for a list of what is wrong, by which a model can mend its call
 # Headers that say how to talk, as opposed to who is talking.
@@ -76,14 +78,17 @@ async def send(
     connection: Connection,
     call: HttpCall,
     check_redirect: Callable[[str], None],
+    *,
+    is_kept_whole: bool = False,
 ) -> str:
     """Send the request once, and return the body of the reply if the call has succeeded.
 
     A write that the service has accepted has succeeded, even if its body then cannot be read. A
     failure is an ActionError, which is wrapped in a PassingError if another try may help.
     `check_redirect` is given each path that the request is to be sent on to, and may raise.
+    A body that `is_kept_whole`, as a result, is held to the size of a request's.
     """
-    exchange = _Exchange(client, connection, call, request.method, check_redirect)
+    exchange = _Exchange(client, connection, call, request.method, check_redirect, is_kept_whole)
     try:
         async with asyncio.timeout(call.timeout_seconds + 1):
             return await exchange.follow(request)
@@ -102,6 +107,7 @@ class _Exchange:
     call: HttpCall
     method: str
     check_redirect: Callable[[str], None]
+    is_kept_whole: bool
     redirected: bool = False
     accepted: bool = False
     """The service has said that it has done what was asked."""
@@ -166,19 +172,24 @@ class _Exchange:
     async def _read_text(self, response: httpx2.Response) -> str:
         """Return the body as text without credentials, or raise if it exceeds the size cap."""
         body = bytearray()
-        cap = self.call.max_response_bytes
         async for chunk in response.aiter_bytes():
             body += chunk
-            if len(body) > cap:
-                raise ActionError(
-                    "The service's answer was too large to read.",
-                    detail=f"{self._label} got more than {cap} bytes. Ask for less, or raise "
-                    "http.max_response_bytes.",
-                )
+            if len(body) > self.call.max_response_bytes:
+                raise self._too_large(self.call.max_response_bytes, "raise http.max_response_bytes")
+            if self.is_kept_whole and len(body) > MAX_BYTES:
+                raise self._too_large(MAX_BYTES, "pick what is needed with http.response")
         is_wide = body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         encoding = "utf-16" if is_wide else response.encoding or "utf-8"
-        text = body.decode(encoding, errors="replace").removeprefix("\ufeff")
-        return redact(text, secrets_of(self.connection))
+        secrets = secrets_of(self.connection)
+        if len(body) <= _PART_BYTES:
+            return _text_of(body, encoding, secrets)
+        return await asyncio.to_thread(_text_of, body, encoding, secrets)
+
+    def _too_large(self, cap: int, advice: str) -> ActionError:
+        return ActionError(
+            "The service's answer was too large to read.",
+            detail=f"{self._label} got more than {cap} bytes. Ask for less, or {advice}.",
+        )
 
     def translate_error(self, error: Exception) -> Exception:
         """Return the error as an ActionError, wrapped in a PassingError if it is transient."""
@@ -201,6 +212,16 @@ class _Exchange:
         )
         detail = f"{self._label} got no answer {cause}."
         return PassingError(OutcomeUnknownError("The service gave no answer.", detail=detail))
+
+
+def _text_of(body: bytearray, encoding: str, secrets: list[str]) -> str:
+    """Return a body as text without the secrets. Other threads can run between its parts."""
+    if encoding == "utf-8":  # the usual one, and the slowest
+        parts = (bytes(body[at : at + _PART_BYTES]) for at in range(0, len(body), _PART_BYTES))
+        text = "".join(codecs.iterdecode(parts, encoding, errors="replace"))
+    else:
+        text = body.decode(encoding, errors="replace")
+    return redact(text.removeprefix("\ufeff"), secrets)
 
 
 def _message_for_status(status: int) -> str:

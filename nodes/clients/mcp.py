@@ -26,7 +26,8 @@ from interlock.state.base.errors import (
     OutcomeUnknownError,
 )
 from interlock.state.base.hops import CURRENT_HOPS, HOPS_FIELD, HOPS_OF_CALL, header_of_call
-from interlock.state.base.json_data import MAX_VALUES, Strict
+from interlock.state.base.json_data import Strict
+from interlock.state.base.json_sizes import MAX_VALUES
 from interlock.state.base.libraries import require_libraries
 from interlock.state.base.pace import Pace
 from interlock.state.stores.access.connections import Connection

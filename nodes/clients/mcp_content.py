@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from typing_extensions import TypedDict
 
-from interlock.state.base.json_data import MAX_VALUES, as_text, holds_more_values
+from interlock.state.base.json_data import as_text
+from interlock.state.base.json_sizes import MAX_VALUES, excess_in
 
 if TYPE_CHECKING:
     from mcp_types import CallToolResult
@@ -89,7 +90,7 @@ def _says_the_same(text: str, structured: Any) -> bool:
     if structured in (text, {"result": text}, {"content": text}):
         return True
     # The structured content has passed this limit, so a text that fails it says something else.
-    if holds_more_values(text.encode(errors="replace"), MAX_VALUES):
+    if excess_in(text.encode(errors="replace"), MAX_VALUES):
         return False
     try:
         value = json.loads(text)

@@ -28,7 +28,8 @@ from mcp_types import (
 
 from interlock.nodes.clients.bounded_replies import MAX_BYTES, excess_of_values, excess_size
 from interlock.nodes.clients.mcp_content import with_few_parts
-from interlock.state.base.json_data import MAX_VALUES, plain
+from interlock.state.base.json_data import plain
+from interlock.state.base.json_sizes import MAX_VALUES
 
 log = logging.getLogger(__name__)
 

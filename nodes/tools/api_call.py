@@ -146,7 +146,10 @@ async def send_action(
             )
         if not call.only_reads:
             request.extensions["trace"] = just_before_headers(check_may_send)
-        return await send(client, request, connection, call, check_may_redirect)
+        is_kept_whole = call.response is None
+        return await send(
+            client, request, connection, call, check_may_redirect, is_kept_whole=is_kept_whole
+        )
 
     try:
         return await send_through(connection)

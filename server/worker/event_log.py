@@ -9,6 +9,7 @@ import orjson
 from langchain_core.messages import AIMessageChunk
 
 from interlock.state.base.json_data import dumps
+from interlock.state.base.pace import Pace
 from interlock.state.db import outlines
 from interlock.state.db.journal import Journal, Rows
 from interlock.state.graph import MEMBER_PREFIX
@@ -80,7 +81,9 @@ class RunLog:
 
     async def add(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
         """Take one part of the graph's stream, and wait if too much is not yet committed."""
+        pace = Pace()
         self._take(namespace, mode, data)
+        await pace.give_way()
         if self._seq - self._flushed_seq >= _MAX_UNCOMMITTED_EVENTS:
             await self.flush()
 
@@ -192,13 +195,26 @@ def _without_exceptions(data: Any, depth: int = 0) -> Any:
 
 def _without_server_objects(data: Any, depth: int = 0) -> Any:
     """Remove the callbacks and private keys from each copy of the run's config in `data`."""
-    if depth > _MAX_CONFIG_DEPTH:
+    if depth > _MAX_CONFIG_DEPTH or not isinstance(data, dict | list | tuple):
         return data
-    if isinstance(data, list | tuple):
-        return [_without_server_objects(item, depth + 1) for item in data]
+    if depth > 1 and not _may_hold_config(data):  # the graph's state lies this deep
+        return data
     if not isinstance(data, dict):
-        return data
+        return [_without_server_objects(item, depth + 1) for item in data]
     if isinstance(configurable := data.get("configurable"), dict):
         public = {key: value for key, value in configurable.items() if not key.startswith("__")}
         return {key: data[key] for key in data if key != "callbacks"} | {"configurable": public}
     return {key: _without_server_objects(value, depth + 1) for key, value in data.items()}
+
+
+def _may_hold_config(data: Any) -> bool:
+    """Return False if nothing in the data has a config's key. Encoding is quicker than a walk."""
+
+    def as_walked(value: Any) -> Any:
+        return list(value) if isinstance(value, tuple) else None
+
+    try:
+        encoded = orjson.dumps(data, as_walked, orjson.OPT_PASSTHROUGH_DATACLASS)
+    except TypeError:
+        return True
+    return b'"configurable":' in encoded

@@ -15,7 +15,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from interlock.state.base import yaml_values
 from interlock.state.base.errors import InvalidError
-from interlock.state.base.json_data import check_value_count
+from interlock.state.base.json_sizes import check_size
 
 _MAX_BYTES = 5_000_000
 _MAX_YAML_IN_A_REQUEST = 200_000
@@ -130,7 +130,7 @@ def parse_text(text: str, *, stored: bool = False) -> Any:
     Once it is `stored`, its length and its comments go unchecked.
     """
     if not stored:
-        check_value_count(text.encode(errors="replace"))
+        check_size(text.encode(errors="replace"))
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     if not stored and len(text) > _MAX_YAML_IN_A_REQUEST:

@@ -6,6 +6,7 @@ import math
 import re
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Annotated, Any, Self
@@ -23,10 +24,10 @@ from pydantic import (
 )
 
 from interlock.state.base.errors import MAX_FAULTS, InvalidError
+from interlock.state.base.json_sizes import MAX_BYTES, excess_in
+from interlock.state.base.pace import give_way_if_long
 
 MAX_DEPTH = 100
-MAX_VALUES = 250_000
-"""In the JSON of one request."""
 MAX_KEYS = 10_000
 """At the top of a request's body, and of `Labels`."""
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -35,7 +36,6 @@ _BAD_TEXT = "holds a NUL or a lone surrogate; remove it"
 _CONTAINERS = (dict, list)
 _MANY_ITEMS = 100
 _QUOTED_CHARACTERS = 200
-_ALL_BUT_MARKS = bytes(byte for byte in range(256) if byte not in b'",[{')
 _BEING_SAVED = object()
 _ORJSON_OPTIONS = (
     orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
@@ -53,6 +53,26 @@ def _with_few_keys(data: Any) -> Any:
 
 Labels = Annotated[dict[str, Any], BeforeValidator(_with_few_keys)]
 """A client's `metadata` or `configurable`. LangGraph looks at each key of those at every step."""
+
+
+def merged_metadata(stored: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+    """Return metadata with a patch laid over it, or raise if no one request could have sent that.
+
+    What was already larger can still be changed, as long as it does not grow.
+    """
+    merged = stored | patch
+    if len(merged) > max(MAX_KEYS, len(stored)):
+        excess: str | None = f"more than {MAX_KEYS:,} keys"
+    else:
+        encoded = dumps(merged)
+        excess = (
+            f"more than {MAX_BYTES:,} bytes" if len(encoded) > MAX_BYTES else excess_in(encoded)
+        )
+        if excess and len(encoded) <= len(dumps(stored)):
+            excess = None
+    if excess:
+        raise InvalidError("metadata", f"would hold {excess}; keep large data in the store")
+    return merged
 
 
 def clean_text(text: str) -> str:
@@ -125,6 +145,24 @@ def dumps(value: Any) -> bytes:
 def plain(value: Any) -> Any:
     """Reduce a value to what its JSON holds."""
     return orjson.loads(dumps(value))
+
+
+async def plain_in_stages(value: Any) -> Any:
+    """Do as `plain` does. For a large value, let other tasks run after each of its two stages."""
+    encoded = dumps(value)
+    await give_way_if_long(encoded)
+    data = orjson.loads(encoded)
+    await give_way_if_long(encoded)
+    return data
+
+
+def sorted_dumps(value: Any) -> bytes:
+    """Encode what `plain` makes of a value, with its keys in order."""
+    with suppress(TypeError):  # most values are plain already
+        encoded = orjson.dumps(value, None, orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS)
+        if b"\\u0000" not in encoded:
+            return encoded
+    return orjson.dumps(plain(value), option=orjson.OPT_SORT_KEYS)
 
 
 def as_text(value: Any) -> str:
@@ -213,29 +251,6 @@ def _is_unstorable(text: str) -> bool:
         except UnicodeEncodeError:
             return True
     return "\x00" in text
-
-
-def holds_more_values(encoded: bytes | bytearray, most: int) -> bool:
-    """Return whether JSON holds more than so many values, without the work of parsing it.
-
-    Each follows a comma or an opening bracket, so those outside texts are counted.
-    """
-    if len(encoded) <= most:
-        return False
-    unescaped = encoded.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in encoded else encoded
-    marks = unescaped.translate(None, _ALL_BUT_MARKS)
-    if marks.count(b'"') > 4 * most:  # a value and its key have four quotes at most
-        return True
-    return sum(map(len, marks.replace(b'""', b"").split(b'"')[::2])) > most
-
-
-def check_value_count(encoded: bytes, most: int = MAX_VALUES) -> None:
-    """Refuse a request's JSON, before it is parsed, if it holds too many values.
-
-    Each value is looked at several times on the event loop, and 10 MB can hold five million.
-    """
-    if holds_more_values(encoded, most):
-        raise InvalidError("", f"The JSON holds more than {most:,} values. Send less at once.")
 
 
 def is_being_saved(info: ValidationInfo) -> bool:

@@ -17,6 +17,8 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
 
+from interlock.state.base.pace import Pace
+
 Row = dict[str, Any]
 
 _MAX_PREPARED = 200  # each holds a plan in its session's memory
@@ -78,12 +80,15 @@ class Connection(psycopg.AsyncConnection[Row]):
             return []
         names = [(result.fname(column) or b"").decode() for column in range(result.nfields)]
         transformer.set_pgresult(result)
+        pace = Pace()
         try:
-            return transformer.load_rows(
+            rows = transformer.load_rows(
                 0, result.ntuples, lambda values: dict(zip(names, values, strict=True))
             )
         finally:
             transformer.set_pgresult(None)
+        await pace.give_way()
+        return rows
 
     def _execute(self, statement: _Numbered, values: list[Any]) -> PQGen[PGresult]:
         """Send a statement, by its name if it is prepared, and return its result."""

@@ -7,6 +7,7 @@ from typing import Any
 from interlock.state.base.allowance import STEPS_IN_A_THREAD, Allowance
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.expressions import TooCostlyError, evaluate
+from interlock.state.base.json_sizes import MAX_BYTES
 from interlock.state.files.limits import UnreadableError
 from interlock.state.files.own_process import answer_parent, parse_in_own_process
 
@@ -30,7 +31,7 @@ def json_or_text(body: str) -> Any:
 def pick(expression: str, body: str, allowance: Allowance) -> Picked:
     """Return what an expression picks from a reply. One that does not fit the reply picks nothing.
 
-    Raise TooCostlyError if the allowance is too small.
+    Raise TooCostlyError if the allowance is too small, or what is picked too large to keep.
     """
     try:
         picked = evaluate(expression, json_or_text(body), allowance)
@@ -40,16 +41,20 @@ def pick(expression: str, body: str, allowance: Allowance) -> Picked:
         picked = None
     if picked is None:
         return {"body": ""}
-    if isinstance(picked, str):
-        return picked
-    return {"body": json.dumps(picked, separators=(",", ":"), ensure_ascii=False)}
+    is_text = isinstance(picked, str)
+    text: str = picked if is_text else json.dumps(picked, separators=(",", ":"), ensure_ascii=False)
+    if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
+        raise TooCostlyError("", f"it picks more than {MAX_BYTES:,} bytes")
+    return text if is_text else {"body": text}
 
 
 def pick_from_any_length(expression: str, body: str) -> Picked:
     """Do as `pick` does, with a thread's allowance. This blocks."""
     if len(body) <= MOST_CHARACTERS_IN_THE_SERVER:
         return pick(expression, body, Allowance(STEPS_IN_A_THREAD))
-    given = f"{json.dumps(expression)}\n".encode() + body.encode(errors="replace")
+    size = MOST_CHARACTERS_IN_THE_SERVER  # the event loop runs between the parts
+    parts = [body[at : at + size].encode(errors="replace") for at in range(0, len(body), size)]
+    given = b"".join([f"{json.dumps(expression)}\n".encode(), *parts])
     try:
         result = parse_in_own_process([__name__], given, _MAX_SECONDS)
     except UnreadableError:

@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from interlock.state.base.json_data import Strict
+from interlock.state.base.json_sizes import MAX_BYTES
 
 
 class OpenApiSource(Strict):
@@ -20,7 +21,7 @@ class OpenApiSource(Strict):
     idempotent: list[str] = []
     """Operations that are safe to repeat, though their method is POST or PATCH."""
     timeout_seconds: float = Field(default=30, gt=0, le=3600)
-    max_response_bytes: int = Field(default=1_000_000, ge=1, le=50_000_000)
+    max_response_bytes: int = Field(default=1_000_000, ge=1, le=MAX_BYTES)
 
     @property
     def names_by_field(self) -> dict[str, list[str]]:

@@ -3,7 +3,6 @@
 import hashlib
 from typing import Any, Literal, NotRequired, Self
 
-import orjson
 from pydantic import Field, field_validator, model_validator
 from typing_extensions import TypedDict
 
@@ -11,7 +10,7 @@ from interlock.state.base.caller import Caller
 from interlock.state.base.conditions import UndecidedError, check_condition, judge, parse_condition
 from interlock.state.base.conditions.shapes import ANY, USER, Shape
 from interlock.state.base.errors import InvalidError
-from interlock.state.base.json_data import Input, Strict, plain
+from interlock.state.base.json_data import Input, Strict, sorted_dumps
 from interlock.state.base.templates import user_values
 
 MAX_TIMEOUT_SECONDS = 366 * 24 * 3600
@@ -160,5 +159,4 @@ def digest(action: Action, policy: ApprovalPolicy | None) -> str:
     gate stricter, so a change to them leaves the requests that wait as they are.
     """
     rules = policy and policy.model_dump(exclude_defaults=True, exclude={"remind_seconds"})
-    canonical = plain([action, rules])
-    return hashlib.sha256(orjson.dumps(canonical, option=orjson.OPT_SORT_KEYS)).hexdigest()
+    return hashlib.sha256(sorted_dumps([action, rules])).hexdigest()

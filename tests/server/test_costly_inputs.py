@@ -8,8 +8,10 @@ import zlib
 import pytest
 from support.api import Org, ok
 from support.mcp_service import STREAM, serve
+from support.spaces import socket_of
 from support.stored import rewrite_stored
 from support.studio import step
+from websockets import ConnectionClosed
 
 WORDS = r"^(\w+\s?)*$"
 NAME = "Northwind International Trading Company Ltd"
@@ -116,6 +118,45 @@ def test_a_response_picks_from_a_reply_of_millions_of_values_outside_the_server(
     assert "too large to read" in desk.admin.say("refunds", "Look")["error"]
 
 
+def test_no_more_of_a_reply_is_kept_than_a_request_could_hold(desk):
+    desk.service.handler = lambda call: (200, b'{"text": "%s"}' % (b"x" * 10_000_001))
+    http = {"method": "GET", "max_response_bytes": 20_000_000}
+    for picks, advice in [
+        ({"response": None}, "with http.response"),
+        ({"response": "text"}, "10,000,000 bytes"),
+    ]:
+        desk.agent(None, http=http | picks)
+        task = desk.admin.say("refunds", "Look")
+        assert (task["status"], advice in task["error"]) == ("failed", True)
+
+
+def test_patches_do_not_grow_metadata_past_what_one_request_could_send(admin):
+    admin.save("talker", type="context")
+    full = {"metadata": dict.fromkeys(map(str, range(9990)), 1)}
+    thread = ok(admin.post("/threads", json=full))
+    assistant = ok(admin.post("/assistants", json=full | {"graph_id": "talker"}))
+    timing = {"assistant_id": "talker", "schedule": "0 0 1 1 *"}
+    cron = ok(admin.post("/runs/crons", json=full | timing))
+    for path in [
+        f"/threads/{thread['thread_id']}",
+        f"/assistants/{assistant['assistant_id']}",
+        f"/runs/crons/{cron['cron_id']}",
+    ]:
+        refusal = admin.patch(path, json={"metadata": dict.fromkeys("abcdefghijk", 1)})
+        assert (refusal.status_code, "more than 10,000 keys" in refusal.text) == (422, True)
+        metadata = ok(admin.patch(path, json={"metadata": {"0": 2}}))["metadata"]
+        assert (metadata["0"], "a" in metadata) == (2, False)
+
+
+def test_a_frame_is_held_to_the_limits_of_a_body(admin):
+    with socket_of(admin) as socket:
+        socket.connection.send('{"type": "ping", "a": [' + "0," * 250_000 + "0]}")
+        assert "250,000 values" in socket.next("error")["detail"]
+        with pytest.raises(ConnectionClosed):
+            socket.connection.send("x" * 10_000_001)
+            socket.connection.recv(30)
+
+
 def test_a_long_key_over_a_long_list_is_searched_for(admin):
     metadata = {"k" * 500_000: [0] * 240_000}  # its paths would be 120 GB together
     assert ok(admin.post("/threads/search", json={"metadata": metadata})) == []
@@ -139,8 +180,18 @@ def test_a_body_of_millions_of_values_is_refused_unparsed(admin, capped, path):
         ("/threads", {"metadata": MANY_KEYS}, "metadata: has more than 10,000 keys"),
         ("/runs/wait", {"assistant_id": "echo", "context": MANY_KEYS}, "10,000 keys"),
         ("/runs/wait", MANY_KEYS, "10,000 fields"),
+        ("/runs/wait", {"input": dict.fromkeys(range(50_001), 1)}, "50,000 different keys"),
     ],
-    ids=["faults", "a filter", "a schedule", "a name", "metadata", "a context", "fields"],
+    ids=[
+        "faults",
+        "a filter",
+        "a schedule",
+        "a name",
+        "metadata",
+        "a context",
+        "fields",
+        "different keys",
+    ],
 )
 def test_a_request_whose_parts_each_cost_much_gets_a_short_refusal(admin, path, body, cause):
     refusal = admin.post(path, json=body)

@@ -5,8 +5,10 @@ import random
 import re
 import unicodedata
 from contextlib import suppress
+from datetime import date
 
 import jmespath
+import orjson
 import pytest
 from jsonschema import Draft7Validator, Draft202012Validator
 
@@ -17,9 +19,10 @@ from interlock.state.base.conditions import UndecidedError, judge
 from interlock.state.base.documents import parse_text
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.expressions import evaluate
-from interlock.state.base.json_data import holds_more_values
+from interlock.state.base.json_data import plain, sorted_dumps
 from interlock.state.base.json_schema import schema_error
 from interlock.state.base.json_schema.checking import check_schema
+from interlock.state.base.json_sizes import excess_in
 from interlock.state.base.patterns import PatternError, pattern_of
 from interlock.state.base.templates import expressions
 from interlock.state.base.words import normalize
@@ -199,8 +202,15 @@ def test_values_are_counted_without_parsing(chance):
     for _ in range(ROUNDS):
         value = [any_value(chance)]
         encoded = json.dumps(value).encode()
-        assert not holds_more_values(encoded, marks_in(value))
-        assert holds_more_values(encoded, marks_in(value) - 1)
+        assert not excess_in(encoded, marks_in(value))
+        assert excess_in(encoded, marks_in(value) - 1)
+
+
+def test_a_digests_json_is_that_of_the_plain_value(chance):
+    odd = ["\0", "\ud800", 2**64, 1e22, float("nan"), (1,), {2: 1, 1: 2}, b"a", date(2026, 1, 2)]
+    for _ in range(ROUNDS):
+        value = {"b": any_value(chance), "a": chance.choice(odd + SCALARS)}
+        assert sorted_dumps(value) == orjson.dumps(plain(value), option=orjson.OPT_SORT_KEYS)
 
 
 def test_yaml_is_read_as_json_data_or_refused(chance):

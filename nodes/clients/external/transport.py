@@ -23,7 +23,8 @@ from interlock.state.base.errors import (
     OutcomeUnknownError,
     failure_for_status,
 )
-from interlock.state.base.json_data import MAX_VALUES, clean_text
+from interlock.state.base.json_data import clean_text
+from interlock.state.base.json_sizes import MAX_VALUES
 from interlock.state.specs.remote import Remote
 from interlock.state.stores.access.connections import Connection
 

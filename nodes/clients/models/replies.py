@@ -13,7 +13,8 @@ from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.messages.tool import ToolCallChunk, invalid_tool_call, tool_call
 
 from interlock.state.base.errors import InvalidError, ModelError
-from interlock.state.base.json_data import check_storable, check_value_count, clean_text
+from interlock.state.base.json_data import check_storable, clean_text
+from interlock.state.base.json_sizes import check_size
 from interlock.state.records.marks import AnswerMarks
 from interlock.state.specs.models import TokenCounts
 
@@ -186,7 +187,7 @@ def object_in(text: str) -> dict[str, Any]:
 def _leading_object(text: str) -> tuple[dict[str, Any], str]:
     """Return the JSON object that opens the text, and the text after it."""
     try:
-        check_value_count(text.encode(errors="replace"))
+        check_size(text.encode(errors="replace"))
         value, end = json.JSONDecoder(object_pairs_hook=_without_duplicates).raw_decode(text)
         check_storable(value)  # it also refuses NaN and the infinities
     except RecursionError:

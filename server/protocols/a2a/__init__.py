@@ -16,7 +16,7 @@ from litestar.params import FromPath
 from interlock.server.tasks.start import check_org
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.mounting import MountedAppResponse, import_sdk, public_url
-from interlock.state.base.json_data import check_value_count
+from interlock.state.base.json_sizes import check_request_size
 
 _MAX_VALUES = 10_000  # the SDK turns each into a message of its own, in Python
 
@@ -36,7 +36,7 @@ async def serve_a2a(
     """
     check_org(caller, org, agent)
     body = await request.body()
-    check_value_count(body, _MAX_VALUES)
+    await check_request_size(body, _MAX_VALUES)
     # The SDK is slow to import, so the first request loads it, off the event loop.
     await import_sdk("a2a")
     from interlock.server.protocols.a2a.handler import AgentHandler

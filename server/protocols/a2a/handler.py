@@ -4,7 +4,7 @@ Tasks are read from Postgres, and not from a task store of the SDK, so any serve
 """
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from a2a import types
 from a2a.server.context import ServerCallContext
@@ -29,6 +29,7 @@ from interlock.server.tasks.start import TaskRequest, start_task
 from interlock.server.web.mounting import iterate_in_own_task
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.base.pace import Pace
 from interlock.state.base.yes_or_no import SHOWN_KEY
 from interlock.state.records.runs import Run
 from interlock.state.stores.reports import task_lists
@@ -50,11 +51,14 @@ class AgentHandler(RequestHandler):
     org: str
     agent: str
     base_url: str
+    pace: Pace = field(default_factory=Pace)
+    """It begins before the SDK parses the request."""
 
     async def on_message_send(
         self, params: types.SendMessageRequest, context: Context
     ) -> types.Task:
         """Send the agent a message, and return its task: by default once it ends or pauses."""
+        await self.pace.give_way()
         with checked_request(params):
             run = await self._accept_message(params, context)
             if params.configuration.return_immediately:
@@ -69,6 +73,7 @@ class AgentHandler(RequestHandler):
         """Send the agent a message, and stream its task until it ends or pauses."""
 
         async def stream() -> AsyncGenerator[Event]:
+            await self.pace.give_way()
             with checked_request(params):
                 run = await self._accept_message(params, context)
                 task = _as_just_started(await describe_task(self.core, run, self.caller))
@@ -198,6 +203,7 @@ class AgentHandler(RequestHandler):
 
     async def _accept_message(self, params: types.SendMessageRequest, context: Context) -> Run:
         """Start or continue a task with a message, save its webhook if any, and return the run."""
+        await self.pace.give_way()
         validate_history_length(params.configuration)
         push_config = params.configuration.task_push_notification_config
         # Checked first, so that a refused webhook starts no task.

@@ -12,10 +12,12 @@ from interlock.server.tasks.describe import Task
 from interlock.server.tasks.follow import task_updates, wait_until_changed
 from interlock.server.tasks.lookup import latest_run
 from interlock.state.base.caller import Caller
+from interlock.state.base.pace import Pace
 
 
 async def proto_task(core: Core, task: Task, base_url: str) -> types.Task:
     """Return a task as the A2A SDK's protobuf message."""
+    pace = Pace()
     view = await a2a_task(core, task, base_url)
     # ParseDict searches a text slowly, for surrogates that no stored text has.
     parts = [part for holder in (*view["history"], *view["artifacts"]) for part in holder["parts"]]
@@ -26,6 +28,7 @@ async def proto_task(core: Core, task: Task, base_url: str) -> types.Task:
     for place, text in zip(places, texts, strict=True):
         if text is not None:
             place.text = text
+    await pace.give_way()
     return proto
 
 

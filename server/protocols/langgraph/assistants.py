@@ -1,5 +1,6 @@
 """The `/assistants` routes. An assistant is a graph with a saved config and context."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any, Literal
 from uuid import UUID, uuid4
@@ -18,7 +19,7 @@ from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import json_response
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
-from interlock.state.base.json_data import Labels
+from interlock.state.base.json_data import Labels, merged_metadata
 from interlock.state.db.pool import Transaction
 from interlock.state.stores.agents import assistants
 from interlock.state.stores.agents.assistants import (
@@ -168,7 +169,8 @@ async def update(
     async def add_version(tx: Transaction) -> None:
         await assistants.lock(tx, UUID(assistant_id))
         for current in await assistants.search(tx, Reach.direct(caller), [], wanted):
-            merged = dict(current) | changes | {"metadata": current.metadata | data.metadata}
+            metadata = await asyncio.to_thread(merged_metadata, current.metadata, data.metadata)
+            merged = dict(current) | changes | {"metadata": metadata}
             await assistants.add_version(
                 tx, current.assistant_id, Definition.model_validate(merged)
             )

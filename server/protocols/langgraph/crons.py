@@ -1,5 +1,6 @@
 """The `/runs/crons` routes. A cron starts runs on a schedule."""
 
+import asyncio
 from datetime import UTC, datetime
 from typing import Any, Literal
 from uuid import UUID, uuid4
@@ -18,7 +19,7 @@ from interlock.server.web.responses import json_response
 from interlock.server.workflows.starting import cron_workflow_submission
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
-from interlock.state.base.json_data import Labels
+from interlock.state.base.json_data import Labels, merged_metadata
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import RunRequest
 from interlock.state.stores.agents.reach import Reach
@@ -135,7 +136,7 @@ async def update(
         cron = _require_own_cron(caller, cron_id, await crons.lock(tx, cron_id))
         changes = data.model_dump(include=_CRON_FIELDS & data.model_fields_set) | {
             "request": cron.request.model_copy(update=request_changes),
-            "metadata": cron.metadata | data.metadata,
+            "metadata": await asyncio.to_thread(merged_metadata, cron.metadata, data.metadata),
         }
         # Whoever changes what it runs answers for it: nobody runs their input as another user.
         if request_changes or cron.owner == caller.id:

@@ -10,7 +10,8 @@ from interlock.server.protocols.langgraph.bodies import Body
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.responses import json_response
 from interlock.state.base.errors import InvalidError
-from interlock.state.base.json_data import dumps, holds_more_values
+from interlock.state.base.json_data import dumps
+from interlock.state.base.json_sizes import excess_in
 
 
 def _check_label(label: str) -> str:
@@ -94,7 +95,7 @@ async def search_items(data: JSONBody[Search], caller: TheCaller, core: TheCore)
     """
     if data.query and core.user_code.config.store.index is None:
         raise InvalidError("query", "needs store.index in langgraph.json")
-    if holds_more_values(dumps(data.filter), _MAX_FILTER_VALUES):
+    if excess_in(dumps(data.filter), _MAX_FILTER_VALUES):
         raise InvalidError("filter", f"holds more than {_MAX_FILTER_VALUES} values")
     options = data.model_dump(exclude={"namespace_prefix"})
     try:

@@ -23,7 +23,8 @@ from interlock.state.base.allowance import STEPS_IN_A_THREAD, Allowance
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError
 from interlock.state.base.expressions import check_expression, check_length, evaluate
-from interlock.state.base.json_data import Labels, Strict, plain
+from interlock.state.base.json_data import Labels, Strict, merged_metadata, plain
+from interlock.state.db.pool import Transaction
 from interlock.state.stores.runs import threads
 from interlock.state.stores.runs.threads import SortKey, Thread, ThreadFilter, ThreadStatus, Ttl
 
@@ -163,7 +164,13 @@ async def update(
     With `Prefer: return=minimal` the answer is 204, with no body.
     """
     (await threads.get(core.db, caller, thread_id)).check_changeable()
-    await threads.update(core.db, thread_id, data.metadata, data.time_to_live())
+
+    async def change(tx: Transaction) -> None:
+        if thread := await threads.lock(tx, thread_id):
+            await asyncio.to_thread(merged_metadata, thread.metadata, data.metadata)
+            await threads.update(tx, thread_id, data.metadata, data.time_to_live())
+
+    await core.db.transact(change)
     if "return=minimal" in prefer:
         return Response(None, status_code=204)
     return json_response(thread_view(await threads.get(core.db, caller, thread_id)))

@@ -19,8 +19,8 @@ from interlock.server.protocols.mcp.tools import CALL_KEY, Host
 from interlock.server.runs.cancel import cancel_task
 from interlock.server.web.dependencies import TheCaller, TheCore
 from interlock.server.web.mounting import MountedAppResponse, import_sdk, public_url
+from interlock.server.web.requests import read_json
 from interlock.state.base.caller import Caller
-from interlock.state.base.json_data import check_value_count
 from interlock.state.stores.runs import runs
 
 _SESSION_HEADER = "Mcp-Session-Id"
@@ -36,12 +36,11 @@ async def serve_mcp(
     stop a task. No tool votes for an approver.
     """
     body = await request.body()
-    check_value_count(body)
     host = Host(core, caller, public_url(core, request), request.headers.get(_SESSION_HEADER))
     headers = {}
     # Before 2026-07-28 a cancel is a request of its own, which may reach another server. The
     # session's id only tells one client's request ids from another's.
-    match _json_or_none(body):
+    match await _json_or_none(body):
         case {"method": "initialize"}:
             headers[_SESSION_HEADER] = secrets.token_hex(16)
         case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
@@ -53,10 +52,10 @@ async def serve_mcp(
     return MountedAppResponse(build_app(host), "/mcp", body, headers)
 
 
-def _json_or_none(body: bytes) -> Any:
+async def _json_or_none(body: bytes) -> Any:
     """Parse a request's body. Invalid JSON gives None, and is left for the SDK to report."""
     try:
-        return orjson.loads(body)
+        return await read_json(body)
     except orjson.JSONDecodeError:
         return None
 

@@ -87,7 +87,7 @@ class _ClientSocket:
         """Execute one frame, reply `ok` or `error`, and then start any subscription it made."""
         request_id = None
         try:
-            fields = parse_frame(text)
+            fields = await parse_frame(text)
             request_id = fields.pop("id", None)
             self._rate.count_request(Holder.of(self._caller))
             outcome = await self._execute(fields.pop("type", None), fields)

@@ -7,6 +7,7 @@ from uuid import UUID
 import orjson
 from pydantic import Field
 
+from interlock.server.web.requests import read_json
 from interlock.server.workspaces import outside_agents
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Input
@@ -80,12 +81,12 @@ class Acknowledge(outside_agents.Ack):
     delivery_id: UUID
 
 
-def parse_frame(text: Any) -> dict[str, Any]:
+async def parse_frame(text: Any) -> dict[str, Any]:
     """Return a frame's fields, or raise if it is too long or not a JSON object with a plain id."""
     if len(text) > MAX_FRAME:
         raise InvalidError("", f"A frame holds at most {MAX_FRAME} characters.")
     try:
-        fields = orjson.loads(text)
+        fields = await read_json(text)
     except orjson.JSONDecodeError as error:
         raise InvalidError("", f"The frame is not JSON: {error}") from None
     if not isinstance(fields, dict) or isinstance(fields.get("id"), dict | list):

@@ -21,7 +21,7 @@ from langgraph.store.base import (
 from langgraph.store.postgres.aio import AsyncPostgresStore
 
 from interlock.state.base.caller import Caller
-from interlock.state.base.json_data import plain
+from interlock.state.base.json_data import plain_in_stages
 from interlock.state.db.pool import Database, Sql
 
 SHARED = "shared"
@@ -42,9 +42,9 @@ def _hashed_label(*names: str) -> str:
     return hashlib.sha256("\0".join(names).encode()).hexdigest()[:32]
 
 
-def _as_object(value: Any) -> dict[str, Any] | None:
+async def _as_object(value: Any) -> dict[str, Any] | None:
     """Return a value in the form that is stored. None, which deletes the item, stays."""
-    value = plain(value)
+    value = await plain_in_stages(value)
     return value if value is None or isinstance(value, dict) else {_BARE_VALUE: value}
 
 
@@ -125,7 +125,7 @@ class UserStore(BaseStore):
             return await self._list_namespaces(op)
         inner: GetOp | PutOp = op._replace(namespace=(self.root_of(op.namespace), *op.namespace))
         if isinstance(inner, PutOp):
-            inner = inner._replace(value=_as_object(inner.value))
+            inner = inner._replace(value=await _as_object(inner.value))
         [item] = await self._run_batch(inner)
         if isinstance(inner, PutOp) and inner.namespace[0] == self._shared:
             await self._record_author(inner)

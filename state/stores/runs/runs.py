@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
+from langchain_core.messages import BaseMessage
 from psycopg.types.json import Json, Jsonb
 
 from interlock.state.base.caller import Caller
@@ -82,7 +83,8 @@ def _queried_part(output: Any) -> dict[str, Any]:
         return {}
     part: dict[str, Any] = {"__interrupt__": []} if "__interrupt__" in output else {}
     if isinstance(messages := output.get("messages"), list) and messages:
-        last = plain(messages[-1])
+        last = messages[-1]
+        last = vars(last) if isinstance(last, BaseMessage) else plain(last)  # its text may be long
         if isinstance(last, dict):
             part["messages"] = [{"response_metadata": last.get("response_metadata")}]
     return part

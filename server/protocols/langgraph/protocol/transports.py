@@ -24,11 +24,12 @@ from interlock.server.protocols.langgraph.protocol.feed import (
     thread_feed,
 )
 from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.requests import read_json
 from interlock.server.web.responses import json_response
 from interlock.server.web.streams import event_stream, sse
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InvalidError, NotFoundError, UnavailableError
-from interlock.state.base.json_data import check_value_count, dumps
+from interlock.state.base.json_data import dumps
 from interlock.state.stores.runs import threads
 
 EVENTS_PATH = "/threads/{thread_id:uuid}/stream/events"
@@ -110,8 +111,7 @@ class _ThreadSocket:
         """Parse and execute one frame, and return its reply."""
         command_id = None
         try:
-            check_value_count(frame.encode() if isinstance(frame, str) else frame)
-            fields = orjson.loads(frame)
+            fields = await read_json(frame)
             if isinstance(fields, dict) and isinstance(fields.get("id"), int):
                 command_id = fields["id"]
             return await self._execute(Command.parse(fields))
