@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -104,6 +105,11 @@ class Outbound:
         return await asyncio.to_thread(socket.create_connection, (last, port), seconds)
 
     @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        """One for all clients: reading the trusted certificates holds up the event loop."""
+        return httpx2.create_ssl_context()
+
+    @cached_property
     def _guarded(self) -> httpx2.AsyncClient:
         return self.own_client(trusted=False)
 
@@ -120,7 +126,7 @@ class Outbound:
         # Every user's calls share the client, so it must not keep one's cookies for the next.
         no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
         return httpx2.AsyncClient(
-            transport=RoutingTransport(proxies, allowed, self._lookups),
+            transport=RoutingTransport(proxies, allowed, self._lookups, self._tls),
             cookies=no_cookies,
             trust_env=False,
             event_hooks={"request": [_add_traceparent]},

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import ssl
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -84,8 +85,13 @@ def open_http(base_url: str, *, use_proxies: bool) -> Iterator[httpx2.Client]:
 
     `use_proxies` applies the environment's proxy and certificate settings.
     """
+    # Reading the trusted certificates is slow, and plain HTTP with no proxy needs none.
+    is_plain = base_url.startswith("http://") and not use_proxies
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else True
     try:
-        with httpx2.Client(base_url=base_url, timeout=60, trust_env=use_proxies) as http:
+        with httpx2.Client(
+            base_url=base_url, timeout=60, trust_env=use_proxies, verify=tls
+        ) as http:
             yield http
     except (httpx2.TransportError, httpx2.InvalidURL) as error:
         raise click.ClickException(f"Cannot reach the server at {base_url}: {error}") from None

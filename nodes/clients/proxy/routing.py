@@ -1,6 +1,7 @@
 """The HTTP transport that chooses a request's way, and applies the outbound guard on each."""
 
 import asyncio
+import ssl
 from collections.abc import Sequence
 
 import httpx2
@@ -19,11 +20,13 @@ _CONNECT_SECONDS = 10
 class RoutingTransport(httpx2.AsyncBaseTransport):
     """Sends each request through the proxy that the rules name, or directly if they name none."""
 
-    def __init__(self, rules: ProxyRules, allowed: Sequence[str], lookups: RecentLookups) -> None:
+    def __init__(
+        self, rules: ProxyRules, allowed: Sequence[str], lookups: RecentLookups, tls: ssl.SSLContext
+    ) -> None:
         self._rules = rules
         self._allowed = allowed
         self._lookups = lookups
-        self._tls = httpx2.create_ssl_context()
+        self._tls = tls
         self._direct = guard.GuardedTransport(allowed, self._tls)
         self._loopback = guard.GuardedTransport(allowed, self._tls, only_loopback=True)
 
