@@ -7,8 +7,6 @@ import click
 
 from interlock.server.cli.client import Api, printable, segment, with_api
 from interlock.server.cli.project.exporting import fetch_documents, writing_files
-from interlock.state.base import yaml_values
-from interlock.state.specs.agent_files import read_agent_files, write_agent
 
 
 @click.group()
@@ -23,6 +21,7 @@ def import_agents(api: Api, path: Path) -> None:
     """Save the agents in a file or folder, with their documents: all of them, or none."""
     from interlock.server.cli.project.sending import Sender
     from interlock.state.projects.folder import Project
+    from interlock.state.specs.agent_files import read_agent_files
 
     found = read_agent_files(path)
     for sentence in found.unread:
@@ -41,6 +40,9 @@ def import_agents(api: Api, path: Path) -> None:
 @with_api()
 def export_agents(api: Api, folder: Path | None) -> None:
     """Write the organisation's agents to a folder, or else print them as one YAML list."""
+    from interlock.state.base import yaml_values
+    from interlock.state.specs.agent_files import write_agent
+
     exported = api.call("GET", "/api/project")
     if folder is None:
         entries = [{"slug": slug, **spec} for slug, spec in exported["agents"].items()]

@@ -9,8 +9,6 @@ from typing import Any
 import click
 
 from interlock.server.cli.client import Api, printable, segment, with_api
-from interlock.state.specs.agent_files import read_agents
-from interlock.state.specs.agent_parsing import dump_spec
 
 _POLL_SECONDS = 0.25
 _TASKS_SHOWN = 20
@@ -58,6 +56,9 @@ def rehearse(
 
 def _drafts(agent: str, path: Path) -> dict[str, Any]:
     """Return the request's `spec` and `team`. A file's only spec is the agent's, by any name."""
+    from interlock.state.specs.agent_files import read_agents
+    from interlock.state.specs.agent_parsing import dump_spec
+
     if (path / "agents").is_dir():
         note = "Only the project's agents are drafts. Policies and connections are the saved ones."
         click.echo(f"! {note}", err=True)
