@@ -81,6 +81,8 @@ def test_the_test_shown_for_graphs_in_code_passes(tmp_path):
     (tmp_path / "test_desk.py").write_text(test)
 
     pytest_command = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'tmp'}"]
+    # pytest finds our plugin by itself, and need not prepare those of the libraries beside it.
+    pytest_command += ["--assert=plain", "-pno:schemathesis", "-pno:faker", "-pno:langsmith_plugin"]
     done = subprocess.run(pytest_command, capture_output=True, text=True, cwd=tmp_path)
 
     assert done.returncode == 0, done.stdout + done.stderr
