@@ -1,4 +1,7 @@
-"""Most tests share one server on real Postgres, each in an organisation of its own."""
+"""Most tests share one server on real Postgres, each in an organisation of its own.
+
+An idle server still polls, so one that few files need ends with its file or its folder.
+"""
 
 import gc
 import sys
@@ -9,9 +12,11 @@ from support import ledger, own_agents
 from support.api import Org
 from support.billing import Billing, call_what_is_said
 from support.caps import CappedServer
-from support.cluster import Cluster, Postgres
+from support.certificates import read_certificates_once
+from support.cluster import Postgres
 from support.desk import Desk
 from support.forking import Forker
+from support.light_postgres import light_postgres
 from support.project import CONFIG
 from support.service import Service
 from support.shop import Shop
@@ -24,12 +29,13 @@ from interlock.server.testing.server import Process
 @pytest.fixture(scope="session", autouse=True)
 def plain_spawn(tmp_path_factory):
     """Servers and commands are forked. This is the ordinary way, to test starting itself."""
-    forker, ordinary = Forker(tmp_path_factory.mktemp("blank")), Process._spawn
-    with (
-        mock.patch.object(Process, "_spawn", lambda *arguments: forker.spawn(*arguments)),
-        mock.patch("support.api.run_command", forker.run),
-    ):
-        yield ordinary
+    with light_postgres() as binaries:
+        forker, ordinary = Forker(tmp_path_factory.mktemp("blank"), binaries), Process._spawn
+        with (
+            mock.patch.object(Process, "_spawn", lambda *arguments: forker.spawn(*arguments)),
+            mock.patch("support.api.run_command", forker.run),
+        ):
+            yield ordinary
 
 
 @pytest.fixture(scope="session")
@@ -93,7 +99,7 @@ def studio(org, service):
         event.set()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def own_agents_server(tmp_path_factory, model_env):
     """A server for graphs with LangChain's own models and tools. A test may kill and restart it."""
     env = model_env | {"OPENAI_API_KEY": "none", "INTERLOCK_TAKEOVER_SECONDS": "2"}
@@ -107,7 +113,7 @@ def own_chat(own_agents_server, service):
     return own_agents.Chat(own_agents_server, service)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def _capped(tmp_path_factory, model_env):
     if sys.platform != "linux":
         pytest.skip("Only Linux can cap a running process.")
@@ -129,10 +135,9 @@ def postgres(tmp_path_factory):
         yield postgres
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def _cluster(postgres):
-    env = {"INTERLOCK_DRAIN_SECONDS": "4"}
-    with Cluster(postgres, ledger.CONFIG, env=env, migrated=False) as cluster:
+    with ledger.new_cluster(postgres) as cluster:
         yield cluster
 
 
@@ -142,6 +147,12 @@ def cluster(_cluster):
     _cluster.heal()
     yield _cluster
     print(_cluster.output)  # shown if the test fails
+
+
+def pytest_configure():
+    # As in a server: by default the collector walks all that is imported, again and again.
+    gc.set_threshold(100_000, 5, 10)
+    read_certificates_once()
 
 
 def pytest_collection_modifyitems(items):

@@ -42,7 +42,7 @@ class ScriptedModel:
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
 
     def __enter__(self) -> Self:
-        options = {"poll_interval": 0.05}  # the longest that shutting down waits
+        options = {"poll_interval": 0.25}  # the longest that shutting down waits
         threading.Thread(target=self._server.serve_forever, kwargs=options, daemon=True).start()
         return self
 

@@ -14,6 +14,7 @@ from support.handbook import HANDBOOK
 from support.languages import FOLLOW_UPS, LANGUAGES, local_model, requests_in, save_shop
 from support.prompts import briefing
 
+from interlock.nodes.clients.models.local import hub
 from interlock.nodes.clients.models.local.embeddings import (
     DEFAULT_EMBEDDING_MODEL,
     MULTILINGUAL_EMBEDDING_MODEL,
@@ -50,7 +51,8 @@ def english_model():
 
 @pytest.fixture(scope="module")
 def default_env(model_env, english_model):
-    local_model(MULTILINGUAL_EMBEDDING_MODEL)
+    if not hub.cached(MULTILINGUAL_EMBEDDING_MODEL, "model.safetensors"):
+        local_model(MULTILINGUAL_EMBEDDING_MODEL)
     return {name: value for name, value in model_env.items() if name != "INTERLOCK_EMBEDDINGS"}
 
 
@@ -220,11 +222,11 @@ def test_without_the_multilingual_model_tasks_still_complete(tmp_path, default_e
     (tmp_path / "hub" / repo).symlink_to(Path(HF_HUB_CACHE) / repo)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        hub = {
+        offline = {
             "HF_HUB_CACHE": str(tmp_path / "hub"),
             "HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}",
         }
-        with Server(tmp_path / "data", env=default_env | hub) as server:
+        with Server(tmp_path / "data", env=default_env | offline) as server:
             admin = Org(server).admin
             save_shop(admin, "ru")
             admin.save("pal", type="context", memory=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 from support.api import Org, cli
+from support.bytecode import share_bytecode
 from support.cluster import free_port
 from support.database import database_of
 from support.needs import fetch, missing
@@ -94,6 +95,7 @@ def test_it_installs_from_git_beside_a_users_own_graphs_and_state(tmp_path, mode
         "uv", "pip", "install", "--python", venv, "-c", pins, f"git+{source.as_uri()}", cwd=tmp_path
     )
     shutil.rmtree(source)
+    share_bytecode(venv)
 
     project.mkdir()
     (project / "state.py").write_text(OWN_STATE)

@@ -15,6 +15,8 @@ from multiprocessing.reduction import DupFd
 from pathlib import Path
 from unittest import mock
 
+import psycopg
+
 from interlock.state.base.secrets import stored_secret
 from interlock.state.db.embedded import embedded_postgres
 from support.cluster import migrate_now
@@ -55,8 +57,8 @@ class Forked:
 
 
 class Forker:
-    def __init__(self, folder):
-        self._folder = folder
+    def __init__(self, folder, binaries):
+        self._folder, self._binaries = folder, binaries
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(["pytest", "support.preloaded"])
         # The fork server takes its path from the environment, not from this process.
@@ -67,11 +69,16 @@ class Forker:
     def _blank(self):
         with embedded_postgres(self._folder) as url:
             migrate_now(url)
+            with psycopg.connect(url, autocommit=True) as conn:  # two thirds of the files to copy
+                for template in ("template0", "template1"):
+                    conn.execute(f"ALTER DATABASE {template} IS_TEMPLATE false")
+                    conn.execute(f"DROP DATABASE {template}")
             return self._folder
 
     def _fork(self, arguments, env, streams):
         path = [entry for entry in sys.path if entry and not Path(entry).is_relative_to(TESTS)]
-        given = (arguments, dict(env), [DupFd(each.fileno()) for each in streams], path)
+        descriptors = [DupFd(each.fileno()) for each in streams]
+        given = (arguments, dict(env), descriptors, path, self._binaries)
         return Forked(self._context.Process(target=_run, args=given))
 
     def spawn(self, member, arguments):

@@ -4,9 +4,14 @@ import uuid
 from pathlib import Path
 
 from support.api import ok
+from support.cluster import Cluster
 from support.waiting import eventually
 
 CONFIG = Path(__file__).parent / "user_code" / "ledgers" / "langgraph.json"
+
+
+def new_cluster(postgres):
+    return Cluster(postgres, CONFIG, env={"INTERLOCK_DRAIN_SECONDS": "4"}, migrated=False)
 
 
 class Ledger:

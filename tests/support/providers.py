@@ -49,7 +49,7 @@ def login_provider():
         return response
 
     server = make_server("127.0.0.1", 0, app, threaded=True)
-    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+    threading.Thread(target=server.serve_forever, args=[0.25], daemon=True).start()
     try:
         yield f"http://127.0.0.1:{server.server_port}", issued
     finally:

@@ -1,8 +1,10 @@
 """Somebody else's HTTP API, on loopback."""
 
 import json
+import socket
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -60,9 +62,11 @@ class Service:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        threading.Thread(target=self._server.serve_forever, args=[0.25], daemon=True).start()
         return self
 
     def __exit__(self, *_):
+        with suppress(OSError):  # on Linux this wakes the server, which otherwise polls
+            self._server.socket.shutdown(socket.SHUT_RDWR)
         self._server.shutdown()
         self._server.server_close()

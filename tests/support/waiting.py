@@ -7,5 +7,5 @@ def eventually(check, seconds=30):
     while not (result := check()):
         waited = time.monotonic() - started
         assert waited < seconds, f"not met within {seconds} s"
-        time.sleep(min(0.03 + waited / 10, 0.25))
+        time.sleep(min(0.04 + waited / 5, 0.25))
     return result

@@ -11,8 +11,8 @@ from litestar._signature import SignatureModel
 from litestar.utils.signature import ParsedSignature
 
 from interlock.graphs.user_code.config import load_user_code
-from interlock.server import starter
-from interlock.server.app import create_app
+from interlock.nodes.clients.models.local.embeddings import LocalEmbeddings
+from interlock.server import app, starter
 from interlock.state.base import yaml_values
 from interlock.state.base.settings import Settings
 from interlock.state.specs.agent_files import read_agents
@@ -35,7 +35,8 @@ def remember_signatures():
         return models[key]
 
     ParsedSignature.from_fn, SignatureModel.create = parse_once, create_once
-    create_app(mock.Mock(user_code=load_user_code(None), settings=Settings.model_construct()))
+    app.Site = cache(app.Site)
+    app.create_app(mock.Mock(user_code=load_user_code(None), settings=Settings.model_construct()))
 
 
 def remember_type_hints():
@@ -54,3 +55,14 @@ def remember_starter_files():
 
     yaml_values.load = load_once
     read_agents(folder / "team")  # builds the validators of the specs
+
+
+def remember_embeddings():
+    """Each test's organisation has the same texts embedded again, and they get the same vectors."""
+    embed = LocalEmbeddings.embed_query
+    known = cache(lambda model, text, _is_centred: embed(model, text))
+
+    def embed_once(model, text):
+        return list(known(model, text, model._shared_direction is not None))
+
+    LocalEmbeddings.embed_query = embed_once

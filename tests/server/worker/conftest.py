@@ -2,7 +2,14 @@
 
 import pytest
 from support.api import Org
-from support.ledger import Ledger
+from support.ledger import Ledger, new_cluster
+
+
+@pytest.fixture(scope="package")
+def _cluster(postgres):
+    """Most files here need it, so they share one."""
+    with new_cluster(postgres) as cluster:
+        yield cluster
 
 
 @pytest.fixture

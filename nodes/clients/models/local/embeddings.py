@@ -58,7 +58,7 @@ class LocalEmbeddings(Embeddings):
 
             # The variable comes too late if a user's graph has imported onnxruntime already.
             onnxruntime.disable_telemetry_events()
-            folder, network = _locate(name)
+            folder, network = locate_model(name)
             self._tokenizer = Tokenizer.from_file(folder / _TOKENIZER).compile()
             self._truncation = Truncation(_token_limit(folder))
             options = onnxruntime.SessionOptions()
@@ -122,7 +122,7 @@ class LocalEmbeddings(Embeddings):
         }
 
 
-def _locate(name: str) -> tuple[Path, str]:
+def locate_model(name: str) -> tuple[Path, str]:
     """Return the model's folder and the network's path within it, downloading them if need be."""
     folder = Path(name).expanduser()
     if folder.is_dir():
