@@ -5,6 +5,7 @@ An idle server still polls, so one that few files need ends with its file or its
 
 import gc
 import sys
+from contextlib import suppress
 from unittest import mock
 
 import pytest
@@ -149,7 +150,9 @@ def cluster(_cluster):
     print(_cluster.output)  # shown if the test fails
 
 
-def pytest_configure():
+def pytest_configure(config):
+    with suppress(ImportError):  # it keeps the hub's tokens out of reports; old versions lack it
+        config.pluginmanager.import_plugin("huggingface_hub._pytest_plugin")
     # As in a server: by default the collector walks all that is imported, again and again.
     gc.set_threshold(100_000, 5, 10)
     read_certificates_once()
