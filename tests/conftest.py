@@ -5,7 +5,7 @@ An idle server still polls, so one that few files need ends with its file or its
 
 import gc
 import sys
-from contextlib import suppress
+from importlib.util import find_spec
 from unittest import mock
 
 import pytest
@@ -151,8 +151,9 @@ def cluster(_cluster):
 
 
 def pytest_configure(config):
-    with suppress(ImportError):  # it keeps the hub's tokens out of reports; old versions lack it
-        config.pluginmanager.import_plugin("huggingface_hub._pytest_plugin")
+    hiding_tokens = "huggingface_hub._pytest_plugin"  # old versions lack it
+    if find_spec("huggingface_hub") and find_spec(hiding_tokens):
+        config.pluginmanager.import_plugin(hiding_tokens)
     # As in a server: by default the collector walks all that is imported, again and again.
     gc.set_threshold(100_000, 5, 10)
     read_certificates_once()
