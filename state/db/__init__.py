@@ -1,6 +1,7 @@
 """Postgres itself, apart from what any one table means.
 
 - `pool`: connections, transactions, and retrying while the database is away.
+- `connection`, `waiting`: running one statement, and waiting for its answer.
 - `fair_pool`: the order in which those who wait get a connection.
 - `forgetful`: a view that never commits.
 - `trouble`: saying why it cannot be used: out of reach, read-only or full.

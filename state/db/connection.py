@@ -1,14 +1,16 @@
 """A Postgres connection that runs our statements with less work than a psycopg cursor.
 
 A cursor builds its adapters anew for every statement, and parses a long one again each time. Its
-prepared statements are also all dropped at any rollback, which every gated action makes.
+prepared statements are also all dropped at any rollback, which every gated action makes. For each
+answer, psycopg has the event loop begin and cease to watch the socket, and sets a timer.
 """
 
+import asyncio
 import functools
 import itertools
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 from psycopg import abc, errors, generators
@@ -16,10 +18,14 @@ from psycopg.abc import PQGen
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
+from psycopg.waiting import Ready, Wait
+
+from interlock.state.db.waiting import Begun, SocketWatch
 
 from interlock.state.base.pace import Pace
 
 Row = dict[str, Any]
+T = TypeVar("T")
 
 _MAX_PREPARED = 200  # each holds a plan in its session's memory
 _PLACEHOLDER = re.compile(r"%(?:%|\((\w+)\)([sbt]))")
@@ -51,7 +57,7 @@ def _numbered(query: str, encoding: str) -> _Numbered:
 
 
 class Connection(psycopg.AsyncConnection[Row]):
-    """psycopg's connection, with `rows`."""
+    """psycopg's connection, with `rows` and `command`."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -59,6 +65,7 @@ class Connection(psycopg.AsyncConnection[Row]):
         """By text and types of parameters. The name is empty after a statement's first use."""
         self._prepared_count = 0
         self._numbers = itertools.count()
+        self._watch: SocketWatch | None = None
 
     def prepare_statements(self) -> None:
         """Have `rows` prepare each statement at its second use."""
@@ -75,7 +82,7 @@ class Connection(psycopg.AsyncConnection[Row]):
         statement = _numbered(query, transformer.encoding)
         async with self.lock:
             values = [params[name] for name in statement.names]
-            result = await self.wait(self._execute(statement, values))
+            result = await self._converse(self._execute(statement, values))
         if not (result.ntuples and result.nfields):
             return []
         names = [(result.fname(column) or b"").decode() for column in range(result.nfields)]
@@ -89,6 +96,46 @@ class Connection(psycopg.AsyncConnection[Row]):
             transformer.set_pgresult(None)
         await pace.give_way()
         return rows
+
+    async def command(self, text: bytes) -> None:
+        """Run statements that have no parameters and no rows, such as COMMIT."""
+        async with self.lock:
+            await self._converse(self._send_command(text))
+
+    async def _converse(self, steps: PQGen[T]) -> T:
+        """Do what `wait` does. It takes over for a long statement, and for a cancel."""
+        try:
+            waits_for = next(steps)
+            while waits_for == Wait.R:
+                if not (self._watch and self._watch.is_on):
+                    self._watch = SocketWatch(self.pgconn.socket)
+                await self._watch.readable()
+                waits_for = steps.send(Ready.R)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        except asyncio.CancelledError as cancel:
+            return await self.wait(Begun(steps, Wait.R, cancel))
+        except BaseException:
+            self._end_watch()  # libpq may have closed the socket
+            raise
+        return await self.wait(Begun(steps, waits_for, None))
+
+    async def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
+        self._end_watch()
+        return await super().wait(gen, *arguments, **options)
+
+    async def close(self) -> None:
+        self._end_watch()
+        await super().close()
+
+    def _end_watch(self) -> None:
+        if self._watch:
+            self._watch.end()
+
+    def _send_command(self, text: bytes) -> PQGen[PGresult]:
+        self.pgconn.send_query(text)
+        return (yield from self._result())
 
     def _execute(self, statement: _Numbered, values: list[Any]) -> PQGen[PGresult]:
         """Send a statement, by its name if it is prepared, and return its result."""
@@ -119,8 +166,7 @@ class Connection(psycopg.AsyncConnection[Row]):
         is_full = self._prepared_count >= _MAX_PREPARED or len(names) >= 5 * _MAX_PREPARED
         if is_full and self.pgconn.transaction_status != TransactionStatus.INERROR:
             names.clear()
-            self.pgconn.send_query(b"DEALLOCATE ALL")
-            yield from self._result()
+            yield from self._send_command(b"DEALLOCATE ALL")
             self._prepared_count = 0
         if key not in names:
             names[key] = b""

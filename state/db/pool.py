@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar, cast
 
@@ -37,7 +37,7 @@ PATIENCE_SECONDS = 10.0
 _BRIEF_SECONDS = 1
 _PATIENT = contextvars.ContextVar("patient", default=False)
 # A frozen process must not hold its locks for longer than a take-over takes.
-_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '4s'"
+_BEGIN = b"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '4s'"
 # Without these, a connection to a host that vanished hangs for a quarter of an hour.
 CONNECTION_OPTIONS = {
     "connect_timeout": 5,
@@ -158,6 +158,10 @@ class Database:
 
     def patient(self) -> Self:
         """Return the same database, but retrying until Postgres is back, for background work."""
+        return self._patient_copy
+
+    @cached_property
+    def _patient_copy(self) -> Self:
         return replace(self, patience=math.inf)
 
     @property
@@ -261,13 +265,13 @@ class Database:
 
         async def attempt(conn: Connection) -> T:
             try:
-                await conn.execute(_BEGIN)
+                await conn.command(_BEGIN)
                 result = await work(Transaction(conn))
             except BaseException:
                 if not conn.closed:
                     await conn.rollback()
                 raise
-            await conn.commit()
+            await conn.command(b"COMMIT")
             return result
 
         return await self.retrying(lambda: self._with_connection(attempt))

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
-from interlock.state.db.pool import Address, open_database
+from interlock.state.db.pool import Address, connect, open_database
 
 PREPARED = "SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE %(start)s || '%%'"
 
@@ -65,3 +65,45 @@ def test_a_statement_that_a_migration_has_outdated_fails_only_once(on_a_connecti
             assert await conn.rows("TABLE things", {}) == [{"a": 1, "b": None}]
 
     on_a_connection(test)
+
+
+def test_a_cancel_ends_the_statement_in_postgres_and_leaves_the_connection_usable(on_a_connection):
+    async def test(conn):
+        await conn.rows("SELECT 1", {})
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.05):
+                await conn.rows("SELECT pg_sleep(600)", {})
+        assert asyncio.current_task().cancelling() == 0
+        assert await conn.rows("SELECT 2 AS n", {}) == [{"n": 2}]
+
+    on_a_connection(test)
+
+
+def test_a_statement_and_an_answer_longer_than_the_sockets_buffers_arrive_whole(on_a_connection):
+    data = random.Random(1).randbytes(5_000_000)
+
+    async def test(conn):
+        for sent in (b"", data, b"", data):
+            assert await conn.rows("SELECT %(data)b AS data", {"data": sent}) == [{"data": sent}]
+
+    on_a_connection(test)
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_a_socket_that_postgres_has_closed_is_no_longer_watched(postgres, is_busy):
+    async def test():
+        url = postgres.new_database()
+        async with await connect(url) as conn, await connect(url) as other:
+            socket = conn.pgconn.socket
+            [own] = await conn.rows("SELECT pg_backend_pid() AS pid", {})
+            ending = other.rows("SELECT pg_terminate_backend(%(pid)s::int, 30000)", own)
+            if not is_busy:
+                await ending
+            sleeping = asyncio.create_task(conn.rows("SELECT pg_sleep(600)", {}))
+            if is_busy:
+                await ending
+            with pytest.raises(psycopg.OperationalError):
+                await sleeping
+            assert not asyncio.get_running_loop().remove_reader(socket)
+
+    asyncio.run(test())
