@@ -9,7 +9,6 @@ from typing import Literal
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import patch_config
 from langgraph.errors import GraphDrained
-from langgraph.runtime import RunControl
 
 from interlock.graphs.compiler import COMPILER_KEY
 from interlock.graphs.context import only_answers
@@ -37,7 +36,8 @@ from interlock.state.db.journal import Journal
 from interlock.state.db.langgraph.aside_checkpointer import AsideCheckpointer
 from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
 from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
-from interlock.state.db.langgraph.token_shortcut import taking_tokens
+from interlock.state.db.langgraph.shortcuts.pauses import WatchingControl, streams_plainly
+from interlock.state.db.langgraph.shortcuts.tokens import taking_tokens
 from interlock.state.records.runs import Run, RunStatus
 from interlock.state.scheduler.waking import try_to_sleep
 from interlock.state.stores.runs import late_messages, runs, tasks_aside
@@ -67,7 +67,7 @@ class Attempt:
         self._core = core
         self._db = core.db
         self._claim = claim
-        self._control = RunControl()
+        self._control = WatchingControl()
         self._stored_pieces: set[bytes] = set()
         self._log = RunLog(journal, claim.run, claim.last_seq, self._stored_pieces)
         self._must_wake: asyncio.Future[None] = asyncio.Future()
@@ -184,6 +184,10 @@ class Attempt:
         return self.run.cancel_action is not None
 
     @property
+    def _has_interrupt(self) -> bool:
+        return self._log.has_interrupt or self._control.has_paused
+
+    @property
     def _is_plain_message(self) -> bool:
         """Whether a stored agent gets new input, before which nothing changes its checkpoints."""
         run = self.run
@@ -241,7 +245,7 @@ class Attempt:
             self._graph,
             run,
             start,
-            modes=self._log.graph_modes,
+            modes=self._log.graph_modes(for_pauses=not streams_plainly(self._graph)),
             with_subgraphs=self._log.needs_subgraphs,
             control=self._control,
         )
@@ -269,7 +273,7 @@ class Attempt:
             is_cut_short = False
         if error and not isinstance(error, InterlockError):
             log.error("Run %s of %s failed", run.id, run.target.name, exc_info=error)
-        has_paused = self._log.has_interrupt and not (error or is_cut_short)
+        has_paused = self._has_interrupt and not (error or is_cut_short)
         if has_paused and run.target.role == "workflow":
             if await self._db.transact(lambda tx: try_to_sleep(tx, run)):
                 self.result = "slept"
@@ -298,7 +302,7 @@ class Attempt:
             is_aside=self._is_aside,
             error=error,
             is_cut_short=is_cut_short,
-            has_interrupt=self._log.has_interrupt,
+            has_interrupt=self._has_interrupt,
             last_values=self._log.last_values,
         )
         outcome = await outcome_of(self._db, run, graph_exit)

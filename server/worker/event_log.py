@@ -58,12 +58,17 @@ class RunLog:
             self._modes.add("messages")
         # A team's members are subgraphs, and their words are the answer of the whole.
         self._merges_subgraph_text = bool(request.mode or run.target.agents)
-        self.graph_modes = ["values", "updates", *sorted(self._modes & _OPTIONAL_GRAPH_MODES)]
-        """The modes that the graph must stream. The first two show its state and its pauses."""
         self.needs_subgraphs = request.subgraphs or self._merges_subgraph_text
         self.last_values: Any = None
         """The last state that the graph itself has streamed."""
         self.has_interrupt = False
+
+    def graph_modes(self, *, for_pauses: bool) -> list[str]:
+        """Return the modes that the graph must stream, and `for_pauses` one that shows them all."""
+        modes = self._modes & _OPTIONAL_GRAPH_MODES
+        if for_pauses or self._run.request.mode or self._modes & {"updates", "events"}:
+            modes.add("updates")
+        return ["values", *sorted(modes)]
 
     def emit(self, name: str, data: Any, *, is_mid_step: bool = False) -> None:
         """Append an event to the log, without waiting for its commit.

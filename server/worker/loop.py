@@ -27,6 +27,7 @@ from interlock.state.base.tracing import span
 from interlock.state.db.fair_pool import IS_URGENT
 from interlock.state.db.journal import Journal
 from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
+from interlock.state.db.langgraph.shortcuts import taking_shortcuts
 from interlock.state.db.pool import patient_context
 from interlock.state.db.signals import CANCELS, JOBS
 from interlock.state.stores.runs import queue, runs
@@ -95,21 +96,20 @@ class Worker:
         threads = ThreadPoolExecutor(core.settings.concurrency + _SPARE_THREADS)
         asyncio.get_running_loop().set_default_executor(threads)
         self._heartbeat.start()
-        try:
-            async with background(self._journal.run()), background(self._reconcile()):
-                try:
-                    async with (
-                        background(enforce_retention(core)),
-                        background(sweep_threads(core)),
-                        background(sweep_store(core)),
-                        background(retry_failed_timers(self._db)),
-                        self._claiming(),
-                    ):
-                        yield
-                finally:
-                    await self._drain()
-        finally:
-            await asyncio.to_thread(self._heartbeat.stop)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(asyncio.to_thread, self._heartbeat.stop)
+            stack.enter_context(taking_shortcuts())
+            await stack.enter_async_context(background(self._journal.run()))
+            await stack.enter_async_context(background(self._reconcile()))
+            stack.push_async_callback(self._drain)
+            async with (
+                background(enforce_retention(core)),
+                background(sweep_threads(core)),
+                background(sweep_store(core)),
+                background(retry_failed_timers(self._db)),
+                self._claiming(),
+            ):
+                yield
 
     @contextlib.asynccontextmanager
     async def _claiming(self) -> AsyncIterator[None]:

@@ -41,7 +41,11 @@ LIBRARIES = [
         "langgraph",  # also the strings in `internal_keys`
         LANGGRAPH,
         (
+            "langgraph._internal:_config",
+            "langgraph._internal._config:_merge_metadata",
             "langgraph._internal._queue:AsyncQueue",
+            "langgraph.pregel:_loop",
+            "langgraph.pregel._loop:AsyncPregelLoop",
             "langgraph.pregel.main:AsyncQueue",
             "langgraph.pregel:Pregel._defaults",
             "langgraph.pregel._task_status:read_task_statuses",

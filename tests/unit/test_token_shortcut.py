@@ -7,7 +7,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langgraph.config import get_stream_writer
 from langgraph.graph import MessagesState, StateGraph
 
-from interlock.state.db.langgraph.token_shortcut import taking_tokens
+from interlock.state.db.langgraph.shortcuts.tokens import taking_tokens
 
 
 def model():

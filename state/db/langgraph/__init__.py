@@ -12,7 +12,7 @@
 - `resume_values`: the values that a paused node has been resumed with.
 - `node_writes`: a last word on a node's result, before LangGraph takes it.
 - `unsaved_subgraphs`: subgraphs that are compiled with `checkpointer=False`.
-- `token_shortcut`: taking a graph's tokens without waking its stream.
+- `shortcuts`: quicker ways through a graph's steps, callbacks and stream.
 - `internal_keys`: strings that LangGraph uses and does not export.
 - `sdk`: a user's auth handlers, and the runtime that a graph's factory is given.
 

@@ -3,7 +3,9 @@
 Long values are stored as outlines: see `interlock.state.db.outlines`.
 """
 
-import secrets
+import binascii
+import functools
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple, Self
@@ -45,6 +47,13 @@ class Place(NamedTuple):
         configurable = config["configurable"]
         ns = configurable.get("checkpoint_ns", "")
         return cls(str(configurable["thread_id"]), ns, get_checkpoint_id(config) or None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _next_number(number: str) -> str:
+    """Return the numbered part of the version that follows one with this."""
+    following = str(int(number[1:] if number[0].isalpha() else number) + 1)
+    return f"{chr(ord('a') + len(following) - 1)}{following}"
 
 
 class Checkpointer(AsyncPostgresSaver):
@@ -117,10 +126,9 @@ class Checkpointer(AsyncPostgresSaver):
         Versions are compared as text, so a letter gives the number's length. That also puts them
         after all of LangGraph's own, which begin with a 0.
         """
-        number = str(current or 0).partition(".")[0]
-        following = str(int(number[1:] if number[0].isalpha() else number) + 1)
         # The random part tells the branches of a fork apart.
-        return f"{chr(ord('a') + len(following) - 1)}{following}.{secrets.token_urlsafe(6)}"
+        random_part = binascii.b2a_base64(os.urandom(6), newline=False).decode()
+        return f"{_next_number(str(current or 0).partition('.')[0])}.{random_part}"
 
     def _departed_rows(self, checkpoint: Checkpoint, stored: set[str]) -> list[tuple[Any, ...]]:
         """Return a row for each message that has left the state, and add its key to `stored`.

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import inspect
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -148,6 +147,12 @@ class RunCheckpointer(Checkpointer):
         checkpointer = copy.copy(self)
         checkpointer._attempt = _AttemptState(run.fence, str(run.thread_id), blank, stored_pieces)
         return checkpointer
+
+    def __copy__(self) -> Self:
+        """Each run makes two copies, and Python's general way is slow."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """Read a checkpoint. The attempt's first read also keeps new ids above the thread's."""
@@ -298,6 +303,3 @@ class RunCheckpointer(Checkpointer):
             self._write_in_passing(rows)
         else:
             await self._write(rows, cutter, urgent=is_last)
-
-    # LangGraph asks for this at the start of every graph, and working it out each time is slow.
-    aput_writes.__signature__ = inspect.signature(aput_writes)  # type: ignore[attr-defined]

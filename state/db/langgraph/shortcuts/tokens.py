@@ -8,6 +8,8 @@ from typing import Any
 from langgraph._internal._queue import AsyncQueue  # type: ignore[attr-defined]
 from langgraph.pregel import Pregel, main
 
+from interlock.state.db.langgraph.shortcuts.pauses import streams_plainly
+
 TakeToken = Callable[[tuple[str, ...], Any], None]
 """Is given the namespace and the data of a part in the mode `messages`."""
 
@@ -40,9 +42,7 @@ def taking_tokens(graph: Pregel[Any, Any, Any, Any], take: TakeToken) -> Iterato
 
     The order holds if the block deals with each part of the stream before it awaits anything.
     """
-    # A graph with an `astream` of its own may hold tokens back, or change them.
-    is_plain = getattr(graph.astream, "__func__", None) is Pregel.astream
-    takers = [take] if is_plain else []
+    takers = [take] if streams_plainly(graph) else []
     _NEXT_QUEUES_TAKER.set(takers)
     try:
         yield

@@ -1,0 +1,34 @@
+"""Learning that a graph has paused, without having it stream an update for every step.
+
+Of LangGraph's stream modes, only `updates` tells of a stop at a breakpoint.
+"""
+
+from typing import Any
+
+from langgraph.pregel import Pregel
+from langgraph.pregel._loop import AsyncPregelLoop
+from langgraph.runtime import RunControl
+
+_plain_exit = AsyncPregelLoop.__aexit__
+
+
+class WatchingControl(RunControl):
+    """The control of a graph's run, which also hears if an outermost graph under it pauses."""
+
+    has_paused = False
+
+
+def streams_plainly(graph: Pregel[Any, Any, Any, Any]) -> bool:
+    """Return False for a graph with an `astream` of its own, which may change what it is given."""
+    return getattr(graph.astream, "__func__", None) is Pregel.astream
+
+
+async def _exit(loop: AsyncPregelLoop, *error: Any) -> bool | None:
+    """An outermost graph pauses by an exception, which is the only one that its exit swallows."""
+    has_paused = await _plain_exit(loop, *error)
+    if has_paused and isinstance(loop.control, WatchingControl):
+        loop.control.has_paused = True
+    return has_paused
+
+
+AsyncPregelLoop.__aexit__ = _exit  # type: ignore[method-assign,assignment]

@@ -1,0 +1,127 @@
+"""A graph and its callback handlers see the same with our shortcuts as with the libraries' own."""
+
+import asyncio
+import random
+import re
+from dataclasses import asdict
+from types import SimpleNamespace
+from typing import ClassVar
+
+from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
+from langchain_core.language_models import GenericFakeChatModel
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.runtime import Runtime
+from langgraph.types import RetryPolicy
+
+from interlock.state.db.langgraph import shortcuts
+
+IDS_AND_TIMES = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{10}\.\d+")
+
+
+class Inline(BaseCallbackHandler):
+    run_inline = True
+
+    def __init__(self):
+        self.heard = []
+
+    def on_chain_start(self, serialized, inputs, *, name, tags, metadata, **_):
+        self.heard.append((name, tags, dict(metadata)))
+
+    def on_chain_end(self, outputs, *, tags, **_):
+        self.heard.append(("end", tags))
+
+    def on_llm_new_token(self, token, *, chunk, **details):
+        self.heard.append((token, chunk.message.id, sorted(details.items())))
+
+
+class InThread(Inline):
+    run_inline = False
+
+
+class DeafToChains(Inline):
+    ignore_chain = True
+
+
+class DeafToModels(Inline):
+    ignore_llm = True
+
+
+class SoonDeaf(Inline):
+    ignore_chain = True
+
+    @property
+    def ignore_llm(self):
+        return len(self.heard) > 1
+
+
+class Awaited(AsyncCallbackHandler):
+    run_inline = True
+
+    def __init__(self):
+        self.heard = []
+
+    async def on_llm_new_token(self, token, **_):
+        self.heard.append(token)
+
+
+class Failing(DeafToChains):
+    error: ClassVar = ValueError("no more")
+
+    def on_llm_new_token(self, token, **_):
+        self.heard.append(token)
+        raise self.error
+
+
+class Stopping(Failing):
+    raise_error = True
+
+
+class Unfinished(Stopping):
+    error = NotImplementedError()
+
+
+HANDLERS = [Inline, InThread, DeafToChains, DeafToModels, SoonDeaf, Awaited, Failing]
+HANDLERS += [Stopping, Unfinished]
+METADATA = [{}, {"a": 1}, {"a": {"b": 1}}, {"lc_versions": {"x": "1"}}, {"lc_versions": {"y": "2"}}]
+USERS = [None, "nobody", SimpleNamespace(identity="ann")]
+
+
+async def what_is_seen(seed):
+    """Run a graph with random handlers and metadata, and return all that they and it have seen."""
+    rng = random.Random(seed)
+    handlers = [kind() for kind in rng.sample(HANDLERS, rng.randrange(3))]
+    seen = []
+
+    async def speak(state, config, runtime: Runtime):
+        seen.append((config["metadata"], asdict(runtime.execution_info), runtime.server_info))
+        if runtime.execution_info.node_attempt == 1 and rng.random() < 0.3:
+            raise ConnectionError
+        model = GenericFakeChatModel(messages=iter(["one two three"]))
+        return {"messages": [await model.ainvoke("go", {"metadata": rng.choice(METADATA)})]}
+
+    again = RetryPolicy(initial_interval=0, jitter=False)
+    builder = StateGraph(MessagesState).add_edge(START, "speak")
+    builder.add_node(speak, retry_policy=again, metadata=rng.choice(METADATA))
+    graph = builder.compile(InMemorySaver())
+    config = {"callbacks": handlers, "metadata": rng.choice(METADATA), "tags": ["mine"]}
+    config["configurable"] = {"thread_id": "1", "langgraph_auth_user": rng.choice(USERS)}
+    try:
+        async for part in graph.astream({"messages": []}, config, stream_mode="messages"):
+            seen.append(part)
+    except ValueError as error:
+        seen.append(error)
+    seen.append(
+        [(state.metadata, state.values) async for state in graph.aget_state_history(config)]
+    )
+    return IDS_AND_TIMES.sub("…", repr([seen, [handler.heard for handler in handlers]]))
+
+
+def test_the_shortcuts_change_nothing_that_a_graph_or_a_handler_sees():
+    async def all_seen():
+        return [await what_is_seen(seed) for seed in range(60)]
+
+    plain = asyncio.run(all_seen())
+    with shortcuts.taking_shortcuts():
+        assert asyncio.run(all_seen()) == plain
+    assert len(set(plain)) > 30
