@@ -218,7 +218,7 @@ def create_app(core: Core) -> Litestar:
             a2a.router,
             mcp.serve_mcp,
             openai.router,
-            langgraph.router,
+            langgraph.router(has_auth_handlers=core.user_code.auth is not None),
         ],
         dependencies={
             "core": Provide(the_core),

@@ -12,6 +12,8 @@ from interlock.state.stores.agents import assistants
 from interlock.state.stores.agents.assistants import Assistant, AssistantFilter
 from interlock.state.stores.agents.reach import Reach
 
+_UUID_LENGTH = 36
+
 
 def code_graphs(core: Core) -> list[dict[str, Any]]:
     """Return the graphs in code, as the rows that a search for assistants adds to the stored."""
@@ -24,7 +26,7 @@ def code_graphs(core: Core) -> list[dict[str, Any]]:
 def _as_uuid(reference: str) -> UUID | None:
     """Return the reference as a UUID if it is one in the usual form, with hyphens."""
     try:
-        return UUID(reference) if len(reference) == len(str(UUID(int=0))) else None
+        return UUID(reference) if len(reference) == _UUID_LENGTH else None
     except ValueError:
         return None
 
@@ -75,6 +77,8 @@ def _with_defaults(
 
     Of `configurable` and `context`, one that is left out is filled from the other.
     """
+    if not (config or context or metadata or request.config or request.context):
+        return request
     saved = config.get("configurable") or {}
     requested = request.config.get("configurable") or {}
     configurable = unreserved((saved or context) | (requested or request.context or {}))

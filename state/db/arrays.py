@@ -2,6 +2,8 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from psycopg import postgres
@@ -17,8 +19,9 @@ _ENCODERS: dict[str, Callable[[Any], bytes]] = {
     "float8": struct.Struct("!d").pack,
     "int4": _INT.pack,
     "text": str.encode,
-    "uuid": lambda value: value.bytes,
+    "uuid": attrgetter("bytes"),
 }
+_OIDS = {name: postgres.types[name].oid for name in _ENCODERS}
 
 
 class Packed(bytes):
@@ -39,11 +42,12 @@ def pack(element_type: str, values: Sequence[Any]) -> Packed | list[Any]:
     encode = _ENCODERS.get(element_type)
     if encode is None:
         return list(values)
-    parts = [_HEADER.pack(1, 1, postgres.types[element_type].oid, len(values), 1)]
-    for value in values:
-        if value is None:
-            parts.append(_NULL)
-        else:
-            data = encode(value)
-            parts += [_INT.pack(len(data)), data]
+    parts = [_HEADER.pack(1, 1, _OIDS[element_type], len(values), 1)]
+    if None in values:
+        for value in values:
+            data = b"" if value is None else encode(value)
+            parts += [_NULL if value is None else _INT.pack(len(data)), data]
+    else:  # the same, with no Python for each value
+        encoded = list(map(encode, values))
+        parts += chain.from_iterable(zip(map(_INT.pack, map(len, encoded)), encoded, strict=True))
     return Packed(b"".join(parts))

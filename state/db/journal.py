@@ -4,9 +4,10 @@ Every row is fenced on its run's attempt, so a worker that has lost a run writes
 """
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import count
 from typing import Any
 
 from interlock.state.base.errors import FencedError
@@ -62,10 +63,19 @@ def _unnest_clause(table: Table, alias: str = "new") -> str:
     return f"unnest({', '.join(arrays)}) AS {alias} ({', '.join(columns)})"
 
 
-def _array_parameters(table: Table, rows: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
-    """Return rows as the statement's parameters: one array for each column."""
+def _array_parameters(
+    table: Table, fence_numbers: list[int], rows: list[tuple[Any, ...]]
+) -> dict[str, Any]:
+    """Return rows as the statement's parameters: one array for each column.
+
+    A row replaces an earlier one with its fence and its key.
+    """
     types = {"fence": "int4", **table.columns}
-    columns = zip(*rows, strict=True)
+    columns: list[Sequence[Any]] = [fence_numbers, *zip(*rows, strict=True)]
+    if table.key:
+        last_of_key = dict(zip(zip(*columns[: table.key + 1], strict=True), count(), strict=False))
+        if len(last_of_key) < len(rows):
+            columns = [[column[index] for index in last_of_key.values()] for column in columns]
     return {
         f"{table.name}_{name}": pack(types[name], values)
         for name, values in zip(types, columns, strict=True)
@@ -203,23 +213,23 @@ class Journal:
 
     async def _send(self, entries: list[_Entry]) -> set[Fence]:
         """Write a batch in one statement. Return the fences that still held."""
-        # Each row starts with the number of its fence, counted from 1.
+        # Each row goes with the number of its fence, counted from 1.
         fence_numbers: dict[Fence, int] = {}
-        tables: dict[Table, dict[Any, tuple[Any, ...]]] = {}
+        tables: dict[Table, tuple[list[int], list[tuple[Any, ...]]]] = {}
         for entry in entries:
             number = fence_numbers.setdefault(entry.fence, len(fence_numbers) + 1)
             for table, rows in entry.rows:
-                for row in rows:
-                    batch = tables.setdefault(table, {})
-                    # A row replaces an earlier one with its key. Without a key, each is new.
-                    row_key = (number, *row[: table.key]) if table.key else len(batch)
-                    batch[row_key] = (number, *row)
+                if rows:
+                    numbers, batch = tables.setdefault(table, ([], []))
+                    numbers += [number] * len(rows)
+                    batch += rows
         fences = list(fence_numbers)
         announced = {entry.fence for entry in entries if entry.events}
-        held = [(number, *fence, fence in announced) for fence, number in fence_numbers.items()]
-        params = {"origin": self._signals.origin} | _array_parameters(_FENCES, held)
-        for table, batch in tables.items():
-            params |= _array_parameters(table, batch.values())
+        held = [(*fence, fence in announced) for fence in fences]
+        params = _array_parameters(_FENCES, list(fence_numbers.values()), held)
+        params["origin"] = self._signals.origin
+        for table, (numbers, batch) in tables.items():
+            params |= _array_parameters(table, numbers, batch)
         statement = _batch_statement(tuple(sorted(tables, key=lambda table: table.name)))
         return {fences[row["fence"] - 1] for row in await self._db.all(statement, **params)}
 

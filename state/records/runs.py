@@ -112,14 +112,14 @@ class RunRequest(BaseModel, frozen=True):
     `answer` is for a node that a state edit has left about to ask again, under a new id.
     """
     checkpoint: dict[str, Any] | None = None
-    config: dict[str, Any] = {}
-    headers: dict[str, str] = {}
+    config: dict[str, Any] = Field(default_factory=dict)
+    headers: dict[str, str] = Field(default_factory=dict)
     """The request's headers that langgraph.json passes on to the graph's `configurable`."""
     context: Any = None
-    metadata: dict[str, Any] = {}
+    metadata: dict[str, Any] = Field(default_factory=dict)
     interrupt_before: Literal["*"] | list[str] | None = None
     interrupt_after: Literal["*"] | list[str] | None = None
-    stream_mode: list[str] = []
+    stream_mode: list[str] = Field(default_factory=list)
     subgraphs: bool = False
     durability: Literal["sync", "async", "exit"] = "sync"
     strategy: Strategy = "enqueue"

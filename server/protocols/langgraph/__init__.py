@@ -44,11 +44,15 @@ async def info() -> dict[str, Any]:
 
 
 _MODULES = (assistants, crons, protocol, runs, state, store, streams, threads)
-router = Router(
-    "/",
-    route_handlers=[info, *(handler for module in _MODULES for handler in module.handlers)],
-    dependencies={"viewer": Provide(the_viewer)},
-    guards=[guard.authorize_request],
-    opt=USER_CODE_AUTH,
-    tags=["langgraph"],
-)
+
+
+def router(*, has_auth_handlers: bool) -> Router:
+    """Return the protocol's routes. With handlers in langgraph.json, each request passes those."""
+    return Router(
+        "/",
+        route_handlers=[info, *(handler for module in _MODULES for handler in module.handlers)],
+        dependencies={"viewer": Provide(the_viewer)},
+        guards=[guard.authorize_request] if has_auth_handlers else [],
+        opt=USER_CODE_AUTH,
+        tags=["langgraph"],
+    )

@@ -78,7 +78,7 @@ class Config(Strict):
     max_concurrency: int | None = Field(default=None, ge=1)
     run_name: str | None = None
     metadata: Labels | None = None
-    configurable: Labels = {}
+    configurable: Labels = Field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that are set, without the keys that the server reserves."""
@@ -110,8 +110,8 @@ class RunOptions(Body):
     """The options that runs and crons have in common."""
 
     input: Any = None
-    metadata: Labels = {}
-    config: Config = Config()
+    metadata: Labels = Field(default_factory=dict)
+    config: Config = Field(default_factory=Config)
     context: Labels | None = None
     interrupt_before: Nodes = None
     interrupt_after: Nodes = None
@@ -149,7 +149,7 @@ class RunBody(RunOptions):
     assistant_id: str
     thread_id: UUID | None = None
     command: CommandBody | None = None
-    checkpoint: CheckpointRef = CheckpointRef()
+    checkpoint: CheckpointRef | None = None
     checkpoint_id: str | None = None
     on_disconnect: Literal["cancel", "continue"] = "continue"
     on_completion: Literal["delete", "keep"] = "delete"
@@ -179,9 +179,12 @@ class RunBody(RunOptions):
 
         Unless the run is `streamed`, it logs only the stream modes that the client set.
         """
-        configured = {key: self.config.configurable.get(key) for key in CHECKPOINT_KEYS}
-        checkpoint = CheckpointRef.parse(configured).to_configurable()
-        checkpoint |= self.checkpoint.to_configurable()
+        checkpoint = {}
+        if configurable := self.config.configurable:
+            configured = {key: configurable.get(key) for key in CHECKPOINT_KEYS}
+            checkpoint = CheckpointRef.parse(configured).to_configurable()
+        if self.checkpoint:
+            checkpoint |= self.checkpoint.to_configurable()
         if self.checkpoint_id:
             checkpoint["checkpoint_id"] = self.checkpoint_id
         modes = self.stream_mode if streamed or "stream_mode" in self.model_fields_set else []

@@ -25,10 +25,8 @@ _STORE_ACTIONS = {"PUT": "put", "GET": "get", "DELETE": "delete"}
 
 
 async def authorize_request(connection: Connection, _: BaseRouteHandler) -> None:
-    """Put a request to the `@auth.on` handlers, if langgraph.json has any."""
+    """Put a request to the `@auth.on` handlers of langgraph.json."""
     core: Core = connection.app.state.core
-    if core.user_code.auth is None:
-        return
     authorizer = Authorizer(core, connection.user)
     method = str(connection.scope.get("method", "GET"))
     # "/threads/{thread_id}/runs/wait" has the resource "threads" and the subpath "runs/wait".

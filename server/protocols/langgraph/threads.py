@@ -65,7 +65,7 @@ class TtlBody(Strict):
 class Changes(Body):
     """The fields of a thread that an update can set."""
 
-    metadata: Labels = {}
+    metadata: Labels = Field(default_factory=dict)
     ttl: TtlBody | None = None
 
     def time_to_live(self) -> Ttl | None:
@@ -91,7 +91,7 @@ class NewThread(Changes):
 
     thread_id: UUID | None = None
     if_exists: Literal["raise", "do_nothing"] = "raise"
-    supersteps: list[Superstep] = []
+    supersteps: list[Superstep] = Field(default_factory=list)
 
 
 @post("/threads", status_code=200)

@@ -1,6 +1,7 @@
 """LangGraph's store as one user sees it: private, except namespaces that start with `shared`."""
 
 import asyncio
+import functools
 import hashlib
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -34,6 +35,7 @@ STORE_USER: ContextVar[Caller | None] = ContextVar("store_user", default=None)
 """For whom the store is working. LangGraph gives the function that embeds only the texts."""
 
 
+@functools.lru_cache(maxsize=1024)
 def _hashed_label(*names: str) -> str:
     """Return one namespace label that stands for these names.
 
