@@ -82,9 +82,10 @@ def _tune_garbage_collector() -> None:
     """Exempt what start-up has built from garbage collection, and collect less often.
 
     By default the collector walks all that was imported, again and again, for 100 ms each time.
+    LangChain holds each chunk of a reply until its end, and those should be gone before it looks.
     """
     gc.freeze()
-    gc.set_threshold(20_000, 5, 10)
+    gc.set_threshold(100_000, 0, 20)
 
 
 async def until_signalled(*, say_ready: Callable[[], None]) -> None:

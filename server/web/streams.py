@@ -1,6 +1,7 @@
 """Responses that are sent piece by piece: server-sent events, and JSON after a long wait."""
 
 import asyncio
+import functools
 import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
@@ -20,9 +21,13 @@ def sse(name: str, data: bytes, event_id: object = None) -> bytes:
 
     `data` is JSON, which holds no line break. A name can come from a user's node, and may hold one.
     """
-    name = name.replace("\n", " ").replace("\r", " ")
     tail = b"\n\n" if event_id is None else f"\nid: {event_id}\n\n".encode()
-    return b"event: " + name.encode() + b"\ndata: " + data + tail
+    return b"".join((_opening(name), data, tail))
+
+
+@functools.lru_cache(maxsize=256)
+def _opening(name: str) -> bytes:
+    return b"event: " + name.replace("\n", " ").replace("\r", " ").encode() + b"\ndata: "
 
 
 class _ChunkSender(ASGIResponse):

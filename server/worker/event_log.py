@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import orjson
-from langchain_core.messages import AIMessageChunk
 
+from interlock.server.worker.token_events import TokenEncoder
 from interlock.state.base.json_data import dumps
 from interlock.state.base.pace import Pace
 from interlock.state.db import outlines
@@ -43,12 +43,11 @@ class RunLog:
     ) -> None:
         self._journal = journal
         self._stored_pieces = stored_pieces
-        self._tokens = events.TokenShortener()
+        self._tokens = TokenEncoder()
         self._run = run
         self._fence = run.fence
         self._seq = last_seq
         self._flushed_seq = last_seq
-        self._last_metadata: tuple[Any, orjson.Fragment] = (None, orjson.Fragment("null"))
         self._last_write: asyncio.Future[None] | None = None
         self._last_mid_step_at = 0.0
         self._held_events: list[_HeldEvent] = []
@@ -75,13 +74,15 @@ class RunLog:
 
         The first mid-step event after a silence commits at once, and the rest in batches.
         """
-        self._seq += 1
-        event = Event(self._seq, name, dumps(data))
+        event = Event(self._seq + 1, name, dumps(data))
+        self._append(event, event, is_mid_step=is_mid_step)
+
+    def _append(self, event: Event, row: tuple[Any, ...], *, is_mid_step: bool) -> None:
+        self._seq = event.seq
         now = time.monotonic()
         urgent = is_mid_step and now - self._last_mid_step_at > _QUIET_SECONDS
         if is_mid_step:
             self._last_mid_step_at = now
-        row = self._tokens.stored(event)
         self._last_write = self._journal.log(self._fence, events.TABLE, event, row, urgent=urgent)
 
     async def add(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
@@ -94,11 +95,15 @@ class RunLog:
 
     def add_token(self, namespace: tuple[str, ...], data: Any) -> None:
         """Take a part in the mode `messages`."""
-        self._take(namespace, "messages", data)
+        if repeat := self._tokens.repeat(self._seq + 1, namespace, *data):
+            self._append(*repeat, is_mid_step=True)
+        else:
+            self._take(namespace, "messages", data)
 
     def _take(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
         """Log a part of the graph's stream, if the request asks for its mode."""
         request = self._run.request
+        source = namespace
         is_pause = mode in {"values", "updates"} and isinstance(data, dict) and INTERRUPT in data
         if not namespace:
             self.has_interrupt |= is_pause
@@ -120,18 +125,11 @@ class RunLog:
             self._held_events.append(_HeldEvent(name, dumps(data)))
             return
         if mode == "messages" and len(data) == 2:
-            data = self._quick_to_encode(*data)
-        if mode in _MID_STEP_MODES:
+            self._append(*self._tokens.encode(self._seq + 1, name, source, *data), is_mid_step=True)
+        elif mode in _MID_STEP_MODES:
             self.emit(name, data, is_mid_step=True)
         else:
             self._emit_state(name, data)
-
-    def _quick_to_encode(self, message: Any, metadata: Any) -> tuple[Any, orjson.Fragment]:
-        """Return a message and its metadata, which a reply's chunks share, ready for `dumps`."""
-        if metadata is not self._last_metadata[0]:
-            self._last_metadata = (metadata, orjson.Fragment(dumps(metadata)))
-        is_plain_chunk = type(message) is AIMessageChunk and not message.model_extra
-        return vars(message) if is_plain_chunk else message, self._last_metadata[1]
 
     def _emit_state(self, name: str, data: Any) -> None:
         """Append an event that may hold the state, without storing again what the thread has."""

@@ -20,9 +20,8 @@ from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
 from psycopg.waiting import Ready, Wait
 
-from interlock.state.db.waiting import Begun, SocketWatch
-
 from interlock.state.base.pace import Pace
+from interlock.state.db.waiting import Begun, SocketWatch
 
 Row = dict[str, Any]
 T = TypeVar("T")

@@ -64,14 +64,14 @@ class _EventRenderer:
         self.cumulative = "messages" in modes
         self._messages: dict[str, AIMessageChunk | None] = {}
 
-    def frames(self, event: Event) -> Iterator[tuple[str, bytes]]:
-        """Yield the name and data of each frame that the client gets for one logged event."""
+    def frames(self, event: Event) -> list[tuple[str, bytes]]:
+        """Return the name and data of each frame that the client gets for one logged event."""
         mode = event.name.partition("|")[0]
-        if mode in self._forwarded_modes:
-            yield event.name, event.data
-        if mode == "messages" and self.cumulative:
+        frames = [(event.name, event.data)] if mode in self._forwarded_modes else []
+        if self.cumulative and mode == "messages":
             for kind, data in self._accumulate(*orjson.loads(event.data)):
-                yield f"messages/{kind}", dumps(data)
+                frames.append((f"messages/{kind}", dumps(data)))
+        return frames
 
     def _accumulate(self, message: dict[str, Any], metadata: Any) -> Iterator[tuple[str, Any]]:
         """Add a chunk to its message, and yield the kind and data of each `messages/` frame."""
@@ -96,11 +96,14 @@ class _EventRenderer:
         """
         parts = []
         for event in batch:
-            frames = list(self.frames(event))
+            frames = self.frames(event)
             if event.seq > after and frames:
-                parts += [sse(*frame) for frame in frames[:-1]]
-                event_id = None if id_prefix is None else f"{id_prefix}{event.seq}"
-                parts.append(sse(*frames[-1], event_id))
+                name, data = frames.pop()
+                for frame in frames:
+                    parts.append(sse(*frame))
+                parts.append(
+                    sse(name, data, None if id_prefix is None else f"{id_prefix}{event.seq}")
+                )
         return b"".join(parts)
 
 

@@ -1,12 +1,11 @@
 """The checkpointer of a run, whose writes are fenced and share the journal's commits."""
 
 import asyncio
-import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -32,6 +31,7 @@ from interlock.state.db.langgraph.outlined_values import (
     OUTLINE,
     outlined,
 )
+from interlock.state.db.langgraph.serializer import Serializer
 from interlock.state.db.pool import Database, Row
 from interlock.state.records.runs import Fence, Run
 
@@ -144,12 +144,18 @@ class RunCheckpointer(Checkpointer):
         It adds to `stored_pieces` those that it finds or writes. `blank` says that the thread has
         no checkpoint yet.
         """
-        checkpointer = copy.copy(self)
+        checkpointer = self._twin()
         checkpointer._attempt = _AttemptState(run.fence, str(run.thread_id), blank, stored_pieces)
         return checkpointer
 
-    def __copy__(self) -> Self:
-        """Each run makes two copies, and Python's general way is slow."""
+    def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
+        """Return a copy that builds these classes too. LangGraph asks for one at each run."""
+        checkpointer = self._twin()
+        checkpointer.serde = cast("Serializer", self.serde).with_msgpack_allowlist(extra_allowlist)
+        return checkpointer
+
+    def _twin(self) -> Self:
+        """Return what `copy.copy` would, sooner."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         return twin

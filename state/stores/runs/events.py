@@ -53,9 +53,9 @@ class TokenShortener:
         self._its_ending = b""
 
     def stored(self, event: Event) -> Event:
-        """Return the event as it is stored. Give it a run's events in order."""
+        """Return a message's event as it is stored. Give it a run's in order."""
         start, separator, ending = event.data.partition(_AFTER_TEXT)
-        if not (separator and event.name.startswith("messages")):
+        if not separator:
             return event
         if ending != self._its_ending:
             self._last_whole_seq = event.seq
