@@ -39,8 +39,8 @@ class TokenEncoder:
     ) -> Encoded:
         """Encode a message from the graph with the namespace `source`."""
         if metadata is not self._metadata:  # a reply's chunks share it
-            self._metadata = metadata
             self._encoded_metadata = orjson.Fragment(dumps(metadata))
+            self._metadata = metadata
         is_plain = _is_plain_chunk(message)
         data = dumps((vars(message) if is_plain else message, self._encoded_metadata))
         event = Event(seq, name, data)

@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from langchain_core.messages import AIMessage, AIMessageChunk
 
 from interlock.server.worker.token_events import TokenEncoder
@@ -37,3 +38,11 @@ def test_a_repeated_token_has_the_event_and_the_row_of_one_that_is_encoded_whole
         encoded = repeat or quick.encode(seq, name, source, message, metadata)
         assert encoded == whole.encode(seq, name, source, message, metadata)
     assert repeats > 500
+
+
+def test_a_token_that_cannot_be_encoded_fails_each_time():
+    encoder, cycle = TokenEncoder(), {}
+    cycle["self"] = cycle
+    for _ in range(2):
+        with pytest.raises(RecursionError):
+            encoder.encode(1, "messages", (), AIMessageChunk("word"), cycle)

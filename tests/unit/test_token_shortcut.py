@@ -68,6 +68,17 @@ def test_the_stream_is_the_same(second):
     assert taken
 
 
+def test_a_token_that_cannot_be_taken_stays_in_the_stream():
+    graph = chain(("speak", speak))
+
+    async def stream():
+        with taking_tokens(graph, lambda *_: 1 / 0):
+            parts = graph.astream({"messages": []}, stream_mode="messages")
+            return "".join([chunk.content async for chunk, _ in parts])
+
+    assert asyncio.run(stream()) == "one two three four"
+
+
 def test_a_graph_that_filters_its_own_stream_is_not_bypassed():
     graph = chain(("speak", speak))
     plain = graph.astream

@@ -1,7 +1,7 @@
 """Taking a graph's tokens as they come, where LangGraph would start a task to pass each one on."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -28,9 +28,11 @@ class _StreamQueue(AsyncQueue):  # type: ignore[misc]
     def put_nowait(self, part: tuple[tuple[str, ...], str, Any]) -> None:
         namespace, mode, data = part
         if mode == "messages" and self._takers and self.empty():
-            self._takers[0](namespace, data)
-        else:
-            super().put_nowait(part)
+            # Here only the event loop would hear of an error. The stream's reader meets it again.
+            with suppress(Exception):
+                self._takers[0](namespace, data)
+                return
+        super().put_nowait(part)
 
 
 main.AsyncQueue = _StreamQueue  # type: ignore[attr-defined]
@@ -40,7 +42,8 @@ main.AsyncQueue = _StreamQueue  # type: ignore[attr-defined]
 def taking_tokens(graph: Pregel[Any, Any, Any, Any], take: TakeToken) -> Iterator[None]:
     """Have `take` get most tokens of the graph, which the block streams, in place of its stream.
 
-    The order holds if the block deals with each part of the stream before it awaits anything.
+    The order holds if the block deals with each part of the stream before it awaits anything. A
+    token for which `take` raises stays in the stream.
     """
     takers = [take] if streams_plainly(graph) else []
     _NEXT_QUEUES_TAKER.set(takers)
