@@ -40,8 +40,10 @@ def review_node(slug: str, spec: ContextAgent | Orchestrator) -> Node[AgentState
         action: Action = {"name": slug, "args": {"text": str(draft.text)}}
         if not gate.holds(action):
             return {"messages": [draft]}
-        if incomplete := AnswerMarks.of(draft).incomplete:
-            action["context"] = AnswerMarks(incomplete=incomplete).as_metadata()
+        marks = AnswerMarks.of(draft)
+        if marks.incomplete:
+            kept = AnswerMarks(incomplete=marks.incomplete, ran_on=marks.ran_on)
+            action["context"] = kept.as_metadata()
         question = gate.question(key, "review", action, args_schema=_DRAFT_SCHEMA)
         return {"messages": [_answer_after_review(await ask_and_wait(question))]}
 

@@ -231,7 +231,12 @@ def rework_node(leader: Leader, instructions: str) -> SupervisorNode:
         reply = await chat.answer([SystemMessage(instructions), HumanMessage(task)])
         marks = AnswerMarks.of(draft)
         kept = replace(
-            marks.credit, failed_call=marks.failed_call, acted=marks.acted, calls=marks.calls
+            marks.credit,
+            failed_call=marks.failed_call,
+            acted=marks.acted,
+            calls=marks.calls,
+            # No rework brings back what the draft lacks.
+            incomplete=None if marks.ran_on else marks.incomplete,
         )
         kept.add_to(reply)
         if chat.is_built_in or has_reminder(draft):

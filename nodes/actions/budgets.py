@@ -81,6 +81,7 @@ class RunMeter(Meter):
         self._agent = agent
         caller = context.run.caller
         self.limits = LimitMeter(context.clients.limits, Payer(caller.org, caller.id, agent))
+        self.needs_whole_replies = context.run.request.step_of is not None
         self.allowances = [
             allowance
             for allowance in context.budgets

@@ -29,6 +29,11 @@ from interlock.state.workflows.verdict import SuccessVerdict
 MAX_QUESTIONS = 3
 CALL_FAILED = "A call that its agent made did not succeed."
 """The tool's own words may hold a trace, so they stay in the step's conversation."""
+_CUT_SHORT = {
+    "length": "Its answer was cut short at the model's length limit, which `max_tokens` sets.",
+    "content_filter": "Its answer was stopped by the model's content filter.",
+    "cancelled": "Its answer was cut short by a cancel.",
+}
 _LONGEST_BACKOFF_SECONDS = 86_400
 
 
@@ -114,6 +119,9 @@ async def _on_answer(scheduler: SchedulerPass, step: StepState, run: Run) -> Non
         end(scheduler, step, "completed", StepResult())
     elif marks.rejected:
         end(scheduler, step, "rejected", StepResult(message=text))
+    elif purpose == "work" and marks.incomplete and not marks.ran_on:
+        error = _CUT_SHORT[marks.incomplete]
+        await _on_failed_answer(scheduler, step, error, retry_request(step, was_cut_short=True))
     elif purpose == "work":
         await _on_work(scheduler, step, text, call_failed=marks.failed_call is not None)
     elif purpose == "review":
@@ -163,7 +171,7 @@ async def _on_work(
             task=progress.input,
         )
     elif call_failed:
-        await _on_failed_call(scheduler, step)
+        await _on_failed_answer(scheduler, step, CALL_FAILED, retry_request(step))
     elif spec.review:
         progress.draft = text
         await step_tasks.start_review(scheduler, step, spec.review.agent, review_request(step))
@@ -171,18 +179,20 @@ async def _on_work(
         end(scheduler, step, "completed", StepResult(output=text))
 
 
-async def _on_failed_call(scheduler: SchedulerPass, step: StepState) -> None:
-    """Fail the step, whatever its agent made of the error. A retry comes here a second time.
+async def _on_failed_answer(
+    scheduler: SchedulerPass, step: StepState, error: str, next_request: str
+) -> None:
+    """Fail the step, whatever its agent's answer says. A retry comes here a second time.
 
     It goes on in the same conversation, where the agent sees which of its calls succeeded.
     """
     progress = step.progress
     if progress.call_failed:
         progress.call_failed = False
-        await step_tasks.start_work(scheduler, step, retry_request(step))
+        await step_tasks.start_work(scheduler, step, next_request)
     else:
         progress.call_failed = True
-        await fail(scheduler, step, CALL_FAILED)
+        await fail(scheduler, step, error)
 
 
 async def _on_review(scheduler: SchedulerPass, step: StepState, comments: str) -> None:

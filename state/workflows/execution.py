@@ -134,7 +134,7 @@ class StepProgress(BaseModel):
     chosen_after: list[str] = []
     """The refusals that its condition chose it for. They still stand if it fails and is skipped."""
     call_failed: bool = False
-    """The agent's latest answer told of a failed call, and has been counted as a failure."""
+    """The agent's latest answer told of a failed call or was cut short, and has been counted."""
 
 
 class StepResult(BaseModel):

@@ -92,7 +92,12 @@ def revision_request(comments: str) -> str:
     return f"A reviewer comments:\n{comments}\n\nRevise your work, and reply with all of it."
 
 
-def retry_request(step: StepState) -> str:
-    """Return the message that asks a step's agent to try again after a failed call."""
+def retry_request(step: StepState, *, was_cut_short: bool = False) -> str:
+    """Return the message that asks a step's agent to try again, after a failed call by default."""
     advice = "The last try failed. Try again, but repeat no call that succeeded."
+    if was_cut_short:
+        advice = (
+            "Your last answer was cut short, and is not used. Answer again from the start, more "
+            "briefly, but repeat no call that succeeded."
+        )
     return f"{step.progress.input}\n\n{advice}"

@@ -13,6 +13,9 @@ class Meter:
     This base class is for calls outside a run. It admits all of them and keeps nothing.
     """
 
+    needs_whole_replies = False
+    """A reply that a budget has cut is of no use to the caller."""
+
     def notice(self, text: str, detail: str = "") -> None:
         """Show a notice to the person who waits. Only a builder also reads the detail."""
 

@@ -159,8 +159,9 @@ class Model:
             else:
                 self.known.concessions |= concessions.lasting(request.concessions)
                 cap.learn_from_success()
-                # If the budget went on reasoning, the meter refuses the next try or asks for more.
-                if not (cap.has_cut_reply and replies.is_empty(reply)):
+                # If the budget left no usable reply, the meter refuses another or asks for more.
+                needs_whole = self.meter.needs_whole_replies
+                if not (cap.has_cut_reply and (needs_whole or replies.is_empty(reply))):
                     return reply
 
     def _refuse_far_too_long(self, request: Request) -> None:

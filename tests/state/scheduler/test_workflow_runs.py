@@ -176,16 +176,26 @@ def test_a_failure_can_ask_the_user_to_retry_to_stop_or_for_an_output(studio):
 def test_one_budget_and_one_total_cover_the_whole_project(studio, model):
     studio.admin.save("boss", type="orchestrator", budget={"tokens": 1000})
     studio.admin.save("writer", type="context")
-    model.say(*["word " * 600] * 3)
+    model.say("word " * 600, "word " * 600, "whole", "end")
     part = {"id": "part", "needs": ["one"], "steps": [step("two", "writer", input="on")]}
     task = studio.run(step("one", "writer"), part, step("three", "writer", "part", input="on"))
     [approval] = studio.approver.inbox()
-    assert (approval["kind"], statuses(task)["three"]) == ("budget", "waiting")
+    assert (approval["kind"], statuses(task)["part"]) == ("budget", "waiting")
     task = studio.decide(task)
     usage = task["metadata"]["usage"]
-    assert usage["calls"] == 3
-    assert 1500 < usage["output_tokens"] < 1800  # the second reply ended with the budget
-    assert [each["usage"]["calls"] for each in studio.details(task)["steps"]] == [1, 1, 1]
+    assert usage["calls"] == 4
+    assert 900 < usage["output_tokens"] < 1200  # the second reply ended with the budget
+    assert [each["output"] for each in task["steps"]][1:] == ["whole", "end"]
+    assert [each["usage"]["calls"] for each in studio.details(task)["steps"]] == [1, 2, 1]
+
+
+def test_an_answer_that_is_cut_short_fails_its_step_and_reaches_no_later_one(studio, model):
+    studio.admin.save("writer", type="context", model={"name": "openai:scripted", "max_tokens": 20})
+    model.say("word " * 600, "word " * 600, "brief")
+    task = studio.run(step("one", "writer", retries=1, backoff_seconds=0), step("b", "b", "one"))
+    assert (task["status"], studio.sent("b")) == ("failed", [])
+    assert "cut short" in task["error"]
+    assert ok(studio.act(task, "resume"))["content"] == "b(brief)"
 
 
 def test_the_stream_tells_of_each_step_and_ends_with_the_task(studio):
