@@ -4,7 +4,7 @@ Every row is fenced on its run's attempt, so a worker that has lost a run writes
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import count
@@ -32,6 +32,8 @@ class Table:
     statement: str
     key: int = 0
     """For an upsert, how many leading columns identify a row; only the last one is sent."""
+    as_one_row: Callable[[tuple[Any, ...], tuple[Any, ...]], tuple[Any, ...] | None] | None = None
+    """For `log`: returns a row in place of the last and the next, where one can hold both."""
 
 
 Rows = Sequence[tuple[Table, Sequence[tuple[Any, ...]]]]
@@ -144,11 +146,14 @@ class Journal:
     ) -> asyncio.Future[None]:
         """Queue an event's row. The run's followers get the event once that is committed."""
         entry = self._last_entry_of.get(fence)
-        if not (entry and 0 < len(entry.logged_rows) < _MAX_EVENTS_IN_ENTRY):
-            rows: list[tuple[Any, ...]] = []
+        if not (entry and entry.logged_rows and len(entry.events) < _MAX_EVENTS_IN_ENTRY):
+            rows = [row]
             entry = self._enqueue(_Entry(fence, [(table, rows)], logged_rows=rows))
+        elif both := table.as_one_row and table.as_one_row(entry.logged_rows[-1], row):
+            entry.logged_rows[-1] = both
+        else:
+            entry.logged_rows.append(row)
         entry.events.append(event)
-        entry.logged_rows.append(row)
         self._commit_within(0 if urgent else _EVENT_LINGER_SECONDS)
         return entry.done
 

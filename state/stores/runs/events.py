@@ -1,13 +1,14 @@
 """Each run's ordered log of events."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
 from interlock.state.base.json_data import dumps
 from interlock.state.db.journal import Table
 from interlock.state.db.outlines import Cutter
-from interlock.state.db.pool import Sql, Transaction
+from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.db.signals import CHANNEL
 from interlock.state.records.runs import Event
 
@@ -16,18 +17,34 @@ OUTLINE_MARK = b"\x01"
 """Begins the `data` of an event that is stored as an outline. No JSON begins so."""
 IS_OUTLINE = f"substring(data FOR 1) = '\\x{OUTLINE_MARK.hex()}'"
 _TOKEN_MARK = b"\x02"
-"""Begins the `data` of a token that is stored as an earlier event's number and its own text."""
+"""Begins the `data` of tokens that are stored as an earlier event's number and their own texts.
+
+Those are a line each, and the row has the number of the last.
+"""
 _SEQ_DIGITS = 10
+_TOKENS_START = len(_TOKEN_MARK) + _SEQ_DIGITS
+_FULL_ROW_BYTES = 500
 _AFTER_TEXT = b',"additional_kwargs":'
-_WHOLE_DATA = f"""CASE WHEN {IS_OUTLINE} THEN joined(thread_id, substring(data FROM 2))
-    WHEN substring(data FOR 1) = '\\x{_TOKEN_MARK.hex()}' THEN
-        substring(data FROM {2 + _SEQ_DIGITS}) || (
-            SELECT substring(data FROM position('\\x{_AFTER_TEXT.hex()}'::bytea IN data))
-            FROM events WHERE run_id = runs.id
-                AND seq = encode(substring(event.data FROM 2 FOR {_SEQ_DIGITS}), 'escape')::int
-        )
-    ELSE data END"""
+_DATA_AND_ENDING = f"""
+    CASE WHEN {IS_OUTLINE} THEN joined(thread_id, substring(data FROM 2)) ELSE data END AS data,
+    CASE WHEN substring(data FOR 1) = '\\x{_TOKEN_MARK.hex()}' THEN (
+        SELECT substring(data FROM position('\\x{_AFTER_TEXT.hex()}'::bytea IN data))
+        FROM events WHERE run_id = runs.id
+            AND seq = encode(substring(event.data FROM 2 FOR {_SEQ_DIGITS}), 'escape')::int
+    ) END AS tokens_ending"""
 _MODES_WITH_STATE = ("values", "updates", "checkpoints", "debug", "tasks")
+
+
+def _as_one_row(last: tuple[Any, ...], row: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """Return one row for two, if both hold tokens of one reply and there is room."""
+    seq, name, data = row
+    held = last[2]
+    if not (held.startswith(_TOKEN_MARK) and held.startswith(data[:_TOKENS_START])):
+        return None
+    if len(held) > _FULL_ROW_BYTES or last[:2] != (seq - 1, name):
+        return None
+    return seq, name, held + b"\n" + data[_TOKENS_START:]
+
 
 # Numbered by the worker, so a batch that is sent again after a lost reply adds nothing.
 TABLE = Table(
@@ -35,6 +52,7 @@ TABLE = Table(
     {"seq": "int4", "name": "text", "data": "bytea"},
     """INSERT INTO events (run_id, seq, name, data)
     SELECT run_id, seq, name, data FROM {rows} ON CONFLICT DO NOTHING""",
+    as_one_row=_as_one_row,
 )
 
 
@@ -72,7 +90,7 @@ async def read(sql: Sql, run_id: UUID, after: int, limit: int = PAGE) -> tuple[l
     """
     # The LEFT JOIN gives the run's status even if there are no events, in a row without a `seq`.
     rows = await sql.all(
-        f"""SELECT status IN ('pending', 'running') AS live, seq, name, {_WHOLE_DATA} AS data
+        f"""SELECT status IN ('pending', 'running') AS live, seq, name, {_DATA_AND_ENDING}
         FROM runs LEFT JOIN LATERAL (
             SELECT * FROM events WHERE run_id = runs.id AND seq > %(after)s
             ORDER BY seq LIMIT %(limit)s
@@ -82,9 +100,20 @@ async def read(sql: Sql, run_id: UUID, after: int, limit: int = PAGE) -> tuple[l
         after=after,
         limit=limit,
     )
-    events = [Event(row["seq"], row["name"], row["data"]) for row in rows if row["seq"]]
+    found = (event for row in rows if row["seq"] for event in _events_in(row) if event.seq > after)
+    events = list(islice(found, limit))
     has_ended = not (rows and rows[0]["live"])
     return events, has_ended
+
+
+def _events_in(row: Row) -> list[Event]:
+    if row["tokens_ending"] is None:
+        return [Event(row["seq"], row["name"], row["data"])]
+    starts = row["data"][_TOKENS_START:].split(b"\n")
+    return [
+        Event(seq, row["name"], start + row["tokens_ending"])
+        for seq, start in enumerate(starts, row["seq"] - len(starts) + 1)
+    ]
 
 
 async def append(tx: Transaction, run_id: UUID, name: str, payloads: Sequence[Any]) -> None:

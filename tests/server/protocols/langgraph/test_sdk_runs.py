@@ -307,6 +307,16 @@ def test_every_mode_reaches_into_subgraphs_and_resumes_from_any_id(client, threa
         assert list(rest) == parts[at + 1 :]
 
 
+def test_a_long_reply_is_replayed_from_any_token_just_as_it_was_streamed(client, thread):
+    options = {"input": {"n": 1100}, "stream_mode": "messages-tuple"}
+    live = list(client.runs.stream(thread, "tokens", **options))
+    run = live[0].data["run_id"]
+    assert "".join(part.data[0]["content"] for part in live[1:]).split()[-1] == "t1099"
+    for seen in (1, 2, 3, 500, 601, 602, 1099, 1101):
+        replayed = client.runs.join_stream(thread, run, last_event_id=live[seen - 1].id)
+        assert list(replayed) == live[seen:]
+
+
 def test_a_join_replays_the_modes_asked_for_among_those_logged(client, thread):
     run = client.runs.create(thread, "echo", input=say("hi"), stream_mode=["values", "custom"])
     client.runs.join(thread, run["run_id"])
