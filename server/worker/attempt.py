@@ -36,7 +36,7 @@ from interlock.state.db.journal import Journal
 from interlock.state.db.langgraph.aside_checkpointer import AsideCheckpointer
 from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
 from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
-from interlock.state.db.langgraph.shortcuts.pauses import WatchingControl, streams_plainly
+from interlock.state.db.langgraph.shortcuts.endings import WatchingControl, streams_plainly
 from interlock.state.db.langgraph.shortcuts.tokens import taking_tokens
 from interlock.state.records.runs import Run, RunStatus
 from interlock.state.scheduler.waking import try_to_sleep
@@ -245,7 +245,7 @@ class Attempt:
             self._graph,
             run,
             start,
-            modes=self._log.graph_modes(for_pauses=not streams_plainly(self._graph)),
+            modes=self._log.graph_modes(to_learn_ending=not streams_plainly(self._graph)),
             with_subgraphs=self._log.needs_subgraphs,
             control=self._control,
         )
@@ -296,6 +296,7 @@ class Attempt:
         self, run: Run, error: BaseException | None, *, is_cut_short: bool
     ) -> bool:
         """Work out the run's outcome and commit it. Return False if its row has changed since."""
+        streamed = self._log.last_values
         graph_exit = GraphExit(
             graph=self._graph,
             config=self._config,
@@ -303,7 +304,7 @@ class Attempt:
             error=error,
             is_cut_short=is_cut_short,
             has_interrupt=self._has_interrupt,
-            last_values=self._log.last_values,
+            last_values=self._control.output if streamed is None else streamed,
         )
         outcome = await outcome_of(self._db, run, graph_exit)
         outcome = await early_ends.with_writes(self._db, run, outcome)

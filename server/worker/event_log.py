@@ -24,7 +24,9 @@ _MAX_EXCEPTION_DEPTH = 8
 _MAX_CONFIG_DEPTH = 6
 # The other modes come at the end of a step, just before its checkpoint commits them.
 _MID_STEP_MODES = frozenset({"messages", "custom", "events", "tools"})
-_OPTIONAL_GRAPH_MODES = frozenset({"messages", "custom", "debug", "tasks", "checkpoints", "tools"})
+_GRAPH_MODES = frozenset(
+    {"values", "updates", "messages", "custom", "debug", "tasks", "checkpoints", "tools"}
+)
 _MODES_WITH_INTERNALS = frozenset({"debug", "checkpoints", "events", "tasks"})
 
 
@@ -62,12 +64,14 @@ class RunLog:
         """The last state that the graph itself has streamed."""
         self.has_interrupt = False
 
-    def graph_modes(self, *, for_pauses: bool) -> list[str]:
-        """Return the modes that the graph must stream, and `for_pauses` one that shows them all."""
-        modes = self._modes & _OPTIONAL_GRAPH_MODES
-        if for_pauses or self._run.request.mode or self._modes & {"updates", "events"}:
+    def graph_modes(self, *, to_learn_ending: bool) -> list[str]:
+        """Return the modes to stream. `to_learn_ending` adds those with its state and pauses."""
+        modes = self._modes & _GRAPH_MODES
+        if to_learn_ending or "events" in self._modes:
+            modes |= {"values", "updates"}
+        if self._run.request.mode:
             modes.add("updates")
-        return ["values", *sorted(modes)]
+        return sorted(modes)
 
     def emit(self, name: str, data: Any, *, is_mid_step: bool = False) -> None:
         """Append an event to the log, without waiting for its commit.

@@ -35,7 +35,7 @@ class GraphExit:
     """A cancel stopped the graph, or kept it from starting."""
     has_interrupt: bool
     last_values: Any
-    """The last state that the graph streamed, or None."""
+    """The last state that the graph gave, or None."""
 
 
 async def outcome_of(db: Database, run: Run, graph_exit: GraphExit) -> Outcome:

@@ -3,7 +3,7 @@
 - `callbacks`: calling LangChain's handlers, when few or none listen.
 - `steps`: what LangGraph does for each step.
 - `tokens`: taking a graph's tokens without waking its stream.
-- `pauses`: learning of a pause without streaming every update.
+- `endings`: learning how a graph has ended, without streaming every step.
 
 tests/unit/test_shortcuts.py compares the first two with the libraries' own ways.
 """

@@ -8,7 +8,7 @@ from typing import Any
 from langgraph._internal._queue import AsyncQueue  # type: ignore[attr-defined]
 from langgraph.pregel import Pregel, main
 
-from interlock.state.db.langgraph.shortcuts.pauses import streams_plainly
+from interlock.state.db.langgraph.shortcuts.endings import streams_plainly
 
 TakeToken = Callable[[tuple[str, ...], Any], None]
 """Is given the namespace and the data of a part in the mode `messages`."""

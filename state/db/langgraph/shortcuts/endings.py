@@ -1,4 +1,4 @@
-"""Learning that a graph has paused, without having it stream an update for every step.
+"""Learning how a graph has ended, without having it stream something for every step.
 
 Of LangGraph's stream modes, only `updates` tells of a stop at a breakpoint.
 """
@@ -13,9 +13,10 @@ _plain_exit = AsyncPregelLoop.__aexit__
 
 
 class WatchingControl(RunControl):
-    """The control of a graph's run, which also hears if an outermost graph under it pauses."""
+    """The control of a graph's run, which also hears how the outermost graph ends."""
 
     has_paused = False
+    output: Any = None
 
 
 def streams_plainly(graph: Pregel[Any, Any, Any, Any]) -> bool:
@@ -26,8 +27,9 @@ def streams_plainly(graph: Pregel[Any, Any, Any, Any]) -> bool:
 async def _exit(loop: AsyncPregelLoop, *error: Any) -> bool | None:
     """An outermost graph pauses by an exception, which is the only one that its exit swallows."""
     has_paused = await _plain_exit(loop, *error)
-    if has_paused and isinstance(loop.control, WatchingControl):
-        loop.control.has_paused = True
+    if isinstance(loop.control, WatchingControl) and not loop.is_nested:
+        loop.control.has_paused = bool(has_paused)
+        loop.control.output = loop.output
     return has_paused
 
 
