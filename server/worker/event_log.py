@@ -134,6 +134,18 @@ class RunLog:
             self.emit(name, data, is_mid_step=True)
         else:
             self._emit_state(name, data)
+            if self._held_events and mode == "values" and isinstance(data, dict):
+                self._renew_held_values(name, data)
+
+    def _renew_held_values(self, name: str, values: dict[str, Any]) -> None:
+        """Put a later state into the interrupts that were held back, since clients keep the last.
+
+        A node can end after another of its step has paused.
+        """
+        for index, held in enumerate(self._held_events):
+            if held.name == name:
+                interrupts = orjson.loads(held.data)[INTERRUPT]
+                self._held_events[index] = _HeldEvent(name, dumps(values | {INTERRUPT: interrupts}))
 
     def _emit_state(self, name: str, data: Any) -> None:
         """Append an event that may hold the state, without storing again what the thread has."""

@@ -205,6 +205,15 @@ def test_false_is_an_answer_and_a_second_answer_is_refused(client, thread):
     assert client.runs.wait(thread, "approval", command={"resume": True})["decision"] is True
 
 
+def test_the_last_values_of_a_pause_hold_what_a_parallel_node_wrote(client, thread):
+    first, second = client.runs.wait(thread, "parallel_approvals", input={})["__interrupt__"]
+    command = {"resume": {first["id"]: "yes"}}
+    parts = client.runs.stream(thread, "parallel_approvals", command=command, stream_mode="values")
+    last = [part.data for part in parts if part.event == "values"][-1]
+    assert last["log"] == [f"{first['value']['side']}=yes"]
+    assert [each["id"] for each in last["__interrupt__"]] == [second["id"]]
+
+
 def test_a_wildcard_breakpoint_stops_at_every_step(client, thread):
     assert client.runs.wait(thread, "steps", input={"count": 0}, interrupt_after="*") == {
         "count": 1
