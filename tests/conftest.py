@@ -160,8 +160,9 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    """The slow files first, so that none is left to run alone at the end."""
+    """The slow files first and the quick ones last, so that none runs alone at the end."""
     slow = ("startup", "local_models", "console_pages", "outages", "openapi", "docs")
-    slow += ("starter_templates", "real_servers")
+    slow += ("starter_templates", "real_servers", "tutorial", "releases", "workflow_crash")
     gc.freeze()  # what has been imported is not walked again by each collection
+    items.sort(key=lambda item: item.path.parent.name == "unit")
     items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in slow)

@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from support.api import cli
 
 from interlock.server.testing import Server
 
@@ -138,7 +139,7 @@ def env(tmp_path, model_env):
     env = Server(tmp_path / "data", env=model_env).env
     yield env
     # A killed server leaves Postgres running. The last command to use it stops it.
-    subprocess.run([sys.executable, "-P", "-m", "interlock.server", "migrate"], env=env, check=True)
+    cli(env, "migrate").check_returncode()
 
 
 @pytest.mark.timeout(300)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.api import Org, data_of, ok
+from support.bytecode import share_bytecode
 from support.cluster import free_port
 from support.needs import fetch
 from support.waiting import eventually
@@ -80,6 +81,7 @@ def call(user, model, tool, args=None, **rest):
 def test_the_time_server(admin, model, folder):
     fetch("uv", "venv", folder / "time", "--python", sys.executable)
     fetch("uv", "pip", "install", "--python", folder / "time", "mcp-server-time==2026.10.19")
+    share_bytecode(folder / "time")
     admin.save("worker", type="tool", mcp=[{"connection": "time", "tools": ["convert_time"]}])
     args = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}
     assert "21:00:00+09:00" in call(admin, model, "convert_time", args)["content"]

@@ -1,4 +1,4 @@
-"""These tests share one server, whose langgraph.json sets a store index, sweeps and CORS."""
+"""Each file here has a server whose langgraph.json sets a store index, sweeps and CORS."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from interlock.server.testing import Server
 CONFIG = Path(__file__).parent / "user_code" / "langgraph.json"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def _sdk_server(tmp_path_factory, model_env):
     with Server(tmp_path_factory.mktemp("sdk"), ["--config", str(CONFIG)], model_env) as server:
         yield server
