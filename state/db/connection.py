@@ -110,6 +110,8 @@ class Connection(psycopg.AsyncConnection[Row]):
                     self._watch = SocketWatch(self.pgconn.socket)
                 await self._watch.readable()
                 waits_for = steps.send(Ready.R)
+                # More is to come. The socket may have been reset, which uvloop reports only once.
+                self._end_watch()
         except StopIteration as end:
             result: T = end.value
             return result

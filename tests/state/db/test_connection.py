@@ -5,9 +5,12 @@ import random
 from datetime import UTC, datetime
 from uuid import uuid4
 
+import psutil
 import psycopg
 import pytest
+import uvloop
 from psycopg.types.json import Jsonb
+from support.waiting import eventually
 
 from interlock.state.db.pool import Address, connect, open_database
 
@@ -107,3 +110,24 @@ def test_a_socket_that_postgres_has_closed_is_no_longer_watched(postgres, is_bus
             assert not asyncio.get_running_loop().remove_reader(socket)
 
     asyncio.run(test())
+
+
+def test_a_statement_fails_if_its_session_ends_without_reading_it(postgres):
+    """That resets the socket, and uvloop reports a reset only once."""
+
+    async def test():
+        async with await connect(postgres.url) as conn:
+            [own] = await conn.rows("SELECT pg_backend_pid() AS pid", {})
+            session = psutil.Process(own["pid"])
+            eventually(lambda: session.status() == psutil.STATUS_SLEEPING)
+            session.suspend()
+            eventually(lambda: session.status() == psutil.STATUS_STOPPED)
+            asking = asyncio.create_task(conn.rows("SELECT 1", {}))
+            await asyncio.sleep(0)
+            session.terminate()
+            session.resume()
+            session.wait(30)  # so the loop finds its last words and the reset together
+            await asyncio.wait([asking], timeout=20)
+            assert isinstance(asking.exception(), psycopg.OperationalError)
+
+    uvloop.run(test())
