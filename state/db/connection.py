@@ -16,7 +16,7 @@ import psycopg
 from psycopg import abc, errors, generators
 from psycopg.abc import PQGen
 from psycopg.adapt import PyFormat, Transformer
-from psycopg.pq import ExecStatus, Format, TransactionStatus
+from psycopg.pq import ExecStatus, Format, PGnotify, TransactionStatus
 from psycopg.pq.abc import PGresult
 from psycopg.waiting import Ready, Wait
 
@@ -56,7 +56,7 @@ def _numbered(query: str, encoding: str) -> _Numbered:
 
 
 class Connection(psycopg.AsyncConnection[Row]):
-    """psycopg's connection, with `rows` and `command`."""
+    """psycopg's connection, with `rows`, `command` and `notifications`."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -100,6 +100,18 @@ class Connection(psycopg.AsyncConnection[Row]):
         """Run statements that have no parameters and no rows, such as COMMIT."""
         async with self.lock:
             await self._converse(self._send_command(text))
+
+    async def notifications(self) -> list[tuple[str, str]]:
+        """Wait until Postgres sends something, and return the channels and payloads in that."""
+        async with self.lock:
+            notices = await self._converse(self._read_notices())
+        return [(notice.relname.decode(), notice.extra.decode()) for notice in notices]
+
+    def _read_notices(self) -> PQGen[list[PGnotify]]:
+        while not (yield Wait.R):
+            pass
+        self.pgconn.consume_input()
+        return list(iter(self.pgconn.notifies, None))
 
     async def _converse(self, steps: PQGen[T]) -> T:
         """Do what `wait` does. It takes over for a long statement, and for a cancel."""

@@ -110,18 +110,19 @@ class Signals:
                 async with await connect(url) as conn:
                     await conn.execute(f"LISTEN {CHANNEL}; LISTEN {_JOBS_CHANNEL}")
                     self._wake_all()  # for whatever happened while nobody listened
-                    async for notice in conn.notifies():
-                        self._receive(notice)
+                    while True:
+                        for channel, payload in await conn.notifications():
+                            self._receive(channel, payload)
             except psycopg.Error as error:
                 log.info("Listening again: %s", str(error).partition("\n")[0])
                 await asyncio.sleep(0.25)
 
-    def _receive(self, notice: psycopg.Notify) -> None:
+    def _receive(self, channel: str, payload: str) -> None:
         """Publish the topics that a notification names, unless this process has done so already."""
-        if notice.channel == _JOBS_CHANNEL:
+        if channel == _JOBS_CHANNEL:
             self.publish(JOBS)
             return
-        origin, *topics = notice.payload.split(" ")
+        origin, *topics = payload.split(" ")
         if origin != self.origin:
             for topic in topics:
                 self.publish(topic)
