@@ -138,6 +138,7 @@ async def open_core(
         background((standings := Standings(db, signals)).follow()),
         background(clients.limits.follow(signals)),
         background(signals.listen(address.direct_url)),
+        background(signals.send_announcements(db)),
     ):
         if settings.embedded and user_code.config.store.index:
             await make_vectors_portable(db)

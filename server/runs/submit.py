@@ -135,7 +135,7 @@ async def _submit_if_simple(
     if submission.files or _names_the_holder(request):
         return None
     target = submission.target.for_new_task()
-    return await start_run_if_simple(
+    run = await start_run_if_simple(
         core.db,
         run_id=submission.run_id,
         thread_id=submission.thread_id,
@@ -144,6 +144,8 @@ async def _submit_if_simple(
         request=_with_hops(request),
         slot=slot,
     )
+    core.signals.announce(submission.thread_id, may_linger=True)
+    return run
 
 
 def _with_hops(request: RunRequest) -> RunRequest:

@@ -39,7 +39,6 @@ async def finish_run(
     Return False if the run was cancelled meanwhile, or is no longer this attempt's.
     """
     pace = Pace()
-    origin = core.signals.origin
     has_succeeded = outcome.status == "success"
     transcript_entries = _transcript_entries(run, outcome)
     # Then no approval can have opened or closed.
@@ -61,7 +60,7 @@ async def finish_run(
     await pace.give_way()
 
     async def finish_with_consequences(tx: Transaction) -> bool:
-        if not await runs.finish(tx, run, outcome, events, stored_pieces, origin=origin):
+        if not await runs.finish(tx, run, outcome, events, stored_pieces):
             return False
         if not has_succeeded:
             await unknown_outcomes.ask_about_unfinished_writes(tx, run)
@@ -102,15 +101,14 @@ async def finish_run(
             outcome,
             events,
             stored_pieces,
-            origin=origin,
             transcript_entries=transcript_entries,
         )
     else:
         is_finished = await core.db.transact(finish_with_consequences)
     if not is_finished:
-        core.signals.publish(run.id)  # the commit may have gone through and its reply been lost
+        core.signals.announce(run.id)  # the commit may have gone through and its reply been lost
         return False
-    core.signals.publish(run.id, *events, ended)
+    core.signals.announce(run.id, *events, ended)
     return True
 
 

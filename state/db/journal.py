@@ -13,7 +13,7 @@ from typing import Any
 from interlock.state.base.errors import FencedError
 from interlock.state.db.arrays import pack
 from interlock.state.db.pool import Database
-from interlock.state.db.signals import CHANNEL, Signals
+from interlock.state.db.signals import Signals
 from interlock.state.records.runs import Fence
 
 _MAX_ENTRIES = 500
@@ -53,8 +53,8 @@ class _Entry:
     done: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
-# The runs that a batch writes for. `announce` marks those with new events, for other processes.
-_FENCES = Table("held", {"run_id": "uuid", "attempt": "int4", "announce": "bool"}, "")
+# The runs that a batch writes for.
+_FENCES = Table("held", {"run_id": "uuid", "attempt": "int4"}, "")
 
 
 def _unnest_clause(table: Table, alias: str = "new") -> str:
@@ -66,7 +66,7 @@ def _unnest_clause(table: Table, alias: str = "new") -> str:
 
 
 def _array_parameters(
-    table: Table, fence_numbers: list[int], rows: list[tuple[Any, ...]]
+    table: Table, fence_numbers: list[int], rows: Sequence[tuple[Any, ...]]
 ) -> dict[str, Any]:
     """Return rows as the statement's parameters: one array for each column.
 
@@ -99,16 +99,14 @@ def _batch_statement(tables: tuple[Table, ...]) -> str:
     # `status || ''` keeps the planner off the indexes on status, so that it finds each run by id.
     return f"""
         WITH live AS MATERIALIZED (
-            SELECT held.fence, held.run_id, held.announce, run.thread_id, run.task_id
+            SELECT held.fence, held.run_id, run.thread_id, run.task_id
             FROM {_unnest_clause(_FENCES, "held")}, LATERAL (
                 SELECT thread_id, task_id FROM runs
                 WHERE id = held.run_id AND attempt = held.attempt AND status || '' = 'running'
                 FOR SHARE
             ) run
         ){writes}
-        SELECT fence,
-            CASE WHEN announce THEN pg_notify('{CHANNEL}', %(origin)s || ' ' || run_id) END IS NULL
-        FROM live"""
+        SELECT fence FROM live"""
 
 
 class Journal:
@@ -213,7 +211,7 @@ class Journal:
                 )
                 continue
             if entry.events:
-                self._signals.publish(entry.fence.run_id, *entry.events)
+                self._signals.announce(entry.fence.run_id, *entry.events)
             _resolve(entry, None)
 
     async def _send(self, entries: list[_Entry]) -> set[Fence]:
@@ -229,10 +227,7 @@ class Journal:
                     numbers += [number] * len(rows)
                     batch += rows
         fences = list(fence_numbers)
-        announced = {entry.fence for entry in entries if entry.events}
-        held = [(*fence, fence in announced) for fence in fences]
-        params = _array_parameters(_FENCES, list(fence_numbers.values()), held)
-        params["origin"] = self._signals.origin
+        params = _array_parameters(_FENCES, list(fence_numbers.values()), fences)
         for table, (numbers, batch) in tables.items():
             params |= _array_parameters(table, numbers, batch)
         statement = _batch_statement(tuple(sorted(tables, key=lambda table: table.name)))

@@ -6,12 +6,15 @@ A signal is only a hint to read the database again, so a lost one costs time and
 import asyncio
 import logging
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
+from uuid import UUID
 
 import psycopg
 
+from interlock.state.base.errors import UnavailableError
 from interlock.state.db.pool import Sql, connect
 
 log = logging.getLogger(__name__)
@@ -23,6 +26,8 @@ CANCELS = "cancels"
 """The topic that says that a run was asked to stop."""
 _JOBS_CHANNEL = "procrastinate_any_queue_v1"
 _MAX_PAYLOADS = 256
+_TOPICS_PER_NOTIFY = 200  # as UUIDs, they fit its 8,000 bytes
+_LINGER_SECONDS = 0.025
 
 
 class Watch:
@@ -71,6 +76,9 @@ class Signals:
         self.empty_topics: set[str] = set()
         """New topics with nothing to read yet. A watch that begins now misses nothing."""
         self._watches: dict[str, set[Watch]] = {}
+        self._unannounced: set[str] = set()
+        self._announcement_due = asyncio.Event()
+        self._lingering: asyncio.TimerHandle | None = None
 
     @contextmanager
     def watch(self, *topics: object) -> Iterator[Watch]:
@@ -88,11 +96,52 @@ class Signals:
                     del self._watches[name]
 
     def publish(self, topic: object, *payloads: Any) -> None:
-        """Wake this process's watches of a topic. `notify` reaches the other processes too."""
+        """Wake this process's watches of a topic. `announce` and `notify` reach the others too."""
         name = str(topic)
         self.empty_topics.discard(name)
         for watch in self._watches.get(name, ()):
             watch.wake(*payloads)
+
+    def announce(self, topic: UUID, *payloads: Any, may_linger: bool = False) -> None:
+        """Publish what has been committed, and wake the topic in the other processes soon.
+
+        Postgres flushes transactions that NOTIFY one at a time, so the frequent ones leave it to
+        this. It lingers to take more topics along, if asked to or if this process has the follower.
+        """
+        name = str(topic)
+        self.publish(name, *payloads)
+        self._unannounced.add(name)
+        if not (may_linger or name in self._watches):
+            self._announcement_due.set()
+        elif self._lingering is None:
+            loop = asyncio.get_running_loop()
+            self._lingering = loop.call_later(_LINGER_SECONDS, self._announcement_due.set)
+
+    async def send_announcements(self, sql: Sql) -> None:
+        """Send what is announced to the other processes until cancelled, and then the rest."""
+        try:
+            while True:
+                await self._announcement_due.wait()
+                await self._send_unannounced(sql)
+        finally:
+            await self._send_unannounced(sql)
+
+    async def _send_unannounced(self, sql: Sql) -> None:
+        self._announcement_due.clear()
+        if self._lingering:
+            self._lingering.cancel()
+            self._lingering = None
+        while topics := [*islice(self._unannounced, _TOPICS_PER_NOTIFY)]:
+            self._unannounced.difference_update(topics)
+            try:
+                await _send(sql, self.origin, topics)
+            except asyncio.CancelledError:
+                self._unannounced.update(topics)
+                raise
+            except (psycopg.Error, UnavailableError) as error:
+                log.info("Other processes get no signal: %s", error)
+            if len(topics) < _TOPICS_PER_NOTIFY:
+                return
 
     def close(self) -> None:
         """Tell those who follow runs to let go, because this process is stopping."""
@@ -130,6 +179,9 @@ class Signals:
 
 async def notify(sql: Sql, *topics: object) -> None:
     """Wake the topics in every process, this one too, once the transaction commits."""
-    # `*` is no process's origin, so none skips the notification.
-    payload = " ".join(["*", *map(str, topics)])
+    await _send(sql, "*", topics)  # no process's origin, so none skips the notification
+
+
+async def _send(sql: Sql, origin: str, topics: Iterable[object]) -> None:
+    payload = " ".join([origin, *map(str, topics)])
     await sql.all("SELECT pg_notify(%(channel)s, %(payload)s)", channel=CHANNEL, payload=payload)

@@ -30,8 +30,7 @@ _AFTER_EARLIER_RUNS = """greatest(clock_timestamp(), (
     SELECT max(created_at) + interval '1 microsecond' FROM runs WHERE thread_id = %(thread_id)s
 ))"""
 
-# MATERIALIZED adds the job once, though `added` is read twice. IS NULL turns the `void` of
-# pg_notify into a boolean.
+# MATERIALIZED adds the job once, though `added` is read twice.
 _INSERT = f"""WITH thread AS (
     {{update}} WHERE id = %(thread_id)s {{condition}} RETURNING id, status
 ), added AS MATERIALIZED (
@@ -43,9 +42,7 @@ _INSERT = f"""WITH thread AS (
         CASE WHEN taken THEN 'running' ELSE 'pending' END, taken::int, {_AFTER_EARLIER_RUNS}
     FROM added RETURNING *
 )
-SELECT run.*, added.status AS thread_status, blank,
-    pg_notify('{CHANNEL}', '* ' || thread_id) IS NULL
-FROM run, added"""
+SELECT run.*, added.status AS thread_status, blank{{signal}} FROM run, added"""
 """Updates the thread, adds the job and inserts the run. The constants below fill its gaps."""
 
 _TAKE_THREAD = """UPDATE threads SET target = %(target)s, task_id = %(task_id)s, updated_at = now(),
@@ -53,6 +50,8 @@ _TAKE_THREAD = """UPDATE threads SET target = %(target)s, task_id = %(task_id)s,
             'graph_id', %(name)s::text, 'assistant_id', %(assistant)s::uuid
         )"""
 _LEAVE_THREAD = "UPDATE threads SET updated_at = now()"
+# IS NULL turns the `void` of pg_notify into a boolean.
+_SIGNAL_THREAD = f", pg_notify('{CHANNEL}', '* ' || thread_id) IS NULL"
 _NEW_JOB = queue.add_run_job_sql("%(id)s::uuid", "thread.id", "%(worker)s::bigint, %(idle)s")
 _NO_JOB = "(SELECT NULL::bigint AS job, false AS taken, false AS blank)"
 # The row comparison: the thread is the caller's, has no interrupts, and has no metadata but the two
@@ -63,7 +62,9 @@ _THREAD_IS_SIMPLE = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'as
         SELECT FROM approvals
         WHERE thread_id = %(thread_id)s AND kind = 'confirm' AND status = 'pending'
     )"""
-_INSERT_IF_SIMPLE = _INSERT.format(update=_TAKE_THREAD, condition=_THREAD_IS_SIMPLE, job=_NEW_JOB)
+_INSERT_IF_SIMPLE = _INSERT.format(
+    update=_TAKE_THREAD, condition=_THREAD_IS_SIMPLE, job=_NEW_JOB, signal=""
+)
 
 
 async def start_run(
@@ -118,6 +119,7 @@ async def continue_task(
         update=_LEAVE_THREAD if aside else _TAKE_THREAD,
         condition="",
         job=_NO_JOB if delayed else _NEW_JOB,
+        signal=_SIGNAL_THREAD,
     )
     [row] = await tx.all(
         statement,
@@ -141,7 +143,8 @@ async def start_run_if_simple(
     """Do what `start_run` does in one statement, with no transaction or lock taken before.
 
     Return None, having written nothing, unless the thread is the caller's own, waits on nobody,
-    has room in its queue and has no metadata for the run to take on.
+    has room in its queue and has no metadata for the run to take on. The caller tells the
+    thread's followers.
     """
     params = _insert_params(run_id, thread_id, caller, target, request, slot)
     row = await sql.one(_INSERT_IF_SIMPLE, task_id=run_id, submitted_by=caller.id, **params)

@@ -322,12 +322,12 @@ async def finish(
     events: Sequence[Event],
     stored_pieces: set[bytes],
     *,
-    origin: str = "*",
     transcript_entries: Sequence[dict[str, Any]] = (),
 ) -> bool:
     """End the run, its job and its log together, and add the entries to its transcript.
 
     False if the run is no longer this attempt's, or has a cancel that `run` does not know of.
+    The caller tells the run's followers.
     """
     pace = Pace()
     cutter = outlines.Cutter(stored_pieces)
@@ -363,7 +363,6 @@ async def finish(
             FROM run, unnest(%(seqs)b::int4[], %(names)b::text[], %(data)b::bytea[]) new
         ){store_pieces}{transcribe}
         SELECT procrastinate_finish_job_v1(job_id, 'succeeded', true) IS NULL,
-            pg_notify('{CHANNEL}', %(origin)s || ' ' || id) IS NULL,
             (SELECT pg_notify('{CHANNEL}', '* {JOBS}') IS NULL FROM runs
             WHERE thread_id = run.thread_id AND status = 'pending' LIMIT 1)
         FROM run""",
@@ -382,7 +381,6 @@ async def finish(
         seqs=[event.seq for event in events],
         names=[event.name for event in events],
         data=[event.data for event in events],
-        origin=origin,
         aside=outcome.aside,
         messages=Jsonb(said, dumps=bytes),
         **pieces,
