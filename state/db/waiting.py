@@ -10,15 +10,21 @@ from psycopg.waiting import Ready, Wait
 
 T = TypeVar("T")
 
+_WATCH_SECONDS = 1
+
 
 class SocketWatch:
-    """Has the event loop go on watching a socket from one answer to the next."""
+    """Has the event loop go on watching a socket from one answer to the next, for a while.
+
+    It expires because uvloop silently stops watching a socket once it has reported a reset.
+    """
 
     def __init__(self, fileno: int) -> None:
         self._fileno = fileno
         self._loop = asyncio.get_running_loop()
         self._readable: asyncio.Future[None] = self._loop.create_future()
         self._loop.add_reader(fileno, self._wake)
+        self._expiry = self._loop.call_later(_WATCH_SECONDS, self.end)
         self.is_on = True
 
     def readable(self) -> asyncio.Future[None]:
@@ -35,6 +41,7 @@ class SocketWatch:
         """Cease to watch. Call it before anything else watches, or can reuse, the number."""
         if self.is_on:
             self.is_on = False
+            self._expiry.cancel()
             self._loop.remove_reader(self._fileno)
             if not self._readable.done():
                 self._readable.set_result(None)

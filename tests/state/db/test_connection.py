@@ -131,3 +131,13 @@ def test_a_statement_fails_if_its_session_ends_without_reading_it(postgres):
             assert isinstance(asking.exception(), psycopg.OperationalError)
 
     uvloop.run(test())
+
+
+def test_a_statement_is_answered_though_the_loop_has_ceased_to_watch_its_socket(on_a_connection):
+    async def test(conn):
+        await conn.rows("SELECT 1", {})
+        asyncio.get_running_loop().remove_reader(conn.pgconn.socket)  # as uvloop does at a reset
+        async with asyncio.timeout(20):
+            assert await conn.rows("SELECT 2 AS n", {}) == [{"n": 2}]
+
+    on_a_connection(test)
