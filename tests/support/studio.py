@@ -24,7 +24,9 @@ class Studio:
         if name in self.holds:
             self.holds[name].wait(60)
         reply = self.script[name].pop(0) if self.script[name] else f"{name}({call.json['text']})"
-        return (reply, {}) if isinstance(reply, int) else reply and (200, {"text": reply})
+        if isinstance(reply, int):
+            return reply, {}
+        return None if reply is None else (200, {"text": reply})
 
     def agents(self, *names, method="POST", **rest):
         for name in names:

@@ -84,11 +84,17 @@ def test_a_step_that_failed_and_was_skipped_leaves_the_text_as_it_was(studio):
     assert task["content"] == "c(a(go))"
 
 
-def test_an_empty_answer_leaves_the_text_as_it_was(studio, model):
+def test_a_services_empty_answer_leaves_the_text_as_it_was(studio):
+    studio.script["b"] = [""]
+    task = studio.run(step("a"), step("b", "b", "a"), step("c", "c", "b"))
+    assert task["content"] == "c(a(go))"
+
+
+def test_a_models_empty_answer_fails_its_step_and_passes_nothing_on(studio, model):
     studio.admin.save("quiet", type="context", reports_to="boss")
     model.say("")
     task = studio.run(step("a"), step("quiet", "quiet", "a"), step("c", "c", "quiet"))
-    assert task["content"] == "c(a(go))"
+    assert (task["status"], studio.sent("c")) == ("failed", [])
 
 
 def test_a_text_that_a_reviewer_has_emptied_does_not_come_back(studio):

@@ -98,7 +98,9 @@ def test_a_plan_is_written_and_then_built_up_to_its_checkpoint(server):
     admin = Org(server, "demo").admin
     admin.timeout = 170  # the prompt is long, and the machine may be busy
     lead = "project-orchestrator"
-    admin.save("researcher", type="context", reports_to=lead, model=BRIEF)
+    # A step that is cut short fails. Ollama reads its `stop` among the options.
+    one_sentence = {"max_tokens": 400, "extra": {"stop": ["."], "options": {"stop": ["."]}}}
+    admin.save("researcher", type="context", reports_to=lead, model=one_sentence)
     steps = [
         {"id": "facts", "agent": "researcher", "input": "Tides", "needs": []},
         {"id": "review", "approval": {}, "question": "Good?", "needs": ["facts"]},
