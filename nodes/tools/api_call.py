@@ -205,6 +205,8 @@ def result_reporter(call: HttpCall) -> Callable[[CompletedAction], str]:
         request = current_run_context().run.request
         is_kept = request.step_of or request.mode == "build"  # as a step's output or a deliverable
         is_for_a_program = is_kept or not current_handover().through_leader
+        if request.step_of and not current_handover().through_leader:
+            return body  # words of ours would flow on to later steps, as if they were the text
         if is_for_a_program or isinstance(completed.result, str):
             return body or "Done."
         name = sentences.name_of(completed.action) if call.parameters else completed.action["name"]

@@ -214,7 +214,8 @@ def _deliverable(scheduler: SchedulerPass, all_steps: list[StepState]) -> str:
     completed = [step for step in all_steps if step.status == "completed"]
     completed.sort(key=lambda step: step.ended_at or scheduler.now)
     # If the final steps have no output, the step that completed last supplies it.
-    return join_outputs(final_steps) or join_outputs(completed[-1:])
+    output = join_outputs(final_steps) or join_outputs(completed[-1:])
+    return "Done." if completed and not output else output
 
 
 def _describe_refusals(refused: list[StepState]) -> str:

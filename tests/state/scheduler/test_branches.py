@@ -90,6 +90,11 @@ def test_a_services_empty_answer_leaves_the_text_as_it_was(studio):
     assert task["content"] == "c(a(go))"
 
 
+def test_a_workflow_that_ends_with_an_empty_answer_says_that_it_is_done(studio):
+    studio.script["b"] = [""]
+    assert studio.run(step("a"), step("b", "b", "a"))["content"] == "Done."
+
+
 def test_a_models_empty_answer_fails_its_step_and_passes_nothing_on(studio, model):
     studio.admin.save("quiet", type="context", reports_to="boss")
     model.say("")
