@@ -70,6 +70,14 @@ def model(scripted_model):
 
 
 @pytest.fixture
+def anyio_backend():
+    # Providers' clients close themselves on whichever loop runs when they are collected. One that
+    # an earlier test has left would fail this one.
+    gc.collect()
+    return "asyncio"
+
+
+@pytest.fixture
 def service():
     with Service() as service:
         yield service

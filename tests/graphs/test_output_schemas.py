@@ -20,11 +20,6 @@ SCHEMA = {
 LATE = {"late": True, "days": 3}
 
 
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 @pytest.fixture(autouse=True)
 def checker(admin):
     admin.save("checker", type="tool", tools=["divide"], output=SCHEMA)

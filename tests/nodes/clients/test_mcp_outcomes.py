@@ -20,12 +20,6 @@ from interlock.state.base.errors import DeclinedError, NotSentError, OutcomeUnkn
 from interlock.state.base.settings import Settings
 from interlock.state.stores.access.connections import Connection
 
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 MAY_HAVE_ACTED = {
     "accepted": lambda call: (202, b""),
     "wrong content type": lambda call: (200, b"Paid", {"Content-Type": "text/plain"}),

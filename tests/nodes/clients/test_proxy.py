@@ -322,11 +322,6 @@ def test_a_bad_setting_stops_the_start_and_is_named(tmp_path):
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 def lookups(monkeypatch):
     """Gives this process a name server that knows no name, and no proxy. Lists what was asked."""
     asked = []

@@ -6,11 +6,6 @@ REFUND = {"connection": "billing", "method": "POST", "path": "/refunds", "respon
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 def helper(admin):
     """An agent that answers with the model's words."""
     skills = [{"name": "explain", "description": "Explains things", "examples": ["Why?"]}]
