@@ -305,6 +305,7 @@ class Attempt:
             is_cut_short=is_cut_short,
             has_interrupt=self._has_interrupt,
             last_values=self._control.output if streamed is None else streamed,
+            is_output_old=self._control.is_output_old,
         )
         outcome = await outcome_of(self._db, run, graph_exit)
         outcome = await early_ends.with_writes(self._db, run, outcome)

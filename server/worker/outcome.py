@@ -2,10 +2,11 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.constants import END
 from langgraph.types import StateSnapshot
 
 from interlock.graphs.user_code.code_graph import Compiled
@@ -36,6 +37,8 @@ class GraphExit:
     has_interrupt: bool
     last_values: Any
     """The last state that the graph gave, or None."""
+    is_output_old: bool
+    """No step has written any of the output since the thread's latest input."""
 
 
 async def outcome_of(db: Database, run: Run, graph_exit: GraphExit) -> Outcome:
@@ -43,6 +46,20 @@ async def outcome_of(db: Database, run: Run, graph_exit: GraphExit) -> Outcome:
 
     A `rollback` removes the run's checkpoints, and an `interrupt` keeps its streamed text.
     """
+    outcome = await _outcome_in_state(db, run, graph_exit)
+    if graph_exit.graph and graph_exit.graph.output_channels == END:
+        # The state of an `@entrypoint` is what it last returned, maybe in an earlier turn.
+        if outcome.status != "success" or outcome.paused:
+            return replace(outcome, own_values=None)
+    elif graph_exit.is_output_old and run.request.input is not None:
+        # As in `ainvoke`, which gives the state as it is only to a resume or with an interrupt.
+        if outcome.status == "success" and not outcome.interrupts:
+            return replace(outcome, own_values={})
+    return outcome
+
+
+async def _outcome_in_state(db: Database, run: Run, graph_exit: GraphExit) -> Outcome:
+    """Return the outcome with the thread's state as its values, whichever run wrote them."""
     error = graph_exit.error
     if isinstance(error, paused_tasks.InTheWayError):
         return Outcome("error", "error", error=run.target.failure_from(error), aside=True)

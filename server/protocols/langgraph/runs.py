@@ -134,7 +134,7 @@ async def _stream_result(
     elif ended.error:
         yield dumps({"__error__": failure_view(ended.error, caller)})
     else:
-        output = {} if ended.output is None else ended.output
+        output = {} if ended.output is None and ended.status != "success" else ended.output
         yield dumps(await with_interrupts_shown(core, viewer, ended.thread_id, output))
 
 

@@ -42,7 +42,10 @@ LIVE_RUN = f"""SELECT FROM runs
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a run leaves itself and its thread. None for `values` leaves the thread's as they are."""
+    """How a run leaves itself and its thread.
+
+    Unless it has succeeded, None for `values` leaves the thread's as they are.
+    """
 
     status: RunStatus
     thread_status: ThreadStatus
@@ -51,6 +54,8 @@ class Outcome:
     error: Failure | None = None
     aside: bool = False
     """It has not run on the thread's own checkpoints, so it leaves the thread as that is."""
+    own_values: Any = ...
+    """What the run gives in place of `values`, if an earlier run wrote those."""
 
     @property
     def paused(self) -> bool:
@@ -61,10 +66,10 @@ class Outcome:
     def output(self) -> Any:
         """The output to store: the values, and under `__interrupt__` what the run waits for."""
         pending = [interrupt for task in self.interrupts.values() for interrupt in task]
+        values = self.values if self.own_values is ... else self.own_values
         if self.paused and pending:
-            values = self.values if isinstance(self.values, dict) else {}
-            return {**values, "__interrupt__": pending}
-        return self.values
+            return {**(values if isinstance(values, dict) else {}), "__interrupt__": pending}
+        return values
 
     @cached_property
     def encoded_output(self) -> bytes:
@@ -337,6 +342,7 @@ async def finish(
     await pace.give_way()
     output = dumps(_queried_part(outcome.output)) if outline else outcome.encoded_output
     values = outcome.encoded_output if outcome.output is outcome.values else dumps(outcome.values)
+    has_values = outcome.values is not None or outcome.status == "success"
     said = dumps(transcript_entries)
     await pace.give_way()
     store_pieces = f", new_pieces AS ({outlines.insert_sql('run')})" if cutter.new else ""
@@ -374,7 +380,7 @@ async def finish(
         paused=outcome.paused,
         output=Json(output, dumps=bytes),
         outline=outline,
-        values=None if outcome.values is None else Jsonb(values, dumps=bytes),
+        values=Jsonb(values, dumps=bytes) if has_values else None,
         error=Jsonb(outcome.error.to_stored()) if outcome.error else None,
         thread_status=outcome.thread_status,
         interrupts=Jsonb(outcome.interrupts),

@@ -67,6 +67,34 @@ def test_a_functional_graph_pauses_and_returns_a_plain_value(client, thread):
     assert client.threads.get_state(thread)["values"] == [4, "yes"]
 
 
+def test_a_functional_graph_that_has_not_returned_gives_no_earlier_result(client, thread):
+    def wait(**options):
+        return client.runs.wait(thread, "obedient", **options)
+
+    assert wait(input={"result": {"turn": 1}}) == {"turn": 1}
+    assert wait(input={"result": {"turn": 2}, "stop": True}) is None
+    assert wait() is None  # at the second breakpoint
+    assert client.threads.get(thread)["values"] == {"turn": 1}
+    assert wait() == {"turn": 2}
+    assert wait(input={"result": {"turn": 3}, "ask": True}).keys() == {"__interrupt__"}
+    assert wait(command={"resume": "yes"}) == {"turn": 3}
+
+
+def test_a_functional_graph_gives_an_empty_result_as_it_is(client, thread):
+    for result in ["earlier", None, 0, {}, []]:
+        assert client.runs.wait(thread, "obedient", input={"result": result}) == result
+        [run] = client.runs.list(thread, limit=1)
+        assert client.runs.join(thread, run["run_id"]) == result
+        assert client.threads.get(thread)["values"] == result
+
+
+def test_a_run_that_stops_before_it_writes_its_output_gives_no_earlier_output(client, thread):
+    question = {"question": "?"}
+    assert client.runs.wait(thread, "narrow", input=question) == {"answer": "42"}
+    assert client.runs.wait(thread, "narrow", input=question, interrupt_before=["reply"]) == {}
+    assert client.runs.wait(thread, "narrow") == {"answer": "42"}
+
+
 def test_classes_come_back_after_a_pause_whether_or_not_the_schema_names_them(client, thread):
     """Its own checkpointer gives way to the server's."""
     client.runs.wait(thread, "typed", input={})

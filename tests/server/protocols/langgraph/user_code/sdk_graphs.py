@@ -164,6 +164,23 @@ def functional(given):
     return [doubled, interrupt(doubled)]
 
 
+twice_stopped = (
+    one_node("first", lambda _: {})
+    .add_node("second", lambda _: {})
+    .add_edge("first", "second")
+    .compile(interrupt_before=["first", "second"])
+)
+
+
+@entrypoint()
+def obedient(given):
+    if given.get("stop"):
+        twice_stopped.invoke({})
+    if given.get("ask"):
+        interrupt("?")
+    return given["result"]
+
+
 class Declared(BaseModel):
     n: int = 1
 
