@@ -1,4 +1,4 @@
-"""Chat and embedding models, hosted or in this process.
+"""Chat and embedding models, hosted or local.
 
 A call runs down this list:
 

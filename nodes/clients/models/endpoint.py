@@ -52,7 +52,7 @@ class Endpoint:
     setting: str
     """Where the address and the key are set, in words for an error message."""
     context_tokens: int | None = None
-    """The size of the context window of a model that runs in this process."""
+    """The size of the context window of a `local:` model."""
 
     @property
     def provider(self) -> str:
@@ -66,7 +66,7 @@ class Endpoint:
 
     @property
     def is_self_hosted(self) -> bool:
-        """Whether the model runs in this process or on the user's own Ollama, and so is free."""
+        """Whether the model is a `local:` one or runs on the user's own Ollama, and so is free."""
         in_ollamas_cloud = self.model.endswith("cloud") or "//ollama.com" in self.base_url
         return self.provider == "local" or (self.api == "ollama" and not in_ollamas_cloud)
 

@@ -87,7 +87,7 @@ class Providers:
         return _endpoint(label, access, self._outbound.client(trusted=connection.trusted))
 
     async def _local_endpoint(self, label: str) -> Endpoint:
-        """Return the endpoint of a model that runs in this process."""
+        """Return the endpoint of a model that runs in a child of this process."""
         server = await self._local_server(label, label.partition(":")[2])
         return Endpoint(
             label=label,
@@ -111,6 +111,8 @@ class Providers:
         # A builder must not make the server read its files or download what they please.
         if label not in {BUILT_IN_MODEL, self.settings.model}:
             raise ModelError(f"The model {label} can only be chosen by INTERLOCK_MODEL.")
+        if (server := _started(self._local_servers.get(label))) and server.has_ended:
+            del self._local_servers[label]
         if label not in self._local_servers:
             start = asyncio.to_thread(LocalChatServer, model, self.settings.cache_dir / "models")
             self._local_servers[label] = asyncio.create_task(start)
@@ -122,9 +124,15 @@ class Providers:
 
     def close(self) -> None:
         """Stop the local servers that have started."""
-        for task in self._local_servers.values():
-            if task.done() and not task.cancelled() and not task.exception():
-                task.result().close()
+        for server in filter(None, map(_started, self._local_servers.values())):
+            server.close()
+
+
+def _started(start: asyncio.Task[LocalChatServer] | None) -> LocalChatServer | None:
+    """Return the server that a start has made, or None if it has not."""
+    if start and start.done() and not start.cancelled() and not start.exception():
+        return start.result()
+    return None
 
 
 def _endpoint(label: str, access: environment.Access, outbound: httpx2.AsyncClient) -> Endpoint:

@@ -18,14 +18,19 @@ from typing import Any, Literal, TypeVar
 import httpx
 import numpy as np
 import platformdirs
+import psutil
 import pytest
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel, SecretStr
+from support.waiting import eventually
 
 from interlock.nodes.clients.models.local.chat import DEFAULT_CHAT_MODEL, LocalChatServer
 from interlock.nodes.clients.models.local.embeddings import DEFAULT_EMBEDDING_MODEL, LocalEmbeddings
 from interlock.nodes.clients.models.local.weights import find_gguf
+from interlock.nodes.clients.models.providers import BUILT_IN_MODEL, Providers
+from interlock.nodes.clients.outbound import Outbound
 from interlock.state.base.errors import ModelError
+from interlock.state.base.settings import Settings
 
 T = TypeVar("T")
 
@@ -209,6 +214,21 @@ def test_closing_a_server_leaves_another_serving(local_chat: LocalChatServer) ->
 
 
 @pytest.mark.usefixtures("local_chat")
+def test_a_model_whose_process_was_killed_is_started_again() -> None:
+    settings = Settings(cache_dir=CACHE.parent)
+    earlier = set(psutil.Process().children())
+    with closing(Providers(settings, None, None, Outbound(settings))) as providers:
+        with asyncio.Runner() as runner:
+            runner.run(providers.endpoint("org", BUILT_IN_MODEL))
+            [child] = set(psutil.Process().children()) - earlier
+            child.kill()
+            eventually(lambda: child.status() == psutil.STATUS_ZOMBIE and child.num_threads() == 1)
+            endpoint = runner.run(providers.endpoint("org", BUILT_IN_MODEL))
+
+        assert httpx.get(f"{endpoint.base_url}/models", headers=endpoint.headers).is_success
+
+
+@pytest.mark.usefixtures("local_chat")
 @pytest.mark.parametrize(
     ("ending", "status"),
     [
@@ -240,6 +260,7 @@ next(lines)
 @pytest.mark.usefixtures("local_chat", "local_embeddings")
 def test_cached_models_load_without_a_request(tmp_path: Path) -> None:
     load = "LocalChatServer(DEFAULT_CHAT_MODEL, CACHE); LocalEmbeddings(DEFAULT_EMBEDDING_MODEL)"
+    load += "; assert 'xllamacpp' not in sys.modules"  # its load would hold this process's GIL
     with fake_hub({}, tmp_path) as (env, requests):
         done = run_python(EMBEDDINGS + load, HF_ENDPOINT=env["HF_ENDPOINT"], HF_TOKEN="")
 
