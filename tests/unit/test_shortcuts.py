@@ -9,10 +9,13 @@ from typing import ClassVar
 
 from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
 from langchain_core.language_models import GenericFakeChatModel
+from langgraph.checkpoint.base.id import UUID, uuid6
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.config import get_config
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.pregel import _checkpoint
 from langgraph.runtime import Runtime
-from langgraph.types import RetryPolicy
+from langgraph.types import Command, RetryPolicy, Send, TracePolicy
 
 from interlock.state.db.langgraph import shortcuts
 
@@ -93,8 +96,23 @@ async def what_is_seen(seed):
     handlers = [kind() for kind in rng.sample(HANDLERS, rng.randrange(3))]
     seen = []
 
+    def look(config):
+        manager = vars(config["callbacks"])
+        kinds = [list(map(type, manager[key])) for key in ("handlers", "inheritable_handlers")]
+        others = {key: value for key, value in manager.items() if "handlers" not in key}
+        seen.append((config["metadata"], sorted(config), kinds, others))
+
+    def route(state, config):
+        look(config)
+        return rng.choice([END, "note", Send("note", {})])
+
+    def note(state, config):
+        look(get_config())
+        return rng.choice([None, {"messages": ["noted"]}, Command(update={"messages": ["sent"]})])
+
     async def speak(state, config, runtime: Runtime):
-        seen.append((config["metadata"], asdict(runtime.execution_info), runtime.server_info))
+        look(config)
+        seen.append((get_config() is config, asdict(runtime.execution_info), runtime.server_info))
         if runtime.execution_info.node_attempt == 1 and rng.random() < 0.3:
             raise ConnectionError
         model = GenericFakeChatModel(messages=iter(["one two three"]))
@@ -103,25 +121,43 @@ async def what_is_seen(seed):
     again = RetryPolicy(initial_interval=0, jitter=False)
     builder = StateGraph(MessagesState).add_edge(START, "speak")
     builder.add_node(speak, retry_policy=again, metadata=rng.choice(METADATA))
-    graph = builder.compile(InMemorySaver())
-    config = {"callbacks": handlers, "metadata": rng.choice(METADATA), "tags": ["mine"]}
+    builder.add_node(note, trace_policy=rng.choice([None, TracePolicy(process_inputs=seen.append)]))
+    builder.add_conditional_edges("speak", route)
+    saver = InMemorySaver()
+    graph = builder.compile(saver)
+    tags = rng.choice([["mine"], ["mine", "seq:step:1"]])
+    config = {"callbacks": handlers, "metadata": rng.choice(METADATA), "tags": tags}
     config["configurable"] = {"thread_id": "1", "langgraph_auth_user": rng.choice(USERS)}
     try:
-        async for part in graph.astream({"messages": []}, config, stream_mode="messages"):
+        mode = rng.choice(["messages", "updates"])
+        async for part in graph.astream({"messages": []}, config, stream_mode=mode):
             seen.append(part)
     except ValueError as error:
         seen.append(error)
     seen.append(
         [(state.metadata, state.values) async for state in graph.aget_state_history(config)]
     )
+    seen.append([write[-1] for step in saver.writes.values() for write in step.values()])  # paths
     return IDS_AND_TIMES.sub("…", repr([seen, [handler.heard for handler in handlers]]))
 
 
 def test_the_shortcuts_change_nothing_that_a_graph_or_a_handler_sees():
     async def all_seen():
-        return [await what_is_seen(seed) for seed in range(60)]
+        return [await what_is_seen(seed) for seed in range(80)]
 
     plain = asyncio.run(all_seen())
     with shortcuts.taking_shortcuts():
         assert asyncio.run(all_seen()) == plain
     assert len(set(plain)) > 30
+
+
+def test_checkpoint_ids_rise_in_turn_with_those_of_langgraph():
+    ids = []
+    with shortcuts.taking_shortcuts():
+        for step in range(-2, 20_000, 97):
+            plain, quick = str(uuid6(clock_seq=step)), _checkpoint.uuid6(clock_seq=step)
+            assert str(UUID(quick)) == quick
+            assert (UUID(quick).version, UUID(quick).clock_seq) == (6, UUID(plain).clock_seq)
+            assert UUID(quick).time - UUID(plain).time < 10**9
+            ids += [plain, quick]
+    assert ids == sorted(set(ids))

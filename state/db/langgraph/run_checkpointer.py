@@ -128,6 +128,9 @@ class _AttemptState:
     """Writes that were queued and not awaited. The next write awaits them first."""
     departed: set[str] = field(default_factory=set)
     """The keys of the messages that have left the state and been queued."""
+    call_metadata: object = None
+    """The `metadata` of the config that `config_values` were picked from."""
+    config_values: CheckpointMetadata = field(default_factory=lambda: CheckpointMetadata())
 
 
 class RunCheckpointer(Checkpointer):
@@ -217,19 +220,28 @@ class RunCheckpointer(Checkpointer):
             if not written.done():
                 await asyncio.shield(written)
 
-    async def _write(self, rows: Rows, cutter: outlines.Cutter, *, urgent: bool = True) -> None:
-        """Queue rows in the journal, and wait until they and all earlier ones are committed."""
+    def _write(
+        self, rows: Rows, cutter: outlines.Cutter, *, urgent: bool = True
+    ) -> asyncio.Future[None]:
+        """Queue rows in the journal. The future is done once they and all before are committed."""
         attempt = self._attempt
-        earlier = attempt.unconfirmed
+        written = self._journal.write(attempt.fence, rows, urgent=urgent)
+        if not (attempt.unconfirmed or cutter.new):
+            return written
+        writes = [*attempt.unconfirmed, written]
         attempt.unconfirmed = []
-        for written in (*earlier, self._journal.write(attempt.fence, rows, urgent=urgent)):
-            await written
-        cutter.mark_stored()
+        return self.loop.create_task(_confirm(writes, cutter))
 
-    def _write_in_passing(self, rows: Rows) -> None:
-        """Queue rows to share a later commit. The next `_write` fails if they do."""
+    def _write_in_passing(self, rows: Rows) -> asyncio.Future[None]:
+        """Queue rows to share a later commit, and return a future that is done already.
+
+        The next `_write` fails if they do.
+        """
         attempt = self._attempt
         attempt.unconfirmed.append(self._journal.write_in_passing(attempt.fence, rows))
+        queued = self.loop.create_future()
+        queued.set_result(None)
+        return queued
 
     async def aput(
         self,
@@ -238,7 +250,31 @@ class RunCheckpointer(Checkpointer):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        """Save a checkpoint: simple values in its own row, and the others as blobs."""
+        await self.queue_checkpoint(config, checkpoint, metadata, new_versions)
+        place = Place.of(config)
+        saved = {"thread_id": place.thread, "checkpoint_ns": place.ns}
+        return {"configurable": saved | {"checkpoint_id": checkpoint["id"]}}
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await self.queue_writes(config, writes, task_id, task_path)
+
+    def queue_checkpoint(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> asyncio.Future[None]:
+        """Begin to save a checkpoint: simple values in its own row, and the others as blobs.
+
+        The graph may go on once the future is done.
+        """
         configurable = config["configurable"]
         thread = str(configurable["thread_id"])
         ns = configurable["checkpoint_ns"]
@@ -258,7 +294,7 @@ class RunCheckpointer(Checkpointer):
             checkpoint["id"],
             configurable.get("checkpoint_id"),
             dumps({**checkpoint, "channel_values": inline}).decode(),
-            dumps(get_serializable_checkpoint_metadata(config, metadata)).decode(),
+            dumps(self._with_config(metadata, config)).decode(),
         )
         cutter = outlines.Cutter(self._attempt.stored_pieces)
         rows: Rows = [
@@ -269,24 +305,34 @@ class RunCheckpointer(Checkpointer):
         ]
         # No node runs between the input's checkpoint and the next, so the two share a commit.
         is_input = metadata.get("source") == "input" and START in checkpoint["channel_values"]
-        if is_input or self._attempt.may_run_ahead:
-            self._attempt.may_run_ahead &= is_input
-            self._write_in_passing(rows)
-            if not is_input:
-                self._journal.commit_if_alone(self._attempt.fence)
-        else:
-            await self._write(rows, cutter)
-        saved = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
-        return {"configurable": saved}
+        if not (is_input or self._attempt.may_run_ahead):
+            return self._write(rows, cutter)
+        self._attempt.may_run_ahead &= is_input
+        queued = self._write_in_passing(rows)
+        if not is_input:
+            self._journal.commit_if_alone(self._attempt.fence)
+        return queued
 
-    async def aput_writes(
+    def _with_config(self, metadata: CheckpointMetadata, config: RunnableConfig) -> dict[str, Any]:
+        """Return a checkpoint's metadata, over the simple values of its graph's config.
+
+        Those are picked once for each call of a graph, which has `metadata` of its own.
+        """
+        attempt = self._attempt
+        of_call = config.get("metadata")
+        if of_call is None or of_call is not attempt.call_metadata:
+            attempt.call_metadata = of_call
+            attempt.config_values = get_serializable_checkpoint_metadata(config, {})
+        return {**attempt.config_values, **metadata}
+
+    def queue_writes(
         self,
         config: RunnableConfig,
         writes: Sequence[tuple[str, Any]],
         task_id: str,
         task_path: str = "",
-    ) -> None:
-        """Save what one node, or a `Command`, wrote since the last checkpoint."""
+    ) -> asyncio.Future[None]:
+        """Begin to save what one node, or a `Command`, wrote since the last checkpoint."""
         configurable = config["configurable"]
         checkpoint_key = (
             str(configurable["thread_id"]),
@@ -306,6 +352,12 @@ class RunCheckpointer(Checkpointer):
             channel in WRITES_IDX_MAP and channel != RESUME_CHANNEL for channel, _ in writes
         )
         if self._attempt.may_run_ahead and not is_last:
-            self._write_in_passing(rows)
-        else:
-            await self._write(rows, cutter, urgent=is_last)
+            return self._write_in_passing(rows)
+        return self._write(rows, cutter, urgent=is_last)
+
+
+async def _confirm(writes: list[asyncio.Future[None]], cutter: outlines.Cutter) -> None:
+    """Wait for the writes, of which the last has the cutter's pieces."""
+    for written in writes:
+        await written
+    cutter.mark_stored()

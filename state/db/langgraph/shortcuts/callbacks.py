@@ -12,8 +12,10 @@ import uuid_utils
 from langchain_core.callbacks import BaseCallbackHandler, manager
 from langchain_core.callbacks.base import BaseCallbackManager
 from langchain_core.callbacks.manager import (
+    AsyncCallbackManager,
     AsyncCallbackManagerForChainRun,
     AsyncCallbackManagerForLLMRun,
+    AsyncParentRunManager,
 )
 from langchain_core.utils import utils
 
@@ -24,6 +26,7 @@ _MERGED_DEEPLY = "lc_versions"
 _TAKERS = "_interlock_token_takers"
 
 _plain_add_metadata = BaseCallbackManager.add_metadata
+_plain_get_child = AsyncParentRunManager.get_child
 _plain_handle_event = manager.ahandle_event
 _plain_on_chain_end = AsyncCallbackManagerForChainRun.on_chain_end
 _plain_on_token = AsyncCallbackManagerForLLMRun.on_llm_new_token
@@ -43,6 +46,24 @@ def _add_metadata(
         self.inheritable_metadata = {**self.inheritable_metadata, **metadata}
 
 
+def _get_child(self: AsyncParentRunManager, tag: str | None = None) -> AsyncCallbackManager:
+    tags = self.inheritable_tags
+    metadata = self.inheritable_metadata
+    if tag is None or tag in tags or _MERGED_DEEPLY in metadata:
+        return _plain_get_child(self, tag)
+    child = AsyncCallbackManager(
+        [],
+        parent_run_id=self.run_id,
+        tags=[*tags, tag],
+        inheritable_tags=[*tags],
+        metadata={**metadata},
+        inheritable_metadata={**metadata},
+    )
+    for handler in self.inheritable_handlers:
+        child.add_handler(handler)
+    return child
+
+
 async def _handle_event(
     handlers: list[BaseCallbackHandler],
     event_name: str,
@@ -50,17 +71,18 @@ async def _handle_event(
     *args: Any,
     **kwargs: Any,
 ) -> None:
-    if ignore_condition_name != "ignore_chain" or _any_hears_chains(handlers):
+    if ignore_condition_name != "ignore_chain" or any_hears_chains(handlers):
         await _plain_handle_event(handlers, event_name, ignore_condition_name, *args, **kwargs)
 
 
 async def _on_chain_end(self: AsyncCallbackManagerForChainRun, outputs: Any, **kwargs: Any) -> None:
     """LangChain's own starts a task, even if nobody listens."""
-    if _any_hears_chains(self.handlers):
+    if any_hears_chains(self.handlers):
         await _plain_on_chain_end(self, outputs, **kwargs)
 
 
-def _any_hears_chains(handlers: list[BaseCallbackHandler]) -> bool:
+def any_hears_chains(handlers: list[BaseCallbackHandler]) -> bool:
+    """Return whether one of the handlers is told when a chain, such as a node, starts or ends."""
     return bool(handlers) and not all(getattr(one, "ignore_chain", False) for one in handlers)
 
 
@@ -111,6 +133,7 @@ def _inline_takers(
 
 SHORTCUTS: list[tuple[object, str, object]] = [
     (BaseCallbackManager, "add_metadata", _add_metadata),
+    (AsyncParentRunManager, "get_child", _get_child),
     (manager, "ahandle_event", _handle_event),
     (AsyncCallbackManagerForChainRun, "on_chain_end", _on_chain_end),
     (AsyncCallbackManagerForLLMRun, "on_llm_new_token", _on_token),

@@ -5,18 +5,23 @@ Each gives the result of the function that it stands in for, and calls that one 
 
 import dataclasses
 import functools
+import random
+import time
 from collections.abc import Callable, Mapping
-from operator import attrgetter
 from typing import Any
 
 from langgraph import runtime
 from langgraph._internal import _config
-from langgraph.pregel import _loop, main
+from langgraph.checkpoint.base import id as ids
+from langgraph.pregel import _algo, _checkpoint, _loop, main
 from langgraph.runtime import ExecutionInfo, Runtime
 
 _NO_MAPPINGS = frozenset({str, int, float, bool, tuple, list, type(None)})
+_TICKS_BEFORE_1970 = 122_192_928_000_000_000
+"""A UUID counts time in ticks of 100 ns, from 15 October 1582."""
 
 _plain_merge_metadata = _config._merge_metadata
+_plain_path_text = _algo.task_path_str
 _plain_patch_info = Runtime.patch_execution_info
 _plain_accepts_path = _loop.put_writes_accepts_task_path  # type: ignore[attr-defined]
 
@@ -30,21 +35,21 @@ def _merge_metadata(
     return _plain_merge_metadata(base, new)
 
 
-def _field_readers(*kinds: type) -> dict[type, tuple[list[str], Callable[[Any], Any]]]:
-    """Return the names of each dataclass's fields, and a function that reads them all."""
-    names = {kind: [field.name for field in dataclasses.fields(kind)] for kind in kinds}
-    return {kind: (own, attrgetter(*own)) for kind, own in names.items()}
-
-
-_FIELDS = _field_readers(Runtime, ExecutionInfo)
+_SETTERS = {
+    kind: {field.name: vars(kind)[field.name].__set__ for field in dataclasses.fields(kind)}
+    for kind in (Runtime, ExecutionInfo)
+}
+"""For two frozen dataclasses that have slots and no checks: what sets each of their fields."""
 
 
 def _replace(value: Any, /, **changes: Any) -> Any:
-    kind = type(value)
-    if kind not in _FIELDS:
+    setters = _SETTERS.get(type(value))
+    if setters is None or not changes.keys() <= setters.keys():
         return dataclasses.replace(value, **changes)
-    names, read = _FIELDS[kind]
-    return kind(**dict(zip(names, read(value), strict=True), **changes))
+    changed = object.__new__(type(value))
+    for name, set_field in setters.items():
+        set_field(changed, changes[name] if name in changes else getattr(value, name))
+    return changed
 
 
 def _patch_info(self: Runtime[Any], **overrides: Any) -> Runtime[Any]:
@@ -53,6 +58,21 @@ def _patch_info(self: Runtime[Any], **overrides: Any) -> Runtime[Any]:
     if info and overrides == {"node_attempt": info.node_attempt}:
         return self
     return _plain_patch_info(self, **overrides)
+
+
+def _path_text(path: Any) -> str:
+    """The path of a node that an edge has led to is two names."""
+    if type(path) is tuple and len(path) == 2 and type(path[0]) is type(path[1]) is str:
+        return f"~{path[0]}, {path[1]}"
+    return _plain_path_text(path)
+
+
+def _checkpoint_id(clock_seq: int) -> str:
+    """Return a UUID of version 6 (RFC 9562) above this process's last one, straight as text."""
+    now = time.time_ns() // 100 + _TICKS_BEFORE_1970
+    ticks = ids._last_v6_timestamp = max(now, (ids._last_v6_timestamp or 0) + 1)  # type: ignore[assignment]
+    digits = f"{ticks:015x}{0x8000 | clock_seq & 0x3FFF:x}{random.getrandbits(48):012x}"
+    return f"{digits[:8]}-{digits[8:12]}-6{digits[12:15]}-{digits[15:19]}-{digits[19:]}"
 
 
 def _accepts_path(put_writes: Callable[..., Any]) -> bool:
@@ -66,6 +86,9 @@ SHORTCUTS: list[tuple[object, str, object]] = [
     (_config, "_merge_metadata", _merge_metadata),
     (runtime, "replace", _replace),
     (Runtime, "patch_execution_info", _patch_info),
+    (_algo, "task_path_str", _path_text),
+    (_loop, "task_path_str", _path_text),
+    (_checkpoint, "uuid6", _checkpoint_id),
     (_loop, "put_writes_accepts_task_path", _accepts_path),
     # A user must fit this protocol, which is slow to check, or else have an `identity`. Every one
     # that fits has that.
