@@ -42,8 +42,7 @@ def review_node(slug: str, spec: ContextAgent | Orchestrator) -> Node[AgentState
             return {"messages": [draft]}
         marks = AnswerMarks.of(draft)
         if marks.incomplete:
-            kept = AnswerMarks(incomplete=marks.incomplete, ran_on=marks.ran_on)
-            action["context"] = kept.as_metadata()
+            action["context"] = AnswerMarks(incomplete=marks.incomplete).as_metadata()
         question = gate.question(key, "review", action, args_schema=_DRAFT_SCHEMA)
         return {"messages": [_answer_after_review(await ask_and_wait(question))]}
 

@@ -236,7 +236,7 @@ def rework_node(leader: Leader, instructions: str) -> SupervisorNode:
             acted=marks.acted,
             calls=marks.calls,
             # No rework brings back what the draft lacks.
-            incomplete=None if marks.ran_on else marks.incomplete,
+            incomplete=marks.incomplete,
         )
         kept.add_to(reply)
         if chat.is_built_in or has_reminder(draft):

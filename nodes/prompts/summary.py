@@ -58,7 +58,7 @@ async def summarise(chat: Chat, summary: str, messages: Sequence[BaseMessage], r
 
     text = clean_text(str(reply.text)).strip()
     incomplete = AnswerMarks.of(reply).incomplete
-    # The built-in model seldom stops by itself.
+    # The built-in model ignores the length that it is asked for, so its summary is cut anyway.
     if not text or (incomplete and not chat.is_built_in):
         raise ModelError(
             "The model gave no whole summary.", detail=f"It was {incomplete or 'empty'}."

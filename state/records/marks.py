@@ -44,8 +44,6 @@ class AnswerMarks:
     about: str | None = None
     """The request that the message is about, if it came after later messages."""
     incomplete: Incomplete | None = None
-    ran_on: bool = False
-    """It is `incomplete` only because the built-in model, as so often, did not stop by itself."""
     ended_early: bool = False
     """The message tells a conversation of a task that wrote, and then failed or was cancelled."""
 
@@ -71,7 +69,6 @@ class AnswerMarks:
             is_data=metadata.get("is_data") is True,
             about=_text_or_none(metadata.get("about")),
             incomplete=incomplete if incomplete in _INCOMPLETE else None,
-            ran_on=bool(metadata.get("ran_on")),
             ended_early=bool(metadata.get("ended_early")),
         )
 
@@ -91,7 +88,6 @@ class AnswerMarks:
                 "is_data": self.is_data,
                 "about": self.about,
                 "incomplete": self.incomplete,
-                "ran_on": self.ran_on,
                 "ended_early": self.ended_early,
             }
         )

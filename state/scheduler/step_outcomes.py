@@ -119,7 +119,7 @@ async def _on_answer(scheduler: SchedulerPass, step: StepState, run: Run) -> Non
         end(scheduler, step, "completed", StepResult())
     elif marks.rejected:
         end(scheduler, step, "rejected", StepResult(message=text))
-    elif purpose == "work" and marks.incomplete and not marks.ran_on:
+    elif purpose == "work" and marks.incomplete:
         error = _CUT_SHORT[marks.incomplete]
         await _on_failed_answer(scheduler, step, error, retry_request(step, was_cut_short=True))
     elif purpose == "work":

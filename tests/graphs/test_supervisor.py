@@ -6,6 +6,8 @@ import pytest
 from support.api import data_of, ok, spoken
 from support.prompts import system_prompt
 
+from interlock.server.testing.completions import CutOff
+
 
 @pytest.fixture
 def team(admin):
@@ -92,6 +94,15 @@ def test_a_reworked_answer_is_the_only_one_streamed_and_keeps_its_attribution(ad
     assert "".join(token["text"] for token in data_of(events, "token")) == "Please pay."
     assert data_of(events, "done")[0]["metadata"]["resolvedBy"] == "billing"
     assert "Pay up." in model.requests[-1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("replies", [(CutOff("Pay"), "Please pay."), ("Pay up.", CutOff("Please"))])
+def test_a_rework_is_incomplete_if_it_or_its_draft_was_cut_short(admin, model, replies):
+    admin.save("front", type="orchestrator", rework="Be polite.")
+    admin.save("billing", type="context", reports_to="front")
+    model.say(*replies)
+    task = admin.say("front", "Bill?")
+    assert (task["content"].startswith("Please"), task["incomplete"]) == (True, "length")
 
 
 def test_the_user_and_the_conversation_reach_the_bottom_of_a_deep_team(org):

@@ -184,8 +184,6 @@ async def _ask(
     reply = await model.ask(messages, config, tools=tools)
     ending = ending_of(reply)
     if not is_empty(reply):
-        if ending == "length" and model.endpoint.label == BUILT_IN_MODEL:
-            AnswerMarks(ran_on=True).add_to(reply)
         return reply
     if model.is_last and ending == "content_filter":
         # It is no error, since only a marked answer keeps the turn out of later prompts.

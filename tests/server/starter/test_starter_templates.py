@@ -208,11 +208,10 @@ def test_the_real_local_model_runs_research_and_plans(tmp_path):
     with Server(tmp_path, env={"INTERLOCK_EMBEDDINGS": "none"}) as server:
         admin = Org(server, "demo").admin
         for slug in ("researcher", "data-analyzer", "report-generator"):
-            admin.save(
-                slug,
-                **{k: v for k, v in ok(admin.get(f"/api/agents/{slug}")).items() if k != "slug"},
-                model={"max_tokens": 24},
-            )
+            # Left to itself, it stops after some 150 tokens, each of which takes its time here.
+            brief = "Answer in one short sentence."
+            spec = {"type": "context", "instructions": brief, "model": {"temperature": 0}}
+            admin.save(slug, reports_to="project-orchestrator", **spec)
         task = run(admin, "research", topic="solar power")
         admin.save("lead", type="orchestrator", strategy="project")
         admin.save("writer", type="context", description="Writes and edits", reports_to="lead")
