@@ -131,6 +131,7 @@ async def open_core(
         open_clients(
             settings=settings,
             db=db,
+            signals=signals,
             vault=vault,
             mcp_commands=user_code.mcp_servers,
             local_connections=local_connections,
@@ -139,6 +140,7 @@ async def open_core(
         background(clients.limits.follow(signals)),
         background(signals.listen(address.direct_url)),
         background(signals.send_announcements(db)),
+        background(clients.limits.reservations.keep_up()),
     ):
         if settings.embedded and user_code.config.store.index:
             await make_vectors_portable(db)

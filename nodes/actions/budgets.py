@@ -1,19 +1,19 @@
 """Counting a run's model calls, and holding them to the task's budgets."""
 
 import uuid
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 from interlock.nodes.actions.questions import ask_and_wait
 from interlock.nodes.clients.models.chat import Chat
 from interlock.nodes.clients.models.limits import EmbeddingMeter, LimitMeter
 from interlock.nodes.clients.models.meter import Meter
+from interlock.nodes.clients.models.reservations import Balance, LongestReply, Reservation
 from interlock.nodes.run_context import RunContext, current_run_context
 from interlock.nodes.trace import add_to_trace, current_node, embedding_entry, model_entry
 from interlock.state.base.errors import BudgetError
-from interlock.state.db.pool import Transaction
 from interlock.state.records.approvals import Question
-from interlock.state.records.runs import Run
 from interlock.state.records.traces import EmbeddingRequest, Exchange
 from interlock.state.specs.budgets import Allowance, Headroom
 from interlock.state.specs.models import ModelSpec
@@ -41,15 +41,14 @@ class BudgetUse:
         return cls(allowance, 1, nothing)
 
     @classmethod
-    async def lock(cls, tx: Transaction, run: Run, allowance: Allowance, at_least: int) -> Self:
-        """Lock the budget, which has been granted `at_least` times, and return its use."""
-        grants = await model_calls.lock_budget(tx, run, allowance, at_least)
-        used = await model_calls.usage(tx, allowance.task_id or run.task_id, allowance.covers)
-        return cls(allowance, grants, used)
-
-    @classmethod
-    async def read(cls, context: RunContext, allowance: Allowance) -> Self:
-        return await context.db.transact(lambda tx: cls.lock(tx, context.run, allowance, 1))
+    async def read(cls, context: RunContext, allowance: Allowance, at_least: int = 1) -> Self:
+        """Return the use of a budget that has been granted `at_least` times."""
+        run = context.run
+        grants = await model_calls.grants_of(context.db, run, allowance, at_least)
+        task_id = allowance.task_id or run.task_id
+        return cls(
+            allowance, grants, await model_calls.usage(context.db, task_id, allowance.covers)
+        )
 
     def left_after(self, tokens: int, usd: float) -> Headroom:
         """Return what the budget leaves after this much more."""
@@ -71,6 +70,47 @@ class BudgetUse:
             f"The budget of {self.allowance.agent} does not cover the next model call: the task "
             f"has used {' and '.join(limits)}, and the prompt has about {prompt_tokens} tokens."
         )
+
+
+class _ShortfallError(Exception):
+    """A budget does not cover a call, unless more is granted."""
+
+    def __init__(self, use: BudgetUse) -> None:
+        self.use = use
+
+
+@dataclass(frozen=True)
+class _Budgets:
+    """The account of the budgets that cover one call."""
+
+    context: RunContext
+    agent: str
+    allowances: Sequence[Allowance]
+    granted: dict[str, int] = field(default_factory=dict)
+    """How many times each agent's budget is known to have been granted."""
+
+    @property
+    def pots(self) -> list[uuid.UUID]:
+        own_task = self.context.run.task_id
+        return [uuid.uuid5(each.task_id or own_task, each.agent) for each in self.allowances]
+
+    async def balances(self, estimate: ModelCall) -> list[Balance]:
+        balances = []
+        for pot, allowance in zip(self.pots, self.allowances, strict=True):
+            if allowance.budget.usd and estimate.usd is None:
+                raise BudgetError(
+                    f"The budget of {allowance.agent} cannot be checked, so it cannot answer.",
+                    detail=f"It has a budget in usd, but the model {estimate.model} has no "
+                    f"price. An admin sets one with PUT /api/models/{estimate.model}.",
+                )
+            at_least = self.granted.get(allowance.agent, 1)
+            use = await BudgetUse.read(self.context, allowance, at_least)
+            left = use.left_after(estimate.input_tokens, estimate.usd or 0)
+            balances.append(Balance(pot, left, _ShortfallError(use)))
+        return balances
+
+    async def count(self, estimate: ModelCall) -> None:
+        await model_calls.add_estimate(self.context.db, self.context.run, self.agent, estimate)
 
 
 class RunMeter(Meter):
@@ -95,55 +135,24 @@ class RunMeter(Meter):
             step["detail"] = detail
         self._context.emit("step", step)
 
-    async def admit(self, estimate: ModelCall) -> Headroom:
-        """Return once the budgets and the spending limits cover the call, or raise BudgetError."""
-        headroom = await self._admit_under_budgets(estimate)
-        try:
-            return headroom.within(await self.limits.admit(estimate))
-        except BudgetError:
-            await self.release(estimate)
-            raise
+    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
+        """Return once the budgets and the spending limits cover the call, or raise BudgetError.
+
+        Where a budget does not, it asks for more.
+        """
+        if not self.allowances:
+            return await self.limits.admit(estimate, longest)
+        budgets = _Budgets(self._context, self._agent, self.allowances)
+        while True:
+            try:
+                return await self.limits.admit(estimate, longest, budgets)
+            except _ShortfallError as shortfall:
+                use = shortfall.use
+            await self._ask_for_more(use, estimate)
+            budgets.granted[use.allowance.agent] = use.grants + 1
 
     def note_used_up(self) -> None:
         self.notice("The reply was cut off, because a budget or a spending limit is used up.")
-
-    async def _admit_under_budgets(self, estimate: ModelCall) -> Headroom:
-        """Return once every budget covers the call, after asking for more where one does not."""
-        granted: dict[str, int] = {}
-        while self.allowances:
-            verdict = await self._context.db.transact(
-                lambda tx: self._reserve(tx, estimate, granted)
-            )
-            if isinstance(verdict, Headroom):
-                return verdict
-            await self._ask_for_more(verdict, estimate)
-            granted[verdict.allowance.agent] = verdict.grants + 1
-        return Headroom()
-
-    async def _reserve(
-        self, tx: Transaction, call: ModelCall, granted: dict[str, int]
-    ) -> Headroom | BudgetUse:
-        """Reserve the call's cost and return what is left, or the first budget that is short.
-
-        Calls in flight count by their prompts, so parallel agents cannot all slip under.
-        """
-        run = self._context.run
-        headroom = Headroom()
-        for allowance in self.allowances:
-            budget = allowance.budget
-            if budget.usd and call.usd is None:
-                raise BudgetError(
-                    f"The budget of {allowance.agent} cannot be checked, so it cannot answer.",
-                    detail=f"It has a budget in usd, but the model {call.model} has no "
-                    f"price. An admin sets one with PUT /api/models/{call.model}.",
-                )
-            at_least = granted.get(allowance.agent, 1)
-            use = await BudgetUse.lock(tx, run, allowance, at_least)
-            headroom = headroom.within(use.left_after(call.input_tokens, call.usd or 0))
-            if headroom.is_overdrawn:
-                return use
-        await model_calls.reserve(tx, run, self._agent, call)
-        return headroom
 
     async def _ask_for_more(self, shortfall: BudgetUse, call: ModelCall) -> None:
         """Wait until people grant the budget once more. Raise BudgetError if they do not."""
@@ -195,7 +204,7 @@ class RunMeter(Meter):
         return _RunEmbeddingMeter(self._context, self._agent)
 
     async def release(self, estimate: ModelCall) -> None:
-        """Give back what was reserved for a call."""
+        """Take back the estimate of a call that has failed."""
         await self.limits.release(estimate)
         if self.allowances:
             await model_calls.release(self._context.db, estimate)

@@ -11,6 +11,7 @@ from interlock.nodes.clients.models.embeddings import Embedder
 from interlock.nodes.clients.models.gateway import Models
 from interlock.nodes.clients.models.limits import SpendingLimits
 from interlock.nodes.clients.models.providers import Providers
+from interlock.nodes.clients.models.reservations import Reservations
 from interlock.nodes.clients.oauth2 import AccessTokens
 from interlock.nodes.clients.openapi import OpenApiDocuments
 from interlock.nodes.clients.outbound import Outbound
@@ -20,6 +21,7 @@ from interlock.state.base.metrics import Metrics
 from interlock.state.base.secrets import Vault
 from interlock.state.base.settings import Settings
 from interlock.state.db.pool import Database
+from interlock.state.db.signals import Signals
 from interlock.state.stores.access.connections import (
     Connection,
     ConnectionSpec,
@@ -104,6 +106,7 @@ async def open_clients(
     *,
     settings: Settings,
     db: Database,
+    signals: Signals,
     vault: Vault,
     mcp_commands: Mapping[str, Command],
     local_connections: Sequence[Connection],
@@ -116,6 +119,7 @@ async def open_clients(
     metrics = Metrics()
     embedder = Embedder(providers, db)
     signing_keys = SigningKeys(settings, db, vault)
+    reservations = Reservations(db, signals, renew_seconds=settings.takeover_seconds)
     try:
         yield Clients(
             connections=ConnectionResolver(
@@ -128,7 +132,7 @@ async def open_clients(
             signing_keys=signing_keys,
             outbound=outbound,
             models=Models(providers, db, metrics),
-            limits=SpendingLimits(db),
+            limits=SpendingLimits(db, reservations),
             queue_limit=QueueLimit(settings.queued_runs),
             embedder=embedder,
             memories=Memories(db, embedder),

@@ -129,7 +129,11 @@ class _CallCounter(_Handler):
         if (call and call.limit.is_passed) or any(reply.text for reply in _replies_in(response)):
             self.on_llm_end(response, run_id=run_id)  # a stream that was left is paid for
         elif call := self.model_calls.pop(run_id, None):
-            self.tally.release(call)
+            if call.limit.tokens_so_far or isinstance(error, asyncio.CancelledError):
+                used = TokenCounts(input=call.prompt_tokens, output=call.limit.tokens_so_far)
+                self.tally.record_model_call(call, used, estimated=True)
+            else:
+                self.tally.release(call)
             # A pause, a cancel and a budget's refusal are no failures of the model.
             if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp | BudgetError):
                 self.tally.trace_model_call(call, http_status=ProviderError.of(error).status)

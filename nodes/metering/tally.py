@@ -48,7 +48,8 @@ class OwnModelCall:
     limit: ReplyLimit
     id: UUID = field(default_factory=uuid4)
     started: float = field(default_factory=time.monotonic)
-    reserved: ModelCall | None = None
+    estimate: ModelCall | None = None
+    """What it has been counted as, once it is admitted."""
 
 
 class Tally:
@@ -75,16 +76,21 @@ class Tally:
         await self._admit_by(call.meter, call, Headroom())
 
     async def _admit_by(self, meter: Meter, call: OwnModelCall, headroom: Headroom) -> None:
-        """Have the meter admit the call, and hold its reply to what that and `headroom` leave."""
+        """Have the meter admit the call, and hold its reply to what that and `headroom` leave.
+
+        Nothing is reserved for the reply. A callback cannot cap it, and code that calls one model
+        while it reads another's stream would wait for itself.
+        """
         await self._wait_for_writes()
         expected = TokenCounts(input=call.prompt_tokens, output=0)
         estimate = await self._priced(call, expected, estimated=True, seconds=0)
         try:
-            headroom = headroom.within(await meter.admit(estimate))
+            with await meter.admit(estimate, None) as left:
+                headroom = headroom.within(left)
         except GraphInterrupt as pause:
             insist_on(pause)
             raise
-        call.reserved = estimate
+        call.estimate = estimate
         price = None
         if headroom.usd < math.inf:
             price = (await self._priced(call, A_MILLION_OUT, estimated=True, seconds=0)).usd
@@ -128,9 +134,9 @@ class Tally:
         self._write(record())
 
     def release(self, call: OwnModelCall) -> None:
-        """Give back what was reserved for a call that has failed."""
-        if call.reserved:
-            self._write(call.meter.release(call.reserved))
+        """Take back the estimate of a call that has failed."""
+        if call.estimate:
+            self._write(call.meter.release(call.estimate))
 
     def record_model_failure(self, call: OwnModelCall, error: Exception) -> None:
         """Store a call that gave no reply, for the task's timeline."""

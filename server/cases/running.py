@@ -15,6 +15,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from interlock.nodes.clients.models.chat import Chat
 from interlock.nodes.clients.models.gateway import Models
 from interlock.nodes.clients.models.meter import Meter
+from interlock.nodes.clients.models.reservations import LongestReply, Reservation
 from interlock.server.cases.drafting import drafts_of, model_connections
 from interlock.server.cases.judging import objection_to
 from interlock.server.cases.request import CasesRequest
@@ -27,7 +28,7 @@ from interlock.state.cases.checking import faults_in
 from interlock.state.cases.results import CaseRun
 from interlock.state.cases.stubs import CaseAnswers
 from interlock.state.rehearsals.sandbox import Conversation
-from interlock.state.specs.budgets import Budget, Headroom
+from interlock.state.specs.budgets import Budget
 from interlock.state.specs.cases import Case, Turn
 from interlock.state.specs.models import ModelSpec
 from interlock.state.stores.runs.model_calls import ModelCall
@@ -134,8 +135,8 @@ class _JudgeMeter(Meter):
     charged: Meter
     run: CaseRun
 
-    async def admit(self, estimate: ModelCall) -> Headroom:
-        return await self.charged.admit(estimate)
+    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
+        return await self.charged.admit(estimate, longest)
 
     async def record(self, call: ModelCall) -> None:
         self.run.tokens += call.input_tokens + call.output_tokens

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from uuid import UUID, uuid4
 
 from interlock.nodes.clients.models.meter import Meter
+from interlock.nodes.clients.models.reservations import LongestReply, Reservation
 from interlock.nodes.sandbox_task import SandboxTask
 from interlock.server.sandbox.known_replies import KnownReply, ReplyCursor
 from interlock.server.sandbox.spending import Spending
 from interlock.state.base.errors import BudgetError
 from interlock.state.records.approvals import Question
 from interlock.state.records.traces import Exchange, ModelReply, ModelRequest
-from interlock.state.specs.budgets import Allowance, Headroom
+from interlock.state.specs.budgets import Allowance
 from interlock.state.specs.policy import Action
 from interlock.state.stores.runs.model_calls import ModelCall
 
@@ -52,10 +53,12 @@ class TaskUsage:
         )
         return not headroom.is_overdrawn
 
-    async def admit(self, estimate: ModelCall, agent: str) -> Headroom:
+    async def admit(
+        self, estimate: ModelCall, longest: LongestReply | None, agent: str
+    ) -> Reservation:
         """Return what `spending` leaves for a call, and note if it refuses that."""
         try:
-            return await self.spending.admit(estimate, agent)
+            return await self.spending.admit(estimate, longest, agent)
         except BudgetError as error:
             self.refusal = error
             raise
@@ -71,8 +74,8 @@ class _EmbeddingMeter(Meter):
     usage: TaskUsage
     agent: str
 
-    async def admit(self, estimate: ModelCall) -> Headroom:
-        return await self.usage.admit(estimate, self.agent)
+    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
+        return await self.usage.admit(estimate, longest, self.agent)
 
     async def record(self, call: ModelCall) -> None:
         await self.usage.spending.record(call, self.agent)
@@ -104,10 +107,10 @@ class _TaskMeter(Meter):
         if exchange.reply:
             self._exchanges[exchange.id] = exchange
 
-    async def admit(self, estimate: ModelCall) -> Headroom:
+    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
         """Return what `spending` leaves. An agent's own budget cuts no reply, which is reused."""
         self._hold_to_own_budgets(estimate)
-        return await self.usage.admit(estimate, self.agent)
+        return await self.usage.admit(estimate, longest, self.agent)
 
     def for_embeddings(self) -> Meter:
         return _EmbeddingMeter(self.usage, self.agent)

@@ -5,10 +5,11 @@ from uuid import UUID
 
 from interlock.nodes.clients.models.limits import LimitMeter, SpendingLimits
 from interlock.nodes.clients.models.meter import Meter
+from interlock.nodes.clients.models.reservations import Balance, LongestReply, Reservation
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import BudgetError
 from interlock.state.db.pool import Database
-from interlock.state.specs.budgets import Budget, Headroom
+from interlock.state.specs.budgets import Budget
 from interlock.state.stores.agents.spending import Payer
 from interlock.state.stores.runs import model_calls
 from interlock.state.stores.runs.model_calls import ModelCall
@@ -31,8 +32,17 @@ class Spending:
     _in_flight: dict[UUID, ModelCall] = field(default_factory=dict)
     _limit_meters: dict[str, LimitMeter] = field(default_factory=dict)
 
-    async def admit(self, estimate: ModelCall, agent: str) -> Headroom:
-        """Reserve a call's estimate and return what is left, or raise BudgetError."""
+    async def admit(
+        self, estimate: ModelCall, longest: LongestReply | None, agent: str
+    ) -> Reservation:
+        """Wait until the budget and the limits cover a call, or raise BudgetError."""
+        return await self._under_limits(agent).admit(estimate, longest, self)
+
+    @property
+    def pots(self) -> list[UUID]:
+        return [self.id]
+
+    async def balances(self, estimate: ModelCall) -> list[Balance]:
         budget = self.budget
         if budget.usd and estimate.usd is None:
             raise BudgetError(
@@ -40,27 +50,27 @@ class Spending:
                 f"budget in tokens, or have an admin set one with PUT /api/models/{estimate.model}."
             )
         expected = [*self._in_flight.values(), estimate]
-        headroom = budget.left_after(
+        left = budget.left_after(
             tokens=self.tokens + sum(call.input_tokens for call in expected),
             usd=self.usd + sum(call.usd or 0 for call in expected),
         )
-        if headroom.tokens < 0:
-            raise BudgetError(f"The budget of {budget.tokens:,} tokens allows no further call.")
-        if headroom.usd < 0:
-            raise BudgetError(f"The budget of ${budget.usd:g} allows no further call.")
+        amounts = []
+        if budget.tokens:
+            amounts.append(f"{budget.tokens:,} tokens")
+        if budget.usd:
+            amounts.append(f"${budget.usd:g}")
+        refusal = BudgetError(f"The budget of {' and '.join(amounts)} allows no further call.")
+        return [Balance(self.id, left, refusal)]
+
+    async def count(self, estimate: ModelCall) -> None:
         self._in_flight[estimate.id] = estimate
-        try:
-            return headroom.within(await self._under_limits(agent).admit(estimate))
-        except BudgetError:
-            del self._in_flight[estimate.id]
-            raise
 
     def _under_limits(self, agent: str) -> LimitMeter:
         payer = Payer(self.payer.org, self.payer.id, agent)
         return self._limit_meters.setdefault(agent, LimitMeter(self.limits, payer))
 
     async def release(self, estimate: ModelCall, agent: str) -> None:
-        """Give back what was reserved for a call."""
+        """Take back the estimate of a call that has failed."""
         self._in_flight.pop(estimate.id, None)
         await self._under_limits(agent).release(estimate)
 
@@ -82,8 +92,8 @@ class _SpendingMeter(Meter):
     spending: Spending
     agent: str
 
-    async def admit(self, estimate: ModelCall) -> Headroom:
-        return await self.spending.admit(estimate, self.agent)
+    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
+        return await self.spending.admit(estimate, longest, self.agent)
 
     async def record(self, call: ModelCall) -> None:
         await self.spending.record(call, self.agent)

@@ -9,6 +9,9 @@ from pydantic import BaseModel, Field, model_validator
 from interlock.state.base.json_data import Strict
 from interlock.state.specs.policy import ApprovalPolicy
 
+SMALLEST_CAP = 16
+"""No reply is capped at fewer tokens, which the Responses API refuses."""
+
 
 class Headroom(NamedTuple):
     """What budgets and spending limits leave for a call's reply. By default it has no end."""
@@ -23,6 +26,14 @@ class Headroom(NamedTuple):
     def within(self, other: "Headroom") -> "Headroom":
         """Return what both leave."""
         return Headroom(min(self.tokens, other.tokens), min(self.usd, other.usd))
+
+    def without(self, amount: "Headroom") -> "Headroom":
+        """Return what is left after this amount."""
+        return Headroom(self.tokens - amount.tokens, self.usd - amount.usd)
+
+    def covers(self, tokens: float, usd_per_million: float) -> bool:
+        """Return whether a reply can have this many tokens at this price."""
+        return not self.is_overdrawn and self.in_tokens(usd_per_million) >= tokens
 
     def in_tokens(self, usd_per_million: float) -> float:
         """Return how many tokens a reply can have at this price."""

@@ -1,12 +1,17 @@
 """Spending limits, by day or month, for an organisation, each user or each agent."""
 
 import uuid
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.api import Org, User, ok
+from support.capped_replies import calls_in_line, within_cap
 from support.database import database_of, statements_during
 from support.slow_model import StallingModel
+from support.waiting import eventually
+
+from interlock.server.testing.completions import CutOff
 
 LIMITS = "/api/spending-limits"
 REPLY = "a " * 100  # the scripted model counts a token per word
@@ -95,32 +100,94 @@ def test_trying_a_route_counts_and_a_failed_call_does_not(admin, model):
     admin.save("front", type="orchestrator", routing="model")
     for member in ("writer", "poet"):
         admin.save(member, type="context", reports_to="front")
-    set_limit(admin, tokens=1)
-    assert admin.say("broken", "Write")["status"] == "failed"
+    set_limit(admin, tokens=1000)
+    assert "no usable answer" in admin.say("broken", "Write")["error"]
     assert spent(admin)["tokens"] == 0
     model.say({"agent": "poet"})
     ok(admin.post("/api/agents/front/route", json={"message": "A poem"}))
-    assert admin.post("/api/agents/front/route", json={"message": "A poem"}).status_code == 402
+    assert spent(admin)["tokens"] > 0
+    set_limit(admin, tokens=spent(admin)["tokens"] + 1)
+    refused = admin.post("/api/agents/front/route", json={"message": "A poem"})
+    assert (refused.status_code, "has too little left of its" in refused.text) == (402, True)
     draft = {"spec": {"type": "context"}, "message": "Write"}
     assert "spending limit" in admin.post("/api/agents/draft/preview", json=draft).text
 
 
-def test_a_call_that_is_cancelled_counts_by_its_prompt(admin):
+def cancel(admin, task):
+    ok(admin.post(f"{admin.tasks('writer')}/{task['task_id']}/cancel"))
+    assert admin.outcome("writer", task)["status"] == "cancelled"
+
+
+@pytest.fixture
+def stalled(admin):
+    """A task whose call has reserved all of a limit, and has streamed a hundred tokens."""
     set_limit(admin, tokens=1000)
-    with StallingModel(["Once"]) as slow:
+    with StallingModel(["word "] * 99 + ["final"]) as slow:
         admin.connect("slow", slow.url, kind="model")
         admin.save("writer", type="context", model={"name": "slow:model"})
         task = admin.say("writer", "Write", wait=False)
-        assert slow.stalled.wait(30)
-        ok(admin.post(f"{admin.tasks('writer')}/{task['task_id']}/cancel"))
-        assert admin.outcome("writer", task)["status"] == "cancelled"
-    assert spent(admin)["tokens"] > 0
+        with admin.stream("GET", f"{admin.tasks('writer')}/{task['task_id']}/stream") as events:
+            next(line for line in events.iter_lines() if "final" in line)
+        yield task
+
+
+def test_a_cancelled_call_counts_by_what_it_streamed_and_makes_way(server, admin, stalled):
+    cancelled, patient = (admin.say("writer", "Write", wait=False) for _ in range(2))
+    eventually(lambda: calls_in_line(server) == 2)
+    cancel(admin, cancelled)
+    assert admin.task("writer", patient)["status"] == "running"
+    cancel(admin, stalled)
+    done = admin.outcome("writer", patient)
+    assert done["content"] == "Done."
+    used = admin.task("writer", stalled)["metadata"]["usage"]
+    assert used["output_tokens"] == 100
+    both = used["total_tokens"] + done["metadata"]["usage"]["total_tokens"]
+    assert spent(admin)["tokens"] == both
+
+
+def test_a_reservation_lasts_only_while_its_server_renews_it(server, admin, stalled):
+    with database_of(server) as conn:
+        latest = "SELECT id, expires_at FROM reservations ORDER BY ticket DESC"
+        key, expiry = conn.execute(latest).fetchone()
+        eventually(lambda: conn.execute(latest).fetchone()[1] > expiry)
+        conn.execute(  # the same again, as a server that has died leaves it
+            """INSERT INTO reservations (id, pots, tokens, usd, expires_at)
+            SELECT gen_random_uuid(), pots, tokens, usd, now() + interval '1 second'
+            FROM reservations WHERE id = %s""",
+            [key],
+        )
+    cancel(admin, stalled)
+    assert admin.say("writer", "Write")["content"] == "Done."
+
+
+def test_an_agent_that_is_anothers_model_does_not_wait_for_its_caller(admin, writers):
+    set_limit(admin, tokens=1000)
+    headers = {"Authorization": admin.headers["Authorization"]}
+    admin.connect("self", f"{admin.server.url}/v1", kind="model", headers=headers)
+    admin.save("front", type="context", model="self:writer")
+    assert admin.say("front", "Write")["content"].split() == REPLY.split()
+
+
+def test_a_reply_that_breaks_off_counts_by_what_it_streamed(admin, model, writers):
+    set_limit(admin, tokens=1000)
+    model.say(CutOff("word " * 100, finish_reason=None))
+    task = admin.say("writer", "Write")
+    usage = task["metadata"]["usage"]
+    assert (task["status"], usage["output_tokens"]) == ("failed", pytest.approx(100, abs=3))
+    assert spent(admin)["tokens"] == usage["total_tokens"]
 
 
 @pytest.mark.parametrize("graph", ["two_model_calls", "blocking_model", "agent"])
 def test_a_limit_holds_a_graphs_own_models(own_chat, model, graph):
-    set_limit(own_chat.admin, tokens=9)
-    model.say([("look_up", {"order": "A"})] if graph == "agent" else "a reply of five words")
+    set_limit(own_chat.admin, tokens=1000)
+
+    def use_up_the_limit(_):
+        with database_of(own_chat.admin.server) as conn:  # the graph may be blocking the server
+            query = "UPDATE spending_limits SET tokens = 9 WHERE org = %s"
+            conn.execute(query, [own_chat.admin.org])
+        return [("look_up", {"order": "A"})] if graph == "agent" else "a reply of five words"
+
+    model.say(use_up_the_limit)
     task = own_chat.customer.say(graph, "one two three four five six seven eight nine")
     assert "spending limit" in task["error"]
     assert spent(own_chat.admin)["tokens"] == task["metadata"]["usage"]["total_tokens"] >= 9
@@ -129,20 +196,26 @@ def test_a_limit_holds_a_graphs_own_models(own_chat, model, graph):
 def test_a_limit_holds_across_servers(cluster, model):
     org = uuid.uuid4().hex
     admins = [User(server, "root", ["admin"], org) for server in cluster.servers]
+    set_limit(admins[0], tokens=1000)
     admins[0].connect("own", model.url, kind="model")
     admins[0].save("writer", type="context", model={"name": "own:scripted"})
-    model.otherwise(REPLY)
+    model.otherwise(within_cap(100))
     each = admins[0].say("writer", "Write")["metadata"]["usage"]["total_tokens"]
-    set_limit(admins[0], tokens=8 * each)
+    limit = 8 * each + 80
+    set_limit(admins[0], tokens=limit)
 
     def ask_until_refused(admin):
-        tasks = (admin.say("writer", "Write") for _ in range(12))
-        return next(task["error"] for task in tasks if task["status"] == "failed")
+        tasks = [admin.say("writer", "Write")]
+        while tasks[-1]["status"] == "completed" and len(tasks) < 12:
+            tasks.append(admin.say("writer", "Write"))
+        assert "spending limit" in tasks.pop()["error"]
+        return tasks
 
     with ThreadPoolExecutor(4) as clients:
-        assert all("spending limit" in each for each in clients.map(ask_until_refused, admins * 2))
-    assert 7 <= len(model.requests) <= 8 + 3  # the other three clients' calls may be in flight
-    assert spent(admins[1])["tokens"] == len(model.requests) * each
+        answered = [task for tasks in clients.map(ask_until_refused, admins * 2) for task in tasks]
+    assert Counter(task["incomplete"] for task in answered) == {None: 7, "length": 1}
+    used = each + sum(task["metadata"]["usage"]["total_tokens"] for task in answered)
+    assert spent(admins[1])["tokens"] == used <= limit
 
 
 def test_an_organisation_with_no_limit_pays_no_query(server, admin, writers):
@@ -151,7 +224,7 @@ def test_an_organisation_with_no_limit_pays_no_query(server, admin, writers):
     with statements_during(server) as statements:
         admin.say("writer", "Write")
     assert any("model_calls" in each for each in statements)
-    assert not any("INTO spending" in each for each in statements)
+    assert not any("INTO spending" in each or "INTO reservations" in each for each in statements)
 
 
 def test_only_admins_manage_limits_and_each_change_is_audited(org, admin):

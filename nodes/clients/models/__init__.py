@@ -13,7 +13,8 @@ A call runs down this list:
 
 `providers` finds the `endpoint` for a model's name. `known_model` holds what this process has
 learnt about it, and `published` what its maker lists. `catalogue` lists models for the API,
-and `trial` tries one out. `limits` holds calls to the spending limits.
+and `trial` tries one out. `limits` holds calls to the spending limits, and `reservations` shares
+out what those and budgets leave among calls that run at once.
 
 `embeddings` chooses an embedding model, `hosted_embeddings` calls one at a provider, and
 `embedding_usage` counts those calls.

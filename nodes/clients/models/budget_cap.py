@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from interlock.nodes.clients.models.failures import ProviderError
 from interlock.nodes.clients.models.known_model import KnownModel
 from interlock.nodes.clients.models.request import Request
+from interlock.state.specs.budgets import SMALLEST_CAP
 
-_SMALLEST = 16  # the Responses API refuses less
 # Nearly every model takes this much, so a refusal of less says nothing about the model.
 _USUALLY_TAKEN = 4096
 _REFUSALS = {400, 413, 416, 422}
@@ -35,7 +35,7 @@ class BudgetCap:
         self.sent = None
         if self.refused or tokens_left >= min(longest, self.known.largest_cap):
             return request
-        cap = max(int(tokens_left), _SMALLEST)
+        cap = max(int(tokens_left), SMALLEST_CAP)
         if request.max_tokens and request.max_tokens <= cap:
             return request
         self.sent = cap

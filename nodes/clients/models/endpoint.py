@@ -8,6 +8,7 @@ from typing import Any
 import httpx2
 
 from interlock.nodes.clients.bounded_replies import bound_reply
+from interlock.nodes.clients.models.reservations import reservation_header
 from interlock.state.base.hops import header_of_call
 from interlock.state.specs.models import Api
 
@@ -102,7 +103,7 @@ class Endpoint:
         `body` is httpx's `content` or `stream`. The response is still to be read, within bounds.
         """
         signed = httpx2.Headers(headers)
-        signed.update(header_of_call())
+        signed.update(header_of_call() | reservation_header())
         # An SDK may follow a redirect, and the key must not go along to another server.
         if url.netloc == self._netloc:
             signed.update(self.headers)

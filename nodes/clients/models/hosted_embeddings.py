@@ -7,13 +7,14 @@ import asyncio
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import httpx2
 import orjson
 
-from interlock.nodes.clients.models.embedding_usage import Embedded, EmbeddingUsage
+from interlock.nodes.clients.models.embedding_usage import Embedded, EmbeddingUsage, PausingClock
 from interlock.nodes.clients.models.endpoint import MAX_LISTED_VALUES, Endpoint
 from interlock.nodes.clients.models.failures import ProviderError
 from interlock.state.base.errors import BudgetError, InterlockError, ModelError
@@ -69,11 +70,13 @@ class HostedEmbeddings:
             if time.monotonic() < self._retry_at:
                 raise self._explained(self._outage)
             self._pause(self._outage)
+        usage = replace(usage, clock=PausingClock())
         # A late request goes on, because Ollama stops loading a model when its client hangs up.
         attempt = asyncio.create_task(self._attempt(texts, usage))
         self._attempts.add(attempt)
         attempt.add_done_callback(self._attempts.discard)
-        await asyncio.wait([attempt], timeout=seconds)
+        while not attempt.done() and (seconds_left := seconds - usage.clock.seconds) > 0:
+            await asyncio.wait([attempt], timeout=seconds_left)
         if attempt.done():
             result = attempt.result()
         else:

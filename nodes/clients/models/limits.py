@@ -1,17 +1,27 @@
 """Holding model calls to their organisation's spending limits."""
 
 import asyncio
+import math
 from dataclasses import asdict
 from datetime import UTC
-from uuid import UUID
+from functools import cached_property
+from uuid import NAMESPACE_OID, UUID, uuid5
 
 from interlock.nodes.clients.models.meter import Meter
+from interlock.nodes.clients.models.reservations import (
+    Account,
+    Balance,
+    LongestReply,
+    Reservation,
+    Reservations,
+    no_reservation,
+)
 from interlock.state.base.errors import BudgetError
 from interlock.state.db.pool import Database
 from interlock.state.db.signals import Signals
 from interlock.state.specs.budgets import Headroom
 from interlock.state.stores.agents import spending
-from interlock.state.stores.agents.spending import Payer, RefusingLimit
+from interlock.state.stores.agents.spending import Payer, Standing
 from interlock.state.stores.runs import model_calls
 from interlock.state.stores.runs.model_calls import ModelCall
 
@@ -22,8 +32,9 @@ _TRUST_SECONDS = 60
 class SpendingLimits:
     """This process's copy of which organisations have limits, so that the others need no query."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, reservations: Reservations) -> None:
         self.db = db
+        self.reservations = reservations
         self._limited: frozenset[str] = frozenset()
         self._changes_heard = 1
         self._changes_read = 0
@@ -52,28 +63,52 @@ class SpendingLimits:
 
 
 class LimitMeter(Meter):
-    """Counts one payer's calls under the spending limits, and refuses them once one is reached.
-
-    A call counts by its prompt from before it is made. So calls in flight see each other, and one
-    that is cancelled, or whose thread is deleted meanwhile, is not free.
-    """
+    """Counts one payer's calls under the spending limits, and refuses those that do not fit."""
 
     def __init__(self, limits: SpendingLimits, payer: Payer) -> None:
         self._limits = limits
         self._payer = payer
         self._estimates: dict[UUID, ModelCall] = {}
 
-    async def admit(self, estimate: ModelCall) -> Headroom:
-        """Count the estimate and return what the limits leave, or raise BudgetError."""
-        if not await self._limits.apply_to(self._payer.org):
-            return Headroom()
-        verdict = await spending.reserve(
-            self._limits.db, self._payer, tokens=estimate.input_tokens, usd=estimate.usd
-        )
-        if isinstance(verdict, RefusingLimit):
-            raise _refusal(verdict, self._payer, estimate.model)
+    async def admit(
+        self, estimate: ModelCall, longest: LongestReply | None, budgets: Account | None = None
+    ) -> Reservation:
+        """Wait until the limits and these budgets cover a call, or raise the refusal of one."""
+        org = self._payer.org
+        # Limits come first: nobody is to be asked for more budget that a limit then withholds.
+        accounts: list[Account] = [self] if await self._limits.apply_to(org) else []
+        if budgets:
+            accounts.append(budgets)
+        if not accounts:
+            return no_reservation()
+        return await self._limits.reservations.take(org, accounts, estimate, longest)
+
+    @cached_property
+    def _pot_of_scope(self) -> dict[str, UUID]:
+        return {
+            scope: uuid5(NAMESPACE_OID, repr((self._payer.org, scope, spender)))
+            for scope, spender in asdict(self._payer).items()
+        }
+
+    @property
+    def pots(self) -> list[UUID]:
+        return list(self._pot_of_scope.values())
+
+    async def balances(self, estimate: ModelCall) -> list[Balance]:
+        balances = []
+        for limit in await spending.standings(self._limits.db, self._payer):
+            if limit.usd is not None and estimate.usd is None and not limit.is_used_up:
+                raise _no_price(limit, estimate.model)
+            refusal = _refusal(limit, self._payer, estimate)
+            balances.append(
+                Balance(self._pot_of_scope[limit.scope], _left(limit, estimate), refusal)
+            )
+        return balances
+
+    async def count(self, estimate: ModelCall) -> None:
+        tokens = estimate.input_tokens
+        await spending.add(self._limits.db, self._payer, tokens=tokens, usd=estimate.usd or 0)
         self._estimates[estimate.id] = estimate
-        return verdict
 
     async def record(self, call: ModelCall) -> None:
         """Count what a call has used, in place of its estimate."""
@@ -103,19 +138,32 @@ class EmbeddingMeter(LimitMeter):
         await model_calls.add_without_task(self._limits.db, call, **asdict(self._payer))
 
 
-def _refusal(limit: RefusingLimit, payer: Payer, model: str) -> BudgetError:
+def _left(limit: Standing, estimate: ModelCall) -> Headroom:
+    """Return what a limit leaves after a call's prompt."""
+    if limit.is_used_up:  # then not even a free model is called
+        return Headroom(-1, -1)
+    return Headroom(
+        math.inf if limit.tokens_left is None else limit.tokens_left - estimate.input_tokens,
+        math.inf if limit.usd_left is None else limit.usd_left - (estimate.usd or 0),
+    )
+
+
+def _no_price(limit: Standing, model: str) -> BudgetError:
+    return BudgetError(
+        f"The spending limit {limit.name} cannot be checked, because the model has no price. "
+        "Ask an admin to give it one.",
+        detail=f"The limit is in usd. An admin sets the price with PUT /api/models/{model}.",
+    )
+
+
+def _refusal(limit: Standing, payer: Payer, estimate: ModelCall) -> BudgetError:
     """Return why a call is not made. Only builders are told the amounts."""
-    if not limit.is_used_up:
-        return BudgetError(
-            f"The spending limit {limit.name} cannot be checked, because the model has no price. "
-            "Ask an admin to give it one.",
-            detail=f"The limit is in usd. An admin sets the price with PUT /api/models/{model}.",
-        )
-    who = {
-        "org": "Your organisation has reached its",
-        "user": "You have reached your",
-        "agent": f"The agent {payer.agent} has reached its",
+    who, whose = {
+        "org": ("Your organisation has", "its"),
+        "user": ("You have", "your"),
+        "agent": (f"The agent {payer.agent} has", "its"),
     }[limit.scope]
+    how = "reached" if limit.is_used_up else "too little left of"
     period = "today" if limit.per == "day" else "this month"
     amounts = []
     if limit.usd is not None:
@@ -123,7 +171,8 @@ def _refusal(limit: RefusingLimit, payer: Payer, model: str) -> BudgetError:
     if limit.tokens is not None:
         amounts.append(f"{limit.tokens:,} tokens")
     return BudgetError(
-        f"{who} spending limit for {period} ({limit.name}). It starts again on "
+        f"{who} {how} {whose} spending limit for {period} ({limit.name}). It starts again on "
         f"{limit.resets_at.astimezone(UTC):%Y-%m-%d at %H:%M} UTC, or an admin can raise it.",
-        detail=f"The limit is {' or '.join(amounts)} a {limit.per}.",
+        detail=f"The limit is {' or '.join(amounts)} a {limit.per}, and the prompt has about "
+        f"{estimate.input_tokens:,} tokens.",
     )

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from interlock.nodes.clients.models.reservations import LongestReply, Reservation, no_reservation
 from interlock.state.records.traces import EmbeddingRequest, Exchange, ModelReply, ModelRequest
-from interlock.state.specs.budgets import Headroom
 from interlock.state.stores.runs.model_calls import ModelCall
 
 
@@ -22,15 +22,18 @@ class Meter:
     def known_reply(self, request: ModelRequest, pool: Sequence[str]) -> ModelReply | None:
         """Return what the model, or another of its pool, has already said to this request."""
 
-    async def admit(self, estimate: ModelCall) -> Headroom:
-        """Return what is left for the reply of a call with this estimate, or refuse the call."""
-        return Headroom()
+    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
+        """Wait until a call with this prompt may begin, or refuse it.
+
+        `longest` is None for a reply that cannot be capped, for which nothing is reserved.
+        """
+        return no_reservation()
 
     def note_used_up(self) -> None:
         """Hear that a reply was cut off, because it had used all that `admit` left for it."""
 
     async def record(self, call: ModelCall) -> None:
-        """Record what an admitted call used, once it is done."""
+        """Record what an admitted call used, once it has ended or been broken off."""
 
     async def record_failure(self, model: str, http_status: int | None, seconds: float) -> None:
         """Record that a call gave no reply."""
@@ -46,4 +49,4 @@ class Meter:
         return self
 
     async def release(self, estimate: ModelCall) -> None:
-        """Let go of the estimate of an admitted call that failed."""
+        """Let go of the estimate of an admitted call that failed before its reply began."""

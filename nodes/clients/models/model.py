@@ -4,9 +4,10 @@ import asyncio
 import math
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -30,19 +31,20 @@ from interlock.nodes.clients.models.failures import CANNOT_SEE, TOO_LONG, Provid
 from interlock.nodes.clients.models.known_model import KnownModel, listing_of
 from interlock.nodes.clients.models.meter import Meter
 from interlock.nodes.clients.models.request import Concession, Output, Request, ToolDefinition
+from interlock.nodes.clients.models.reservations import LongestReply
 from interlock.nodes.clients.models.traced import message_of, traced_reply, traced_request
-from interlock.state.base.errors import ModelError
+from interlock.state.base.errors import FencedError, ModelError
 from interlock.state.base.metrics import Metrics
 from interlock.state.base.pace import Pace
 from interlock.state.base.tracing import span
-from interlock.state.records.traces import Exchange
-from interlock.state.specs.budgets import Headroom
+from interlock.state.records.traces import Exchange, ModelRequest
 from interlock.state.specs.models import A_MILLION_OUT, Api, ModelFacts, ModelSpec, TokenCounts
 from interlock.state.stores.runs.model_calls import ModelCall
 
 _RETRIES = 2
-# Without a cap, a small model that starts to repeat itself fills its whole context.
-_LOCAL_REPLY_TOKENS = 400
+# Without a cap, a small model that starts to repeat itself fills its whole context. One that does
+# stop has often copied out all that earlier steps gave it.
+_LOCAL_REPLY_TOKENS = 1024
 # Below this, too few tokens reported are no sign of a cut prompt: no window is that small.
 _SMALLEST_CUT = 1024
 # No tokenizer is this much thriftier than the estimate, except with runs of one character.
@@ -102,7 +104,7 @@ class Model:
         """Return the tokens left for messages, after a reply and the JSON sent `beside` them."""
         if (window := self.window) is None:
             return None
-        for_reply = min(self._max_tokens or window // 8, window // 2)
+        for_reply = min(self.spec.max_tokens or window // 8, window // 2)
         return room_in(window, reserved=for_reply + json_tokens(beside))
 
     def fit(self, messages: Sequence[BaseMessage], beside: Any = None) -> list[BaseMessage]:
@@ -227,37 +229,61 @@ class Model:
         pool = self.spec.pool if label in self.spec.pool else ()
         if known := self.meter.known_reply(traced, pool):
             return message_of(known)
-        tokens_left = self._tokens_within(await self.meter.admit(estimate))
-        limit = ReplyLimit(request.max_tokens)
-        limit.hold_to_budget(tokens_left)  # for a provider that ignores the cap, or is sent none
-        capped = request
-        if tokens_left < math.inf:
-            in_window = (self.window or math.inf) - expected.input
-            longest = request.max_tokens or min(adapter.longest_reply, in_window)
-            capped = cap.put_on(request, tokens_left, longest=longest)
+        in_window = max((self.window or math.inf) - expected.input, 1)
+        longest = LongestReply(
+            tokens=request.max_tokens or min(adapter.longest_reply, in_window),
+            price=cache(partial(self._price_of_reply, estimate)),
+        )
+        with await self.meter.admit(estimate, longest) as headroom:
+            tokens_left = headroom.in_tokens(longest.price() if headroom.usd < math.inf else 0)
+            limit = ReplyLimit(request.max_tokens)
+            limit.hold_to_budget(tokens_left)  # for a provider that ignores a cap, or is sent none
+            capped = cap.put_on(request, tokens_left, longest=longest.tokens)
+            send = partial(adapter.reply_to, capped, config, limit)
+            reply, reported = await self._counted(send, estimate, traced, limit, cap)
+        if reported:
+            self._check_prompt_was_read(request, reported.input)
+        return reply
+
+    async def _counted(
+        self,
+        send: Callable[[], Awaitable[AIMessage]],
+        estimate: ModelCall,
+        traced: ModelRequest,
+        limit: ReplyLimit,
+        cap: BudgetCap,
+    ) -> tuple[AIMessage, TokenCounts | None]:
+        """Make a call and record it, however it ends. Return its reply and its reported tokens."""
+        label = self.endpoint.label
         exchange = partial(Exchange, id=estimate.id, request=traced)
         started = time.monotonic()
         attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": label}
         with span(f"chat {label}", attributes, kind=SpanKind.CLIENT) as call_span:
             try:
-                reply = await adapter.reply_to(capped, config, limit)
+                reply = await send()
             except asyncio.CancelledError:
-                self.meter.trace(exchange(seconds=time.monotonic() - started))
+                seconds = time.monotonic() - started
+                self.meter.trace(exchange(seconds=seconds))
+                with suppress(FencedError):  # the cancel may be because the run is gone
+                    await self._record_unfinished(estimate, limit, seconds)
                 raise
             except Exception as error:
                 seconds = time.monotonic() - started
                 failure = ProviderError.of(error)
                 self.meter.trace(exchange(seconds=seconds, http_status=failure.status))
                 self.metrics.model_calls.labels(label, "error").observe(seconds)
-                await self.meter.release(estimate)
+                if limit.tokens_so_far:
+                    await self._record_unfinished(estimate, limit, seconds)
+                else:
+                    await self.meter.release(estimate)
                 await self.meter.record_failure(label, failure.status, seconds)
                 raise failure from None
             seconds = time.monotonic() - started
             pace = Pace()
             self.meter.trace(exchange(seconds=seconds, reply=traced_reply(reply)))
             reported = None if limit.is_passed else replies.reported_tokens(reply)
-            tokens = reported or replace(
-                expected, output=max(_tokens_in(reply), limit.tokens_if_passed)
+            tokens = reported or TokenCounts(
+                input=estimate.input_tokens, output=max(_tokens_in(reply), limit.tokens_if_passed)
             )
             self.metrics.model_calls.labels(label, "success").observe(seconds)
             for direction, count in {"input": tokens.input, "output": tokens.output}.items():
@@ -274,15 +300,21 @@ class Model:
             self._record_of(estimate.id, tokens, estimated=reported is None, seconds=seconds)
         )
         await pace.give_way()
-        if reported:
-            self._check_prompt_was_read(request, reported.input)
-        return reply
+        return reply, reported
 
-    def _tokens_within(self, headroom: Headroom) -> float:
-        """Return how many tokens of a reply the headroom pays for."""
-        if headroom.usd == math.inf:  # looking up a price takes a while
-            return headroom.in_tokens(0)
-        return headroom.in_tokens(self._cost(A_MILLION_OUT) or 0)
+    async def _record_unfinished(
+        self, estimate: ModelCall, limit: ReplyLimit, seconds: float
+    ) -> None:
+        """Record a call that was broken off, by its prompt and what it had streamed."""
+        tokens = TokenCounts(input=estimate.input_tokens, output=limit.tokens_so_far)
+        await self.meter.record(
+            self._record_of(estimate.id, tokens, estimated=True, seconds=seconds)
+        )
+
+    def _price_of_reply(self, estimate: ModelCall) -> float:
+        """Return the US dollars for a million tokens of reply. A long prompt can raise that."""
+        with_reply = self._cost(replace(A_MILLION_OUT, input=estimate.input_tokens))
+        return (with_reply or 0) - (estimate.usd or 0)
 
     async def _look_up_deployed_model(self, reply: AIMessage) -> None:
         """Find the price of an Azure deployment, whose name is its owner's, by the model in it."""

@@ -11,6 +11,7 @@ from uuid import UUID
 from litestar import Request, Response, get, post
 from litestar.params import FromPath, HeaderParameter, JSONBody
 
+from interlock.nodes.clients.models.reservations import RESERVATION_HEADER
 from interlock.server.core import Core, background
 from interlock.server.protocols.openai.latest_message import LatestMessage
 from interlock.server.protocols.openai.wire import ChatRequest, error_body
@@ -38,12 +39,15 @@ async def create_completion(
     caller: TheCaller,
     core: TheCore,
     key: Annotated[str | None, HeaderParameter(name="Idempotency-Key")] = None,
+    reservation: Annotated[UUID | None, HeaderParameter(name=RESERVATION_HEADER)] = None,
 ) -> Response[Any]:
     """Get an agent's reply to a chat, in OpenAI's format. `model` is the agent's slug.
 
     If the task pauses for an approval, the reply says so. Disconnecting cancels the task, unless
     the request has an `Idempotency-Key`.
     """
+    if reservation:
+        await core.clients.limits.reservations.hand_over(reservation)
     base_url = public_url(core, request)
     message = LatestMessage(core, caller, request=data, idempotency_key=key, base_url=base_url)
     run = await message.submit()

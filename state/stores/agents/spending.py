@@ -1,6 +1,5 @@
 """Spending limits, and the running sums that model calls are checked against."""
 
-import math
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Literal
@@ -10,7 +9,6 @@ from pydantic import BaseModel
 from interlock.state.base.errors import NotFoundError
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.db.signals import notify
-from interlock.state.specs.budgets import Headroom
 from interlock.state.specs.spending_limits import SpendingLimit
 from interlock.state.stores.access import audit
 from interlock.state.stores.versions import ExpectedVersion, lock_version
@@ -34,30 +32,24 @@ _OF_CALL = f"""SELECT l.*, spender, {_SINCE} AS since
     ) whose (spender)
     WHERE org = %(org)s AND coalesce(only_for = spender, true)
     ORDER BY name FOR KEY SHARE OF l"""
+_USD = "round(%(usd)s::float8::numeric, 12)"
 # In the order of the names, so that two calls cannot deadlock. An amount below zero corrects an
 # estimate, and must not give credit in a later period than the estimate's.
-_ADD = """INSERT INTO spending AS s
-    SELECT org, name, spender, since, greatest(0, {usd}), greatest(0, %(tokens)s::int8)
-    FROM limits WHERE {condition} ORDER BY name
+_ADD = f"""WITH limits AS MATERIALIZED ({_OF_CALL})
+    INSERT INTO spending AS s
+    SELECT org, name, spender, since, greatest(0, {_USD}), greatest(0, %(tokens)s::int8)
+    FROM limits ORDER BY name
     ON CONFLICT (org, name, spender) DO UPDATE SET since = greatest(s.since, excluded.since),
-        usd = greatest(0, {usd} + CASE WHEN s.since < excluded.since THEN 0 ELSE s.usd END),
+        usd = greatest(0, {_USD} + CASE WHEN s.since < excluded.since THEN 0 ELSE s.usd END),
         tokens = greatest(
             0, %(tokens)s::int8 + CASE WHEN s.since < excluded.since THEN 0 ELSE s.tokens END
         )"""
-_USD = "round(coalesce(%(usd)s::float8, 0)::numeric, 12)"
-_RESERVE = f"""WITH limits AS MATERIALIZED ({_OF_CALL}), refusing AS (
-    SELECT l.name, l.usd::float8, l.tokens, per, scope, {_RESETS_AT} AS resets_at,
-        {_IS_USED_UP} AS is_used_up
+_STANDINGS = f"""WITH limits AS MATERIALIZED ({_OF_CALL})
+    SELECT name, l.usd::float8, l.tokens, per, scope, {_RESETS_AT} AS resets_at,
+        {_IS_USED_UP} AS is_used_up, (l.usd - coalesce(s.usd, 0))::float8 AS usd_left,
+        l.tokens - coalesce(s.tokens, 0) AS tokens_left
     FROM limits l LEFT JOIN spending s USING (org, name, spender, since)
-    WHERE {_IS_USED_UP} OR l.usd IS NOT NULL AND %(usd)s::float8 IS NULL
-), added AS ({_ADD.format(usd=_USD, condition="NOT EXISTS (SELECT FROM refusing)")} RETURNING s.*)
-SELECT * FROM (
-    SELECT min(l.tokens - a.tokens) AS tokens_left, min(l.usd - a.usd)::float8 AS usd_left
-    FROM limits l JOIN added a USING (name)
-) headroom LEFT JOIN (
-    SELECT * FROM refusing ORDER BY is_used_up DESC, resets_at DESC, name LIMIT 1
-) longest ON true"""
-_CORRECT = f"WITH limits AS MATERIALIZED ({_OF_CALL}) {_ADD.format(usd=_USD, condition='true')}"
+    ORDER BY resets_at DESC, name"""
 
 
 @dataclass(frozen=True)
@@ -69,8 +61,8 @@ class Payer:
     agent: str
 
 
-class RefusingLimit(BaseModel):
-    """A limit that does not admit a call."""
+class Standing(BaseModel):
+    """A limit, with what it has left for one payer."""
 
     name: str
     usd: float | None
@@ -79,7 +71,8 @@ class RefusingLimit(BaseModel):
     scope: Literal["org", "user", "agent"]
     resets_at: datetime
     is_used_up: bool
-    """If it is not, the limit is in dollars and the call's model has no price."""
+    usd_left: float | None
+    tokens_left: int | None
 
 
 class Spent(BaseModel):
@@ -119,22 +112,14 @@ async def limited_orgs(sql: Sql) -> frozenset[str]:
     return frozenset(row["org"] for row in rows)
 
 
-async def reserve(
-    sql: Sql, payer: Payer, *, tokens: int, usd: float | None
-) -> Headroom | RefusingLimit:
-    """Count a call's estimate and return what its limits leave, or which refuses it longest."""
-    [row] = await sql.all(_RESERVE, tokens=tokens, usd=usd, **asdict(payer))
-    if row["name"] is not None:
-        return RefusingLimit(**row)
-    return Headroom(
-        tokens=math.inf if row["tokens_left"] is None else row["tokens_left"],
-        usd=math.inf if row["usd_left"] is None else row["usd_left"],
-    )
+async def standings(sql: Sql, payer: Payer) -> list[Standing]:
+    """Return the limits that a payer's calls come under. The last to start again is first."""
+    return [Standing(**row) for row in await sql.all(_STANDINGS, **asdict(payer))]
 
 
 async def add(sql: Sql, payer: Payer, *, tokens: int, usd: float) -> None:
     """Add to the sums of a call's limits, or with amounts below zero take from them."""
-    await sql.all(_CORRECT, tokens=tokens, usd=usd, **asdict(payer))
+    await sql.all(_ADD, tokens=tokens, usd=usd, **asdict(payer))
 
 
 async def of_org(sql: Sql, org: str, name: str | None = None) -> list[SavedLimit]:

@@ -14,6 +14,7 @@
 - `chat_marks`: how a chat that is sent again is matched to its conversation.
 - `artifacts`: plans and deliverables.
 - `model_calls`: the use of models, and budgets.
+- `reservations`: what the model calls under way may still spend.
 - `model_failures`: calls to models that gave no reply.
 - `tool_calls`: calls of ungated tools in graphs in code.
 - `traces`: prompts, replies and routing choices, as pieces that a thread stores once.

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from interlock.state.base.caller import Caller
 from interlock.state.db.journal import Table
-from interlock.state.db.pool import Sql, Transaction
+from interlock.state.db.pool import Sql
 from interlock.state.records.runs import Run
 from interlock.state.specs.budgets import Allowance
 
@@ -115,12 +115,12 @@ async def of_task(sql: Sql, task_id: UUID) -> list[dict[str, Any]]:
     )
 
 
-async def lock_budget(tx: Transaction, run: Run, allowance: Allowance, at_least: int) -> int:
-    """Lock a budget's row, and return how many times the budget has been granted.
+async def grants_of(sql: Sql, run: Run, allowance: Allowance, at_least: int) -> int:
+    """Return how many times a budget has been granted.
 
     That count is first raised to `at_least`.
     """
-    [row] = await tx.all(
+    [row] = await sql.all(
         """INSERT INTO budgets VALUES (%(task_id)s, %(agent)s, %(grants)s)
         ON CONFLICT (task_id, agent)
             DO UPDATE SET grants = greatest(budgets.grants, excluded.grants)
@@ -132,10 +132,10 @@ async def lock_budget(tx: Transaction, run: Run, allowance: Allowance, at_least:
     return int(row["grants"])
 
 
-async def reserve(tx: Transaction, run: Run, agent: str, call: ModelCall) -> None:
+async def add_estimate(sql: Sql, run: Run, agent: str, call: ModelCall) -> None:
     """Record a call's estimate before the call is made, so that it counts against the budget."""
     values = dict(zip(TABLE.columns, row_of(call, run, agent), strict=True))
-    await tx.all(
+    await sql.all(
         f"""INSERT INTO model_calls (thread_id, task_id, {_COLUMNS})
         VALUES (%(thread_id)s, %(task_id)s, {", ".join(f"%({name})s" for name in values)})
         ON CONFLICT DO NOTHING""",
@@ -146,7 +146,7 @@ async def reserve(tx: Transaction, run: Run, agent: str, call: ModelCall) -> Non
 
 
 async def release(sql: Sql, call: ModelCall) -> None:
-    """Delete the estimate that `reserve` recorded for a call."""
+    """Delete the estimate that `add_estimate` recorded for a call."""
     await sql.all("DELETE FROM model_calls WHERE id = %(id)s", id=call.id)
 
 

@@ -37,6 +37,12 @@ class Babbler(BaseChatModel):
             yield ChatGenerationChunk(message=AIMessageChunk(self.word))
 
 
+class Breaker(Babbler):
+    async def _astream(self, *_, **__):
+        yield ChatGenerationChunk(message=AIMessageChunk(self.word))
+        raise ConnectionError("The line went dead.")
+
+
 async def resist(state):
     note(state, "began")
     try:
@@ -47,6 +53,8 @@ async def resist(state):
                 await Babbler(word="la " * 10_000).ainvoke("Sing", stream=True)
             case "overruns":
                 await Babbler(word="la " * 100).ainvoke("Sing", stream=True, max_tokens=20)
+            case "breaks":
+                await Breaker(word="la " * 600).ainvoke("Sing", stream=True)
             case "returns":
                 with suppress(asyncio.CancelledError):
                     await asyncio.Future()

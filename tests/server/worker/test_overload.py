@@ -239,6 +239,12 @@ def test_a_graphs_own_model_that_streams_for_ever_is_cut_off_and_counted(
     assert counted["spent"]["tokens"] >= 300
 
 
+def test_a_graphs_own_model_that_breaks_off_counts_by_what_it_streamed(admin, tmp_path):
+    assert "__error__" in Ledger(admin, tmp_path, "stubborn").start(how="breaks").result()
+    counted = ok(admin.put("/api/spending-limits/daily", json={"per": "day", "tokens": 1}))
+    assert counted["spent"]["tokens"] >= 300
+
+
 @pytest.fixture
 def hasty(server):
     """The server, with a time limit of three seconds."""

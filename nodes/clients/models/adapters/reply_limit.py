@@ -37,10 +37,15 @@ class ReplyLimit:
         self._paid_for = (tokens + _CHUNKS_WITHOUT_TOKENS) * _CHARACTERS_PER_PAID_TOKEN
 
     @property
+    def tokens_so_far(self) -> int:
+        """An estimate of what has been streamed."""
+        return self._to_pay // _CHARACTERS_PER_PAID_TOKEN
+
+    @property
     def tokens_if_passed(self) -> int:
         """An estimate of a reply that was cut off before its provider counted it, or else 0."""
         if self.is_past_budget:
-            return self._to_pay // _CHARACTERS_PER_PAID_TOKEN
+            return self.tokens_so_far
         return self._in_all // _CHARACTERS_PER_TOKEN if self.is_passed else 0
 
     @property

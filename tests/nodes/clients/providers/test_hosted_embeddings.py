@@ -15,11 +15,13 @@ from support.prompts import briefing
 from support.service import Service
 
 from interlock.nodes.clients.models import hosted_embeddings
+from interlock.nodes.clients.models.embedding_usage import EmbeddingUsage
 from interlock.nodes.clients.models.endpoint import Endpoint
 from interlock.nodes.clients.models.hosted_embeddings import HostedEmbeddings
 from interlock.nodes.clients.models.local.embeddings import DEFAULT_EMBEDDING_MODEL
+from interlock.nodes.clients.models.meter import Meter
 from interlock.server.testing import Server
-from interlock.state.base.errors import ModelError
+from interlock.state.base.errors import BudgetError, ModelError
 
 KEY = "marker-secret-of-embeddings"
 BEARER = {"Authorization": f"Bearer {KEY}"}
@@ -294,6 +296,16 @@ def client(provider):
         setting="the test",
     )
     return HostedEmbeddings(endpoint)
+
+
+def test_waiting_under_a_limit_is_not_taken_for_an_outage_of_the_provider(client):
+    class Crowded(Meter):
+        async def admit(self, *_):
+            await asyncio.sleep(0.6)
+            raise BudgetError("The others have used it up.")
+
+    with pytest.raises(BudgetError):
+        asyncio.run(client.embed_or_give_up(["Hello"], 0.5, EmbeddingUsage(Crowded())))
 
 
 def test_a_slow_provider_is_given_up_on_until_its_late_answer_comes(client, provider):
