@@ -134,8 +134,8 @@ LIBRARIES = [
         ),
     ),
 ]
-# Public, although they begin with an underscore.
-NAMED_TUPLE_MEMBERS = {"_asdict", "_fields", "_make", "_replace"}
+# Public, although they begin with an underscore: the members of named tuples, and `os._exit`.
+PUBLIC_NAMES = {"_asdict", "_fields", "_make", "_replace", "_exit"}
 
 
 def is_private(name: str) -> bool:
@@ -165,7 +165,7 @@ def private_imports(tree: ast.AST) -> set[str]:
 def private_attributes(tree: ast.AST) -> set[str]:
     """Return the private attributes that a module uses, and that its own code does not define."""
     used = set()
-    defined = set(NAMED_TUPLE_MEMBERS)
+    defined = set(PUBLIC_NAMES)
     for node in ast.walk(tree):
         match node:
             case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.Name(name, ast.Store()):
