@@ -8,6 +8,7 @@ from langgraph.config import get_config
 from interlock.graphs.compiler import COMPILER_KEY, Compiler
 from interlock.nodes.actions.access import within_present_access
 from interlock.nodes.actions.ledger import recorded_result
+from interlock.nodes.actions.server_loop import on_server_loop
 from interlock.nodes.run_context import (
     RUN_CONTEXT_KEY,
     Handover,
@@ -26,6 +27,7 @@ def stored_agent(slug: str) -> Node[UserState, AgentState]:
     """Return a node that runs the caller's agent as a subgraph, and appends its answer."""
     check_slug(slug)
 
+    @on_server_loop
     async def run(state: UserState) -> AgentState:
         context = current_run_context()
         caller = context.run.caller

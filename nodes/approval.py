@@ -14,10 +14,12 @@ from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.ledger import CompletedAction
 from interlock.nodes.actions.perform import ask_if_held, check_arguments, perform_action
 from interlock.nodes.actions.refusal import Refusal
+from interlock.nodes.actions.server_loop import await_in_run, on_server_loop
 from interlock.nodes.tools.gated.interception import intercept_tools
 from interlock.nodes.tools.gated.rule import ToolRule, attach_rule, rule_of
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import as_text, plain
+from interlock.state.base.loops import await_on
 from interlock.state.base.pace import Pace
 from interlock.state.graph import ActionState, Node, UserState
 from interlock.state.records.marks import AnswerMarks
@@ -34,6 +36,7 @@ class ActionUpdate(ActionState, total=False):
 def approval_node(gate: Gate) -> Node[UserState, ActionUpdate]:
     """Return a node that pauses until the gate's policy is met for the state's `action`."""
 
+    @on_server_loop
     async def approve(state: UserState) -> ActionUpdate:
         action = _action_in_state(state, gate)
         if action is None or not gate.holds(action):
@@ -53,12 +56,19 @@ def action_node(
     """Return a node that makes the state's `action`, and answers with `report` of its result."""
 
     async def act(state: UserState) -> ActionUpdate:
+        callers_loop = asyncio.get_running_loop()  # a user's function may have clients on it
+
+        async def call(released: Action, key: UUID) -> Any:
+            return await perform(released, key)
+
         pace = Pace()
         action = _action_in_state(state, gate)
         if action is None:
             return {}
         await pace.give_way()
-        outcome = await perform_action(gate, action, perform)
+        outcome = await await_in_run(
+            perform_action(gate, action, lambda *given: await_on(callers_loop, call(*given)))
+        )
         if isinstance(outcome, Refusal):
             return _end_action(outcome.as_message())
         update = _end_action(AIMessage(report(outcome)))

@@ -1,10 +1,12 @@
 """The node of a tool loop in which another agent answers one call, as a subgraph."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_HIDDEN, TAG_NOSTREAM
 
 from interlock.nodes.actions.access import no_longer_allowed
@@ -12,6 +14,7 @@ from interlock.nodes.actions.gate import Gate
 from interlock.nodes.actions.ledger import recorded_result
 from interlock.nodes.actions.questions import ask_and_wait
 from interlock.nodes.actions.refusal import Refusal
+from interlock.nodes.actions.server_loop import await_in_run
 from interlock.nodes.prompts.memory import AgentMemory, lending_memory
 from interlock.nodes.prompts.reminder import without_reminder
 from interlock.nodes.run_context import (
@@ -25,6 +28,7 @@ from interlock.nodes.tools.conversation import HAND_BACK
 from interlock.nodes.tools.members import MemberResult, MemberTool, member_result_message
 from interlock.nodes.tools.results import call_key, failure_message, note_edit, refusal_message
 from interlock.state.base.errors import ActionError, ModelError, NotFoundError
+from interlock.state.base.loops import await_on
 from interlock.state.base.tracing import span
 from interlock.state.graph import AgentState, MemberCall, Node, subgraph_answer
 from interlock.state.records.approvals import Approval
@@ -36,6 +40,8 @@ from interlock.state.stores.approvals import approvals
 
 _NOT_STREAMED: RunnableConfig = {"tags": [TAG_NOSTREAM, TAG_HIDDEN]}
 _DUPLICATE = "This is the same as another call in your message, and only that one was made."
+
+_RunMember = Callable[[AgentState], Awaitable[Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,13 +63,19 @@ def member_call_node(caller: CallingAgent, member: MemberTool) -> Node[MemberCal
     graph = member.graph  # LangGraph finds a node's subgraph among the variables of its closure
 
     async def call_member(state: MemberCall) -> AgentState:
-        return {"messages": [await _result_of_call(caller, member, graph, state)]}
+        callers_loop = asyncio.get_running_loop()  # a user's graph may have clients on it
+
+        async def run_member(request: AgentState) -> Any:
+            return await await_on(callers_loop, graph.ainvoke(request, _NOT_STREAMED))
+
+        result = await await_in_run(_result_of_call(caller, member, run_member, state))
+        return {"messages": [result]}
 
     return call_member
 
 
 async def _result_of_call(
-    caller: CallingAgent, member: MemberTool, graph: Runnable[Any, Any], state: MemberCall
+    caller: CallingAgent, member: MemberTool, run_member: _RunMember, state: MemberCall
 ) -> ToolMessage:
     """Return the member's answer, or why it was not asked."""
     call = state["call"]
@@ -85,7 +97,7 @@ async def _result_of_call(
     messages = [*state["earlier"], HumanMessage(action["args"]["message"])]
 
     async def ask() -> MemberResult:
-        return await _ask_member(caller, member, graph, {"messages": messages})
+        return await _ask_member(caller, member, run_member, {"messages": messages})
 
     # In the ledger, a later turn finds the answer even if this step is never saved.
     message = member_result_message(call, await recorded_result(key, member.name, ask), limit)
@@ -114,7 +126,7 @@ async def _released(
 
 
 async def _ask_member(
-    caller: CallingAgent, member: MemberTool, graph: Runnable[Any, Any], request: AgentState
+    caller: CallingAgent, member: MemberTool, run_member: _RunMember, request: AgentState
 ) -> MemberResult:
     """Run the member, and return its answer or its failure.
 
@@ -128,7 +140,7 @@ async def _ask_member(
             handing_over(handover),
             lending_memory(caller.memory),
         ):
-            output = await graph.ainvoke(request, _NOT_STREAMED)
+            output = await run_member(request)
     except (ActionError, ModelError, NotFoundError) as error:
         # Its detail is for builders, and a model would pass it on to the user.
         notice = {"agent": member.name, "node": "tool", "notice": str(error)}

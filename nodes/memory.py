@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.messages import HumanMessage
 from typing_extensions import TypedDict
 
+from interlock.nodes.actions.server_loop import on_server_loop
 from interlock.nodes.prompts.memory import AgentMemory, MemorySearch
 from interlock.nodes.run_context import in_replay
 from interlock.state.base.errors import InvalidError
@@ -32,6 +33,7 @@ def recall(
     """
     memory = AgentMemory(None, MemorySpec.parse({"scopes": [scope], "recall": limit}))
 
+    @on_server_loop
     async def step(state: UserState) -> RecallUpdate:
         if query is None:
             found = await memory.relevant(state)
@@ -58,6 +60,7 @@ def remember(
     if note is None and scope == "agent":
         raise InvalidError("note", "is needed for the agent's scope, which all of its users share")
 
+    @on_server_loop
     async def step(state: UserState) -> AgentState:
         if note is None:
             await memory.keep_latest_remark({"messages": [HumanMessage(last_request(state))]})

@@ -3,6 +3,7 @@
 from langchain_core.messages import AIMessage
 
 from interlock.nodes.actions.budgets import metered_chat
+from interlock.nodes.actions.server_loop import on_server_loop
 from interlock.nodes.prompts.attachments import ConversationFiles
 from interlock.nodes.prompts.citations import with_source_if_built_in
 from interlock.nodes.prompts.conversation import conversation_prompt
@@ -26,6 +27,7 @@ def answer_node(slug: str, spec: ContextAgent | Orchestrator) -> Node[AgentState
     """Return a stored agent's node that answers, hands the message back or withdraws a request."""
     system_prompt = SystemPrompt(slug, spec)
 
+    @on_server_loop
     async def answer(state: AgentState) -> AgentState:
         instructions = await system_prompt.build(state)
         reply = await resume_withdrawal() or await _ask_model(
@@ -68,6 +70,7 @@ def call_model(instructions: str = "", *, model: str | None = None) -> Node[User
     """
     spec = ModelSpec.parse({"name": model})
 
+    @on_server_loop
     async def call(state: UserState) -> AgentState:
         if isinstance(state, dict):
             recalled = state.get("recalled")

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from interlock.nodes.actions.budgets import metered_chat
+from interlock.nodes.actions.server_loop import on_server_loop
 from interlock.nodes.run_context import current_run_context
 from interlock.nodes.selection.router import Candidate, Router, Routing, log_selection
 from interlock.state.graph import UserState
@@ -31,6 +32,7 @@ def route(
     router = Router(candidates, routing, "", has_default=default not in options, follow_ups=())
     spec = ModelSpec.parse({"name": model})
 
+    @on_server_loop
     async def choose(state: UserState) -> str:
         embedder = current_run_context().clients.embedder
         selection = await router.select(state, metered_chat(None, spec), embedder)

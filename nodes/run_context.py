@@ -3,11 +3,11 @@
 import asyncio
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
@@ -32,6 +32,8 @@ from interlock.state.stores.runs.traces import Quote
 # LangGraph saves no key that starts with "__", and the server strips such keys from requests.
 RUN_CONTEXT_KEY = "__interlock"
 
+T = TypeVar("T")
+
 
 @dataclass
 class StepCalls:
@@ -44,6 +46,33 @@ class StepCalls:
     """Their keys in the ledger."""
     pause: GraphInterrupt | None = None
     """What one of them has paused the node with. The others then wait with it."""
+
+
+class Visits:
+    """The work that an attempt's code has brought to the server's loop from loops of its own.
+
+    A cancel of the graph does not reach that work, since a thread stands between them.
+    """
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._have_ended = False
+
+    async def host(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await the work in the task that was made for it, which `end` cancels."""
+        task = asyncio.current_task()
+        if self._have_ended or task is None:
+            work.close()
+            raise asyncio.CancelledError
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return await work
+
+    def end(self) -> None:
+        """Cancel the work that is under way, and all that comes later."""
+        self._have_ended = True
+        for task in self._tasks:
+            task.cancel()
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,6 +110,7 @@ class RunContext(Opaque):
     """The lines of the run's system prompts that quote a memory, by their text."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     """The server's event loop, to which the database and the journal belong."""
+    visits: Visits = field(default_factory=Visits)
     step_calls: defaultdict[str, StepCalls] = field(default_factory=lambda: defaultdict(StepCalls))
     pauses: dict[str, GraphInterrupt] = field(default_factory=dict)
     """What gated tools and budgets have raised into users' code, by the step's `checkpoint_ns`."""

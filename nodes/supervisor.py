@@ -11,6 +11,7 @@ from langgraph.types import Command
 
 from interlock.nodes.actions.access import no_longer_allowed
 from interlock.nodes.actions.budgets import metered_chat
+from interlock.nodes.actions.server_loop import await_in_run, on_server_loop
 from interlock.nodes.prompts.memory import AgentMemory, lending_memory
 from interlock.nodes.prompts.reminder import (
     has_reminder,
@@ -85,6 +86,7 @@ class Leader:
 def route_node(leader: Leader, member_names: Collection[str]) -> SupervisorNode:
     """Return a node that selects a member and goes to its node, or to `self` if none fits."""
 
+    @on_server_loop
     async def route(state: SupervisorInnerState) -> Command[str]:
         selection = await _select_member(leader, state)
         log_selection(leader.name, selection)
@@ -174,7 +176,7 @@ def member_node(leader: Leader, member: Member) -> SupervisorNode:
         if marks.acted:
             holders = []
             # No model words an action's result, so only the leader's can have read the message.
-            reply = await with_reminder_if_built_in(reply, leader.name, leader.model)
+            reply = await await_in_run(with_reminder_if_built_in(reply, leader.name, leader.model))
         elif leads_a_team:
             holders += output.get("sticky_agents", [])
         if leader.rework and not (marks.rejected or marks.joined_task or marks.is_data):
@@ -223,6 +225,7 @@ def own_answer_node(own_graph: Runnable[Any, Any]) -> SupervisorNode:
 def rework_node(leader: Leader, instructions: str) -> SupervisorNode:
     """Return a node in which the leader's model rewrites a member's answer."""
 
+    @on_server_loop
     async def rework(state: SupervisorInnerState) -> Command[str]:
         draft = state.get("draft") or AIMessage("")
         text = without_reminder(draft)

@@ -14,6 +14,7 @@ from interlock.nodes.actions.gate import Gate, Perform
 from interlock.nodes.actions.ledger import CompletedAction
 from interlock.nodes.actions.perform import perform_action
 from interlock.nodes.actions.refusal import Refusal
+from interlock.nodes.actions.server_loop import on_server_loop
 from interlock.nodes.clients.models.chat import REPAIRS, Offer
 from interlock.nodes.clients.models.failures import NO_ANSWER
 from interlock.nodes.prompts.conversation import conversation_prompt
@@ -91,6 +92,7 @@ class ToolLoop:
 def think_node(loop: ToolLoop) -> Node[AgentState, AgentState]:
     """Return a node that appends the model's next message: calls to tools, or the answer."""
 
+    @on_server_loop
     async def think(state: AgentState) -> AgentState:
         has_built_in_tools = bool(loop.built_in_tools.for_this_run())
         instructions = await loop.system_prompt.build(state, memory_keys=has_built_in_tools)
@@ -127,6 +129,7 @@ def calls_edge(loop: ToolLoop) -> Callable[[AgentState], list[Send]]:
 def tool_node(loop: ToolLoop) -> Node[PendingCall, AgentState]:
     """Return a node that runs one call, pausing if it needs approval, and appends its result."""
 
+    @on_server_loop
     async def use_tool(state: PendingCall) -> AgentState:
         call = state["call"]
         return {"messages": [await _run_call(loop, call, call_key(state["message_id"], call))]}

@@ -7,10 +7,14 @@ import functools
 import queue
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import greenback
 
+from interlock.nodes.run_context import run_context_if_any
+from interlock.state.base.loops import await_on_server, is_running_on
+
+P = ParamSpec("P")
 T = TypeVar("T")
 
 RunOnCaller = Callable[[Callable[[], Any]], Awaitable[Any]]
@@ -19,19 +23,25 @@ RunOnCaller = Callable[[Callable[[], Any]], Awaitable[Any]]
 _TASKS_MAY_BLOCK = contextvars.ContextVar("tasks_may_block", default=False)
 
 
-def is_running_on(loop: asyncio.AbstractEventLoop) -> bool:
-    """Return whether this code runs on the loop's own thread."""
-    try:
-        return asyncio.get_running_loop() is loop
-    except RuntimeError:
-        return False
-
-
-async def await_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine on the loop, from that loop or from another."""
-    if is_running_on(loop):
+async def await_in_run(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on the server's loop as a part of the current run, from any loop."""
+    context = run_context_if_any()
+    if context is None or is_running_on(context.loop):
         return await work
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+    return await await_on_server(context.loop, context.visits.host(work))
+
+
+def on_server_loop(node: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Awaitable[T]]:
+    """Make a node or an edge run on the server's loop, whichever loop runs its graph.
+
+    Each that users can put into a graph needs this, or `await_in_run` around its own part.
+    """
+
+    @functools.wraps(node)  # LangGraph reads its name and its type hints
+    async def run(*arguments: P.args, **options: P.kwargs) -> T:
+        return await await_in_run(node(*arguments, **options))
+
+    return run
 
 
 @contextmanager

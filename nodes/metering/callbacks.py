@@ -20,7 +20,7 @@ from langgraph.errors import GraphBubbleUp
 
 from interlock.nodes.actions.budgets import RunMeter
 from interlock.nodes.actions.questions import pass_own_answers
-from interlock.nodes.actions.server_loop import block_on, is_running_on
+from interlock.nodes.actions.server_loop import block_on
 from interlock.nodes.clients.models.adapters.reply_limit import ReplyLimit
 from interlock.nodes.clients.models.context_window import count_tokens, json_tokens
 from interlock.nodes.clients.models.failures import ProviderError
@@ -32,6 +32,7 @@ from interlock.nodes.run_context import RunContext, current_handover, run_contex
 from interlock.nodes.tools.gated.rule import released_call
 from interlock.state.base.errors import BudgetError, ModelError
 from interlock.state.base.json_data import clean_text, plain
+from interlock.state.base.loops import is_running_on
 from interlock.state.specs.models import TokenCounts
 from interlock.state.stores.runs.tool_calls import ToolCall
 

@@ -11,7 +11,7 @@ from interlock.state.stores.runs import pieces
 async def prune_history(core: Core, *thread_ids: UUID) -> None:
     """Keep only each thread's latest checkpoint."""
     try:
-        await core.db.retrying(lambda: core.checkpointer.aprune(list(map(str, thread_ids))))
+        await core.checkpointer.aprune(list(map(str, thread_ids)))
     except NotImplementedError as error:  # for a thread whose history is its state
         raise InvalidError("strategy", str(error)) from None
     for thread_id in thread_ids:

@@ -160,6 +160,7 @@ class Attempt:
             await self._must_wake
         finally:
             time_limit.cancel()
+            self._tally.context.visits.end()
         if streaming.done():
             return (None, True) if streaming.cancelled() else (streaming.exception(), False)
 

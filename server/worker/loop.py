@@ -5,7 +5,6 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -22,6 +21,7 @@ from interlock.server.worker.timers import fire_timer, retry_failed_timers
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import UnavailableError
 from interlock.state.base.hops import CURRENT_HOPS, hops_in
+from interlock.state.base.loops import ServerThreads
 from interlock.state.base.shares import NOBODY, Holder, Shares
 from interlock.state.base.tracing import span
 from interlock.state.db.fair_pool import IS_URGENT
@@ -93,7 +93,7 @@ class Worker:
         core = self._core
         # A node that is not async holds a thread, and reading a checkpoint needs one too. The
         # default, four more than the cores, would let a few slow nodes stop every other run.
-        threads = ThreadPoolExecutor(core.settings.concurrency + _SPARE_THREADS)
+        threads = ServerThreads(core.settings.concurrency + _SPARE_THREADS)
         asyncio.get_running_loop().set_default_executor(threads)
         self._heartbeat.start()
         async with contextlib.AsyncExitStack() as stack:

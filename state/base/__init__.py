@@ -12,6 +12,7 @@
 - `patterns`, `ecma_patterns`: users' regular expressions, matched in linear time.
 - `allowance`: the bound on the work that an expression, a pattern or a schema may cause.
 - `pace`: pausing long work on the event loop.
+- `loops`: awaiting work on another thread's event loop.
 - `urls`, `url_encoding`: checking a URL that someone has typed, and writing a query or a form.
 - `shares`: sharing places between users and organisations.
 - `hops`: counting the servers that a message has passed.

@@ -23,6 +23,7 @@ from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
 from interlock.state.base.errors import SetupError
 from interlock.state.base.json_data import dumps
+from interlock.state.base.loops import await_on_server
 from interlock.state.db.arrays import Packed, PackedDumper
 from interlock.state.db.connection import Connection as Connection
 from interlock.state.db.connection import Row as Row
@@ -154,6 +155,8 @@ class Database:
     troubles: Troubles
     patience: float = PATIENCE_SECONDS
     """For how many seconds a statement is tried again while the database is out of reach."""
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    """The pool's. Statements run on it, whichever loop awaits them."""
     _last_answer: _LastAnswer = field(default_factory=_LastAnswer)
 
     def patient(self) -> Self:
@@ -209,6 +212,8 @@ class Database:
 
         Raises UnavailableError once the errors have lasted longer than `patience`.
         """
+        if asyncio.get_running_loop() is not self.loop:
+            return await await_on_server(self.loop, self.retrying(work))
         patience = math.inf if _PATIENT.get() else self.patience
         pause = 0.01
         failing_since = time.monotonic()

@@ -4,6 +4,7 @@ A graph holds its tools, and copies of them, from the moment that its module is 
 name is rebound: `BaseTool.run` and `arun` look each tool up, and a function is changed in place.
 """
 
+import asyncio
 import functools
 import inspect
 import types
@@ -21,7 +22,7 @@ from pydantic import ValidationError
 
 from interlock.nodes.actions.server_loop import (
     RunOnCaller,
-    await_on,
+    await_in_run,
     block_on,
     can_block_on,
     letting_tasks_block,
@@ -38,6 +39,7 @@ from interlock.nodes.tools.gated.rule import (
 from interlock.nodes.tools.gated.steps import pass_gate
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InterlockError, InvalidError
+from interlock.state.base.loops import await_on
 from interlock.state.specs.policy import ApprovalPolicy
 
 Make = Callable[[dict[str, Any] | None], Any]
@@ -192,9 +194,16 @@ def _under(config: RunnableConfig | None) -> Iterator[None]:
 
 
 async def _call_async(rule: ToolRule, call: GatedCall, make: Make) -> Any:
-    if context := _run_for(rule, call):
-        return await await_on(context.loop, pass_gate(rule, call, make))
-    return await make(None)
+    if _run_for(rule, call) is None:
+        return await make(None)
+    callers_loop = asyncio.get_running_loop()  # the tool's clients may belong to it
+
+    async def run_tool(edited: dict[str, Any] | None) -> Any:
+        return await make(edited)
+
+    return await await_in_run(
+        pass_gate(rule, call, lambda edited: await_on(callers_loop, run_tool(edited)))
+    )
 
 
 def _call_blocking(rule: ToolRule, call: GatedCall, make: Make) -> Any:

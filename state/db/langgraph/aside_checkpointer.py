@@ -5,7 +5,7 @@ to its conversation. Its checkpoints then get a namespace of their own, so that 
 can go on and the task can still resume later. `server/runs/paused_tasks.py` decides when.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -29,6 +29,10 @@ class AsideCheckpointer(BaseCheckpointSaver[str]):
         super().__init__(serde=inner.serde)
         self._inner = inner
         self._prefix = prefix
+
+    def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> "AsideCheckpointer":
+        """Return a copy that builds these classes too."""
+        return AsideCheckpointer(self._inner.with_allowlist(extra_allowlist), self._prefix)
 
     def _with_prefix(self, config: RunnableConfig) -> RunnableConfig:
         """Return the config with its namespace as it is stored."""
@@ -77,6 +81,35 @@ class AsideCheckpointer(BaseCheckpointSaver[str]):
         task_path: str = "",
     ) -> None:
         await self._inner.aput_writes(self._with_prefix(config), writes, task_id, task_path)
+
+    # A subgraph that a sync node calls with `invoke` uses these four.
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        saved = self._inner.get_tuple(self._with_prefix(config))
+        return self._tuple_without_prefix(saved) if saved else None
+
+    def list(self, config: RunnableConfig | None, **query: Any) -> Iterator[CheckpointTuple]:
+        for saved in self._inner.list(config and self._with_prefix(config), **query):
+            yield self._tuple_without_prefix(saved)
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        saved = self._inner.put(self._with_prefix(config), checkpoint, metadata, new_versions)
+        return self._without_prefix(saved)
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        self._inner.put_writes(self._with_prefix(config), writes, task_id, task_path)
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         return self._inner.get_next_version(current, channel)

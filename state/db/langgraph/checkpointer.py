@@ -7,8 +7,8 @@ import binascii
 import functools
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
-from typing import Any, NamedTuple, Self
+from contextlib import aclosing, asynccontextmanager
+from typing import Any, NamedTuple, Self, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -20,6 +20,7 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.postgres.base import SELECT_SQL
 from psycopg import AsyncCursor
 
+from interlock.state.base.loops import await_on_server, is_running_on
 from interlock.state.db.langgraph.checkpoint_ids import make_new_ids_follow
 from interlock.state.db.langgraph.outlined_values import (
     JoiningCursor,
@@ -100,6 +101,28 @@ class Checkpointer(AsyncPostgresSaver):
         """Read a delta channel's history, retrying while the database is away."""
         read = super().aget_delta_channel_history
         return await self._db.retrying(lambda: read(**query))
+
+    async def alist(
+        self, config: RunnableConfig | None, **query: Any
+    ) -> AsyncIterator[CheckpointTuple]:
+        """List checkpoints. For another loop than the pool's, all are read before the first."""
+
+        async def read_all() -> list[CheckpointTuple]:
+            return [saved async for saved in self.alist(config, **query)]
+
+        if is_running_on(self.loop):
+            async with aclosing(cast("Any", super().alist(config, **query))) as listed:
+                async for saved in listed:
+                    yield saved
+        else:
+            for saved in await await_on_server(self.loop, read_all()):
+                yield saved
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._db.retrying(functools.partial(super().adelete_thread, thread_id))
+
+    async def aprune(self, thread_ids: Sequence[str], **options: Any) -> None:
+        await self._db.retrying(functools.partial(super().aprune, thread_ids, **options))
 
     async def _load_checkpoint_tuple(self, value: Row) -> CheckpointTuple:
         """Return a row's checkpoint. LangGraph's own starts a thread, even for no writes."""

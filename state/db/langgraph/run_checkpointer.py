@@ -21,6 +21,7 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.constants import START
 
 from interlock.state.base.json_data import UNSTORABLE, dumps
+from interlock.state.base.loops import await_on_server, is_running_on
 from interlock.state.base.pieces import keys_in
 from interlock.state.db import outlines
 from interlock.state.db.journal import Journal, Rows, Table
@@ -250,6 +251,9 @@ class RunCheckpointer(Checkpointer):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
+        if not is_running_on(self.loop):
+            put = self.aput(config, checkpoint, metadata, new_versions)
+            return await await_on_server(self.loop, put)
         await self.queue_checkpoint(config, checkpoint, metadata, new_versions)
         place = Place.of(config)
         saved = {"thread_id": place.thread, "checkpoint_ns": place.ns}
@@ -262,7 +266,10 @@ class RunCheckpointer(Checkpointer):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        await self.queue_writes(config, writes, task_id, task_path)
+        if is_running_on(self.loop):
+            await self.queue_writes(config, writes, task_id, task_path)
+        else:
+            await await_on_server(self.loop, self.aput_writes(config, writes, task_id, task_path))
 
     def queue_checkpoint(
         self,
