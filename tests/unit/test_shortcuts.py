@@ -1,14 +1,17 @@
 """A graph and its callback handlers see the same with our shortcuts as with the libraries' own."""
 
 import asyncio
+import gc
 import random
 import re
+import weakref
 from dataclasses import asdict
 from types import SimpleNamespace
 from typing import ClassVar
 
 from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
 from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 from langgraph.checkpoint.base.id import UUID, uuid6
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
@@ -18,6 +21,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command, RetryPolicy, Send, TracePolicy
 
 from interlock.state.db.langgraph import shortcuts
+from interlock.state.db.langgraph.shortcuts import endings  # noqa: F401 (it takes effect at once)
 
 IDS_AND_TIMES = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{10}\.\d+")
 
@@ -161,3 +165,25 @@ def test_checkpoint_ids_rise_in_turn_with_those_of_langgraph():
             assert UUID(quick).time - UUID(plain).time < 10**9
             ids += [plain, quick]
     assert ids == sorted(set(ids))
+
+
+def test_a_graphs_state_is_freed_as_it_ends():
+    kept = []
+
+    async def speak(state):
+        message = AIMessage("Hello")
+        kept.append(weakref.ref(message))
+        return {"messages": [message]}
+
+    async def is_freed():
+        await graph.ainvoke({"messages": []}, {"configurable": {"thread_id": "1"}})
+        await asyncio.sleep(0)
+        return kept[0]() is None
+
+    builder = StateGraph(MessagesState).add_node(speak).add_edge(START, "speak")
+    graph = builder.compile(InMemorySaver())
+    gc.disable()
+    try:
+        assert asyncio.run(is_freed())
+    finally:
+        gc.enable()

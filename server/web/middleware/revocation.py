@@ -65,6 +65,7 @@ class WatchedRequest:
     def _stop_watching(self) -> None:
         if self._watching:
             self._watching.cancel()
+            self._watching = None  # its traceback leads back here
 
     async def _watch(self) -> None:
         """Wait until the credential has ended, and then cancel the request."""

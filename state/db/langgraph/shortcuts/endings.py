@@ -43,6 +43,8 @@ async def _exit(loop: AsyncPregelLoop, *error: Any) -> bool | None:
         loop.control.has_paused = bool(has_paused)
         loop.control.output = loop.output
         loop.control.is_output_old = _is_output_old(loop)
+    # The loop refers to itself here, so its whole state would wait for the garbage collector.
+    vars(loop)["_checkpointer_put_after_previous"] = None
     return has_paused
 
 
