@@ -2,8 +2,8 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from itertools import chain
-from operator import attrgetter
+from itertools import repeat
+from operator import attrgetter, is_
 from typing import Any
 
 from psycopg import postgres
@@ -42,12 +42,14 @@ def pack(element_type: str, values: Sequence[Any]) -> Packed | list[Any]:
     encode = _ENCODERS.get(element_type)
     if encode is None:
         return list(values)
-    parts = [_HEADER.pack(1, 1, _OIDS[element_type], len(values), 1)]
-    if None in values:
-        for value in values:
-            data = b"" if value is None else encode(value)
-            parts += [_NULL if value is None else _INT.pack(len(data)), data]
+    header = _HEADER.pack(1, 1, _OIDS[element_type], len(values), 1)
+    parts: list[Any] = [_NULL, b""] * len(values)  # each value follows its length
+    if any(map(is_, values, repeat(None))):
+        for index, value in enumerate(values):
+            if value is not None:
+                data = encode(value)
+                parts[2 * index : 2 * index + 2] = _INT.pack(len(data)), data
     else:  # the same, with no Python for each value
-        encoded = list(map(encode, values))
-        parts += chain.from_iterable(zip(map(_INT.pack, map(len, encoded)), encoded, strict=True))
-    return Packed(b"".join(parts))
+        parts[1::2] = encoded = [*map(encode, values)]
+        parts[::2] = map(_INT.pack, map(len, encoded))
+    return Packed(b"".join([header, *parts]))

@@ -55,6 +55,11 @@ def _numbered(query: str, encoding: str) -> _Numbered:
     return _Numbered(text, list(formats), list(formats.values()))
 
 
+@functools.lru_cache(maxsize=1024)
+def _decoded(*names: bytes) -> list[str]:
+    return [name.decode() for name in names]
+
+
 class Connection(psycopg.AsyncConnection[Row]):
     """psycopg's connection, with `rows`, `command` and `notifications`."""
 
@@ -84,15 +89,14 @@ class Connection(psycopg.AsyncConnection[Row]):
             result = await self._converse(self._execute(statement, values))
         if not (result.ntuples and result.nfields):
             return []
-        names = [(result.fname(column) or b"").decode() for column in range(result.nfields)]
+        names = _decoded(*map(result.fname, range(result.nfields)))
         transformer.set_pgresult(result)
         pace = Pace()
         try:
-            rows = transformer.load_rows(
-                0, result.ntuples, lambda values: dict(zip(names, values, strict=True))
-            )
+            tuples = transformer.load_rows(0, result.ntuples, tuple)
         finally:
             transformer.set_pgresult(None)
+        rows = [*map(dict, map(zip, itertools.repeat(names), tuples))]
         await pace.give_way()
         return rows
 

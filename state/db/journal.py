@@ -40,7 +40,7 @@ Rows = Sequence[tuple[Table, Sequence[tuple[Any, ...]]]]
 """Rows to write, grouped by their table."""
 
 
-@dataclass
+@dataclass(slots=True)
 class _Entry:
     """Rows of one run that commit together, and the future that says when they have."""
 

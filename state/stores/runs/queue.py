@@ -4,6 +4,7 @@ Calling the functions directly lets a job start and end in the same statement as
 that the two can never disagree. A run's job is locked on its thread; a timer's has a time.
 """
 
+import functools
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -138,6 +139,7 @@ def add_run_job_sql(run_id: str, thread_id: str, slot: str = "NULL, false") -> s
     jsonb_build_object('id', {run_id}, 'org', %(org)s::text, 'user', %(user)s::text), {slot})"""
 
 
+@functools.lru_cache(maxsize=256)
 def for_graph(name: str) -> str:
     """Return the queue of a graph in code, which only the workers that have that graph take from.
 

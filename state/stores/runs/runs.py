@@ -14,6 +14,7 @@ from interlock.state.base.errors import NotFoundError
 from interlock.state.base.json_data import dumps, plain
 from interlock.state.base.pace import Pace
 from interlock.state.db import outlines
+from interlock.state.db.arrays import pack
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
 from interlock.state.records.failures import Failure
@@ -338,7 +339,7 @@ async def finish(
     cutter = outlines.Cutter(stored_pieces)
     outline = cutter.outline(outcome.encoded_output, "json")
     events = [outlined(event, cutter) for event in events]
-    pieces = outlines.parameters_of(cutter.new)
+    pieces = outlines.parameters_of(cutter.new) if cutter.new else {}
     await pace.give_way()
     output = dumps(_queried_part(outcome.output)) if outline else outcome.encoded_output
     values = outcome.encoded_output if outcome.output is outcome.values else dumps(outcome.values)
@@ -384,9 +385,9 @@ async def finish(
         error=Jsonb(outcome.error.to_stored()) if outcome.error else None,
         thread_status=outcome.thread_status,
         interrupts=Jsonb(outcome.interrupts),
-        seqs=[event.seq for event in events],
-        names=[event.name for event in events],
-        data=[event.data for event in events],
+        seqs=pack("int4", [event.seq for event in events]),
+        names=pack("text", [event.name for event in events]),
+        data=pack("bytea", [event.data for event in events]),
         aside=outcome.aside,
         messages=Jsonb(said, dumps=bytes),
         **pieces,
