@@ -189,7 +189,7 @@ class _Delegation:
         """Return the snapshot from a call that is safe to repeat. A replay reads the ledger."""
 
         async def recorded() -> list[RemoteTask]:
-            return [self._link.cleaned(await call())]
+            return [await self._link.cleaned(await call())]
 
         return _task_from_ledger(
             await recorded_result(self._context.step_key(exchange, part), self._slug, recorded)
@@ -227,8 +227,7 @@ class _Delegation:
                 async with asyncio.timeout(self._spec.remote.timeout_seconds):
                     if task := await self._relay_until_snapshot():
                         self._task = task  # a cancel from here on can name it
-                        await give_way_if_long(task.text)
-                        return [self._link.cleaned(task)]
+                        return [await self._link.cleaned(task)]
             except TimeoutError:
                 pass
             finally:
@@ -253,6 +252,7 @@ class _Delegation:
         while self._stream and (item := await anext(self._stream, None)) is not None:
             if isinstance(item, RemoteTask):
                 return item
+            await give_way_if_long(item.text)
             self._relay.add(clean_text(item.text), new_message=item.starts_over)
             await give_way_if_long(item.text)
         return None

@@ -58,6 +58,7 @@ from interlock.server.protocols import a2a, langgraph, mcp, openai, tasks
 from interlock.server.protocols.websocket import connection
 from interlock.server.web.dependencies import TheCore
 from interlock.server.web.errors import problem_response
+from interlock.server.web.long_replies import encode_pages
 from interlock.server.web.middleware.admission import Senders, admit
 from interlock.server.web.middleware.headers import forward_headers
 from interlock.server.web.middleware.hops import count_hops
@@ -171,6 +172,7 @@ def create_app(core: Core) -> Litestar:
     bearer = SecurityScheme(type="http", scheme="bearer", bearer_format="JWT")
     return Litestar(
         request_class=BoundedRequest,
+        after_request=encode_pages,
         route_handlers=[
             *health.handlers,
             pages.router,

@@ -10,8 +10,9 @@ from litestar import Request, Response, Router, get, post
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 
 from interlock.server.web.dependencies import TheCaller, TheCore, TheLiveWorkspaces
+from interlock.server.web.long_replies import list_response
 from interlock.server.web.middleware.revocation import ENDS_ON_EXPIRY
-from interlock.server.web.responses import Limit, Page, Position, json_response, page
+from interlock.server.web.responses import Limit, Page, Position, page
 from interlock.server.web.streams import event_stream, sse
 from interlock.server.workspaces.live import start_cursor
 from interlock.server.workspaces.log import read_log
@@ -115,7 +116,7 @@ async def read_events(
         # The frames are JSON already; a Fragment is written out as it is.
         items = [orjson.Fragment(frame.json) for _position, frame in frames]
         next_page = str(cursor) if cursor < workspace.revision else None
-        return json_response({"items": items, "next": next_page, "cursor": cursor})
+        return await list_response({"items": items, "next": next_page, "cursor": cursor})
     # A client that reconnects repeats its first URL, so `Last-Event-ID` wins over `after`.
     start = start_cursor(workspace, after if resumed is None else resumed)
 

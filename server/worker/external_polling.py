@@ -101,7 +101,7 @@ async def _has_moved_on(core: Core, target: PollingTarget) -> bool:
         async with asyncio.timeout(_CALL_TIMEOUT_SECONDS):
             task = await _connect(core, target)
             state = await detailed(task.link, task.client, task.state)
-            return task.link.cleaned(state).fingerprint != target.fingerprint
+            return (await task.link.cleaned(state)).fingerprint != target.fingerprint
     except (InterlockError, TimeoutError) as error:
         log.info("Cannot look at the external task of approval %s: %s", target.id, error)
         return False

@@ -6,6 +6,7 @@ several times, and 10 MB can hold five million.
 
 import asyncio
 import re
+from collections.abc import Iterator
 
 from interlock.state.base.errors import InvalidError
 
@@ -26,23 +27,49 @@ _MOST_BYTES_ON_THE_LOOP = 500_000
 
 def excess_in(encoded: Encoded, most_values: int = MAX_VALUES) -> str | None:
     """Return what JSON holds too much of, such as "more than 100 values", or else None."""
-    if len(encoded) <= most_values:
+    if len(encoded) <= most_values or _has_few_marks(encoded, most_values):
         return None
-    marks = encoded.translate(None, _ALL_BUT_MARKS)
-    if _values_in(marks) <= most_values and marks.count(b":") <= MAX_DIFFERENT_KEYS:
-        return None  # even with the marks inside texts
-    if b'\\"' in encoded:
-        encoded = encoded.replace(b"\\\\", b"\0\0").replace(b'\\"', b"\0\1")
-        marks = encoded.translate(None, _ALL_BUT_MARKS)
-    too_many_values = f"more than {most_values:,} values"
-    if marks.count(b'"') > 4 * most_values:  # a value and its key have four quotes at most
-        return too_many_values
-    outside_texts = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
-    if _values_in(outside_texts) > most_values:
-        return too_many_values
-    if outside_texts.count(b":") > MAX_DIFFERENT_KEYS and _has_too_many_different_keys(encoded):
-        return f"more than {MAX_DIFFERENT_KEYS:,} different keys"
+    quotes = values = keys = 0
+    for part in _without_escaped_quotes(encoded):
+        marks = part.translate(None, _ALL_BUT_MARKS)
+        outside_texts = b"".join(marks.replace(b'""', b"").split(b'"')[quotes % 2 :: 2])
+        quotes += marks.count(b'"')
+        values += _values_in(outside_texts)
+        keys += outside_texts.count(b":")
+        # A value and its key have four quotes at most.
+        if values > most_values or quotes > 4 * most_values:
+            return f"more than {most_values:,} values"
+    if keys > MAX_DIFFERENT_KEYS:
+        if _has_too_many_different_keys(b"".join(_without_escaped_quotes(encoded))):
+            return f"more than {MAX_DIFFERENT_KEYS:,} different keys"
     return None
+
+
+def _parts_of(encoded: Encoded) -> Iterator[bytes]:
+    """Yield JSON in parts. Only between the calls on those can another thread run."""
+    for start in range(0, len(encoded), _PART_BYTES):
+        yield bytes(encoded[start : start + _PART_BYTES])
+
+
+def _has_few_marks(encoded: Encoded, most_values: int) -> bool:
+    """Return whether JSON is within the limits even if the marks inside its texts are counted."""
+    values = keys = 0
+    for part in _parts_of(encoded):
+        marks = part.translate(None, _ALL_BUT_MARKS)
+        values += _values_in(marks)
+        keys += marks.count(b":")
+        if values > most_values or keys > MAX_DIFFERENT_KEYS:
+            return False
+    return True
+
+
+def _without_escaped_quotes(encoded: Encoded) -> Iterator[bytes]:
+    """Yield JSON in parts, with other bytes for the escaped backslashes and quotes."""
+    open_escape = b""
+    for part in _parts_of(encoded):
+        unescaped = (open_escape + part).replace(b"\\\\", b"\0\0").replace(b'\\"', b"\0\1")
+        open_escape = b"\\" if unescaped.endswith(b"\\") else b""
+        yield unescaped.removesuffix(open_escape)
 
 
 def _values_in(marks: Encoded) -> int:

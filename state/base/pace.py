@@ -1,12 +1,23 @@
 """Pauses between the stages of work on a large value, in which the event loop serves others."""
 
 import asyncio
+from collections.abc import Callable, Iterable
 from time import perf_counter
+from typing import TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _LONG_SECONDS = 0.02
 _LONG_TEXT = 500_000
+_MOST_BYTES_TO_JOIN = 4_000_000
 # After `sleep(0)`, the task would go on before the requests that have come meanwhile.
 _PAUSE_SECONDS = 0.001
+
+
+async def pause() -> None:
+    """Let other tasks run, and the requests that have come meanwhile begin."""
+    await asyncio.sleep(_PAUSE_SECONDS)
 
 
 class Pace:
@@ -15,14 +26,37 @@ class Pace:
     def __init__(self) -> None:
         self._began = perf_counter()
 
+    @property
+    def is_due(self) -> bool:
+        """Whether `give_way` would pause."""
+        return perf_counter() - self._began > _LONG_SECONDS
+
     async def give_way(self) -> None:
         """Let other tasks run, if the work since the last pause has taken long."""
-        if perf_counter() - self._began > _LONG_SECONDS:
-            await asyncio.sleep(_PAUSE_SECONDS)
+        if self.is_due:
+            await pause()
             self._began = perf_counter()
 
 
 async def give_way_if_long(text: str | bytes) -> None:
     """Let other tasks run if a text is long. This is for work whose beginning was not timed."""
     if len(text) > _LONG_TEXT:
-        await asyncio.sleep(_PAUSE_SECONDS)
+        await pause()
+
+
+async def paced_map(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    """Return the result of `work` for each item, and let other tasks run between slow ones."""
+    pace = Pace()
+    results = []
+    for item in items:
+        results.append(work(item))
+        if pace.is_due:
+            await pace.give_way()
+    return results
+
+
+async def joined(parts: list[bytes]) -> bytes:
+    """Join bytes. Many megabytes are joined in a thread, since that work releases the GIL."""
+    if sum(map(len, parts)) > _MOST_BYTES_TO_JOIN:
+        return await asyncio.to_thread(b"".join, parts)
+    return b"".join(parts)

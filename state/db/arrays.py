@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import repeat
 from operator import attrgetter, is_
 from typing import Any
@@ -24,8 +25,11 @@ _ENCODERS: dict[str, Callable[[Any], bytes]] = {
 _OIDS = {name: postgres.types[name].oid for name in _ENCODERS}
 
 
-class Packed(bytes):
+@dataclass(slots=True)
+class Packed:
     """An array in Postgres's binary form. The statement must cast it to its array type."""
+
+    data: bytes
 
 
 class PackedDumper(Dumper):
@@ -34,7 +38,7 @@ class PackedDumper(Dumper):
     format = Format.BINARY
 
     def dump(self, obj: Packed) -> bytes:
-        return obj
+        return obj.data
 
 
 def pack(element_type: str, values: Sequence[Any]) -> Packed | list[Any]:

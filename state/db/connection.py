@@ -60,11 +60,24 @@ def _decoded(*names: bytes) -> list[str]:
     return [name.decode() for name in names]
 
 
+class PacedCursor(psycopg.AsyncCursor[Row]):
+    """A cursor that lets other tasks run between large rows. LangGraph's classes use cursors."""
+
+    async def fetchall(self) -> list[Row]:
+        pace = Pace()
+        rows = []
+        while (row := await self.fetchone()) is not None:
+            rows.append(row)
+            await pace.give_way()
+        return rows
+
+
 class Connection(psycopg.AsyncConnection[Row]):
     """psycopg's connection, with `rows`, `command` and `notifications`."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
+        self.cursor_factory = PacedCursor
         self._prepared_names: dict[tuple[bytes, Any], bytes] | None = None
         """By text and types of parameters. The name is empty after a statement's first use."""
         self._prepared_count = 0
@@ -90,15 +103,20 @@ class Connection(psycopg.AsyncConnection[Row]):
         if not (result.ntuples and result.nfields):
             return []
         names = _decoded(*map(result.fname, range(result.nfields)))
-        transformer.set_pgresult(result)
+        count = result.ntuples
+        tuples: list[Any] = []
         pace = Pace()
-        try:
-            tuples = transformer.load_rows(0, result.ntuples, tuple)
-        finally:
-            transformer.set_pgresult(None)
-        rows = [*map(dict, map(zip, itertools.repeat(names), tuples))]
-        await pace.give_way()
-        return rows
+        while len(tuples) < count:
+            transformer.set_pgresult(result)  # another statement may use it during a pause
+            try:
+                for index in range(len(tuples), count):
+                    tuples.append(transformer.load_row(index, tuple))
+                    if pace.is_due:
+                        break
+            finally:
+                transformer.set_pgresult(None)
+            await pace.give_way()
+        return [*map(dict, map(zip, itertools.repeat(names), tuples))]
 
     async def command(self, text: bytes) -> None:
         """Run statements that have no parameters and no rows, such as COMMIT."""

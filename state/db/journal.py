@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import count
+from operator import itemgetter
 from typing import Any
 
 from interlock.state.base.errors import FencedError
@@ -17,6 +18,7 @@ from interlock.state.db.signals import Signals
 from interlock.state.records.runs import Fence
 
 _MAX_ENTRIES = 500
+_MAX_BYTES = 8_000_000
 _MAX_EVENTS_IN_ENTRY = 100
 _LINGER_SECONDS = 0.004
 _EVENT_LINGER_SECONDS = 0.04
@@ -199,7 +201,7 @@ class Journal:
             if len(entries) == 1:
                 _resolve(entries[0], error)
                 return
-            # One bad row must not fail the other runs in its batch.
+            # One bad row must not fail the other runs in its batch. A long batch is halved too.
             middle = len(entries) // 2
             await self._commit(entries[:middle])
             await self._commit(entries[middle:])
@@ -226,12 +228,22 @@ class Journal:
                     numbers, batch = tables.setdefault(table, ([], []))
                     numbers += [number] * len(rows)
                     batch += rows
+        sizes = (_bytes_in(table, batch) for table, (_, batch) in tables.items())
+        if len(entries) > 1 and sum(sizes) > _MAX_BYTES:
+            raise OverflowError("Packing this batch at once would hold up the event loop.")
         fences = list(fence_numbers)
         params = _array_parameters(_FENCES, list(fence_numbers.values()), fences)
         for table, (numbers, batch) in tables.items():
             params |= _array_parameters(table, numbers, batch)
         statement = _batch_statement(tuple(sorted(tables, key=lambda table: table.name)))
         return {fences[row["fence"] - 1] for row in await self._db.all(statement, **params)}
+
+
+def _bytes_in(table: Table, rows: list[tuple[Any, ...]]) -> int:
+    """Return the size of the rows' last column if it holds bytes, as all long values are."""
+    if next(reversed(table.columns.values())) != "bytea":
+        return 0
+    return sum(map(len, filter(None, map(itemgetter(-1), rows))))
 
 
 def _resolve(entry: _Entry, error: Exception | None) -> None:

@@ -6,6 +6,7 @@ import binascii
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,6 +68,8 @@ def bytes_of(path: Path) -> bytes:
 
 def decode_base64(encoded: str, field: str) -> bytes:
     """Return the bytes of base64 in either alphabet, however wrapped, or of a `data:` URL."""
+    with suppress(ValueError):  # the usual form takes a third of the time
+        return binascii.a2b_base64(encoded, strict_mode=True)
     compact = "".join(_DATA_URL.sub("", encoded).split()).translate(_URL_SAFE).rstrip("=")
     try:
         return base64.b64decode(compact + "=" * (-len(compact) % 4), validate=True)

@@ -25,6 +25,7 @@ from interlock.state.base.errors import (
 )
 from interlock.state.base.json_data import clean_text
 from interlock.state.base.json_sizes import MAX_VALUES
+from interlock.state.base.pace import give_way_if_long
 from interlock.state.specs.remote import Remote
 from interlock.state.stores.access.connections import Connection
 
@@ -76,9 +77,12 @@ class Link(httpx2.AsyncBaseTransport):
         """Return the text without any credential that has been sent."""
         return redact(text, self.secrets)
 
-    def cleaned(self, task: RemoteTask) -> RemoteTask:
+    async def cleaned(self, task: RemoteTask) -> RemoteTask:
         """Return a copy of the task whose text holds no credentials and can be stored."""
-        return task.model_copy(update={"text": clean_text(self.redact(task.text))})
+        await give_way_if_long(task.text)
+        text = clean_text(self.redact(task.text))
+        await give_way_if_long(text)
+        return task.model_copy(update={"text": text})
 
     @contextmanager
     def reading_answer(self) -> Iterator[None]:

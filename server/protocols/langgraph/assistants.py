@@ -16,6 +16,7 @@ from interlock.server.runs.assistants import code_graphs, find_assistant, target
 from interlock.server.runs.delete import delete_thread
 from interlock.server.runs.open_graph import open_graph
 from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.long_replies import list_response
 from interlock.server.web.responses import json_response
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
@@ -120,7 +121,7 @@ async def search(
         select_fields(assistant.shown_to(caller).model_dump(), data.select)
         for assistant in found[: data.limit]
     ]
-    return json_response(page, headers)
+    return await list_response(page, headers)
 
 
 @post("/assistants/count", status_code=200)

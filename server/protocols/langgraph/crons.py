@@ -15,6 +15,7 @@ from interlock.server.runs.assistants import find_assistant, target_of
 from interlock.server.runs.config import forwarded_headers, with_forwarded_headers
 from interlock.server.tasks.crons import check_breakpoints, save_cron
 from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.long_replies import list_response
 from interlock.server.web.responses import json_response
 from interlock.server.workflows.starting import cron_workflow_submission
 from interlock.state.base.caller import Caller
@@ -196,7 +197,7 @@ async def search(data: JSONBody[Search], caller: TheCaller, core: TheCore) -> Re
         limit=data.limit,
         offset=data.offset,
     )
-    return json_response([select_fields(_cron_view(cron), data.select) for cron in found])
+    return await list_response([select_fields(_cron_view(cron), data.select) for cron in found])
 
 
 @post("/runs/crons/count", status_code=200)

@@ -29,6 +29,7 @@ from interlock.server.runs.refusals import auditing_refusals
 from interlock.server.runs.submit import submit_within, unconfirmed
 from interlock.server.runs.views import run_view
 from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.long_replies import list_response
 from interlock.server.web.middleware.shedding import URGENT
 from interlock.server.web.responses import Limit, json_response
 from interlock.server.web.streams import slow_json
@@ -185,7 +186,7 @@ async def list_runs(
     """List a thread's runs."""
     await threads.get(core.db, caller, thread_id)
     found = await runs.of_thread(core.db, thread_id, status=status, limit=limit, offset=offset)
-    return json_response([select_fields(run_view(run), select) for run in found])
+    return await list_response([select_fields(run_view(run), select) for run in found])
 
 
 @get(RUN_PATH)

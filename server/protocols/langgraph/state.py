@@ -17,6 +17,7 @@ from interlock.server.runs.config import CHECKPOINT_KEYS
 from interlock.server.runs.snapshots import interrupt_view
 from interlock.server.runs.thread_state import edit_state, read_history, read_state
 from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.long_replies import list_response
 from interlock.server.web.responses import Limit, json_response
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import Labels
@@ -239,7 +240,7 @@ async def _history_response(
         await shown_to(core, viewer, thread, state_view(state, show_exceptions=show_exceptions))
         for state in states
     ]
-    return json_response([_select_state_fields(view, query.select) for view in views])
+    return await list_response([_select_state_fields(view, query.select) for view in views])
 
 
 @post("/threads/{thread_id:uuid}/history", status_code=200)

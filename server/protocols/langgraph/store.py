@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from interlock.server.protocols.langgraph.bodies import Body
 from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.long_replies import list_response
 from interlock.server.web.responses import json_response
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import dumps
@@ -102,7 +103,7 @@ async def search_items(data: JSONBody[Search], caller: TheCaller, core: TheCore)
         items = await core.store_of(caller).asearch(data.namespace_prefix, **options)
     except ValueError as error:
         raise InvalidError("filter", str(error)) from None
-    return json_response({"items": [item.dict() for item in items]})
+    return await list_response({"items": [item.dict() for item in items]})
 
 
 class Listing(Range):

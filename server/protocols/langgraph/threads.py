@@ -18,6 +18,7 @@ from interlock.server.runs.history import prune_history
 from interlock.server.runs.snapshots import command_of
 from interlock.server.runs.thread_state import copy_thread, edit_state
 from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.long_replies import list_response
 from interlock.server.web.responses import json_response
 from interlock.state.base.allowance import STEPS_IN_A_THREAD, Allowance
 from interlock.state.base.caller import Caller
@@ -238,7 +239,7 @@ async def search(data: JSONBody[Search], viewer: TheViewer, core: TheCore) -> Re
             {**result, "extracted": values}
             for result, values in zip(results, extracted, strict=True)
         ]
-    return json_response(results)
+    return await list_response(results)
 
 
 def _extract_from_each(views: list[dict[str, Any]], paths: dict[str, str]) -> list[dict[str, Any]]:

@@ -21,6 +21,7 @@ from langgraph.checkpoint.postgres.base import SELECT_SQL
 from psycopg import AsyncCursor
 
 from interlock.state.base.loops import await_on_server, is_running_on
+from interlock.state.base.pace import Pace
 from interlock.state.db.langgraph.checkpoint_ids import make_new_ids_follow
 from interlock.state.db.langgraph.outlined_values import (
     JoiningCursor,
@@ -134,7 +135,8 @@ class Checkpointer(AsyncPostgresSaver):
         checkpoint = value["checkpoint"]
         inline = checkpoint.get("channel_values") or {}
         parent_id = value["parent_checkpoint_id"]
-        return CheckpointTuple(
+        pace = Pace()
+        loaded = CheckpointTuple(
             config=config_of(value["checkpoint_id"]),
             checkpoint=checkpoint
             | {"channel_values": inline | self._load_blobs(value["channel_values"])},
@@ -142,6 +144,8 @@ class Checkpointer(AsyncPostgresSaver):
             parent_config=config_of(parent_id) if parent_id else None,
             pending_writes=self._load_writes(value["pending_writes"]),
         )
+        await pace.give_way()  # a history loads one after another
+        return loaded
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """Return a channel's next version, in a quarter of the 50 characters of LangGraph's own.

@@ -9,6 +9,7 @@ from typing import Any, Self, cast
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from psycopg import AsyncCursor
 
+from interlock.state.db.connection import PacedCursor
 from interlock.state.db.outlines import Cutter
 from interlock.state.db.pool import Connection, Row
 
@@ -44,7 +45,7 @@ def with_whole_values(query: str) -> str:
     return _WITH_WHOLE_VALUES + query if _READS_VALUES.match(query) else query
 
 
-class JoiningCursor(AsyncCursor[Row]):
+class JoiningCursor(PacedCursor):
     """A cursor whose queries read each outline's value. `stored_blobs` has the outlines."""
 
     async def execute(self, query: Any, params: Any = None, **options: Any) -> Self:

@@ -22,6 +22,7 @@ from langgraph.constants import START
 
 from interlock.state.base.json_data import UNSTORABLE, dumps
 from interlock.state.base.loops import await_on_server, is_running_on
+from interlock.state.base.pace import pause
 from interlock.state.base.pieces import keys_in
 from interlock.state.db import outlines
 from interlock.state.db.journal import Journal, Rows, Table
@@ -35,6 +36,8 @@ from interlock.state.db.langgraph.outlined_values import (
 from interlock.state.db.langgraph.serializer import Serializer
 from interlock.state.db.pool import Database, Row
 from interlock.state.records.runs import Fence, Run
+
+_LONG_BLOB_BYTES = 2_000_000
 
 _BLOBS = Table(
     "blobs",
@@ -303,15 +306,33 @@ class RunCheckpointer(Checkpointer):
             dumps({**checkpoint, "channel_values": inline}).decode(),
             dumps(self._with_config(metadata, config)).decode(),
         )
+        dumped = self._dump_blobs(thread, ns, blobs, versions)
+        departed = self._departed_rows(checkpoint, self._attempt.departed)
+        rows: Rows = [(_CHECKPOINTS, [row]), (_EARLIER_MESSAGES, departed)]
+        is_input = metadata.get("source") == "input" and START in checkpoint["channel_values"]
+        # The words of a node that runs ahead must not overtake its checkpoint.
+        if not self._attempt.may_run_ahead:
+            for *_, blob in dumped:
+                if blob and len(blob) > _LONG_BLOB_BYTES:
+                    return self.loop.create_task(self._queue_after_pause(dumped, rows, is_input))
+        return self._queue_encoded(dumped, rows, is_input)
+
+    async def _queue_after_pause(self, blobs: list[Any], others: Rows, is_input: bool) -> None:
+        """Let other tasks run between encoding a long value and cutting it."""
+        await pause()
+        await self._queue_encoded(blobs, others, is_input)
+
+    def _queue_encoded(
+        self, blobs: list[Any], others: Rows, is_input: bool
+    ) -> asyncio.Future[None]:
+        """Cut a checkpoint's blobs into pieces, and queue those with its other rows."""
         cutter = outlines.Cutter(self._attempt.stored_pieces)
         rows: Rows = [
-            (_BLOBS, self._outlined(self._dump_blobs(thread, ns, blobs, versions), cutter)),
+            (_BLOBS, self._outlined(blobs, cutter)),
             (outlines.TABLE, cutter.new),
-            (_CHECKPOINTS, [row]),
-            (_EARLIER_MESSAGES, self._departed_rows(checkpoint, self._attempt.departed)),
+            *others,
         ]
         # No node runs between the input's checkpoint and the next, so the two share a commit.
-        is_input = metadata.get("source") == "input" and START in checkpoint["channel_values"]
         if not (is_input or self._attempt.may_run_ahead):
             return self._write(rows, cutter)
         self._attempt.may_run_ahead &= is_input

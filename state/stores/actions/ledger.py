@@ -7,6 +7,8 @@ from uuid import UUID
 from psycopg.types.json import Json, Jsonb
 
 from interlock.state.base.errors import FencedError
+from interlock.state.base.json_data import dumps
+from interlock.state.base.pace import give_way_if_long
 from interlock.state.db.journal import Table
 from interlock.state.db.pool import Sql
 from interlock.state.policies.calls import Call
@@ -176,6 +178,8 @@ async def record_error(
 async def finish(sql: Sql, key: UUID, result: Any) -> None:
     """Record that a call is done, with its result. The first result that is recorded stays."""
     has_failed = reports_error(result)
+    encoded = dumps(result)
+    await give_way_if_long(encoded)
     # Arguments that were erased while the call was under way take its result with them.
     row = await sql.one(
         """UPDATE effects SET done = true, question = NULL, error = NULL, finished_at = now(),
@@ -183,7 +187,7 @@ async def finish(sql: Sql, key: UUID, result: Any) -> None:
             status = CASE WHEN org IS NOT NULL THEN %(status)s END
         WHERE key = %(key)s AND NOT done RETURNING tries""",
         key=key,
-        result=Json(result),
+        result=Json(encoded, dumps=bytes),
         status="failed" if has_failed else "done",
     )
     if has_failed and row and row["tries"] == 1:

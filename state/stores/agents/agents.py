@@ -10,6 +10,7 @@ from psycopg.types.json import Json, Jsonb
 
 from interlock.state.base.caller import GLOBAL, Caller
 from interlock.state.base.errors import NotFoundError
+from interlock.state.base.pace import paced_map
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.specs.agent_parsing import dump_spec, parse_spec
 from interlock.state.specs.agents import AgentSpec, GraphAgent, documents_of, with_documents
@@ -85,7 +86,7 @@ async def find(
 async def of_org(sql: Sql, org: str) -> dict[str, Agent]:
     """Return the current versions of all the organisation's own agents, by slug."""
     rows = await sql.all(f"{_SELECT_CURRENT} WHERE a.org = %(org)s ORDER BY a.slug", org=org)
-    return {row["slug"]: Agent.of(row) for row in rows}
+    return {agent.slug: agent for agent in await paced_map(Agent.of, rows)}
 
 
 async def names_beyond(sql: Sql, reach: Reach, names: Collection[str]) -> set[str]:
@@ -144,7 +145,7 @@ async def search(
         limit=limit,
         **reach.params,
     )
-    return [Agent.of(row) for row in rows]
+    return await paced_map(Agent.of, rows)
 
 
 async def model_specs(sql: Sql, org: str | None = None) -> list[tuple[str, ModelSpec]]:
@@ -173,13 +174,13 @@ async def versions(sql: Sql, agent: Agent, *, below: int | None, limit: int) -> 
         below=agent.version + 1 if below is None else below,
         limit=limit,
     )
-    return [Agent.of(row | {"enabled": agent.enabled}) for row in rows]
+    return await paced_map(lambda row: Agent.of(row | {"enabled": agent.enabled}), rows)
 
 
 async def by_ids(sql: Sql, ids: Sequence[int]) -> list[Agent]:
     """Return the agent versions that have these ids, in no particular order."""
     rows = await sql.all("SELECT * FROM agent_versions WHERE id = ANY(%(ids)s)", ids=list(ids))
-    return [Agent.of(row) for row in rows]
+    return await paced_map(Agent.of, rows)
 
 
 async def save(

@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from interlock.state.base.caller import Caller
+from interlock.state.base.pace import paced_map
 from interlock.state.db.pool import Sql
 from interlock.state.records.runs import Run
 from interlock.state.stores.actions.ledger import PIN
@@ -105,7 +106,9 @@ async def _select_tasks(sql: Sql, clauses: str, **params: Any) -> list[TaskSumma
         FROM {_TASKS} WHERE {clauses}""",
         **params,
     )
-    return [TaskSummary(Run.of(row), row["message"], row["started_at"]) for row in rows]
+    return await paced_map(
+        lambda row: TaskSummary(Run.of(row), row["message"], row["started_at"]), rows
+    )
 
 
 async def find_task(sql: Sql, task_id: UUID) -> TaskSummary | None:

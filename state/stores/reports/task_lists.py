@@ -5,6 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 from interlock.state.base.caller import Caller
+from interlock.state.base.pace import paced_map
 from interlock.state.db.pool import Sql
 from interlock.state.records.runs import Run
 from interlock.state.stores.reports.activity import IN_ACTIVITY, STATUS, viewer_params
@@ -57,4 +58,4 @@ async def search(
         **params,
     )
     [total] = await sql.all(f"SELECT count(*) FROM ({_TASKS}) matching", **params)
-    return [Run.of(row) for row in rows], total["count"]
+    return await paced_map(Run.of, rows), total["count"]

@@ -12,7 +12,7 @@ from psycopg.types.json import Json, Jsonb
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.base.json_data import dumps, plain
-from interlock.state.base.pace import Pace
+from interlock.state.base.pace import Pace, paced_map
 from interlock.state.db import outlines
 from interlock.state.db.arrays import pack
 from interlock.state.db.pool import Sql, Transaction
@@ -160,7 +160,7 @@ async def requeue_sleeping(
 async def _select(sql: Sql, clause: str, **params: Any) -> list[Run]:
     """Return the runs that an SQL clause selects. It is what follows WHERE."""
     query = f"SELECT *, {whole_output_sql('runs')} FROM runs WHERE {clause}"
-    return [Run.of(row) for row in await sql.all(query, **params)]
+    return await paced_map(Run.of, await sql.all(query, **params))
 
 
 async def find(sql: Sql, run_id: UUID) -> Run | None:
@@ -278,7 +278,7 @@ async def paused_for(sql: Sql, caller: Caller) -> list[Run]:
         user=caller.id,
         admin=caller.is_admin,
     )
-    return [Run.of(row) for row in rows]
+    return await paced_map(Run.of, rows)
 
 
 async def cancel(tx: Transaction, run: Run, action: CancelAction, reason: str) -> None:

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from interlock.state.base.caller import GLOBAL, Caller
 from interlock.state.base.errors import NotFoundError
+from interlock.state.base.pace import paced_map
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.stores.access import audit
 from interlock.state.stores.agents import agents
@@ -36,7 +37,7 @@ class SavedWorkflow(BaseModel):
 
 async def _select(sql: Sql, query: str, **params: Any) -> list[SavedWorkflow]:
     """Return the workflow versions that a query finds."""
-    return [SavedWorkflow(**row) for row in await sql.all(query, **params)]
+    return await paced_map(lambda row: SavedWorkflow(**row), await sql.all(query, **params))
 
 
 async def find(

@@ -5,6 +5,7 @@ from support.api import ok
 from support.desk import TWO_FROM_FINANCE
 from support.outside import Outside
 from support.service import Service
+from support.waiting import eventually
 
 MOVED = "has been given another address since this was asked"
 
@@ -45,6 +46,20 @@ def test_asking_again_replaces_a_request_that_could_only_fail(desk, elsewhere):
     desk.admin.connect("billing", elsewhere.url)
     assert desk.approver.decide(paused.id).status_code == 409
     assert (desk.sent, elsewhere.calls) == (["order 7"], [])
+
+
+def test_asking_again_for_a_frozen_write_sends_nothing_to_a_new_address(billing, elsewhere):
+    billing.policy()
+    first = billing.refund(500)
+    billing.freeze()
+    ok(billing.first.decide(first["approvals"][0]))
+    eventually(lambda: billing.after(first)["approvals"] not in ([], first["approvals"]))
+    billing.admin.connect("billing", elsewhere.url)
+    again = billing.refund(500, conversation_id=first["conversation_id"])
+    billing.thaw()
+    assert [billing.ended(task)["status"] for task in (first, again)] == ["failed", "failed"]
+    assert MOVED in billing.ended(again)["error"]
+    assert (billing.paid, elsewhere.calls) == ([], [])
 
 
 def test_new_credentials_leave_a_request_as_it_is(desk):

@@ -159,6 +159,12 @@ def test_a_fault_in_the_last_step_undoes_the_first(admin):
     assert (versions(admin), audited(admin)) == ({}, {})
 
 
+def test_a_spec_or_a_document_of_over_20_mb_is_refused_by_its_name(admin):
+    project = {"documents": {"desk": {"a.md": "A" * 20_000_004}}}
+    [fault] = admin.post("/api/project/apply", json=project).json()["errors"]
+    assert fault["field"] == "documents.desk.a.md"
+
+
 def test_a_change_after_the_dry_run_is_not_overwritten(admin):
     project = {"agents": {"desk": {"type": "context"}}, "prune": True}
     plan = ok(admin.post("/api/project/apply", json=project | {"dry_run": True}))

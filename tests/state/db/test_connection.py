@@ -10,6 +10,7 @@ import psycopg
 import pytest
 import uvloop
 from psycopg.types.json import Jsonb
+from support.pauses import pauses_in
 from support.waiting import eventually
 
 from interlock.state.db.pool import Address, connect, open_database
@@ -38,6 +39,17 @@ def test_values_of_changing_types_come_back_as_from_a_cursor(on_a_connection):
             params = {"a": rng.choice(values), "b": rng.choice(values), "unused": object()}
             cursor = await conn.execute(query, params, binary=True)
             assert await conn.rows(query, params) == await cursor.fetchall()
+
+    on_a_connection(test)
+
+
+def test_others_get_a_turn_between_slow_rows(on_a_connection):
+    query = "SELECT n FROM generate_series(1, 5) n"
+
+    async def test(conn):
+        cursor = await conn.execute(query)
+        for read in (conn.rows(query, {}), cursor.fetchall()):
+            assert await pauses_in(read) == ([{"n": n} for n in range(1, 6)], 5)
 
     on_a_connection(test)
 

@@ -184,3 +184,14 @@ def test_a_state_that_lacks_a_piece_is_refused_and_not_shortened(server, db):
         "DELETE FROM pieces WHERE thread_id = %s AND position('4 word' IN data) > 0", [thread]
     )
     assert user.get(f"/threads/{thread}/state").status_code == 500
+
+
+def test_a_state_of_megabytes_has_all_its_steps_in_order(client):
+    def history_after(text):
+        thread = client.threads.create()["thread_id"]
+        client.runs.wait(thread, "reviser", input=lines(2, f"0 {text}"))
+        states = client.threads.get_history(thread)
+        assert states[0]["values"]["messages"][1]["content"] == f"1 0 {text}"
+        return [(state["metadata"]["step"], state["next"]) for state in states]
+
+    assert history_after("я" * 600_000) == history_after("я")

@@ -9,7 +9,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import UnavailableError
 from interlock.state.db.fair_pool import IS_URGENT
-from interlock.state.db.journal import Journal
+from interlock.state.db.journal import Journal, Table
 from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
 from interlock.state.db.migrate import migrate
 from interlock.state.db.pool import Address, open_database
@@ -115,6 +115,26 @@ def test_one_bad_checkpoint_does_not_fail_its_batch(on_a_database):
         writing.cancel()
         assert failed == [run is claimed[4] for run in claimed]
         assert failed == [await checkpoints.latest_id(db, run.thread_id) is None for run in claimed]
+
+    on_a_database(test)
+
+
+def test_a_batch_of_many_megabytes_is_committed_in_parts(on_a_database):
+    statement = "INSERT INTO sent SELECT length(data) FROM {rows}"
+    table = Table("long", {"data": "bytea"}, statement)
+
+    async def test(db, worker):
+        await db.all("CREATE TABLE sent (size int)")
+        await submit(db, "a")
+        [claim] = await queue.claim(db, worker, [queue.DEFAULT], 1, "")
+        journal = Journal(db, Signals())
+        sizes = [1, 5_000_000, 2, 9_000_000]
+        writes = [journal.write(claim.run.fence, [(table, [(bytes(size),)])]) for size in sizes]
+        writing = asyncio.create_task(journal.run())
+        await asyncio.gather(*writes)
+        writing.cancel()
+        commits = await db.all("SELECT sum(size) FROM sent GROUP BY xmin::text::int ORDER BY 1")
+        assert [commit["sum"] for commit in commits] == [2, 5_000_001, 9_000_000]
 
     on_a_database(test)
 
