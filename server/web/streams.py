@@ -38,19 +38,31 @@ class _ChunkSender(ASGIResponse):
 
     _should_set_content_length = False
     chunks: AsyncGenerator[bytes]
+    heartbeat: bytes
+    has_one_chunk: bool
+
+    async def _send_chunks(self, send: Send) -> None:
+        """Send the chunks. An empty one is a heartbeat after a silence, and else left out."""
+        last = b""
+        sent_at = time.monotonic()
+        async with aclosing(self.chunks):
+            async for chunk in self.chunks:
+                if chunk and self.has_one_chunk:
+                    last = chunk
+                    continue
+                now = time.monotonic()
+                if chunk or now - sent_at > _SILENCE_SECONDS:
+                    sent_at = now
+                    body = chunk or self.heartbeat
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
+        await send({"type": "http.response.body", "body": last, "more_body": False})
 
     async def send_body(self, send: Send, receive: Receive) -> None:
-        async def send_chunks() -> None:
-            async with aclosing(self.chunks):
-                async for chunk in self.chunks:
-                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            await send({"type": "http.response.body", "body": b"", "more_body": False})
-
         async def until_disconnect() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
 
-        sending = asyncio.create_task(send_chunks())
+        sending = asyncio.create_task(self._send_chunks(send))
         watching = asyncio.create_task(until_disconnect())
         try:
             await asyncio.wait([sending, watching], return_when=asyncio.FIRST_COMPLETED)
@@ -63,7 +75,10 @@ class _ChunkSender(ASGIResponse):
 
 
 class StreamedResponse(Response[Any]):
-    """A response that sends chunks as they come. An empty chunk asks for a `heartbeat`."""
+    """A response that sends chunks as they come. An empty chunk asks for a `heartbeat`.
+
+    With `has_one_chunk`, only the last is not empty, and it goes out with the body's end.
+    """
 
     def __init__(
         self,
@@ -71,25 +86,20 @@ class StreamedResponse(Response[Any]):
         media_type: str,
         heartbeat: bytes,
         headers: Mapping[str, str] | None,
+        *,
+        has_one_chunk: bool = False,
     ) -> None:
         unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
         super().__init__(b"", media_type=media_type, headers=unbuffered | dict(headers or {}))
         self._chunks = chunks
         self._heartbeat = heartbeat
-
-    async def _with_heartbeats(self) -> AsyncGenerator[bytes]:
-        """Yield the chunks. An empty one is a heartbeat after a silence, and else left out."""
-        sent_at = time.monotonic()
-        async with aclosing(self._chunks):
-            async for chunk in self._chunks:
-                now = time.monotonic()
-                if chunk or now - sent_at > _SILENCE_SECONDS:
-                    sent_at = now
-                    yield chunk or self._heartbeat
+        self._has_one_chunk = has_one_chunk
 
     def to_asgi_response(self, *_: Any, **__: Any) -> ASGIResponse:
         response = _ChunkSender(headers=self.headers, media_type=self.media_type, status_code=200)
-        response.chunks = self._with_heartbeats()
+        response.chunks = self._chunks
+        response.heartbeat = self._heartbeat
+        response.has_one_chunk = self._has_one_chunk
         return response
 
 
@@ -103,8 +113,8 @@ def event_stream(
 def slow_json(
     chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
 ) -> StreamedResponse:
-    """Return a response whose JSON comes after a long wait.
+    """Return a response whose JSON comes after a long wait, in one chunk.
 
     JSON may open with blank lines, which keep a proxy from closing the connection.
     """
-    return StreamedResponse(chunks, "application/json", b"\n", headers)
+    return StreamedResponse(chunks, "application/json", b"\n", headers, has_one_chunk=True)

@@ -53,6 +53,10 @@ def pack(element_type: str, values: Sequence[Any]) -> Packed | list[Any]:
             if value is not None:
                 data = encode(value)
                 parts[2 * index : 2 * index + 2] = _INT.pack(len(data)), data
+    elif element_type == "int4":  # the same in one call
+        parts[::2] = [_INT.size] * len(values)
+        parts[1::2] = values
+        return Packed(header + struct.pack(f"!{len(parts)}i", *parts))
     else:  # the same, with no Python for each value
         parts[1::2] = encoded = [*map(encode, values)]
         parts[::2] = map(_INT.pack, map(len, encoded))

@@ -1,5 +1,6 @@
 """Timing and tracing each request."""
 
+import functools
 import time
 
 from litestar.enums import ScopeType
@@ -13,6 +14,7 @@ from interlock.state.base.tracing import span
 
 def observe(app: ASGIApp, metrics: Metrics) -> ASGIApp:
     """Wrap `app` so that each HTTP request has a span, and is timed until its response begins."""
+    histogram_of = functools.cache(metrics.requests.labels)
 
     async def observed_app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != ScopeType.HTTP:
@@ -27,9 +29,7 @@ def observe(app: ASGIApp, metrics: Metrics) -> ASGIApp:
         ) as request_span:
 
             def record_response(status: int) -> None:
-                metrics.requests.labels(method, route, status).observe(
-                    time.perf_counter() - started_at
-                )
+                histogram_of(method, route, status).observe(time.perf_counter() - started_at)
                 request_span.set_attribute("http.response.status_code", status)
 
             async def send_and_record(message: Message) -> None:

@@ -8,8 +8,10 @@ import functools
 import random
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from datetime import UTC, datetime, tzinfo
+from typing import Any, Self
 
+import orjson
 from langgraph import runtime
 from langgraph._internal import _config
 from langgraph.checkpoint.base import id as ids
@@ -55,9 +57,12 @@ def _replace(value: Any, /, **changes: Any) -> Any:
 def _patch_info(self: Runtime[Any], **overrides: Any) -> Runtime[Any]:
     """A node's first attempt is given the number that it has already."""
     info = self.execution_info
-    if info and overrides == {"node_attempt": info.node_attempt}:
+    if info is None:
+        return _plain_patch_info(self, **overrides)
+    if overrides == {"node_attempt": info.node_attempt}:
         return self
-    return _plain_patch_info(self, **overrides)
+    patched: Runtime[Any] = _replace(self, execution_info=_replace(info, **overrides))
+    return patched
 
 
 def _path_text(path: Any) -> str:
@@ -71,8 +76,21 @@ def _checkpoint_id(clock_seq: int) -> str:
     """Return a UUID of version 6 (RFC 9562) above this process's last one, straight as text."""
     now = time.time_ns() // 100 + _TICKS_BEFORE_1970
     ticks = ids._last_v6_timestamp = max(now, (ids._last_v6_timestamp or 0) + 1)  # type: ignore[assignment]
-    digits = f"{ticks:015x}{0x8000 | clock_seq & 0x3FFF:x}{random.getrandbits(48):012x}"
-    return f"{digits[:8]}-{digits[8:12]}-6{digits[12:15]}-{digits[15:19]}-{digits[19:]}"
+    fields = ticks << 64 | (0x8000 | clock_seq & 0x3FFF) << 48 | random.getrandbits(48)
+    digits = fields.to_bytes(16).hex()
+    return f"{digits[1:9]}-{digits[9:13]}-6{digits[13:16]}-{digits[16:20]}-{digits[20:]}"
+
+
+class _Clock:
+    """Stands in for `datetime` where a checkpoint gets its time, which orjson writes sooner."""
+
+    @classmethod
+    def now(cls, zone: tzinfo) -> type[Self]:
+        return cls
+
+    @staticmethod
+    def isoformat() -> str:
+        return orjson.dumps(datetime.now(UTC))[1:-1].decode()
 
 
 def _accepts_path(put_writes: Callable[..., Any]) -> bool:
@@ -85,9 +103,11 @@ _method_accepts_path = functools.lru_cache(maxsize=64)(_plain_accepts_path)
 SHORTCUTS: list[tuple[object, str, object]] = [
     (_config, "_merge_metadata", _merge_metadata),
     (runtime, "replace", _replace),
+    (Runtime, "override", _replace),
     (Runtime, "patch_execution_info", _patch_info),
     (_algo, "task_path_str", _path_text),
     (_loop, "task_path_str", _path_text),
+    (_checkpoint, "datetime", _Clock),
     (_checkpoint, "uuid6", _checkpoint_id),
     (_loop, "put_writes_accepts_task_path", _accepts_path),
     # A user must fit this protocol, which is slow to check, or else have an `identity`. Every one
