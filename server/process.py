@@ -14,6 +14,7 @@ import uvicorn
 
 from interlock.server.app import create_asgi_app
 from interlock.server.core import Core
+from interlock.server.web.http_protocol import HttpProtocol
 from interlock.server.web.middleware.pacing import pace
 from interlock.server.web.middleware.stopping import answer_when_cut_off
 from interlock.server.worker.loop import Worker
@@ -55,6 +56,7 @@ async def serving(core: Core, listener: socket.socket, *, worker: bool) -> Async
     config = uvicorn.Config(
         answer_when_cut_off(pace(create_asgi_app(core)), core.signals),
         interface="asgi3",
+        http=HttpProtocol,
         log_config=None,
         access_log=False,
         server_header=False,

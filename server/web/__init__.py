@@ -1,5 +1,6 @@
 """HTTP plumbing that the routes share.
 
+- `http_protocol`: how responses reach the socket.
 - `middleware`: what every request passes. `cookies`: the console's session.
 - `dependencies`: what a handler can have injected.
 - `requests`: the limit on what a body may hold.
