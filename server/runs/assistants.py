@@ -70,6 +70,16 @@ async def resolve_assistant(
     return await target_of(core, Reach.direct(caller), assistant), request
 
 
+def presume_graph(
+    core: Core, reference: str, request: RunRequest
+) -> tuple[Target, RunRequest] | None:
+    """Return what `resolve_assistant` usually would for a graph in code. It checks no access."""
+    graph = core.compiler.code.get(reference)
+    if graph is None or _as_uuid(reference):
+        return None
+    return graph.target, _with_defaults(request, config={}, context={}, metadata={})
+
+
 def _with_defaults(
     request: RunRequest, config: dict[str, Any], context: dict[str, Any], metadata: dict[str, Any]
 ) -> RunRequest:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 from uuid import UUID, uuid4
@@ -26,6 +26,7 @@ from interlock.state.base.errors import (
 from interlock.state.base.hops import CURRENT_HOPS, as_metadata, hops_in
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run, RunRequest, Target
+from interlock.state.stores.agents.reach import Reach
 from interlock.state.stores.runs import attachments, queue, runs, tasks_aside, threads
 from interlock.state.stores.runs.attachments import AttachedFile
 from interlock.state.stores.runs.new_runs import (
@@ -60,6 +61,8 @@ class Submission:
     """The workflow that the run executes."""
     files: Sequence[AttachedFile] = ()
     """The attachments that its messages name, and that its thread lacks."""
+    is_target_presumed: bool = False
+    """The target is a graph in code, and `submit` is yet to check that the caller reaches that."""
 
 
 @contextmanager
@@ -92,6 +95,7 @@ async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
         ):
             run = await _submit_if_simple(core, caller, submission, slot)
             if run is None:
+                submission = await _with_true_target(core, caller, submission)
                 async with auditing_refusals(core, caller):
                     run = await core.db.transact(in_transaction)
             if not (slot and slot.claim):
@@ -107,6 +111,14 @@ async def submit(core: Core, caller: Caller, submission: Submission) -> Run:
     if slot and slot.claim and slot.is_worker_idle and run.target.agents:
         await _let_run_ask_first()
     return run
+
+
+async def _with_true_target(core: Core, caller: Caller, submission: Submission) -> Submission:
+    """Return the submission with what its target's name means to the caller, or else raise."""
+    if not submission.is_target_presumed:
+        return submission
+    target = await core.compiler.target(Reach.direct(caller), submission.target.name)
+    return replace(submission, target=target, is_target_presumed=False)
 
 
 async def _let_run_ask_first() -> None:
@@ -135,6 +147,7 @@ async def _submit_if_simple(
     if submission.files or _names_the_holder(request):
         return None
     target = submission.target.for_new_task()
+    is_presumed = submission.is_target_presumed
     run = await start_run_if_simple(
         core.db,
         run_id=submission.run_id,
@@ -143,6 +156,7 @@ async def _submit_if_simple(
         target=target,
         request=_with_hops(request),
         slot=slot,
+        only_if=Reach.direct(caller).means_graph(target.name) if is_presumed else None,
     )
     core.signals.announce(submission.thread_id, may_linger=True)
     return run

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, Self, TypeVar, cast
 
 import orjson
 import psycopg
@@ -58,6 +58,13 @@ class Address:
     """The same database without a pooler between, for LISTEN and migrations."""
     folder: Path | None = None
     """Where its files are, if it is the embedded Postgres."""
+
+
+class Condition(NamedTuple):
+    """SQL for another statement's WHERE, with the parameters that it names."""
+
+    sql: str
+    params: dict[str, Any]
 
 
 class Sql(Protocol):

@@ -9,7 +9,7 @@ from interlock.server.core import Core
 from interlock.server.protocols.langgraph.authorizing import authorized_run
 from interlock.server.protocols.langgraph.bodies import RunBody
 from interlock.server.protocols.langgraph.interrupts import Viewer, WaitingGates
-from interlock.server.runs.assistants import resolve_assistant
+from interlock.server.runs.assistants import presume_graph, resolve_assistant
 from interlock.server.runs.config import with_forwarded_headers
 from interlock.server.runs.node_names import check_nodes
 from interlock.server.runs.resume_command import WITHDRAWAL
@@ -21,15 +21,29 @@ from interlock.state.stores.runs import threads
 
 
 async def submission_of(
-    core: Core, caller: Caller, thread_id: UUID | None, body: RunBody, *, streamed: bool
+    core: Core,
+    caller: Caller,
+    thread_id: UUID | None,
+    body: RunBody,
+    *,
+    streamed: bool,
+    may_presume: bool = False,
 ) -> Submission:
-    """Authorize and check a run's body, and return it as a `Submission`. Nothing is written."""
+    """Authorize and check a run's body, and return it as a `Submission`. Nothing is written.
+
+    `may_presume` leaves it to `submit` to look up the name of a graph in code, which saves a trip.
+    """
     thread_id = thread_id or body.thread_id
     body = await authorized_run(core, caller, thread_id, body)
     request = with_forwarded_headers(body.request(streamed=streamed))
     answer = body.command and body.command.resume
+    names_nodes = request.command or request.interrupt_before or request.interrupt_after
+    is_plain = may_presume and not (body.command or names_nodes)
+    presumed = presume_graph(core, body.assistant_id, request) if is_plain else None
     try:
-        target, request = await resolve_assistant(core, caller, body.assistant_id, request)
+        target, request = presumed or await resolve_assistant(
+            core, caller, body.assistant_id, request
+        )
     except NotFoundError:
         # A paused task outlives the deletion of its agent.
         thread = await threads.find(core.db, thread_id) if thread_id and answer else None
@@ -44,8 +58,9 @@ async def submission_of(
         stateless=thread_id is None and body.on_completion == "delete",
         delay_seconds=body.after_seconds,
         answer=answer,
+        is_target_presumed=presumed is not None,
     )
-    if request.command or request.interrupt_before or request.interrupt_after:
+    if names_nodes:
         await check_nodes(core, caller, submission)
     return submission
 
@@ -54,7 +69,9 @@ async def start_from_body(
     core: Core, viewer: Viewer, thread_id: UUID | None, body: RunBody, *, streamed: bool
 ) -> Run:
     """Submit the run that a body describes, and return it."""
-    submission = await submission_of(core, viewer.caller, thread_id, body, streamed=streamed)
+    submission = await submission_of(
+        core, viewer.caller, thread_id, body, streamed=streamed, may_presume=True
+    )
     if viewer.is_page and body.command:
         submission = await _as_a_page_means_it(core, viewer, submission)
     return await submit(core, viewer.caller, submission)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from interlock.state.base.caller import GLOBAL, Caller
-from interlock.state.db.pool import Sql
+from interlock.state.db.pool import Condition, Sql
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,12 @@ class Reach:
         """
         return f"""(SELECT coalesce(bool_or({self.to_agent("stand_in")}), true) FROM agents stand_in
             WHERE stand_in.org IN (%(reach_org)s, '{GLOBAL}') AND stand_in.graph = {name})"""
+
+    def means_graph(self, name: str) -> Condition:
+        """Return the condition that a graph in code is within reach, and no agent has its name."""
+        sql = f"""{self.to_graph("%(reach_graph)s")} AND NOT EXISTS (
+            SELECT FROM agents own WHERE own.org = %(reach_org)s AND own.slug = %(reach_graph)s)"""
+        return Condition(sql, self.params | {"reach_graph": name})
 
 
 async def graphs_within(sql: Sql, reach: Reach, names: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ A run is either the first of a new task (`start_run`) or the next of a task that
 transaction, and `record_ended_run`, which has nothing to execute.
 """
 
+import functools
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
@@ -14,7 +15,7 @@ from psycopg.types.json import Json, Jsonb
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import TooManyError
 from interlock.state.base.tracing import traceparent
-from interlock.state.db.pool import Row, Sql, Transaction
+from interlock.state.db.pool import Condition, Row, Sql, Transaction
 from interlock.state.db.signals import CHANNEL
 from interlock.state.records.runs import Run, RunRequest, Target
 from interlock.state.stores.runs import queue
@@ -62,9 +63,12 @@ _THREAD_IS_SIMPLE = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'as
         SELECT FROM approvals
         WHERE thread_id = %(thread_id)s AND kind = 'confirm' AND status = 'pending'
     )"""
-_INSERT_IF_SIMPLE = _INSERT.format(
-    update=_TAKE_THREAD, condition=_THREAD_IS_SIMPLE, job=_NEW_JOB, signal=""
-)
+
+
+@functools.cache
+def _insert_if_simple(further_condition: str) -> str:
+    condition = f"{_THREAD_IS_SIMPLE} AND {further_condition}"
+    return _INSERT.format(update=_TAKE_THREAD, condition=condition, job=_NEW_JOB, signal="")
 
 
 async def start_run(
@@ -139,15 +143,18 @@ async def start_run_if_simple(
     target: Target,
     request: RunRequest,
     slot: WorkerSlot | None,
+    only_if: Condition | None = None,
 ) -> Run | None:
     """Do what `start_run` does in one statement, with no transaction or lock taken before.
 
     Return None, having written nothing, unless the thread is the caller's own, waits on nobody,
-    has room in its queue and has no metadata for the run to take on. The caller tells the
-    thread's followers.
+    has room in its queue and has no metadata for the run to take on, and `only_if` holds. The
+    caller tells the thread's followers.
     """
     params = _insert_params(run_id, thread_id, caller, target, request, slot)
-    row = await sql.one(_INSERT_IF_SIMPLE, task_id=run_id, submitted_by=caller.id, **params)
+    statement = _insert_if_simple(only_if.sql if only_if else "true")
+    params |= only_if.params if only_if else {}
+    row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)
     return _hand_over(row, slot) if row else None
 
 

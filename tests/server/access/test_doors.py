@@ -129,6 +129,10 @@ def test_a_list_that_names_nobody_is_refused(admin):
     assert refused.json()["errors"][0]["field"] == "access"
 
 
+def on_a_new_thread(user, run):
+    return user.post(f"/threads/{user.sdk.threads.create()['thread_id']}/runs/wait", json=run)
+
+
 def test_the_name_of_a_graph_is_no_way_round_its_agent(desk):
     assistant_id = desk.outsider.sdk.assistants.get("witness")["assistant_id"]
     desk.admin.save("back-office", type="graph", graph="witness", **FINANCE)
@@ -136,7 +140,19 @@ def test_the_name_of_a_graph_is_no_way_round_its_agent(desk):
         run = {"assistant_id": name, "input": SAYS}
         assert desk.outsider.post("/runs/wait", json=run).status_code == 404
         ok(desk.first.post("/runs/wait", json=run))
+        assert on_a_new_thread(desk.outsider, run).status_code == 404
+        ok(on_a_new_thread(desk.first, run))
     assert not any("witness" in listed for listed in lists_of(desk.outsider))
+
+
+def test_an_agent_takes_the_name_of_a_graph_from_its_next_run_on(org, model):
+    ana, run = org.user("ana"), {"assistant_id": "echo", "input": SAYS}
+    assert ok(on_a_new_thread(ana, run))["messages"][-1]["content"] == "echo: order 7"
+    model.otherwise("From the agent")
+    org.admin.save("echo", type="context")
+    assert ok(on_a_new_thread(ana, run))["messages"][-1]["content"] == "From the agent"
+    org.admin.save("echo", type="context", **FINANCE)
+    assert on_a_new_thread(ana, run).status_code == 404
 
 
 def test_a_global_list_admits_other_organisations_by_role_alone(server, desk):
