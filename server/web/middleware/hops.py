@@ -1,5 +1,7 @@
 """Taking up the count of hops that a request brings, and refusing one that is in a loop."""
 
+from collections.abc import Awaitable
+
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from interlock.state.base.errors import InvalidError
@@ -15,13 +17,16 @@ def count_hops(app: ASGIApp) -> ASGIApp:
     A request that only reads starts no run, so it is served at any count.
     """
 
-    async def counting_app(scope: Scope, receive: Receive, send: Send) -> None:
+    async def serve_from(hops: int, scope: Scope, receive: Receive, send: Send) -> None:
+        with continuing_from(hops):
+            await app(scope, receive, send)
+
+    def counting_app(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         header = dict(scope["headers"]).get(_HEADER)
         if header is None or scope.get("method") in {"GET", "HEAD"}:
-            return await app(scope, receive, send)
+            return app(scope, receive, send)
         if not header.isdigit() or len(header) > _MOST_DIGITS:
             raise InvalidError(HOPS_HEADER, "must be a small whole number")
-        with continuing_from(int(header)):
-            return await app(scope, receive, send)
+        return serve_from(int(header), scope, receive, send)
 
     return counting_app

@@ -4,6 +4,7 @@ A filter that is ignored gives a wrong list, or erases too much. Other protocols
 lenient, because their clients send parameters of later versions.
 """
 
+from collections.abc import Awaitable
 from functools import cache
 from urllib.parse import parse_qs
 
@@ -27,13 +28,13 @@ def _query_parameters(handler: BaseRouteHandler, path_parameters: frozenset[str]
 def refuse_unknown_parameters(app: ASGIApp) -> ASGIApp:
     """Wrap `app` so that a request under /api with an unknown query parameter gets a 422."""
 
-    async def checking_app(scope: Scope, receive: Receive, send: Send) -> None:
+    def checking_app(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["query_string"] and scope["path_template"].startswith("/api/"):
             known = _query_parameters(scope["route_handler"], frozenset(scope["path_params"]))
             sent = parse_qs(scope["query_string"].decode("latin-1"), keep_blank_values=True)
             cause = f"is not a parameter of this route, which takes {', '.join(known) or 'none'}"
             if faults := [(clean_text(name), cause) for name in sent if name not in known]:
                 raise InvalidError(*faults[0], *faults[1:_MAX_NAMED])
-        await app(scope, receive, send)
+        return app(scope, receive, send)
 
     return checking_app

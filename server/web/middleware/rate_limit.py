@@ -1,6 +1,7 @@
 """A cap on each user's requests to this server. A frame on `/ws` counts as one."""
 
 import time
+from collections.abc import Awaitable
 
 from litestar.types import ASGIApp, Receive, Scope, Send
 
@@ -38,10 +39,10 @@ class RateLimiter:
 def limit_rate(app: ASGIApp, ordinary: RateLimiter, urgent: RateLimiter) -> ASGIApp:
     """Wrap `app` so that each request with a sender counts against that user's limit."""
 
-    async def limited_app(scope: Scope, receive: Receive, send: Send) -> None:
+    def limited_app(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if (sender := scope["state"]["sender"]) != NOBODY:
             limiter = urgent if "urgent" in scope["route_handler"].opt else ordinary
             limiter.count_request(sender)
-        await app(scope, receive, send)
+        return app(scope, receive, send)
 
     return limited_app
