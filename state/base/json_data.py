@@ -160,7 +160,7 @@ def sorted_dumps(value: Any) -> bytes:
     """Encode what `plain` makes of a value, with its keys in order."""
     with suppress(TypeError):  # most values are plain already
         encoded = orjson.dumps(value, None, orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS)
-        if b"\\u0000" not in encoded:
+        if encoded.find(b"\\u0000") < 0:  # `in` would first try it as a number, which is slow
             return encoded
     return orjson.dumps(plain(value), option=orjson.OPT_SORT_KEYS)
 

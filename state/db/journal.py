@@ -90,7 +90,7 @@ def _array_parameters(
 def _batch_statement(tables: tuple[Table, ...]) -> str:
     """Return the one statement that writes a batch to these tables.
 
-    It writes only for the runs that are still at their fence's attempt, and returns those fences.
+    It writes only for the runs that are still at their fence's attempt, and returns the others.
     """
     writes = "".join(
         f", write_{table.name} AS ("
@@ -108,7 +108,8 @@ def _batch_statement(tables: tuple[Table, ...]) -> str:
                 FOR SHARE
             ) run
         ){writes}
-        SELECT fence FROM live"""
+        SELECT fence FROM unnest((SELECT %(held_fence)b::int4[])) fence
+        WHERE fence NOT IN (SELECT fence FROM live)"""
 
 
 class Journal:
@@ -196,7 +197,7 @@ class Journal:
     async def _commit(self, entries: list[_Entry]) -> None:
         """Write a batch, publish its events, and give each entry its own result."""
         try:
-            live = await self._send(entries)
+            lost = await self._send(entries)
         except Exception as error:
             if len(entries) == 1:
                 _resolve(entries[0], error)
@@ -207,7 +208,7 @@ class Journal:
             await self._commit(entries[middle:])
             return
         for entry in entries:
-            if entry.fence not in live:
+            if lost and entry.fence in lost:
                 _resolve(
                     entry, FencedError(f"Run {entry.fence.run_id} is no longer this worker's.")
                 )
@@ -217,7 +218,7 @@ class Journal:
             _resolve(entry, None)
 
     async def _send(self, entries: list[_Entry]) -> set[Fence]:
-        """Write a batch in one statement. Return the fences that still held."""
+        """Write a batch in one statement. Return the fences that no longer held."""
         # Each row goes with the number of its fence, counted from 1.
         fence_numbers: dict[Fence, int] = {}
         tables: dict[Table, tuple[list[int], list[tuple[Any, ...]]]] = {}

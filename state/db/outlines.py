@@ -20,7 +20,7 @@ from interlock.state.db.journal import Table
 
 Encoding = Literal["json", "msgpack"]
 
-_SHORTEST_VALUE = {"json": 1000, "msgpack": 600}
+SHORTEST_VALUE = {"json": 1000, "msgpack": 600}
 _SHORTEST_PIECE = 100
 _MOST_PIECES = 10_000
 
@@ -171,7 +171,7 @@ class Cutter:
 
     def outline(self, data: bytes, encoding: Encoding) -> bytes | None:
         """Return a value's outline, or None if the value is better stored as it is."""
-        parts = _parts(data, encoding) if len(data) >= _SHORTEST_VALUE[encoding] else [data]
+        parts = _parts(data, encoding) if len(data) >= SHORTEST_VALUE[encoding] else [data]
         if len(parts) == 1:
             return None
         head = parts.pop(0) if len(parts[0]) < KEY_BYTES else b""

@@ -44,6 +44,8 @@ LIBRARIES = [
             "langgraph._internal:_config",
             "langgraph._internal._config:_merge_metadata",
             "langgraph._internal._config:patch_config",
+            "langgraph._internal._constants:CONFIG_KEY_SEND",
+            "langgraph._internal._constants:TASKS",
             "langgraph._internal._runnable:RunnableSeq",
             "langgraph._internal._queue:AsyncQueue",
             "langgraph.pregel:_algo",
@@ -52,11 +54,16 @@ LIBRARIES = [
             "langgraph.pregel:_loop",
             "langgraph.pregel._loop:AsyncPregelLoop",
             "langgraph.pregel._loop:AsyncPregelLoop._put_checkpoint_after_previous",
+            "langgraph.pregel:_messages",
+            "langgraph.pregel._messages:_channel_value_with_message_ids",
             "langgraph.pregel.main:AsyncQueue",
             "langgraph.pregel:Pregel._defaults",
             "langgraph.pregel._task_status:read_task_statuses",
             "langgraph.pregel._write:ChannelWrite",
             "langgraph.pregel._write:ChannelWrite._write",
+            "langgraph.pregel._write:ChannelWriteEntry",
+            "langgraph.pregel._write:ChannelWriteTupleEntry",
+            "langgraph.pregel._write:PASSTHROUGH",
         ),
     ),
     Library(
@@ -193,7 +200,7 @@ def unlisted_private_names(path: str, source: str) -> set[str]:
 
 @pytest.mark.parametrize("name", [name for library in LIBRARIES for name in library.private_names])
 def test_the_private_name_exists(name):
-    pkgutil.resolve_name(name)
+    pkgutil.resolve_name(name.replace(":", "."))  # which imports each module on the way
 
 
 def test_the_internal_keys_are_those_that_langgraph_uses():

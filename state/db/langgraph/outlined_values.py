@@ -10,7 +10,7 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from psycopg import AsyncCursor
 
 from interlock.state.db.connection import PacedCursor
-from interlock.state.db.outlines import Cutter
+from interlock.state.db.outlines import SHORTEST_VALUE, Cutter
 from interlock.state.db.pool import Connection, Row
 
 OUTLINE = "outline"
@@ -28,6 +28,14 @@ _WITH_WHOLE_VALUES = f"""WITH stored_blobs AS NOT MATERIALIZED (
     FROM checkpoint_writes
 ) """
 _READS_VALUES = re.compile(r"\s*select\b.*\bblob\b", re.IGNORECASE | re.DOTALL)
+
+
+def has_long_value(rows: Iterable[tuple[Any, ...]]) -> bool:
+    """Return whether one of these rows, which end in a `blob`, may get an outline."""
+    for row in rows:  # noqa: SIM110 (twice as fast as `any`, for the few rows of a step)
+        if len(row[-1]) >= SHORTEST_VALUE["msgpack"]:
+            return True
+    return False
 
 
 def outlined(rows: Iterable[tuple[Any, ...]], cutter: Cutter) -> list[tuple[Any, ...]]:

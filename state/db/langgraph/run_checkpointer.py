@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, Self, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -31,6 +32,7 @@ from interlock.state.db.langgraph.checkpointer import Checkpointer, Place
 from interlock.state.db.langgraph.internal_keys import NO_TASK_ID, RESUME_CHANNEL
 from interlock.state.db.langgraph.outlined_values import (
     OUTLINE,
+    has_long_value,
     outlined,
 )
 from interlock.state.db.langgraph.serializer import Serializer
@@ -81,6 +83,8 @@ _COMMAND = Table(
     "UPDATE runs SET command_applied = applied FROM {rows} WHERE runs.id = live.run_id",
     key=1,
 )
+_LAST_CHANNELS = WRITES_IDX_MAP.keys() - {RESUME_CHANNEL}
+"""No checkpoint follows a write to these, such as an interrupt or an error."""
 
 # An attempt's first read also finds the thread's highest id, and outlines that it need not store:
 # those of the checkpoint's values, and that of the last output.
@@ -204,12 +208,17 @@ class RunCheckpointer(Checkpointer):
             attempt.early_read = None
             reading.cancel()
 
-    def _outlined(self, rows: list[Any], cutter: outlines.Cutter) -> list[Any]:
-        """Return rows with outlines for their long values, if they are of the run's thread.
+    def _outlined(
+        self, table: Table, rows: list[Any]
+    ) -> tuple[list[tuple[Table, Sequence[Any]]], outlines.Cutter | None]:
+        """Return rows with outlines for their long values, their pieces, and what has cut those.
 
         A node can call a graph under a thread id of its own, which has no pieces.
         """
-        return outlined(rows, cutter) if rows and rows[0][0] == self._attempt.thread_id else rows
+        if not has_long_value(rows) or rows[0][0] != self._attempt.thread_id:
+            return [(table, rows)], None
+        cutter = outlines.Cutter(self._attempt.stored_pieces)
+        return [(table, outlined(rows, cutter)), (outlines.TABLE, cutter.new)], cutter
 
     def let_first_step_run_ahead(self) -> None:
         """Begin the first node while its checkpoint is on its way. That node must make no action.
@@ -225,12 +234,12 @@ class RunCheckpointer(Checkpointer):
                 await asyncio.shield(written)
 
     def _write(
-        self, rows: Rows, cutter: outlines.Cutter, *, urgent: bool = True
+        self, rows: Rows, cutter: outlines.Cutter | None, *, urgent: bool = True
     ) -> asyncio.Future[None]:
         """Queue rows in the journal. The future is done once they and all before are committed."""
         attempt = self._attempt
         written = self._journal.write(attempt.fence, rows, urgent=urgent)
-        if not (attempt.unconfirmed or cutter.new):
+        if not (attempt.unconfirmed or cutter):
             return written
         writes = [*attempt.unconfirmed, written]
         attempt.unconfirmed = []
@@ -326,12 +335,8 @@ class RunCheckpointer(Checkpointer):
         self, blobs: list[Any], others: Rows, is_input: bool
     ) -> asyncio.Future[None]:
         """Cut a checkpoint's blobs into pieces, and queue those with its other rows."""
-        cutter = outlines.Cutter(self._attempt.stored_pieces)
-        rows: Rows = [
-            (_BLOBS, self._outlined(blobs, cutter)),
-            (outlines.TABLE, cutter.new),
-            *others,
-        ]
+        rows, cutter = self._outlined(_BLOBS, blobs)
+        rows += others
         # No node runs between the input's checkpoint and the next, so the two share a commit.
         if not (is_input or self._attempt.may_run_ahead):
             return self._write(rows, cutter)
@@ -368,24 +373,19 @@ class RunCheckpointer(Checkpointer):
             configurable["checkpoint_id"],
         )
         dumped = self._dump_writes(*checkpoint_key, task_id, task_path, writes)
-        cutter = outlines.Cutter(self._attempt.stored_pieces)
-        rows: Rows = [
-            (_WRITES, self._outlined(dumped, cutter)),
-            (outlines.TABLE, cutter.new),
-            (_COMMAND, [(True,)] if task_id == NO_TASK_ID else []),
-        ]
-        # A checkpoint follows an ordinary step at once, and can share the commit. Nothing
-        # follows an interrupt or an error.
-        is_last = any(
-            channel in WRITES_IDX_MAP and channel != RESUME_CHANNEL for channel, _ in writes
-        )
+        rows, cutter = self._outlined(_WRITES, dumped)
+        if task_id == NO_TASK_ID:
+            rows.append((_COMMAND, [(True,)]))
+        # A checkpoint follows an ordinary step at once, and can share the commit.
+        is_last = not _LAST_CHANNELS.isdisjoint(map(itemgetter(0), writes))
         if self._attempt.may_run_ahead and not is_last:
             return self._write_in_passing(rows)
         return self._write(rows, cutter, urgent=is_last)
 
 
-async def _confirm(writes: list[asyncio.Future[None]], cutter: outlines.Cutter) -> None:
+async def _confirm(writes: list[asyncio.Future[None]], cutter: outlines.Cutter | None) -> None:
     """Wait for the writes, of which the last has the cutter's pieces."""
     for written in writes:
         await written
-    cutter.mark_stored()
+    if cutter:
+        cutter.mark_stored()

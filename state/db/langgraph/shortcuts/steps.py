@@ -14,9 +14,11 @@ from typing import Any, Self
 import orjson
 from langgraph import runtime
 from langgraph._internal import _config
+from langgraph.channels import EphemeralValue, LastValue
 from langgraph.checkpoint.base import id as ids
-from langgraph.pregel import _algo, _checkpoint, _loop, main
+from langgraph.pregel import _algo, _checkpoint, _loop, _messages, main
 from langgraph.runtime import ExecutionInfo, Runtime
+from langgraph.types import Send
 
 _NO_MAPPINGS = frozenset({str, int, float, bool, tuple, list, type(None)})
 _TICKS_BEFORE_1970 = 122_192_928_000_000_000
@@ -24,6 +26,7 @@ _TICKS_BEFORE_1970 = 122_192_928_000_000_000
 
 _plain_merge_metadata = _config._merge_metadata
 _plain_path_text = _algo.task_path_str
+_plain_with_message_ids = _messages._channel_value_with_message_ids
 _plain_patch_info = Runtime.patch_execution_info
 _plain_accepts_path = _loop.put_writes_accepts_task_path  # type: ignore[attr-defined]
 
@@ -93,6 +96,13 @@ class _Clock:
         return orjson.dumps(datetime.now(UTC))[1:-1].decode()
 
 
+def _with_message_ids(channel: object, value: object, *others: Any) -> object:
+    """Only a channel with a reducer gives messages their ids."""
+    if type(channel) is LastValue or type(channel) is EphemeralValue:
+        return value
+    return _plain_with_message_ids(channel, value, *others)
+
+
 def _accepts_path(put_writes: Callable[..., Any]) -> bool:
     function = getattr(put_writes, "__func__", None)
     return _method_accepts_path(function) if function else _plain_accepts_path(put_writes)
@@ -109,6 +119,8 @@ SHORTCUTS: list[tuple[object, str, object]] = [
     (_loop, "task_path_str", _path_text),
     (_checkpoint, "datetime", _Clock),
     (_checkpoint, "uuid6", _checkpoint_id),
+    (_messages, "_channel_value_with_message_ids", _with_message_ids),
+    (_algo, "Topic", {Send: object}),  # each step builds a generic type from it, only for a cast
     (_loop, "put_writes_accepts_task_path", _accepts_path),
     # A user must fit this protocol, which is slow to check, or else have an `identity`. Every one
     # that fits has that.
