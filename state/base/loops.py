@@ -8,7 +8,7 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from interlock.state.base.errors import InterlockError
@@ -62,11 +62,26 @@ async def await_on_server(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, 
             loop.call_soon_threadsafe(has_answered.set)
             await asyncio.wait([result], timeout=_BLOCKED_SECONDS)
             if not (result.done() or has_answered.is_set()):
-                raise InterlockError(
-                    f"The server's event loop has been blocked for {_BLOCKED_SECONDS:g} s. Async "
-                    "code must not wait for a thread without `await`: use `asyncio.to_thread`, or "
-                    "make the node a plain `def`."
-                )
+                raise _blocked_loop()
         return result.result()
     finally:
         result.cancel()
+
+
+def wait_on_server(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    """Do what `await_on_server` does, from sync code in another thread than the server's."""
+    result = asyncio.run_coroutine_threadsafe(work, loop)
+    while not wait([result], timeout=min(1, _BLOCKED_SECONDS)).done and not result.done():
+        has_answered = threading.Event()
+        loop.call_soon_threadsafe(has_answered.set)
+        if not has_answered.wait(_BLOCKED_SECONDS) and result.cancel():
+            raise _blocked_loop()
+    return result.result()
+
+
+def _blocked_loop() -> InterlockError:
+    return InterlockError(
+        f"The server's event loop has been blocked for {_BLOCKED_SECONDS:g} s. Async code must not "
+        "wait for a thread without `await`: use `asyncio.to_thread`, or make the node a plain "
+        "`def`."
+    )

@@ -2,11 +2,15 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
+from langgraph.graph import StateGraph
 
 from interlock.state.base import loops
 from interlock.state.base.errors import InterlockError
+from interlock.state.db.langgraph.checkpointer import Checkpointer
+from interlock.state.stores.runs.items import UserStore
 
 
 def test_work_for_the_only_thread_gets_another():
@@ -26,6 +30,26 @@ def test_a_loop_that_blocks_on_its_own_visitor_is_freed_by_an_error(monkeypatch)
         visit = loops.await_on_server(asyncio.get_running_loop(), asyncio.sleep(0))
         with ThreadPoolExecutor(1) as thread:
             thread.submit(asyncio.run, asyncio.wait_for(visit, 30)).result()
+
+    with pytest.raises(InterlockError, match=r"use `asyncio\.to_thread`"):
+        asyncio.run(serve())
+
+
+@pytest.mark.parametrize("call", ["store", "subgraph"])
+def test_a_loop_that_blocks_on_a_sync_call_is_freed_by_an_error(monkeypatch, call):
+    monkeypatch.setattr(loops, "_BLOCKED_SECONDS", 0.01)
+
+    async def serve():
+        db = SimpleNamespace(plain_pool=None)
+        inner = SimpleNamespace(loop=asyncio.get_running_loop(), ttl_config=None)
+        store = UserStore(inner, db, SimpleNamespace(org="acme", id="ann"))
+        graph = StateGraph(dict).add_node("idle", lambda state: state).set_entry_point("idle")
+        subgraph = graph.compile(Checkpointer(db))
+        calls = {
+            "store": lambda: store.get(("notes",), "key"),
+            "subgraph": lambda: subgraph.invoke({}, {"configurable": {"thread_id": "1"}}),
+        }
+        ThreadPoolExecutor(1).submit(calls[call]).result(30)
 
     with pytest.raises(InterlockError, match=r"use `asyncio\.to_thread`"):
         asyncio.run(serve())

@@ -16,7 +16,6 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     get_checkpoint_id,
 )
-from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.postgres.base import SELECT_SQL
 from psycopg import AsyncCursor
 
@@ -28,6 +27,7 @@ from interlock.state.db.langgraph.outlined_values import (
     with_whole_values,
 )
 from interlock.state.db.langgraph.serializer import Serializer
+from interlock.state.db.langgraph.sync_calls import SyncCalls
 from interlock.state.db.pool import Database, Row
 from interlock.state.message_window import departed_from
 
@@ -58,7 +58,7 @@ def _next_number(number: str) -> str:
     return f"{chr(ord('a') + len(following) - 1)}{following}"
 
 
-class Checkpointer(AsyncPostgresSaver):
+class Checkpointer(SyncCalls):
     """Reads threads. A run writes through `RunCheckpointer`, and an edit through its own."""
 
     def __init__(

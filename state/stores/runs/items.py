@@ -23,6 +23,7 @@ from langgraph.store.postgres.aio import AsyncPostgresStore
 
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import plain_in_stages
+from interlock.state.base.loops import is_running_on, wait_on_server
 from interlock.state.db.pool import Database, Sql
 
 SHARED = "shared"
@@ -89,13 +90,9 @@ class UserStore(BaseStore):
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Apply the operations from a sync node's thread, and wait for their results."""
-        try:
-            on_store_loop = asyncio.get_running_loop() is self._store.loop
-        except RuntimeError:
-            on_store_loop = False
-        if on_store_loop:
+        if is_running_on(self._store.loop):
             raise asyncio.InvalidStateError("In an async node, await the store's a* methods.")
-        return asyncio.run_coroutine_threadsafe(self.abatch(ops), self._store.loop).result()
+        return wait_on_server(self._store.loop, self.abatch(ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         """Apply the operations in order, and return their results."""
