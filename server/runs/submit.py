@@ -24,6 +24,8 @@ from interlock.state.base.errors import (
     UnconfirmedError,
 )
 from interlock.state.base.hops import CURRENT_HOPS, as_metadata, hops_in
+from interlock.state.base.json_data import dumps
+from interlock.state.db.langgraph import state_limit
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run, RunRequest, Target
 from interlock.state.stores.agents.reach import Reach
@@ -214,6 +216,8 @@ async def submit_within(
             return answered
     if limited and thread.busy and request.strategy == "enqueue":
         await check_queue_has_room(tx, thread.id)
+    if thread.interrupts and request.input is not None and not request.checkpoint:
+        _check_state_has_room(core, thread)
     if submission.files:
         await attachments.add(tx, thread.id, caller.id, submission.files)
     await _apply_strategy(tx, caller, thread, request)
@@ -277,6 +281,13 @@ async def _create_or_lock_thread(
     if thread is None or thread.org != caller.org:
         raise threads.unknown(submission.thread_id)
     return thread
+
+
+def _check_state_has_room(core: Core, thread: Thread) -> None:
+    """Refuse input now that the worker would, before it withdraws what the thread waits on."""
+    size = len(dumps(thread.state_values))
+    if size > core.settings.state_bytes:
+        raise state_limit.refusal(size, core.settings.state_bytes)
 
 
 async def _apply_strategy(

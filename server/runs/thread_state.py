@@ -21,6 +21,7 @@ from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
 from interlock.state.db.langgraph.edit_checkpointer import EditCheckpointer
 from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
+from interlock.state.db.langgraph.state_limit import StateLimit
 from interlock.state.db.pool import Transaction
 from interlock.state.db.signals import notify
 from interlock.state.records.runs import Target
@@ -119,6 +120,8 @@ async def edit_state(
     async with open_as_last_run(core, caller, thread, target, "threads.update") as (root, config):
         graph, edit_config = graph_at(root, config, {"checkpoint_ns": "", **(at or {})})
         edit_config["configurable"][CHECKPOINTER_KEY] = saver
+        updates = [update.values for step in steps for update in step]
+        saver.limit = StateLimit(core.settings.state_bytes, graph, updates, starts_nodes=False)
         written = await _apply_updates(graph, edit_config, steps)
 
         async def record(tx: Transaction, reader: AsyncPostgresSaver) -> None:

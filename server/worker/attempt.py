@@ -38,6 +38,7 @@ from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
 from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
 from interlock.state.db.langgraph.shortcuts.endings import WatchingControl, streams_plainly
 from interlock.state.db.langgraph.shortcuts.tokens import taking_tokens
+from interlock.state.db.langgraph.state_limit import StateLimit
 from interlock.state.records.runs import Run, RunStatus
 from interlock.state.scheduler.waking import try_to_sleep
 from interlock.state.stores.runs import late_messages, runs, tasks_aside
@@ -51,6 +52,12 @@ MAX_TAKEOVERS = 10
 
 AttemptResult = RunStatus | Literal["paused", "slept", "handed_over"]
 """How an attempt ended, for the log and the metrics. After the last two, its run goes on."""
+
+
+def _is_answer(run: Run) -> bool:
+    """Return whether the run resumes. Its votes are cast, so it must not be refused."""
+    command = run.request.command
+    return command is not None and ("resume" in command or "answer" in command)
 
 
 class Attempt:
@@ -238,6 +245,11 @@ class Attempt:
         )
         if start is None:
             return
+        if start.brings_input and not (run.target.role or _is_answer(run)):
+            limit = self._core.settings.state_bytes
+            self._saver.limit_input(
+                StateLimit(limit, self._graph, [start.input], starts_nodes=True)
+            )
         # While a request waits, even an agent that only answers may withdraw it.
         may_act = context.waiting or not only_answers(run.target, self._graph.nodes)
         if context.is_first_pass and not may_act:

@@ -13,7 +13,7 @@ from interlock.graphs.user_code.code_graph import Compiled
 from interlock.server.runs import paused_tasks
 from interlock.server.runs.snapshots import interrupts_of, output_of
 from interlock.server.worker.cancelled_text import keep_streamed_text, keeps_streamed_text
-from interlock.state.base.errors import CheckpointError
+from interlock.state.base.errors import CheckpointError, StateTooLargeError
 from interlock.state.db.pool import Database, Transaction
 from interlock.state.records.runs import Run
 from interlock.state.stores.runs import checkpoints, runs, threads
@@ -61,7 +61,7 @@ async def outcome_of(db: Database, run: Run, graph_exit: GraphExit) -> Outcome:
 async def _outcome_in_state(db: Database, run: Run, graph_exit: GraphExit) -> Outcome:
     """Return the outcome with the thread's state as its values, whichever run wrote them."""
     error = graph_exit.error
-    if isinstance(error, paused_tasks.InTheWayError):
+    if isinstance(error, paused_tasks.InTheWayError | StateTooLargeError):
         return Outcome("error", "error", error=run.target.failure_from(error), aside=True)
     is_rollback = run.cancel_action == "rollback"
     ran_to_its_end = not (error or graph_exit.is_cut_short or graph_exit.has_interrupt)

@@ -71,6 +71,10 @@ class ConflictError(InterlockError):
     """The thing is no longer in a state that allows this."""
 
 
+class StateTooLargeError(ConflictError):
+    """A thread's state is past the limit on its size, and takes no new input."""
+
+
 class StaleError(InterlockError):
     """The caller's edit rests on a version that is no longer current."""
 

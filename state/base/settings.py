@@ -30,6 +30,7 @@ class Settings(BaseSettings):
     public_url: str | None = None
     concurrency: int = Field(default=1250, ge=1)
     run_seconds: float = Field(default=6 * 3600, gt=0, allow_inf_nan=False)
+    state_mb: float = Field(default=50, gt=0, le=1_000_000)
     queued_runs: int = Field(default=10_000, ge=1)
     waiting_requests: int = Field(default=1250, ge=1)
     takeover_seconds: float = Field(default=5, ge=1)
@@ -83,6 +84,11 @@ class Settings(BaseSettings):
         if url and not url.startswith(("http://", "https://")):
             raise ValueError("must start with http:// or https://")
         return url
+
+    @property
+    def state_bytes(self) -> int:
+        """The size of a thread's state past which it takes no new input."""
+        return int(self.state_mb * 1_000_000)
 
     @property
     def embedded(self) -> bool:

@@ -21,7 +21,8 @@ from psycopg import AsyncConnection
 from interlock.state.db import outlines
 from interlock.state.db.langgraph.checkpointer import Checkpointer
 from interlock.state.db.langgraph.outlined_values import ConnectionReader, outlined
-from interlock.state.db.pool import Database, Transaction
+from interlock.state.db.langgraph.state_limit import StateLimit
+from interlock.state.db.pool import Database, Row, Transaction
 
 AfterWrite = Callable[[Transaction, AsyncPostgresSaver], Awaitable[None]]
 
@@ -65,13 +66,23 @@ class EditCheckpointer(Checkpointer):
         self._in_stages = in_stages
         self._held = _RecordingCursor()
         self._has_read = False
+        self.limit: StateLimit | None = None
+        """Judges the checkpoint that the edit starts at."""
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """Read a checkpoint. The first read also keeps new ids above the thread's."""
         if not self._has_read:
             self._has_read = True
             await self._raise_id_floor(config)
-        return await self._read_through_cursor(config)  # which sees what is held back
+        try:
+            return await self._read_through_cursor(config)  # which sees what is held back
+        finally:
+            self.limit = None
+
+    async def _load_checkpoint_tuple(self, value: Row) -> CheckpointTuple:
+        if self.limit:
+            await self.limit.check(value, self.serde)
+        return await super()._load_checkpoint_tuple(value)
 
     async def aput(
         self,

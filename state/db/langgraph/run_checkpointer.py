@@ -36,6 +36,7 @@ from interlock.state.db.langgraph.outlined_values import (
     outlined,
 )
 from interlock.state.db.langgraph.serializer import Serializer
+from interlock.state.db.langgraph.state_limit import StateLimit
 from interlock.state.db.pool import Database, Row
 from interlock.state.records.runs import Fence, Run
 
@@ -130,6 +131,8 @@ class _AttemptState:
     """The keys of pieces that the thread is known to have."""
     has_read: bool = False
     early_read: asyncio.Task[Row | None] | None = None
+    limit: StateLimit | None = None
+    """Judges the next read, which is of the checkpoint that the run's input goes into."""
     may_run_ahead: bool = False
     """The next step may begin before its checkpoint is committed."""
     unconfirmed: list[asyncio.Future[None]] = field(default_factory=list)
@@ -174,8 +177,21 @@ class RunCheckpointer(Checkpointer):
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """Read a checkpoint. The attempt's first read also keeps new ids above the thread's."""
         attempt = self._attempt
+        limit, attempt.limit = attempt.limit, None
         if attempt.has_read:
-            return await super().aget_tuple(config)
+            row = await self._read_row(SELECT_SQL, Place.of(config))
+        else:
+            row = await self._read_first_row(config)
+        if limit and row:
+            await limit.check(row, self.serde)
+        return await self._tuple_of(row, config)
+
+    def limit_input(self, limit: StateLimit) -> None:
+        """Have the graph, which is about to start, raise if its thread has no room for input."""
+        self._attempt.limit = limit
+
+    async def _read_first_row(self, config: RunnableConfig) -> Row | None:
+        attempt = self._attempt
         attempt.has_read = True
         if attempt.blank:
             return None
@@ -191,7 +207,7 @@ class RunCheckpointer(Checkpointer):
         make_new_ids_follow(row["highest_id"])
         for outline in row["outlines"]:
             attempt.stored_pieces.update(keys_in(outline))
-        return await self._tuple_of(row, config)
+        return row
 
     @contextmanager
     def reading_early(self) -> Iterator[None]:
