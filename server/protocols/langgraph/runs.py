@@ -135,7 +135,8 @@ async def _stream_result(
     elif ended.error:
         yield dumps({"__error__": failure_view(ended.error, caller)})
     else:
-        output = {} if ended.output is None and ended.status != "success" else ended.output
+        # The JavaScript SDK throws on null, as it looks for `__error__` in it.
+        output = {} if ended.output is None else ended.output
         yield dumps(await with_interrupts_shown(core, viewer, ended.thread_id, output))
 
 

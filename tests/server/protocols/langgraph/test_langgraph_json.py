@@ -72,19 +72,20 @@ def test_a_functional_graph_that_has_not_returned_gives_no_earlier_result(client
         return client.runs.wait(thread, "obedient", **options)
 
     assert wait(input={"result": {"turn": 1}}) == {"turn": 1}
-    assert wait(input={"result": {"turn": 2}, "stop": True}) is None
-    assert wait() is None  # at the second breakpoint
+    assert wait(input={"result": {"turn": 2}, "stop": True}) == {}
+    assert wait() == {}  # at the second breakpoint
     assert client.threads.get(thread)["values"] == {"turn": 1}
     assert wait() == {"turn": 2}
     assert wait(input={"result": {"turn": 3}, "ask": True}).keys() == {"__interrupt__"}
     assert wait(command={"resume": "yes"}) == {"turn": 3}
 
 
-def test_a_functional_graph_gives_an_empty_result_as_it_is(client, thread):
+def test_a_functional_graph_gives_an_empty_result_as_it_is_but_never_null(client, thread):
     for result in ["earlier", None, 0, {}, []]:
-        assert client.runs.wait(thread, "obedient", input={"result": result}) == result
+        given = {} if result is None else result
+        assert client.runs.wait(thread, "obedient", input={"result": result}) == given
         [run] = client.runs.list(thread, limit=1)
-        assert client.runs.join(thread, run["run_id"]) == result
+        assert client.runs.join(thread, run["run_id"]) == given
         assert client.threads.get(thread)["values"] == result
 
 

@@ -41,6 +41,7 @@ async function runs() {
   const batch = [{ assistantId: "steps", input: { count: 1 }, onCompletion: "keep" }];
   const [run] = await client.runs.createBatch(batch);
   assert.deepEqual(await client.runs.join(run.thread_id, run.run_id), { count: 11 });
+  assert.deepEqual(await client.runs.wait(null, "obedient", { input: { result: null } }), {});
 }
 
 async function protocol(transport) {
