@@ -5,7 +5,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.api import Org, User, ok
+from support.api import Org, User, data_of, ok, spoken
 from support.capped_replies import calls_in_line, within_cap
 from support.database import database_of, statements_during
 from support.slow_model import StallingModel
@@ -143,6 +143,44 @@ def test_a_cancelled_call_counts_by_what_it_streamed_and_makes_way(server, admin
     assert used["output_tokens"] == 100
     both = used["total_tokens"] + done["metadata"]["usage"]["total_tokens"]
     assert spent(admin)["tokens"] == both
+
+
+@pytest.mark.parametrize("limit", [{"tokens": 50_000}, {"usd": 0.5}])
+def test_a_stalled_call_leaves_most_of_a_limit_to_others(org, admin, limit):
+    set_limit(admin, **limit)
+    with StallingModel(["word"]) as slow:
+        admin.connect("slow", slow.url, kind="model")
+        ok(admin.put("/api/models/slow:model", json={"price": {"input": 3, "output": 15}}))
+        admin.save("writer", type="context", model="slow:model")
+        admin.say("writer", "Write", wait=False)
+        eventually(slow.stalled.is_set)
+        ben = org.user("ben")
+        assert ben.outcome("writer", ben.say("writer", "Write", wait=False))["content"] == "Done."
+
+
+def test_a_call_that_waits_at_its_users_limit_holds_up_no_other_user(server, org, admin, stalled):
+    set_limit(admin, tokens=50_000)
+    set_limit(admin, "each", tokens=1000, scope="user")
+    waiting = admin.say("writer", "Write", wait=False)
+    eventually(lambda: calls_in_line(server) == 2)
+    ben = org.user("ben")
+    assert ben.outcome("writer", ben.say("writer", "Write", wait=False))["content"] == "Done."
+    cancel(admin, waiting)
+
+
+def test_a_reply_that_outgrows_its_share_is_asked_for_again_with_all(admin, model, writers):
+    set_limit(admin, tokens=50_000)
+    model.otherwise(within_cap(6000))
+    events = admin.say_streamed("writer", "Write")
+    [task] = data_of(events, "done")
+    assert (len(spoken(events).split()), task["incomplete"]) == (6000, None)
+    assert not any("notice" in step for step in data_of(events, "step"))
+    share, rest = (request["max_tokens"] for request in model.requests)
+    assert 4900 < share < 5000
+    assert 44_000 < rest < 45_000
+    usage = task["metadata"]["usage"]
+    assert usage["output_tokens"] == share + 6000
+    assert spent(admin)["tokens"] == usage["total_tokens"]
 
 
 def test_a_reservation_lasts_only_while_its_server_renews_it(server, admin, stalled):

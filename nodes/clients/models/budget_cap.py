@@ -29,6 +29,10 @@ class BudgetCap:
     """The cap of the try before, if this one goes without."""
     has_cut_reply: bool = False
     """The latest reply ended because nothing was left to pay for more."""
+    is_share: bool = False
+    """The latest try had only a share of what was left."""
+    needs_all: bool = False
+    """A share has proved too small."""
 
     def put_on(self, request: Request, tokens_left: float, *, longest: float) -> Request:
         """Return the request, capped at the tokens that are left if its reply could be longer."""

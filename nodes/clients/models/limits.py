@@ -27,6 +27,8 @@ from interlock.state.stores.runs.model_calls import ModelCall
 
 # A change is announced at once. This is for an announcement that is lost.
 _TRUST_SECONDS = 60
+# With more, more calls run at once, and more long replies have to be asked for twice.
+_SHARES = 10
 
 
 class SpendingLimits:
@@ -100,9 +102,8 @@ class LimitMeter(Meter):
             if limit.usd is not None and estimate.usd is None and not limit.is_used_up:
                 raise _no_price(limit, estimate.model)
             refusal = _refusal(limit, self._payer, estimate)
-            balances.append(
-                Balance(self._pot_of_scope[limit.scope], _left(limit, estimate), refusal)
-            )
+            pot = self._pot_of_scope[limit.scope]
+            balances.append(Balance(pot, _left(limit, estimate), refusal, _SHARES))
         return balances
 
     async def count(self, estimate: ModelCall) -> None:

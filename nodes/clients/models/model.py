@@ -31,7 +31,7 @@ from interlock.nodes.clients.models.failures import CANNOT_SEE, TOO_LONG, Provid
 from interlock.nodes.clients.models.known_model import KnownModel, listing_of
 from interlock.nodes.clients.models.meter import Meter
 from interlock.nodes.clients.models.request import Concession, Output, Request, ToolDefinition
-from interlock.nodes.clients.models.reservations import LongestReply
+from interlock.nodes.clients.models.reservations import LongestReply, Share
 from interlock.nodes.clients.models.traced import message_of, traced_reply, traced_request
 from interlock.state.base.errors import FencedError, ModelError
 from interlock.state.base.metrics import Metrics
@@ -161,10 +161,12 @@ class Model:
             else:
                 self.known.concessions |= concessions.lasting(request.concessions)
                 cap.learn_from_success()
-                # If the budget left no usable reply, the meter refuses another or asks for more.
-                needs_whole = self.meter.needs_whole_replies
-                if not (cap.has_cut_reply and (needs_whole or replies.is_empty(reply))):
+                if not cap.has_cut_reply:
                     return reply
+                # If the budget left no usable reply, the meter refuses another or asks for more.
+                if not (cap.is_share or self.meter.needs_whole_replies or replies.is_empty(reply)):
+                    return reply
+                cap.needs_all = True
 
     def _refuse_far_too_long(self, request: Request) -> None:
         """Raise ModelError for a prompt that a local model would refuse, after seconds of work.
@@ -233,8 +235,10 @@ class Model:
         longest = LongestReply(
             tokens=request.max_tokens or min(adapter.longest_reply, in_window),
             price=cache(partial(self._price_of_reply, estimate)),
+            may_take_share=not (request.max_tokens or cap.needs_all),
         )
         with await self.meter.admit(estimate, longest) as headroom:
+            cap.is_share = isinstance(headroom, Share)
             tokens_left = headroom.in_tokens(longest.price() if headroom.usd < math.inf else 0)
             limit = ReplyLimit(request.max_tokens)
             limit.hold_to_budget(tokens_left)  # for a provider that ignores a cap, or is sent none
@@ -293,7 +297,7 @@ class Model:
             cap.is_reached_by(tokens.output, estimated=reported is None)
             and replies.ending_of(reply) == "length"
         )
-        if cap.has_cut_reply:
+        if cap.has_cut_reply and not cap.is_share:
             self.meter.note_used_up()
         await self._look_up_deployed_model(reply)
         await self.meter.record(

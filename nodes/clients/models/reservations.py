@@ -4,6 +4,9 @@ A call takes a ticket, and reserves its prompt and its longest reply. It begins 
 covers that beside all earlier reservations. With none before it, it gets whatever is left, or is
 refused. So only what has been spent ever cuts a reply or refuses a call, and since a call waits
 only for earlier ones, no two can wait for each other.
+
+Few replies come near a model's maximum, and a call that stalled with all of a spending limit would
+hold up everyone under it. So a call with no `max_tokens` first tries with a share of the limit.
 """
 
 import asyncio
@@ -39,6 +42,7 @@ _CURRENT_KEY: ContextVar[UUID | None] = ContextVar("reservation", default=None)
 _RENEWALS_PER_LEASE = 3
 # No signal tells of a reservation that lapses, or of a limit that is raised.
 _POLL_SECONDS = 1
+_SMALLEST_SHARE = 4096
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,12 @@ class LongestReply:
     tokens: float = 0
     price: Callable[[], float] = lambda: 0
     """Returns the US dollars for a million tokens. That takes a while, so most calls never ask."""
+    may_take_share: bool = False
+    """The reply is likely to be far shorter, and the call is made again if a `Share` cuts it."""
+
+
+class Share(Headroom):
+    """A small part of what is left. A reply that ends there could be had with the rest."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,8 @@ class Balance:
     left: Headroom
     refusal: Exception
     """What to raise if that is too little."""
+    shares: int = 1
+    """Into how many that is split, for calls that may take a share."""
 
 
 class Account(Protocol):
@@ -125,13 +137,21 @@ class Reservations:
     ) -> Headroom:
         """Reserve a call's cost, and return what is left for its reply once it may begin."""
         price = longest.price()
+        wanted = reserved = longest.tokens
 
         def cost(reply_tokens: float) -> Headroom:
             usd = (estimate.usd or 0) + reply_tokens * price / 1e6
             return Headroom(estimate.input_tokens + reply_tokens, usd)
 
+        async def lower_to(reply_tokens: float) -> None:
+            nonlocal reserved
+            if reply_tokens < reserved:
+                reserved = reply_tokens
+                await reservations.lower(self._db, key, cost(reserved))
+                self._announce(pots)
+
         ticket = await reservations.add(
-            self._db, key, org, pots, cost(longest.tokens), seconds=self._lease_seconds
+            self._db, key, org, pots, cost(reserved), seconds=self._lease_seconds
         )
         while True:
             with self._signals.watch(*pots) as watch:
@@ -139,13 +159,18 @@ class Reservations:
                 # reads has it.
                 ahead = await reservations.ahead_of(self._db, ticket, pots)
                 balances = await _balances(accounts, estimate)
-                if not _must_wait(balances, ahead, longest.tokens, price):
+                if longest.may_take_share:
+                    wanted = min([wanted, *(_share_of(each, price) for each in balances)])
+                if not _must_wait(balances, ahead, wanted, price):
                     break
+                await lower_to(wanted)
                 await watch.wait(_POLL_SECONDS)
-        headroom = _headroom(balances, ahead, longest.tokens, price)
-        if (paid_for := headroom.in_tokens(price)) < longest.tokens:
-            await reservations.lower(self._db, key, cost(paid_for))
-            self._announce(pots)
+        headroom = _headroom(balances, ahead, wanted, price)
+        if wanted < longest.tokens:
+            headroom = headroom.within(Headroom(tokens=wanted))
+            if all(each.left.covers(2 * wanted, price) for each in balances):
+                headroom = Share(*headroom)
+        await lower_to(headroom.in_tokens(price))
         return headroom
 
     @contextmanager
@@ -221,6 +246,12 @@ def _closing(stack: ExitStack, headroom: Headroom) -> Iterator[Headroom]:
 
 async def _balances(accounts: Sequence[Account], estimate: ModelCall) -> list[Balance]:
     return [balance for account in accounts for balance in await account.balances(estimate)]
+
+
+def _share_of(balance: Balance, price: float) -> float:
+    """Return a reply's share in tokens. It is all that is left, if the rest would pay for less."""
+    left = balance.left.in_tokens(price)
+    return max(left if left < 2 * _SMALLEST_SHARE else left / balance.shares, _SMALLEST_SHARE)
 
 
 def _must_wait(
