@@ -44,8 +44,6 @@ LIBRARIES = [
             "langgraph._internal:_config",
             "langgraph._internal._config:_merge_metadata",
             "langgraph._internal._config:patch_config",
-            "langgraph._internal._constants:CONFIG_KEY_SEND",
-            "langgraph._internal._constants:TASKS",
             "langgraph._internal._runnable:RunnableSeq",
             "langgraph._internal._queue:AsyncQueue",
             "langgraph.pregel:_algo",
@@ -61,9 +59,6 @@ LIBRARIES = [
             "langgraph.pregel._task_status:read_task_statuses",
             "langgraph.pregel._write:ChannelWrite",
             "langgraph.pregel._write:ChannelWrite._write",
-            "langgraph.pregel._write:ChannelWriteEntry",
-            "langgraph.pregel._write:ChannelWriteTupleEntry",
-            "langgraph.pregel._write:PASSTHROUGH",
         ),
     ),
     Library(

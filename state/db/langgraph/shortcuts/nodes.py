@@ -8,13 +8,9 @@ from langchain_core.callbacks.manager import AsyncCallbackManager, AsyncCallback
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal._config import patch_config
-from langgraph._internal._constants import CONFIG_KEY_SEND, TASKS
 from langgraph._internal._runnable import RunnableSeq
 from langgraph.pregel._write import (
-    PASSTHROUGH,
     ChannelWrite,
-    ChannelWriteEntry,
-    ChannelWriteTupleEntry,
 )
 from uuid_utils.compat import uuid7
 
@@ -40,29 +36,11 @@ async def _invoke(
     update = await asyncio.create_task(node.ainvoke(input, config), context=context)
     for number, writer in enumerate(writers, 2):
         if type(writer) is ChannelWrite and type(update) is dict:
-            _write(writer, update, config)
+            writer._write(update, config)  # which passes the check in `node_writes`
         else:
             child = run.get_child(f"seq:step:{number}")
             update = await writer.ainvoke(update, patch_config(config, callbacks=child))
     return update
-
-
-def _write(writer: ChannelWrite, update: dict[str, Any], config: RunnableConfig) -> None:
-    """A `StateGraph` has functions that turn an update into writes, and writes None to edges."""
-    writes: list[tuple[str, Any]] = []
-    for entry in writer.writes:
-        if type(entry) is ChannelWriteTupleEntry and entry.value is PASSTHROUGH:
-            writes += entry.mapper(update) or ()
-        elif type(entry) is ChannelWriteEntry and entry[0] != TASKS and _is_edge(entry):
-            writes.append((entry.channel, None))
-        else:  # the functions before it have had no effect
-            writer._write(update, config)
-            return
-    config["configurable"][CONFIG_KEY_SEND](writes)
-
-
-def _is_edge(entry: ChannelWriteEntry) -> bool:
-    return entry.value is None and not (entry.skip_none or entry.mapper)
 
 
 def _is_traced(sequence: RunnableSeq) -> bool:
