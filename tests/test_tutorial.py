@@ -20,7 +20,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support.api import cli
 
 from interlock.server.testing import Server
 
@@ -133,21 +132,13 @@ def script_the_announcement(model):
     model.say({"agent": "announcer"}, [("announcer", {"text": "Lunch is at noon"})])
 
 
-@pytest.fixture
-def env(tmp_path, model_env):
-    """An environment with a data folder of its own, whose Postgres is stopped afterwards."""
-    env = Server(tmp_path / "data", env=model_env).env
-    yield env
-    # A killed server leaves Postgres running. The last command to use it stops it.
-    cli(env, "migrate").check_returncode()
-
-
 @pytest.mark.timeout(300)
-def test_the_tutorial_prints_what_it_shows(tmp_path, env, model):
+def test_the_tutorial_prints_what_it_shows(tmp_path, model_env, model):
     page = (ROOT / "docs" / "tutorial.md").read_text()
     assert not re.search(r"interlock serve(?! --port 8123)", page), "it would take a fixed port"
     script_the_announcement(model)
 
+    env = Server(tmp_path / "data", env=model_env).env
     with contextlib.closing(Terminal(tmp_path, env)) as terminal:
         assert terminal.follow(with_free_ports(page)) == commands_in(page)
 

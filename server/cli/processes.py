@@ -2,9 +2,12 @@
 
 import contextlib
 import importlib
+import os
 import shlex
 import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -21,6 +24,9 @@ from interlock.state.base.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from interlock.graphs.user_code.config import UserCode
+
+_RELOADER = "_INTERLOCK_RELOADER"
+"""The variable in which `serve --reload` gives its process id to the servers that it starts."""
 
 config_option = click.option(
     "--config", type=click.Path(path_type=Path), help="A langgraph.json whose graphs to serve."
@@ -84,6 +90,8 @@ def serve(
     exit_on_sigterm()
     if reload:
         return _serve_with_reload([config.parent if config else None, agents])
+    if reloader := os.environ.pop(_RELOADER, None):
+        threading.Thread(target=_stop_after, args=[int(reloader)], daemon=True).start()
     listener = listen(host, port)
 
     from interlock.server import starter
@@ -181,9 +189,17 @@ def _serve_with_reload(paths: list[Path | None]) -> None:
             with contextlib.suppress(SetupError):  # the server says so, unless --config sets a key
                 secret_key(settings)  # which is made only before the database is
             stack.enter_context(embedded_postgres(settings.data_dir))
+        os.environ[_RELOADER] = str(os.getpid())
         watchfiles.run_process(
             *watched, target=command, target_type="command", watch_filter=sources
         )
+
+
+def _stop_after(parent: int) -> None:
+    """Stop this server once its parent has been killed, or it would keep the port for good."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 @click.command()

@@ -3,17 +3,20 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 from support.api import Org, cli
 from support.caps import CappedServer
+from support.cluster import kill
 from support.database import database_of
 from support.project import CONFIG
 from support.waiting import eventually
 
+from interlock.server.testing.server import Server, Worker
 from interlock.state.base.errors import SetupError
 from interlock.state.db.embedded import embedded_postgres
 
@@ -63,6 +66,35 @@ def test_another_command_starts_it_where_the_server_will_find_it(server, admin, 
     finally:
         server.process.send_signal(signal.SIGCONT)
     eventually(lambda: not refusal(admin))
+
+
+def test_it_outlasts_a_killed_process_only_while_another_uses_it(tmp_path, model_env):
+    with Server(tmp_path, env=model_env) as first, Worker(tmp_path, env=model_env) as second:
+        postgres = postgres_pid(tmp_path)
+        with database_of(first) as db:
+            sockets = Path(db.info.host)
+        [stand_in] = psutil.Process(first.process.pid).children()
+        kill(first)
+        eventually(lambda: has_ended(stand_in))
+        assert postgres_pid(tmp_path) == postgres
+        kill(second)
+        eventually(lambda: not sockets.parent.exists())
+        assert not (tmp_path / "postgres" / "postmaster.pid").exists()
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_a_killed_reloader_leaves_neither_its_server_nor_postgres(tmp_path, model_env):
+    (tmp_path / "agents").mkdir()
+    (tmp_path / "agents" / "helper.yaml").write_text("type: context")
+    arguments = ["--reload", "--agents", str(tmp_path / "agents")]
+    with Server(tmp_path / "data", arguments, model_env) as server:
+        kill(server)
+        eventually(lambda: not list(tmp_path.glob("data/postgres/postmaster.pid")))
 
 
 @contextmanager
