@@ -19,6 +19,7 @@ from interlock.nodes.sandbox_task import SandboxTask
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import InterlockError
 from interlock.state.base.json_data import Opaque
+from interlock.state.base.loops import Turns
 from interlock.state.db.journal import Journal
 from interlock.state.db.pool import Database
 from interlock.state.records.approvals import Approval
@@ -39,7 +40,7 @@ T = TypeVar("T")
 class StepCalls:
     """The calls of gated tools that a node has made since it last began at its first line."""
 
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: Turns = field(default_factory=Turns)
     ended: Counter[str] = field(default_factory=Counter)
     """How many have ended, by the digest of their action."""
     keys: set[uuid.UUID] = field(default_factory=set)
@@ -98,9 +99,7 @@ class RunContext(Opaque):
     """What the caller's earlier tasks in this conversation waited for when the run began."""
     barred_agents: frozenset[str] = frozenset()
     """The pinned members that the user may no longer use."""
-    equal_call_locks: defaultdict[str, asyncio.Lock] = field(
-        default_factory=lambda: defaultdict(asyncio.Lock)
-    )
+    equal_call_locks: defaultdict[str, Turns] = field(default_factory=lambda: defaultdict(Turns))
     """By fingerprint. A run's equal calls go one at a time, so that the second sees the first."""
     failed_summarisers: set[str] = field(default_factory=set)
     """The models that have failed to summarise the conversation, and are not asked again."""

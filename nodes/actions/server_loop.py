@@ -4,7 +4,6 @@ import asyncio
 import concurrent.futures
 import contextvars
 import functools
-import queue
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
@@ -12,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 import greenback
 
 from interlock.nodes.run_context import run_context_if_any
-from interlock.state.base.loops import await_on_server, is_running_on
+from interlock.state.base.loops import Jobs, await_on_server, is_running_on, wait_on_server
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -92,7 +91,7 @@ def block_on(
     """
     if is_running_on(loop):
         return greenback.await_(work(_run_here))
-    jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+    jobs = Jobs()
 
     async def run_on_caller(function: Callable[[], Any]) -> Any:
         result: concurrent.futures.Future[Any] = concurrent.futures.Future()
@@ -108,8 +107,4 @@ def block_on(
         jobs.put(job)
         return await asyncio.wrap_future(result)
 
-    finished = asyncio.run_coroutine_threadsafe(work(run_on_caller), loop)
-    finished.add_done_callback(lambda _: jobs.put(None))
-    while next_job := jobs.get():
-        next_job()
-    return finished.result()
+    return wait_on_server(loop, work(run_on_caller), jobs)

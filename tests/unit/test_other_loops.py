@@ -1,12 +1,14 @@
-"""A thread that waits for the server's loop cannot stop that for good."""
+"""Threads and event loops that wait for one another do not do so for good."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from langgraph.graph import StateGraph
 
+from interlock.nodes.actions.server_loop import block_on
 from interlock.state.base import loops
 from interlock.state.base.errors import InterlockError
 from interlock.state.db.langgraph.checkpointer import Checkpointer
@@ -35,7 +37,7 @@ def test_a_loop_that_blocks_on_its_own_visitor_is_freed_by_an_error(monkeypatch)
         asyncio.run(serve())
 
 
-@pytest.mark.parametrize("call", ["store", "subgraph"])
+@pytest.mark.parametrize("call", ["store", "subgraph", "gated tool"])
 def test_a_loop_that_blocks_on_a_sync_call_is_freed_by_an_error(monkeypatch, call):
     monkeypatch.setattr(loops, "_BLOCKED_SECONDS", 0.01)
 
@@ -48,8 +50,39 @@ def test_a_loop_that_blocks_on_a_sync_call_is_freed_by_an_error(monkeypatch, cal
         calls = {
             "store": lambda: store.get(("notes",), "key"),
             "subgraph": lambda: subgraph.invoke({}, {"configurable": {"thread_id": "1"}}),
+            "gated tool": lambda: block_on(inner.loop, lambda _: asyncio.sleep(0)),
         }
         ThreadPoolExecutor(1).submit(calls[call]).result(30)
 
     with pytest.raises(InterlockError, match=r"use `asyncio\.to_thread`"):
         asyncio.run(serve())
+
+
+def test_a_call_whose_thread_blocks_the_loop_of_an_earlier_call_gives_up_its_turn(monkeypatch):
+    monkeypatch.setattr(loops, "_BLOCKED_SECONDS", 0.05)
+    ask = loops._ask
+
+    async def serve():
+        server, turns = asyncio.get_running_loop(), loops.Turns()
+        # On a busy machine the server's loop may also be slower than that.
+        monkeypatch.setattr(loops, "_ask", lambda loop: Mock() if loop is server else ask(loop))
+
+        async def call(callers_loop):
+            async with turns:
+                return await loops.await_on(callers_loop, asyncio.sleep(0, "made"))
+
+        async def node():
+            earlier = asyncio.create_task(
+                loops.await_on_server(server, call(asyncio.get_running_loop()))
+            )
+            await asyncio.sleep(0)
+            later = ThreadPoolExecutor(1).submit(loops.wait_on_server, server, call(server))
+            return str(later.exception(30)), await earlier
+
+        return await asyncio.to_thread(asyncio.run, node())
+
+    refusal, earlier = asyncio.run(serve())
+    assert ("an earlier gated call is awaited has been blocked" in refusal, earlier) == (
+        True,
+        "made",
+    )
