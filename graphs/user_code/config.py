@@ -28,6 +28,7 @@ from interlock.nodes.tools.tool import Tool
 from interlock.nodes.tools.toolbox import python_tool
 from interlock.state.base.documents import read_text
 from interlock.state.base.errors import InvalidError, SetupError
+from interlock.state.db.langgraph.halting import let_nodes_be_halted
 from interlock.state.db.langgraph.unsaved_subgraphs import allow_unsaved_subgraphs
 
 log = logging.getLogger(__name__)
@@ -82,6 +83,7 @@ def load_user_code(path: Path | None) -> UserCode:
     root = path.resolve().parent
     refuse_calls_outside_runs()
     allow_unsaved_subgraphs()
+    let_nodes_be_halted()
     _set_environment(config.env, root)
     _add_dependencies(config.dependencies, root, config_path=path)
     graphs = {name: _load_graph(name, entry, root) for name, entry in config.graphs.items()}

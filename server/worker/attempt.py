@@ -34,9 +34,10 @@ from interlock.server.workspaces.worker_side import RunWorkspaceAccess
 from interlock.state.base.errors import FencedError, InterlockError, TimeLimitError
 from interlock.state.db.journal import Journal
 from interlock.state.db.langgraph.aside_checkpointer import AsideCheckpointer
+from interlock.state.db.langgraph.halting import HaltingControl
 from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
 from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
-from interlock.state.db.langgraph.shortcuts.endings import WatchingControl, streams_plainly
+from interlock.state.db.langgraph.shortcuts.endings import streams_plainly
 from interlock.state.db.langgraph.shortcuts.tokens import taking_tokens
 from interlock.state.db.langgraph.state_limit import StateLimit
 from interlock.state.records.runs import Run, RunStatus
@@ -74,7 +75,7 @@ class Attempt:
         self._core = core
         self._db = core.db
         self._claim = claim
-        self._control = WatchingControl()
+        self._control = HaltingControl()
         self._stored_pieces: set[bytes] = set()
         self._log = RunLog(journal, claim.run, claim.last_seq, self._stored_pieces)
         self._must_wake: asyncio.Future[None] = asyncio.Future()
@@ -172,8 +173,8 @@ class Attempt:
             return (None, True) if streaming.cancelled() else (streaming.exception(), False)
 
         is_out_of_time = not self._is_stopped
-        # For code that swallows the cancel: no further step starts, and its models' streams end.
-        self._control.request_drain()
+        # For code that swallows the cancel: no further node starts, and its models' streams end.
+        self._control.halt()
         self._tally.is_stopped = True
         await cancel_for_good(streaming)
         if streaming.done() and not streaming.cancelled():
@@ -222,6 +223,7 @@ class Attempt:
         The graph stays open afterwards, because the outcome is read from it.
         """
         run = self.run
+        self._control.cover_this_task()
         self._log.emit("metadata", {"run_id": run.id, "attempt": run.attempt})
         self._config["configurable"] |= user_config(self._core.vault, run.caller)
         self._graph = await stack.enter_async_context(

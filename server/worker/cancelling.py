@@ -8,10 +8,10 @@ import sys
 from typing import Any
 
 from interlock.server.telemetry import CURRENT_RUN
+from interlock.state.db.langgraph.halting import CLEAN_UP_SECONDS
 
 log = logging.getLogger(__name__)
 
-_CLEAN_UP_SECONDS = 2.0
 _REPEATS = 5
 _REPEAT_SECONDS = 0.2
 
@@ -23,7 +23,7 @@ async def cancel_for_good(graph_task: asyncio.Task[None]) -> None:
     behind: once the run has ended, nothing that it writes is taken, and none of its actions begins.
     """
     graph_task.cancel()
-    await asyncio.wait([graph_task], timeout=_CLEAN_UP_SECONDS)
+    await asyncio.wait([graph_task], timeout=CLEAN_UP_SECONDS)
     if graph_task.done():
         return
     graph_task.add_done_callback(lambda task: task.cancelled() or task.exception())

@@ -13,6 +13,7 @@
 - `store`: the key-value store.
 - `resume_values`: the values that a paused node has been resumed with.
 - `node_writes`: a last word on a node's result, before LangGraph takes it.
+- `halting`: stopping a cancelled run's nodes on other threads and loops.
 - `unsaved_subgraphs`: subgraphs that are compiled with `checkpointer=False`.
 - `shortcuts`: quicker ways through a graph's steps, callbacks and stream.
 - `internal_keys`: strings that LangGraph uses and does not export.

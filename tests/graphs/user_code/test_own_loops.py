@@ -62,6 +62,20 @@ def test_a_cancel_reaches_a_gated_function(chat):
     assert [action["status"] for action in chat.actions] == ["unknown"]
 
 
+def test_a_cancel_reaches_a_plain_node_and_no_other_starts(chat):
+    run = chat.start("waiting_plainly")
+    eventually(lambda: chat.sent)
+    chat.customer.sdk.runs.cancel(chat.thread, run["run_id"], wait=True)
+    eventually(lambda: {"has": "ended"} in chat.sent)
+    assert [call["has"] for call in chat.sent] == ["begun", "been cancelled", "ended"]
+
+
+def test_a_call_without_await_fails_if_it_would_block_an_awaited_one(chat):
+    error = chat.say("mixing")["__error__"]
+    assert "without `await`, which blocks the event loop on which an earlier" in error["message"]
+    assert [(action["name"], action["status"]) for action in chat.actions] == [("pack", "done")]
+
+
 def test_a_task_that_was_set_aside_resumes_its_subgraphs(chat, model):
     chat.admin.save("front", type="orchestrator")
     chat.admin.save("desk", type="graph", graph="paying", reports_to="front")

@@ -1,6 +1,7 @@
 """Graphs whose sync nodes call `asyncio.run`, and so have an event loop of their own."""
 
 import asyncio
+from contextlib import suppress
 from contextvars import ContextVar
 
 from langchain.agents import create_agent
@@ -8,7 +9,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.config import get_store, get_stream_writer
 from langgraph.graph import END, StateGraph
 from langgraph.types import interrupt
-from till import report
+from till import receipt, report
 
 from interlock.graphs import Member, stored_agent, supervisor
 from interlock.nodes import ask_approval, call_model, gated, gated_tool, recall, remember, route
@@ -96,3 +97,41 @@ waiting = in_own_loop(sequence(prepare=prepare, wait=gated(None, wait_for_ever, 
 
 paying = in_own_loop(sequence(prepare=prepare, pay=gated(FINANCE, lambda _: "Paid.", name="pay")))
 paying.add_node("file", lambda state: plain_steps.invoke(state)).add_edge("outer", "file")
+
+
+async def wait(state):
+    await wait_for_ever({})
+
+
+def step(state):
+    report("step", has="begun")
+
+
+def waiting_twice(state):
+    """Its second graph is unsaved, so LangGraph's own drain would let it run."""
+    with suppress(Exception):
+        asyncio.run(sequence(wait=wait).compile().ainvoke(state))
+    try:
+        sequence(step=step).compile(checkpointer=False).invoke(state)
+    finally:
+        report("node", has="ended")
+
+
+waiting_plainly = sequence(outer=waiting_twice)
+
+
+async def pack() -> str:
+    """Pack."""
+    return "Packed."
+
+
+async def pack_and_print():
+    packing = asyncio.create_task(gated_tool(None, pack).arun({}))
+    await asyncio.sleep(0)
+    try:
+        return receipt.invoke({"order": "7"})
+    finally:
+        await packing
+
+
+mixing = sequence(outer=lambda _: asyncio.run(pack_and_print()))
