@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Annotated
 from uuid import UUID
 
-from litestar import Router, get
+from litestar import Response, Router, get
 from litestar.params import FromPath, FromQuery, QueryParameter
 
 from interlock.server.core import Core
@@ -18,6 +18,7 @@ from interlock.server.runs.views import ApprovalView, approval_view
 from interlock.server.tasks.describe import Task, describe_task
 from interlock.server.tasks.lookup import latest_run
 from interlock.server.web.dependencies import TheCaller, TheCore
+from interlock.server.web.long_replies import large_response
 from interlock.server.web.responses import Limit, Page, Position, page
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, NotFoundError
@@ -126,12 +127,14 @@ async def list_steps(
     core: TheCore,
     after: FromQuery[UUID | None] = None,
     limit: Annotated[int, QueryParameter(ge=1, le=100)] = 10,
-) -> Page[PastStep]:
+) -> Response[Page[PastStep]]:
     """List the steps that a task's graph took, newest first, each with its state. For builders."""
     run = await latest_run(core, caller, task_id)
     caller.require_builder("read the state at each step")
     steps = await past_steps(core, caller, run, before=after, limit=limit + 1)
-    return page(steps, limit, lambda step: step.id)
+    found = page(steps, limit, lambda step: step.id)
+    items = [dict(step) | {"nodes": list(map(dict, step.nodes))} for step in found.items]
+    return await large_response({"items": items, "next": found.next})
 
 
 @get("/conversations")

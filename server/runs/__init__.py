@@ -4,6 +4,7 @@ Submitting
     submit           The way in: authorise a run, and queue it
     assistants       From an assistant's id to the graph and the configuration to run
     node_names       Refusing a jump or a breakpoint that names no node
+    room             Refusing input for which the thread's state has no room
     steering         Auditing a run that jumps, sets state or forks
     paused_tasks     What a new message does to a task that is paused
 Approvals

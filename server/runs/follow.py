@@ -1,6 +1,7 @@
 """Following a run's log. Every protocol's streams and blocking calls are built on this."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from operator import attrgetter
 from uuid import UUID
 
 from interlock.server.core import Core
@@ -16,6 +17,7 @@ HEARTBEAT_SECONDS = 1.0
 # A quiet run is read again now and then, in case a signal was lost.
 _BEATS_PER_READ = 10
 _PAST_EVERY_EVENT = 2**31 - 1
+_DATA = attrgetter("data")
 
 
 def check_not_stopping(core: Core) -> None:
@@ -57,7 +59,8 @@ async def follow_run(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator
             if not has_no_events:
                 batch, ended = await events.read(db, run_id, after)
             after = batch[-1].seq if batch else after
-            yield batch
+            async for part in events.in_batches(db, run_id, batch):
+                yield part
             if len(batch) == events.PAGE:
                 continue
             if ended:
@@ -73,7 +76,11 @@ async def follow_run(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator
                     break  # a gap: another process wrote what is missing
                 quiet_beats += not published
                 after += len(batch)
-                yield batch
+                if len(batch) > 1 and sum(map(len, map(_DATA, batch))) > events.LONG_BYTES:
+                    async for part in events.in_batches(db, run_id, batch):
+                        yield part
+                else:
+                    yield batch
                 if published and isinstance(published[-1], Run):
                     yield published[-1]
                     return

@@ -13,7 +13,8 @@ from interlock.server.runs.open_graph import open_graph
 from interlock.server.runs.thread_state import graph_at
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
-from interlock.state.base.json_data import plain
+from interlock.state.base.json_data import Encoded
+from interlock.state.base.json_pieces import dumps_in_pieces
 from interlock.state.records.runs import Run
 from interlock.state.stores.reports import activity
 from interlock.state.stores.reports.activity import StepCheckpoint
@@ -61,24 +62,24 @@ async def past_steps(
             # LangGraph cannot find a subgraph that a tool calls, so its steps are left out.
             with suppress(NotFoundError):
                 graph, config = graph_at(root, root_config, at)
-                steps.append(_step(checkpoint, await graph.aget_state(config)))
+                steps.append(await _step(checkpoint, await graph.aget_state(config)))
             if len(steps) == limit:
                 break
     return steps
 
 
-def _step(checkpoint: StepCheckpoint, state: StateSnapshot) -> PastStep:
+async def _step(checkpoint: StepCheckpoint, state: StateSnapshot) -> PastStep:
     # A namespace reads `node:task|node:task`, with a number where a node calls several subgraphs.
     parts = checkpoint.namespace.split("|")
     return PastStep(
         id=UUID(checkpoint.id),
         inside=[part.partition(":")[0] for part in parts if ":" in part],
-        nodes=[_node_run(task) for task in state.tasks],
-        state=plain(state.values),
+        nodes=[await _node_run(task) for task in state.tasks],
+        state=Encoded(await dumps_in_pieces(state.values)),
         started_at=datetime.fromisoformat(str(state.created_at)),
     )
 
 
-def _node_run(task: PregelTask) -> NodeRun:
+async def _node_run(task: PregelTask) -> NodeRun:
     error = task.error if isinstance(task.error, str | None) else repr(task.error)
-    return NodeRun(name=task.name, output=plain(task.result), error=error)
+    return NodeRun(name=task.name, output=Encoded(await dumps_in_pieces(task.result)), error=error)

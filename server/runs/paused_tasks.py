@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage
 
+from interlock.server.runs.room import check_room
 from interlock.server.runs.transcribing import notice_id
 from interlock.state.base.caller import Caller
-from interlock.state.base.errors import ConflictError, FencedError
+from interlock.state.base.errors import ConflictError, FencedError, StateTooLargeError
 from interlock.state.db.pool import Transaction
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
@@ -23,7 +24,7 @@ SUPERSEDED = "A new message superseded it."
 
 
 class InTheWayError(ConflictError):
-    """A graph in code waits for a decision that a new message must not end."""
+    """A task waits for a decision that a new message must not end."""
 
 
 async def before_queueing(tx: Transaction, caller: Caller, thread: Thread) -> None:
@@ -41,7 +42,7 @@ async def before_queueing(tx: Transaction, caller: Caller, thread: Thread) -> No
         )
 
 
-async def before_running(tx: Transaction, run: Run) -> None:
+async def before_running(tx: Transaction, run: Run, state_bytes: int) -> None:
     """Free the thread for a run with new input. The task may have paused since that was queued."""
     thread = await threads.lock(tx, run.thread_id)
     if thread is None or not await runs.lock_attempt(tx, run.fence):
@@ -52,6 +53,11 @@ async def before_running(tx: Transaction, run: Run) -> None:
     first = paused[0]
     is_resuming = any(other.task_id == first.task_id for other in await runs.active(tx, thread.id))
     pending = [approval for approval in paused if approval.status == "pending"]
+    if pending:  # the state may have grown as well
+        try:
+            await check_room(tx, thread, run.request, state_bytes)
+        except StateTooLargeError as error:
+            raise InTheWayError(str(error), detail=error.detail) from None
     if not await can_step_aside(tx, first):
         decided = [approval for approval in paused if is_resuming and approval.outlives_messages]
         _check_may_withdraw(run.caller, decided or pending)

@@ -15,6 +15,7 @@ from interlock.server.runs import paused_tasks
 from interlock.server.runs.confirming import answer_confirmations
 from interlock.server.runs.refusals import auditing_refusals
 from interlock.server.runs.resume_command import resume_from_command
+from interlock.server.runs.room import check_room, size_of_input
 from interlock.server.runs.steering import record_steering
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import (
@@ -24,8 +25,7 @@ from interlock.state.base.errors import (
     UnconfirmedError,
 )
 from interlock.state.base.hops import CURRENT_HOPS, as_metadata, hops_in
-from interlock.state.base.json_data import dumps
-from interlock.state.db.langgraph import state_limit
+from interlock.state.db.langgraph.state_limit import room_for_input
 from interlock.state.db.pool import Transaction
 from interlock.state.records.runs import Run, RunRequest, Target
 from interlock.state.stores.agents.reach import Reach
@@ -158,6 +158,7 @@ async def _submit_if_simple(
         target=target,
         request=_with_hops(request),
         slot=slot,
+        most_state=room_for_input(core.settings.state_bytes) - await size_of_input(request),
         only_if=Reach.direct(caller).means_graph(target.name) if is_presumed else None,
     )
     core.signals.announce(submission.thread_id, may_linger=True)
@@ -216,8 +217,8 @@ async def submit_within(
             return answered
     if limited and thread.busy and request.strategy == "enqueue":
         await check_queue_has_room(tx, thread.id)
-    if thread.interrupts and request.input is not None and not request.checkpoint:
-        _check_state_has_room(core, thread)
+    if not (request.turn or submission.execution):
+        await check_room(tx, thread, request, core.settings.state_bytes)
     if submission.files:
         await attachments.add(tx, thread.id, caller.id, submission.files)
     await _apply_strategy(tx, caller, thread, request)
@@ -281,13 +282,6 @@ async def _create_or_lock_thread(
     if thread is None or thread.org != caller.org:
         raise threads.unknown(submission.thread_id)
     return thread
-
-
-def _check_state_has_room(core: Core, thread: Thread) -> None:
-    """Refuse input now that the worker would, before it withdraws what the thread waits on."""
-    size = len(dumps(thread.state_values))
-    if size > core.settings.state_bytes:
-        raise state_limit.refusal(size, core.settings.state_bytes)
 
 
 async def _apply_strategy(

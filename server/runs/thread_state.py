@@ -1,6 +1,6 @@
 """Reading, editing and copying a thread's state outside a run."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -19,6 +19,7 @@ from interlock.server.runs.open_graph import open_as_last_run
 from interlock.server.runs.snapshots import output_of, still_asking
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError, NotFoundError
+from interlock.state.base.json_pieces import dumps_in_pieces
 from interlock.state.db.langgraph.edit_checkpointer import EditCheckpointer
 from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
 from interlock.state.db.langgraph.state_limit import StateLimit
@@ -37,10 +38,12 @@ from interlock.state.stores.runs import (
     runs,
     threads,
 )
-from interlock.state.stores.runs.threads import Thread
+from interlock.state.stores.runs.threads import StateCopy, Thread
 
 CheckpointRef = dict[str, Any] | None
 """A checkpoint's id and namespace. None is the thread's latest."""
+
+_STATES_AT_ONCE = 10
 
 
 def graph_at(
@@ -72,18 +75,35 @@ async def read_state(
 
 
 async def read_history(
-    core: Core, caller: Caller, thread: Thread, at: CheckpointRef, **query: Any
-) -> list[StateSnapshot]:
-    """Return the thread's past states, newest first. `query` goes to `aget_state_history`."""
+    core: Core,
+    caller: Caller,
+    thread: Thread,
+    at: CheckpointRef,
+    *,
+    limit: int,
+    before_id: str | None,
+    metadata: dict[str, Any] | None,
+) -> AsyncGenerator[StateSnapshot]:
+    """Yield the thread's past states, newest first. Large ones are read one at a time."""
     if thread.target is None:
-        return []
+        return
     async with open_as_last_run(core, caller, thread, thread.target, "threads.read") as opened:
         graph, config = graph_at(*opened, at)
 
-        async def read() -> list[StateSnapshot]:
+        async def read(count: int, before_id: str | None) -> list[StateSnapshot]:
+            before = before_id and {"configurable": {"checkpoint_id": before_id}}
+            query: dict[str, Any] = {"limit": count, "before": before or None, "filter": metadata}
             return [state async for state in graph.aget_state_history(config, **query)]
 
-        return await core.db.retrying(read)
+        while limit:
+            count = 1 if thread.has_large_states else min(limit, _STATES_AT_ONCE)
+            states = await core.db.retrying(partial(read, count, before_id))
+            for state in states:
+                yield state
+            if len(states) < count:
+                return
+            limit -= count
+            before_id = states[-1].config["configurable"]["checkpoint_id"]
 
 
 async def _current_target(core: Core, caller: Caller, thread: Thread) -> Target:
@@ -114,22 +134,23 @@ async def edit_state(
     target.check_steerable()
     await checkpoints.check_exists(core.db, thread.id, at or {})
     lock = partial(_lock_if_unchanged, thread)
+    limit = StateLimit(str(thread.id), core.settings.state_bytes, may_finish=False)
     saver = EditCheckpointer(
-        core.db, core.user_code.allowed_classes, lock, in_stages=len(steps) > 1
+        core.db, core.user_code.allowed_classes, lock, limit, in_stages=len(steps) > 1
     )
     async with open_as_last_run(core, caller, thread, target, "threads.update") as (root, config):
         graph, edit_config = graph_at(root, config, {"checkpoint_ns": "", **(at or {})})
         edit_config["configurable"][CHECKPOINTER_KEY] = saver
-        updates = [update.values for step in steps for update in step]
-        saver.limit = StateLimit(core.settings.state_bytes, graph, updates, starts_nodes=False)
         written = await _apply_updates(graph, edit_config, steps)
 
         async def record(tx: Transaction, reader: AsyncPostgresSaver) -> None:
             latest = patch_config(config, configurable={CHECKPOINTER_KEY: reader})
             state = await root.aget_state(latest, subgraphs=True)
             status: threads.ThreadStatus = "interrupted" if state.next else "idle"
-            values = output_of(root, state)
-            await _set_state(tx, caller, thread.id, target, status, values, still_asking(state))
+            values = await dumps_in_pieces(output_of(root, state))
+            size = thread.state_size if limit.thread_size is None else limit.thread_size
+            stored = StateCopy(values, size, limit.is_large)
+            await _set_state(tx, caller, thread.id, target, status, stored, still_asking(state))
             detail = {
                 "as_nodes": [update.as_node for step in steps for update in step],
                 "checkpoint_id": written["configurable"]["checkpoint_id"],
@@ -171,11 +192,11 @@ async def _set_state(
     thread_id: UUID,
     target: Target,
     status: threads.ThreadStatus,
-    values: Any,
+    state: StateCopy,
     waiting: threads.Interrupts,
 ) -> None:
     """Store a thread's state, and make its pending approvals match the interrupts that wait."""
-    await threads.set_state(tx, thread_id, target, status=status, values=values, interrupts=waiting)
+    await threads.set_state(tx, thread_id, target, status=status, state=state, interrupts=waiting)
     await asking.sync_with_interrupts(tx, thread_id, waiting, caller, uuid4(), target.name)
 
 
@@ -201,9 +222,9 @@ async def copy_thread(core: Core, caller: Caller, source: Thread) -> Thread:
             await earlier_messages.copy(tx, thread.id, copy_id)
             await attachments.copy(tx, thread.id, copy_id)
             await artifacts.copy(tx, thread.id, copy_id)
-            await _set_state(
-                tx, caller, copy_id, target, thread.status, thread.state_values, thread.interrupts
-            )
+            values = await threads.latest_values(tx, thread.id)
+            state = StateCopy(values, thread.state_size, thread.has_large_states)
+            await _set_state(tx, caller, copy_id, target, thread.status, state, thread.interrupts)
 
     await core.db.transact(copy)
     return await threads.get(core.db, caller, copy_id)

@@ -3,17 +3,51 @@
 A single call to an encoder would hold up the event loop for as long as all of them take.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing
 from typing import Any
 
 from litestar import Response
 from pydantic import BaseModel, TypeAdapter
 
 from interlock.server.web.responses import Page
+from interlock.server.web.streams import StreamedResponse
 from interlock.state.base.json_data import dumps
-from interlock.state.base.pace import Pace, joined
+from interlock.state.base.json_pieces import dumps_in_pieces
+from interlock.state.base.pace import joined
 
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
+_MOST_BYTES_HELD = 4_000_000
+
+
+async def large_response(value: Any) -> Response[Any]:
+    """Do as `json_response` does, for a value that holds a thread's state."""
+    return Response(await dumps_in_pieces(value), media_type="application/json")
+
+
+async def endless_list_response(items: AsyncGenerator[bytes]) -> Response[Any]:
+    """Return a list of items that are JSON already. A long one is sent while they still come.
+
+    So it is never all in memory. An error after its first megabytes cuts the body short.
+    """
+    parts = [b"["]
+    size = 0
+    async for item in items:
+        parts += [b",", item] if size else [item]
+        size += len(item)
+        if size > _MOST_BYTES_HELD:
+            return StreamedResponse(_continued(parts, items), "application/json", b"", None)
+    return Response(await joined([*parts, b"]"]), media_type="application/json")
+
+
+async def _continued(first: list[bytes], items: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
+    yield await joined(first)
+    first.clear()
+    async with aclosing(items):
+        async for item in items:
+            yield b","
+            yield item
+    yield b"]"
 
 
 async def list_response(
@@ -44,25 +78,4 @@ def _dump_field(value: Any) -> bytes:
 
 
 async def _encoded(value: list[Any] | dict[str, Any], encode: Callable[[Any], bytes]) -> bytes:
-    pace = Pace()
-    parts = []
-    for part in _parts(value, encode, levels=1 if isinstance(value, list) else 2):
-        parts.append(part)
-        await pace.give_way()
-    return await joined(parts)
-
-
-def _parts(value: Any, encode: Callable[[Any], bytes], levels: int) -> Iterator[bytes]:
-    """Yield a value's JSON, taking apart the lists and dicts of its outer levels."""
-    if levels and value and isinstance(value, list):
-        for index, item in enumerate(value):
-            yield b"," if index else b"["
-            yield from _parts(item, encode, levels - 1)
-        yield b"]"
-    elif levels and value and isinstance(value, dict):
-        for index, (key, item) in enumerate(value.items()):
-            yield (b"," if index else b"{") + dumps(key) + b":"
-            yield from _parts(item, encode, levels - 1)
-        yield b"}"
-    else:
-        yield encode(value)
+    return await dumps_in_pieces(value, encode, levels=1 if isinstance(value, list) else 2)

@@ -12,8 +12,10 @@ from litestar.response.base import ASGIResponse
 from litestar.types import Receive, Send
 
 from interlock.state.base.errors import UnavailableError
+from interlock.state.base.pace import pause
 
 _SILENCE_SECONDS = 0.9
+_PART_BYTES = 2_000_000
 
 
 def sse(name: str, data: bytes, event_id: object = None) -> bytes:
@@ -28,6 +30,16 @@ def sse(name: str, data: bytes, event_id: object = None) -> bytes:
 @functools.lru_cache(maxsize=256)
 def _opening(name: str) -> bytes:
     return b"event: " + name.replace("\n", " ").replace("\r", " ").encode() + b"\ndata: "
+
+
+async def _send_all_but_last_part(send: Send, body: bytes) -> bytes:
+    """Send a long body in parts, since each is copied on its way, and return the last."""
+    *starts, last = range(0, len(body), _PART_BYTES)
+    for start in starts:
+        await pause()
+        part = body[start : start + _PART_BYTES]
+        await send({"type": "http.response.body", "body": part, "more_body": True})
+    return body[last:]
 
 
 class _ChunkSender(ASGIResponse):
@@ -54,7 +66,11 @@ class _ChunkSender(ASGIResponse):
                 if chunk or now - sent_at > _SILENCE_SECONDS:
                     sent_at = now
                     body = chunk or self.heartbeat
+                    if len(body) > _PART_BYTES:
+                        body = await _send_all_but_last_part(send, body)
                     await send({"type": "http.response.body", "body": body, "more_body": True})
+        if len(last) > _PART_BYTES:
+            last = await _send_all_but_last_part(send, last)
         await send({"type": "http.response.body", "body": last, "more_body": False})
 
     async def send_body(self, send: Send, receive: Receive) -> None:

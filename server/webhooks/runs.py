@@ -11,7 +11,7 @@ from interlock.server.tasks.a2a_view import a2a_task
 from interlock.server.tasks.describe import describe_task
 from interlock.server.webhooks.sender import post_webhook
 from interlock.state.base.hops import hops_in
-from interlock.state.base.json_data import dumps
+from interlock.state.base.json_pieces import dumps_in_pieces
 from interlock.state.records.failures import failure_view
 from interlock.state.records.runs import Run
 from interlock.state.stores.runs import push_configs, runs
@@ -66,7 +66,7 @@ async def _post(
     failure = await post_webhook(
         core.clients.outbound,
         url,
-        dumps(body),
+        await dumps_in_pieces(body),
         headers,
         hops=hops_in(run.request.metadata),
         is_retryable_status=_is_retryable_status,

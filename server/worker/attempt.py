@@ -39,7 +39,6 @@ from interlock.state.db.langgraph.internal_keys import CHECKPOINTER_KEY
 from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
 from interlock.state.db.langgraph.shortcuts.endings import streams_plainly
 from interlock.state.db.langgraph.shortcuts.tokens import taking_tokens
-from interlock.state.db.langgraph.state_limit import StateLimit
 from interlock.state.records.runs import Run, RunStatus
 from interlock.state.scheduler.waking import try_to_sleep
 from interlock.state.stores.runs import late_messages, runs, tasks_aside
@@ -53,12 +52,6 @@ MAX_TAKEOVERS = 10
 
 AttemptResult = RunStatus | Literal["paused", "slept", "handed_over"]
 """How an attempt ended, for the log and the metrics. After the last two, its run goes on."""
-
-
-def _is_answer(run: Run) -> bool:
-    """Return whether the run resumes. Its votes are cast, so it must not be refused."""
-    command = run.request.command
-    return command is not None and ("resume" in command or "answer" in command)
 
 
 class Attempt:
@@ -77,15 +70,16 @@ class Attempt:
         self._claim = claim
         self._control = HaltingControl()
         self._stored_pieces: set[bytes] = set()
-        self._log = RunLog(journal, claim.run, claim.last_seq, self._stored_pieces)
         self._must_wake: asyncio.Future[None] = asyncio.Future()
         """Done when the graph has ended, or has to."""
         self._graph: Compiled | None = None
         self._is_stopped = False
         self._is_aside = False
         self._saver = checkpointer.fenced(
-            claim.run, self._stored_pieces, blank=claim.is_thread_blank
+            claim.run, self._stored_pieces, core.settings.state_bytes, blank=claim.is_thread_blank
         )
+        self._limit = self._saver.limit
+        self._log = RunLog(journal, claim.run, claim.last_seq, self._stored_pieces, self._limit)
         self._thread_config = self._build_config(journal)
         # The same, unless the task was set aside and has checkpoints of its own.
         self._config = self._thread_config
@@ -206,7 +200,8 @@ class Attempt:
     async def _set_paused_task_aside(self) -> None:
         """If the run brings a new message, have any task that is paused on its thread make way."""
         if self.run.request.input is not None and self._claim.thread_status != "idle":
-            await self._db.transact(lambda tx: paused_tasks.before_running(tx, self.run))
+            limit = self._core.settings.state_bytes
+            await self._db.transact(lambda tx: paused_tasks.before_running(tx, self.run, limit))
 
     async def _choose_checkpoints(self) -> None:
         """If the run continues a task that was set aside, switch to that task's checkpoints."""
@@ -247,11 +242,6 @@ class Attempt:
         )
         if start is None:
             return
-        if start.brings_input and not (run.target.role or _is_answer(run)):
-            limit = self._core.settings.state_bytes
-            self._saver.limit_input(
-                StateLimit(limit, self._graph, [start.input], starts_nodes=True)
-            )
         # While a request waits, even an agent that only answers may withdraw it.
         may_act = context.waiting or not only_answers(run.target, self._graph.nodes)
         if context.is_first_pass and not may_act:
@@ -321,6 +311,7 @@ class Attempt:
             has_interrupt=self._has_interrupt,
             last_values=self._control.output if streamed is None else streamed,
             is_output_old=self._control.is_output_old,
+            refused_after=self._limit.refused_after,
         )
         outcome = await outcome_of(self._db, run, graph_exit)
         outcome = await early_ends.with_writes(self._db, run, outcome)
@@ -329,6 +320,9 @@ class Attempt:
                 outcome = await self._rejoin_conversation(run, outcome)
             except FencedError:
                 return True  # the run is another attempt's to end
+        outcome = replace(
+            outcome, state_size=self._limit.thread_size, is_large=self._limit.is_large
+        )
         events = self._log.closing_events() if outcome.status == "success" else []
         earlier_status = self._claim.thread_status
         if not await finish_run(

@@ -2,20 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
 from interlock.server.worker.token_events import TokenEncoder
-from interlock.state.base.json_data import dumps
-from interlock.state.base.pace import Pace
+from interlock.state.base.json_data import dumps, plain
+from interlock.state.base.json_pieces import dumps_in_pieces
+from interlock.state.base.pace import Pace, off_the_loop
 from interlock.state.db import outlines
 from interlock.state.db.journal import Journal, Rows
+from interlock.state.db.langgraph.state_limit import StateLimit
 from interlock.state.graph import MEMBER_PREFIX
 from interlock.state.records.failures import STEP_FAILED
 from interlock.state.records.runs import Event, Run
 from interlock.state.stores.runs import events
+
+T = TypeVar("T")
 
 INTERRUPT = "__interrupt__"
 _QUIET_SECONDS = 0.05
@@ -35,16 +39,25 @@ class _HeldEvent(NamedTuple):
 
     name: str
     data: bytes
+    interrupts: Any
 
 
 class RunLog:
     """One attempt's writer of its run's events. It keeps those that the request asks for."""
 
     def __init__(
-        self, journal: Journal, run: Run, last_seq: int, stored_pieces: set[bytes]
+        self,
+        journal: Journal,
+        run: Run,
+        last_seq: int,
+        stored_pieces: set[bytes],
+        limit: StateLimit,
     ) -> None:
         self._journal = journal
         self._stored_pieces = stored_pieces
+        self._limit = limit
+        self._overtaking: list[tuple[tuple[str, ...], Any]] | None = None
+        """While a large part is being logged: the tokens that have come after it."""
         self._tokens = TokenEncoder()
         self._run = run
         self._fence = run.fence
@@ -92,68 +105,108 @@ class RunLog:
     async def add(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
         """Take one part of the graph's stream, and wait if too much is not yet committed."""
         pace = Pace()
-        self._take(namespace, mode, data)
+        if mode == "messages":
+            self._take_message(namespace, data)
+        else:
+            await self._take(namespace, mode, data)
         await pace.give_way()
         if self._seq - self._flushed_seq >= _MAX_UNCOMMITTED_EVENTS:
             await self.flush()
 
     def add_token(self, namespace: tuple[str, ...], data: Any) -> None:
         """Take a part in the mode `messages`."""
-        if repeat := self._tokens.repeat(self._seq + 1, namespace, *data):
+        if self._overtaking is not None:
+            self._overtaking.append((namespace, data))
+        elif repeat := self._tokens.repeat(self._seq + 1, namespace, *data):
             self._append(*repeat, is_mid_step=True)
         else:
-            self._take(namespace, "messages", data)
+            self._take_message(namespace, data)
 
-    def _take(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
+    def _name_of(self, namespace: tuple[str, ...], mode: str) -> str | None:
+        """Return the name of a part's event, or None if the request does not ask for it."""
+        subgraphs = self._run.request.subgraphs
+        if self._merges_subgraph_text and mode in {"messages", "custom"} and not subgraphs:
+            namespace = ()
+        if mode not in self._modes or (namespace and not subgraphs):
+            return None
+        return "|".join((mode, *namespace))
+
+    def _take_message(self, namespace: tuple[str, ...], data: Any) -> None:
+        name = self._name_of(namespace, "messages")
+        if name and len(data) == 2:
+            encoded = self._tokens.encode(self._seq + 1, name, namespace, *data)
+            self._append(*encoded, is_mid_step=True)
+        elif name:
+            self.emit(name, data, is_mid_step=True)
+
+    async def _take(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
         """Log a part of the graph's stream, if the request asks for its mode."""
-        request = self._run.request
-        source = namespace
         is_pause = mode in {"values", "updates"} and isinstance(data, dict) and INTERRUPT in data
         if not namespace:
             self.has_interrupt |= is_pause
             if mode == "values" and not is_pause:
                 self.last_values = data
-        if mode == "updates" and request.mode and not is_pause:
+        if mode == "updates" and self._run.request.mode and not is_pause:
             self._emit_steps(namespace, data)
-        if self._merges_subgraph_text and mode in {"messages", "custom"} and not request.subgraphs:
-            namespace = ()
-        if mode not in self._modes or (namespace and not request.subgraphs):
+        name = self._name_of(namespace, mode)
+        if name is None:
             return
-        name = "|".join((mode, *namespace))
+        if not self._limit.is_large:
+            await self._log_part(name, mode, data, is_pause=is_pause)
+            return
+        tokens: list[tuple[tuple[str, ...], Any]] = []
+        self._overtaking = tokens
+        try:
+            await self._log_part(name, mode, data, is_pause=is_pause)
+        finally:
+            self._overtaking = None
+            for token in tokens:
+                self.add_token(*token)
+
+    async def _log_part(self, name: str, mode: str, data: Any, *, is_pause: bool) -> None:
+        """Log a part that may hold the state. It awaits other tasks only if that is large."""
         if mode in _MODES_WITH_INTERNALS:
-            data = _without_server_objects(data)
-            if not self._run.target.is_users_graph:
-                data = _without_exceptions(data)
+            data = await self._work(self._without_internals, data)
+        encoded = await self._encode(data)
         if is_pause:
             # A client that sees an interrupt may answer at once, so it commits with the pause.
-            self._held_events.append(_HeldEvent(name, dumps(data)))
-            return
-        if mode == "messages" and len(data) == 2:
-            self._append(*self._tokens.encode(self._seq + 1, name, source, *data), is_mid_step=True)
+            interrupts = plain(data[INTERRUPT])
+            self._held_events.append(_HeldEvent(name, encoded, interrupts))
         elif mode in _MID_STEP_MODES:
-            self.emit(name, data, is_mid_step=True)
+            event = Event(self._seq + 1, name, encoded)
+            self._append(event, event, is_mid_step=True)
         else:
-            self._emit_state(name, data)
+            await self._emit_state(name, encoded)
             if self._held_events and mode == "values" and isinstance(data, dict):
-                self._renew_held_values(name, data)
+                await self._renew_held_values(name, data)
 
-    def _renew_held_values(self, name: str, values: dict[str, Any]) -> None:
+    async def _work(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await off_the_loop(work, *arguments) if self._limit.is_large else work(*arguments)
+
+    async def _encode(self, data: Any) -> bytes:
+        return await dumps_in_pieces(data) if self._limit.is_large else dumps(data)
+
+    def _without_internals(self, data: Any) -> Any:
+        data = _without_server_objects(data)
+        return data if self._run.target.is_users_graph else _without_exceptions(data)
+
+    async def _renew_held_values(self, name: str, values: dict[str, Any]) -> None:
         """Put a later state into the interrupts that were held back, since clients keep the last.
 
         A node can end after another of its step has paused.
         """
         for index, held in enumerate(self._held_events):
             if held.name == name:
-                interrupts = orjson.loads(held.data)[INTERRUPT]
-                self._held_events[index] = _HeldEvent(name, dumps(values | {INTERRUPT: interrupts}))
+                renewed = await self._encode(values | {INTERRUPT: held.interrupts})
+                self._held_events[index] = held._replace(data=renewed)
 
-    def _emit_state(self, name: str, data: Any) -> None:
+    async def _emit_state(self, name: str, encoded: bytes) -> None:
         """Append an event that may hold the state, without storing again what the thread has."""
-        self._seq += 1
-        event = Event(self._seq, name, dumps(data))
         cutter = outlines.Cutter(self._stored_pieces)
-        stored = events.outlined(event, cutter)
-        if stored is event:
+        unnumbered = await self._work(events.outlined, Event(0, name, encoded), cutter)
+        self._seq += 1
+        event = Event(self._seq, name, encoded)
+        if unnumbered.data is encoded:
             self._last_write = self._journal.log(
                 self._fence, events.TABLE, event, event, urgent=False
             )
@@ -163,6 +216,7 @@ class RunLog:
             if not (written.cancelled() or written.exception()):
                 cutter.mark_stored()
 
+        stored = Event(event.seq, name, unnumbered.data)
         rows: Rows = [(events.TABLE, [stored]), (outlines.TABLE, cutter.new)]
         self._last_write = self._journal.log_as(self._fence, event, rows)
         self._last_write.add_done_callback(note_pieces)

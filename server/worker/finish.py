@@ -4,15 +4,15 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-import orjson
 from langchain_core.messages import AIMessage, HumanMessage
 
 from interlock.server.core import Core
 from interlock.server.runs import early_ends
 from interlock.server.runs.artifacts import keep_answer
 from interlock.server.workspaces.worker_side import end_turn
-from interlock.state.base.json_data import clean_text, plain
-from interlock.state.base.pace import Pace
+from interlock.state.base.json_data import clean_text
+from interlock.state.base.json_pieces import loads_in_pieces
+from interlock.state.base.pace import Pace, off_the_loop
 from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of
 from interlock.state.records.failures import Failure
@@ -40,7 +40,10 @@ async def finish_run(
     """
     pace = Pace()
     has_succeeded = outcome.status == "success"
-    transcript_entries = _transcript_entries(run, outcome)
+    if outcome.is_large:
+        transcript_entries = await off_the_loop(_transcript_entries, run, outcome)
+    else:
+        transcript_entries = _transcript_entries(run, outcome)
     # Then no approval can have opened or closed.
     thread_stays_idle = (
         has_succeeded
@@ -48,19 +51,21 @@ async def finish_run(
         and not outcome.aside
     )
     has_artifact = run.request.mode in KIND_OF_MODE and has_succeeded and not outcome.paused
-    encoded_output = outcome.encoded_output
+    await pace.give_way()
+    encoded = await outcome.encoded()
     await pace.give_way()
     ended = dataclasses.replace(
         run,
         status=outcome.status,
         paused=outcome.paused,
-        output=orjson.loads(encoded_output),
+        output=await loads_in_pieces(encoded[0]),
         error=outcome.error,
+        is_output_large=outcome.is_large,
     )
     await pace.give_way()
 
     async def finish_with_consequences(tx: Transaction) -> bool:
-        if not await runs.finish(tx, run, outcome, events, stored_pieces):
+        if not await runs.finish(tx, run, outcome, encoded, events, stored_pieces):
             return False
         if not has_succeeded:
             await unknown_outcomes.ask_about_unfinished_writes(tx, run)
@@ -84,7 +89,12 @@ async def finish_run(
         if outcome.error:
             await notices.announce_failed_run(tx, run, outcome.error.summary)
         if has_artifact:
-            await keep_answer(tx, run, answer_of(plain(outcome.values)), outcome.values)
+            await keep_answer(
+                tx,
+                run,
+                answer_of(await loads_in_pieces(encoded[1])),
+                outcome.values,
+            )
         await after_run(tx, run, outcome, core.queue_limit)
         if run.request.webhook:
             await queue.set_timer(tx, queue.TimerKind.RUN_WEBHOOK, None, id=run.id)
@@ -99,6 +109,7 @@ async def finish_run(
             core.db,
             run,
             outcome,
+            encoded,
             events,
             stored_pieces,
             transcript_entries=transcript_entries,

@@ -12,7 +12,7 @@ from interlock.server.core import Core
 from interlock.server.runs.early_ends import writes_of
 from interlock.server.runs.snapshots import output_of
 from interlock.server.runs.transcribing import transcribe_pause
-from interlock.state.base.json_data import plain
+from interlock.state.base.json_pieces import dumps_in_pieces, plain_in_pieces
 from interlock.state.db.pool import Sql, Transaction
 from interlock.state.graph import answer_of, messages_in
 from interlock.state.records import sentences
@@ -73,7 +73,7 @@ async def _outcome_message(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | 
         return AIMessage(sentences.what_waits(new), id=f"{new[0].id}-asked") if new else None
     if outcome.status != "success":
         return None
-    answer = answer_of(plain(outcome.values))
+    answer = answer_of(await plain_in_pieces(outcome.values))
     metadata = answer.response_metadata | marks.as_metadata()
     message_id = f"{retried or run.task_id}-answer"  # a retried task may have answered before
     return AIMessage(answer.content, id=message_id, response_metadata=metadata)
@@ -97,8 +97,10 @@ async def _move_late_messages_into_state(core: Core, run: Run, config: RunnableC
     await graph.abulk_update_state(config, [clear_next_nodes, add_messages, clear_next_nodes])
     values = output_of(graph, await graph.aget_state(config))
 
+    encoded = await dumps_in_pieces(values)
+
     async def record(tx: Transaction) -> None:
-        await threads.set_values(tx, thread.id, values)
+        await threads.set_values(tx, thread.id, encoded)
         await late_messages.remove(tx, thread.id, late)
 
     await core.db.transact(record)

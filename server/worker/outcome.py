@@ -13,7 +13,7 @@ from interlock.graphs.user_code.code_graph import Compiled
 from interlock.server.runs import paused_tasks
 from interlock.server.runs.snapshots import interrupts_of, output_of
 from interlock.server.worker.cancelled_text import keep_streamed_text, keeps_streamed_text
-from interlock.state.base.errors import CheckpointError, StateTooLargeError
+from interlock.state.base.errors import CheckpointError
 from interlock.state.db.pool import Database, Transaction
 from interlock.state.records.runs import Run
 from interlock.state.stores.runs import checkpoints, runs, threads
@@ -39,6 +39,8 @@ class GraphExit:
     """The last state that the graph gave, or None."""
     is_output_old: bool
     """No step has written any of the output since the thread's latest input."""
+    refused_after: str | None
+    """The checkpoint after which a step would have made the state too large."""
 
 
 async def outcome_of(db: Database, run: Run, graph_exit: GraphExit) -> Outcome:
@@ -61,8 +63,10 @@ async def outcome_of(db: Database, run: Run, graph_exit: GraphExit) -> Outcome:
 async def _outcome_in_state(db: Database, run: Run, graph_exit: GraphExit) -> Outcome:
     """Return the outcome with the thread's state as its values, whichever run wrote them."""
     error = graph_exit.error
-    if isinstance(error, paused_tasks.InTheWayError | StateTooLargeError):
+    if isinstance(error, paused_tasks.InTheWayError):
         return Outcome("error", "error", error=run.target.failure_from(error), aside=True)
+    if refused_after := graph_exit.refused_after:
+        await db.transact(lambda tx: _drop_refused_step(tx, run, refused_after))
     is_rollback = run.cancel_action == "rollback"
     ran_to_its_end = not (error or graph_exit.is_cut_short or graph_exit.has_interrupt)
     if is_rollback:
@@ -83,6 +87,12 @@ async def _outcome_in_state(db: Database, run: Run, graph_exit: GraphExit) -> Ou
         return Outcome("error", "error", values, interrupts_of(state, failed=True), failure)
     thread_status: threads.ThreadStatus = "interrupted" if state.next else "idle"
     return Outcome("success", thread_status, values, interrupts_of(state))
+
+
+async def _drop_refused_step(tx: Transaction, run: Run, checkpoint_id: str) -> None:
+    """Forget what a step has written, or each read of the state would add it again."""
+    if await runs.lock_attempt(tx, run.fence):
+        await checkpoints.drop_results(tx, run.thread_id, checkpoint_id)
 
 
 async def _final_state(db: Database, run: Run, graph_exit: GraphExit) -> StateSnapshot | None:

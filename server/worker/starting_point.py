@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.types import Command, Send, StateSnapshot
+from langgraph.types import StateSnapshot
 
 from interlock.graphs.user_code.code_graph import Compiled
 from interlock.server.runs import early_ends
@@ -25,14 +25,6 @@ class StartingPoint:
     input: Any
     """New input, a `Command`, or None to go on from the checkpoint."""
     config: RunnableConfig
-
-    @property
-    def brings_input(self) -> bool:
-        """Whether it gives the graph new values, and does not only go on with a paused run."""
-        if not isinstance(self.input, Command):
-            return self.input is not None
-        jumps = self.input.goto if isinstance(self.input.goto, list) else []
-        return bool(self.input.update) or any(isinstance(jump, Send) for jump in jumps)
 
 
 async def prepare_starting_point(

@@ -5,7 +5,8 @@
 - `settings`, `secrets`: the environment's settings, the secret key and encryption at rest.
 - `libraries`: whether the installed versions of libraries suit each feature.
 - `json_data`, `json_schema`: encoding JSON, and checking it.
-- `json_sizes`: how much JSON may hold.
+- `json_sizes`, `value_sizes`: how much JSON may hold, and the size of any value.
+- `json_pieces`: encoding and decoding large JSON, with pauses.
 - `docstrings`: the descriptions of models' fields, for schemas.
 - `documents`, `yaml_values`: reading users' text, JSON and YAML files.
 - `expressions`, `templates`, `conditions`: JMESPath bare, as `{{ ... }}`, and as conditions.

@@ -72,7 +72,7 @@ class ConflictError(InterlockError):
 
 
 class StateTooLargeError(ConflictError):
-    """A thread's state is past the limit on its size, and takes no new input."""
+    """A thread's state has no room for new input, or for what a step or an edit adds."""
 
 
 class StaleError(InterlockError):

@@ -86,6 +86,13 @@ class Opaque:
     """One of the server's own objects. It becomes null, even if a graph streams its config."""
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Encoded:
+    """JSON that goes into other JSON as it is."""
+
+    data: bytes
+
+
 def _to_encodable(value: Any) -> Any:
     """Return a stand-in for a value that orjson cannot encode. The last resort is its `str`."""
     match value:
@@ -93,6 +100,8 @@ def _to_encodable(value: Any) -> Any:
             return None
         case BaseModel():
             return value.model_dump()
+        case Encoded():
+            return orjson.Fragment(value.data)
         case Mapping():
             return dict(value)
         case tuple() | set() | frozenset() | deque():

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -13,6 +14,9 @@ _LONG_TEXT = 500_000
 _MOST_BYTES_TO_JOIN = 4_000_000
 # After `sleep(0)`, the task would go on before the requests that have come meanwhile.
 _PAUSE_SECONDS = 0.001
+# With one thread, the event loop waits for one call at most. The usual threads may all be taken, by
+# nodes that wait for this very work.
+_THREAD = ThreadPoolExecutor(1, "large-values")
 
 
 async def pause() -> None:
@@ -55,8 +59,13 @@ async def paced_map(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
     return results
 
 
+async def off_the_loop(work: Callable[..., T], *arguments: Any) -> T:
+    """Do work on a large value in a thread. Each of its calls into C must still be short."""
+    return await asyncio.get_running_loop().run_in_executor(_THREAD, work, *arguments)
+
+
 async def joined(parts: list[bytes]) -> bytes:
     """Join bytes. Many megabytes are joined in a thread, since that work releases the GIL."""
     if sum(map(len, parts)) > _MOST_BYTES_TO_JOIN:
-        return await asyncio.to_thread(b"".join, parts)
+        return await off_the_loop(b"".join, parts)
     return b"".join(parts)

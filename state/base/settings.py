@@ -30,7 +30,7 @@ class Settings(BaseSettings):
     public_url: str | None = None
     concurrency: int = Field(default=1250, ge=1)
     run_seconds: float = Field(default=6 * 3600, gt=0, allow_inf_nan=False)
-    state_mb: float = Field(default=50, gt=0, le=1_000_000)
+    state_mb: float = Field(default=32, gt=0, le=1_000_000)
     queued_runs: int = Field(default=10_000, ge=1)
     waiting_requests: int = Field(default=1250, ge=1)
     takeover_seconds: float = Field(default=5, ge=1)
@@ -87,7 +87,7 @@ class Settings(BaseSettings):
 
     @property
     def state_bytes(self) -> int:
-        """The size of a thread's state past which it takes no new input."""
+        """The most that a thread's state may grow to."""
         return int(self.state_mb * 1_000_000)
 
     @property

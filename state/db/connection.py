@@ -104,19 +104,19 @@ class Connection(psycopg.AsyncConnection[Row]):
             return []
         names = _decoded(*map(result.fname, range(result.nfields)))
         count = result.ntuples
-        tuples: list[Any] = []
+        rows: list[Row] = []
         pace = Pace()
-        while len(tuples) < count:
+        while len(rows) < count:
             transformer.set_pgresult(result)  # another statement may use it during a pause
             try:
-                for index in range(len(tuples), count):
-                    tuples.append(transformer.load_row(index, tuple))
+                for index in range(len(rows), count):
+                    rows.append(dict(zip(names, transformer.load_row(index, tuple))))  # noqa: B905
                     if pace.is_due:
                         break
             finally:
                 transformer.set_pgresult(None)
             await pace.give_way()
-        return [*map(dict, map(zip, itertools.repeat(names), tuples))]
+        return rows
 
     async def command(self, text: bytes) -> None:
         """Run statements that have no parameters and no rows, such as COMMIT."""

@@ -21,6 +21,7 @@ from interlock.state.db.journal import Table
 Encoding = Literal["json", "msgpack"]
 
 SHORTEST_VALUE = {"json": 1000, "msgpack": 600}
+_ALWAYS_OUTLINED_BYTES = 250_000  # it is then stored once, and read only where it is wanted
 _SHORTEST_PIECE = 100
 _MOST_PIECES = 10_000
 
@@ -172,7 +173,7 @@ class Cutter:
     def outline(self, data: bytes, encoding: Encoding) -> bytes | None:
         """Return a value's outline, or None if the value is better stored as it is."""
         parts = _parts(data, encoding) if len(data) >= SHORTEST_VALUE[encoding] else [data]
-        if len(parts) == 1:
+        if len(parts) == 1 and len(data) < _ALWAYS_OUTLINED_BYTES:
             return None
         head = parts.pop(0) if len(parts[0]) < KEY_BYTES else b""
         keys = [leaf_key(part) for part in parts]

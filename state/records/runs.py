@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 from uuid import UUID
 
-import orjson
 from pydantic import BaseModel, Field
 
 from interlock.state.base.caller import Caller
@@ -260,13 +259,13 @@ class Run:
     error: Failure | None
     created_at: datetime
     updated_at: datetime
+    is_output_large: bool = False
 
     @classmethod
     def of(cls, row: dict[str, Any]) -> Self:
-        """Return the run that a row of `runs` holds, with `whole_output_sql` if it has ended."""
+        """Return the run that a row of `runs` holds. For one that has ended, see `of_rows`."""
+        row.setdefault("is_output_large", False)
         fields = {name: row[name] for name in cls.__slots__}
-        if row["output_outline"]:
-            fields["output"] = orjson.loads(row["whole_output"])
         fields["caller"] = Caller.of(row["caller"])
         fields["target"] = Target.model_validate(row["target"])
         fields["request"] = RunRequest.from_stored(row["request"])

@@ -174,6 +174,15 @@ def test_a_chat_agent_may_answer_in_one_piece(admin, service):
     assert service.calls[1].headers["Accept"] == "application/json"
 
 
+@pytest.mark.parametrize("pieces", [["a" * 10_000_001], ["a" * 5_000_001] * 2])
+def test_a_raised_limit_on_the_reply_lets_no_answer_past_ten_megabytes(admin, service, pieces):
+    chatting(service, *tokens(*pieces), ("done", {}))
+    partner(admin, service.url, "chat", max_response_bytes=200_000_000)
+    task = admin.say("partner", "Hello")
+    assert task["status"] == "input_required"
+    assert "larger than 10,000,000 bytes" in str(admin.inbox())
+
+
 def test_a_chat_that_breaks_off_is_repeated_only_if_a_person_says_so(admin, service):
     chatting(service, *tokens("Good "))
     partner(admin, service.url, "chat")

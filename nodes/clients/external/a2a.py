@@ -27,6 +27,7 @@ from interlock.state.base.errors import ActionError, OutcomeUnknownError
 from interlock.state.base.json_data import as_text
 from interlock.state.records.runs import TaskStatus
 
+_PART_BYTES = 500
 _BINDINGS = [TransportProtocol.JSONRPC.value, TransportProtocol.HTTP_JSON.value]
 # The protocol's errors that turn a request away before the agent works on it.
 _REFUSALS = (
@@ -120,14 +121,16 @@ class A2aClient:
             answers_question = message.answers is not None
             # Without a stream this learns the task's id early. After a question it is known.
             request.configuration.return_immediately = not (streams or answers_question)
-            task = types.Task()
+            streamed = _StreamedTask()
+            task = streamed.task
             async with aclosing(cast("Any", client.send_message(request))) as events:
                 async for event in events:
                     if event.HasField("message"):  # the agent answers without starting a task
                         yield RemoteTask(status="completed", text=_text_of(event.message.parts))
                         return
                     had_id = bool(task.id)
-                    chunk = _apply_event(task, event)
+                    chunk = streamed.apply(event)
+                    self._transport.check_answer_size(streamed.size)
                     if not had_id or chunk is None:
                         snapshot = self._snapshot_of(task)
                         # A stream that answers a question may open with the task as it was, and
@@ -197,31 +200,63 @@ def _send_request(outgoing: OutgoingMessage) -> types.SendMessageRequest:
     return types.SendMessageRequest(message=message)
 
 
-def _apply_event(task: types.Task, event: types.StreamResponse) -> AnswerPiece | None:
-    """Bring the task up to date with the event, and return what that adds to the answer."""
-    if event.HasField("task"):
-        task.CopyFrom(event.task)
-        return None
-    update = event.status_update if event.HasField("status_update") else event.artifact_update
-    task.id = task.id or update.task_id
-    task.context_id = task.context_id or update.context_id
-    if isinstance(update, types.TaskStatusUpdateEvent):
-        task.status.CopyFrom(update.status)
-        return None
-    new = update.artifact
-    text = _text_of(new.parts)
-    old = next(
-        (artifact for artifact in task.artifacts if artifact.artifact_id == new.artifact_id), None
-    )
-    if old is None:
-        task.artifacts.append(new)
-        separator = "\n\n" if len(task.artifacts) > 1 else ""
-        return AnswerPiece(separator + text)
-    if update.append:
-        old.parts.extend(new.parts)
+class _StreamedTask:
+    """A task, as the events of a stream have built it so far."""
+
+    def __init__(self) -> None:
+        self.task = types.Task()
+        self.size = 0
+        """Of its artifacts, in bytes, with some more for each part that was not joined."""
+        self._places: dict[str, int] = {}
+        self._sizes: dict[str, int] = {}
+
+    def apply(self, event: types.StreamResponse) -> AnswerPiece | None:
+        """Bring the task up to date with the event, and return what that adds to the answer."""
+        task = self.task
+        if event.HasField("task"):
+            task.CopyFrom(event.task)
+            self.size = 0
+            self._places.clear()
+            self._sizes.clear()
+            for place, artifact in enumerate(task.artifacts):
+                self._places.setdefault(artifact.artifact_id, place)
+                self._count(artifact, len(artifact.parts))
+            return None
+        update = event.status_update if event.HasField("status_update") else event.artifact_update
+        task.id = task.id or update.task_id
+        task.context_id = task.context_id or update.context_id
+        if isinstance(update, types.TaskStatusUpdateEvent):
+            task.status.CopyFrom(update.status)
+            return None
+        return self._add(update.artifact, appends=update.append)
+
+    def _add(self, new: types.Artifact, *, appends: bool) -> AnswerPiece:
+        artifacts = self.task.artifacts
+        text = _text_of(new.parts)
+        place = self._places.setdefault(new.artifact_id, len(artifacts))
+        if place == len(artifacts):
+            artifacts.append(new)
+            self._count(new, len(new.parts) + 1)
+            return AnswerPiece("\n\n" + text if place else text)
+        old = artifacts[place]
+        if not appends:
+            old.CopyFrom(new)
+            self.size -= self._sizes.pop(new.artifact_id)
+            self._count(new, len(new.parts) + 1)
+            return AnswerPiece(text, starts_over=True)
+        are_texts = old.parts and all(part.HasField("text") for part in [old.parts[-1], *new.parts])
+        if are_texts and len(old.parts[-1].text) < _PART_BYTES:  # or each token would be a part
+            old.parts[-1].text += text
+            self._count(new, 0)
+        else:
+            old.parts.extend(new.parts)
+            self._count(new, len(new.parts))
         return AnswerPiece(text)
-    old.CopyFrom(new)
-    return AnswerPiece(text, starts_over=True)
+
+    def _count(self, artifact: types.Artifact, new_parts: int) -> None:
+        size = sum(part.ByteSize() for part in artifact.parts) + _PART_BYTES * new_parts
+        self._sizes[artifact.artifact_id] = self._sizes.get(artifact.artifact_id, 0) + size
+        self.size += size
 
 
 def _text_of(parts: Sequence[types.Part]) -> str:

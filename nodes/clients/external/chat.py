@@ -40,9 +40,12 @@ class ChatClient:
                     yield RemoteTask(status="completed", text=response.json()["content"])
                     return
                 tokens: list[str] = []
+                size = 0
                 async for event in httpx2.EventSource(response, max_event_size=None):
                     if event.event == "token":
                         tokens.append(str(json.loads(event.data)["text"]))
+                        size += len(tokens[-1].encode(errors="replace"))
+                        transport.check_answer_size(size)
                         yield AnswerPiece(tokens[-1])
                     elif event.event == "error":
                         yield RemoteTask(status="failed", text=json.loads(event.data)["message"])

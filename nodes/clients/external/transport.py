@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 import httpx2
 
-from interlock.nodes.clients.bounded_replies import MAX_BYTES, bound_reply
+from interlock.nodes.clients.bounded_replies import bound_reply
 from interlock.nodes.clients.external.interface import (
     RefusedError,
     RemoteTask,
@@ -24,7 +24,7 @@ from interlock.state.base.errors import (
     failure_for_status,
 )
 from interlock.state.base.json_data import clean_text
-from interlock.state.base.json_sizes import MAX_VALUES
+from interlock.state.base.json_sizes import MAX_BYTES, MAX_VALUES
 from interlock.state.base.pace import give_way_if_long
 from interlock.state.specs.remote import Remote
 from interlock.state.stores.access.connections import Connection
@@ -84,6 +84,14 @@ class Link(httpx2.AsyncBaseTransport):
         await give_way_if_long(text)
         return task.model_copy(update={"text": text})
 
+    def check_answer_size(self, size: int) -> None:
+        """Raise if the pieces of a streamed answer have added up to too many bytes."""
+        if size > MAX_BYTES:
+            self._refuse(f"its answer is larger than {MAX_BYTES:,} bytes")
+
+    def _refuse(self, excess: str) -> None:
+        raise UnreadableError(f"{self.name} sent too much: {excess}.", detail="Ask for less.")
+
     @contextmanager
     def reading_answer(self) -> Iterator[None]:
         """Turn whatever a parser raises into an UnreadableError."""
@@ -131,11 +139,9 @@ class Link(httpx2.AsyncBaseTransport):
             response = await client.send(request, stream=True)
         if not response.is_success:
             raise await self._status_error(request, response)
-        # `_capped_chunks` is the first to meet the limit on bytes, and has the advice on it.
+        # Each message is parsed in one call, so `max_response_bytes` can raise only their sum.
         max_values = _MAX_A2A_VALUES if self._remote.protocol == "a2a" else MAX_VALUES
-        bound_reply(
-            response, max_values=max_values, max_bytes=self._remote.max_response_bytes + MAX_BYTES
-        )
+        bound_reply(response, max_values=max_values, max_bytes=MAX_BYTES, on_excess=self._refuse)
         # The body is passed on decoded, so that the cap is on what it takes up here.
         headers = {"Content-Type": response.headers.get("content-type", "")}
         body = _ResponseBody(self._capped_chunks(request, response), response)

@@ -41,7 +41,7 @@ async def readable_thread(core: Core, caller: Caller, thread_id: UUID) -> Thread
     if thread and thread.visible_to(caller):
         return thread
     if thread and (interrupts := await decidable_interrupts(core, caller, thread)):
-        return dataclasses.replace(thread, metadata={}, state_values={}, interrupts=interrupts)
+        return dataclasses.replace(thread, metadata={}, interrupts=interrupts)
     raise threads.unknown(thread_id)
 
 

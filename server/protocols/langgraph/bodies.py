@@ -10,6 +10,8 @@ from interlock.server.runs.config import CHECKPOINT_KEYS, unreserved
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Input, Labels, Strict
 from interlock.state.base.urls import check_url
+from interlock.state.db.langgraph.state_limit import check_message_count
+from interlock.state.graph import messages_in
 from interlock.state.records.runs import RunRequest, Strategy
 
 MAX_DELAY_SECONDS = 366 * 24 * 3600
@@ -100,6 +102,12 @@ class CommandBody(Strict):
     update: dict[str, Any] | list[tuple[str, Any]] | None = None
     goto: str | SendBody | list[str | SendBody] | None = None
 
+    @field_validator("update")
+    @classmethod
+    def _with_few_messages(cls, update: Any) -> Any:
+        check_message_count(messages_in(dict(update or {})))
+        return update
+
     def update_and_goto(self) -> dict[str, Any] | None:
         """Return the command without its `resume`, or None if it has nothing else."""
         fields = self.model_dump(exclude={"resume"})
@@ -128,6 +136,12 @@ class RunOptions(Body):
     @classmethod
     def _as_list(cls, modes: Any) -> Any:
         return [modes] if isinstance(modes, str) else modes
+
+    @field_validator("input")
+    @classmethod
+    def _with_few_messages(cls, graph_input: Any) -> Any:
+        check_message_count(messages_in(graph_input))
+        return graph_input
 
     def request_fields(self) -> dict[str, Any]:
         """Return the options that the client set, as fields of a `RunRequest`.

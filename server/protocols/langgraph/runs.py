@@ -36,6 +36,7 @@ from interlock.server.web.streams import slow_json
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError, InvalidError
 from interlock.state.base.json_data import dumps
+from interlock.state.base.json_pieces import dumps_in_pieces
 from interlock.state.db.pool import Transaction
 from interlock.state.records.failures import failure_view
 from interlock.state.records.runs import CancelAction, Run
@@ -137,7 +138,8 @@ async def _stream_result(
     else:
         # The JavaScript SDK throws on null, as it looks for `__error__` in it.
         output = {} if ended.output is None else ended.output
-        yield dumps(await with_interrupts_shown(core, viewer, ended.thread_id, output))
+        output = await with_interrupts_shown(core, viewer, ended.thread_id, output)
+        yield await dumps_in_pieces(output) if ended.is_output_large else dumps(output)
 
 
 @post(["/runs/wait", "/threads/{thread_id:uuid}/runs/wait"], status_code=200)

@@ -1,6 +1,7 @@
 """The routes that read and edit a thread's state, and read its history."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
 from typing import Any
 from uuid import UUID
 
@@ -17,10 +18,13 @@ from interlock.server.runs.config import CHECKPOINT_KEYS
 from interlock.server.runs.snapshots import interrupt_view
 from interlock.server.runs.thread_state import edit_state, read_history, read_state
 from interlock.server.web.dependencies import TheCaller, TheCore
-from interlock.server.web.long_replies import list_response
+from interlock.server.web.long_replies import endless_list_response, large_response
 from interlock.server.web.responses import Limit, json_response
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import Labels
+from interlock.state.base.json_pieces import dumps_in_pieces
+from interlock.state.db.langgraph.state_limit import check_message_count
+from interlock.state.graph import messages_in
 from interlock.state.records.failures import STEP_FAILED
 from interlock.state.stores.runs import threads
 from interlock.state.stores.runs.threads import Thread
@@ -146,7 +150,7 @@ async def _state_response(
         raise threads.unknown(thread_id)
     else:
         view = _approvers_view(thread)
-    return json_response(
+    return await large_response(
         _select_state_fields(await shown_to(core, viewer, thread, view), query.select)
     )
 
@@ -195,6 +199,7 @@ async def edit(
     thread = await threads.get(core.db, caller, thread_id)
     checkpoint = data.checkpoint.to_configurable()
     checkpoint |= CheckpointRef(checkpoint_id=data.checkpoint_id).to_configurable()
+    check_message_count(messages_in(data.values))
     steps = [[StateUpdate(data.values, data.as_node)]]
     written = _checkpoint_view(await edit_state(core, caller, thread, steps, checkpoint)) or {}
     return json_response(
@@ -226,21 +231,25 @@ async def _history_response(
     """Respond with the past states of a thread that match the query."""
     caller = viewer.caller
     thread = await threads.get(core.db, caller, thread_id)
-    states = await read_history(
+    states = read_history(
         core,
         caller,
         thread,
         query.checkpoint.to_configurable(),
         limit=query.limit,
-        before=query.before and {"configurable": {"checkpoint_id": query.before.checkpoint_id}},
-        filter=query.metadata,
+        before_id=query.before.checkpoint_id if query.before else None,
+        metadata=query.metadata,
     )
     show_exceptions = may_read_exceptions(caller, thread)
-    views = [
-        await shown_to(core, viewer, thread, state_view(state, show_exceptions=show_exceptions))
-        for state in states
-    ]
-    return await list_response([_select_state_fields(view, query.select) for view in views])
+
+    async def encoded() -> AsyncGenerator[bytes]:
+        async with aclosing(states):
+            async for state in states:
+                view = state_view(state, show_exceptions=show_exceptions)
+                view = await shown_to(core, viewer, thread, view)
+                yield await dumps_in_pieces(_select_state_fields(view, query.select))
+
+    return await endless_list_response(encoded())
 
 
 @post("/threads/{thread_id:uuid}/history", status_code=200)

@@ -39,6 +39,8 @@ from interlock.server.web.dependencies import TheCore
 from interlock.server.web.streams import event_stream, sse
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import dumps
+from interlock.state.base.json_pieces import dumps_in_pieces, loads_in_pieces
+from interlock.state.base.pace import give_way_if_long
 from interlock.state.records.failures import failure_view
 from interlock.state.records.runs import Event, Run
 from interlock.state.stores.runs import threads
@@ -120,11 +122,12 @@ async def _shown_to(core: Core, viewer: Viewer, run: Run, batch: list[Event]) ->
     """Return a batch of a run's events, with their interrupts as this viewer sees them."""
     shown = []
     for event in batch:
-        if event.name.startswith(("values", "updates")) and b'"approval_id"' in event.data:
-            data = await with_interrupts_shown(
-                core, viewer, run.thread_id, orjson.loads(event.data)
-            )
-            event = event._replace(data=dumps(data))
+        if event.name.startswith(("values", "updates")):
+            if b'"approval_id"' in event.data:
+                data = await loads_in_pieces(event.data)
+                data = await with_interrupts_shown(core, viewer, run.thread_id, data)
+                event = event._replace(data=await dumps_in_pieces(data))
+            await give_way_if_long(event.data)
         shown.append(event)
     return shown
 
@@ -269,7 +272,7 @@ async def _thread_events(
             snapshot = await read_state(core, caller, item)
             state = state_view(snapshot, show_exceptions=may_read_exceptions(caller, item))
             state = await shown_to(core, viewer, item, state)
-            yield sse("state_update", dumps({"state": state, "thread_id": item.id}))
+            yield sse("state_update", await dumps_in_pieces({"state": state, "thread_id": item.id}))
         elif isinstance(item, Run) and runs_shown:
             failure = sse("error", dumps(failure_view(item.error, caller))) if item.error else b""
             done = dumps({"status": "run_done", "run_id": item.id})

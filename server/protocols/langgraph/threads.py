@@ -1,6 +1,7 @@
 """The `/threads` routes. A thread holds a graph's state from one run to the next."""
 
 import asyncio
+from collections.abc import AsyncGenerator
 from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
 
@@ -18,13 +19,14 @@ from interlock.server.runs.history import prune_history
 from interlock.server.runs.snapshots import command_of
 from interlock.server.runs.thread_state import copy_thread, edit_state
 from interlock.server.web.dependencies import TheCaller, TheCore
-from interlock.server.web.long_replies import list_response
+from interlock.server.web.long_replies import endless_list_response, large_response
 from interlock.server.web.responses import json_response
 from interlock.state.base.allowance import STEPS_IN_A_THREAD, Allowance
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import ConflictError
 from interlock.state.base.expressions import check_expression, check_length, evaluate
-from interlock.state.base.json_data import Labels, Strict, merged_metadata, plain
+from interlock.state.base.json_data import Encoded, Labels, Strict, merged_metadata, plain
+from interlock.state.base.json_pieces import dumps_in_pieces, loads_in_pieces
 from interlock.state.db.pool import Transaction
 from interlock.state.stores.runs import threads
 from interlock.state.stores.runs.threads import SortKey, Thread, ThreadFilter, ThreadStatus, Ttl
@@ -32,8 +34,8 @@ from interlock.state.stores.runs.threads import SortKey, Thread, ThreadFilter, T
 ThreadId = FromPath[UUID]
 
 
-def thread_view(thread: Thread) -> dict[str, Any]:
-    """Return a thread as LangGraph's clients expect it."""
+def thread_view(thread: Thread, values: bytes) -> dict[str, Any]:
+    """Return a thread as LangGraph's clients expect it. Its `values` are JSON, and stay so."""
     return {
         "thread_id": thread.id,
         "created_at": thread.created_at,
@@ -43,17 +45,23 @@ def thread_view(thread: Thread) -> dict[str, Any]:
         "status": "busy" if thread.busy else thread.status,
         "config": {},
         "context": {},
-        "values": thread.state_values,
+        "values": Encoded(values),
         "interrupts": thread.interrupts,
     }
 
 
-async def _shown_to(core: Core, viewer: Viewer, thread: Thread) -> dict[str, Any]:
+async def _shown_to(core: Core, viewer: Viewer, thread: Thread, values: bytes) -> dict[str, Any]:
     """Return a thread's view, with its interrupts as this viewer sees them."""
     if not thread.interrupts:
-        return thread_view(thread)
+        return thread_view(thread, values)
     gates = await WaitingGates.read(core, viewer, thread.id)
-    return thread_view(thread) | {"interrupts": gates.show_by_task(thread.interrupts)}
+    return thread_view(thread, values) | {"interrupts": gates.show_by_task(thread.interrupts)}
+
+
+async def _thread_response(core: Core, thread: Thread) -> Response[Any]:
+    """Respond with a thread that the caller may read, and its latest values."""
+    values = await threads.latest_values(core.db, thread.id)
+    return await large_response(thread_view(thread, values))
 
 
 class TtlBody(Strict):
@@ -116,7 +124,9 @@ async def create(data: JSONBody[NewThread], caller: TheCaller, core: TheCore) ->
             await _delete_thread(core, caller, thread_id)
             raise
         thread = await threads.get(core.db, caller, thread_id)
-    return json_response(thread_view(thread))
+    else:
+        return json_response(thread_view(thread, b"null"))
+    return await _thread_response(core, thread)
 
 
 def _state_update(update: Update) -> StateUpdate:
@@ -142,14 +152,16 @@ async def read(
     # A stateless run's thread exists for clients only while the run is going or paused.
     if thread.stateless and not thread.busy and thread.status != "interrupted":
         raise threads.unknown(thread_id)
-    view = await _shown_to(core, viewer, thread)
+    is_visible = thread.visible_to(viewer.caller)
+    values = await threads.latest_values(core.db, thread.id) if is_visible else b"{}"
+    view = await _shown_to(core, viewer, thread, values)
     if include and thread.ttl_minutes:
         view["ttl"] = {
             "strategy": thread.ttl_strategy,
             "ttl_minutes": thread.ttl_minutes,
             "expires_at": thread.expires_at,
         }
-    return json_response(view)
+    return await large_response(view)
 
 
 @patch("/threads/{thread_id:uuid}")
@@ -174,7 +186,7 @@ async def update(
     await core.db.transact(change)
     if "return=minimal" in prefer:
         return Response(None, status_code=204)
-    return json_response(thread_view(await threads.get(core.db, caller, thread_id)))
+    return await _thread_response(core, await threads.get(core.db, caller, thread_id))
 
 
 async def _delete_thread(core: Core, caller: Caller, thread_id: UUID) -> None:
@@ -231,24 +243,29 @@ async def search(data: JSONBody[Search], viewer: TheViewer, core: TheCore) -> Re
         limit=data.limit,
         offset=data.offset,
     )
-    views = [await _shown_to(core, viewer, thread) for thread in found]
-    results = [select_fields(view, data.select) for view in views]
-    if data.extract:
-        extracted = await asyncio.to_thread(_extract_from_each, views, data.extract)
-        results = [
-            {**result, "extracted": values}
-            for result, values in zip(results, extracted, strict=True)
-        ]
-    return await list_response(results)
+    allowance = Allowance(STEPS_IN_A_THREAD)  # one covers all the threads
+
+    async def encoded() -> AsyncGenerator[bytes]:
+        has_values = data.extract or not data.select or "values" in data.select
+        each_values = threads.values_of(core.db, [thread.id for thread in found])
+        for thread in found:
+            values = await anext(each_values) if has_values else b"null"
+            view = await _shown_to(core, viewer, thread, values)
+            result = dict(select_fields(view, data.select))
+            if data.extract:
+                data_of_view = plain(view | {"values": None})
+                data_of_view["values"] = await loads_in_pieces(values)
+                result["extracted"] = await asyncio.to_thread(
+                    _extract, data_of_view, data.extract, allowance
+                )
+            yield await dumps_in_pieces(result)
+
+    return await endless_list_response(encoded())
 
 
-def _extract_from_each(views: list[dict[str, Any]], paths: dict[str, str]) -> list[dict[str, Any]]:
-    """Return the values at the paths in each thread. One allowance covers them all."""
-    allowance = Allowance(STEPS_IN_A_THREAD)
-    return [
-        {alias: evaluate(path, view, allowance) for alias, path in paths.items()}
-        for view in map(plain, views)
-    ]
+def _extract(view: dict[str, Any], paths: dict[str, str], allowance: Allowance) -> dict[str, Any]:
+    """Return the values at the paths in a thread's view."""
+    return {alias: evaluate(path, view, allowance) for alias, path in paths.items()}
 
 
 @post("/threads/count", status_code=200)
@@ -264,7 +281,7 @@ async def copy(thread_id: ThreadId, caller: TheCaller, core: TheCore) -> Respons
     Decisions are not copied: a gated action in the copy asks for approval again.
     """
     source = await threads.get(core.db, caller, thread_id)
-    return json_response(thread_view(await copy_thread(core, caller, source)))
+    return await _thread_response(core, await copy_thread(core, caller, source))
 
 
 class Prune(Body):

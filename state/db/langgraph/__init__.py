@@ -5,7 +5,7 @@
 - `edit_checkpointer`: writing those of an edit to a thread's state.
 - `aside_checkpointer`: keeping those of a task that was set aside under another namespace.
 - `sync_calls`: their sync methods, which do not wait for good on a blocked loop.
-- `state_limit`: refusing new input on a thread whose state is too large.
+- `state_limit`: keeping a thread's state within the limit on its size.
 - `checkpoint_ids`: keeping a thread's checkpoint ids rising.
 - `outlined_values`: long values as outlines in LangGraph's tables, and whole in its queries.
 - `serializer`, `encoding`: turning a state's values into bytes and back.

@@ -5,6 +5,7 @@ Long values are stored as outlines: see `interlock.state.db.outlines`.
 
 import binascii
 import functools
+import math
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
@@ -12,21 +13,27 @@ from typing import Any, NamedTuple, Self, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
+    ChannelVersions,
     Checkpoint,
     CheckpointTuple,
     get_checkpoint_id,
 )
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.postgres.base import SELECT_SQL
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from psycopg import AsyncCursor
 
+from interlock.state.base.json_data import UNSTORABLE
 from interlock.state.base.loops import await_on_server, is_running_on
-from interlock.state.base.pace import Pace
+from interlock.state.base.pace import Pace, off_the_loop
+from interlock.state.base.value_sizes import is_larger, size_of
 from interlock.state.db.langgraph.checkpoint_ids import make_new_ids_follow
 from interlock.state.db.langgraph.outlined_values import (
     JoiningCursor,
     with_whole_values,
 )
 from interlock.state.db.langgraph.serializer import Serializer
+from interlock.state.db.langgraph.state_limit import LONG_BYTES, StateLimit
 from interlock.state.db.langgraph.sync_calls import SyncCalls
 from interlock.state.db.pool import Database, Row
 from interlock.state.message_window import departed_from
@@ -58,8 +65,75 @@ def _next_number(number: str) -> str:
     return f"{chr(ord('a') + len(following) - 1)}{following}"
 
 
+def _fits_inline(value: Any) -> bool:
+    """Whether a value is short, and jsonb holds it exactly."""
+    if isinstance(value, str):
+        return len(value) < LONG_BYTES and not UNSTORABLE.search(value)
+    if isinstance(value, float):
+        return math.isfinite(value) and abs(value) < 1e15
+    return value is None or isinstance(value, int)
+
+
+def split_values(
+    checkpoint: Checkpoint, new_versions: ChannelVersions
+) -> tuple[dict[str, Any], ChannelVersions]:
+    """Return a checkpoint with only its simple values, and the versions to store as blobs."""
+    inline = {}
+    versions = {}
+    for channel, value in checkpoint["channel_values"].items():
+        if _fits_inline(value):
+            inline[channel] = value
+        elif channel in new_versions:
+            versions[channel] = new_versions[channel]
+        elif isinstance(value, str):  # an earlier release may have had this version inline
+            versions[channel] = checkpoint["channel_versions"][channel]
+        if isinstance(value, _DeltaSnapshot):
+            inline[channel] = True  # how LangGraph marks that the blob is a full snapshot
+    return {**checkpoint, "channel_values": inline}, versions
+
+
+def is_long(row: Row) -> bool:
+    """Return whether a checkpoint's row has values or writes that are slow to work on."""
+    length = 0
+    for _channel, _kind, blob in row["channel_values"] or ():
+        length += len(blob or b"")
+    for write in row["pending_writes"] or ():
+        length += len(write[3])
+    return length >= LONG_BYTES
+
+
+async def load_checkpoint(saver: AsyncPostgresSaver, row: Row) -> CheckpointTuple:
+    """Return a row's checkpoint. LangGraph's own way starts a thread, even for no writes."""
+
+    def config_of(checkpoint_id: str) -> RunnableConfig:
+        place = {name: row[name] for name in ("thread_id", "checkpoint_ns")}
+        return {"configurable": place | {"checkpoint_id": checkpoint_id}}
+
+    def load() -> CheckpointTuple:
+        checkpoint = row["checkpoint"]
+        values = (checkpoint.get("channel_values") or {}) | saver._load_blobs(row["channel_values"])
+        parent_id = row["parent_checkpoint_id"]
+        return CheckpointTuple(
+            config=config_of(row["checkpoint_id"]),
+            checkpoint=checkpoint | {"channel_values": values},
+            metadata=row["metadata"],
+            parent_config=config_of(parent_id) if parent_id else None,
+            pending_writes=saver._load_writes(row["pending_writes"]),
+        )
+
+    if is_long(row):
+        return await off_the_loop(load)
+    pace = Pace()
+    loaded = load()
+    await pace.give_way()  # a history loads one after another
+    return loaded
+
+
 class Checkpointer(SyncCalls):
     """Reads threads. A run writes through `RunCheckpointer`, and an edit through its own."""
+
+    limit: StateLimit | None = None
+    """Of one that writes. It is told the size of what is read."""
 
     def __init__(
         self, db: Database, allowed: Sequence[tuple[str, ...]] = (), *, exact: bool = False
@@ -101,7 +175,11 @@ class Checkpointer(SyncCalls):
     async def aget_delta_channel_history(self, **query: Any) -> Any:
         """Read a delta channel's history, retrying while the database is away."""
         read = super().aget_delta_channel_history
-        return await self._db.retrying(lambda: read(**query))
+        histories = await self._db.retrying(lambda: read(**query))
+        stored = [[history.get("seed"), history["writes"]] for history in histories.values()]
+        if self.limit and is_larger(stored, LONG_BYTES):
+            self.limit.note_stored(await off_the_loop(size_of, stored))
+        return histories
 
     async def alist(
         self, config: RunnableConfig | None, **query: Any
@@ -126,25 +204,16 @@ class Checkpointer(SyncCalls):
         await self._db.retrying(functools.partial(super().aprune, thread_ids, **options))
 
     async def _load_checkpoint_tuple(self, value: Row) -> CheckpointTuple:
-        """Return a row's checkpoint. LangGraph's own starts a thread, even for no writes."""
-
-        def config_of(checkpoint_id: str) -> RunnableConfig:
-            place = {name: value[name] for name in ("thread_id", "checkpoint_ns")}
-            return {"configurable": place | {"checkpoint_id": checkpoint_id}}
-
-        checkpoint = value["checkpoint"]
-        inline = checkpoint.get("channel_values") or {}
-        parent_id = value["parent_checkpoint_id"]
-        pace = Pace()
-        loaded = CheckpointTuple(
-            config=config_of(value["checkpoint_id"]),
-            checkpoint=checkpoint
-            | {"channel_values": inline | self._load_blobs(value["channel_values"])},
-            metadata=value["metadata"],
-            parent_config=config_of(parent_id) if parent_id else None,
-            pending_writes=self._load_writes(value["pending_writes"]),
-        )
-        await pace.give_way()  # a history loads one after another
+        loaded = await load_checkpoint(self, value)
+        if limit := self.limit:
+            blobs = value["channel_values"] or ()
+            lengths = {name.decode(): len(blob or b"") for name, _, blob in blobs}
+            place = (value["thread_id"], value["checkpoint_ns"])
+            if is_long(value):
+                limit.is_large = True  # maybe only by its writes
+                await off_the_loop(limit.note_read, place, loaded.checkpoint, lengths)
+            else:
+                limit.note_read(place, loaded.checkpoint, lengths)
         return loaded
 
     def get_next_version(self, current: str | None, channel: None) -> str:

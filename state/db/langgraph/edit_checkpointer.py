@@ -6,7 +6,7 @@ connection is held meanwhile.
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -14,15 +14,23 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
+    get_serializable_checkpoint_metadata,
 )
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
-from psycopg import AsyncConnection
+from psycopg import AsyncConnection, AsyncCursor
+from psycopg.types.json import Jsonb
 
+from interlock.state.base.pace import off_the_loop
 from interlock.state.db import outlines
-from interlock.state.db.langgraph.checkpointer import Checkpointer
-from interlock.state.db.langgraph.outlined_values import ConnectionReader, outlined
+from interlock.state.db.langgraph.checkpointer import (
+    Checkpointer,
+    Place,
+    load_checkpoint,
+    split_values,
+)
+from interlock.state.db.langgraph.outlined_values import JoiningCursor, outlined
 from interlock.state.db.langgraph.state_limit import StateLimit
-from interlock.state.db.pool import Database, Row, Transaction
+from interlock.state.db.pool import Connection, Database, Row, Transaction
 
 AfterWrite = Callable[[Transaction, AsyncPostgresSaver], Awaitable[None]]
 
@@ -46,14 +54,29 @@ class _RecordingCursor:
                 await cursor.executemany(query, rows)
 
 
+class _ConnectionReader(AsyncPostgresSaver):
+    """Reads checkpoints on one connection, and so sees what its transaction has written."""
+
+    @asynccontextmanager
+    async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[AsyncCursor[Row]]:
+        async with self.lock, JoiningCursor(cast("Connection", self.conn)) as cursor:
+            yield cursor
+
+    async def _load_checkpoint_tuple(self, value: Row) -> CheckpointTuple:
+        return await load_checkpoint(self, value)
+
+
 class EditCheckpointer(Checkpointer):
     """Holds back the writes of one edit to a thread's state until `commit`."""
+
+    limit: StateLimit
 
     def __init__(
         self,
         db: Database,
         allowed: Sequence[tuple[str, ...]],
         lock: Callable[[Transaction], Awaitable[None]],
+        limit: StateLimit,
         *,
         in_stages: bool,
     ) -> None:
@@ -66,23 +89,14 @@ class EditCheckpointer(Checkpointer):
         self._in_stages = in_stages
         self._held = _RecordingCursor()
         self._has_read = False
-        self.limit: StateLimit | None = None
-        """Judges the checkpoint that the edit starts at."""
+        self.limit = limit
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """Read a checkpoint. The first read also keeps new ids above the thread's."""
         if not self._has_read:
             self._has_read = True
             await self._raise_id_floor(config)
-        try:
-            return await self._read_through_cursor(config)  # which sees what is held back
-        finally:
-            self.limit = None
-
-    async def _load_checkpoint_tuple(self, value: Row) -> CheckpointTuple:
-        if self.limit:
-            await self.limit.check(value, self.serde)
-        return await super()._load_checkpoint_tuple(value)
+        return await self._read_through_cursor(config)  # which sees what is held back
 
     async def aput(
         self,
@@ -92,17 +106,28 @@ class EditCheckpointer(Checkpointer):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         """Hold back a checkpoint, with the messages that the edit has pushed out of the state."""
-        thread_id = config["configurable"]["thread_id"]
-        if departed := self._departed_rows(checkpoint, set()):
+        thread, ns, parent_id = Place.of(config)
+        stored, versions = split_values(checkpoint, new_versions)
+
+        def encode() -> tuple[list[Any], list[Any]]:
+            blobs: list[Any] = self._dump_blobs(thread, ns, checkpoint["channel_values"], versions)
+            self.limit.check_save((thread, ns), parent_id, checkpoint, blobs)
+            return self._outlined(blobs), self._departed_rows(checkpoint, set())
+
+        blobs, departed = await off_the_loop(encode)
+        if departed:
             await self._held.executemany(
                 """INSERT INTO earlier_messages (thread_id, key, follows, type, blob)
                 VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING""",
-                [(thread_id, *row) for row in departed],
+                [(thread, *row) for row in departed],
             )
-        return await super().aput(config, checkpoint, metadata, new_versions)
-
-    def _dump_blobs(self, *arguments: Any, **options: Any) -> list[Any]:
-        return self._outlined(super()._dump_blobs(*arguments, **options))
+        if blobs:
+            await self._held.executemany(self.UPSERT_CHECKPOINT_BLOBS_SQL, blobs)
+        whole_metadata = get_serializable_checkpoint_metadata(config, metadata)
+        row = (thread, ns, checkpoint["id"], parent_id, Jsonb(stored), Jsonb(whole_metadata))
+        await self._held.execute(self.UPSERT_CHECKPOINTS_SQL, row)
+        place = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
+        return {"configurable": place}
 
     def _dump_writes(self, *arguments: Any, **options: Any) -> list[Any]:
         return self._outlined(super()._dump_writes(*arguments, **options))
@@ -146,7 +171,7 @@ class EditCheckpointer(Checkpointer):
             await self._lock_thread(tx)
             await self._held.send(tx.conn)
             if then:
-                await then(tx, ConnectionReader(tx.conn, serde=self.serde))
+                await then(tx, _ConnectionReader(tx.conn, serde=self.serde))
 
         await self._db.transact(write)
         self._held.statements.clear()

@@ -2,16 +2,11 @@
 
 import functools
 import re
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
-from typing import Any, Self, cast
-
-from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
-from psycopg import AsyncCursor
+from collections.abc import Iterable
+from typing import Any, Self
 
 from interlock.state.db.connection import PacedCursor
-from interlock.state.db.outlines import SHORTEST_VALUE, Cutter
-from interlock.state.db.pool import Connection, Row
+from interlock.state.db.outlines import Cutter
 
 OUTLINE = "outline"
 """The `type` of a row whose `blob` is the outline of a value in msgpack."""
@@ -30,12 +25,13 @@ _WITH_WHOLE_VALUES = f"""WITH stored_blobs AS NOT MATERIALIZED (
 _READS_VALUES = re.compile(r"\s*select\b.*\bblob\b", re.IGNORECASE | re.DOTALL)
 
 
-def has_long_value(rows: Iterable[tuple[Any, ...]]) -> bool:
-    """Return whether one of these rows, which end in a `blob`, may get an outline."""
-    for row in rows:  # noqa: SIM110 (twice as fast as `any`, for the few rows of a step)
-        if len(row[-1]) >= SHORTEST_VALUE["msgpack"]:
-            return True
-    return False
+def longest_in(rows: Iterable[tuple[Any, ...]]) -> int:
+    """Return the length of the longest value in these rows, which end in a `blob`."""
+    longest = 0
+    for row in rows:  # twice as fast as `max`, for the few rows of a step
+        if len(row[-1]) > longest:
+            longest = len(row[-1])
+    return longest
 
 
 def outlined(rows: Iterable[tuple[Any, ...]], cutter: Cutter) -> list[tuple[Any, ...]]:
@@ -59,12 +55,3 @@ class JoiningCursor(PacedCursor):
     async def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
         options["binary"] = True
         return await super().execute(with_whole_values(query), params, **options)
-
-
-class ConnectionReader(AsyncPostgresSaver):
-    """Reads checkpoints on one connection, and so sees what its transaction has written."""
-
-    @asynccontextmanager
-    async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[AsyncCursor[Row]]:
-        async with self.lock, JoiningCursor(cast("Connection", self.conn)) as cursor:
-            yield cursor

@@ -1,8 +1,7 @@
 """The checkpointer of a run, whose writes are fenced and share the journal's commits."""
 
 import asyncio
-import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -18,29 +17,29 @@ from langgraph.checkpoint.base import (
     get_serializable_checkpoint_metadata,
 )
 from langgraph.checkpoint.postgres.base import SELECT_SQL
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.constants import START
 
-from interlock.state.base.json_data import UNSTORABLE, dumps
+from interlock.state.base.json_data import dumps
 from interlock.state.base.loops import await_on_server, is_running_on
-from interlock.state.base.pace import pause
+from interlock.state.base.pace import off_the_loop
 from interlock.state.base.pieces import keys_in
 from interlock.state.db import outlines
 from interlock.state.db.journal import Journal, Rows, Table
 from interlock.state.db.langgraph.checkpoint_ids import make_new_ids_follow
-from interlock.state.db.langgraph.checkpointer import Checkpointer, Place
+from interlock.state.db.langgraph.checkpointer import Checkpointer, Place, split_values
 from interlock.state.db.langgraph.internal_keys import NO_TASK_ID, RESUME_CHANNEL
 from interlock.state.db.langgraph.outlined_values import (
     OUTLINE,
-    has_long_value,
+    longest_in,
     outlined,
 )
 from interlock.state.db.langgraph.serializer import Serializer
-from interlock.state.db.langgraph.state_limit import StateLimit
+from interlock.state.db.langgraph.state_limit import LONG_BYTES, StateLimit
 from interlock.state.db.pool import Database, Row
 from interlock.state.records.runs import Fence, Run
 
-_LONG_BLOB_BYTES = 2_000_000
+_Outlined = tuple[list[tuple[Table, Sequence[Any]]], outlines.Cutter | None]
+"""Rows to write, and what has cut their pieces."""
 
 _BLOBS = Table(
     "blobs",
@@ -110,15 +109,6 @@ _FIRST_READ = (
 )
 
 
-def _fits_inline(value: Any) -> bool:
-    """Whether jsonb holds the value exactly. Anything else goes into a blob."""
-    if isinstance(value, str):
-        return not UNSTORABLE.search(value)
-    if isinstance(value, float):
-        return math.isfinite(value) and abs(value) < 1e15
-    return value is None or isinstance(value, int)
-
-
 @dataclass
 class _AttemptState:
     """What a `RunCheckpointer` knows of the one attempt that it writes for."""
@@ -131,8 +121,6 @@ class _AttemptState:
     """The keys of pieces that the thread is known to have."""
     has_read: bool = False
     early_read: asyncio.Task[Row | None] | None = None
-    limit: StateLimit | None = None
-    """Judges the next read, which is of the checkpoint that the run's input goes into."""
     may_run_ahead: bool = False
     """The next step may begin before its checkpoint is committed."""
     unconfirmed: list[asyncio.Future[None]] = field(default_factory=list)
@@ -147,12 +135,14 @@ class _AttemptState:
 class RunCheckpointer(Checkpointer):
     """Writes a run's checkpoints through the journal."""
 
+    limit: StateLimit
+
     def __init__(self, db: Database, journal: Journal, allowed: Sequence[tuple[str, ...]]) -> None:
         super().__init__(db, allowed, exact=True)
         self._journal = journal
         self._attempt: _AttemptState
 
-    def fenced(self, run: Run, stored_pieces: set[bytes], *, blank: bool) -> Self:
+    def fenced(self, run: Run, stored_pieces: set[bytes], state_bytes: int, *, blank: bool) -> Self:
         """Return a copy for one attempt, whose writes fail once another worker takes the run.
 
         It adds to `stored_pieces` those that it finds or writes. `blank` says that the thread has
@@ -160,6 +150,7 @@ class RunCheckpointer(Checkpointer):
         """
         checkpointer = self._twin()
         checkpointer._attempt = _AttemptState(run.fence, str(run.thread_id), blank, stored_pieces)
+        checkpointer.limit = StateLimit(str(run.thread_id), state_bytes, may_finish=True)
         return checkpointer
 
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
@@ -176,19 +167,9 @@ class RunCheckpointer(Checkpointer):
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """Read a checkpoint. The attempt's first read also keeps new ids above the thread's."""
-        attempt = self._attempt
-        limit, attempt.limit = attempt.limit, None
-        if attempt.has_read:
-            row = await self._read_row(SELECT_SQL, Place.of(config))
-        else:
-            row = await self._read_first_row(config)
-        if limit and row:
-            await limit.check(row, self.serde)
-        return await self._tuple_of(row, config)
-
-    def limit_input(self, limit: StateLimit) -> None:
-        """Have the graph, which is about to start, raise if its thread has no room for input."""
-        self._attempt.limit = limit
+        if self._attempt.has_read:
+            return await super().aget_tuple(config)
+        return await self._tuple_of(await self._read_first_row(config), config)
 
     async def _read_first_row(self, config: RunnableConfig) -> Row | None:
         attempt = self._attempt
@@ -224,17 +205,30 @@ class RunCheckpointer(Checkpointer):
             attempt.early_read = None
             reading.cancel()
 
-    def _outlined(
-        self, table: Table, rows: list[Any]
-    ) -> tuple[list[tuple[Table, Sequence[Any]]], outlines.Cutter | None]:
+    def _outlined(self, table: Table, rows: list[Any]) -> _Outlined:
         """Return rows with outlines for their long values, their pieces, and what has cut those.
 
         A node can call a graph under a thread id of its own, which has no pieces.
         """
-        if not has_long_value(rows) or rows[0][0] != self._attempt.thread_id:
+        is_short = longest_in(rows) < outlines.SHORTEST_VALUE["msgpack"]
+        if is_short or rows[0][0] != self._attempt.thread_id:
             return [(table, rows)], None
         cutter = outlines.Cutter(self._attempt.stored_pieces)
         return [(table, outlined(rows, cutter)), (outlines.TABLE, cutter.new)], cutter
+
+    def _encode_if_short(self, dump: Callable[[], list[Any]]) -> list[Any] | None:
+        """Return the rows that `dump` makes, or None if that is work for a thread."""
+        if not self.limit.is_large:
+            rows = dump()
+            if longest_in(rows) < LONG_BYTES:
+                return rows
+            self.limit.is_large = True
+        # The words of a node that runs ahead must not overtake its checkpoint.
+        self._attempt.may_run_ahead = False
+        return None
+
+    async def _write_large(self, encode: Callable[[], _Outlined]) -> None:
+        await self._write(*await off_the_loop(encode))
 
     def let_first_step_run_ahead(self) -> None:
         """Begin the first node while its checkpoint is on its way. That node must make no action.
@@ -313,47 +307,32 @@ class RunCheckpointer(Checkpointer):
         configurable = config["configurable"]
         thread = str(configurable["thread_id"])
         ns = configurable["checkpoint_ns"]
-        inline = {}
-        blobs = {}
-        for channel, value in checkpoint["channel_values"].items():
-            if _fits_inline(value):
-                inline[channel] = value
-                continue
-            blobs[channel] = value
-            if isinstance(value, _DeltaSnapshot):
-                inline[channel] = True  # how LangGraph marks that the blob is a full snapshot
-        versions = {channel: new_versions[channel] for channel in new_versions if channel in blobs}
+        parent_id = configurable.get("checkpoint_id")
+        stored, versions = split_values(checkpoint, new_versions)
         row = (
             thread,
             ns,
             checkpoint["id"],
-            configurable.get("checkpoint_id"),
-            dumps({**checkpoint, "channel_values": inline}).decode(),
+            parent_id,
+            dumps(stored).decode(),
             dumps(self._with_config(metadata, config)).decode(),
         )
-        dumped = self._dump_blobs(thread, ns, blobs, versions)
-        departed = self._departed_rows(checkpoint, self._attempt.departed)
-        rows: Rows = [(_CHECKPOINTS, [row]), (_EARLIER_MESSAGES, departed)]
-        is_input = metadata.get("source") == "input" and START in checkpoint["channel_values"]
-        # The words of a node that runs ahead must not overtake its checkpoint.
-        if not self._attempt.may_run_ahead:
-            for *_, blob in dumped:
-                if blob and len(blob) > _LONG_BLOB_BYTES:
-                    return self.loop.create_task(self._queue_after_pause(dumped, rows, is_input))
-        return self._queue_encoded(dumped, rows, is_input)
 
-    async def _queue_after_pause(self, blobs: list[Any], others: Rows, is_input: bool) -> None:
-        """Let other tasks run between encoding a long value and cutting it."""
-        await pause()
-        await self._queue_encoded(blobs, others, is_input)
+        def dump() -> list[Any]:
+            return self._dump_blobs(thread, ns, checkpoint["channel_values"], versions)
 
-    def _queue_encoded(
-        self, blobs: list[Any], others: Rows, is_input: bool
-    ) -> asyncio.Future[None]:
-        """Cut a checkpoint's blobs into pieces, and queue those with its other rows."""
-        rows, cutter = self._outlined(_BLOBS, blobs)
-        rows += others
+        def rows_of(blobs: list[Any]) -> _Outlined:
+            self.limit.check_save((thread, ns), parent_id, checkpoint, blobs)
+            rows, cutter = self._outlined(_BLOBS, blobs)
+            departed = self._departed_rows(checkpoint, self._attempt.departed)
+            return [*rows, (_CHECKPOINTS, [row]), (_EARLIER_MESSAGES, departed)], cutter
+
+        blobs = self._encode_if_short(dump)
+        if blobs is None:
+            return self.loop.create_task(self._write_large(lambda: rows_of(dump())))
+        rows, cutter = rows_of(blobs)
         # No node runs between the input's checkpoint and the next, so the two share a commit.
+        is_input = metadata.get("source") == "input" and START in checkpoint["channel_values"]
         if not (is_input or self._attempt.may_run_ahead):
             return self._write(rows, cutter)
         self._attempt.may_run_ahead &= is_input
@@ -388,10 +367,22 @@ class RunCheckpointer(Checkpointer):
             configurable["checkpoint_ns"],
             configurable["checkpoint_id"],
         )
-        dumped = self._dump_writes(*checkpoint_key, task_id, task_path, writes)
-        rows, cutter = self._outlined(_WRITES, dumped)
-        if task_id == NO_TASK_ID:
-            rows.append((_COMMAND, [(True,)]))
+        writes = list(writes)  # LangGraph may change its own before a thread has read them
+
+        def dump() -> list[Any]:
+            return self._dump_writes(*checkpoint_key, task_id, task_path, writes)
+
+        def rows_of(dumped: list[Any]) -> _Outlined:
+            self.limit.check_writes(checkpoint_key[2], writes, dumped)
+            rows, cutter = self._outlined(_WRITES, dumped)
+            if task_id == NO_TASK_ID:
+                rows.append((_COMMAND, [(True,)]))
+            return rows, cutter
+
+        dumped = self._encode_if_short(dump)
+        if dumped is None:
+            return self.loop.create_task(self._write_large(lambda: rows_of(dump())))
+        rows, cutter = rows_of(dumped)
         # A checkpoint follows an ordinary step at once, and can share the commit.
         is_last = not _LAST_CHANNELS.isdisjoint(map(itemgetter(0), writes))
         if self._attempt.may_run_ahead and not is_last:

@@ -1,115 +1,191 @@
-"""Refuses new input on a thread whose state is past the limit on its size.
+"""Keeps a thread's state within the limit on its size. `base.value_sizes` says what that is.
 
-Each save and each read of a state takes time in proportion to it. Only a graph's reducers know
-whether an input adds or removes, so on such a thread they are first tried on a copy.
+Each save and each read of a state takes time in proportion to it. So no step or edit may leave it
+past the limit, and new input is refused sooner, while there is still room for what follows from it.
 """
 
-import copy
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langgraph.channels import BaseChannel
-from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.types import Command
+from langgraph.checkpoint.base import ChannelVersions, Checkpoint
+from langgraph.checkpoint.serde.types import TASKS
+from langgraph.constants import START
+from langgraph.pregel import _checkpoint, _loop, _messages
 
-from interlock.state.base.errors import StateTooLargeError
-from interlock.state.base.pace import pause
-from interlock.state.db.pool import Row
+from interlock.state.base.errors import InvalidError, StateTooLargeError
+from interlock.state.base.value_sizes import is_larger, size_of
 
-_WHOLE_STATE = "__root__"  # the one channel of a state that has no keys
+Lengths = Mapping[str, int]
+"""The bytes in which some of a checkpoint's channels are stored."""
+
+LONG_BYTES = 100_000
+"""A value that is stored in fewer bytes is taken to be of that size, which spares a walk."""
+MAX_NEW_MESSAGES = 2000
+_MOST_DELTA_BYTES = 1_000_000
+_WHERE_IT_IS_SET = "The operator sets the limit in INTERLOCK_STATE_MB."
+
+_plain_channels_to_snapshot = _checkpoint.delta_channels_to_snapshot
+_plain_map_messages = _messages._map_messages
+_STEPS_FOR_MESSAGES = (_messages._add_messages_item, _messages._delta_messages_list_item)
 
 
-def refusal(size: int, limit: int) -> StateTooLargeError:
-    """Return the error for new input on a thread with a state of this many bytes."""
+def room_for_input(limit: int) -> int:
+    """Return the size that a state may have with its new input. The rest is for the answer."""
+    return limit * 3 // 4
+
+
+def refusal_of_input(size: int, limit: int) -> StateTooLargeError:
+    """Return the error for input that would bring a thread's state to this size."""
     return StateTooLargeError(
-        f"This thread's state has {size / 1e6:.1f} MB, past the limit of {limit / 1e6:g} MB, so "
-        "it takes no new input. Start another thread, go on from an earlier checkpoint, or remove "
+        f"With this input the thread's state would have {size / 1e6:.3g} MB, and it takes input "
+        f"up to {room_for_input(limit) / 1e6:.3g} MB. Send less, start another thread, or remove "
         "messages with a state update. If it is paused, it can still be resumed.",
-        detail="The operator sets the limit in INTERLOCK_STATE_MB.",
+        detail=_WHERE_IT_IS_SET,
     )
 
 
-class StateLimit(NamedTuple):
-    """Judges the updates that a run or an edit brings, against the checkpoint that it starts at."""
+class StateLimit:
+    """Measures the checkpoints that one attempt or one edit reads and saves, subgraphs' too."""
 
-    limit: int
-    """In bytes."""
-    graph: Any
-    updates: Sequence[Any]
-    """Each is a graph's input, or a `Command`."""
-    starts_nodes: bool
-    """Nodes may add what they are given, so the updates must then free more than they bring."""
+    def __init__(self, thread_id: str, limit: int, *, may_finish: bool) -> None:
+        """Take the limit in bytes. A state that is already past it can be saved at that size.
 
-    async def check(self, row: Row, serde: SerializerProtocol) -> None:
-        """Raise if the checkpoint in this row is past the limit, and the updates add to it."""
-        size = 0
-        for *_, blob in row["channel_values"] or ():
-            size += len(blob or b"")
-        for value in (row["checkpoint"].get("channel_values") or {}).values():
-            if isinstance(value, str):
-                size += len(value)
-        if size <= self.limit:
-            return
-        growth = await self._growth(row, serde)
-        if self.starts_nodes:
-            growth += len(serde.dumps_typed(self.updates)[1])
-        if growth > 0:
-            raise refusal(size, self.limit)
+        `may_finish` lets such a state grow by the room for an answer, so that no task is stuck.
+        """
+        self._thread_id = thread_id
+        self._limit = limit
+        self._extra = limit - room_for_input(limit) if may_finish else 0
+        self._most = limit
+        self._sizes: dict[tuple[str, Any], int] = {}
+        """Of the values in blobs, by channel and version."""
+        self._written: dict[str, int] = {}
+        """What nodes have written, by the checkpoint that they began at."""
+        self._latest: dict[str, int] = {}
+        """The size of each graph's latest checkpoint, by namespace."""
+        self.is_large = False
+        """A long value has been read or written, so the next ones are worked on in pieces."""
+        self.refused_after: str | None = None
+        """The id of the last checkpoint before a step that was refused."""
 
-    async def _growth(self, row: Row, serde: SerializerProtocol) -> int:
-        """Return how many bytes the updates would add to the state. Less than none if they trim."""
-        inline = row["checkpoint"].get("channel_values") or {}
-        blobs = {
-            name.decode(): (kind.decode(), blob)
-            for name, kind, blob in row["channel_values"] or ()
-            if kind != b"empty"
-        }
-        growth = 0
-        for name, values in _by_channel(self.updates, self.graph.channels).items():
-            if name not in blobs and name not in inline:
-                growth += len(serde.dumps_typed(values)[1])
+    @property
+    def thread_size(self) -> int | None:
+        """The size of the largest state that the next run may go on with, if any was seen."""
+        return max(self._latest.values(), default=None)
+
+    def note_read(self, place: tuple[str, str], checkpoint: Checkpoint, lengths: Lengths) -> None:
+        """Measure a stored checkpoint. `place` is its thread and its namespace."""
+        state, sends = self._measure(checkpoint, lengths)
+        self.note_stored(max(state, sends))
+        self._note_latest(place, state)
+
+    def check_save(
+        self,
+        place: tuple[str, str],
+        parent_id: str | None,
+        checkpoint: Checkpoint,
+        blobs: Sequence[Any],
+    ) -> None:
+        """Raise if a checkpoint is too large to save. `blobs` are the rows of its new values."""
+        state, sends = self._measure(checkpoint, {blob[2]: len(blob[-1]) for blob in blobs})
+        self._check(max(state, sends), parent_id)
+        self._note_latest(place, state)
+
+    def _measure(self, checkpoint: Checkpoint, lengths: Lengths) -> tuple[int, int]:
+        """Return the size of a checkpoint's state, and of its `Send`s, which new input discards."""
+        versions = checkpoint["channel_versions"]
+        state = sends = 0
+        for channel, value in checkpoint["channel_values"].items():
+            if channel == START:  # the input, which is counted once it is in the state
                 continue
-            stored = blobs.get(name) or serde.dumps_typed(inline[name])
-            await pause()
-            channel = self.graph.channels[name].from_checkpoint(serde.loads_typed(stored))
-            before = copy.copy(channel.get())  # a reducer may change it in place
-            for value in values:
-                channel.update([value])
-            after = channel.get()
-            await pause()
-            if isinstance(before, list) and isinstance(after, list):  # most items stay
-                growth += len(serde.dumps_typed(_without(after, before))[1])
-                growth -= len(serde.dumps_typed(_without(before, after))[1])
+            key = (channel, versions.get(channel))
+            size = self._sizes.get(key)
+            if size is None:
+                size = lengths.get(channel) or (len(value) if type(value) is str else 0)
+                if size >= LONG_BYTES:
+                    size = max(size, size_of(value))
+                    self.is_large = True
+                if channel in lengths:
+                    self._sizes[key] = size
+            if channel == TASKS:
+                sends = size
             else:
-                growth += len(serde.dumps_typed(after)[1]) - len(stored[1])
-        await pause()
-        return growth
+                state += size
+        return state, sends
+
+    def note_stored(self, size: int) -> None:
+        """Take the size of a state that was stored before, maybe under no limit."""
+        if size > self._limit:
+            self._most = max(self._most, size + self._extra)
+
+    def _note_latest(self, place: tuple[str, str], size: int) -> None:
+        """Take the size of the checkpoint at which a graph now stands."""
+        thread_id, namespace = place
+        # A node can call a graph on another thread. A namespace with a task's id ends with it.
+        if thread_id == self._thread_id and ":" not in namespace:
+            self._latest[namespace] = size
+
+    def _check(self, size: int, parent_id: str | None) -> None:
+        """Raise if a checkpoint of this size may not be saved. After one, none may."""
+        if size > self._most or self.refused_after is not None:
+            self.refused_after = self.refused_after or parent_id or ""
+            raise StateTooLargeError(
+                f"This would take the thread's state past the limit of {self._limit / 1e6:g} MB, "
+                "so it was not saved. Start another thread, or remove messages with a state "
+                "update.",
+                detail=_WHERE_IT_IS_SET,
+            )
+
+    def check_writes(
+        self, checkpoint_id: str, writes: Sequence[tuple[str, Any]], rows: Sequence[Any]
+    ) -> None:
+        """Raise if one step has written too much. Each write has a row that ends in its bytes."""
+        total = self._written.get(checkpoint_id, 0)
+        for (_channel, value), row in zip(writes, rows, strict=True):
+            length = len(row[-1])
+            total += length if length < LONG_BYTES else max(length, size_of(value))
+        if total > self._most:
+            self._check(total, checkpoint_id)
+        self._written[checkpoint_id] = total
 
 
-def _without(items: list[Any], others: list[Any]) -> list[Any]:
-    """Return the items that are left once each of the others has taken away its very self."""
-    by_identity = {id(item): item for item in items}
-    surplus = Counter(map(id, items)) - Counter(map(id, others))
-    return [by_identity[identity] for identity in surplus.elements()]
+def _channels_to_snapshot(
+    channels: Mapping[str, BaseChannel[Any, Any, Any]],
+    counters: Mapping[str, tuple[int, int]],
+    versions: ChannelVersions,
+) -> set[str]:
+    """Return the `DeltaChannel`s to save whole: LangGraph's choice, and those that are large.
+
+    A large one is then measured like any other channel, and its history stays short.
+    """
+    due = _plain_channels_to_snapshot(channels, counters, versions)
+    for name, (updates, _steps) in counters.items():
+        if updates and name in versions and name in channels and channels[name].is_available():
+            if name not in due and is_larger(channels[name].get(), _MOST_DELTA_BYTES // updates):
+                due.add(name)
+    return due
 
 
-def _by_channel(
-    updates: Sequence[Any], channels: Mapping[str, BaseChannel[Any, Any, Any]]
-) -> dict[str, list[Any]]:
-    """Return the values that the updates write to each channel of the state."""
-    written: dict[str, list[Any]] = {}
-    for update in updates:
-        values = update.update if isinstance(update, Command) else update
-        if values is None:
-            continue
-        if _WHOLE_STATE in channels:
-            pairs = [(_WHOLE_STATE, values)]
-        elif isinstance(values, dict):
-            pairs = list(values.items())
-        else:
-            pairs = values if isinstance(update, Command) else []
-        for name, value in pairs:
-            if isinstance(channels.get(name), BaseChannel):
-                written.setdefault(name, []).append(value)
-    return written
+def check_message_count(messages: Any) -> None:
+    """Raise if this is a list with too many messages to build. A reducer builds all in one call."""
+    if isinstance(messages, (list, tuple)) and len(messages) > MAX_NEW_MESSAGES:
+        unbuilt = (item for item in messages if BaseMessage not in type(item).__mro__)
+        if len(list(islice(unbuilt, MAX_NEW_MESSAGES + 1))) > MAX_NEW_MESSAGES:
+            raise InvalidError(
+                "messages", f"holds more than {MAX_NEW_MESSAGES:,}; send fewer at once"
+            )
+
+
+def _map_messages(items: Any, step: Any, *others: Any) -> Any:
+    """Give ids to the messages that are written to a channel, whatever its name, if few enough."""
+    if step in _STEPS_FOR_MESSAGES:
+        check_message_count(items)
+    return _plain_map_messages(items, step, *others)
+
+
+# LangGraph calls each by its global name.
+_messages._map_messages = _map_messages  # type: ignore[assignment]
+_checkpoint.delta_channels_to_snapshot = _channels_to_snapshot  # type: ignore[assignment]
+_loop.delta_channels_to_snapshot = _channels_to_snapshot  # type: ignore[attr-defined,assignment]

@@ -7,12 +7,11 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from interlock.state.base.caller import Caller
-from interlock.state.base.pace import paced_map
 from interlock.state.db.pool import Sql
 from interlock.state.records.runs import Run
 from interlock.state.stores.actions.ledger import PIN
 from interlock.state.stores.runs.checkpoints import ASIDE
-from interlock.state.stores.runs.runs import whole_output_sql
+from interlock.state.stores.runs.runs import of_rows, short_output_sql
 from interlock.state.stores.workflows.executions import FROM_PENDING_APPROVALS
 
 IN_ACTIVITY = """t.org = %(org)s AND (%(admin)s OR t.owner = %(user)s AND (
@@ -102,13 +101,14 @@ class ActivityFilter(NamedTuple):
 async def _select_tasks(sql: Sql, clauses: str, **params: Any) -> list[TaskSummary]:
     """Return the tasks that `clauses`, the SQL after WHERE, selects."""
     rows = await sql.all(
-        f"""SELECT r.*, {whole_output_sql("r")}, {_MESSAGE} AS message, f.created_at AS started_at
+        f"""SELECT r.*, {short_output_sql("r")}, {_MESSAGE} AS message, f.created_at AS started_at
         FROM {_TASKS} WHERE {clauses}""",
         **params,
     )
-    return await paced_map(
-        lambda row: TaskSummary(Run.of(row), row["message"], row["started_at"]), rows
-    )
+    return [
+        TaskSummary(run, row["message"], row["started_at"])
+        for run, row in zip(await of_rows(sql, rows), rows, strict=True)
+    ]
 
 
 async def find_task(sql: Sql, task_id: UUID) -> TaskSummary | None:

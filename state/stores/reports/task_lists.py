@@ -5,11 +5,10 @@ from datetime import datetime
 from uuid import UUID
 
 from interlock.state.base.caller import Caller
-from interlock.state.base.pace import paced_map
 from interlock.state.db.pool import Sql
 from interlock.state.records.runs import Run
 from interlock.state.stores.reports.activity import IN_ACTIVITY, STATUS, viewer_params
-from interlock.state.stores.runs.runs import whole_output_sql
+from interlock.state.stores.runs.runs import of_rows, short_output_sql
 
 # Each task's latest run. A workflow's steps are parts of its task, and are not listed.
 _TASKS = f"""SELECT * FROM (
@@ -48,7 +47,7 @@ async def search(
     params = viewer_params(caller) | vars(wanted)
     before_time, before_task_id = before or (None, None)
     rows = await sql.all(
-        f"""SELECT *, {whole_output_sql("page")} FROM (
+        f"""SELECT *, {short_output_sql("page")} FROM (
             {_TASKS} AND (%(at)s::timestamptz IS NULL OR (updated_at, task_id) < (%(at)s, %(id)s))
             ORDER BY updated_at DESC, task_id DESC LIMIT %(limit)s
         ) page ORDER BY updated_at DESC, task_id DESC""",
@@ -58,4 +57,4 @@ async def search(
         **params,
     )
     [total] = await sql.all(f"SELECT count(*) FROM ({_TASKS}) matching", **params)
-    return await paced_map(Run.of, rows), total["count"]
+    return await of_rows(sql, rows), total["count"]

@@ -62,6 +62,19 @@ async def drop_input(sql: Sql, thread_id: UUID) -> None:
     )
 
 
+async def drop_results(sql: Sql, thread_id: UUID, checkpoint_id: str) -> None:
+    """Forget what nodes have returned since a checkpoint, unless another has followed it."""
+    # A negative index is an error, an interrupt or a resume.
+    await sql.all(
+        """DELETE FROM checkpoint_writes
+        WHERE thread_id = %(id)s AND checkpoint_id = %(at)s AND idx >= 0 AND NOT EXISTS (
+            SELECT FROM checkpoints WHERE thread_id = %(id)s AND parent_checkpoint_id = %(at)s
+        )""",
+        id=str(thread_id),
+        at=checkpoint_id,
+    )
+
+
 async def paused_nodes(sql: Sql, thread_id: UUID) -> list[str]:
     """Return the top-level nodes that were interrupted at the thread's latest checkpoint."""
     rows = await sql.all(

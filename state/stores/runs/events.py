@@ -1,11 +1,12 @@
 """Each run's ordered log of events."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from itertools import islice
 from typing import Any
 from uuid import UUID
 
 from interlock.state.base.json_data import dumps
+from interlock.state.base.pace import pause
 from interlock.state.db.journal import Table
 from interlock.state.db.outlines import Cutter
 from interlock.state.db.pool import Row, Sql, Transaction
@@ -25,8 +26,12 @@ _SEQ_DIGITS = 10
 _TOKENS_START = len(_TOKEN_MARK) + _SEQ_DIGITS
 _FULL_ROW_BYTES = 500
 _AFTER_TEXT = b',"additional_kwargs":'
+LONG_BYTES = 250_000
+_BATCH_BYTES = 2_000_000
+_WHOLE = f"CASE WHEN {IS_OUTLINE} THEN joined(thread_id, substring(data FROM 2)) ELSE data END"
 _DATA_AND_ENDING = f"""
-    CASE WHEN {IS_OUTLINE} THEN joined(thread_id, substring(data FROM 2)) ELSE data END AS data,
+    (SELECT CASE WHEN length(whole) < {LONG_BYTES} OR starts_with(name, 'messages') THEN whole
+        ELSE '' END FROM (SELECT {_WHOLE} AS whole OFFSET 0) once) AS data,
     CASE WHEN substring(data FOR 1) = '\\x{_TOKEN_MARK.hex()}' THEN (
         SELECT substring(data FROM position('\\x{_AFTER_TEXT.hex()}'::bytea IN data))
         FROM events WHERE run_id = runs.id
@@ -86,7 +91,8 @@ class TokenShortener:
 async def read(sql: Sql, run_id: UUID, after: int, limit: int = PAGE) -> tuple[list[Event], bool]:
     """Return the run's events after a sequence number, and whether the run has ended or is gone.
 
-    Both come from the same snapshot.
+    Both come from the same snapshot. A long event, unless it is a message, has no data: that is
+    left to `in_batches`.
     """
     # The LEFT JOIN gives the run's status even if there are no events, in a row without a `seq`.
     rows = await sql.all(
@@ -104,6 +110,31 @@ async def read(sql: Sql, run_id: UUID, after: int, limit: int = PAGE) -> tuple[l
     events = list(islice(found, limit))
     has_ended = not (rows and rows[0]["live"])
     return events, has_ended
+
+
+async def in_batches(sql: Sql, run_id: UUID, events: list[Event]) -> AsyncIterator[list[Event]]:
+    """Yield events whole, and few enough at a time to be sent at once."""
+    batch: list[Event] = []
+    size = 0
+    for event in events:
+        if size > _BATCH_BYTES:
+            yield batch
+            await pause()
+            batch = []
+            size = 0
+        if not event.data:
+            row = await sql.one(
+                f"""SELECT {_WHOLE} AS data FROM events JOIN runs ON runs.id = run_id
+                WHERE run_id = %(id)s AND seq = %(seq)s""",
+                id=run_id,
+                seq=event.seq,
+            )
+            if row is None:  # the run has been deleted
+                break
+            event = event._replace(data=row["data"])
+        batch.append(event)
+        size += len(event.data)
+    yield batch
 
 
 def _events_in(row: Row) -> list[Event]:

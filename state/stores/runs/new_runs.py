@@ -59,6 +59,7 @@ _NO_JOB = "(SELECT NULL::bigint AS job, false AS taken, false AS blank)"
 # keys that `_TAKE_THREAD` sets.
 _THREAD_IS_SIMPLE = f"""AND (org, owner, interrupts, metadata - 'graph_id' - 'assistant_id')
     IS NOT DISTINCT FROM (%(org)s, %(submitted_by)s, '{{}}', '{{}}') AND NOT {_QUEUE_IS_FULL}
+    AND state_size <= %(most_state)s::bigint
     AND held_by IS NULL AND part_of IS NULL AND workspace_id IS NULL AND NOT EXISTS (
         SELECT FROM approvals
         WHERE thread_id = %(thread_id)s AND kind = 'confirm' AND status = 'pending'
@@ -143,16 +144,18 @@ async def start_run_if_simple(
     target: Target,
     request: RunRequest,
     slot: WorkerSlot | None,
+    most_state: int,
     only_if: Condition | None = None,
 ) -> Run | None:
     """Do what `start_run` does in one statement, with no transaction or lock taken before.
 
     Return None, having written nothing, unless the thread is the caller's own, waits on nobody,
-    has room in its queue and has no metadata for the run to take on, and `only_if` holds. The
-    caller tells the thread's followers.
+    has room in its queue and has no metadata for the run to take on, its state's size is at most
+    `most_state`, and `only_if` holds. The caller tells the thread's followers.
     """
     params = _insert_params(run_id, thread_id, caller, target, request, slot)
     statement = _insert_if_simple(only_if.sql if only_if else "true")
+    params["most_state"] = most_state
     params |= only_if.params if only_if else {}
     row = await sql.one(statement, task_id=run_id, submitted_by=caller.id, **params)
     return _hand_over(row, slot) if row else None

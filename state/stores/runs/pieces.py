@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from uuid import UUID
 
+from interlock.state.base.pace import off_the_loop
 from interlock.state.base.pieces import keys_in
+from interlock.state.db.arrays import pack
 from interlock.state.db.langgraph.outlined_values import OUTLINE
 from interlock.state.db.outlines import INSERT, Encoding, Piece, head_of, parameters_of
 from interlock.state.db.pool import Transaction
@@ -66,16 +68,20 @@ async def delete_unused(tx: Transaction, thread_id: UUID) -> None:
         WHERE thread_id = %(id)s""",
         id=thread_id,
     )
-    unused = {row["key"]: row["members"] for row in rows}
-    while unread:
-        unread += [unused.pop(key) for key in keys_in(unread.pop()) if key in unused]
-    await _delete(tx, thread_id, list(unused))
+
+    def unused_keys() -> list[bytes]:
+        unused = {row["key"]: row["members"] for row in rows}
+        while unread:
+            unread.extend(unused.pop(key) for key in keys_in(unread.pop()) if key in unused)
+        return list(unused)
+
+    await _delete(tx, thread_id, await off_the_loop(unused_keys))
 
 
 async def _delete(tx: Transaction, thread_id: UUID, keys: list[bytes]) -> None:
     if keys:
         query = "DELETE FROM pieces WHERE thread_id = %(id)s AND key = ANY(%(keys)b::bytea[])"
-        await tx.all(query, id=thread_id, keys=keys)
+        await tx.all(query, id=thread_id, keys=await off_the_loop(pack, "bytea", keys))
 
 
 async def rewrite(
@@ -102,7 +108,7 @@ async def rewrite(
 
     for place in _PLACES:
         for row in await tx.all(f"{place.query} FOR NO KEY UPDATE", id=thread_id):
-            outline = rewritten(row["outline"], place.encoding)
+            outline = await off_the_loop(rewritten, row["outline"], place.encoding)
             if outline != row["outline"]:
                 await tx.all(
                     f"UPDATE {place.table} SET {place.column} = %(new)s WHERE ctid = %(ctid)s::tid",

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -12,10 +11,11 @@ from psycopg.types.json import Json, Jsonb
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.base.json_data import dumps, plain
-from interlock.state.base.pace import Pace, paced_map
+from interlock.state.base.json_pieces import dumps_in_pieces, loads_in_pieces
+from interlock.state.base.pace import Pace, off_the_loop
 from interlock.state.db import outlines
 from interlock.state.db.arrays import pack
-from interlock.state.db.pool import Sql, Transaction
+from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
 from interlock.state.records.failures import Failure
 from interlock.state.records.runs import (
@@ -32,6 +32,7 @@ from interlock.state.stores.runs.threads import Interrupts, ThreadStatus
 
 # A stateless run's thread outlives it for a moment, so that its client can reconnect.
 _STATELESS_GRACE = "5 minutes"
+_SHORT_OUTPUT_BYTES = 250_000
 # Adds a job for the row of `runs` that is being updated, and gives that job's id.
 _LATER_JOB = f"({queue.add_run_job_sql('runs.id', 'runs.thread_id')}).job"
 # Appending '' keeps Postgres off the partial index `runs_active`, so that it uses the primary key.
@@ -57,6 +58,10 @@ class Outcome:
     """It has not run on the thread's own checkpoints, so it leaves the thread as that is."""
     own_values: Any = ...
     """What the run gives in place of `values`, if an earlier run wrote those."""
+    state_size: int | None = None
+    """The size of the thread's state, if the run has measured it."""
+    is_large: bool = False
+    """Its values are worked on in pieces."""
 
     @property
     def paused(self) -> bool:
@@ -72,15 +77,45 @@ class Outcome:
             return {**(values if isinstance(values, dict) else {}), "__interrupt__": pending}
         return values
 
-    @cached_property
-    def encoded_output(self) -> bytes:
-        """The output as JSON."""
-        return dumps(self.output)
+    async def encoded(self) -> tuple[bytes, bytes]:
+        """Return the output and the values as JSON."""
+        output = self.output
+        encoded = await dumps_in_pieces(output) if self.is_large else dumps(output)
+        if output is self.values:
+            return encoded, encoded
+        return encoded, await dumps_in_pieces(self.values) if self.is_large else dumps(self.values)
 
 
-def whole_output_sql(table: str) -> str:
-    """Return the column that `Run.of` needs beside a row of `runs`, whose output may be long."""
-    return f"joined({table}.thread_id, {table}.output_outline) AS whole_output"
+def short_output_sql(table: str) -> str:
+    """Return the column that `of_rows` needs beside a row of `runs`: its output, unless long."""
+    return f"""(SELECT whole FROM joined({table}.thread_id, {table}.output_outline) whole
+        WHERE length(whole) < {_SHORT_OUTPUT_BYTES}) AS short_output"""
+
+
+async def of_rows(sql: Sql, rows: Sequence[Row]) -> list[Run]:
+    """Return the runs in rows that have `short_output_sql`. Long outputs are read one at a time.
+
+    Where there are several, a long output keeps only its last message, which is the answer.
+    """
+    pace = Pace()
+    found = []
+    for row in rows:
+        if row["output_outline"]:
+            encoded = row["short_output"] or await _long_output(sql, row["id"])
+            output = row["output"] = await loads_in_pieces(encoded)
+            row["is_output_large"] = not row["short_output"]
+            if len(rows) > 1 and row["is_output_large"] and isinstance(output, dict):
+                if isinstance(output.get("messages"), list):
+                    del output["messages"][:-1]
+        found.append(Run.of(row))
+        await pace.give_way()
+    return found
+
+
+async def _long_output(sql: Sql, run_id: UUID) -> bytes:
+    query = "SELECT joined(thread_id, output_outline) AS whole FROM runs WHERE id = %(id)s"
+    row = await sql.one(query, id=run_id)
+    return (row and row["whole"]) or b"null"  # it may have been deleted since
 
 
 def _queried_part(output: Any) -> dict[str, Any]:
@@ -159,8 +194,8 @@ async def requeue_sleeping(
 
 async def _select(sql: Sql, clause: str, **params: Any) -> list[Run]:
     """Return the runs that an SQL clause selects. It is what follows WHERE."""
-    query = f"SELECT *, {whole_output_sql('runs')} FROM runs WHERE {clause}"
-    return await paced_map(Run.of, await sql.all(query, **params))
+    query = f"SELECT *, {short_output_sql('runs')} FROM runs WHERE {clause}"
+    return await of_rows(sql, await sql.all(query, **params))
 
 
 async def find(sql: Sql, run_id: UUID) -> Run | None:
@@ -269,7 +304,7 @@ async def paused_for(sql: Sql, caller: Caller) -> list[Run]:
     An admin gets those of the whole organisation. A step counts as its workflow's task.
     """
     rows = await sql.all(
-        f"""SELECT DISTINCT ON (task_id) *, {whole_output_sql("runs")} FROM runs WHERE task_id IN (
+        f"""SELECT DISTINCT ON (task_id) *, {short_output_sql("runs")} FROM runs WHERE task_id IN (
             SELECT coalesce((SELECT lineage[1] FROM executions WHERE id = t.part_of), a.task_id)
             FROM approvals a JOIN threads t ON t.id = a.thread_id
             WHERE a.org = %(org)s AND a.status = 'pending' AND (t.owner = %(user)s OR %(admin)s)
@@ -278,7 +313,7 @@ async def paused_for(sql: Sql, caller: Caller) -> list[Run]:
         user=caller.id,
         admin=caller.is_admin,
     )
-    return await paced_map(Run.of, rows)
+    return await of_rows(sql, rows)
 
 
 async def cancel(tx: Transaction, run: Run, action: CancelAction, reason: str) -> None:
@@ -325,6 +360,7 @@ async def finish(
     sql: Sql,
     run: Run,
     outcome: Outcome,
+    encoded: tuple[bytes, bytes],
     events: Sequence[Event],
     stored_pieces: set[bytes],
     *,
@@ -332,20 +368,23 @@ async def finish(
 ) -> bool:
     """End the run, its job and its log together, and add the entries to its transcript.
 
-    False if the run is no longer this attempt's, or has a cancel that `run` does not know of.
-    The caller tells the run's followers.
+    `encoded` is what the outcome's method of that name returns. False if the run is no longer this
+    attempt's, or has a cancel that `run` does not know of. The caller tells the run's followers.
     """
-    pace = Pace()
+    encoded_output, values = encoded
     cutter = outlines.Cutter(stored_pieces)
-    outline = cutter.outline(outcome.encoded_output, "json")
-    events = [outlined(event, cutter) for event in events]
-    pieces = outlines.parameters_of(cutter.new) if cutter.new else {}
-    await pace.give_way()
-    output = dumps(_queried_part(outcome.output)) if outline else outcome.encoded_output
-    values = outcome.encoded_output if outcome.output is outcome.values else dumps(outcome.values)
+
+    def cut() -> tuple[bytes | None, list[Event], dict[str, object]]:
+        outline = cutter.outline(encoded_output, "json")
+        stored_events = [outlined(event, cutter) for event in events]
+        return outline, stored_events, outlines.parameters_of(cutter.new) if cutter.new else {}
+
+    outline, events, pieces = await off_the_loop(cut) if outcome.is_large else cut()
+    output = dumps(_queried_part(outcome.output)) if outline else encoded_output
     has_values = outcome.values is not None or outcome.status == "success"
-    said = dumps(transcript_entries)
-    await pace.give_way()
+    said = (
+        await dumps_in_pieces(transcript_entries) if outcome.is_large else dumps(transcript_entries)
+    )
     store_pieces = f", new_pieces AS ({outlines.insert_sql('run')})" if cutter.new else ""
     transcribe = f", said AS ({messages.append_sql('run')})" if transcript_entries else ""
     row = await sql.one(
@@ -360,6 +399,8 @@ async def finish(
         ), thread AS (
             UPDATE threads SET status = %(thread_status)s, interrupts = %(interrupts)s,
                 state_values = coalesce(%(values)s, state_values),
+                state_size = coalesce(%(state_size)s::bigint, state_size),
+                has_large_states = has_large_states OR %(is_large)s,
                 updated_at = now(), state_updated_at = now(),
                 expires_at = now() + CASE WHEN stateless THEN interval '{_STATELESS_GRACE}'
                     ELSE ttl_minutes * interval '1 minute' END
@@ -389,6 +430,8 @@ async def finish(
         names=pack("text", [event.name for event in events]),
         data=pack("bytea", [event.data for event in events]),
         aside=outcome.aside,
+        state_size=outcome.state_size,
+        is_large=outcome.is_large,
         messages=Jsonb(said, dumps=bytes),
         **pieces,
     )

@@ -1,8 +1,9 @@
 """Threads: who owns each, and a copy of its latest values for searching."""
 
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 from uuid import UUID
 
 from psycopg.types.json import Jsonb
@@ -32,7 +33,12 @@ A delivery's thread has the delivery's id.
 ASIDE = "EXISTS (SELECT FROM tasks_aside WHERE task_id = a.task_id)"
 """Whether the task of the approval `a` has made way for later messages."""
 _READERS = "(SELECT readers FROM workspaces WHERE id = t.workspace_id) AS readers"
-SELECT = f"SELECT t.*, {BUSY} AS busy, {_READERS} FROM threads t"
+_COLUMNS = """id, org, owner, metadata, status, interrupts, target, task_id, stateless,
+    ttl_minutes, ttl_strategy, expires_at, created_at, updated_at, state_updated_at, held_by,
+    part_of, workspace_id, state_size, has_large_states"""
+_SELECT = f"SELECT {_COLUMNS}, {BUSY} AS busy, {_READERS} FROM threads t"
+_VALUES = "convert_to(coalesce(state_values::text, 'null'), 'UTF8')"
+_SHORT_VALUES_BYTES = 250_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Ttl:
 
 @dataclass(frozen=True, slots=True)
 class Thread:
-    """A conversation: its owner, its status, and a copy of its latest state."""
+    """A conversation: its owner, its status, and what it waits on. See also `values_of`."""
 
     id: UUID
     org: str
@@ -53,7 +59,10 @@ class Thread:
     metadata: dict[str, Any]
     status: ThreadStatus
     busy: bool
-    state_values: Any
+    state_size: int
+    """As `state_limit` measured it after the last run or edit."""
+    has_large_states: bool
+    """One of its checkpoints, past or present, may be large."""
     interrupts: Interrupts
     target: Target | None
     task_id: UUID | None
@@ -113,6 +122,15 @@ class Thread:
             )
 
 
+class StateCopy(NamedTuple):
+    """What a thread's row says of its latest state."""
+
+    values: bytes
+    """As JSON."""
+    size: int
+    is_large: bool
+
+
 def unknown(thread_id: UUID) -> NotFoundError:
     """Return the error for a thread that does not exist, or that the caller may not see."""
     return NotFoundError(f"There is no thread {thread_id}.")
@@ -135,13 +153,14 @@ async def create(
     that id could make them theirs.
     """
     row = await sql.one(
-        """INSERT INTO threads
+        f"""INSERT INTO threads
             (id, org, owner, metadata, stateless, ttl_minutes, ttl_strategy, expires_at, part_of,
-            workspace_id)
+            workspace_id, has_large_states)
         SELECT %(id)s, %(org)s, %(owner)s, %(metadata)s, %(stateless)s, %(minutes)s, %(strategy)s,
-            now() + %(minutes)s::float8 * interval '1 minute', %(part_of)s, %(workspace_id)s
+            now() + %(minutes)s::float8 * interval '1 minute', %(part_of)s, %(workspace_id)s,
+            false
         WHERE NOT EXISTS (SELECT FROM checkpoints WHERE thread_id = %(id)s::uuid::text)
-        ON CONFLICT DO NOTHING RETURNING *, false AS busy""",
+        ON CONFLICT DO NOTHING RETURNING {_COLUMNS}, false AS busy""",
         id=thread_id,
         org=owner.org,
         owner=owner.id,
@@ -157,7 +176,7 @@ async def create(
 
 async def find(sql: Sql, thread_id: UUID) -> Thread | None:
     """Return a thread whoever owns it, or None."""
-    row = await sql.one(f"{SELECT} WHERE id = %(id)s", id=thread_id)
+    row = await sql.one(f"{_SELECT} WHERE id = %(id)s", id=thread_id)
     return Thread.of(row) if row else None
 
 
@@ -176,8 +195,29 @@ async def lock(tx: Transaction, thread_id: UUID) -> Thread | None:
     the wait for the lock: read the runs to be sure.
     """
     # Unlike FOR UPDATE, this lets others insert rows that refer to the thread meanwhile.
-    row = await tx.one(f"{SELECT} WHERE id = %(id)s FOR NO KEY UPDATE OF t", id=thread_id)
+    row = await tx.one(f"{_SELECT} WHERE id = %(id)s FOR NO KEY UPDATE OF t", id=thread_id)
     return Thread.of(row) if row else None
+
+
+async def values_of(sql: Sql, thread_ids: Sequence[UUID]) -> AsyncIterator[bytes]:
+    """Yield the copy of each thread's latest values, as JSON. Long ones are read one at a time."""
+    short = {}
+    if len(thread_ids) > 1:
+        rows = await sql.all(
+            f"""SELECT id, json FROM threads, {_VALUES} json
+            WHERE id = ANY(%(ids)s) AND state_size < %(most)s AND length(json) < %(most)s""",
+            ids=list(thread_ids),
+            most=_SHORT_VALUES_BYTES,
+        )
+        short = {row["id"]: row["json"] for row in rows}
+    for thread_id in thread_ids:
+        yield short.get(thread_id) or await latest_values(sql, thread_id)
+
+
+async def latest_values(sql: Sql, thread_id: UUID) -> bytes:
+    """Return the copy of a thread's latest values, as JSON."""
+    row = await sql.one(f"SELECT {_VALUES} AS json FROM threads WHERE id = %(id)s", id=thread_id)
+    return row["json"] if row else b"null"
 
 
 async def update(sql: Sql, thread_id: UUID, metadata: dict[str, Any], ttl: Ttl | None) -> None:
@@ -201,28 +241,31 @@ async def set_state(
     target: Target,
     *,
     status: ThreadStatus,
-    values: Any,
+    state: StateCopy,
     interrupts: Interrupts,
 ) -> None:
     """Replace the thread's copy of its state, its status and target, and clear its current task."""
     await sql.all(
         """UPDATE threads SET status = %(status)s, state_values = %(values)s, target = %(target)s,
+            state_size = %(size)s, has_large_states = has_large_states OR %(is_large)s,
             interrupts = %(interrupts)s, task_id = NULL,
             updated_at = now(), state_updated_at = now()
         WHERE id = %(id)s""",
         id=thread_id,
         target=Jsonb(target),
         status=status,
-        values=Jsonb(values),
+        values=Jsonb(state.values, dumps=bytes),
+        size=state.size,
+        is_large=state.is_large,
         interrupts=Jsonb(interrupts),
     )
 
 
-async def set_values(sql: Sql, thread_id: UUID, values: Any) -> None:
-    """Replace the thread's copy of its state's values, and leave its status as it is."""
+async def set_values(sql: Sql, thread_id: UUID, values: bytes) -> None:
+    """Replace the thread's copy of its state's values with this JSON, and leave its status."""
     query = """UPDATE threads SET state_values = %(values)s, updated_at = now(),
         state_updated_at = now() WHERE id = %(id)s"""
-    await sql.all(query, id=thread_id, values=Jsonb(values))
+    await sql.all(query, id=thread_id, values=Jsonb(values, dumps=bytes))
 
 
 async def mark_idle_unless_waiting(sql: Sql, thread_id: UUID) -> None:
@@ -253,7 +296,7 @@ async def take_expired(tx: Transaction, limit: int) -> list[Thread]:
             SELECT id FROM threads t WHERE expires_at < now() AND NOT {BUSY}
                 AND NOT {HAS_PENDING_APPROVAL} AND held_by IS NULL
             LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED
-        ) RETURNING *, false AS busy""",
+        ) RETURNING {_COLUMNS}, false AS busy""",
         limit=limit,
     )
     return [Thread.of(row) for row in rows]
@@ -317,7 +360,7 @@ async def search(
     expressions = {"thread_id": "id", "status": f"CASE WHEN {BUSY} THEN 'busy' ELSE status END"}
     key = expressions.get(by, by)
     rows = await sql.all(
-        f"""{SELECT} WHERE {where} ORDER BY {key} {"DESC" if descending else "ASC"}, id
+        f"""{_SELECT} WHERE {where} ORDER BY {key} {"DESC" if descending else "ASC"}, id
         LIMIT %(limit)s OFFSET %(offset)s""",
         limit=limit,
         offset=offset,

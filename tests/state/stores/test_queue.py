@@ -46,6 +46,7 @@ async def submit(db, org, thread_id=None, slot=None):
         target=TARGET,
         request=RunRequest(input={}),
         slot=slot,
+        most_state=0,
     )
 
 
@@ -107,7 +108,9 @@ def test_one_bad_checkpoint_does_not_fail_its_batch(on_a_database):
         def put(run):
             namespace = "Postgres refuses \0" if run is claimed[4] else ""
             config = {"configurable": {"thread_id": run.thread_id, "checkpoint_ns": namespace}}
-            return saver.fenced(run, set(), blank=True).aput(config, empty_checkpoint(), {}, {})
+            return saver.fenced(run, set(), 10**6, blank=True).aput(
+                config, empty_checkpoint(), {}, {}
+            )
 
         puts = asyncio.gather(*map(put, claimed), return_exceptions=True)
         writing = asyncio.create_task(journal.run())  # starts last, so they are one batch

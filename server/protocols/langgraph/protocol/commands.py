@@ -1,6 +1,5 @@
 """The commands that start and answer runs. They submit exactly as the `/runs` routes do."""
 
-from contextlib import aclosing
 from typing import Any, Literal, Self
 from uuid import UUID
 
@@ -17,10 +16,10 @@ from interlock.server.protocols.langgraph.protocol.events import (
 )
 from interlock.server.protocols.langgraph.protocol.feed import find_visible_thread, seq_before_run
 from interlock.server.protocols.langgraph.submitting import start_from_body
-from interlock.server.runs.follow import follow_run
 from interlock.state.base import errors
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import Input, Labels, Strict
+from interlock.state.base.json_pieces import loads_in_pieces
 from interlock.state.records.runs import Run
 from interlock.state.stores.runs import events, runs, threads
 
@@ -210,15 +209,15 @@ async def _lifecycle_events(core: Core, caller: Caller, run: Run) -> list[Protoc
     """Return a run's lifecycle events so far, without waiting for it to end."""
     translator = RunTranslator(run, caller)
     lifecycle: list[ProtocolEvent] = []
-    async with aclosing(follow_run(core, run.id)) as items:
-        async for item in items:
-            if isinstance(item, Run):
-                lifecycle += filter(_is_lifecycle, translator.finish(item))
-                break
-            for logged in item:
-                lifecycle += filter(_is_lifecycle, translator.translate(logged))
-            if len(item) < events.PAGE and not run.ended:  # the log holds no more yet
-                break
+    page, _ = await events.read(core.db, run.id, 0)
+    while page:
+        async for batch in events.in_batches(core.db, run.id, page):
+            for logged in batch:
+                data = await loads_in_pieces(logged.data)
+                lifecycle += filter(_is_lifecycle, translator.translate(logged, data))
+        page, _ = await events.read(core.db, run.id, page[-1].seq)
+    if run.ended:
+        lifecycle += filter(_is_lifecycle, translator.finish(run))
     return lifecycle
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-import orjson
-
 from interlock.server.protocols.langgraph.protocol.messages import StreamedMessage
 from interlock.state.base.caller import Caller
 from interlock.state.records.failures import failure_view
@@ -51,11 +49,10 @@ class RunTranslator:
         self._interrupt_namespaces: dict[str, Namespace] = {}
         self._held_values: list[ProtocolEvent] = []
 
-    def translate(self, event: Event) -> Iterator[ProtocolEvent]:
-        """Yield the protocol events for the next event of the log."""
+    def translate(self, event: Event, data: Any) -> Iterator[ProtocolEvent]:
+        """Yield the protocol events for the next event of the log, given its data as parsed."""
         mode, *path = event.name.split("|")
         namespace = tuple(path)
-        data = orjson.loads(event.data)
         if mode == "checkpoints":
             # Clients pair values with the checkpoint before them, and LangGraph sends it after.
             yield from self._start_subgraphs(namespace)

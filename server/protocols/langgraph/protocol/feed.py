@@ -23,6 +23,7 @@ from interlock.server.runs.follow import (
 )
 from interlock.state.base.caller import Caller
 from interlock.state.base.json_data import dumps
+from interlock.state.base.json_pieces import dumps_in_pieces, loads_in_pieces
 from interlock.state.records.runs import Run
 from interlock.state.stores.runs import runs, threads
 from interlock.state.stores.runs.threads import Thread
@@ -30,6 +31,7 @@ from interlock.state.stores.runs.threads import Thread
 REPLAYED_RUNS = 10
 # An event's number is its run's job and then its position in the run. JavaScript has 53 bits.
 _POSITION_BITS = 23
+_MAY_HOLD_STATE = frozenset({"values", "updates", "tasks"})
 _CHANNEL_PATTERN = (
     "^(values|updates|messages|tools|lifecycle|input|checkpoints|tasks|custom(:.+)?)$"
 )
@@ -47,21 +49,20 @@ class NumberedEvent(NamedTuple):
     run_id: UUID
     event: ProtocolEvent
 
-    def json(self) -> bytes:
+    async def json(self) -> bytes:
         """Return the event as it is sent, stamped with the current time."""
         event = self.event
         now = int(time.time() * 1000)
         params = {"namespace": event.namespace, "timestamp": now, "data": event.data}
-        return dumps(
-            {
-                "type": "event",
-                "seq": self.seq,
-                # JavaScript's client reads the run's id from this form.
-                "event_id": f"synth:{self.run_id}:{self.seq}",
-                "method": event.method,
-                "params": params | ({"node": event.node} if event.node else {}),
-            }
-        )
+        body = {
+            "type": "event",
+            "seq": self.seq,
+            # JavaScript's client reads the run's id from this form.
+            "event_id": f"synth:{self.run_id}:{self.seq}",
+            "method": event.method,
+            "params": params | ({"node": event.node} if event.node else {}),
+        }
+        return await dumps_in_pieces(body) if event.method in _MAY_HOLD_STATE else dumps(body)
 
 
 class Subscription(Body):
@@ -142,7 +143,9 @@ async def thread_feed(
             if isinstance(item, Run):
                 events = list(translator.finish(item))
             else:
-                events = [event for logged in item for event in translator.translate(logged)]
+                events = []
+                for logged in item:
+                    events += translator.translate(logged, await loads_in_pieces(logged.data))
             yield [
                 NumberedEvent(number, run.id, event) for number, event in enumerate(events, seq + 1)
             ]

@@ -68,8 +68,10 @@ async def subscribe(
                 async for batch in feed:
                     wanted = filter(data.wants, batch)
                     yield b"".join(
-                        sse(numbered.event.method, numbered.json(), numbered.seq)
-                        for numbered in wanted
+                        [
+                            sse(numbered.event.method, await numbered.json(), numbered.seq)
+                            for numbered in wanted
+                        ]
                     )
 
     return event_stream(frames())
@@ -149,7 +151,7 @@ class _ThreadSocket:
                         if subscription_id in self._subscriptions
                     ]
                     if any(subscription.wants(event) for subscription in live):
-                        await self._socket.send_text(event.json())
+                        await self._socket.send_text(await event.json())
                     for subscription in live:
                         subscription.since = max(subscription.since, event.seq)
         raise threads.unknown(self._thread_id)
