@@ -1,6 +1,7 @@
 """A stored agent as a node of a graph in code. It is not in nodes/ as it needs the compiler."""
 
 import dataclasses
+from contextlib import nullcontext
 
 from langchain_core.runnables.config import patch_config
 from langgraph.config import get_config
@@ -8,7 +9,7 @@ from langgraph.config import get_config
 from interlock.graphs.compiler import COMPILER_KEY, Compiler
 from interlock.nodes.actions.access import within_present_access
 from interlock.nodes.actions.ledger import recorded_result
-from interlock.nodes.actions.server_loop import on_server_loop
+from interlock.nodes.actions.server_loop import letting_tasks_block, on_server_loop
 from interlock.nodes.run_context import (
     RUN_CONTEXT_KEY,
     Handover,
@@ -50,7 +51,8 @@ def stored_agent(slug: str) -> Node[UserState, AgentState]:
             handover = Handover(
                 chosen=outer.chosen, members=(*outer.members, slug), from_agent=outer.from_agent
             )
-            with handing_over(handover):
+            # A graph in code below it may call `invoke` in an async node, and have to wait.
+            with handing_over(handover), letting_tasks_block() if budgets else nullcontext():
                 output = await graph.ainvoke({"messages": messages}, config)
         return {"messages": [subgraph_answer(output, messages)]}
 

@@ -167,7 +167,9 @@ async def _next_message(loop: ToolLoop, instructions: str, state: AgentState) ->
     has_schema = loop.output is not None
     may_be_empty = has_schema or bool(steps and _has_acted(turn))
     # A call that was cut off in mid-reply is caught in `clients/models/replies.py`.
-    reply = await chat.act(prompt, offered, private=has_schema, may_be_empty=may_be_empty)
+    reply = await chat.act(
+        prompt, offered, private=has_schema, may_be_empty=may_be_empty, must_be_whole=has_schema
+    )
     if reply.tool_calls and reply.tool_calls[0]["name"] in extra_tools:
         if outcome := await use_conversation_tool(reply, loop.agent):
             return outcome

@@ -34,13 +34,6 @@ class BudgetUse:
     used: Usage
 
     @classmethod
-    def untouched(cls, allowance: Allowance) -> Self:
-        nothing = Usage(
-            calls=0, input_tokens=0, output_tokens=0, total_tokens=0, usd=0, estimated=False
-        )
-        return cls(allowance, 1, nothing)
-
-    @classmethod
     async def read(cls, context: RunContext, allowance: Allowance, at_least: int = 1) -> Self:
         """Return the use of a budget that has been granted `at_least` times."""
         run = context.run
@@ -135,24 +128,21 @@ class RunMeter(Meter):
             step["detail"] = detail
         self._context.emit("step", step)
 
-    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
+    async def admit(self, estimate: ModelCall, longest: LongestReply) -> Reservation:
         """Return once the budgets and the spending limits cover the call, or raise BudgetError.
 
         Where a budget does not, it asks for more.
         """
         if not self.allowances:
-            return await self.limits.admit(estimate, longest)
+            return await self.limits.admit(estimate, longest, notice=self.notice)
         budgets = _Budgets(self._context, self._agent, self.allowances)
         while True:
             try:
-                return await self.limits.admit(estimate, longest, budgets)
+                return await self.limits.admit(estimate, longest, budgets, self.notice)
             except _ShortfallError as shortfall:
                 use = shortfall.use
             await self._ask_for_more(use, estimate)
             budgets.granted[use.allowance.agent] = use.grants + 1
-
-    def note_used_up(self) -> None:
-        self.notice("The reply was cut off, because a budget or a spending limit is used up.")
 
     async def _ask_for_more(self, shortfall: BudgetUse, call: ModelCall) -> None:
         """Wait until people grant the budget once more. Raise BudgetError if they do not."""

@@ -19,21 +19,15 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp
 
 from interlock.nodes.actions.budgets import RunMeter
-from interlock.nodes.actions.questions import pass_own_answers
-from interlock.nodes.actions.server_loop import block_on
-from interlock.nodes.clients.models.adapters.reply_limit import ReplyLimit
+from interlock.nodes.clients.models.adapters.reply_limit import MAX_REPLY_TOKENS, ReplyLimit
 from interlock.nodes.clients.models.context_window import count_tokens, json_tokens
-from interlock.nodes.clients.models.failures import ProviderError
-from interlock.nodes.clients.models.replies import reported_tokens
-from interlock.nodes.clients.models.traced import traced_reply
 from interlock.nodes.metering.contents import own_request, tool_value
+from interlock.nodes.metering.interception import hold
 from interlock.nodes.metering.tally import OwnModelCall, Tally
 from interlock.nodes.run_context import RunContext, current_handover, run_context_if_any
 from interlock.nodes.tools.gated.rule import released_call
-from interlock.state.base.errors import BudgetError, ModelError
+from interlock.state.base.errors import ModelError
 from interlock.state.base.json_data import clean_text, plain
-from interlock.state.base.loops import is_running_on
-from interlock.state.specs.models import TokenCounts
 from interlock.state.stores.runs.tool_calls import ToolCall
 
 # LangChain's names of providers, where ours differ.
@@ -41,26 +35,20 @@ _PROVIDERS = {"google_genai": "google", "google_vertexai": "google"}
 _MAX_STREAMED_TOKENS = 200_000  # more than any model writes in one reply
 
 
-class _Handler(BaseCallbackHandler):
-    """Ignores what every graph does, so that one which calls no model does not pay for it."""
+class _CallCounter(BaseCallbackHandler):
+    """Notes the start of each call, and records it at its end."""
 
+    run_inline = True
     raise_error = True
+    # What every graph does, so that one which calls no model does not pay for it.
     ignore_chain = True
     ignore_retriever = True
     ignore_retry = True
     ignore_custom_event = True
 
-
-class _CallCounter(_Handler):
-    """Notes the start of each call, and records it at its end. It never waits."""
-
-    run_inline = True
-
     def __init__(self, tally: Tally) -> None:
         self.tally = tally
         self.model_calls: dict[UUID, OwnModelCall] = {}
-        self.unchecked: dict[UUID, OwnModelCall] = {}
-        """The chat models' calls that a budget or a spending limit has yet to admit."""
         self._tool_calls: dict[UUID, tuple[str, str, Any, float]] = {}
 
     def context(self) -> RunContext:
@@ -72,11 +60,18 @@ class _CallCounter(_Handler):
     ) -> None:
         call = self._start_model_call(serialized, messages[0], details)
         if call and (call.meter.allowances or self.tally.is_limited):
-            self.unchecked[details["run_id"]] = call
+            hold(self.tally, call)
 
     def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], **details: Any) -> None:
-        if call := self._start_model_call(serialized, [HumanMessage(prompts[0])], details):
-            self.tally.check(call)
+        """Admit the call of a model that takes plain text. It gets no cap."""
+        call = self._start_model_call(serialized, [HumanMessage(prompts[0])], details)
+        if call and (call.meter.allowances or self.tally.is_limited):
+            hold(self.tally, call)
+            call.has_begun = True
+            longest = _max_tokens(details.get("metadata") or {}) or MAX_REPLY_TOKENS
+            self.tally.block_on(self.tally.admit(call, longest))
+            if details.get("batch_size", 1) > 1:  # none is sent until all are admitted
+                self.tally.give_way(call)
 
     def _start_model_call(
         self, serialized: dict[str, Any], prompt: list[BaseMessage], details: dict[str, Any]
@@ -90,15 +85,14 @@ class _CallCounter(_Handler):
         metadata = details.get("metadata") or {}
         agent = _acting_agent(context)
         model = _model_name(metadata, class_path[-1])
-        max_tokens = metadata.get("ls_max_tokens")
-        is_capped = isinstance(max_tokens, int) and max_tokens > 0  # some write -1 for no cap
         call = OwnModelCall(
+            run_id=details["run_id"],
             meter=RunMeter(context, agent),
             model=model,
             agent=agent,
             node=metadata.get("langgraph_node"),
             request=own_request(model, prompt, details),
-            limit=ReplyLimit(max_tokens if is_capped else None, _MAX_STREAMED_TOKENS),
+            limit=ReplyLimit(_max_tokens(metadata), _MAX_STREAMED_TOKENS),
             prompt_tokens=count_tokens(prompt) + json_tokens(plain(tools)),
         )
         self.model_calls[details["run_id"]] = call
@@ -109,36 +103,20 @@ class _CallCounter(_Handler):
         if self.tally.is_stopped:
             raise asyncio.CancelledError
         call = self.model_calls.get(run_id)
-        if call and call.limit.is_passed_after(len(token or "")):
-            cut = f"The model {call.model} was cut off"
+        if call and not call.has_ended and call.limit.is_passed_after(len(token or "")):
             if call.limit.is_past_budget:
-                raise BudgetError(f"{cut}, because a budget or a spending limit is used up.")
-            raise ModelError(f"{cut} after {call.limit.tokens_if_passed} tokens or more.")
+                raise self.tally.cut_off(call)
+            tokens = call.limit.tokens_if_passed
+            raise ModelError(f"The model {call.model} was cut off after {tokens} tokens or more.")
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         if call := self.model_calls.pop(run_id, None):
-            replies = _replies_in(response)
-            reported = reported_tokens(replies[0]) if replies and not call.limit.is_passed else None
-            output = max(count_tokens(replies), call.limit.tokens_if_passed)
-            guessed = TokenCounts(input=call.prompt_tokens, output=output)
-            self.tally.trace_model_call(call, reply=traced_reply(replies[0]) if replies else None)
-            self.tally.record_model_call(call, reported or guessed, estimated=reported is None)
+            self.tally.end_model_call(call, _replies_in(response))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
-        response = details.get("response") or LLMResult(generations=[])
-        call = self.model_calls.get(run_id)
-        if (call and call.limit.is_passed) or any(reply.text for reply in _replies_in(response)):
-            self.on_llm_end(response, run_id=run_id)  # a stream that was left is paid for
-        elif call := self.model_calls.pop(run_id, None):
-            if call.limit.tokens_so_far or isinstance(error, asyncio.CancelledError):
-                used = TokenCounts(input=call.prompt_tokens, output=call.limit.tokens_so_far)
-                self.tally.record_model_call(call, used, estimated=True)
-            else:
-                self.tally.release(call)
-            # A pause, a cancel and a budget's refusal are no failures of the model.
-            if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp | BudgetError):
-                self.tally.trace_model_call(call, http_status=ProviderError.of(error).status)
-                self.tally.record_model_failure(call, error)
+        if call := self.model_calls.pop(run_id, None):
+            response = details.get("response") or LLMResult(generations=[])
+            self.tally.fail_model_call(call, error, _replies_in(response))
 
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **details: Any
@@ -166,51 +144,24 @@ class _CallCounter(_Handler):
             self.tally.record_tool_call(call, args, tool_value(result))
 
 
-class _BudgetCheck(_Handler):
-    """Holds a chat model's call until budgets and limits cover it. For that it gets a thread."""
-
-    ignore_llm = True
-    ignore_agent = True
-
-    def __init__(self, counter: _CallCounter) -> None:
-        self._counter = counter
-
-    @property
-    def run_inline(self) -> bool:  # type: ignore[override]
-        """LangChain reads this for each token too, and starts a task if it is False."""
-        return not self._counter.unchecked
-
-    def on_chat_model_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
-        call = self._counter.unchecked.pop(run_id, None)
-        if call is None:
-            return
-        tally = self._counter.tally
-        may_pause = run_context_if_any() and not is_running_on(tally.context.loop)
-        if not (call.meter.allowances and may_pause):
-            tally.check(call)
-            return
-        pass_own_answers()
-        block_on(tally.context.loop, lambda _: tally.admit(call))
-
-
-# In this order, so that a call is noted before it is checked.
 _COUNTER: ContextVar[BaseCallbackHandler | None] = ContextVar("call_counter", default=None)
-_CHECK: ContextVar[BaseCallbackHandler | None] = ContextVar("budget_check", default=None)
 register_configure_hook(_COUNTER, inheritable=False)
-register_configure_hook(_CHECK, inheritable=False)
 
 
 @contextmanager
 def counting_calls(tally: Tally) -> Iterator[None]:
     """Count the calls that are made within the block, and in the tasks that it starts."""
-    counter = _CallCounter(tally)
-    counter_token = _COUNTER.set(counter)
-    check_token = _CHECK.set(_BudgetCheck(counter))
+    token = _COUNTER.set(_CallCounter(tally))
     try:
         yield
     finally:
-        _CHECK.reset(check_token)
-        _COUNTER.reset(counter_token)
+        tally.is_over = True
+        _COUNTER.reset(token)
+
+
+def _max_tokens(metadata: Mapping[str, Any]) -> int | None:
+    cap = metadata.get("ls_max_tokens")
+    return cap if isinstance(cap, int) and cap > 0 else None  # some write -1 for no cap
 
 
 def _acting_agent(context: RunContext) -> str:

@@ -2,26 +2,30 @@
 
 import asyncio
 import concurrent.futures
-import math
 import time
-from collections.abc import Coroutine
-from dataclasses import dataclass, field
+from collections.abc import Coroutine, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID, uuid4
 
-from langgraph.errors import GraphInterrupt
+from langchain_core.messages import AIMessage
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from interlock.nodes.actions.budgets import BudgetUse, RunMeter
+from interlock.nodes.actions.budgets import RunMeter
 from interlock.nodes.actions.caught_pauses import insist_on
+from interlock.nodes.actions.questions import pass_own_answers
 from interlock.nodes.actions.server_loop import block_on, can_block_on
 from interlock.nodes.clients.models.adapters.reply_limit import ReplyLimit
+from interlock.nodes.clients.models.context_window import count_tokens
 from interlock.nodes.clients.models.failures import ProviderError
-from interlock.nodes.clients.models.meter import Meter
-from interlock.nodes.run_context import RunContext
+from interlock.nodes.clients.models.replies import reported_tokens
+from interlock.nodes.clients.models.reservations import LongestReply, Reservation
+from interlock.nodes.clients.models.traced import traced_reply
+from interlock.nodes.run_context import RunContext, run_context_if_any
 from interlock.nodes.trace import add_to_trace, model_entry, tool_entry
 from interlock.state.base.errors import BudgetError
+from interlock.state.base.loops import await_on_server, is_running_on
 from interlock.state.records.traces import Exchange, ModelReply, ModelRequest
-from interlock.state.specs.budgets import Headroom
 from interlock.state.specs.models import A_MILLION_OUT, TokenCounts
 from interlock.state.stores.agents import model_facts
 from interlock.state.stores.runs import tool_calls
@@ -31,12 +35,15 @@ from interlock.state.stores.runs.traces import NewEntry
 
 # Not the loop's own threads, all of which may be in calls that wait for a price.
 _PRICING = concurrent.futures.ThreadPoolExecutor(1, "pricing")
+_UNREAD_SECONDS = 1
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class OwnModelCall:
     """A call of a user's own model that is under way."""
 
+    run_id: UUID
+    """LangChain's id for it."""
     meter: RunMeter
     model: str
     """As `provider:name`."""
@@ -48,8 +55,22 @@ class OwnModelCall:
     limit: ReplyLimit
     id: UUID = field(default_factory=uuid4)
     started: float = field(default_factory=time.monotonic)
+    has_begun: bool = False
+    """It has asked to be admitted."""
+    has_ended: bool = False
     estimate: ModelCall | None = None
     """What it has been counted as, once it is admitted."""
+    reservation: Reservation = field(default_factory=Reservation)
+    unread_since: float | None = None
+    """When its stream gave out a part, if the next has not been asked for."""
+
+    def use_of(self, replies: Sequence[AIMessage]) -> tuple[TokenCounts, bool]:
+        """Return the tokens of the call with these replies, and whether they are an estimate."""
+        reported = reported_tokens(replies[0]) if replies and not self.limit.is_passed else None
+        if reported:
+            return reported, False
+        output = max(count_tokens(replies), self.limit.tokens_if_passed)
+        return TokenCounts(input=self.prompt_tokens, output=output), True
 
 
 class Tally:
@@ -59,91 +80,161 @@ class Tally:
         self.context = context
         self.is_stopped = False
         """The attempt has been cancelled, so no model may go on streaming for it."""
+        self.is_over = False
+        """The attempt's graph has ended, so a call that it left behind keeps no reservation."""
         self._writes: set[concurrent.futures.Future[None]] = set()
-        self._unrecorded_tokens: dict[UUID, int] = {}
-        self._last_known_use: dict[str, BudgetUse] = {}
+        self._unreserved: set[OwnModelCall] = set()
+        self._why_cut: str | None = None
         self._has_calls = False
-
-    async def read_budgets(self, meter: RunMeter | None = None) -> None:
-        """Note what is left of the meter's budgets, by default of all the run's, for `check`."""
-        context = self.context
-        for allowance in meter.allowances if meter else context.budgets:
-            use = await BudgetUse.read(context, allowance)
-            self._last_known_use[allowance.agent] = use
-
-    async def admit(self, call: OwnModelCall) -> None:
-        """Return once every budget covers the call. This pauses where more must be asked for."""
-        await self._admit_by(call.meter, call, Headroom())
-
-    async def _admit_by(self, meter: Meter, call: OwnModelCall, headroom: Headroom) -> None:
-        """Have the meter admit the call, and hold its reply to what that and `headroom` leave.
-
-        Nothing is reserved for the reply. A callback cannot cap it, and code that calls one model
-        while it reads another's stream would wait for itself.
-        """
-        await self._wait_for_writes()
-        expected = TokenCounts(input=call.prompt_tokens, output=0)
-        estimate = await self._priced(call, expected, estimated=True, seconds=0)
-        try:
-            with await meter.admit(estimate, None) as left:
-                headroom = headroom.within(left)
-        except GraphInterrupt as pause:
-            insist_on(pause)
-            raise
-        call.estimate = estimate
-        price = None
-        if headroom.usd < math.inf:
-            price = (await self._priced(call, A_MILLION_OUT, estimated=True, seconds=0)).usd
-        call.limit.hold_to_budget(headroom.in_tokens(price or 0))
-        call.started = time.monotonic()
-
-    def check(self, call: OwnModelCall) -> None:
-        """Raise BudgetError if a budget is known not to cover a call that cannot wait to ask.
-
-        A spending limit asks nobody, so the call does wait to be counted under that. It also
-        waits for its model's price, if a budget is in dollars.
-        """
-        tokens = call.prompt_tokens + sum(self._unrecorded_tokens.copy().values())
-        headroom = Headroom()
-        for allowance in call.meter.allowances:
-            use = self._last_known_use.get(allowance.agent) or BudgetUse.untouched(allowance)
-            headroom = headroom.within(use.left_after(tokens, usd=0))
-            if headroom.is_overdrawn:
-                detail = "Nobody could be asked for more. That needs `await model.ainvoke(...)`."
-                raise BudgetError(use.why_short_for(call.prompt_tokens), detail=detail)
-        call.limit.hold_to_budget(headroom.tokens)
-        if (self.is_limited or headroom.usd < math.inf) and can_block_on(self.context.loop):
-            block_on(self.context.loop, lambda _: self._admit_by(call.meter.limits, call, headroom))
 
     @property
     def is_limited(self) -> bool:
         """Whether the run's organisation has a spending limit."""
         return self.context.clients.limits.applied_when_last_read(self.context.run.caller.org)
 
-    def record_model_call(self, call: OwnModelCall, used: TokenCounts, *, estimated: bool) -> None:
-        """Store what a call has used."""
+    async def wait_for(self, work: Coroutine[Any, Any, None]) -> None:
+        """Await one of this tally's coroutines, from any loop."""
+        loop = self.context.loop
+        await (
+            work if is_running_on(loop) else await_on_server(loop, self.context.visits.host(work))
+        )
+
+    def block_on(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run one of this tally's coroutines from blocking code.
+
+        That cannot be done on the server's loop in a run that began before there was a limit.
+        """
+        loop = self.context.loop
+        if not can_block_on(loop):
+            work.close()
+        elif is_running_on(loop):
+            block_on(loop, lambda _: work)
+        else:
+            block_on(loop, lambda _: self.context.visits.host(work))
+
+    async def admit(self, call: OwnModelCall, longest: float, cut_at: float | None = None) -> None:
+        """Reserve a call's cost once budgets and limits cover it, or pause to ask for more."""
+        if self._why_cut:  # the graph's own retry would pay for that reply again
+            raise BudgetError(self._why_cut)
+        if call.meter.allowances and run_context_if_any():
+            pass_own_answers()
+        await self._wait_for_writes()
+        prompt = TokenCounts(input=call.prompt_tokens, output=0)
+        with_reply = replace(A_MILLION_OUT, input=call.prompt_tokens)
+        usd, usd_with_reply = await self._costs(call.model, prompt, with_reply)
+        estimate = _record_of(call, prompt, usd, estimated=True, seconds=0)
+        price = (usd_with_reply or 0) - (usd or 0)
+        try:
+            reply = LongestReply(longest, lambda: price, cut_at)
+            call.reservation = await call.meter.admit(estimate, reply)
+        except GraphInterrupt as pause:
+            insist_on(pause)
+            raise
+        call.estimate = estimate
+        call.limit.hold_to_budget(call.reservation.tokens)
+        call.started = time.monotonic()
+        if call.has_ended:  # it was cancelled on another loop just now
+            await self._release(call)
+        self._give_way_once_left(call)
+
+    async def refuse_cut_reply(self, call: OwnModelCall) -> None:
+        """Raise for a reply that our cap has cut, or pause if more can be asked for.
+
+        The graph's code would take the reply for whole, and LangChain completes cut-off calls.
+        """
+        reservation = call.reservation
+        if not reservation.is_share:
+            again = replace(call, id=uuid4())  # having ended, it is let go if it is admitted
+            await self.admit(again, reservation.tokens + 1, cut_at=reservation.tokens)
+        raise self.cut_off(call)
+
+    def cut_off(self, call: OwnModelCall) -> BudgetError:
+        """Return the error for a reply that has outgrown its reservation."""
+        if call.reservation.is_share:
+            self._why_cut = call.reservation.why_cut
+        return BudgetError(call.reservation.why_cut)
+
+    def give_way(self, call: OwnModelCall) -> None:
+        """End the reservation of a call that may be waiting for code which waits for that."""
+        self._unreserved.add(call)
+        self.context.loop.call_soon_threadsafe(call.reservation.end)
+
+    def _give_way_once_left(self, call: OwnModelCall) -> None:
+        if call.has_ended:
+            return
+        since = call.unread_since
+        if self.is_over or (since and time.monotonic() - since > _UNREAD_SECONDS):
+            self.give_way(call)
+        else:
+            self.context.loop.call_later(_UNREAD_SECONDS, self._give_way_once_left, call)
+
+    def end_model_call(
+        self, call: OwnModelCall, replies: Sequence[AIMessage], cut_at: int | None = None
+    ) -> None:
+        """Store a call that has given these replies, unless that is done. `cut_at` is our cap."""
+        if call.has_ended:
+            return
+        used, estimated = call.use_of(replies)
+        if cut_at and estimated:
+            used = replace(used, output=max(used.output, cut_at))
+        self._trace_model_call(call, reply=traced_reply(replies[0]) if replies else None)
+        self._record(call, used, estimated=estimated)
+
+    def fail_model_call(
+        self, call: OwnModelCall, error: BaseException, replies: Sequence[AIMessage]
+    ) -> None:
+        """Store a call that has ended with an error after these replies, unless that is done."""
+        if call.has_ended:
+            return
+        if call.limit.is_passed or any(reply.text for reply in replies):
+            self.end_model_call(call, replies)  # a stream that was left is paid for
+            return
+        was_sent = call.estimate or not call.has_begun
+        # OpenAI's SDK raises for structured output that is cut off, and gives its usage.
+        if usage := getattr(getattr(error, "completion", None), "usage", None):
+            used = TokenCounts(input=usage.prompt_tokens, output=usage.completion_tokens)
+            self._record(call, used, estimated=False)
+        elif call.limit.tokens_so_far or (was_sent and isinstance(error, asyncio.CancelledError)):
+            used = TokenCounts(input=call.prompt_tokens, output=call.limit.tokens_so_far)
+            self._record(call, used, estimated=True)
+        else:
+            call.has_ended = True
+            self._write(self._release(call))
+        # A pause, a cancel and a budget's refusal are no failures of the model.
+        is_ours = not was_sent or isinstance(error, GraphBubbleUp | BudgetError)
+        if isinstance(error, Exception) and not is_ours:
+            status = ProviderError.of(error).status
+            self._trace_model_call(call, http_status=status)
+            seconds = time.monotonic() - call.started
+            self._write(call.meter.record_failure(call.model, status, seconds))
+
+    def _record(self, call: OwnModelCall, used: TokenCounts, *, estimated: bool) -> None:
+        """Store what a call has used, and then end its reservation."""
+        call.has_ended = True
         seconds = time.monotonic() - call.started
-        self._unrecorded_tokens[call.id] = used.input + used.output
+        self._unreserved.discard(call)
+        for other in self._unreserved.copy():
+            other.limit.make_room_for(used.input + used.output)
 
         async def record() -> None:
-            priced = await self._priced(call, used, estimated=estimated, seconds=seconds)
-            await call.meter.record(priced)
-            await self.read_budgets(call.meter)
-            del self._unrecorded_tokens[call.id]
+            try:
+                [usd] = await self._costs(call.model, used)
+                priced = _record_of(call, used, usd, estimated=estimated, seconds=seconds)
+                await call.meter.record(priced)
+            finally:
+                call.reservation.end()
 
         self._write(record())
 
-    def release(self, call: OwnModelCall) -> None:
-        """Take back the estimate of a call that has failed."""
-        if call.estimate:
-            self._write(call.meter.release(call.estimate))
+    async def _release(self, call: OwnModelCall) -> None:
+        """Take back the estimate and the reservation of a call that has cost nothing."""
+        try:
+            if call.estimate:
+                await call.meter.release(call.estimate)
+        finally:
+            call.reservation.end()
 
-    def record_model_failure(self, call: OwnModelCall, error: Exception) -> None:
-        """Store a call that gave no reply, for the task's timeline."""
-        seconds = time.monotonic() - call.started
-        self._write(call.meter.record_failure(call.model, ProviderError.of(error).status, seconds))
-
-    def trace_model_call(
+    def _trace_model_call(
         self, call: OwnModelCall, *, reply: ModelReply | None = None, http_status: int | None = None
     ) -> None:
         """Add a call that has just ended to the task's trace."""
@@ -187,29 +278,30 @@ class Tally:
             await asyncio.shield(asyncio.wrap_future(write))
             self._writes.discard(write)
 
-    async def _priced(
-        self, call: OwnModelCall, tokens: TokenCounts, *, estimated: bool, seconds: float
-    ) -> ModelCall:
-        """Return the call's record, at an admin's price for its model or else the published one."""
-        recorded = await model_facts.by_name(
-            self.context.db, self.context.run.caller.org, call.model
-        )
-        facts = recorded.get(call.model)
+    async def _costs(self, model: str, *uses: TokenCounts) -> list[float | None]:
+        """Return what each use costs, at an admin's price for the model or the published one."""
+        recorded = await model_facts.by_name(self.context.db, self.context.run.caller.org, model)
+        facts = recorded.get(model)
         if facts and facts.price:
-            usd: float | None = facts.price.of(tokens)
-        else:
-            usd = await asyncio.wrap_future(_PRICING.submit(_published_cost, call.model, tokens))
-        return ModelCall(
-            id=call.id,
-            model=call.model,
-            input_tokens=tokens.input,
-            output_tokens=tokens.output,
-            cached_tokens=tokens.cached,
-            reasoning_tokens=tokens.reasoning,
-            usd=usd,
-            estimated=estimated,
-            seconds=seconds,
-        )
+            return [facts.price.of(tokens) for tokens in uses]
+        pricing = _PRICING.submit(lambda: [_published_cost(model, tokens) for tokens in uses])
+        return await asyncio.wrap_future(pricing)
+
+
+def _record_of(
+    call: OwnModelCall, tokens: TokenCounts, usd: float | None, *, estimated: bool, seconds: float
+) -> ModelCall:
+    return ModelCall(
+        id=call.id,
+        model=call.model,
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cached_tokens=tokens.cached,
+        reasoning_tokens=tokens.reasoning,
+        usd=usd,
+        estimated=estimated,
+        seconds=seconds,
+    )
 
 
 def _published_cost(model: str, tokens: TokenCounts) -> float | None:

@@ -135,7 +135,7 @@ class _JudgeMeter(Meter):
     charged: Meter
     run: CaseRun
 
-    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
+    async def admit(self, estimate: ModelCall, longest: LongestReply) -> Reservation:
         return await self.charged.admit(estimate, longest)
 
     async def record(self, call: ModelCall) -> None:

@@ -53,9 +53,7 @@ class TaskUsage:
         )
         return not headroom.is_overdrawn
 
-    async def admit(
-        self, estimate: ModelCall, longest: LongestReply | None, agent: str
-    ) -> Reservation:
+    async def admit(self, estimate: ModelCall, longest: LongestReply, agent: str) -> Reservation:
         """Return what `spending` leaves for a call, and note if it refuses that."""
         try:
             return await self.spending.admit(estimate, longest, agent)
@@ -74,7 +72,7 @@ class _EmbeddingMeter(Meter):
     usage: TaskUsage
     agent: str
 
-    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
+    async def admit(self, estimate: ModelCall, longest: LongestReply) -> Reservation:
         return await self.usage.admit(estimate, longest, self.agent)
 
     async def record(self, call: ModelCall) -> None:
@@ -107,7 +105,7 @@ class _TaskMeter(Meter):
         if exchange.reply:
             self._exchanges[exchange.id] = exchange
 
-    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
+    async def admit(self, estimate: ModelCall, longest: LongestReply) -> Reservation:
         """Return what `spending` leaves. An agent's own budget cuts no reply, which is reused."""
         self._hold_to_own_budgets(estimate)
         return await self.usage.admit(estimate, longest, self.agent)
@@ -115,7 +113,7 @@ class _TaskMeter(Meter):
     def for_embeddings(self) -> Meter:
         return _EmbeddingMeter(self.usage, self.agent)
 
-    def note_used_up(self) -> None:
+    def note_cut(self, why: str) -> None:
         self.usage.refusal = BudgetError("The budget or a spending limit ran out during a reply.")
 
     def _hold_to_own_budgets(self, estimate: ModelCall) -> None:

@@ -32,9 +32,7 @@ class Spending:
     _in_flight: dict[UUID, ModelCall] = field(default_factory=dict)
     _limit_meters: dict[str, LimitMeter] = field(default_factory=dict)
 
-    async def admit(
-        self, estimate: ModelCall, longest: LongestReply | None, agent: str
-    ) -> Reservation:
+    async def admit(self, estimate: ModelCall, longest: LongestReply, agent: str) -> Reservation:
         """Wait until the budget and the limits cover a call, or raise BudgetError."""
         return await self._under_limits(agent).admit(estimate, longest, self)
 
@@ -92,7 +90,7 @@ class _SpendingMeter(Meter):
     spending: Spending
     agent: str
 
-    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
+    async def admit(self, estimate: ModelCall, longest: LongestReply) -> Reservation:
         return await self.spending.admit(estimate, longest, self.agent)
 
     async def record(self, call: ModelCall) -> None:

@@ -254,13 +254,11 @@ class Attempt:
             with_subgraphs=self._log.needs_subgraphs,
             control=self._control,
         )
-        if run.target.graphs:  # a stored agent's own calls all pass the gateway or the ledger
-            await self._tally.read_budgets()
         with ExitStack() as hooks:
-            if run.target.graphs:
+            if run.target.graphs:  # a stored agent's own calls all pass the gateway or the ledger
                 hooks.enter_context(counting_calls(self._tally))
                 hooks.enter_context(allowing_blocking_calls())
-                if await self._core.clients.limits.apply_to(run.caller.org):
+                if await self._core.clients.limits.apply_to(run.caller.org) or run.target.budgets:
                     hooks.enter_context(letting_tasks_block())  # for `invoke` in an async node
             if "events" not in run.request.stream_mode:  # which wraps each token once more
                 hooks.enter_context(taking_tokens(self._graph, self._log.add_token))

@@ -18,6 +18,16 @@ Incomplete = Literal["cancelled", "length", "content_filter"]
 _INCOMPLETE = get_args(Incomplete)
 
 
+def as_incomplete(*values: object) -> Incomplete | None:
+    """Return the first of these values that is a reason for being cut short."""
+    return next((each for value in values for each in _INCOMPLETE if value == each), None)
+
+
+def with_note_if_cut(text: str, incomplete: Incomplete | None) -> str:
+    """Return an answer's text for a reader who gets nothing but that."""
+    return f"{text}\n\n(This answer was cut short: {incomplete}.)" if incomplete else text
+
+
 @dataclass(frozen=True, kw_only=True)
 class AnswerMarks:
     """What an agent's answer says about its task, beside its text."""
@@ -55,7 +65,8 @@ class AnswerMarks:
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> Self:
         """Read stored marks. A graph in code may have put anything under their keys."""
-        incomplete = metadata.get("incomplete")
+        # A graph's own model has only LangChain's words for it, or Ollama's.
+        endings = map(metadata.get, ("incomplete", "normalized_finish_reason", "done_reason"))
         return cls(
             rejected=bool(metadata.get("rejected")),
             joined_task=_text_or_none(metadata.get("joined")),
@@ -68,7 +79,7 @@ class AnswerMarks:
             calls=_text_or_none(metadata.get("calls")),
             is_data=metadata.get("is_data") is True,
             about=_text_or_none(metadata.get("about")),
-            incomplete=incomplete if incomplete in _INCOMPLETE else None,
+            incomplete=as_incomplete(*endings),
             ended_early=bool(metadata.get("ended_early")),
         )
 

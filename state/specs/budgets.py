@@ -23,10 +23,6 @@ class Headroom(NamedTuple):
     def is_overdrawn(self) -> bool:
         return self.tokens < 0 or self.usd < 0
 
-    def within(self, other: "Headroom") -> "Headroom":
-        """Return what both leave."""
-        return Headroom(min(self.tokens, other.tokens), min(self.usd, other.usd))
-
     def without(self, amount: "Headroom") -> "Headroom":
         """Return what is left after this amount."""
         return Headroom(self.tokens - amount.tokens, self.usd - amount.usd)

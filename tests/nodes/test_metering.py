@@ -1,7 +1,16 @@
 """The models and tools that a graph in code calls by itself are counted, and held to budgets."""
 
+import json
+import threading
+
 import pytest
 from support.api import ok
+from support.capped_replies import within_cap
+from support.model_apis import Anthropic, Compatible, Reply
+from support.model_apis.script import Usage
+from support.model_apis.stand_in import RefusedError
+
+from interlock.server.testing.completions import CutOff
 
 
 @pytest.fixture
@@ -92,7 +101,7 @@ def test_a_budget_asks_although_the_node_catches_every_error(chat, model):
 
 @pytest.mark.parametrize("graph", ["two_model_calls", "blocking_model"])
 def test_a_budget_stops_calls_that_block_or_bring_their_own_callbacks(chat, model, graph):
-    chat.admin.save("desk", type="graph", graph=graph, budget={"tokens": 12, "on_exceeded": "stop"})
+    chat.admin.save("desk", type="graph", graph=graph, budget={"tokens": 30, "on_exceeded": "stop"})
     model.say("a reply of five words")
     task = chat.customer.say("desk", "Help")
     assert task["status"] == "failed"
@@ -107,3 +116,115 @@ def test_a_members_budget_covers_its_graph(chat, model):
     task = chat.customer.say("front", "Help", metadata={"current_sub_agent": "desk"})
     assert "budget of desk" in task["error"]
     assert model.requests == []
+
+
+OPENAI = {"model": "openai:gpt-4o-mini", "stream_usage": True}
+
+
+def asking(chat, how, model=OPENAI, **order):
+    return chat.customer.say("desk", json.dumps({"how": how, "model": model, **order}))
+
+
+def allow(chat, tokens, by="budget"):
+    budget = {"tokens": tokens, "on_exceeded": "stop"} if by == "budget" else None
+    chat.admin.save("desk", type="graph", graph="asking", budget=budget)
+    if by == "limit":
+        ok(chat.admin.put("/api/spending-limits/daily", json={"tokens": tokens, "per": "day"}))
+
+
+@pytest.mark.parametrize(
+    ("how", "by", "streams"),
+    [
+        ("at_once", "budget", False),
+        ("at_once", "limit", True),
+        ("batch", "budget", True),
+        ("in_threads", "limit", False),
+    ],
+)
+def test_calls_at_once_spend_no_more_than_there_is(chat, model, how, by, streams):
+    allow(chat, 1000, by)
+    model.otherwise(within_cap(600))
+    task = asking(chat, how, OPENAI | {"disable_streaming": not streams})
+    assert 900 < task["metadata"]["usage"]["total_tokens"] <= 1000
+    assert len(model.requests) == 2
+    if how == "at_once":
+        assert sorted(json.loads(task["content"])) == ["BudgetError", "BudgetError", "a " * 600]
+    else:
+        assert task["status"] == "failed"
+
+
+def test_with_plenty_left_calls_run_side_by_side_and_as_they_were_written(chat, model):
+    allow(chat, 1_000_000)
+    together = threading.Barrier(3, timeout=30)
+    model.otherwise(lambda _: str(together.wait()))
+    assert sorted(json.loads(asking(chat, "at_once")["content"])) == ["0", "1", "2"]
+    assert not any("max" in field for request in model.requests for field in request)
+
+
+@pytest.mark.parametrize(
+    ("how", "order"),
+    [
+        ("stream", {}),
+        ("stream_in_thread", {"bind": {"max_tokens": 5000}}),
+        ("structured", {}),
+        ("retried", {}),
+    ],
+)
+def test_a_reply_that_the_cap_has_cut_is_paid_once_and_not_handed_over(chat, model, how, order):
+    allow(chat, 8400, "limit")
+    model.say(lambda request: CutOff('{"text":"' + "a " * request["max_completion_tokens"]))
+    task = asking(chat, how, **order)
+    assert "spending limit is nearly used up" in task["error"]
+    assert 4096 < task["metadata"]["usage"]["output_tokens"] < 4200
+
+
+def test_a_budget_that_has_cut_a_reply_asks_for_more(chat):
+    chat.admin.save("desk", type="graph", graph="asking", budget={"tokens": 100})
+    with Anthropic() as api:
+        api.say(Reply("Once", ending="length", usage=Usage(5, 95)), "Brief.")
+        claude = {"model": f"anthropic:{api.model}", "base_url": api.base_url, "api_key": api.key}
+        task = asking(chat, "plainly", claude)
+        assert (task["status"], api.requests[0]["max_tokens"] < 100) == ("input_required", True)
+        ok(chat.admin.decide(chat.waiting()["id"]))
+        assert chat.customer.outcome("desk", task)["content"] == "Brief."
+
+
+@pytest.mark.parametrize("how", ["within_stream", "within_chain"])
+def test_a_call_does_not_wait_for_the_stream_that_its_own_code_reads(chat, model, how):
+    allow(chat, 1000)
+    model.say("Outer.", "Inner.")
+    assert json.loads(asking(chat, how)["content"]) == ["Inner."]
+
+
+def test_a_batch_of_a_text_model_does_not_wait_for_itself(chat):
+    allow(chat, 1000)
+    assert json.loads(asking(chat, "text_batch")["content"]) == ["Inner."] * 2
+
+
+def test_a_cap_that_is_refused_is_left_out(chat):
+    def check(body):
+        if "max_completion_tokens" in body:
+            raise RefusedError("That is more than the window holds.")
+
+    allow(chat, 10_000)
+    with Compatible() as api:
+        api.check = check
+        api.say("Hello.")
+        task = asking(chat, "plainly", OPENAI | {"base_url": api.base_url, "api_key": api.key})
+    assert (task["content"], len(api.refusals)) == ("Hello.", 1)
+
+
+def test_a_model_that_is_one_of_our_agents_does_not_wait_for_its_caller(chat, model):
+    allow(chat, 1000, "limit")
+    chat.admin.save("writer", type="context")
+    model.say("Hello.")
+    key = chat.admin.headers["Authorization"].removeprefix("Bearer ")
+    ours = {"model": "openai:writer", "base_url": f"{chat.admin.server.url}/v1", "api_key": key}
+    assert asking(chat, "plainly", ours)["content"] == "Hello."
+
+
+def test_an_answer_that_ends_at_the_models_own_cap_is_incomplete(chat, model):
+    chat.admin.save("desk", type="graph", graph="asking")
+    model.say(within_cap(200))
+    task = asking(chat, "plainly", bind={"max_tokens": 2})
+    assert (task["content"], task["incomplete"]) == ("a a ", "length")

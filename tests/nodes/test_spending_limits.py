@@ -1,17 +1,28 @@
 """Spending limits, by day or month, for an organisation, each user or each agent."""
 
+import asyncio
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from support.api import Org, User, data_of, ok, spoken
 from support.capped_replies import calls_in_line, within_cap
 from support.database import database_of, statements_during
+from support.model_apis import OpenAI, Reply
+from support.model_apis.script import Usage
 from support.slow_model import StallingModel
 from support.waiting import eventually
 
+from interlock.nodes.clients.models.reservations import Balance, LongestReply, Reservations
 from interlock.server.testing.completions import CutOff
+from interlock.state.base.errors import BudgetError
+from interlock.state.db.migrate import migrate
+from interlock.state.db.pool import Address, open_database
+from interlock.state.db.signals import Signals
+from interlock.state.specs.budgets import Headroom
+from interlock.state.stores.runs.model_calls import ModelCall
 
 LIMITS = "/api/spending-limits"
 REPLY = "a " * 100  # the scripted model counts a token per word
@@ -145,42 +156,70 @@ def test_a_cancelled_call_counts_by_what_it_streamed_and_makes_way(server, admin
     assert spent(admin)["tokens"] == both
 
 
-@pytest.mark.parametrize("limit", [{"tokens": 50_000}, {"usd": 0.5}])
-def test_a_stalled_call_leaves_most_of_a_limit_to_others(org, admin, limit):
+@pytest.mark.parametrize(("limit", "cap"), [({"tokens": 50_000}, None), ({"usd": 0.5}, 64_000)])
+def test_a_stalled_call_leaves_half_of_a_limit_to_others(org, admin, limit, cap):
     set_limit(admin, **limit)
     with StallingModel(["word"]) as slow:
         admin.connect("slow", slow.url, kind="model")
         ok(admin.put("/api/models/slow:model", json={"price": {"input": 3, "output": 15}}))
-        admin.save("writer", type="context", model="slow:model")
+        admin.save("writer", type="context", model={"name": "slow:model", "max_tokens": cap})
         admin.say("writer", "Write", wait=False)
         eventually(slow.stalled.is_set)
         ben = org.user("ben")
         assert ben.outcome("writer", ben.say("writer", "Write", wait=False))["content"] == "Done."
 
 
-def test_a_call_that_waits_at_its_users_limit_holds_up_no_other_user(server, org, admin, stalled):
+def test_a_wait_at_a_users_own_limit_is_announced_and_holds_up_no_other(
+    server, org, admin, stalled
+):
     set_limit(admin, tokens=50_000)
     set_limit(admin, "each", tokens=1000, scope="user")
     waiting = admin.say("writer", "Write", wait=False)
-    eventually(lambda: calls_in_line(server) == 2)
+    with admin.stream("GET", f"{admin.tasks('writer')}/{waiting['task_id']}/stream") as events:
+        next(line for line in events.iter_lines() if "Waiting for other model calls" in line)
+    assert calls_in_line(server) == 1
     ben = org.user("ben")
     assert ben.outcome("writer", ben.say("writer", "Write", wait=False))["content"] == "Done."
     cancel(admin, waiting)
 
 
-def test_a_reply_that_outgrows_its_share_is_asked_for_again_with_all(admin, model, writers):
-    set_limit(admin, tokens=50_000)
-    model.otherwise(within_cap(6000))
+@pytest.mark.parametrize(("scope", "tokens"), [("org", 50_000), ("user", 9000)])
+def test_a_long_reply_is_asked_for_once(admin, model, writers, scope, tokens):
+    set_limit(admin, tokens=tokens, scope=scope)
+    model.say(within_cap(6000))
     events = admin.say_streamed("writer", "Write")
     [task] = data_of(events, "done")
     assert (len(spoken(events).split()), task["incomplete"]) == (6000, None)
-    assert not any("notice" in step for step in data_of(events, "step"))
-    share, rest = (request["max_tokens"] for request in model.requests)
-    assert 4900 < share < 5000
-    assert 44_000 < rest < 45_000
-    usage = task["metadata"]["usage"]
-    assert usage["output_tokens"] == share + 6000
-    assert spent(admin)["tokens"] == usage["total_tokens"]
+    assert task["metadata"]["usage"]["output_tokens"] == 6000
+    assert spent(admin)["tokens"] == task["metadata"]["usage"]["total_tokens"]
+
+
+@pytest.fixture
+def provider():
+    with OpenAI() as api:
+        yield api
+
+
+@pytest.mark.parametrize(
+    ("reply", "output"),
+    [
+        ({}, None),
+        ({"calls": [("divide", {"a": 6, "b": 3})]}, None),
+        ({"text": '{"sum": 2'}, {"properties": {"sum": {"type": "integer"}}}),
+        ({"text": "It is"}, None),
+    ],
+)
+def test_a_reply_that_outgrows_half_a_limit_is_not_paid_for_again(admin, provider, reply, output):
+    set_limit(admin, tokens=50_000)
+    admin.save("sums", type="tool", tools=["divide"], model=provider.connect(admin), output=output)
+    provider.say(Reply(**reply, ending="length", usage=Usage(20, 24_900, reasoning=24_890)))
+    task = admin.say("sums", "6 / 3?")
+    [request] = provider.requests
+    assert 24_000 < request["max_output_tokens"] < 25_000
+    if reply == {"text": "It is"}:
+        assert (task["content"], task["incomplete"]) == ("It is", "length")
+    else:
+        assert "a spending limit is nearly used up" in task["error"]
 
 
 def test_a_reservation_lasts_only_while_its_server_renews_it(server, admin, stalled):
@@ -279,3 +318,27 @@ def test_only_admins_manage_limits_and_each_change_is_audited(org, admin):
     assert admin.delete(f"{LIMITS}/daily").status_code == 404
     deleted, saved = ok(admin.get("/api/audit?action=spending_limit."))["items"]
     assert (deleted["action"], saved["detail"]) == ("spending_limit.deleted", {"spec": limit})
+
+
+def test_a_wait_in_a_line_that_does_not_move_ends(postgres):
+    class Pot:
+        pots = (uuid.uuid4(),)
+
+        async def balances(self, estimate):
+            return [Balance(self.pots[0], Headroom(tokens=100), AssertionError())]
+
+        async def count(self, estimate):
+            pass
+
+    async def test():
+        url = postgres.new_database()
+        await migrate(url)
+        async with open_database(Address(url, url), 2) as db:
+            line = Reservations(db, Signals(), renew_seconds=60, patience_seconds=0)
+            call = ModelCall(uuid.uuid4(), "m", 1, 0, 0, 0, None, True, 0)
+            take = partial(line.take, "org", [Pot()], call, LongestReply(1000), print)
+            assert (await take()).tokens == 100
+            with pytest.raises(BudgetError, match="for too long"):
+                await take()
+
+    asyncio.run(test())

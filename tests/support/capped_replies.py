@@ -8,7 +8,7 @@ def within_cap(words):
     """A reply of so many tokens, which ends at the request's cap as a provider's does."""
 
     def reply(request):
-        cap = request.get("max_tokens", words)
+        cap = request.get("max_tokens") or request.get("max_completion_tokens") or words
         return CutOff("a " * cap) if cap < words else "a " * words
 
     return reply

@@ -5,11 +5,12 @@ beside the prompt, or that is below a budget for thinking. Each says so in words
 refused request is sent again without the cap, before anything else in it is doubted.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from interlock.nodes.clients.models.failures import ProviderError
 from interlock.nodes.clients.models.known_model import KnownModel
 from interlock.nodes.clients.models.request import Request
+from interlock.nodes.clients.models.reservations import Reservation
 from interlock.state.specs.budgets import SMALLEST_CAP
 
 # Nearly every model takes this much, so a refusal of less says nothing about the model.
@@ -29,17 +30,16 @@ class BudgetCap:
     """The cap of the try before, if this one goes without."""
     has_cut_reply: bool = False
     """The latest reply ended because nothing was left to pay for more."""
-    is_share: bool = False
-    """The latest try had only a share of what was left."""
-    needs_all: bool = False
-    """A share has proved too small."""
+    reservation: Reservation = field(default_factory=Reservation)
+    """That of the latest try."""
 
-    def put_on(self, request: Request, tokens_left: float, *, longest: float) -> Request:
+    def put_on(self, request: Request, reservation: Reservation, *, longest: float) -> Request:
         """Return the request, capped at the tokens that are left if its reply could be longer."""
+        self.reservation = reservation
         self.sent = None
-        if self.refused or tokens_left >= min(longest, self.known.largest_cap):
+        if self.refused or reservation.tokens >= min(longest, self.known.largest_cap):
             return request
-        cap = max(int(tokens_left), SMALLEST_CAP)
+        cap = max(int(reservation.tokens), SMALLEST_CAP)
         if request.max_tokens and request.max_tokens <= cap:
             return request
         self.sent = cap
@@ -47,10 +47,7 @@ class BudgetCap:
 
     def drop_after(self, error: ProviderError) -> bool:
         """Return whether the cap may have caused the error. If so, the next try has none."""
-        is_large = (self.sent or 0) > _USUALLY_TAKEN
-        is_refusal = error.status in _REFUSALS or (error.status == _RATE_LIMITED and is_large)
-        has_other_cause = error.is_about_account or error.is_malformed_call
-        self.refused = self.sent if is_refusal and not has_other_cause else None
+        self.refused = self.sent if self.sent and may_refuse_cap(error, self.sent) else None
         self.sent = None
         return self.refused is not None
 
@@ -60,6 +57,14 @@ class BudgetCap:
             self.known.largest_cap = max(self.refused // 2, _USUALLY_TAKEN)
         self.refused = None
 
-    def is_reached_by(self, output_tokens: int, *, estimated: bool) -> bool:
-        """Return whether a reply that hit a length limit has hit this one, and not the model's."""
-        return self.sent is not None and output_tokens >= self.sent * (0.5 if estimated else 0.9)
+
+def may_refuse_cap(error: ProviderError, cap: int) -> bool:
+    """Return whether a request may have failed for its cap."""
+    is_large = cap > _USUALLY_TAKEN
+    is_refusal = error.status in _REFUSALS or (error.status == _RATE_LIMITED and is_large)
+    return is_refusal and not (error.is_about_account or error.is_malformed_call)
+
+
+def has_reached(cap: int | None, output_tokens: int, *, estimated: bool) -> bool:
+    """Return whether a reply that hit a length limit has hit this cap, and not the model's own."""
+    return cap is not None and output_tokens >= cap * (0.5 if estimated else 0.9)

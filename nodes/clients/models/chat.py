@@ -110,12 +110,14 @@ class Chat:
         *,
         private: bool = False,
         may_be_empty: bool = False,
+        must_be_whole: bool = False,
     ) -> AIMessage:
         """Offer the tools, and return a message with tool calls, or else the answer.
 
         A call whose arguments are not whole, strict JSON, and every call of a reply that ended
         abnormally, is in `invalid_tool_calls`. The others are not yet checked against a schema.
         A reply with neither words nor calls raises ModelError, unless it `may_be_empty`.
+        An answer that a budget has cut is returned as incomplete, unless it `must_be_whole`.
         """
         config = _call_config(private=private)
         offered = [
@@ -129,7 +131,9 @@ class Chat:
 
         async def attempt(model: Model) -> AIMessage:
             """Ask one model with native tools if it has them, and through schemas otherwise."""
-            ask = partial(_ask, model, config=config, may_be_empty=may_be_empty)
+            ask = partial(
+                _ask, model, config=config, may_be_empty=may_be_empty, must_be_whole=must_be_whole
+            )
             if not tools:
                 return await ask(tool_calls_as_text(model.fit(messages)))
             if model.has_native_tools:
@@ -179,9 +183,10 @@ async def _ask(
     *,
     config: RunnableConfig,
     may_be_empty: bool,
+    must_be_whole: bool,
 ) -> AIMessage:
     """Return the model's streamed reply, or raise ModelError if that is empty."""
-    reply = await model.ask(messages, config, tools=tools)
+    reply = await model.ask(messages, config, tools=tools, must_be_whole=must_be_whole)
     ending = ending_of(reply)
     if not is_empty(reply):
         return reply

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from dataclasses import asdict
 from datetime import UTC
 from functools import cached_property
@@ -14,7 +15,6 @@ from interlock.nodes.clients.models.reservations import (
     LongestReply,
     Reservation,
     Reservations,
-    no_reservation,
 )
 from interlock.state.base.errors import BudgetError
 from interlock.state.db.pool import Database
@@ -27,8 +27,6 @@ from interlock.state.stores.runs.model_calls import ModelCall
 
 # A change is announced at once. This is for an announcement that is lost.
 _TRUST_SECONDS = 60
-# With more, more calls run at once, and more long replies have to be asked for twice.
-_SHARES = 10
 
 
 class SpendingLimits:
@@ -73,7 +71,11 @@ class LimitMeter(Meter):
         self._estimates: dict[UUID, ModelCall] = {}
 
     async def admit(
-        self, estimate: ModelCall, longest: LongestReply | None, budgets: Account | None = None
+        self,
+        estimate: ModelCall,
+        longest: LongestReply,
+        budgets: Account | None = None,
+        notice: Callable[[str], None] | None = None,
     ) -> Reservation:
         """Wait until the limits and these budgets cover a call, or raise the refusal of one."""
         org = self._payer.org
@@ -82,8 +84,9 @@ class LimitMeter(Meter):
         if budgets:
             accounts.append(budgets)
         if not accounts:
-            return no_reservation()
-        return await self._limits.reservations.take(org, accounts, estimate, longest)
+            return Reservation()
+        reservations = self._limits.reservations
+        return await reservations.take(org, accounts, estimate, longest, notice or self.notice)
 
     @cached_property
     def _pot_of_scope(self) -> dict[str, UUID]:
@@ -103,7 +106,8 @@ class LimitMeter(Meter):
                 raise _no_price(limit, estimate.model)
             refusal = _refusal(limit, self._payer, estimate)
             pot = self._pot_of_scope[limit.scope]
-            balances.append(Balance(pot, _left(limit, estimate), refusal, _SHARES))
+            is_shared = limit.scope != "user"
+            balances.append(Balance(pot, _left(limit, estimate), refusal, is_shared))
         return balances
 
     async def count(self, estimate: ModelCall) -> None:

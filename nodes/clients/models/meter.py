@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from interlock.nodes.clients.models.reservations import LongestReply, Reservation, no_reservation
+from interlock.nodes.clients.models.reservations import LongestReply, Reservation
 from interlock.state.records.traces import EmbeddingRequest, Exchange, ModelReply, ModelRequest
 from interlock.state.stores.runs.model_calls import ModelCall
 
@@ -22,15 +22,13 @@ class Meter:
     def known_reply(self, request: ModelRequest, pool: Sequence[str]) -> ModelReply | None:
         """Return what the model, or another of its pool, has already said to this request."""
 
-    async def admit(self, estimate: ModelCall, longest: LongestReply | None) -> Reservation:
-        """Wait until a call with this prompt may begin, or refuse it.
+    async def admit(self, estimate: ModelCall, longest: LongestReply) -> Reservation:
+        """Wait until a call with this prompt may begin, or refuse it."""
+        return Reservation()
 
-        `longest` is None for a reply that cannot be capped, for which nothing is reserved.
-        """
-        return no_reservation()
-
-    def note_used_up(self) -> None:
+    def note_cut(self, why: str) -> None:
         """Hear that a reply was cut off, because it had used all that `admit` left for it."""
+        self.notice(why)
 
     async def record(self, call: ModelCall) -> None:
         """Record what an admitted call used, once it has ended or been broken off."""

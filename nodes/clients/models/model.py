@@ -18,7 +18,7 @@ from interlock.nodes.clients.models import concessions, replies, user_images
 from interlock.nodes.clients.models.adapters.base import Adapter
 from interlock.nodes.clients.models.adapters.chunks import REASONING
 from interlock.nodes.clients.models.adapters.reply_limit import ReplyLimit
-from interlock.nodes.clients.models.budget_cap import BudgetCap
+from interlock.nodes.clients.models.budget_cap import BudgetCap, has_reached
 from interlock.nodes.clients.models.context_window import (
     count_tokens,
     fewest_tokens,
@@ -31,9 +31,9 @@ from interlock.nodes.clients.models.failures import CANNOT_SEE, TOO_LONG, Provid
 from interlock.nodes.clients.models.known_model import KnownModel, listing_of
 from interlock.nodes.clients.models.meter import Meter
 from interlock.nodes.clients.models.request import Concession, Output, Request, ToolDefinition
-from interlock.nodes.clients.models.reservations import LongestReply, Share
+from interlock.nodes.clients.models.reservations import LongestReply
 from interlock.nodes.clients.models.traced import message_of, traced_reply, traced_request
-from interlock.state.base.errors import FencedError, ModelError
+from interlock.state.base.errors import BudgetError, FencedError, ModelError
 from interlock.state.base.metrics import Metrics
 from interlock.state.base.pace import Pace
 from interlock.state.base.tracing import span
@@ -126,8 +126,9 @@ class Model:
         *,
         tools: Sequence[ToolDefinition] = (),
         output: Output | None = None,
+        must_be_whole: bool = False,
     ) -> AIMessage:
-        """Return the model's reply, or raise ModelError or NoNativeToolsError.
+        """Return the model's reply, or raise ModelError, BudgetError or NoNativeToolsError.
 
         A request that the provider refuses is sent again for as long as some change could help.
         """
@@ -161,12 +162,13 @@ class Model:
             else:
                 self.known.concessions |= concessions.lasting(request.concessions)
                 cap.learn_from_success()
-                if not cap.has_cut_reply:
+                needs_whole = must_be_whole or output or self.meter.needs_whole_replies
+                is_of_use = reply.text.strip() and not (needs_whole or reply.invalid_tool_calls)
+                if is_of_use or not cap.has_cut_reply:
                     return reply
-                # If the budget left no usable reply, the meter refuses another or asks for more.
-                if not (cap.is_share or self.meter.needs_whole_replies or replies.is_empty(reply)):
-                    return reply
-                cap.needs_all = True
+                if cap.reservation.is_share:
+                    raise BudgetError(cap.reservation.why_cut)
+                # Nothing is left, so the meter refuses another try, or asks people for more.
 
     def _refuse_far_too_long(self, request: Request) -> None:
         """Raise ModelError for a prompt that a local model would refuse, after seconds of work.
@@ -235,14 +237,12 @@ class Model:
         longest = LongestReply(
             tokens=request.max_tokens or min(adapter.longest_reply, in_window),
             price=cache(partial(self._price_of_reply, estimate)),
-            may_take_share=not (request.max_tokens or cap.needs_all),
+            cut_at=cap.reservation.tokens if cap.has_cut_reply else None,
         )
-        with await self.meter.admit(estimate, longest) as headroom:
-            cap.is_share = isinstance(headroom, Share)
-            tokens_left = headroom.in_tokens(longest.price() if headroom.usd < math.inf else 0)
+        with await self.meter.admit(estimate, longest) as reservation:
             limit = ReplyLimit(request.max_tokens)
-            limit.hold_to_budget(tokens_left)  # for a provider that ignores a cap, or is sent none
-            capped = cap.put_on(request, tokens_left, longest=longest.tokens)
+            limit.hold_to_budget(reservation.tokens)  # for a provider that ignores or gets no cap
+            capped = cap.put_on(request, reservation, longest=longest.tokens)
             send = partial(adapter.reply_to, capped, config, limit)
             reply, reported = await self._counted(send, estimate, traced, limit, cap)
         if reported:
@@ -289,16 +289,18 @@ class Model:
             tokens = reported or TokenCounts(
                 input=estimate.input_tokens, output=max(_tokens_in(reply), limit.tokens_if_passed)
             )
+            cap.has_cut_reply = limit.is_past_budget or (
+                has_reached(cap.sent, tokens.output, estimated=reported is None)
+                and replies.ending_of(reply) == "length"
+            )
+            if cap.has_cut_reply and reported is None:
+                tokens = replace(tokens, output=max(tokens.output, cap.sent or 0))
             self.metrics.model_calls.labels(label, "success").observe(seconds)
             for direction, count in {"input": tokens.input, "output": tokens.output}.items():
                 self.metrics.tokens.labels(label, direction).inc(count)
                 call_span.set_attribute(f"gen_ai.usage.{direction}_tokens", count)
-        cap.has_cut_reply = limit.is_past_budget or (
-            cap.is_reached_by(tokens.output, estimated=reported is None)
-            and replies.ending_of(reply) == "length"
-        )
-        if cap.has_cut_reply and not cap.is_share:
-            self.meter.note_used_up()
+        if cap.has_cut_reply:
+            self.meter.note_cut(cap.reservation.why_cut)
         await self._look_up_deployed_model(reply)
         await self.meter.record(
             self._record_of(estimate.id, tokens, estimated=reported is None, seconds=seconds)

@@ -2,28 +2,28 @@
 
 A call takes a ticket, and reserves its prompt and its longest reply. It begins once what is left
 covers that beside all earlier reservations. With none before it, it gets whatever is left, or is
-refused. So only what has been spent ever cuts a reply or refuses a call, and since a call waits
-only for earlier ones, no two can wait for each other.
+refused. Since a call waits only for earlier ones, no two can wait for each other.
 
-Few replies come near a model's maximum, and a call that stalled with all of a spending limit would
-hold up everyone under it. So a call with no `max_tokens` first tries with a share of the limit.
+A reply is capped at what it has reserved. A reservation cannot start small and grow with the
+stream, since providers bill reasoning that they never stream. So that a call which stalls does not
+hold up other users, it gets at most half of a limit that they share.
 """
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import reduce
-from typing import Protocol
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol, Self
 from uuid import UUID, uuid4
 from weakref import WeakValueDictionary
 
 import psycopg
 
-from interlock.state.base.errors import UnavailableError
+from interlock.state.base.errors import BudgetError, UnavailableError
 from interlock.state.db.pool import Database
 from interlock.state.db.signals import Signals
 from interlock.state.specs.budgets import SMALLEST_CAP, Headroom
@@ -32,9 +32,6 @@ from interlock.state.stores.runs.model_calls import ModelCall
 
 log = logging.getLogger(__name__)
 
-Reservation = AbstractContextManager[Headroom]
-"""Gives what is left for a call's reply. The call is made and counted within its block."""
-
 RESERVATION_HEADER = "Interlock-Reservation"
 """Carries a reservation's key with its call, since the model may be one of our own agents."""
 
@@ -42,7 +39,12 @@ _CURRENT_KEY: ContextVar[UUID | None] = ContextVar("reservation", default=None)
 _RENEWALS_PER_LEASE = 3
 # No signal tells of a reservation that lapses, or of a limit that is raised.
 _POLL_SECONDS = 1
+_NOTICE_SECONDS = 2
+_PATIENCE_SECONDS = 900
 _SMALLEST_SHARE = 4096
+# Of a shared limit. A call goes ahead with the lesser share if an earlier one holds the rest.
+_MOST_SHARE = 1 / 2
+_LEAST_SHARE = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,45 @@ class LongestReply:
     tokens: float = 0
     price: Callable[[], float] = lambda: 0
     """Returns the US dollars for a million tokens. That takes a while, so most calls never ask."""
-    may_take_share: bool = False
-    """The reply is likely to be far shorter, and the call is made again if a `Share` cuts it."""
+    cut_at: float | None = None
+    """Where an earlier try was cut off. With no more than that, another would only cost again."""
+
+    @property
+    def least(self) -> float:
+        """The tokens without which the call is not made."""
+        return min(self.tokens, SMALLEST_CAP if self.cut_at is None else self.cut_at + 1)
 
 
-class Share(Headroom):
-    """A small part of what is left. A reply that ends there could be had with the rest."""
+@dataclass
+class Reservation:
+    """What is left for a call's reply. It must end once the call is counted, as its block does.
+
+    The default is that of a call which no budget or limit covers.
+    """
+
+    tokens: float = math.inf
+    is_share: bool = False
+    """More is left, but for others. So a second try would be admitted, and be paid for too."""
+    key: UUID | None = None
+    end: Callable[[], None] = lambda: None
+
+    def __enter__(self) -> Self:
+        self._earlier_key = _CURRENT_KEY.set(self.key)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+        _CURRENT_KEY.reset(self._earlier_key)
+
+    @property
+    def why_cut(self) -> str:
+        """What to tell people if the reply ends where these tokens do."""
+        if self.is_share:
+            return (
+                "The reply was cut off, because a spending limit is nearly used up, and no reply "
+                "may take more than half of what is left. An admin can raise the limit."
+            )
+        return "The reply was cut off, because a budget or a spending limit is used up."
 
 
 @dataclass(frozen=True)
@@ -69,8 +104,19 @@ class Balance:
     left: Headroom
     refusal: Exception
     """What to raise if that is too little."""
-    shares: int = 1
-    """Into how many that is split, for calls that may take a share."""
+    is_shared: bool = False
+    """Several users draw on it."""
+
+    def share(self, part: float, price: float) -> float:
+        """Return the tokens of this part, or all if nobody else could use the rest."""
+        left = self.left.in_tokens(price)
+        if not self.is_shared or left < 2 * _SMALLEST_SHARE:
+            return left
+        return max(left * part, _SMALLEST_SHARE)
+
+    def free(self, ahead: Mapping[UUID, Headroom]) -> Headroom:
+        """Return what is left beside these reservations."""
+        return self.left.without(ahead.get(self.pot, Headroom(0, 0)))
 
 
 class Account(Protocol):
@@ -87,105 +133,147 @@ class Account(Protocol):
         """Count the prompt of a call that begins, so that not even a crash makes it free."""
 
 
+@dataclass
+class _Line:
+    """This process's calls that draw on the same pots.
+
+    One at a time asks Postgres. So a hundred that wait cost no more than one, and reserve no more.
+    """
+
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    moved_at: float = 0
+
+
 class Reservations:
     """This process's reservations. They lapse unless it keeps renewing them."""
 
-    def __init__(self, db: Database, signals: Signals, *, renew_seconds: float) -> None:
+    def __init__(
+        self,
+        db: Database,
+        signals: Signals,
+        *,
+        renew_seconds: float,
+        patience_seconds: float = _PATIENCE_SECONDS,
+    ) -> None:
         self._db = db
         self._signals = signals
         self._renew_seconds = renew_seconds
         self._lease_seconds = renew_seconds * _RENEWALS_PER_LEASE
-        self._held: set[UUID] = set()
+        self._patience_seconds = patience_seconds
+        self._held: dict[UUID, Sequence[UUID]] = {}
+        """With their pots."""
         self._ended: dict[UUID, Sequence[UUID]] = {}
-        """With their pots, until they are deleted."""
+        """Until they are deleted."""
         self._has_work = asyncio.Event()
-        self._turns: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+        self._lines: WeakValueDictionary[object, _Line] = WeakValueDictionary()
 
     async def take(
         self,
         org: str,
         accounts: Sequence[Account],
         estimate: ModelCall,
-        longest: LongestReply | None,
+        longest: LongestReply,
+        notice: Callable[[str], None],
     ) -> Reservation:
         """Wait until the accounts cover a call, or raise the refusal of one that never will.
 
-        With no `longest`, nothing is reserved and no other call is waited for.
+        `notice` is told of a wait. One in a line that does not move ends with BudgetError.
         """
         pots = tuple(pot for account in accounts for pot in account.pots)
-        # Of calls that are alike, one at a time asks Postgres. So a hundred that wait cost no more
-        # than one, and reserve no more of a limit that they share with others.
-        async with self._turns.setdefault((pots, longest is None), asyncio.Lock()):
-            with ExitStack() as stack:
-                if longest is None:
-                    headroom = _headroom(await _balances(accounts, estimate), {}, 0, 0)
-                else:
-                    key = stack.enter_context(self._holding(pots))
-                    headroom = await self._wait_in_line(key, org, pots, accounts, estimate, longest)
+        line = self._lines.setdefault(pots, _Line())
+        arrived_at = time.monotonic()
+        key = uuid4()
+        telling = asyncio.get_running_loop().call_later(
+            _NOTICE_SECONDS,
+            notice,
+            "Waiting for other model calls to end, because a budget or a spending limit has too "
+            "little left for all of them at once.",
+        )
+        try:
+            async with line.turn:
+                self._held[key] = pots
+                deadline = max(arrived_at, line.moved_at) + self._patience_seconds
+                reservation = await self._wait(key, org, accounts, estimate, longest, deadline)
+                line.moved_at = time.monotonic()
                 for account in accounts:
                     await account.count(estimate)
-                return _closing(stack.pop_all(), headroom)
+                return reservation
+        except BaseException:
+            self._end(key)
+            raise
+        finally:
+            telling.cancel()
 
-    async def _wait_in_line(
+    async def _wait(
         self,
         key: UUID,
         org: str,
-        pots: Sequence[UUID],
         accounts: Sequence[Account],
         estimate: ModelCall,
         longest: LongestReply,
-    ) -> Headroom:
-        """Reserve a call's cost, and return what is left for its reply once it may begin."""
+        deadline: float,
+    ) -> Reservation:
+        """Reserve a call's cost, and return that reservation once the call may begin."""
+        pots = self._held[key]
         price = longest.price()
-        wanted = reserved = longest.tokens
+        reserved = longest.tokens
 
-        def cost(reply_tokens: float) -> Headroom:
-            usd = (estimate.usd or 0) + reply_tokens * price / 1e6
-            return Headroom(estimate.input_tokens + reply_tokens, usd)
+        def cost() -> Headroom:
+            usd = (estimate.usd or 0) + reserved * price / 1e6
+            return Headroom(estimate.input_tokens + reserved, usd)
+
+        async def take_ticket() -> int:
+            lease = self._lease_seconds
+            return await reservations.add(self._db, key, org, pots, cost(), seconds=lease)
 
         async def lower_to(reply_tokens: float) -> None:
             nonlocal reserved
             if reply_tokens < reserved:
                 reserved = reply_tokens
-                await reservations.lower(self._db, key, cost(reserved))
+                await reservations.lower(self._db, key, cost())
                 self._announce(pots)
 
-        ticket = await reservations.add(
-            self._db, key, org, pots, cost(reserved), seconds=self._lease_seconds
-        )
+        ticket: int | None = await take_ticket()
         while True:
             with self._signals.watch(*pots) as watch:
                 # In this order: a call is counted before its reservation ends, so one of the two
                 # reads has it.
                 ahead = await reservations.ahead_of(self._db, ticket, pots)
-                balances = await _balances(accounts, estimate)
-                if longest.may_take_share:
-                    wanted = min([wanted, *(_share_of(each, price) for each in balances)])
-                if not _must_wait(balances, ahead, wanted, price):
+                balances = [each for one in accounts for each in await one.balances(estimate)]
+                most = min([math.inf, *(each.share(_MOST_SHARE, price) for each in balances)])
+                wanted = min(longest.tokens, max(most, longest.least))
+                crowded = _crowded(balances, ahead, longest.least, wanted, price)
+                has_shared = any(each.is_shared for each in balances)
+                if has_shared and not all(each.is_shared for each in crowded):
+                    # It waits for its own task or user, and must not hold up others meanwhile.
+                    if ticket:
+                        ticket = None
+                        await reservations.delete(self._db, [key])
+                        self._announce(pots)
+                elif ticket is None or wanted > reserved:
+                    await reservations.delete(self._db, [key])
+                    reserved = longest.tokens
+                    ticket = await take_ticket()
+                    continue
+                elif crowded:
+                    await lower_to(wanted)
+                else:
                     break
-                await lower_to(wanted)
+                if time.monotonic() > deadline:
+                    raise BudgetError(
+                        "The model call was not made, because other calls have held what is left "
+                        "of a budget or a spending limit for too long. Please try again later."
+                    )
                 await watch.wait(_POLL_SECONDS)
-        headroom = _headroom(balances, ahead, wanted, price)
-        if wanted < longest.tokens:
-            headroom = headroom.within(Headroom(tokens=wanted))
-            if all(each.left.covers(2 * wanted, price) for each in balances):
-                headroom = Share(*headroom)
-        await lower_to(headroom.in_tokens(price))
-        return headroom
+        tokens = min([most, *(each.free(ahead).in_tokens(price) for each in balances)])
+        await lower_to(tokens)
+        is_share = all(tokens < each.left.in_tokens(price) for each in balances)
+        return Reservation(tokens, is_share, key, partial(self._end, key))
 
-    @contextmanager
-    def _holding(self, pots: Sequence[UUID]) -> Iterator[UUID]:
-        """Yield the key of a reservation that ends with the block, even if that is cancelled."""
-        key = uuid4()
-        self._held.add(key)
-        earlier = _CURRENT_KEY.set(key)
-        try:
-            yield key
-        finally:
-            self._held.remove(key)
-            self._ended[key] = pots
+    def _end(self, key: UUID) -> None:
+        if key in self._held:
+            self._ended[key] = self._held.pop(key)
             self._has_work.set()
-            _CURRENT_KEY.reset(earlier)
 
     async def hand_over(self, key: UUID) -> None:
         """End the reservation of a call that one of our agents is about to answer.
@@ -233,49 +321,23 @@ def reservation_header() -> dict[str, str]:
     return {RESERVATION_HEADER: str(key)} if key else {}
 
 
-def no_reservation() -> Reservation:
-    """Return that of a call which no budget or limit covers."""
-    return nullcontext(Headroom())
+def _crowded(
+    balances: Sequence[Balance],
+    ahead: Mapping[UUID, Headroom],
+    smallest: float,
+    wanted: float,
+    price: float,
+) -> list[Balance]:
+    """Return those in which earlier calls leave too little for now.
 
-
-@contextmanager
-def _closing(stack: ExitStack, headroom: Headroom) -> Iterator[Headroom]:
-    with stack:
-        yield headroom
-
-
-async def _balances(accounts: Sequence[Account], estimate: ModelCall) -> list[Balance]:
-    return [balance for account in accounts for balance in await account.balances(estimate)]
-
-
-def _share_of(balance: Balance, price: float) -> float:
-    """Return a reply's share in tokens. It is all that is left, if the rest would pay for less."""
-    left = balance.left.in_tokens(price)
-    return max(left if left < 2 * _SMALLEST_SHARE else left / balance.shares, _SMALLEST_SHARE)
-
-
-def _must_wait(
-    balances: Sequence[Balance], ahead: Mapping[UUID, Headroom], longest: float, price: float
-) -> bool:
-    """Return whether earlier calls may yet change what this one gets."""
-    smallest = min(longest, SMALLEST_CAP)
-    settled = [each.left for each in balances if each.pot not in ahead]
-    if not all(left.covers(smallest, price) for left in settled):
-        return False
-    reply = min([longest, *(left.in_tokens(price) for left in settled)])
-    return not all(
-        each.left.without(ahead[each.pot]).covers(reply, price)
-        for each in balances
-        if each.pot in ahead
-    )
-
-
-def _headroom(
-    balances: Sequence[Balance], ahead: Mapping[UUID, Headroom], longest: float, price: float
-) -> Headroom:
-    """Return what is left for a call that need not wait, or raise the refusal of it."""
+    Raise the refusal of one that has too little with no call ahead.
+    """
+    crowded = []
     for each in balances:
-        if each.pot not in ahead and not each.left.covers(min(longest, SMALLEST_CAP), price):
+        if each.pot in ahead:
+            least = max(min(wanted, each.share(_LEAST_SHARE, price)), smallest)
+            if not each.free(ahead).covers(least, price):
+                crowded.append(each)
+        elif not each.left.covers(smallest, price):
             raise each.refusal
-    lefts = (each.left.without(ahead.get(each.pot, Headroom(0, 0))) for each in balances)
-    return reduce(Headroom.within, lefts, Headroom())
+    return crowded

@@ -31,11 +31,15 @@ async def add(
     return int(row["ticket"])
 
 
-async def ahead_of(sql: Sql, ticket: int, pots: Collection[UUID]) -> dict[UUID, Headroom]:
-    """Return what earlier calls have reserved, for each of these pots that has any."""
+async def ahead_of(sql: Sql, ticket: int | None, pots: Collection[UUID]) -> dict[UUID, Headroom]:
+    """Return what earlier calls have reserved, for each of these pots that has any.
+
+    With no ticket, all calls are earlier.
+    """
     rows = await sql.all(
         """SELECT pot, sum(tokens) AS tokens, sum(usd) AS usd FROM reservations, unnest(pots) pot
-        WHERE ticket < %(ticket)s AND expires_at > now() AND pot = ANY(%(pots)s::uuid[])
+        WHERE coalesce(ticket < %(ticket)s::int8, true) AND expires_at > now()
+            AND pot = ANY(%(pots)s::uuid[])
         GROUP BY pot""",
         ticket=ticket,
         pots=list(pots),

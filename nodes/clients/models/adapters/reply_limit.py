@@ -36,6 +36,10 @@ class ReplyLimit:
         """End the reply once it has passed the tokens that budgets and spending limits leave."""
         self._paid_for = (tokens + _CHUNKS_WITHOUT_TOKENS) * _CHARACTERS_PER_PAID_TOKEN
 
+    def make_room_for(self, tokens: int) -> None:
+        """End the reply that much earlier, since another call has used what was left for it."""
+        self._paid_for -= tokens * _CHARACTERS_PER_PAID_TOKEN
+
     @property
     def tokens_so_far(self) -> int:
         """An estimate of what has been streamed."""
