@@ -176,7 +176,8 @@ class _Delegation:
             raise ActionError(sentence, detail=task.text)
         if task.status == "completed":
             self._relay.finish()
-            return AIMessage(task.text, id=self._relay.message_id)
+            marks = AnswerMarks(incomplete=task.incomplete).as_metadata()
+            return AIMessage(task.text, id=self._relay.message_id, response_metadata=marks)
         text = task.text or f"The external agent's task was {task.status}."
         return AIMessage(text, response_metadata=AnswerMarks(rejected=True).as_metadata())
 

@@ -32,7 +32,7 @@ from interlock.state.base.loops import await_on
 from interlock.state.base.tracing import span
 from interlock.state.graph import AgentState, MemberCall, Node, subgraph_answer
 from interlock.state.records.approvals import Approval
-from interlock.state.records.marks import AnswerMarks, CallMarks
+from interlock.state.records.marks import AnswerMarks, CallMarks, with_note_if_cut
 from interlock.state.records.writes import describe_failure
 from interlock.state.specs.policy import Action, ApprovalPolicy, digest
 from interlock.state.stores.actions import ledger
@@ -161,8 +161,7 @@ async def _result(member: MemberTool, answer: AIMessage, *, has_failed: bool) ->
     text = without_reminder(answer) or "It gave no answer."
     if has_failed:
         text = describe_failure(text, writes)
-    if marks.incomplete:
-        text = f"{text}\n(This answer was cut short: {marks.incomplete}.)"
+    text = with_note_if_cut(text, marks.incomplete)
     write_error = None
     if writes and writes[-1].fate == "failed":
         write_error = f"The action {writes[-1].name} has failed."

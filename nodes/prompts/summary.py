@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
@@ -54,12 +54,14 @@ async def summarise(chat: Chat, summary: str, messages: Sequence[BaseMessage], r
     chat = replace(chat, spec=chat.spec.model_copy(update={"max_tokens": None}))
     messages = for_model(messages, sender="")  # without the turns that a content filter stopped
     tokens = summary_tokens(room)
-    reply = await _ask_for_summary(chat, summary, list(map(_as_line, messages)), room)
+    lines = list(map(_as_line, messages))
+    reply = await _ask_for_summary(chat, summary, lines, room)
 
     text = clean_text(str(reply.text)).strip()
     incomplete = AnswerMarks.of(reply).incomplete
-    # The built-in model ignores the length that it is asked for, so its summary is cut anyway.
-    if not text or (incomplete and not chat.is_built_in):
+    if incomplete and chat.is_built_in:  # it often runs on without end, and would next time too
+        text = _excerpts(summary, lines, tokens)
+    elif incomplete or not text:
         raise ModelError(
             "The model gave no whole summary.", detail=f"It was {incomplete or 'empty'}."
         )
@@ -87,6 +89,17 @@ async def _ask_for_summary(chat: Chat, summary: str, lines: list[str], room: int
                 raise
         halvings += 1
         tokens = min(tokens, sum(map(_tokens_in, cut))) // 2
+
+
+def _excerpts(summary: str, lines: list[str], tokens: int) -> str:
+    """Return the start of the summary so far and of each line, to stand in for a new summary."""
+
+    def shortened(text: str, characters: int) -> str:
+        return text if len(text) <= characters else f"{text[:characters]}…"
+
+    so_far = _cut_to_tokens([summary], tokens // 2, shortened) if summary else []
+    left = tokens - sum(map(_tokens_in, so_far))
+    return clean_text("\n".join([*so_far, *_cut_to_tokens(lines, left, shortened)]))
 
 
 def with_missing_identifiers(summary: str, sources: Iterable[str], characters: int) -> str:
@@ -143,14 +156,16 @@ def _as_line(message: BaseMessage) -> str:
     return " ".join(filter(None, [f"{speaker}:", message.text, *calls]))
 
 
-def _cut_to_tokens(texts: list[str], tokens: int) -> list[str]:
+def _cut_to_tokens(
+    texts: list[str], tokens: int, shorten: Callable[[str, int], str] = cut_to_length
+) -> list[str]:
     """Return the texts within about `tokens` in all. The longest are cut, and the others whole."""
     sizes = list(map(_tokens_in, texts))
     cut = list(texts)
     shortest_first = sorted(range(len(texts)), key=sizes.__getitem__)
     for done, index in enumerate(shortest_first):
         share = min(tokens // (len(texts) - done), sizes[index])
-        cut[index] = cut_to_length(texts[index], len(texts[index]) * share // sizes[index])
+        cut[index] = shorten(texts[index], len(texts[index]) * share // sizes[index])
         tokens -= share
     return cut
 

@@ -144,11 +144,15 @@ def _task_output(artifact: Artifact | None) -> dict[str, Any]:
 
 
 async def keep_answer(tx: Transaction, run: Run, answer: AIMessage, values: Any) -> None:
-    """Store the answer of a task in plan or build mode as the artifact's next version."""
+    """Store the answer of a task in plan or build mode as the artifact's next version.
+
+    One that was cut short stays in the conversation only. A build would follow half a plan.
+    """
+    marks = AnswerMarks.of(answer)
     # A run that finds its task finished, such as a second resume, ends with the same answer.
     kept = run.target.role != "workflow" and await artifacts.of_task(tx, run.task_id)
     repeated = kept and kept.content == str(answer.text)
-    if not (repeated or AnswerMarks.of(answer).rejected):
+    if not (repeated or marks.rejected or marks.incomplete):
         await artifacts.add(
             tx,
             run.thread_id,

@@ -184,8 +184,12 @@ def _ending(task: SandboxTask) -> Outcome:
         return Outcome(status=task.stopped[0], reason=task.stopped[1])
     last = task.conversation.messages[-1]
     answer = last if isinstance(last, AIMessage) else AIMessage("")
-    is_rejected = AnswerMarks.of(answer).rejected
-    return Outcome(status="rejected" if is_rejected else "completed", answer=answer.text)
+    marks = AnswerMarks.of(answer)
+    return Outcome(
+        status="rejected" if marks.rejected else "completed",
+        answer=answer.text,
+        incomplete=marks.incomplete,
+    )
 
 
 def _with_what_it_did(outcome: Outcome, task: SandboxTask, usage: TaskUsage) -> Outcome:

@@ -14,7 +14,7 @@ from interlock.state.db.pool import Transaction
 from interlock.state.graph import answer_of
 from interlock.state.records import sentences
 from interlock.state.records.approvals import Approval
-from interlock.state.records.marks import AnswerMarks
+from interlock.state.records.marks import AnswerMarks, with_note_if_cut
 from interlock.state.records.runs import Run
 from interlock.state.records.workspace_messages import (
     POLICY_MAILBOX,
@@ -126,8 +126,9 @@ async def _settle_delivery(run: Run, writer: WorkspaceWriter, delivery: Delivery
         await writer.deliver(message, run.caller, chosen, counted=False)
     else:
         answer = answer_of(run.output)
-        ending: Ending = "rejected" if AnswerMarks.of(answer).rejected else "completed"
-        text = str(answer.text)
+        marks = AnswerMarks.of(answer)
+        ending: Ending = "rejected" if marks.rejected else "completed"
+        text = with_note_if_cut(str(answer.text), marks.incomplete)
         may_mention = not _quotes_an_action(text, task_approvals)
         await writer.end_delivery(delivery, sender, ending, text, may_mention=may_mention)
 

@@ -25,6 +25,7 @@ def faults_in(outcome: Outcome, expected: Expectation | None, agent: str) -> lis
         no_stubs = [f"No stub answers {_named(call)}." for call in unanswered]
         return [*no_stubs, *_unexpected_writes(outcome, expected)]
     return [
+        *([f"The answer was cut short: {outcome.incomplete}."] if outcome.incomplete else []),
         *_wrong_member(outcome, expected, agent),
         *_missing_actions(outcome, expected),
         *_unexpected_writes(outcome, expected),

@@ -13,6 +13,7 @@ from interlock.state.base.caller import Caller
 from interlock.state.message_window import Link
 from interlock.state.policies.calls import Call, HttpRequest
 from interlock.state.records.approvals import Approval, Kind, Question, Status
+from interlock.state.records.marks import Incomplete
 from interlock.state.specs.policy import ApprovalPolicy
 
 
@@ -117,6 +118,8 @@ class Outcome(BaseModel):
 
     status: Ending
     answer: str = ""
+    incomplete: Incomplete | None = None
+    """Why the answer was cut short."""
     reason: str = ""
     """Why it has no answer."""
     member: str | None = None

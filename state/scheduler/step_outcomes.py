@@ -30,9 +30,9 @@ MAX_QUESTIONS = 3
 CALL_FAILED = "A call that its agent made did not succeed."
 """The tool's own words may hold a trace, so they stay in the step's conversation."""
 _CUT_SHORT = {
-    "length": "Its answer was cut short at the model's length limit, which `max_tokens` sets.",
-    "content_filter": "Its answer was stopped by the model's content filter.",
-    "cancelled": "Its answer was cut short by a cancel.",
+    "length": "was cut short at the model's length limit, which `max_tokens` sets",
+    "content_filter": "was stopped by the model's content filter",
+    "cancelled": "was cut short by a cancel",
 }
 _LONGEST_BACKOFF_SECONDS = 86_400
 
@@ -120,8 +120,11 @@ async def _on_answer(scheduler: SchedulerPass, step: StepState, run: Run) -> Non
     elif marks.rejected:
         end(scheduler, step, "rejected", StepResult(message=text))
     elif purpose == "work" and marks.incomplete:
-        error = _CUT_SHORT[marks.incomplete]
+        error = f"Its answer {_CUT_SHORT[marks.incomplete]}."
         await _on_failed_answer(scheduler, step, error, retry_request(step, was_cut_short=True))
+    elif purpose == "review" and marks.incomplete:
+        error = f"Its review {_CUT_SHORT[marks.incomplete]}."
+        await _on_failed_answer(scheduler, step, error, review_request(step, was_cut_short=True))
     elif purpose == "work":
         await _on_work(scheduler, step, text, call_failed=marks.failed_call is not None)
     elif purpose == "review":
@@ -182,17 +185,20 @@ async def _on_work(
 async def _on_failed_answer(
     scheduler: SchedulerPass, step: StepState, error: str, next_request: str
 ) -> None:
-    """Fail the step, whatever its agent's answer says. A retry comes here a second time.
+    """Fail the step, whatever its agent or its reviewer says. A retry comes here a second time.
 
-    It goes on in the same conversation, where the agent sees which of its calls succeeded.
+    The work goes on in the same conversation, where the agent sees which of its calls succeeded.
     """
     progress = step.progress
-    if progress.call_failed:
-        progress.call_failed = False
-        await step_tasks.start_work(scheduler, step, next_request)
-    else:
-        progress.call_failed = True
+    review = step.spec.review
+    is_retry = progress.call_failed
+    progress.call_failed = not is_retry
+    if not is_retry:
         await fail(scheduler, step, error)
+    elif review and progress.purpose == "review":
+        await step_tasks.start_review(scheduler, step, review.agent, next_request)
+    else:
+        await step_tasks.start_work(scheduler, step, next_request)
 
 
 async def _on_review(scheduler: SchedulerPass, step: StepState, comments: str) -> None:

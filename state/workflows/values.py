@@ -74,12 +74,13 @@ def brief_of(execution: Execution) -> str:
     return "\n\n".join(filter(None, [execution.request.brief, *sections]))
 
 
-def review_request(step: StepState) -> str:
+def review_request(step: StepState, *, was_cut_short: bool = False) -> str:
     """Return the message that asks a reviewer to comment on a step's draft."""
     criteria = step.spec.review.criteria if step.spec.review else ""
     parts = [
         f"Review this work. If it needs no change, reply with only {APPROVED}. Otherwise reply "
         "with what must change.",
+        "Be brief: your last comments were cut short." if was_cut_short else "",
         criteria and f"Criteria: {criteria}",
         f"The task:\n{step.progress.input}",
         f"The work:\n{step.progress.draft}",

@@ -47,6 +47,7 @@ WAITING = done(PAY, status="waiting", answer="", reason="It waits.", requests=[T
         (done(PAY), {"actions": [{"call": "pay", "args": {"amount": 41}}]}, "did not call pay"),
         (done(PAY), {"actions": [{"call": "pay", "args": {"fast": 1}}]}, "did not call pay"),
         (done(PAY), {"actions": [{"call": "pay", "request": {"path": "/"}}]}, "with the request"),
+        (done(incomplete="length"), {"says": "done"}, "cut short"),
         (done(PAY), {"says": "done"}, "write that `actions` does not list: pay"),
         (done(PAY), None, "does not list"),
         (done(PAY, PAY), {"actions": PAYS}, "does not list"),

@@ -1,10 +1,15 @@
 """What a state's window of messages keeps, and what a summary may not lose."""
 
+import asyncio
+
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 
-from interlock.nodes.prompts.summary import with_missing_identifiers
+from interlock.nodes.clients.models.chat import Chat
+from interlock.nodes.clients.models.providers import BUILT_IN_MODEL
+from interlock.nodes.prompts.summary import summarise, with_missing_identifiers
 from interlock.state.db.langgraph.serializer import Serializer
 from interlock.state.message_window import BEGINNING, parts_of, recent_messages
+from interlock.state.specs.models import ModelSpec
 
 
 def said(count):
@@ -53,3 +58,16 @@ def test_identifiers_that_a_summary_lacks_are_added_and_survive_the_next():
 def test_of_too_many_identifiers_the_first_and_the_last_stay():
     summary = with_missing_identifiers("", [f"ID{n:03}" for n in range(500)], 30)
     assert summary.endswith(": ID000; ID001; ID498; ID499")
+
+
+def test_excerpts_stand_in_for_a_summary_that_the_built_in_model_has_not_finished():
+    class Rambling(Chat):
+        async def answer(self, messages, *, private=False):
+            return AIMessage("The user is " * 50, response_metadata={"incomplete": "length"})
+
+    chat = Rambling(None, "org", ModelSpec(name=BUILT_IN_MODEL))
+    topics = ["Apples", "Boats", "Cats"]
+    messages = [HumanMessage(f"{topic} {'and so on ' * 300}") for topic in topics]
+    summary = asyncio.run(summarise(chat, "Her name is Ada.", messages, 4000))
+    assert all(kept in summary for kept in ["Her name is Ada.", *topics])
+    assert ("The user is" in summary, len(summary) < 2200) == (False, True)

@@ -25,6 +25,7 @@ from interlock.nodes.clients.external.interlock import is_interlock
 from interlock.nodes.clients.external.transport import Link
 from interlock.state.base.errors import ActionError, OutcomeUnknownError
 from interlock.state.base.json_data import as_text
+from interlock.state.records.marks import as_incomplete
 from interlock.state.records.runs import TaskStatus
 
 _PART_BYTES = 500
@@ -167,6 +168,7 @@ class A2aClient:
         snapshot.text = _answer_of(task) if status == "completed" else _text_of(parts)
         if not is_interlock(self._transport):
             return snapshot
+        snapshot.incomplete = as_incomplete(MessageToDict(task.metadata).get("incomplete"))
         # An Interlock lists the task's approvals in a data part of the status message.
         for part in parts:
             with suppress(LookupError, TypeError, ValueError):
@@ -227,6 +229,7 @@ class _StreamedTask:
         task.context_id = task.context_id or update.context_id
         if isinstance(update, types.TaskStatusUpdateEvent):
             task.status.CopyFrom(update.status)
+            task.metadata.CopyFrom(update.metadata)
             return None
         return self._add(update.artifact, appends=update.append)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import AsyncGenerator
+from typing import Any
 
 import httpx2
 
@@ -13,6 +14,7 @@ from interlock.nodes.clients.external.interface import (
 )
 from interlock.nodes.clients.external.transport import Link
 from interlock.state.base.errors import OutcomeUnknownError
+from interlock.state.records.marks import as_incomplete
 
 
 class ChatClient:
@@ -37,7 +39,8 @@ class ChatClient:
             async with transport.client.stream("POST", url, json=body, headers=headers) as response:
                 if "text/event-stream" not in response.headers["content-type"]:
                     await response.aread()
-                    yield RemoteTask(status="completed", text=response.json()["content"])
+                    whole = response.json()
+                    yield _answer(whole["content"], whole)
                     return
                 tokens: list[str] = []
                 size = 0
@@ -51,8 +54,8 @@ class ChatClient:
                         yield RemoteTask(status="failed", text=json.loads(event.data)["message"])
                         return
                     elif event.event == "done":
-                        content = dict(json.loads(event.data or "{}")).get("content")
-                        yield RemoteTask(status="completed", text=content or "".join(tokens))
+                        done = dict(json.loads(event.data or "{}"))
+                        yield _answer(done.get("content") or "".join(tokens), done)
                         return
         raise OutcomeUnknownError(f"{transport.name} ended its stream without `done`.")
 
@@ -62,3 +65,8 @@ class ChatClient:
 
     async def cancel(self, task: RemoteTask) -> None:
         """Do nothing. Closing the request is this protocol's way to cancel."""
+
+
+def _answer(text: str, fields: dict[str, Any]) -> RemoteTask:
+    incomplete = as_incomplete(fields.get("incomplete"))
+    return RemoteTask(status="completed", text=text, incomplete=incomplete)

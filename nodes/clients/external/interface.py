@@ -15,6 +15,7 @@ from interlock.state.base.errors import (
     OutcomeUnknownError,
 )
 from interlock.state.base.json_data import dumps
+from interlock.state.records.marks import Incomplete
 from interlock.state.records.runs import TaskStatus
 from interlock.state.specs.policy import Action
 
@@ -60,6 +61,8 @@ class RemoteTask(BaseModel):
     context_id: str = ""
     text: str = ""
     """Its answer, its question or its error."""
+    incomplete: Incomplete | None = None
+    """Why its answer was cut short, if it says so."""
     approval_id: UUID | None = None
     """The approval that it waits for, if the external agent runs on another Interlock."""
     approval: RemoteApproval | None = None

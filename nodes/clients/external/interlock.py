@@ -20,6 +20,7 @@ from interlock.nodes.clients.external.interface import (
     RemoteTask,
 )
 from interlock.nodes.clients.external.transport import Link
+from interlock.state.records.marks import as_incomplete
 
 # How the URL of an agent on an Interlock ends. What comes before it is that server's root.
 _AGENT_PATH = re.compile(r"/(a2a/[^/]+/[^/]+|agent-to-agent/[^/]+/[^/]+/tasks)/?$")
@@ -71,6 +72,7 @@ def _parse_task(task: Any) -> RemoteTask:
         status=task["status"],
         task_id=str(UUID(str(task["task_id"]))),
         text=text,
+        incomplete=as_incomplete(task.get("incomplete")),
         approval_id=next(iter(task["approvals"]), None),
     )
 

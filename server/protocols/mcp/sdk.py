@@ -25,6 +25,7 @@ from interlock.server.web.mounting import App, iterate_in_own_task
 from interlock.state.base.errors import InterlockError, InvalidError, UnavailableError
 from interlock.state.base.hops import CURRENT_HOPS, HOPS_FIELD, continuing_from
 from interlock.state.base.json_data import as_text, clean_text, plain
+from interlock.state.records.marks import with_note_if_cut
 
 Context = ServerRequestContext[Any, Any]
 
@@ -147,8 +148,7 @@ def _hops_of(context: Context) -> int:
 async def _task_result(host: Host, agent: str, task: Task) -> types.CallToolResult:
     """Return the tool result for a task that has ended or paused."""
     text = task.answer or task.error or f"The task is {task.status}."
-    if task.incomplete:
-        text = f"{text}\n\n(This answer was cut short: {task.incomplete}.)"
+    text = with_note_if_cut(text, task.incomplete)
     if task.status == "input_required" or task.approvals:
         next_step = await _next_step(host, agent, task)
         text = f"{await notice_of(host.core, task, host.base_url)}\n{next_step}"

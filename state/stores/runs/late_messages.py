@@ -31,7 +31,8 @@ async def add(
         message=Json(message.model_dump(include={"id", "content", "response_metadata"})),
     )
     entry = {"id": message.id, "kind": "response", "sender": sender, "content": message.text}
-    await messages.append(tx, thread_id, task_id, [entry])
+    incomplete = AnswerMarks.of(message).incomplete
+    await messages.append(tx, thread_id, task_id, [entry | {"incomplete": incomplete}])
 
 
 async def add_about_approval(tx: Transaction, approval: Approval, text: str) -> None:

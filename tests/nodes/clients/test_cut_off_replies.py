@@ -4,6 +4,8 @@ import json
 
 import pytest
 from support.api import ok
+from support.spaces import Space
+from support.studio import step
 
 from interlock.server.testing.completions import CutOff
 
@@ -119,3 +121,51 @@ def test_an_answer_that_was_cut_short_says_so_everywhere(admin, model, agent, re
     lines = admin.post("/v1/chat/completions", json=chat | {"stream": True}).text.split("\n\n")
     last = json.loads(lines[-3].removeprefix("data: "))
     assert last["choices"][0]["finish_reason"] == reason
+
+
+@pytest.mark.parametrize("protocol", ["a2a", "tasks"])
+def test_an_external_agents_answer_that_was_cut_short_says_so(server, admin, model, protocol):
+    admin.save("teller", type="context")
+    path = f"/a2a/{admin.org}/teller" if protocol == "a2a" else admin.tasks("teller")
+    admin.connect(
+        "far", server.url + path, headers={"Authorization": admin.headers["Authorization"]}
+    )
+    admin.save("partner", type="external", remote={"connection": "far", "protocol": protocol})
+    model.say(CutOff("Once upon a"))
+    task = admin.say("partner", "Tell me")
+    assert (task["content"], task["incomplete"]) == ("Once upon a", "length")
+
+
+def test_a_chat_agent_can_say_that_its_answer_was_cut_short(admin, service):
+    service.handler = lambda call: (200, {"content": "Once upon a", "incomplete": "length"})
+    admin.connect("far", service.url)
+    admin.save("partner", type="external", remote={"connection": "far", "protocol": "chat"})
+    assert admin.say("partner", "Tell me")["incomplete"] == "length"
+
+
+def test_a_plan_that_was_cut_short_is_not_the_one_to_build(admin, model):
+    admin.save("teller", type="context")
+    model.say("1. Whole.", CutOff("1. Half"), "Built.")
+    same = {"conversation_id": admin.say("teller", "Plan it", mode="plan")["conversation_id"]}
+    task = admin.say("teller", "Change it", mode="plan", **same)
+    assert (task["content"], task["incomplete"], task["artifact"]) == ("1. Half", "length", None)
+    admin.say("teller", "Go", mode="build", **same)
+    assert "Follow this plan:\n1. Whole." in model.requests[-1]["messages"][0]["content"]
+
+
+def test_a_workspace_is_told_that_an_answer_was_cut_short(admin, model):
+    admin.save("teller", type="context")
+    space = Space.create(admin, "teller")
+    model.say(CutOff("Once upon a"))
+    space.send("@teller a story")
+    assert space.settled()[-1]["content"] == "Once upon a\n\n(This answer was cut short: length.)"
+
+
+@pytest.mark.parametrize("comments", ["APPROVED", "Change the"])
+def test_a_review_that_was_cut_short_decides_nothing(studio, model, comments):
+    studio.admin.save("critic", type="context")
+    model.say(CutOff(comments), "APPROVED")
+    task = studio.run(step("a", review={"agent": "critic"}))
+    assert "Its review was cut short" in task["error"]
+    assert ok(studio.act(task, "resume"))["content"] == "a(go)"
+    assert studio.sent("a") == ["go"]
