@@ -163,7 +163,7 @@ def test_a_stalled_call_leaves_half_of_a_limit_to_others(org, admin, limit, cap)
         admin.connect("slow", slow.url, kind="model")
         ok(admin.put("/api/models/slow:model", json={"price": {"input": 3, "output": 15}}))
         admin.save("writer", type="context", model={"name": "slow:model", "max_tokens": cap})
-        admin.say("writer", "Write", wait=False)
+        admin.say("writer", "Write " * 12_000, wait=False)
         eventually(slow.stalled.is_set)
         ben = org.user("ben")
         assert ben.outcome("writer", ben.say("writer", "Write", wait=False))["content"] == "Done."

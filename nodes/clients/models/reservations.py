@@ -195,8 +195,6 @@ class Reservations:
                 deadline = max(arrived_at, line.moved_at) + self._patience_seconds
                 reservation = await self._wait(key, org, accounts, estimate, longest, deadline)
                 line.moved_at = time.monotonic()
-                for account in accounts:
-                    await account.count(estimate)
                 return reservation
         except BaseException:
             self._end(key)
@@ -213,14 +211,14 @@ class Reservations:
         longest: LongestReply,
         deadline: float,
     ) -> Reservation:
-        """Reserve a call's cost, and return that reservation once the call may begin."""
+        """Reserve a call's cost. Once it may begin, count its prompt and return its reservation."""
         pots = self._held[key]
         price = longest.price()
         reserved = longest.tokens
+        prompt = Headroom(estimate.input_tokens, estimate.usd or 0)
 
         def cost() -> Headroom:
-            usd = (estimate.usd or 0) + reserved * price / 1e6
-            return Headroom(estimate.input_tokens + reserved, usd)
+            return Headroom(prompt.tokens + reserved, prompt.usd + reserved * price / 1e6)
 
         async def take_ticket() -> int:
             lease = self._lease_seconds
@@ -228,10 +226,9 @@ class Reservations:
 
         async def lower_to(reply_tokens: float) -> None:
             nonlocal reserved
-            if reply_tokens < reserved:
-                reserved = reply_tokens
-                await reservations.lower(self._db, key, cost())
-                self._announce(pots)
+            reserved = reply_tokens
+            await reservations.lower(self._db, key, cost())
+            self._announce(pots)
 
         ticket: int | None = await take_ticket()
         while True:
@@ -255,10 +252,10 @@ class Reservations:
                     reserved = longest.tokens
                     ticket = await take_ticket()
                     continue
-                elif crowded:
-                    await lower_to(wanted)
-                else:
+                elif not crowded:
                     break
+                elif wanted < reserved:
+                    await lower_to(wanted)
                 if time.monotonic() > deadline:
                     raise BudgetError(
                         "The model call was not made, because other calls have held what is left "
@@ -266,7 +263,11 @@ class Reservations:
                     )
                 await watch.wait(_POLL_SECONDS)
         tokens = min([most, *(each.free(ahead).in_tokens(price) for each in balances)])
-        await lower_to(tokens)
+        for account in accounts:
+            await account.count(estimate)
+        if tokens < longest.tokens + prompt.tokens:  # with more left, that is not worth a write
+            prompt = Headroom(0, 0)  # it would now count twice
+            await lower_to(min(tokens, reserved))
         is_share = all(tokens < each.left.in_tokens(price) for each in balances)
         return Reservation(tokens, is_share, key, partial(self._end, key))
 
