@@ -4,10 +4,11 @@ Every row is fenced on its run's attempt, so a worker that has lost a run writes
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
-from itertools import count
+from itertools import chain, count
 from operator import itemgetter
 from typing import Any
 
@@ -20,6 +21,7 @@ from interlock.state.records.runs import Fence
 _MAX_ENTRIES = 500
 _MAX_BYTES = 8_000_000
 _MAX_EVENTS_IN_ENTRY = 100
+_MAX_GROUPS_IN_ENTRY = 8
 _LINGER_SECONDS = 0.004
 _EVENT_LINGER_SECONDS = 0.04
 
@@ -48,11 +50,19 @@ class _Entry:
 
     fence: Fence
     rows: Rows
-    events: list[Any] = field(default_factory=list)
+    writer: object
+    events: list[Any]
     """What the run's followers get once the rows are committed."""
-    logged_rows: list[tuple[Any, ...]] = field(default_factory=list)
+    logged_rows: list[tuple[Any, ...]]
     """Of an entry from `log`: the very list that is in `rows`, which grows until it is sent."""
-    done: asyncio.Future[None] = field(default_factory=asyncio.Future)
+    done: asyncio.Future[None]
+
+
+class _Queue(list[_Entry]):
+    """The entries of one run that wait, in order."""
+
+    is_due = False
+    """They go into the next commit."""
 
 
 # The runs that a batch writes for.
@@ -113,82 +123,116 @@ def _batch_statement(tables: tuple[Table, ...]) -> str:
 
 
 class Journal:
-    """The queue of rows that this process's runs write, and the loop that commits them."""
+    """The queues of rows that this process's runs write, and the loop that commits them."""
 
     def __init__(self, db: Database, signals: Signals) -> None:
         self._db = db.patient()
         self._signals = signals
-        self._entries: list[_Entry] = []
-        self._last_entry_of: dict[Fence, _Entry] = {}
+        self._loop = asyncio.get_running_loop()
+        self._queues: defaultdict[Fence, _Queue] = defaultdict(_Queue)
         self._due = asyncio.Event()
         self._is_committing = False
-        self._linger_timers: dict[float, asyncio.TimerHandle] = {}
+        self._linger: asyncio.TimerHandle | None = None
+        self._event_linger: asyncio.TimerHandle | None = None
 
-    def write(self, fence: Fence, rows: Rows, *, urgent: bool = True) -> asyncio.Future[None]:
+    def write(
+        self, fence: Fence, rows: Rows, *, urgent: bool = True, writer: object = None
+    ) -> asyncio.Future[None]:
         """Queue rows to commit together, after all that the run queued before them.
 
-        Rows that are not urgent wait a moment for others to share their commit.
+        Rows that are not urgent wait a moment for others to share their commit. Rows that one
+        `writer` queues one after another may share a future, so cancelling it cancels it for all.
         """
-        self._commit_within(0 if urgent else _LINGER_SECONDS)
-        return self._enqueue(_Entry(fence, rows)).done
+        queue = self._queues[fence]
+        queue.is_due = True
+        if urgent:
+            self._due.set()
+        elif self._linger is None:
+            self._linger = self._loop.call_later(_LINGER_SECONDS, self._due.set)
+        return self._enqueue(queue, fence, rows, writer).done
 
-    def write_in_passing(self, fence: Fence, rows: Rows) -> asyncio.Future[None]:
+    def write_in_passing(self, fence: Fence, rows: Rows, writer: object) -> asyncio.Future[None]:
         """Queue rows that nothing waits for yet. They linger as long as an event does."""
-        self._commit_within(_EVENT_LINGER_SECONDS)
-        return self._enqueue(_Entry(fence, rows)).done
+        self._start_event_linger()
+        return self._enqueue(self._queues[fence], fence, rows, writer).done
 
     def commit_if_alone(self, fence: Fence) -> None:
         """Begin a commit now if only this run writes. Its next commit is then the quicker."""
-        if self._last_entry_of.keys() == {fence} and not self._is_committing:
-            self._commit_within(0)
+        if self._queues.keys() == {fence} and not self._is_committing:
+            self._commit_all()
 
     def log(
         self, fence: Fence, table: Table, event: Any, row: tuple[Any, ...], *, urgent: bool
     ) -> asyncio.Future[None]:
         """Queue an event's row. The run's followers get the event once that is committed."""
-        entry = self._last_entry_of.get(fence)
+        queue = self._queues[fence]
+        entry = queue[-1] if queue else None
         if not (entry and entry.logged_rows and len(entry.events) < _MAX_EVENTS_IN_ENTRY):
             rows = [row]
-            entry = self._enqueue(_Entry(fence, [(table, rows)], logged_rows=rows))
+            entry = self._enqueue(queue, fence, [(table, rows)])
+            entry.logged_rows = rows
+            self._start_event_linger()
         elif both := table.as_one_row and table.as_one_row(entry.logged_rows[-1], row):
             entry.logged_rows[-1] = both
         else:
             entry.logged_rows.append(row)
         entry.events.append(event)
-        self._commit_within(0 if urgent else _EVENT_LINGER_SECONDS)
+        if urgent:
+            queue.is_due = True
+            self._due.set()
         return entry.done
 
     def log_as(self, fence: Fence, event: tuple[Any, ...], rows: Rows) -> asyncio.Future[None]:
         """Queue an event that is stored as these rows. Its followers get it as it is."""
-        entry = self._enqueue(_Entry(fence, rows, [event]))
-        self._commit_within(_EVENT_LINGER_SECONDS)
+        entry = self._enqueue(self._queues[fence], fence, rows)
+        entry.events.append(event)
+        self._start_event_linger()
         return entry.done
 
-    def _enqueue(self, entry: _Entry) -> _Entry:
-        self._entries.append(entry)
-        self._last_entry_of[entry.fence] = entry
+    def _enqueue(self, queue: _Queue, fence: Fence, rows: Rows, writer: object = None) -> _Entry:
+        if writer and queue and (last := queue[-1]).writer == writer:
+            if len(last.rows) < _MAX_GROUPS_IN_ENTRY and not last.done.cancelled():
+                last.rows = [*last.rows, *rows]
+                return last
+        entry = _Entry(fence, rows, writer, [], [], self._loop.create_future())
+        queue.append(entry)
         return entry
 
-    def _commit_within(self, seconds: float) -> None:
-        """Make the next commit start in at most this many seconds."""
-        if not seconds:
-            self._due.set()
-        elif seconds not in self._linger_timers:
-            self._linger_timers[seconds] = asyncio.get_running_loop().call_later(
-                seconds, self._due.set
-            )
+    def _start_event_linger(self) -> None:
+        if self._event_linger is None:
+            self._event_linger = self._loop.call_later(_EVENT_LINGER_SECONDS, self._commit_all)
+
+    def _commit_all(self) -> None:
+        for queue in self._queues.values():
+            queue.is_due = True
+        self._due.set()
+        self._end_event_linger()
+
+    def _end_event_linger(self) -> None:
+        if self._event_linger:
+            self._event_linger.cancel()
+            self._event_linger = None
+
+    def _take_due(self) -> list[_Entry]:
+        """Return the entries of the runs that are due, and forget them.
+
+        Other runs' events linger on. Each commit of theirs is one more write to their clients.
+        """
+        due = [fence for fence, queue in self._queues.items() if queue.is_due]
+        entries = [*chain.from_iterable(map(self._queues.pop, due))]
+        self._due.clear()
+        if self._linger:
+            self._linger.cancel()
+            self._linger = None
+        if not self._queues:
+            self._end_event_linger()
+        return entries
 
     async def run(self) -> None:
-        """Commit whatever is queued each time that a commit falls due, until cancelled."""
+        """Commit the rows that fall due, until cancelled."""
         while True:
             await self._due.wait()
-            self._due.clear()
-            for timer in self._linger_timers.values():
-                timer.cancel()
-            self._linger_timers.clear()
-            entries = self._entries
-            self._entries = []
-            self._last_entry_of = {}
+            entries = self._take_due()
             self._is_committing = True
             for start in range(0, len(entries), _MAX_ENTRIES):
                 await self._commit(entries[start : start + _MAX_ENTRIES])
@@ -221,12 +265,12 @@ class Journal:
         """Write a batch in one statement. Return the fences that no longer held."""
         # Each row goes with the number of its fence, counted from 1.
         fence_numbers: dict[Fence, int] = {}
-        tables: dict[Table, tuple[list[int], list[tuple[Any, ...]]]] = {}
+        tables: dict[Table, tuple[list[int], list[tuple[Any, ...]]]] = defaultdict(lambda: ([], []))
         for entry in entries:
             number = fence_numbers.setdefault(entry.fence, len(fence_numbers) + 1)
             for table, rows in entry.rows:
                 if rows:
-                    numbers, batch = tables.setdefault(table, ([], []))
+                    numbers, batch = tables[table]
                     numbers += [number] * len(rows)
                     batch += rows
         sizes = (_bytes_in(table, batch) for table, (_, batch) in tables.items())

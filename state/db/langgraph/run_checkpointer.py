@@ -125,6 +125,7 @@ class _AttemptState:
     """The next step may begin before its checkpoint is committed."""
     unconfirmed: list[asyncio.Future[None]] = field(default_factory=list)
     """Writes that were queued and not awaited. The next write awaits them first."""
+    last_write: asyncio.Future[None] | None = None
     departed: set[str] = field(default_factory=set)
     """The keys of the messages that have left the state and been queued."""
     call_metadata: object = None
@@ -239,29 +240,41 @@ class RunCheckpointer(Checkpointer):
 
     async def flush(self) -> None:
         """Wait until every checkpoint so far is committed."""
-        for written in self._attempt.unconfirmed:
-            if not written.done():
-                await asyncio.shield(written)
+        written = self._attempt.last_write
+        if written and (written.cancelled() or not written.done()):
+            await self._journal.write(self._attempt.fence, [])
 
     def _write(
-        self, rows: Rows, cutter: outlines.Cutter | None, *, urgent: bool = True
+        self,
+        rows: Rows,
+        cutter: outlines.Cutter | None,
+        graph: tuple[str, str] | None = None,
+        *,
+        urgent: bool = True,
     ) -> asyncio.Future[None]:
-        """Queue rows in the journal. The future is done once they and all before are committed."""
+        """Queue rows in the journal. The future is done once they and all before are committed.
+
+        Those of one `graph`, named by its thread and namespace, may share their future.
+        """
         attempt = self._attempt
-        written = self._journal.write(attempt.fence, rows, urgent=urgent)
+        written = self._journal.write(attempt.fence, rows, urgent=urgent, writer=graph)
+        attempt.last_write = written
+        if written in attempt.unconfirmed:
+            attempt.unconfirmed.remove(written)
         if not (attempt.unconfirmed or cutter):
             return written
         writes = [*attempt.unconfirmed, written]
         attempt.unconfirmed = []
         return self.loop.create_task(_confirm(writes, cutter))
 
-    def _write_in_passing(self, rows: Rows) -> asyncio.Future[None]:
+    def _write_in_passing(self, rows: Rows, graph: tuple[str, str]) -> asyncio.Future[None]:
         """Queue rows to share a later commit, and return a future that is done already.
 
         The next `_write` fails if they do.
         """
         attempt = self._attempt
-        attempt.unconfirmed.append(self._journal.write_in_passing(attempt.fence, rows))
+        attempt.last_write = self._journal.write_in_passing(attempt.fence, rows, graph)
+        attempt.unconfirmed.append(attempt.last_write)
         queued = self.loop.create_future()
         queued.set_result(None)
         return queued
@@ -334,9 +347,9 @@ class RunCheckpointer(Checkpointer):
         # No node runs between the input's checkpoint and the next, so the two share a commit.
         is_input = metadata.get("source") == "input" and START in checkpoint["channel_values"]
         if not (is_input or self._attempt.may_run_ahead):
-            return self._write(rows, cutter)
+            return self._write(rows, cutter, (thread, ns))
         self._attempt.may_run_ahead &= is_input
-        queued = self._write_in_passing(rows)
+        queued = self._write_in_passing(rows, (thread, ns))
         if not is_input:
             self._journal.commit_if_alone(self._attempt.fence)
         return queued
@@ -386,8 +399,8 @@ class RunCheckpointer(Checkpointer):
         # A checkpoint follows an ordinary step at once, and can share the commit.
         is_last = not _LAST_CHANNELS.isdisjoint(map(itemgetter(0), writes))
         if self._attempt.may_run_ahead and not is_last:
-            return self._write_in_passing(rows)
-        return self._write(rows, cutter, urgent=is_last)
+            return self._write_in_passing(rows, checkpoint_key[:2])
+        return self._write(rows, cutter, checkpoint_key[:2], urgent=is_last)
 
 
 async def _confirm(writes: list[asyncio.Future[None]], cutter: outlines.Cutter | None) -> None:

@@ -14,8 +14,8 @@ from interlock.state.db.langgraph.run_checkpointer import RunCheckpointer
 from interlock.state.db.migrate import migrate
 from interlock.state.db.pool import Address, open_database
 from interlock.state.db.signals import Signals
-from interlock.state.records.runs import RunRequest, Target
-from interlock.state.stores.runs import checkpoints, queue, threads
+from interlock.state.records.runs import Event, RunRequest, Target
+from interlock.state.stores.runs import checkpoints, events, queue, threads
 from interlock.state.stores.runs.new_runs import (
     start_run_if_simple,
 )
@@ -138,6 +138,51 @@ def test_a_batch_of_many_megabytes_is_committed_in_parts(on_a_database):
         writing.cancel()
         commits = await db.all("SELECT sum(size) FROM sent GROUP BY xmin::text::int ORDER BY 1")
         assert [commit["sum"] for commit in commits] == [2, 5_000_001, 9_000_000]
+
+    on_a_database(test)
+
+
+def test_a_runs_commit_takes_its_own_events_along_and_leaves_others_to_linger(
+    on_a_database, monkeypatch
+):
+    monkeypatch.setattr("interlock.state.db.journal._EVENT_LINGER_SECONDS", 3600)
+
+    async def test(db, worker):
+        for _ in range(2):
+            await submit(db, "a")
+        one, other = (claim.run for claim in await queue.claim(db, worker, [queue.DEFAULT], 2, ""))
+        journal = Journal(db, Signals())
+        writing = asyncio.create_task(journal.run())
+        event = Event(1, "custom", b"1")
+        for run in (one, other):
+            journal.log(run.fence, events.TABLE, event, event, urgent=False)
+        await journal.write(one.fence, [])
+        assert await db.all("SELECT run_id FROM events") == [{"run_id": one.id}]
+        await journal.write(other.fence, [])
+        assert len(await db.all("SELECT run_id FROM events")) == 2
+        writing.cancel()
+
+    on_a_database(test)
+
+
+def test_a_cancelled_save_is_still_flushed_and_cancels_no_other_graphs(on_a_database):
+    async def test(db, worker):
+        await submit(db, "a")
+        [claim] = await queue.claim(db, worker, [queue.DEFAULT], 1, "")
+        journal = Journal(db, Signals())
+        saver = RunCheckpointer(db, journal, ()).fenced(claim.run, set(), 10**6, blank=True)
+
+        def save(namespace):
+            place = {"thread_id": claim.run.thread_id, "checkpoint_ns": namespace}
+            return saver.queue_checkpoint({"configurable": place}, empty_checkpoint(), {}, {})
+
+        parent, child = save(""), save("child")
+        child.cancel()
+        writing = asyncio.create_task(journal.run())
+        await saver.flush()
+        writing.cancel()
+        assert parent.result() is None
+        assert await db.all("SELECT count(*) FROM checkpoints") == [{"count": 2}]
 
     on_a_database(test)
 

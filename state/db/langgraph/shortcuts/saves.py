@@ -23,8 +23,9 @@ def _submit(
         saved.set_exception(error)
     if saved is None:
         return _plain_submit(self, work, *args, **kwargs)
-    self.tasks[saved] = (False, True)  # the graph's exit waits for it, and raises its error
-    saved.add_done_callback(self.done)
+    if saved not in self.tasks:  # a checkpoint shares the future of its step's writes
+        self.tasks[saved] = (False, True)  # the graph's exit waits for it, and raises its error
+        saved.add_done_callback(self.done)
     return saved
 
 
