@@ -49,7 +49,8 @@ async def follow_run(core: Core, run_id: UUID, after: int = 0) -> AsyncGenerator
     """
     db = core.db.patient()
     quiet_beats = 0
-    with core.signals.watch(run_id) as watch:
+    wanted = Run if after == _PAST_EVERY_EVENT else object
+    with core.signals.watch(run_id, wanted=wanted) as watch:
         while True:
             check_not_stopping(core)
             # A run that has just taken a slot here has no events yet, which spares the first read.

@@ -35,6 +35,7 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _BAD_TEXT = "holds a NUL or a lone surrogate; remove it"
 _CONTAINERS = (dict, list)
 _MANY_ITEMS = 100
+_BACKSLASH = ord("\\")
 _QUOTED_CHARACTERS = 200
 _BEING_SAVED = object()
 _ORJSON_OPTIONS = (
@@ -144,7 +145,7 @@ def dumps(value: Any) -> bytes:
     """Encode anything that a graph can produce. NaN becomes null; bad text is cleaned."""
     try:
         encoded = orjson.dumps(value, _to_encodable, _ORJSON_OPTIONS)
-        if b"\\u0000" not in encoded:
+        if _BACKSLASH not in encoded or b"\\u0000" not in encoded:  # the first is far quicker
             return encoded
     except TypeError:  # a lone surrogate or a huge integer, which the slow path below mends
         pass
@@ -169,7 +170,7 @@ def sorted_dumps(value: Any) -> bytes:
     """Encode what `plain` makes of a value, with its keys in order."""
     with suppress(TypeError):  # most values are plain already
         encoded = orjson.dumps(value, None, orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS)
-        if encoded.find(b"\\u0000") < 0:  # `in` would first try it as a number, which is slow
+        if _BACKSLASH not in encoded or b"\\u0000" not in encoded:
             return encoded
     return orjson.dumps(plain(value), option=orjson.OPT_SORT_KEYS)
 

@@ -27,7 +27,7 @@ CANCELS = "cancels"
 _JOBS_CHANNEL = "procrastinate_any_queue_v1"
 _MAX_PAYLOADS = 256
 _TOPICS_PER_NOTIFY = 200  # as UUIDs, they fit its 8,000 bytes
-_LINGER_SECONDS = 0.025
+_LINGER_SECONDS = 0.1
 
 
 class Watch:
@@ -36,7 +36,8 @@ class Watch:
     A signal from this process can carry payloads, which spare the waiter a read of the database.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, wanted: type = object) -> None:
+        self._wanted = wanted
         self._woken = asyncio.Event()
         self._payloads: list[Any] = []
         self._must_read = False
@@ -46,6 +47,8 @@ class Watch:
         if not payloads or len(self._payloads) >= _MAX_PAYLOADS:
             self._must_read = True
             self._payloads.clear()
+        elif not isinstance(payloads[-1], self._wanted):
+            return
         elif not self._must_read:
             self._payloads += payloads
         self._woken.set()
@@ -81,9 +84,12 @@ class Signals:
         self._lingering: asyncio.TimerHandle | None = None
 
     @contextmanager
-    def watch(self, *topics: object) -> Iterator[Watch]:
-        """Yield a Watch that each signal on these topics wakes, until the block ends."""
-        watch = Watch()
+    def watch(self, *topics: object, wanted: type = object) -> Iterator[Watch]:
+        """Yield a Watch that each signal on these topics wakes, until the block ends.
+
+        It sleeps through a signal with payloads, unless the last of those is of the `wanted` type.
+        """
+        watch = Watch(wanted)
         names = set(map(str, topics))
         for name in names:
             self._watches.setdefault(name, set()).add(watch)

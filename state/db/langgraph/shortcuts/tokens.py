@@ -1,7 +1,7 @@
 """Taking a graph's tokens as they come, where LangGraph would start a task to pass each one on."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -28,11 +28,12 @@ class _StreamQueue(AsyncQueue):  # type: ignore[misc]
     def put_nowait(self, part: tuple[tuple[str, ...], str, Any]) -> None:
         namespace, mode, data = part
         if mode == "messages" and self._takers and self.empty():
-            # Here only the event loop would hear of an error. The stream's reader meets it again.
-            with suppress(Exception):
+            try:
                 self._takers[0](namespace, data)
-                return
-        super().put_nowait(part)
+            except Exception:  # only the event loop would hear of it: let the reader meet it again
+                super().put_nowait(part)
+        else:
+            super().put_nowait(part)
 
 
 main.AsyncQueue = _StreamQueue  # type: ignore[attr-defined]
