@@ -37,8 +37,9 @@ def test_a_first_start_serves_a_real_model_and_a_real_action(tmp_path, plain_spa
         chat = cli(server.env, "chat", "concierge", "What is Interlock?", timeout=590)
         if "the hub " in chat.stderr:
             missing(chat.stderr)
-        *answer, credit = chat.stdout.splitlines()
+        *answer, credit = filter(None, chat.stdout.splitlines())
         assert ("agents" in " ".join(answer), credit) == (True, "Resolved by Guide")
+        assert len(answer) == len(set(answer)), "it repeats itself"
 
         def board():
             """The line that the server prints, with another message."""

@@ -1,7 +1,7 @@
 """One adapter for each provider's API, around LangChain's integration or a client of our own.
 
 `base` holds what they share, and `chunks`, `tool_calls` and `think_tags` even out their replies.
-`reply_limit` ends one that goes on for ever.
+`reply_limit` ends one that goes on for ever, and `repetition` a local model's that circles.
 `chat_completions` is our own client for compatible servers. `chat_messages` writes its messages,
 and `posting` makes its requests.
 `joined_events` lets text that has already arrived travel as one chunk.

@@ -134,7 +134,10 @@ class Adapter(BaseChatModel):
         """Yield the reply's chunks, and last one with its usage, its ending and its state."""
         own_names = arguments.pop("own_names")
         limit: ReplyLimit = arguments.pop("reply_limit")
-        reader = ReplyReader(trusts_normalized_reason=self.always_gives_finish_reason)
+        reader = ReplyReader(
+            trusts_normalized_reason=self.always_gives_finish_reason,
+            may_circle=self.endpoint.provider == "local",
+        )
         raw_chunks: list[AIMessageChunk] = []
         stream = self.integration._astream(messages, **arguments)
         async with aclosing(cast("AsyncGenerator[ChatGenerationChunk]", stream)) as parts:
@@ -149,6 +152,7 @@ class Adapter(BaseChatModel):
                     yield ChatGenerationChunk(message=chunk)
                 if is_too_long:
                     reader.cut_off()
+                if is_too_long or reader.is_circling:
                     break
         if self.always_gives_finish_reason and not reader.has_ended:
             raise ModelError(BROKEN_OFF)

@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration
 
+from interlock.nodes.clients.models.adapters.repetition import RepetitionWatch
 from interlock.nodes.clients.models.adapters.think_tags import SplitText, ThinkTagSplitter
 from interlock.nodes.clients.models.adapters.tool_calls import CallNumbering
 from interlock.nodes.clients.models.failures import MALFORMED_CALL, ProviderError
@@ -18,12 +19,13 @@ REASONING = "reasoning_content"
 class ReplyReader:
     """Reads one reply, which it is fed chunk by chunk."""
 
-    def __init__(self, *, trusts_normalized_reason: bool) -> None:
+    def __init__(self, *, trusts_normalized_reason: bool, may_circle: bool = False) -> None:
         # LangChain knows the makers' own finish reasons, but not those of compatible servers.
         self._reason_key = (
             "normalized_finish_reason" if trusts_normalized_reason else "finish_reason"
         )
         self._splitter = ThinkTagSplitter()
+        self._repetition = RepetitionWatch() if may_circle else None
         self._calls = CallNumbering()
         self._reasons: list[str] = []
         self._model_name: str | None = None
@@ -34,6 +36,11 @@ class ReplyReader:
         return bool(self._reasons)
 
     @property
+    def is_circling(self) -> bool:
+        """Whether the reply only repeats itself by now, so that no more of it is worth reading."""
+        return self._repetition is not None and self._repetition.is_circling
+
+    @property
     def has_calls(self) -> bool:
         return self._calls.count > 0
 
@@ -41,6 +48,8 @@ class ReplyReader:
         """Return what a chunk adds to the reply, or None if it adds nothing to show."""
         self._note_metadata(part.message.response_metadata | (part.generation_info or {}))
         text = self._text_of(part.message)
+        if self._repetition:
+            text = text._replace(answer=self._repetition.feed(text.answer))
         numbered = map(self._calls.number, getattr(part.message, "tool_call_chunks", ()))
         pieces = [piece for piece in numbered if piece]
         if not (text.answer or text.thought or pieces):
@@ -59,6 +68,8 @@ class ReplyReader:
     def finish(self) -> AIMessageChunk:
         """Return the last chunk, with any text that was held back and with the reply's ending."""
         held_back = self._splitter.end()
+        if self._repetition:
+            held_back = held_back._replace(answer=self._repetition.end() + held_back.answer)
         return AIMessageChunk(
             content=held_back.answer,
             additional_kwargs=_reasoning_field(held_back),
