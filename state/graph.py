@@ -16,10 +16,13 @@ from langchain_core.messages import (
 from typing_extensions import TypedDict
 
 from interlock.state.base.json_data import as_text, plain
+from interlock.state.base.json_pieces import loads_in_pieces
+from interlock.state.base.pace import pause
 from interlock.state.message_window import recent_messages
 from interlock.state.specs.policy import Action
 from interlock.state.specs.workspaces import Policy
 
+_LONG_OUTPUT_BYTES = 500_000
 MEMBER_PREFIX = "agent."
 """A member's node is named with this and the member's name."""
 
@@ -188,11 +191,41 @@ def request_in(run_input: Any) -> str:
         return ""
 
 
+class _WithText:
+    """A long output that has no messages, with its JSON, which is slow to make again."""
+
+    text: str
+
+
+class _DictWithText(_WithText, dict[str, Any]):
+    pass
+
+
+class _ListWithText(_WithText, list[Any]):
+    pass
+
+
+async def output_in(encoded: bytes) -> Any:
+    """Return the output of a run in this JSON, in a form of which `answer_of` is quick."""
+    output = await loads_in_pieces(encoded)
+    is_long = len(encoded) > _LONG_OUTPUT_BYTES
+    if is_long and isinstance(output, dict | list) and not _answers_in(output):
+        output = _DictWithText(output) if isinstance(output, dict) else _ListWithText(output)
+        output.text = encoded.decode()
+        await pause()
+    return output
+
+
+def _answers_in(output: Any) -> list[Any]:
+    messages = output.get("messages") if isinstance(output, dict) else None
+    return messages if isinstance(messages, list) else []
+
+
 def answer_of(output: Any) -> AIMessage:
     """Return the answer in a run's stored output: its last message, or else all of it as JSON."""
-    messages = output.get("messages") if isinstance(output, dict) else None
-    if not (messages and isinstance(messages, list)):
-        return AIMessage(as_text(output))
+    messages = _answers_in(output)
+    if not messages:
+        return AIMessage(output.text if isinstance(output, _WithText) else as_text(output))
     last = messages[-1]
     if isinstance(last, dict) and "content" in last:
         if (last.get("type") or last.get("role")) in {"human", "user"}:

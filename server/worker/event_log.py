@@ -172,7 +172,7 @@ class RunLog:
             # A client that sees an interrupt may answer at once, so it commits with the pause.
             interrupts = plain(data[INTERRUPT])
             self._held_events.append(_HeldEvent(name, encoded, interrupts))
-        elif mode in _MID_STEP_MODES:
+        elif mode in _MID_STEP_MODES and len(encoded) < events.LONG_BYTES:
             event = Event(self._seq + 1, name, encoded)
             self._append(event, event, is_mid_step=True)
         else:

@@ -11,10 +11,9 @@ from interlock.server.runs import early_ends
 from interlock.server.runs.artifacts import keep_answer
 from interlock.server.workspaces.worker_side import end_turn
 from interlock.state.base.json_data import clean_text
-from interlock.state.base.json_pieces import loads_in_pieces
 from interlock.state.base.pace import Pace, off_the_loop
 from interlock.state.db.pool import Transaction
-from interlock.state.graph import answer_of
+from interlock.state.graph import answer_of, output_in
 from interlock.state.records.failures import Failure
 from interlock.state.records.runs import Event, Run
 from interlock.state.scheduler.run_pass import after_run
@@ -58,7 +57,7 @@ async def finish_run(
         run,
         status=outcome.status,
         paused=outcome.paused,
-        output=await loads_in_pieces(encoded[0]),
+        output=await output_in(encoded[0]),
         error=outcome.error,
         is_output_large=outcome.is_large,
     )
@@ -92,7 +91,7 @@ async def finish_run(
             await keep_answer(
                 tx,
                 run,
-                answer_of(await loads_in_pieces(encoded[1])),
+                answer_of(await output_in(encoded[1])),
                 outcome.values,
             )
         await after_run(tx, run, outcome, core.queue_limit)
@@ -103,7 +102,7 @@ async def finish_run(
         return True
 
     is_awaited = run.request.webhook or run.request.step_of or run.request.turn
-    if thread_stays_idle and not (has_artifact or is_awaited):
+    if thread_stays_idle and not (has_artifact or is_awaited or outcome.is_large):
         # Nothing follows from this end, so one statement does, with no transaction around it.
         is_finished = await runs.finish(
             core.db,

@@ -12,9 +12,9 @@ from interlock.server.core import Core
 from interlock.server.runs.early_ends import writes_of
 from interlock.server.runs.snapshots import output_of
 from interlock.server.runs.transcribing import transcribe_pause
-from interlock.state.base.json_pieces import dumps_in_pieces, plain_in_pieces
+from interlock.state.base.json_pieces import dumps_in_pieces
 from interlock.state.db.pool import Sql, Transaction
-from interlock.state.graph import answer_of, messages_in
+from interlock.state.graph import answer_of, messages_in, output_in
 from interlock.state.records import sentences
 from interlock.state.records.marks import AnswerMarks
 from interlock.state.records.runs import RETRIED_APPROVAL, Run
@@ -73,7 +73,7 @@ async def _outcome_message(sql: Sql, run: Run, outcome: Outcome) -> AIMessage | 
         return AIMessage(sentences.what_waits(new), id=f"{new[0].id}-asked") if new else None
     if outcome.status != "success":
         return None
-    answer = answer_of(await plain_in_pieces(outcome.values))
+    answer = answer_of(await output_in(await dumps_in_pieces(outcome.values)))
     metadata = answer.response_metadata | marks.as_metadata()
     message_id = f"{retried or run.task_id}-answer"  # a retried task may have answered before
     return AIMessage(answer.content, id=message_id, response_metadata=metadata)

@@ -27,22 +27,26 @@ async def dumps_in_pieces(
     """Return what `encode` would, taking apart the lists and dicts of a value's outer levels."""
     pace = Pace()
     parts = []
+    gathered = bytearray()  # each result of orjson's takes kilobytes, however short it is
     for part in _parts(value, encode, levels):
-        parts.append(part)
+        if len(gathered) + len(part) < _SHORT_BYTES:
+            gathered += part
+        else:
+            parts += [bytes(gathered), part]
+            gathered.clear()
         if pace.is_due:
             await pace.give_way()
-    await pace.give_way()
-    return await joined(parts)
+    return await joined([*parts, bytes(gathered)])
 
 
 def _parts(value: Any, encode: Callable[[Any], bytes], levels: int) -> Iterator[bytes]:
     """Yield a value's JSON. Where there are many items, each is encoded whole."""
-    if not (levels and isinstance(value, (list, dict)) and value):
+    if not (levels and isinstance(value, (list, tuple, dict)) and value):
         yield value.data if type(value) is Encoded else encode(value)
         return
     levels = levels - 1 if len(value) <= _FEW_ITEMS else 0
     # The items are copied, since a node may change the value during a pause.
-    if isinstance(value, list):
+    if not isinstance(value, dict):
         for index, item in enumerate(list(value)):
             yield b"," if index else b"["
             yield from _parts(item, encode, levels)
@@ -59,11 +63,6 @@ async def loads_in_pieces(encoded: bytes) -> Any:
     if len(encoded) < _SHORT_BYTES:
         return orjson.loads(encoded)
     return await _loaded(memoryview(encoded), _LEVELS, Pace())
-
-
-async def plain_in_pieces(value: Any) -> Any:
-    """Return what `plain` would."""
-    return await loads_in_pieces(await dumps_in_pieces(value))
 
 
 async def _loaded(encoded: memoryview, levels: int, pace: Pace) -> Any:

@@ -4,12 +4,18 @@ import asyncio
 
 import orjson
 import pytest
+from a2a import types
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.types import Send
 
+from interlock.nodes.clients.external.a2a import _answer_of, _StreamedTask
+from interlock.state.base.errors import StateTooLargeError
 from interlock.state.base.json_data import Encoded, dumps
 from interlock.state.base.json_pieces import dumps_in_pieces, loads_in_pieces
 from interlock.state.base.value_sizes import is_larger, size_of
+from interlock.state.db.langgraph.state_limit import StateLimit
+from interlock.state.graph import answer_of, output_in
 
 LONG = '"é\\\n😀' * 50_000
 VALUES = [
@@ -43,3 +49,38 @@ def test_pieces_give_what_one_call_gives(value):
 def test_a_size_counts_what_is_slow(value, size):
     assert size_of(value) == pytest.approx(size, rel=0.01)
     assert (is_larger(value, size * 0.9), is_larger(value, size * 1.1)) == (True, False)
+
+
+@pytest.mark.parametrize("output", [{"text": LONG}, [LONG]], ids=["dict", "list"])
+def test_a_long_output_without_messages_answers_with_its_json(output):
+    read = asyncio.run(output_in(dumps(output)))
+    assert (dumps(read), orjson.loads(answer_of(read).content)) == (dumps(output), output)
+
+
+@pytest.mark.parametrize(("may_finish", "most"), [(True, 2250), (False, 2000)])
+def test_a_state_that_was_stored_past_the_limit_can_be_saved_but_hardly_grow(may_finish, most):
+    def checkpoint(size):
+        return empty_checkpoint() | {"channel_values": {"text": "a" * size}}
+
+    limit = StateLimit("thread", 1000, may_finish=may_finish)
+    limit.note_read(("thread", ""), checkpoint(2000), {})
+    limit.check_save(("thread", ""), "parent", checkpoint(most), [])
+    with pytest.raises(StateTooLargeError):
+        limit.check_save(("thread", ""), "parent", checkpoint(most + 1), [])
+    assert limit.thread_size == most
+
+
+def test_an_answer_over_a2a_counts_its_tokens_by_their_bytes_and_forgets_what_is_replaced():
+    def add(name, text, *, append):
+        artifact = types.Artifact(artifact_id=name, parts=[types.Part(text=text)])
+        update = types.TaskArtifactUpdateEvent(artifact=artifact, append=append)
+        streamed.apply(types.StreamResponse(artifact_update=update))
+
+    streamed = _StreamedTask()
+    add("draft", "a" * 100_000, append=False)
+    assert streamed.size > 100_000
+    add("draft", "Short.", append=False)
+    for _ in range(1000):
+        add("story", "word ", append=True)
+    assert _answer_of(streamed.task) == "Short.\n\n" + "word " * 1000
+    assert 5000 < streamed.size < 15_000

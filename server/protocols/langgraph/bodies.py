@@ -15,11 +15,16 @@ from interlock.state.graph import messages_in
 from interlock.state.records.runs import RunRequest, Strategy
 
 MAX_DELAY_SECONDS = 366 * 24 * 3600
+MAX_AT_ONCE = 100
+"""Of the jumps or the writes of one step, which LangGraph applies without a pause."""
+_FEW = Field(max_length=MAX_AT_ONCE)
 
 StreamMode = Literal[
     "values", "updates", "messages", "messages-tuple", "custom", "events", "debug", "tasks",
     "checkpoints", "tools",
 ]  # fmt: skip
+Selection = Annotated[list[str], _FEW] | None
+"""The fields to return."""
 Nodes = Literal["*"] | list[str] | None
 
 
@@ -48,7 +53,7 @@ class Paged(Range):
     """Which page of a search to return, in what order, and with which fields."""
 
     sort_order: Literal["asc", "desc"] = "desc"
-    select: list[str] | None = None
+    select: Selection = None
 
 
 def select_fields(view: Mapping[str, Any], select: Collection[str] | None) -> Mapping[str, Any]:
@@ -64,8 +69,8 @@ class CheckpointRef(Strict):
     model_config = ConfigDict(extra="ignore")
 
     checkpoint_id: str | None = None
-    checkpoint_ns: str | None = None
-    checkpoint_map: dict[str, str] | None = None
+    checkpoint_ns: str | None = Field(default=None, max_length=10_000)
+    checkpoint_map: Annotated[dict[str, str], _FEW] | None = None
 
     def to_configurable(self) -> dict[str, Any]:
         """Return the fields that are set, as entries for a config's `configurable`."""
@@ -75,7 +80,7 @@ class CheckpointRef(Strict):
 class Config(Strict):
     """The part of LangGraph's `RunnableConfig` that a client may set."""
 
-    tags: list[str] | None = None
+    tags: list[str] | None = Field(default=None, max_length=100)
     recursion_limit: int | None = Field(default=None, ge=1, le=100_000)
     max_concurrency: int | None = Field(default=None, ge=1)
     run_name: str | None = None
@@ -86,6 +91,13 @@ class Config(Strict):
         """Return the fields that are set, without the keys that the server reserves."""
         kept = dict(self) | {"configurable": unreserved(self.configurable)}
         return {key: value for key, value in kept.items() if value}
+
+
+def messages_in_update(update: Any) -> list[Any]:
+    """Return the messages in a command's update, whose pairs may name them more than once."""
+    if not isinstance(update, list):
+        return messages_in(update)
+    return [message for name, value in update for message in messages_in({name: value})]
 
 
 class SendBody(Strict):
@@ -99,13 +111,13 @@ class CommandBody(Strict):
     """LangGraph's `Command`: an answer to an interrupt, a state update, or nodes to go to."""
 
     resume: Any = None
-    update: dict[str, Any] | list[tuple[str, Any]] | None = None
-    goto: str | SendBody | list[str | SendBody] | None = None
+    update: Annotated[dict[str, Any] | list[tuple[str, Any]], _FEW] | None = None
+    goto: str | SendBody | Annotated[list[str | SendBody], _FEW] | None = None
 
     @field_validator("update")
     @classmethod
     def _with_few_messages(cls, update: Any) -> Any:
-        check_message_count(messages_in(dict(update or {})))
+        check_message_count(messages_in_update(update))
         return update
 
     def update_and_goto(self) -> dict[str, Any] | None:

@@ -12,7 +12,12 @@ from pydantic import Field, field_validator
 
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.access import readable_thread
-from interlock.server.protocols.langgraph.bodies import Body, CheckpointRef, select_fields
+from interlock.server.protocols.langgraph.bodies import (
+    Body,
+    CheckpointRef,
+    Selection,
+    select_fields,
+)
 from interlock.server.protocols.langgraph.interrupts import TheViewer, Viewer, WaitingGates
 from interlock.server.runs.config import CHECKPOINT_KEYS
 from interlock.server.runs.snapshots import interrupt_view
@@ -130,7 +135,7 @@ class StateQuery(Body):
 
     checkpoint: CheckpointRef = CheckpointRef()
     subgraphs: bool = False
-    select: list[str] | None = None
+    select: Selection = None
 
 
 async def _state_response(
@@ -170,7 +175,7 @@ async def read(
     else's thread gets only the interrupts that they may decide.
     """
     checkpoint = CheckpointRef(checkpoint_id=checkpoint_id)
-    query = StateQuery(checkpoint=checkpoint, subgraphs=subgraphs, select=select)
+    query = StateQuery.parse({"checkpoint": checkpoint, "subgraphs": subgraphs, "select": select})
     return await _state_response(core, viewer, thread_id, query)
 
 
@@ -214,7 +219,7 @@ class HistoryQuery(Body):
     before: CheckpointRef | None = None
     metadata: Labels | None = None
     checkpoint: CheckpointRef = CheckpointRef()
-    select: list[str] | None = None
+    select: Selection = None
 
     @field_validator("before", mode="before")
     @classmethod

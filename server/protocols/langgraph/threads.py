@@ -12,7 +12,14 @@ from pydantic import Field, field_validator
 
 from interlock.server.core import Core
 from interlock.server.protocols.langgraph.access import readable_thread
-from interlock.server.protocols.langgraph.bodies import Body, CommandBody, Paged, select_fields
+from interlock.server.protocols.langgraph.bodies import (
+    MAX_AT_ONCE,
+    Body,
+    CommandBody,
+    Paged,
+    messages_in_update,
+    select_fields,
+)
 from interlock.server.protocols.langgraph.interrupts import TheViewer, Viewer, WaitingGates
 from interlock.server.runs.delete import delete_thread
 from interlock.server.runs.history import prune_history
@@ -27,7 +34,9 @@ from interlock.state.base.errors import ConflictError
 from interlock.state.base.expressions import check_expression, check_length, evaluate
 from interlock.state.base.json_data import Encoded, Labels, Strict, merged_metadata, plain
 from interlock.state.base.json_pieces import dumps_in_pieces, loads_in_pieces
+from interlock.state.db.langgraph.state_limit import check_message_count
 from interlock.state.db.pool import Transaction
+from interlock.state.graph import messages_in
 from interlock.state.stores.runs import threads
 from interlock.state.stores.runs.threads import SortKey, Thread, ThreadFilter, ThreadStatus, Ttl
 
@@ -92,7 +101,17 @@ class Update(Strict):
 class Superstep(Strict):
     """The writes that make one checkpoint of a new thread."""
 
-    updates: list[Update]
+    updates: list[Update] = Field(max_length=MAX_AT_ONCE)
+
+    @field_validator("updates")
+    @classmethod
+    def _with_few_messages(cls, updates: list[Update]) -> list[Update]:
+        messages = []
+        for update in updates:
+            messages += messages_in(update.values)
+            messages += messages_in_update(update.command and update.command.update)
+        check_message_count(messages)
+        return updates
 
 
 class NewThread(Changes):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from interlock.server.tasks.attachments import Attachment
 from interlock.state.base.errors import InvalidError
 from interlock.state.base.json_data import Input, Labels
+from interlock.state.db.langgraph.state_limit import MAX_NEW_MESSAGES
 
 # What a client may send for each option that an agent cannot honour.
 _ALLOWED_VALUES: dict[str, tuple[Any, ...]] = {
@@ -92,7 +93,7 @@ class ChatRequest(Input):
     model_config = ConfigDict(extra="allow")
 
     model: str
-    messages: list[ChatMessage] = Field(min_length=1, max_length=4000)
+    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_NEW_MESSAGES)
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     metadata: Labels | None = None

@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langgraph.channels import BaseChannel
 from langgraph.checkpoint.base import ChannelVersions, Checkpoint
-from langgraph.checkpoint.serde.types import TASKS
+from langgraph.checkpoint.serde.types import TASKS, _DeltaSnapshot
 from langgraph.constants import START
 from langgraph.pregel import _checkpoint, _loop, _messages
 
@@ -61,6 +61,8 @@ class StateLimit:
         self._most = limit
         self._sizes: dict[tuple[str, Any], int] = {}
         """Of the values in blobs, by channel and version."""
+        self._deltas: frozenset[str] = frozenset()
+        """The `DeltaChannel`s that have been seen saved whole."""
         self._written: dict[str, int] = {}
         """What nodes have written, by the checkpoint that they began at."""
         self._latest: dict[str, int] = {}
@@ -113,6 +115,11 @@ class StateLimit:
                 sends = size
             else:
                 state += size
+            if type(value) is _DeltaSnapshot:
+                self._deltas |= {channel}
+        for channel in self._deltas:  # a checkpoint leaves out those that have not changed
+            if channel not in checkpoint["channel_values"]:
+                state += self._sizes.get((channel, versions.get(channel)), 0)
         return state, sends
 
     def note_stored(self, size: int) -> None:

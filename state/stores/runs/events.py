@@ -37,7 +37,6 @@ _DATA_AND_ENDING = f"""
         FROM events WHERE run_id = runs.id
             AND seq = encode(substring(event.data FROM 2 FOR {_SEQ_DIGITS}), 'escape')::int
     ) END AS tokens_ending"""
-_MODES_WITH_STATE = ("values", "updates", "checkpoints", "debug", "tasks")
 
 
 def _as_one_row(last: tuple[Any, ...], row: tuple[Any, ...]) -> tuple[Any, ...] | None:
@@ -62,8 +61,8 @@ TABLE = Table(
 
 
 def outlined(event: Event, cutter: Cutter) -> Event:
-    """Return the event as it is stored: as an outline, if it may hold a state and is long."""
-    if event.name.startswith(_MODES_WITH_STATE) and (outline := cutter.outline(event.data, "json")):
+    """Return an event that may hold a state as it is stored: as an outline, if it is long."""
+    if outline := cutter.outline(event.data, "json"):
         return event._replace(data=OUTLINE_MARK + outline)
     return event
 

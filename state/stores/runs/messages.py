@@ -9,6 +9,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from psycopg.types.json import Jsonb
 from pydantic import BaseModel
 
+from interlock.state.base.json_pieces import dumps_in_pieces
 from interlock.state.db.pool import Sql
 from interlock.state.records.marks import AnswerMarks, Incomplete
 
@@ -59,7 +60,7 @@ async def append(
         append_sql("(VALUES (%(thread_id)s::uuid, %(task_id)s::uuid)) one (thread_id, task_id)"),
         thread_id=thread_id,
         task_id=task_id,
-        messages=Jsonb(messages),
+        messages=Jsonb(await dumps_in_pieces(list(messages), levels=1), dumps=bytes),
     )
 
 

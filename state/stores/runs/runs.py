@@ -11,12 +11,13 @@ from psycopg.types.json import Json, Jsonb
 from interlock.state.base.caller import Caller
 from interlock.state.base.errors import NotFoundError
 from interlock.state.base.json_data import dumps, plain
-from interlock.state.base.json_pieces import dumps_in_pieces, loads_in_pieces
+from interlock.state.base.json_pieces import dumps_in_pieces
 from interlock.state.base.pace import Pace, off_the_loop
 from interlock.state.db import outlines
 from interlock.state.db.arrays import pack
 from interlock.state.db.pool import Row, Sql, Transaction
 from interlock.state.db.signals import CANCELS, CHANNEL, JOBS, notify
+from interlock.state.graph import output_in
 from interlock.state.records.failures import Failure
 from interlock.state.records.runs import (
     CancelAction,
@@ -102,7 +103,7 @@ async def of_rows(sql: Sql, rows: Sequence[Row]) -> list[Run]:
     for row in rows:
         if row["output_outline"]:
             encoded = row["short_output"] or await _long_output(sql, row["id"])
-            output = row["output"] = await loads_in_pieces(encoded)
+            output = row["output"] = await output_in(encoded)
             row["is_output_large"] = not row["short_output"]
             if len(rows) > 1 and row["is_output_large"] and isinstance(output, dict):
                 if isinstance(output.get("messages"), list):
@@ -370,6 +371,7 @@ async def finish(
 
     `encoded` is what the outcome's method of that name returns. False if the run is no longer this
     attempt's, or has a cancel that `run` does not know of. The caller tells the run's followers.
+    A large outcome needs a transaction.
     """
     encoded_output, values = encoded
     cutter = outlines.Cutter(stored_pieces)
@@ -382,10 +384,9 @@ async def finish(
     outline, events, pieces = await off_the_loop(cut) if outcome.is_large else cut()
     output = dumps(_queried_part(outcome.output)) if outline else encoded_output
     has_values = outcome.values is not None or outcome.status == "success"
-    said = (
-        await dumps_in_pieces(transcript_entries) if outcome.is_large else dumps(transcript_entries)
-    )
-    store_pieces = f", new_pieces AS ({outlines.insert_sql('run')})" if cutter.new else ""
+    said = dumps(transcript_entries)
+    has_few_pieces = pieces and not outcome.is_large
+    store_pieces = f", new_pieces AS ({outlines.insert_sql('run')})" if has_few_pieces else ""
     transcribe = f", said AS ({messages.append_sql('run')})" if transcript_entries else ""
     row = await sql.one(
         f"""WITH locked AS (
@@ -435,6 +436,8 @@ async def finish(
         messages=Jsonb(said, dumps=bytes),
         **pieces,
     )
+    if row and pieces and outcome.is_large:  # a statement's parameters are copied in one call
+        await sql.all(outlines.INSERT, id=run.thread_id, **pieces)
     return row is not None
 
 

@@ -128,6 +128,8 @@ def test_a_refused_message_leaves_the_request_waiting_though_the_state_is_hidden
         sdk.runs.create(thread, graph, input={"copies": 0})
     assert admin.inbox() == waiting
     assert "__interrupt__" not in sdk.runs.wait(thread, graph, command={"resume": "Yes"})
+    with pytest.raises(ConflictError, match=REFUSAL):  # though that run left the large value alone
+        sdk.runs.create(thread, graph, input={"copies": 0})
 
 
 def test_a_message_that_was_queued_before_the_thread_filled_up_leaves_it_waiting_too(admin):
@@ -165,6 +167,21 @@ def test_too_many_messages_at_once_are_refused_whatever_their_channel(admin):
         admin.sdk.runs.wait(None, "renamed", input={"history": ["Hi"] * 2001})
 
 
+def test_what_langgraph_takes_without_a_pause_has_a_limit(admin):
+    half = {"messages": ["Hi"] * 1001}
+    names = list(map(str, range(101)))
+    for fields in (
+        {"command": {"goto": ["say"] * 101}},
+        {"command": {"update": dict.fromkeys(names)}},
+        {"command": {"update": [*half.items()] * 2}},
+        {"config": {"tags": names}},
+    ):
+        assert admin.post("/runs", json={"assistant_id": "chat", **fields}).status_code == 422
+    step = {"updates": [{"values": half, "as_node": "say"}] * 2}
+    with pytest.raises(UnprocessableEntityError, match="more than 2,000"):
+        admin.sdk.threads.create(graph_id="chat", supersteps=[step])
+
+
 def test_a_large_state_is_read_whole_by_every_route(admin):
     sdk = admin.sdk
     thread = sdk.threads.create()["thread_id"]
@@ -172,6 +189,10 @@ def test_a_large_state_is_read_whole_by_every_route(admin):
     streamed = list(sdk.runs.stream(thread, "text", input={"text": text}))
     assert streamed[-1].data == {"text": text}
     assert list(sdk.runs.join_stream(thread, streamed[0].data["run_id"])) == streamed
+    events = sdk.runs.stream(None, "text", input={"text": text}, stream_mode="events")
+    logged = list(events)
+    assert logged[-1].data["data"]["output"] == {"text": text}
+    assert admin.events("GET", f"/runs/{logged[0].data['run_id']}/stream")[-1][1] == logged[-1].data
     for turn in range(4):
         assert sdk.runs.wait(thread, "text", input={"turn": turn}) == {"text": text, "turn": turn}
     history = sdk.threads.get_history(thread, limit=14)
