@@ -3,9 +3,12 @@
 An idle server still polls, so one that few files need ends with its file or its folder.
 """
 
+import fcntl
 import gc
+import os
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -19,6 +22,7 @@ from support.desk import Desk
 from support.forking import Forker
 from support.light_postgres import light_postgres
 from support.project import CONFIG
+from support.scheduling import ByFileOrFolder
 from support.service import Service
 from support.shop import Shop
 from support.studio import Studio
@@ -164,13 +168,35 @@ def pytest_configure(config):
         config.pluginmanager.import_plugin(hiding_tokens)
     # As in a server: by default the collector walks all that is imported, again and again.
     gc.set_threshold(100_000, 5, 10)
+    startup = str(Path(__file__).parent / "support" / "startup")
+    if startup not in (path := os.environ.get("PYTHONPATH", "")):
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [startup, path]))
     read_certificates_once()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the others spin when numpy is imported
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Workers take turns at each file, so that only the first rewrites its assertions."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with collector.path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        return (yield)
 
 
 def pytest_collection_modifyitems(items):
     """The slow files first and the quick ones last, so that none runs alone at the end."""
     slow = ("startup", "local_models", "console_pages", "outages", "openapi", "docs")
     slow += ("starter_templates", "real_servers", "tutorial", "releases", "workflow_crash")
+    slow_units = ("condition_property", "private_names", "fuzzing", "growth", "yes_or_no")
+    slow_units += ("schedules", "yaml_values", "shortcuts")
     gc.freeze()  # what has been imported is not walked again by each collection
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in slow_units)
     items.sort(key=lambda item: item.path.parent.name == "unit")
     items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in slow)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    return ByFileOrFolder(config, log)

@@ -5,6 +5,7 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -91,7 +92,7 @@ def test_it_installs_from_git_beside_a_users_own_graphs_and_state(tmp_path, mode
         subprocess.run(["git", *step], cwd=source, check=True, capture_output=True)
     pins = tmp_path / "pins.txt"
     fetch("uv", "export", "--frozen", "--no-hashes", "--no-emit-project", "-o", pins, cwd=ROOT)
-    fetch("uv", "venv", venv, cwd=tmp_path)
+    fetch("uv", "venv", venv, "--python", sys.executable, cwd=tmp_path)
     fetch(
         "uv", "pip", "install", "--python", venv, "-c", pins, f"git+{source.as_uri()}", cwd=tmp_path
     )

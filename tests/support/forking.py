@@ -20,6 +20,7 @@ import psycopg
 from interlock.state.base.secrets import stored_secret
 from interlock.state.db.embedded import embedded_postgres
 from support.cluster import migrate_now
+from support.light_postgres import empty_the_log
 
 TESTS = Path(__file__).parents[1]
 
@@ -73,7 +74,8 @@ class Forker:
                 for template in ("template0", "template1"):
                     conn.execute(f"ALTER DATABASE {template} IS_TEMPLATE false")
                     conn.execute(f"DROP DATABASE {template}")
-            return self._folder
+        empty_the_log(self._folder / "postgres", self._binaries)
+        return self._folder
 
     def _fork(self, arguments, env, streams):
         path = [entry for entry in sys.path if entry and not Path(entry).is_relative_to(TESTS)]

@@ -3,6 +3,7 @@
 A server or command that is not forked gets none of this, so the ordinary way is tested too.
 """
 
+import os
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +11,13 @@ from unittest import mock
 
 from interlock.state.db.embedded import Postmaster
 
-_SETTINGS = """
-io_method = sync
-max_logical_replication_workers = 0
-wal_init_zero = off
-"""
+_PAGE_BYTES = 8192
+_SETTINGS = (
+    "io_method=sync",
+    "max_logical_replication_workers=0",
+    "scram_iterations=1",  # or each connection hashes the password 4,096 times
+    "wal_init_zero=off",
+)
 
 
 def linking_binaries(copy):
@@ -27,15 +30,24 @@ def linking_binaries(copy):
     return mock.patch.object(Postmaster, "_copy_binaries", link)
 
 
+def empty_the_log(home, copy):
+    """Leave a stopped Postgres one log file with a hole in it, where each copy would take 16 MB."""
+    Postmaster(home, "")._run(copy, home, "pg_resetwal")
+    [segment] = home.glob("pg_wal/0*")
+    size = segment.stat().st_size
+    os.truncate(segment, _PAGE_BYTES)
+    os.truncate(segment, size)
+
+
 @contextmanager
 def light_postgres():
     """Yields the copy of the programs, for forked processes to link to."""
-    initialise = Postmaster._initialise
+    run = Postmaster._run
 
-    def initialise_lightly(server, scratch):
-        initialise(server, scratch)
-        with (server.home / "postgresql.conf").open("a") as settings:
-            settings.write(_SETTINGS)
+    def run_lightly(server, scratch, home, program, *arguments):
+        if program == "initdb":
+            arguments += tuple(f"--set={setting}" for setting in _SETTINGS)
+        run(server, scratch, home, program, *arguments)
 
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
         copy = Path(name)
@@ -44,6 +56,6 @@ def light_postgres():
             server._copy_binaries(copy)
         with (
             linking_binaries(copy),
-            mock.patch.object(Postmaster, "_initialise", initialise_lightly),
+            mock.patch.object(Postmaster, "_run", run_lightly),
         ):
             yield copy

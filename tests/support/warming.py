@@ -13,9 +13,9 @@ from litestar.utils.signature import ParsedSignature
 from interlock.graphs.user_code.config import load_user_code
 from interlock.nodes.clients.models.local.embeddings import LocalEmbeddings
 from interlock.server import app, starter
+from interlock.server.starter import install
 from interlock.state.base import yaml_values
 from interlock.state.base.settings import Settings
-from interlock.state.specs.agent_files import read_agents
 
 
 def remember_signatures():
@@ -54,7 +54,11 @@ def remember_starter_files():
         return copy.deepcopy(known[text]) if text in known else load(text, **options)
 
     yaml_values.load = load_once
-    read_agents(folder / "team")  # builds the validators of the specs
+    install.read_agents = cache(install.read_agents)
+    for name in ("team", "projects"):
+        install.read_agents(folder / name)
+    for path in folder.glob("workflows/*.yaml"):  # which builds the validators of workflows
+        install.parse_as(path.stem, install.read_document(path).data)
 
 
 def remember_embeddings():

@@ -93,6 +93,7 @@ def test_the_filesystem_server_writes_only_after_approval(admin, model, folder):
         "npm",
         "install",
         "--no-audit",
+        "--prefer-offline",
         "--prefix",
         folder,
         "@modelcontextprotocol/server-filesystem@2026.8.31",

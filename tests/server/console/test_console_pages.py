@@ -20,7 +20,8 @@ _SERIOUS = """axe.run({resultTypes: ['violations'], ...options}).then(found => f
 @pytest.fixture(scope="module")
 def axe(tmp_path_factory):
     folder = tmp_path_factory.mktemp("axe")
-    needs.fetch("npm", "install", "--no-audit", "--no-fund", "--prefix", folder, "axe-core@4")
+    flags = "--prefer-offline", "--no-audit", "--no-fund"
+    needs.fetch("npm", "install", *flags, "--prefix", folder, "axe-core@4")
     return (folder / "node_modules/axe-core/axe.min.js").read_text()
 
 
