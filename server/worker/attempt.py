@@ -246,14 +246,6 @@ class Attempt:
         may_act = context.waiting or not only_answers(run.target, self._graph.nodes)
         if context.is_first_pass and not may_act:
             self._saver.let_first_step_run_ahead()
-        parts = stream_graph(
-            self._graph,
-            run,
-            start,
-            modes=self._log.graph_modes(to_learn_ending=not streams_plainly(self._graph)),
-            with_subgraphs=self._log.needs_subgraphs,
-            control=self._control,
-        )
         with ExitStack() as hooks:
             if run.target.graphs:  # a stored agent's own calls all pass the gateway or the ledger
                 hooks.enter_context(counting_calls(self._tally))
@@ -262,9 +254,17 @@ class Attempt:
                     hooks.enter_context(letting_tasks_block())  # for `invoke` in an async node
             if "events" not in run.request.stream_mode:  # which wraps each token once more
                 hooks.enter_context(taking_tokens(self._graph, self._log.add_token))
+            parts = stream_graph(
+                self._graph,
+                run,
+                start,
+                modes=self._log.graph_modes(to_learn_ending=not streams_plainly(self._graph)),
+                with_subgraphs=self._log.needs_subgraphs,
+                control=self._control,
+            )
             async with aclosing(parts):
-                async for part in parts:
-                    await self._log.add(part.namespace, part.mode, part.data)
+                async for *path, mode, data in parts:
+                    await self._log.add(path[0] if path else (), mode, data)
         if late and start.input is not None:  # the input has carried them into the state
             await late_messages.remove(self._db, run.thread_id, late)
 

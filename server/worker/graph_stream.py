@@ -1,8 +1,7 @@
 """Running a graph for a run. Outside a sandbox, this is the only place that starts a graph."""
 
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
-from typing import Any, NamedTuple, cast
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from typing import Any, cast
 
 from langgraph.runtime import RunControl
 
@@ -12,17 +11,11 @@ from interlock.server.runs.config import context_for
 from interlock.server.worker.starting_point import StartingPoint
 from interlock.state.records.runs import Run
 
-
-class StreamPart(NamedTuple):
-    """One thing that a graph has streamed."""
-
-    namespace: tuple[str, ...]
-    """The path to the subgraph that it came from. It is empty for the graph itself."""
-    mode: str
-    data: Any
+StreamPart = tuple[Any, ...]
+"""A mode and its data. If subgraphs are streamed, the path to the one that it is from leads."""
 
 
-async def stream_graph(
+def stream_graph(
     graph: Compiled,
     run: Run,
     start: StartingPoint,
@@ -31,7 +24,7 @@ async def stream_graph(
     with_subgraphs: bool,
     control: RunControl,
 ) -> AsyncGenerator[StreamPart]:
-    """Run the graph from `start` until it ends or pauses, and yield all that it streams."""
+    """Return the stream that runs the graph from `start` until it ends or pauses."""
     request = run.request
     graph_input = with_readable_files(start.input)
     options: dict[str, Any] = {
@@ -45,19 +38,14 @@ async def stream_graph(
         "durability": "sync" if run.target.agents else request.durability,
         "control": control,
     }
+    if "events" in request.stream_mode:
+        return _parts_in(graph.astream_events(graph_input, start.config, version="v2", **options))
+    return cast("AsyncGenerator[StreamPart]", graph.astream(graph_input, start.config, **options))
 
-    def as_part(chunk: Any) -> StreamPart:
-        # LangGraph leaves the namespace out unless it streams subgraphs.
-        return StreamPart(*chunk) if with_subgraphs else StreamPart((), *chunk)
 
-    if "events" not in request.stream_mode:
-        stream = cast("Any", graph.astream(graph_input, start.config, **options))
-        async with aclosing(stream):
-            async for chunk in stream:
-                yield as_part(chunk)
-        return
-    async for event in graph.astream_events(graph_input, start.config, version="v2", **options):
-        yield StreamPart((), "events", event)
+async def _parts_in(events: AsyncIterator[Any]) -> AsyncGenerator[StreamPart]:
+    async for event in events:
+        yield "events", event
         # The other modes arrive as the chunks of the outermost chain.
         if event["event"] == "on_chain_stream" and not event["parent_ids"]:
-            yield as_part(event["data"]["chunk"])
+            yield event["data"]["chunk"]

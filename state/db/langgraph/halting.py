@@ -15,6 +15,7 @@ from langgraph.errors import GraphDrained
 from langgraph.pregel import _retry, _runner
 from langgraph.types import PregelExecutableTask
 
+from interlock.state.base.loops import is_running_on
 from interlock.state.db.langgraph.internal_keys import RUNTIME_KEY
 from interlock.state.db.langgraph.shortcuts.endings import WatchingControl
 
@@ -31,7 +32,7 @@ class HaltingControl(WatchingControl):
 
     def __init__(self) -> None:
         super().__init__()
-        self._is_halted = False
+        self.is_halted = False
         self._nodes_elsewhere: set[asyncio.Task[Any]] = set()
 
     def cover_this_task(self) -> None:
@@ -41,7 +42,7 @@ class HaltingControl(WatchingControl):
 
     def halt(self) -> None:
         """Let no further node start, and cancel those that run on users' own loops."""
-        self._is_halted = True
+        self.is_halted = True
         self.request_drain()
         for node in self._nodes_elsewhere.copy():
             with suppress(RuntimeError):  # its loop has closed
@@ -49,13 +50,13 @@ class HaltingControl(WatchingControl):
 
     def raise_if_halted(self) -> None:
         """End a node's graph. It would take a cancelled node for one that has written nothing."""
-        if self._is_halted:
+        if self.is_halted:
             raise GraphDrained("cancelled")
 
     async def follow(self, node: asyncio.Task[Any]) -> Any:
         """Await a node on a user's own loop, which `halt` cancels."""
         self._nodes_elsewhere.add(node)
-        if self._is_halted:
+        if self.is_halted:
             node.cancel()
         try:
             return await node
@@ -71,11 +72,15 @@ def _cancel_until_it_ends(node: asyncio.Task[Any]) -> None:
         node.get_loop().call_later(CLEAN_UP_SECONDS, _cancel_until_it_ends, node)
 
 
-def _admit(config: RunnableConfig) -> HaltingControl | None:
-    """Return the control of a node's run, if it is part of one. Raise if that is halted."""
+def _control_of(config: RunnableConfig) -> HaltingControl | None:
+    """Return the control of a node's run, if it is part of one."""
     given = getattr(config["configurable"].get(RUNTIME_KEY), "control", None)
-    control = given if isinstance(given, HaltingControl) else _CONTROL.get()
-    if control:
+    return given if isinstance(given, HaltingControl) else _CONTROL.get()
+
+
+def _admit(config: RunnableConfig) -> HaltingControl | None:
+    """Return what `_control_of` does, but raise if that is halted."""
+    if control := _control_of(config):
         control.raise_if_halted()
     return control
 
@@ -93,7 +98,15 @@ def let_nodes_be_halted() -> None:
         _admit(task.config)
         return _retry.run_with_retry(task, *rest, **options)
 
-    async def arun(task: PregelExecutableTask, *rest: Any, **options: Any) -> Any:
+    def arun(task: PregelExecutableTask, *rest: Any, **options: Any) -> Any:
+        """Spare the usual node a coroutine, through which each of its wake-ups would pass."""
+        control = _control_of(task.config)
+        begins_now = control and not control.is_halted and not task.config.get("max_concurrency")
+        if begins_now and (loop := _LOOP_IN_REACH.get()) and is_running_on(loop):
+            return _retry.arun_with_retry(task, *rest, **options)
+        return admit_and_run(task, *rest, **options)
+
+    async def admit_and_run(task: PregelExecutableTask, *rest: Any, **options: Any) -> Any:
         control = _admit(task.config)
         work = _retry.arun_with_retry(task, *rest, **options)
         loop = asyncio.get_running_loop()
