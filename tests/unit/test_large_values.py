@@ -7,6 +7,7 @@ import pytest
 from a2a import types
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.serde.types import TASKS
 from langgraph.types import Send
 
 from interlock.nodes.clients.external.a2a import _answer_of, _StreamedTask
@@ -14,6 +15,8 @@ from interlock.state.base.errors import StateTooLargeError
 from interlock.state.base.json_data import Encoded, dumps
 from interlock.state.base.json_pieces import dumps_in_pieces, loads_in_pieces
 from interlock.state.base.value_sizes import is_larger, size_of
+from interlock.state.db.langgraph.serializer import Serializer
+from interlock.state.db.langgraph.shared_sends import packed_writes, unpacked_writes
 from interlock.state.db.langgraph.state_limit import StateLimit
 from interlock.state.graph import answer_of, output_in
 
@@ -84,3 +87,31 @@ def test_an_answer_over_a2a_counts_its_tokens_by_their_bytes_and_forgets_what_is
         add("story", "word ", append=True)
     assert _answer_of(streamed.task) == "Short.\n\n" + "word " * 1000
     assert 5000 < streamed.size < 15_000
+
+
+@pytest.mark.parametrize(
+    ("argument", "copies"),
+    [
+        (lambda state, n: state, 1),
+        (lambda state, n: {**state, "n": n}, 1),
+        (lambda state, n: {"state": {**state}, 7: n} if n else None, 1),
+        (lambda state, n: {"texts": [*state["texts"]]}, 3),
+    ],
+    ids=["whole", "spread", "nested", "copied"],
+)
+def test_sends_come_back_as_they_were_and_store_what_they_share_once(argument, copies):
+    state = {"texts": ["a" * 50_000]}
+    sends = [(TASKS, Send(f"node{n}", argument(state, n), timeout=n + 1)) for n in range(3)]
+    serde = Serializer(exact=True)
+    rows = [(name, serde.dumps_typed(value)) for name, value in packed_writes(sends, "task")]
+    assert sum(len(blob) for _, (_, blob) in rows) // 50_000 == copies
+    read = unpacked_writes([("task", name, serde.loads_typed(row)) for name, row in rows])
+    assert [write[1:] for write in read] == sends
+
+
+def test_sends_with_copies_of_their_own_are_refused_before_they_are_encoded():
+    limit = StateLimit("thread", 100_000, may_finish=False)
+    sends = [Send("node", ["a" * 40_000]) for _ in range(3)]
+    limit.check_sends("parent", sends[:2])
+    with pytest.raises(StateTooLargeError, match="fewer at once"):
+        limit.check_sends("parent", sends)

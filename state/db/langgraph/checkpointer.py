@@ -20,7 +20,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.postgres.base import SELECT_SQL
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.checkpoint.serde.types import TASKS, _DeltaSnapshot
 from psycopg import AsyncCursor
 
 from interlock.state.base.json_data import UNSTORABLE
@@ -33,6 +33,7 @@ from interlock.state.db.langgraph.outlined_values import (
     with_whole_values,
 )
 from interlock.state.db.langgraph.serializer import Serializer
+from interlock.state.db.langgraph.shared_sends import is_packed, unpacked, unpacked_writes
 from interlock.state.db.langgraph.state_limit import LONG_BYTES, StateLimit
 from interlock.state.db.langgraph.sync_calls import SyncCalls
 from interlock.state.db.pool import Database, Row
@@ -112,13 +113,15 @@ async def load_checkpoint(saver: AsyncPostgresSaver, row: Row) -> CheckpointTupl
     def load() -> CheckpointTuple:
         checkpoint = row["checkpoint"]
         values = (checkpoint.get("channel_values") or {}) | saver._load_blobs(row["channel_values"])
+        if is_packed(sends := values.get(TASKS)):
+            values[TASKS] = unpacked(sends)
         parent_id = row["parent_checkpoint_id"]
         return CheckpointTuple(
             config=config_of(row["checkpoint_id"]),
             checkpoint=checkpoint | {"channel_values": values},
             metadata=row["metadata"],
             parent_config=config_of(parent_id) if parent_id else None,
-            pending_writes=saver._load_writes(row["pending_writes"]),
+            pending_writes=unpacked_writes(saver._load_writes(row["pending_writes"])),
         )
 
     if is_long(row):

@@ -17,6 +17,7 @@ from langgraph.checkpoint.base import (
     get_serializable_checkpoint_metadata,
 )
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.serde.types import TASKS
 from psycopg import AsyncConnection, AsyncCursor
 from psycopg.types.json import Jsonb
 
@@ -29,6 +30,7 @@ from interlock.state.db.langgraph.checkpointer import (
     split_values,
 )
 from interlock.state.db.langgraph.outlined_values import JoiningCursor, outlined
+from interlock.state.db.langgraph.shared_sends import packed_checkpoint, packed_writes
 from interlock.state.db.langgraph.state_limit import StateLimit
 from interlock.state.db.pool import Connection, Database, Row, Transaction
 
@@ -107,9 +109,11 @@ class EditCheckpointer(Checkpointer):
     ) -> RunnableConfig:
         """Hold back a checkpoint, with the messages that the edit has pushed out of the state."""
         thread, ns, parent_id = Place.of(config)
+        checkpoint = packed_checkpoint(checkpoint)
         stored, versions = split_values(checkpoint, new_versions)
 
         def encode() -> tuple[list[Any], list[Any]]:
+            self.limit.check_sends(parent_id, checkpoint["channel_values"].get(TASKS))
             blobs: list[Any] = self._dump_blobs(thread, ns, checkpoint["channel_values"], versions)
             self.limit.check_save((thread, ns), parent_id, checkpoint, blobs)
             return self._outlined(blobs), self._departed_rows(checkpoint, set())
@@ -128,6 +132,16 @@ class EditCheckpointer(Checkpointer):
         await self._held.execute(self.UPSERT_CHECKPOINTS_SQL, row)
         place = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
         return {"configurable": place}
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        """Hold back what the edit writes as a node."""
+        await super().aput_writes(config, packed_writes(writes, task_id), task_id, task_path)
 
     def _dump_writes(self, *arguments: Any, **options: Any) -> list[Any]:
         return self._outlined(super()._dump_writes(*arguments, **options))

@@ -17,6 +17,7 @@ from langgraph.checkpoint.base import (
     get_serializable_checkpoint_metadata,
 )
 from langgraph.checkpoint.postgres.base import SELECT_SQL
+from langgraph.checkpoint.serde.types import TASKS
 from langgraph.constants import START
 
 from interlock.state.base.json_data import dumps
@@ -34,6 +35,7 @@ from interlock.state.db.langgraph.outlined_values import (
     outlined,
 )
 from interlock.state.db.langgraph.serializer import Serializer
+from interlock.state.db.langgraph.shared_sends import packed_checkpoint, packed_writes
 from interlock.state.db.langgraph.state_limit import LONG_BYTES, StateLimit
 from interlock.state.db.pool import Database, Row
 from interlock.state.records.runs import Fence, Run
@@ -321,6 +323,7 @@ class RunCheckpointer(Checkpointer):
         thread = str(configurable["thread_id"])
         ns = configurable["checkpoint_ns"]
         parent_id = configurable.get("checkpoint_id")
+        checkpoint = packed_checkpoint(checkpoint)
         stored, versions = split_values(checkpoint, new_versions)
         row = (
             thread,
@@ -332,6 +335,8 @@ class RunCheckpointer(Checkpointer):
         )
 
         def dump() -> list[Any]:
+            if self.limit.is_large:
+                self.limit.check_sends(parent_id, checkpoint["channel_values"].get(TASKS))
             return self._dump_blobs(thread, ns, checkpoint["channel_values"], versions)
 
         def rows_of(blobs: list[Any]) -> _Outlined:
@@ -380,9 +385,12 @@ class RunCheckpointer(Checkpointer):
             configurable["checkpoint_ns"],
             configurable["checkpoint_id"],
         )
-        writes = list(writes)  # LangGraph may change its own before a thread has read them
+        writes = packed_writes(writes, task_id)  # a copy, since LangGraph may change its own
 
         def dump() -> list[Any]:
+            if self.limit.is_large:
+                sends = [value for channel, value in writes if channel == TASKS]
+                self.limit.check_sends(checkpoint_key[2], sends)
             return self._dump_writes(*checkpoint_key, task_id, task_path, writes)
 
         def rows_of(dumped: list[Any]) -> _Outlined:

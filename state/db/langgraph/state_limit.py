@@ -6,7 +6,7 @@ past the limit, and new input is refused sooner, while there is still room for w
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
 
 from langchain_core.messages import BaseMessage
 from langgraph.channels import BaseChannel
@@ -17,6 +17,7 @@ from langgraph.pregel import _checkpoint, _loop, _messages
 
 from interlock.state.base.errors import InvalidError, StateTooLargeError
 from interlock.state.base.value_sizes import is_larger, size_of
+from interlock.state.db.langgraph.shared_sends import is_packed, packed
 
 Lengths = Mapping[str, int]
 """The bytes in which some of a checkpoint's channels are stored."""
@@ -25,6 +26,8 @@ LONG_BYTES = 100_000
 """A value that is stored in fewer bytes is taken to be of that size, which spares a walk."""
 MAX_NEW_MESSAGES = 2000
 _MOST_DELTA_BYTES = 1_000_000
+_SHARING_FACTOR = 16
+"""How many times the limit a step's `Send`s may have, with a shared value counted for each."""
 _WHERE_IT_IS_SET = "The operator sets the limit in INTERLOCK_STATE_MB."
 
 _plain_channels_to_snapshot = _checkpoint.delta_channels_to_snapshot
@@ -47,6 +50,19 @@ def refusal_of_input(size: int, limit: int) -> StateTooLargeError:
     )
 
 
+def _size_in(channel: str, value: Any) -> int:
+    """Return the size of a channel's value, or of a write to it.
+
+    What `Send`s share is stored once. But each node gets it, and so does each event of a task.
+    """
+    if channel != TASKS or not (stored := value if is_packed(value) else packed(value)):
+        return size_of(value)
+    own = size_of(stored["sends"])
+    shared = list(map(size_of, stored["shared"]))
+    sent = own + sum(shared[index] for index, _send, _keys in stored["places"])
+    return max(own + sum(shared), sent // _SHARING_FACTOR)
+
+
 class StateLimit:
     """Measures the checkpoints that one attempt or one edit reads and saves, subgraphs' too."""
 
@@ -65,6 +81,9 @@ class StateLimit:
         """The `DeltaChannel`s that have been seen saved whole."""
         self._written: dict[str, int] = {}
         """What nodes have written, by the checkpoint that they began at."""
+        self._sent: dict[str, int] = {}
+        """Likewise their `Send`s, which are counted apart."""
+        self._refusal = ""
         self._latest: dict[str, int] = {}
         """The size of each graph's latest checkpoint, by namespace."""
         self.is_large = False
@@ -92,7 +111,10 @@ class StateLimit:
     ) -> None:
         """Raise if a checkpoint is too large to save. `blobs` are the rows of its new values."""
         state, sends = self._measure(checkpoint, {blob[2]: len(blob[-1]) for blob in blobs})
-        self._check(max(state, sends), parent_id)
+        if state > self._most or self.refused_after is not None:
+            self._refuse(parent_id, are_sends=False)
+        if sends > self._most:
+            self._refuse(parent_id, are_sends=True)
         self._note_latest(place, state)
 
     def _measure(self, checkpoint: Checkpoint, lengths: Lengths) -> tuple[int, int]:
@@ -107,7 +129,7 @@ class StateLimit:
             if size is None:
                 size = lengths.get(channel) or (len(value) if type(value) is str else 0)
                 if size >= LONG_BYTES:
-                    size = max(size, size_of(value))
+                    size = max(size, _size_in(channel, value))
                     self.is_large = True
                 if channel in lengths:
                     self._sizes[key] = size
@@ -134,27 +156,48 @@ class StateLimit:
         if thread_id == self._thread_id and ":" not in namespace:
             self._latest[namespace] = size
 
-    def _check(self, size: int, parent_id: str | None) -> None:
-        """Raise if a checkpoint of this size may not be saved. After one, none may."""
-        if size > self._most or self.refused_after is not None:
-            self.refused_after = self.refused_after or parent_id or ""
-            raise StateTooLargeError(
-                f"This would take the thread's state past the limit of {self._limit / 1e6:g} MB, "
-                "so it was not saved. Start another thread, or remove messages with a state "
-                "update.",
-                detail=_WHERE_IT_IS_SET,
+    def _refuse(self, parent_id: str | None, *, are_sends: bool) -> NoReturn:
+        """Refuse a step. Every later checkpoint is refused too, in the same words."""
+        limit = self._limit / 1e6
+        if self.refused_after is None:
+            self.refused_after = parent_id or ""
+            self._refusal = (
+                f"This step's parallel tool calls or other `Send`s carry more than {limit:g} MB, "
+                f"or {limit * _SHARING_FACTOR:g} MB with a shared state counted for each, so it "
+                "was not saved. Make fewer at once, or remove messages with a state update."
+                if are_sends
+                else f"This would take the thread's state past the limit of {limit:g} MB, so it "
+                "was not saved. Start another thread, or remove messages with a state update."
             )
+        raise StateTooLargeError(self._refusal, detail=_WHERE_IT_IS_SET)
+
+    def check_sends(self, parent_id: str | None, sends: Any) -> None:
+        """Raise if `Send`s are too large even without what they share. It spares encoding them."""
+        each = sends if type(sends) is list else [sends]
+        if is_larger([item["sends"] if is_packed(item) else item for item in each], self._most):
+            self._refuse(parent_id, are_sends=True)
 
     def check_writes(
         self, checkpoint_id: str, writes: Sequence[tuple[str, Any]], rows: Sequence[Any]
     ) -> None:
         """Raise if one step has written too much. Each write has a row that ends in its bytes."""
         total = self._written.get(checkpoint_id, 0)
-        for (_channel, value), row in zip(writes, rows, strict=True):
-            length = len(row[-1])
-            total += length if length < LONG_BYTES else max(length, size_of(value))
+        sent = 0
+        for (channel, value), row in zip(writes, rows, strict=True):
+            size = len(row[-1])
+            if size >= LONG_BYTES:
+                size = max(size, _size_in(channel, value))
+            if channel == TASKS:
+                sent += size
+            else:
+                total += size
         if total > self._most:
-            self._check(total, checkpoint_id)
+            self._refuse(checkpoint_id, are_sends=False)
+        if sent:
+            sent += self._sent.get(checkpoint_id, 0)
+            if sent > self._most:
+                self._refuse(checkpoint_id, are_sends=True)
+            self._sent[checkpoint_id] = sent
         self._written[checkpoint_id] = total
 
 

@@ -15,8 +15,12 @@ GRAPHS = """
 import operator
 from typing import Annotated, TypedDict
 
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.channels import DeltaChannel
 from langgraph.graph import MessagesState, StateGraph
+from langgraph.prebuilt import InjectedState, create_react_agent
 from langgraph.types import Send, interrupt
 
 
@@ -49,6 +53,24 @@ def around(subgraph):
     return StateGraph(Order).add_node("inner", subgraph).set_entry_point("inner").compile()
 
 
+class Caller(BaseChatModel):
+    _llm_type = "caller"
+
+    def bind_tools(self, tools):
+        return self
+
+    def _generate(self, messages, *others, **options):
+        count = int(messages[-1].content) if messages[-1].content.isdigit() else 0
+        calls = [{"name": "look", "args": {"n": n}, "id": str(n)} for n in range(count)]
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls))])
+
+
+def look(n: int, state: Annotated[dict, InjectedState]):
+    "Measure the first message."
+    return f"{interrupt('May I?') if n == 1 else n}: {len(state['messages'][0].content)}"
+
+
+react = create_react_agent(Caller(), [look])
 hidden = hoarder(Annotated[list, operator.add])
 delta = hoarder(Annotated[list, DeltaChannel(joined)])
 nested = around(hoarder(Annotated[list, operator.add], checkpointer=True))
@@ -66,7 +88,7 @@ every_hoarder = pytest.mark.parametrize("graph", ["hidden", "delta", "nested"])
 def admin(tmp_path_factory, model_env):
     folder = tmp_path_factory.mktemp("narrow")
     (folder / "hoarders.py").write_text(GRAPHS)
-    names = ("hidden", "delta", "nested", "chat", "renamed", "text")
+    names = ("hidden", "delta", "nested", "chat", "renamed", "text", "react")
     config = {"dependencies": ["."], "graphs": {name: f"./hoarders.py:{name}" for name in names}}
     (folder / "langgraph.json").write_text(json.dumps(config))
     env = model_env | {"INTERLOCK_STATE_MB": "2"}
@@ -153,6 +175,32 @@ def test_a_step_that_would_pass_the_limit_fails_and_the_thread_goes_on(admin, gr
         sdk.runs.wait(thread, graph, input=order)
     assert len(json.dumps(sdk.threads.get_state(thread, subgraphs=True))) < 1.1 * len(LONG)
     assert sdk.runs.wait(thread, graph, input={"copies": 0, "sends": 1})["copies"] == 0
+
+
+@pytest.mark.parametrize("caller", ["model", "edit"])
+def test_parallel_tool_calls_share_a_large_state_across_a_pause(admin, caller):
+    sdk = admin.sdk
+    thread = sdk.threads.create()["thread_id"]
+    sdk.runs.wait(thread, "react", input=said(LONG))
+    if caller == "edit":
+        calls = [{"name": "look", "args": {"n": n}, "id": str(n)} for n in range(10)]
+        message = {"role": "ai", "content": "", "tool_calls": calls}
+        sdk.threads.update_state(thread, {"messages": [message]}, as_node="agent")
+    sdk.runs.wait(thread, "react", input=said("10") if caller == "model" else None)
+    assert len(sdk.threads.get_history(thread, limit=2)[0]["tasks"]) == 10
+    messages = sdk.runs.wait(thread, "react", command={"resume": "Yes"})["messages"]
+    results = [message["content"] for message in messages if message["type"] == "tool"]
+    assert results == [f"{n}: {len(LONG)}" for n in (0, "Yes", *range(2, 10))]
+
+
+def test_too_many_tool_calls_for_a_large_state_are_refused_and_fewer_then_run(admin):
+    sdk = admin.sdk
+    thread = sdk.threads.create()["thread_id"]
+    sdk.runs.wait(thread, "react", input=said(LONG))
+    with pytest.raises(Exception, match=r"StateTooLargeError.*32 MB with a shared state.*fewer"):
+        sdk.runs.wait(thread, "react", input=said("40"))
+    assert sdk.threads.get_state(thread)["values"]["messages"][-1]["content"] == "40"
+    assert sdk.runs.wait(thread, "react", input=said("1"))["messages"][-2]["type"] == "tool"
 
 
 def test_many_small_values_count_for_more_than_their_bytes(admin):
