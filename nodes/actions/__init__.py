@@ -14,6 +14,7 @@ API agents, tools, external agents and `gated` functions differ only in their `G
 - `gate`: the rules for one kind of call.
 - `questions`: storing a question for people, and pausing until it is settled.
 - `server_loop`: reaching the server's event loop from a user's thread or loop.
+- `thread_waits`: keeping that loop free while a user's async node waits for LangChain's threads.
 - `caught_pauses`: pausing a user's node although its code has caught the pause.
 - `unmade`: judging a call that is never made, in a sandbox or a preview.
 - `refusal`: what is said in place of an action that was not made.

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import greenback
 
+from interlock.nodes.actions.thread_waits import free_loop_during_waits
 from interlock.nodes.run_context import run_context_if_any
 from interlock.state.base.loops import Jobs, await_on_server, is_running_on, wait_on_server
 
@@ -50,11 +51,16 @@ def letting_tasks_block() -> Iterator[None]:
     Each runs in a greenlet, which can be suspended where its code has no `await`.
     """
     _install_task_factory(asyncio.get_running_loop())
+    free_loop_during_waits(_may_suspend)
     token = _TASKS_MAY_BLOCK.set(True)
     try:
         yield
     finally:
         _TASKS_MAY_BLOCK.reset(token)
+
+
+def _may_suspend() -> bool:
+    return _TASKS_MAY_BLOCK.get() and greenback.has_portal()
 
 
 @functools.cache
