@@ -151,11 +151,14 @@ register_configure_hook(_COUNTER, inheritable=False)
 @contextmanager
 def counting_calls(tally: Tally) -> Iterator[None]:
     """Count the calls that are made within the block, and in the tasks that it starts."""
-    token = _COUNTER.set(_CallCounter(tally))
+    counter = _CallCounter(tally)
+    token = _COUNTER.set(counter)
     try:
         yield
     finally:
         tally.is_over = True
+        for call in counter.model_calls.copy().values():
+            tally.record_left_behind(call)
         _COUNTER.reset(token)
 
 

@@ -130,9 +130,8 @@ class HeldCall:
             is_cut = has_reached(self._cap, used.output, estimated=estimated) and any(
                 AnswerMarks.of(reply).incomplete == "length" for reply in replies
             )
-        else:  # OpenAI's SDK raises one of these for structured output that is cut off
-            is_length = type(error).__name__ == "LengthFinishReasonError"
-            is_cut = self._cap is not None and (is_length or isinstance(error, ValidationError))
+        else:
+            is_cut = self._cap is not None and _says_cut_off(error)
         if is_cut or error is None:
             self.tally.end_model_call(call, replies, cut_at=self._cap if is_cut else None)
         else:
@@ -153,3 +152,10 @@ class HeldCall:
             metadata |= message.response_metadata
             replies.append(message.model_copy(update={"response_metadata": metadata}))
         return replies
+
+
+def _says_cut_off(error: BaseException) -> bool:
+    """Return whether OpenAI's SDK has found structured output cut off, and not merely invalid."""
+    if isinstance(error, ValidationError):
+        return any(each["msg"].startswith("Invalid JSON: EOF") for each in error.errors())
+    return type(error).__name__ == "LengthFinishReasonError"

@@ -10,6 +10,7 @@ from uuid import UUID, uuid4
 
 from langchain_core.messages import AIMessage
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from pydantic import ValidationError
 
 from interlock.nodes.actions.budgets import RunMeter
 from interlock.nodes.actions.caught_pauses import insist_on
@@ -28,7 +29,7 @@ from interlock.state.base.loops import await_on_server, is_running_on
 from interlock.state.records.traces import Exchange, ModelReply, ModelRequest
 from interlock.state.specs.models import A_MILLION_OUT, TokenCounts
 from interlock.state.stores.agents import model_facts
-from interlock.state.stores.runs import tool_calls
+from interlock.state.stores.runs import model_calls, tool_calls
 from interlock.state.stores.runs.model_calls import ModelCall
 from interlock.state.stores.runs.tool_calls import ToolCall
 from interlock.state.stores.runs.traces import NewEntry
@@ -64,8 +65,14 @@ class OwnModelCall:
     unread_since: float | None = None
     """When its stream gave out a part, if the next has not been asked for."""
 
+    @property
+    def was_sent(self) -> bool:
+        return self.estimate is not None or not self.has_begun
+
     def use_of(self, replies: Sequence[AIMessage]) -> tuple[TokenCounts, bool]:
         """Return the tokens of the call with these replies, and whether they are an estimate."""
+        if replies and dict(replies[0].usage_metadata or {}).get("total_cost") == 0:
+            return TokenCounts(input=0, output=0), False  # LangChain's mark on a cached reply
         reported = reported_tokens(replies[0]) if replies and not self.limit.is_passed else None
         if reported:
             return reported, False
@@ -186,13 +193,11 @@ class Tally:
         """Store a call that has ended with an error after these replies, unless that is done."""
         if call.has_ended:
             return
-        if call.limit.is_passed or any(reply.text for reply in replies):
+        if call.limit.is_passed or any(reply.text or reply.tool_calls for reply in replies):
             self.end_model_call(call, replies)  # a stream that was left is paid for
             return
-        was_sent = call.estimate or not call.has_begun
-        # OpenAI's SDK raises for structured output that is cut off, and gives its usage.
-        if usage := getattr(getattr(error, "completion", None), "usage", None):
-            used = TokenCounts(input=usage.prompt_tokens, output=usage.completion_tokens)
+        was_sent = call.was_sent
+        if used := _tokens_of_unusable_reply(error):
             self._record(call, used, estimated=False)
         elif call.limit.tokens_so_far or (was_sent and isinstance(error, asyncio.CancelledError)):
             used = TokenCounts(input=call.prompt_tokens, output=call.limit.tokens_so_far)
@@ -207,6 +212,25 @@ class Tally:
             self._trace_model_call(call, http_status=status)
             seconds = time.monotonic() - call.started
             self._write(call.meter.record_failure(call.model, status, seconds))
+
+    def record_left_behind(self, call: OwnModelCall) -> None:
+        """Store an estimate of a call that outlives the graph, as one in a cancelled sync node.
+
+        Its end counts towards spending limits, but may come too late to be stored for its task.
+        """
+        if call.has_ended or not call.was_sent:
+            return
+        used = TokenCounts(input=call.prompt_tokens, output=call.limit.tokens_so_far)
+        seconds = time.monotonic() - call.started
+        run = self.context.run
+
+        async def record() -> None:
+            [usd] = await self._costs(call.model, used)
+            priced = _record_of(call, used, usd, estimated=True, seconds=seconds)
+            rows = [(model_calls.TABLE, [model_calls.row_of(priced, run, call.agent)])]
+            self.context.journal.write(run.fence, rows, urgent=False)
+
+        self._write(record())
 
     def _record(self, call: OwnModelCall, used: TokenCounts, *, estimated: bool) -> None:
         """Store what a call has used, and then end its reservation."""
@@ -286,6 +310,19 @@ class Tally:
             return [facts.price.of(tokens) for tokens in uses]
         pricing = _PRICING.submit(lambda: [_published_cost(model, tokens) for tokens in uses])
         return await asyncio.wrap_future(pricing)
+
+
+def _tokens_of_unusable_reply(error: BaseException) -> TokenCounts | None:
+    """Return the usage of structured output that OpenAI's SDK has found cut off or invalid."""
+    if usage := getattr(getattr(error, "completion", None), "usage", None):
+        return TokenCounts(input=usage.prompt_tokens, output=usage.completion_tokens)
+    if isinstance(error, ValidationError) and (response := getattr(error, "response", None)):
+        usage = response.json().get("usage") or {}
+        return TokenCounts(  # in the words of either of its APIs
+            input=usage.get("prompt_tokens") or usage.get("input_tokens") or 0,
+            output=usage.get("completion_tokens") or usage.get("output_tokens") or 0,
+        )
+    return None
 
 
 def _record_of(

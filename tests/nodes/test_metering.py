@@ -9,6 +9,7 @@ from support.capped_replies import within_cap
 from support.model_apis import Anthropic, Compatible, Reply
 from support.model_apis.script import Usage
 from support.model_apis.stand_in import RefusedError
+from support.waiting import eventually
 
 from interlock.server.testing.completions import CutOff
 
@@ -176,6 +177,51 @@ def test_a_reply_that_the_cap_has_cut_is_paid_once_and_not_handed_over(chat, mod
     task = asking(chat, how, **order)
     assert "spending limit is nearly used up" in task["error"]
     assert 4096 < task["metadata"]["usage"]["output_tokens"] < 4200
+
+
+@pytest.mark.parametrize("streams", [True, False])
+def test_a_whole_reply_that_is_invalid_is_not_taken_for_one_that_was_cut(chat, model, streams):
+    allow(chat, 1000)
+    model.say('{"text": 7}')
+    task = asking(chat, "invalid", OPENAI | {"disable_streaming": not streams})
+    assert json.loads(task["content"]) == ["Invalid."]
+    assert 0 < task["metadata"]["usage"]["output_tokens"] < 20
+
+
+@pytest.mark.parametrize("how", ["blocking_batch", "blocking_branches"])
+def test_an_async_node_can_block_on_calls_in_langchains_threads(chat, model, how):
+    allow(chat, 1000)
+    model.say("Hello.", "Hello.")
+    assert json.loads(asking(chat, how)["content"]) == ["Hello."] * 2
+
+
+def test_a_reply_from_langchains_cache_costs_nothing(chat, model):
+    allow(chat, 1000)
+    model.say("Hello there.")
+    task = asking(chat, "cached")
+    assert json.loads(task["content"]) == ["Hello there."] * 2
+    assert task["metadata"]["usage"]["output_tokens"] == 2
+
+
+def test_a_call_that_a_cancel_leaves_behind_counts_for_its_task(chat, model):
+    allow(chat, 1000, "limit")
+    may_answer = threading.Event()
+    model.otherwise(lambda _: str(may_answer.wait(30)))
+    task = chat.customer.say("desk", json.dumps({"how": "in_threads", "model": OPENAI}), wait=False)
+    eventually(lambda: model.requests)
+    ok(chat.customer.post(f"{chat.customer.tasks('desk')}/{task['task_id']}/cancel"))
+    usage = chat.customer.outcome("desk", task)["metadata"]["usage"]
+    may_answer.set()
+    assert (usage["calls"], usage["estimated"]) == (1, True)
+
+
+def test_a_tool_call_that_breaks_off_counts_by_its_length(chat):
+    allow(chat, 100_000)
+    with Anthropic() as api:
+        api.say(Reply(calls=[("save", {"text": "word " * 400})], ending="error"))
+        claude = {"model": f"anthropic:{api.model}", "base_url": api.base_url, "api_key": api.key}
+        task = asking(chat, "stream", claude)
+    assert task["metadata"]["usage"]["output_tokens"] > 450
 
 
 def test_a_budget_that_has_cut_a_reply_asks_for_more(chat):

@@ -4,11 +4,13 @@ import asyncio
 import json
 
 from langchain.chat_models import init_chat_model
+from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import FakeListLLM
 from langchain_core.messages import HumanMessage
 from langchain_core.output_parsers import StrOutputParser
+from langchain_core.runnables import RunnableParallel
 from langgraph.graph import MessagesState, StateGraph
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 
 class Poem(BaseModel):
@@ -27,6 +29,20 @@ async def batch(model):
 
 async def in_threads(model):
     return [reply.text for reply in await asyncio.to_thread(model.batch, ["Go"] * 3)]
+
+
+async def blocking_batch(model):
+    return [reply.text for reply in model.batch(["Go"] * 2)]
+
+
+async def blocking_branches(model):
+    chunks = RunnableParallel(a=model, b=model).stream("Go")
+    return [part.text for chunk in chunks for part in chunk.values() if part.text]
+
+
+async def cached(model):
+    model = model.bound.model_copy(update={"cache": InMemoryCache()})
+    return [(await model.ainvoke("Go")).text for _ in range(2)]
 
 
 async def stream(model):
@@ -52,6 +68,13 @@ async def text_batch(_):
 
 async def structured(model):
     return [(await model.with_structured_output(Poem).ainvoke("Go")).text]
+
+
+async def invalid(model):
+    try:
+        return await structured(model)
+    except ValidationError:
+        return ["Invalid."]
 
 
 async def retried(model):
