@@ -45,7 +45,8 @@ def refusal_of_input(size: int, limit: int) -> StateTooLargeError:
     return StateTooLargeError(
         f"With this input the thread's state would have {size / 1e6:.3g} MB, and it takes input "
         f"up to {room_for_input(limit) / 1e6:.3g} MB. Send less, start another thread, or remove "
-        "messages with a state update. If it is paused, it can still be resumed.",
+        "messages with a state update. If it is paused, it can still be resumed. Do that first, "
+        "since an update withdraws a request for approval.",
         detail=_WHERE_IT_IS_SET,
     )
 
