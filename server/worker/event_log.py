@@ -13,6 +13,7 @@ from interlock.state.base.json_pieces import dumps_in_pieces
 from interlock.state.base.pace import Pace, off_the_loop
 from interlock.state.db import outlines
 from interlock.state.db.journal import Journal, Rows
+from interlock.state.db.langgraph.shared_sends import packed
 from interlock.state.db.langgraph.state_limit import StateLimit
 from interlock.state.graph import MEMBER_PREFIX
 from interlock.state.records.failures import STEP_FAILED
@@ -24,6 +25,8 @@ T = TypeVar("T")
 INTERRUPT = "__interrupt__"
 _QUIET_SECONDS = 0.05
 _MAX_UNCOMMITTED_EVENTS = 2000
+_MAX_UNCOMMITTED_BYTES = 1_000_000
+"""Of one event. A commit is packed in one call, so longer ones are committed one by one."""
 _MAX_EXCEPTION_DEPTH = 8
 _MAX_CONFIG_DEPTH = 6
 # The other modes come at the end of a step, just before its checkpoint commits them.
@@ -165,6 +168,8 @@ class RunLog:
 
     async def _log_part(self, name: str, mode: str, data: Any, *, is_pause: bool) -> None:
         """Log a part that may hold the state. It awaits other tasks only if that is large."""
+        if mode == "events" and self._limit.is_large and data["event"].startswith("on_chain"):
+            data = _without_shared_values(data)
         if mode in _MODES_WITH_INTERNALS:
             data = await self._work(self._without_internals, data)
         encoded = await self._encode(data)
@@ -179,6 +184,8 @@ class RunLog:
             await self._emit_state(name, encoded)
             if self._held_events and mode == "values" and isinstance(data, dict):
                 await self._renew_held_values(name, data)
+            if len(encoded) > _MAX_UNCOMMITTED_BYTES:  # each of a step's tasks may have one such
+                await self.flush()
 
     async def _work(self, work: Callable[..., T], *arguments: Any) -> T:
         return await off_the_loop(work, *arguments) if self._limit.is_large else work(*arguments)
@@ -251,6 +258,15 @@ def innermost_member(namespace: Sequence[str]) -> str | None:
             node = part.partition(":")[0]  # a task's id follows
             return node.removeprefix(MEMBER_PREFIX)
     return None
+
+
+def _without_shared_values(event: Any) -> Any:
+    """Take what they share out of the `Send`s in an event. Each task's own event has its input."""
+    data = {
+        key: stored["sends"] if (stored := packed(value)) else value
+        for key, value in event["data"].items()
+    }
+    return event | {"data": data}
 
 
 def _without_exceptions(data: Any, depth: int = 0) -> Any:

@@ -193,6 +193,14 @@ def test_parallel_tool_calls_share_a_large_state_across_a_pause(admin, caller):
     assert results == [f"{n}: {len(LONG)}" for n in (0, "Yes", *range(2, 10))]
 
 
+def test_no_event_repeats_a_large_state_for_each_tool_call(admin):
+    messages = [("user", LONG[:200_000]), ("user", "5")]
+    parts = admin.sdk.runs.stream(None, "react", input={"messages": messages}, stream_mode="events")
+    events = [json.dumps(part.data) for part in parts]
+    assert any("Send(node='tools'" in event for event in events)
+    assert max(map(len, events)) < 5 * 200_000
+
+
 def test_too_many_tool_calls_for_a_large_state_are_refused_and_fewer_then_run(admin):
     sdk = admin.sdk
     thread = sdk.threads.create()["thread_id"]
