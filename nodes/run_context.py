@@ -113,6 +113,8 @@ class RunContext(Opaque):
     step_calls: defaultdict[str, StepCalls] = field(default_factory=lambda: defaultdict(StepCalls))
     pauses: dict[str, GraphInterrupt] = field(default_factory=dict)
     """What gated tools and budgets have raised into users' code, by the step's `checkpoint_ns`."""
+    last_grants: dict[str, int] = field(default_factory=dict)
+    """How many times over a step was last granted a budget in this attempt."""
 
     @property
     def is_first_pass(self) -> bool:

@@ -141,11 +141,15 @@ class RunMeter(Meter):
                 return await self.limits.admit(estimate, longest, budgets, self.notice)
             except _ShortfallError as shortfall:
                 use = shortfall.use
-            await self._ask_for_more(use, estimate)
-            budgets.granted[use.allowance.agent] = use.grants + 1
+            more = await self._ask_for_more(use, estimate)
+            budgets.granted[use.allowance.agent] = use.grants + more
 
-    async def _ask_for_more(self, shortfall: BudgetUse, call: ModelCall) -> None:
-        """Wait until people grant the budget once more. Raise BudgetError if they do not."""
+    async def _ask_for_more(self, shortfall: BudgetUse, call: ModelCall) -> int:
+        """Wait until people grant the budget again, and return how many times over they did.
+
+        A step pays for its calls again after a grant. So if one was too little for it, it asks for
+        twice that, or it might never finish. Raise BudgetError if they grant nothing.
+        """
         run = self._context.run
         agent = shortfall.allowance.agent
         budget = shortfall.allowance.budget
@@ -153,9 +157,12 @@ class RunMeter(Meter):
             raise BudgetError(shortfall.why_short_for(call.input_tokens))
         # Not a key of this step: agents that run out side by side share one question.
         key = uuid.uuid5(run.task_id, f"budget {agent} {shortfall.grants}")
+        step = str(self._context.step_key("budget", agent))
+        times = 2 * self._context.last_grants.get(step, 0) or 1
+        once = budget.model_dump(include={"tokens", "usd"}, exclude_none=True)
         action: Action = {
             "name": "more budget",
-            "args": budget.model_dump(include={"tokens", "usd"}, exclude_none=True),
+            "args": {unit: amount * times for unit, amount in once.items()},
             "context": {"used": shortfall.used.model_dump()},
         }
         approval = await ask_and_wait(
@@ -164,6 +171,11 @@ class RunMeter(Meter):
         if approval.status != "approved":
             why = shortfall.why_short_for(call.input_tokens)
             raise BudgetError(f"{why} The request for more was {approval.status}.")
+        # An earlier attempt may have worded the question.
+        granted = approval.action["args"]
+        times = max(min((round(granted.get(unit, 0) / once[unit]) for unit in once), default=1), 1)
+        self._context.last_grants[step] = times
+        return times
 
     async def record(self, call: ModelCall) -> None:
         """Store what a call has used. Under a budget, wait until that is committed."""

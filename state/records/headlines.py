@@ -4,7 +4,12 @@ import re
 from typing import Any
 
 from interlock.state.records.approvals import Approval
-from interlock.state.records.sentences import confirmation_question, in_words, marked_if_test
+from interlock.state.records.sentences import (
+    budget_in_words,
+    confirmation_question,
+    in_words,
+    marked_if_test,
+)
 from interlock.state.specs.policy import Action
 
 _MAX_ARGUMENTS = 4
@@ -35,7 +40,7 @@ def _headline(approval: Approval, asked: str) -> str:
         case "review":
             return f"{agent} {asks} for a review of its answer to {_request(approval, asked)}."
         case "budget":
-            more = _budget(action["args"])
+            more = budget_in_words(action["args"])
             return f"{agent} {asks} for {more} more to work on {_request(approval, asked)}."
         case "step":
             return _about_step(approval, asks)
@@ -89,16 +94,6 @@ def _request(approval: Approval, asked: str) -> str:
     """Return the message that led to the approval, with its sender."""
     whose = f"{approval.requested_by}'s"
     return f"{whose} {_quoted(asked)}" if asked else f"{whose} message"
-
-
-def _budget(args: dict[str, Any]) -> str:
-    """Return a budget's limits, such as `1,000 tokens and $2`."""
-    limits = []
-    if isinstance(tokens := args.get("tokens"), int):
-        limits.append(f"{tokens:,} {'token' if tokens == 1 else 'tokens'}")
-    if isinstance(usd := args.get("usd"), int | float):
-        limits.append(f"${usd:,g}")
-    return " and ".join(limits) or "budget"
 
 
 def _about_step(approval: Approval, asks: str) -> str:

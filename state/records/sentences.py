@@ -110,7 +110,8 @@ def _summary(approval: Approval) -> str:
         case "step":
             return f"The workflow waits for a decision at its step {approval.action['name']}."
         case "budget":
-            return f"{agent} has used up its budget. Approve to grant as much again."
+            more = budget_in_words(approval.action["args"])
+            return f"{agent} has used up its budget. Approve to grant {more} more."
         case "input":
             return f"{agent} asks a question."
         case "hold":
@@ -272,3 +273,13 @@ def what_became_of_call(approval: Approval) -> str:
     if approval.status == "responded":
         return f"The action {approval.action['name']} has happened: {approval.message}"
     return what_was_not_done(approval)
+
+
+def budget_in_words(args: dict[str, Any]) -> str:
+    """Return a budget's limits, such as `1,000 tokens and $2`."""
+    limits = []
+    if isinstance(tokens := args.get("tokens"), int):
+        limits.append(f"{tokens:,} {'token' if tokens == 1 else 'tokens'}")
+    if isinstance(usd := args.get("usd"), int | float):
+        limits.append(f"${usd:,g}")
+    return " and ".join(limits) or "budget"

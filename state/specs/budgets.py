@@ -44,7 +44,7 @@ class Budget(Strict):
     usd: float | None = Field(default=None, gt=0)
     on_exceeded: Literal["ask", "stop"] = "ask"
     approval: ApprovalPolicy = ApprovalPolicy()
-    """Who may grant as much again."""
+    """Who may grant more."""
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:

@@ -60,3 +60,19 @@ def test_a_task_whose_budget_went_on_reasoning_asks_for_more(admin, api):
     assert (task["status"], len(api.requests)) == ("input_required", 1)
     ok(admin.decide(task["approvals"][0]))
     assert admin.outcome("thinker", task)["content"] == "Two."
+
+
+@pytest.mark.parametrize("kind", [OpenAI])
+def test_a_reply_that_needs_more_than_a_whole_budget_asks_for_twice_as_much(admin, api):
+    admin.save("thinker", type="context", model=api.connect(admin), budget={"tokens": 1000})
+    cut = [Reply(ending="length", usage=Usage(20, used - 20)) for used in (1000, 1000, 2000)]
+    api.say(*cut, "Two.")
+    task = admin.say("thinker", "6 / 3?")
+    asked = []
+    while task["status"] == "input_required":
+        [approval] = task["approvals"]
+        asked.append(ok(admin.get(f"/api/approvals/{approval}"))["action"]["args"]["tokens"])
+        ok(admin.decide(approval))
+        task = admin.outcome("thinker", task)
+    assert (asked, task["content"]) == ([1000, 2000, 4000], "Two.")
+    assert 3000 < api.requests[-1]["max_output_tokens"] < 4000
