@@ -14,6 +14,8 @@ from langchain_core.runnables.config import var_child_runnable_config
 from interlock.nodes.clients.outbound import redact
 from interlock.nodes.run_context import RunContext
 from interlock.state.base.json_data import plain
+from interlock.state.base.pace import off_the_loop
+from interlock.state.db.journal import Rows
 from interlock.state.records.traces import EmbeddingRequest, Exchange
 from interlock.state.stores.runs import traces
 from interlock.state.stores.runs.tool_calls import ToolCall
@@ -86,8 +88,18 @@ def tool_entry(call: ToolCall, args: Any, result: Any) -> NewEntry:
 
 def add_to_trace(context: RunContext, entry: NewEntry, *, urgent: bool = False) -> None:
     """Queue an entry in the journal, unless the run keeps no trace. Call it on the run's loop."""
-    if not context.keeps_trace:
-        return
+    if context.keeps_trace:
+        context.journal.write(context.run.fence, _rows_of(context, entry), urgent=urgent)
+
+
+async def add_long_entry(context: RunContext, entry: NewEntry) -> None:
+    """Do what `add_to_trace` does, but encode the entry in a thread."""
+    if context.keeps_trace:
+        rows = await off_the_loop(_rows_of, context, entry)
+        context.journal.write(context.run.fence, rows, urgent=False)
+
+
+def _rows_of(context: RunContext, entry: NewEntry) -> Rows:
     # Clients take connections' secrets out of what services say. These go straight to the graph.
     if headers := list(context.run.request.headers.values()):
         entry = replace(
@@ -96,7 +108,7 @@ def add_to_trace(context: RunContext, entry: NewEntry, *, urgent: bool = False) 
             messages=_without(headers, plain(entry.messages)),
             quotes=[quote._replace(line=redact(quote.line, headers)) for quote in entry.quotes],
         )
-    context.journal.write(context.run.fence, traces.rows_of(entry), urgent=urgent)
+    return traces.rows_of(entry)
 
 
 def _without(secrets: Sequence[str], value: Any) -> Any:

@@ -23,7 +23,7 @@ from interlock.nodes.clients.models.replies import reported_tokens
 from interlock.nodes.clients.models.reservations import LongestReply, Reservation
 from interlock.nodes.clients.models.traced import traced_reply
 from interlock.nodes.run_context import RunContext, run_context_if_any
-from interlock.nodes.trace import add_to_trace, model_entry, tool_entry
+from interlock.nodes.trace import add_long_entry, add_to_trace, model_entry, tool_entry
 from interlock.state.base.errors import BudgetError
 from interlock.state.base.loops import await_on_server, is_running_on
 from interlock.state.records.traces import Exchange, ModelReply, ModelRequest
@@ -36,6 +36,7 @@ from interlock.state.stores.runs.traces import NewEntry
 
 # Not the loop's own threads, all of which may be in calls that wait for a price.
 _PRICING = concurrent.futures.ThreadPoolExecutor(1, "pricing")
+_LONG_PROMPT_TOKENS = 250_000
 _UNREAD_SECONDS = 1
 
 
@@ -269,7 +270,11 @@ class Tally:
             reply=reply,
             http_status=http_status,
         )
-        self._trace(model_entry(self.context, exchange, agent=call.agent, node=call.node))
+        entry = model_entry(self.context, exchange, agent=call.agent, node=call.node)
+        if call.prompt_tokens > _LONG_PROMPT_TOKENS:
+            self._write(add_long_entry(self.context, entry))
+        else:
+            self._trace(entry)
 
     def _trace(self, entry: NewEntry) -> None:
         async def record() -> None:
