@@ -42,6 +42,11 @@ from interlock.state.records.runs import Fence, Run
 
 _Outlined = tuple[list[tuple[Table, Sequence[Any]]], outlines.Cutter | None]
 """Rows to write, and what has cut their pieces."""
+_TaskKey = tuple[str, str, str, str, str]
+"""A task's thread, namespace, checkpoint, id and path."""
+
+_SHORTEST_OUTLINED = outlines.SHORTEST_VALUE["msgpack"]
+_CHANNEL = itemgetter(0)
 
 _BLOBS = Table(
     "blobs",
@@ -208,30 +213,26 @@ class RunCheckpointer(Checkpointer):
             attempt.early_read = None
             reading.cancel()
 
-    def _outlined(self, table: Table, rows: list[Any]) -> _Outlined:
+    def _outlined(self, table: Table, rows: list[Any], longest: int) -> _Outlined:
         """Return rows with outlines for their long values, their pieces, and what has cut those.
 
         A node can call a graph under a thread id of its own, which has no pieces.
         """
-        is_short = longest_in(rows) < outlines.SHORTEST_VALUE["msgpack"]
-        if is_short or rows[0][0] != self._attempt.thread_id:
+        if longest < _SHORTEST_OUTLINED or rows[0][0] != self._attempt.thread_id:
             return [(table, rows)], None
         cutter = outlines.Cutter(self._attempt.stored_pieces)
         return [(table, outlined(rows, cutter)), (outlines.TABLE, cutter.new)], cutter
 
-    def _encode_if_short(self, dump: Callable[[], list[Any]]) -> list[Any] | None:
-        """Return the rows that `dump` makes, or None if that is work for a thread."""
-        if not self.limit.is_large:
-            rows = dump()
-            if longest_in(rows) < LONG_BYTES:
-                return rows
-            self.limit.is_large = True
+    def _write_large(self, encode: Callable[..., _Outlined], *parts: Any) -> asyncio.Future[None]:
+        """Queue the rows that `encode` makes of the parts. That and all later saves use a thread."""
+
+        async def write() -> None:
+            await self._write(*await off_the_loop(encode, *parts))
+
+        self.limit.is_large = True
         # The words of a node that runs ahead must not overtake its checkpoint.
         self._attempt.may_run_ahead = False
-        return None
-
-    async def _write_large(self, encode: Callable[[], _Outlined]) -> None:
-        await self._write(*await off_the_loop(encode))
+        return self.loop.create_task(write())
 
     def let_first_step_run_ahead(self) -> None:
         """Begin the first node while its checkpoint is on its way. That node must make no action.
@@ -333,22 +334,13 @@ class RunCheckpointer(Checkpointer):
             dumps(stored).decode(),
             dumps(self._with_config(metadata, config)).decode(),
         )
-
-        def dump() -> list[Any]:
-            if self.limit.is_large:
-                self.limit.check_sends(parent_id, checkpoint["channel_values"].get(TASKS))
-            return self._dump_blobs(thread, ns, checkpoint["channel_values"], versions)
-
-        def rows_of(blobs: list[Any]) -> _Outlined:
-            self.limit.check_save((thread, ns), parent_id, checkpoint, blobs)
-            rows, cutter = self._outlined(_BLOBS, blobs)
-            departed = self._departed_rows(checkpoint, self._attempt.departed)
-            return [*rows, (_CHECKPOINTS, [row]), (_EARLIER_MESSAGES, departed)], cutter
-
-        blobs = self._encode_if_short(dump)
-        if blobs is None:
-            return self.loop.create_task(self._write_large(lambda: rows_of(dump())))
-        rows, cutter = rows_of(blobs)
+        if self.limit.is_large:
+            return self._write_large(self._large_checkpoint_rows, row, checkpoint, versions)
+        blobs = self._dump_blobs(thread, ns, checkpoint["channel_values"], versions)
+        longest = longest_in(blobs)
+        if longest >= LONG_BYTES:
+            return self._write_large(self._large_checkpoint_rows, row, checkpoint, versions)
+        rows, cutter = self._checkpoint_rows(row, checkpoint, blobs, longest)
         # No node runs between the input's checkpoint and the next, so the two share a commit.
         is_input = metadata.get("source") == "input" and START in checkpoint["channel_values"]
         if not (is_input or self._attempt.may_run_ahead):
@@ -358,6 +350,25 @@ class RunCheckpointer(Checkpointer):
         if not is_input:
             self._journal.commit_if_alone(self._attempt.fence)
         return queued
+
+    def _checkpoint_rows(
+        self, row: tuple[Any, ...], checkpoint: Checkpoint, blobs: list[Any], longest: int
+    ) -> _Outlined:
+        """Return a checkpoint's own row with all its others, or raise if it is too large."""
+        self.limit.check_save(row[:2], row[3], checkpoint, blobs)
+        rows, cutter = self._outlined(_BLOBS, blobs, longest) if blobs else ([], None)
+        rows.append((_CHECKPOINTS, [row]))
+        if departed := self._departed_rows(checkpoint, self._attempt.departed):
+            rows.append((_EARLIER_MESSAGES, departed))
+        return rows, cutter
+
+    def _large_checkpoint_rows(
+        self, row: tuple[Any, ...], checkpoint: Checkpoint, versions: ChannelVersions
+    ) -> _Outlined:
+        thread, ns, _, parent_id = row[:4]
+        self.limit.check_sends(parent_id, checkpoint["channel_values"].get(TASKS))
+        blobs = self._dump_blobs(thread, ns, checkpoint["channel_values"], versions)
+        return self._checkpoint_rows(row, checkpoint, blobs, longest_in(blobs))
 
     def _with_config(self, metadata: CheckpointMetadata, config: RunnableConfig) -> dict[str, Any]:
         """Return a checkpoint's metadata, over the simple values of its graph's config.
@@ -380,35 +391,36 @@ class RunCheckpointer(Checkpointer):
     ) -> asyncio.Future[None]:
         """Begin to save what one node, or a `Command`, wrote since the last checkpoint."""
         configurable = config["configurable"]
-        checkpoint_key = (
-            str(configurable["thread_id"]),
-            configurable["checkpoint_ns"],
-            configurable["checkpoint_id"],
-        )
+        graph = (str(configurable["thread_id"]), configurable["checkpoint_ns"])
+        key = (*graph, configurable["checkpoint_id"], task_id, task_path)
         writes = packed_writes(writes, task_id)  # a copy, since LangGraph may change its own
-
-        def dump() -> list[Any]:
-            if self.limit.is_large:
-                sends = [value for channel, value in writes if channel == TASKS]
-                self.limit.check_sends(checkpoint_key[2], sends)
-            return self._dump_writes(*checkpoint_key, task_id, task_path, writes)
-
-        def rows_of(dumped: list[Any]) -> _Outlined:
-            self.limit.check_writes(checkpoint_key[2], writes, dumped)
-            rows, cutter = self._outlined(_WRITES, dumped)
-            if task_id == NO_TASK_ID:
-                rows.append((_COMMAND, [(True,)]))
-            return rows, cutter
-
-        dumped = self._encode_if_short(dump)
-        if dumped is None:
-            return self.loop.create_task(self._write_large(lambda: rows_of(dump())))
-        rows, cutter = rows_of(dumped)
+        if self.limit.is_large:
+            return self._write_large(self._large_write_rows, key, writes)
+        dumped = self._dump_writes(*key, writes)
+        longest = longest_in(dumped)
+        if longest >= LONG_BYTES:
+            return self._write_large(self._large_write_rows, key, writes)
+        rows, cutter = self._write_rows(key, writes, dumped, longest)
         # A checkpoint follows an ordinary step at once, and can share the commit.
-        is_last = not _LAST_CHANNELS.isdisjoint(map(itemgetter(0), writes))
+        is_last = not _LAST_CHANNELS.isdisjoint(map(_CHANNEL, writes))
         if self._attempt.may_run_ahead and not is_last:
-            return self._write_in_passing(rows, checkpoint_key[:2])
-        return self._write(rows, cutter, checkpoint_key[:2], urgent=is_last)
+            return self._write_in_passing(rows, graph)
+        return self._write(rows, cutter, graph, urgent=is_last)
+
+    def _write_rows(
+        self, key: _TaskKey, writes: list[tuple[str, Any]], dumped: list[Any], longest: int
+    ) -> _Outlined:
+        """Return all rows of a task's encoded writes, or raise if its step has written too much."""
+        self.limit.check_writes(key[2], writes, dumped)
+        rows, cutter = self._outlined(_WRITES, dumped, longest)
+        if key[3] == NO_TASK_ID:
+            rows.append((_COMMAND, [(True,)]))
+        return rows, cutter
+
+    def _large_write_rows(self, key: _TaskKey, writes: list[tuple[str, Any]]) -> _Outlined:
+        self.limit.check_sends(key[2], [value for channel, value in writes if channel == TASKS])
+        dumped = self._dump_writes(*key, writes)
+        return self._write_rows(key, writes, dumped, longest_in(dumped))
 
 
 async def _confirm(writes: list[asyncio.Future[None]], cutter: outlines.Cutter | None) -> None:
