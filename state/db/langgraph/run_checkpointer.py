@@ -224,7 +224,7 @@ class RunCheckpointer(Checkpointer):
         return [(table, outlined(rows, cutter)), (outlines.TABLE, cutter.new)], cutter
 
     def _write_large(self, encode: Callable[..., _Outlined], *parts: Any) -> asyncio.Future[None]:
-        """Queue the rows that `encode` makes of the parts. That and all later saves use a thread."""
+        """Queue the rows that `encode` makes of the parts. This and later saves use a thread."""
 
         async def write() -> None:
             await self._write(*await off_the_loop(encode, *parts))

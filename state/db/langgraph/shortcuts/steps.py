@@ -12,15 +12,19 @@ from datetime import UTC, datetime, tzinfo
 from typing import Any, Self
 
 import orjson
+from langchain_core.runnables import RunnableConfig
 from langgraph import runtime
 from langgraph._internal import _config
 from langgraph.channels import EphemeralValue, LastValue
 from langgraph.checkpoint.base import id as ids
-from langgraph.pregel import _algo, _checkpoint, _loop, _messages, main
+from langgraph.pregel import _algo, _checkpoint, _loop, _messages, _retry, main
 from langgraph.runtime import ExecutionInfo, Runtime
 from langgraph.types import Send
 
+from interlock.state.db.langgraph.internal_keys import RUNTIME_KEY
+
 _NO_MAPPINGS = frozenset({str, int, float, bool, tuple, list, type(None)})
+_FIRST_TIME = "node_first_attempt_time"
 _TICKS_BEFORE_1970 = 122_192_928_000_000_000
 """A UUID counts time in ticks of 100 ns, from 15 October 1582."""
 
@@ -58,14 +62,24 @@ def _replace(value: Any, /, **changes: Any) -> Any:
 
 
 def _patch_info(self: Runtime[Any], **overrides: Any) -> Runtime[Any]:
-    """A node's first attempt is given the number that it has already."""
+    """A node's first attempt is given its time in place, and the number that it has already."""
     info = self.execution_info
     if info is None:
         return _plain_patch_info(self, **overrides)
     if overrides == {"node_attempt": info.node_attempt}:
         return self
+    if info.node_first_attempt_time is None and overrides.keys() == {_FIRST_TIME}:
+        _SETTERS[ExecutionInfo][_FIRST_TIME](info, overrides[_FIRST_TIME])  # nobody has seen it yet
+        return self
     patched: Runtime[Any] = _replace(self, execution_info=_replace(info, **overrides))
     return patched
+
+
+def _patch_attempt(config: RunnableConfig, patch: dict[str, Any]) -> RunnableConfig:
+    """After `_patch_info`, the config of a first attempt has the runtime that it is given."""
+    if len(patch) == 1 and patch.get(RUNTIME_KEY, patch) is config["configurable"].get(RUNTIME_KEY):
+        return config
+    return _config.patch_configurable(config, patch)
 
 
 def _path_text(path: Any) -> str:
@@ -115,6 +129,7 @@ SHORTCUTS: list[tuple[object, str, object]] = [
     (runtime, "replace", _replace),
     (Runtime, "override", _replace),
     (Runtime, "patch_execution_info", _patch_info),
+    (_retry, "patch_configurable", _patch_attempt),
     (_algo, "task_path_str", _path_text),
     (_loop, "task_path_str", _path_text),
     (_checkpoint, "datetime", _Clock),
