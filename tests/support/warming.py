@@ -1,14 +1,13 @@
 """Does once, before servers are forked, the pure work that each would repeat at its start."""
 
 import copy
-from functools import cache, partialmethod
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
 from langgraph._internal import _serde
 from langgraph.graph import MessagesState, StateGraph
 from litestar._signature import SignatureModel
-from litestar.handlers import BaseRouteHandler
 from litestar.utils.signature import ParsedSignature
 
 from interlock.graphs.user_code.config import load_user_code
@@ -38,23 +37,6 @@ def remember_signatures():
     ParsedSignature.from_fn, SignatureModel.create = parse_once, create_once
     app.Site = cache(app.Site)
     app.create_app(mock.Mock(user_code=load_user_code(None), settings=Settings.model_construct()))
-
-
-def put_off_reading_parameters():
-    """Litestar works out every route's parameters at the start, and most servers use few routes.
-
-    What that would refuse has been refused by then, in the app that `remember_signatures` builds.
-    """
-    create = BaseRouteHandler.create_kwargs_model
-
-    class AtFirstUse:
-        def __init__(self, handler, path_parameters):
-            self._model = cache(lambda: create(handler, path_parameters))
-
-        def __getattr__(self, name):
-            return getattr(self._model(), name)
-
-    BaseRouteHandler.create_kwargs_model = partialmethod(AtFirstUse)
 
 
 def remember_type_hints():
