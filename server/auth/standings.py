@@ -5,6 +5,7 @@ trusted for longer than `TRUST_SECONDS`: the first request after that reads what
 """
 
 import asyncio
+import functools
 import hashlib
 import math
 import time
@@ -23,6 +24,7 @@ TRUST_SECONDS = 1.0
 _IDLE_SECONDS = 3600
 
 
+@functools.lru_cache(maxsize=1024)
 def topic_of(org: str, user: str) -> str:
     """Return the topic on which this process is told that a user's standing has changed."""
     return "standing:" + hashlib.sha256(f"{org}\0{user}".encode()).hexdigest()

@@ -97,7 +97,12 @@ class _EventRenderer:
         None for `id_prefix`, no frame has one.
         """
         parts = []
+        sends_tokens_alone = "messages" in self._forwarded_modes and not self.cumulative
         for event in batch:
+            seq, name, data = event
+            if name == "messages" and sends_tokens_alone and seq > after and id_prefix == "":
+                parts.append(sse(name, data, seq))  # the same as below, for most events
+                continue
             frames = self.frames(event)
             if event.seq > after and frames:
                 name, data = frames.pop()
