@@ -11,9 +11,10 @@ from interlock.server.worker.token_events import TokenEncoder
 from interlock.state.base.json_data import dumps, plain
 from interlock.state.base.json_pieces import dumps_in_pieces
 from interlock.state.base.pace import Pace, off_the_loop
+from interlock.state.base.value_sizes import is_larger
 from interlock.state.db import outlines
 from interlock.state.db.journal import Journal, Rows
-from interlock.state.db.langgraph.shared_sends import packed
+from interlock.state.db.langgraph.shared_sends import packed, unpacked
 from interlock.state.db.langgraph.state_limit import StateLimit
 from interlock.state.graph import MEMBER_PREFIX
 from interlock.state.records.failures import STEP_FAILED
@@ -27,6 +28,8 @@ _QUIET_SECONDS = 0.05
 _MAX_UNCOMMITTED_EVENTS = 2000
 _MAX_UNCOMMITTED_BYTES = 1_000_000
 """Of one event. A commit is packed in one call, so longer ones are committed one by one."""
+_MAX_SENDS_IN_EVENT_BYTES = 10_000_000
+_LEFT_OUT = "[left out for its size: each task's own event has it]"
 _MAX_EXCEPTION_DEPTH = 8
 _MAX_CONFIG_DEPTH = 6
 # The other modes come at the end of a step, just before its checkpoint commits them.
@@ -261,11 +264,12 @@ def innermost_member(namespace: Sequence[str]) -> str | None:
 
 
 def _without_shared_values(event: Any) -> Any:
-    """Take what they share out of the `Send`s in an event. Each task's own event has its input."""
-    data = {
-        key: stored["sends"] if (stored := packed(value)) else value
-        for key, value in event["data"].items()
-    }
+    """Put a remark in place of what an event's `Send`s share, if they are too long to spell out."""
+    data = dict(event["data"])
+    for key, value in event["data"].items():
+        if (stored := packed(value)) and is_larger(value, _MAX_SENDS_IN_EVENT_BYTES):
+            stored["shared"] = [_LEFT_OUT] * len(stored["shared"])
+            data[key] = unpacked(stored)
     return event | {"data": data}
 
 

@@ -193,11 +193,15 @@ def test_parallel_tool_calls_share_a_large_state_across_a_pause(admin, caller):
     assert results == [f"{n}: {len(LONG)}" for n in (0, "Yes", *range(2, 10))]
 
 
-def test_no_event_repeats_a_large_state_for_each_tool_call(admin):
-    messages = [("user", LONG[:200_000]), ("user", "5")]
+@pytest.mark.parametrize(("calls", "is_whole"), [(2, True), (55, False)])
+def test_an_edges_event_is_whole_or_says_what_it_leaves_out(admin, calls, is_whole):
+    messages = [("user", LONG[:200_000]), ("user", str(calls))]
     parts = admin.sdk.runs.stream(None, "react", input={"messages": messages}, stream_mode="events")
     events = [json.dumps(part.data) for part in parts]
-    assert any("Send(node='tools'" in event for event in events)
+    of_edge = [event for event in events if "Send(node='tools'" in event]
+    assert {("[left out" not in event, len(event) > 400_000) for event in of_edge} == {
+        (is_whole, is_whole)
+    }
     assert max(map(len, events)) < 5 * 200_000
 
 
